@@ -1,0 +1,99 @@
+"""Patches to a loaded fairseq. Each asks our parts by attribute, and leaves other parts alone."""
+
+import functools
+import shutil
+import sys
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+from fairseq import search
+from fairseq.file_io import PathManager
+from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
+from fairseq.tasks import FairseqTask
+from fairseq.trainer import Trainer
+
+from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.storage import staged
+
+
+def apply_patches() -> None:
+    allow_checkpoint_types()
+    _let_models_choose_the_beam_search()
+    _hand_the_saved_validation_to_the_scheduler()
+    _copy_checkpoints_whole()
+    _keep_the_transformer_off_its_fast_path()
+    _show_user_errors_without_traceback()
+
+
+def _let_models_choose_the_beam_search() -> None:
+    """The task picks the search, but only the model knows that casings would crowd the beam."""
+    stock = FairseqTask.build_generator
+
+    @functools.wraps(stock)
+    def build_generator(task: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
+        generator = stock(task, models, *args, **kwargs)
+        is_plain = type(getattr(generator, "search", None)) is search.BeamSearch
+        if is_plain and all(getattr(model, "has_case_factor", False) for model in models):
+            generator.search = models[0].build_beam_search()
+        return generator
+
+    FairseqTask.build_generator = build_generator
+
+
+def _hand_the_saved_validation_to_the_scheduler() -> None:
+    """fairseq saves before the scheduler sees an epoch's value, so a resumed run would miss it."""
+    stock = Trainer.load_checkpoint
+
+    @functools.wraps(stock)
+    def load_checkpoint(trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        extra_state = stock(trainer, *args, **kwargs)
+        if extra_state and hasattr(trainer.lr_scheduler, "end_saved_epoch"):
+            if extra_state["train_iterator"].get("iterations_in_epoch") == 0:
+                trainer.lr_scheduler.end_saved_epoch(extra_state.get("val_loss"))
+        return extra_state
+
+    Trainer.load_checkpoint = load_checkpoint
+
+
+def _copy_checkpoints_whole() -> None:
+    """checkpoint_last.pt is made by a plain copy, and a kill in mid-copy would end the run."""
+    stock = PathManager.copy
+
+    def copy(src_path: str, dst_path: str, overwrite: bool = False) -> Any:
+        if not overwrite or "://" in f"{src_path}{dst_path}":
+            return stock(src_path, dst_path, overwrite)
+        with staged(Path(dst_path)) as temporary:
+            shutil.copyfile(src_path, temporary)
+        return True
+
+    PathManager.copy = staticmethod(copy)
+
+
+def _keep_the_transformer_off_its_fast_path() -> None:
+    """It calls a private torch kernel whose signature has changed, and fails in generation."""
+    stock = TransformerEncoderLayerBase.__init__
+
+    @functools.wraps(stock)
+    def initialise(layer: Any, *args: Any, **kwargs: Any) -> None:
+        stock(layer, *args, **kwargs)
+        layer.can_use_fastpath = False
+
+    TransformerEncoderLayerBase.__init__ = initialise
+
+
+def _show_user_errors_without_traceback() -> None:
+    """fairseq's commands catch nothing, and its trainer wraps any error met in a checkpoint."""
+    stock = sys.excepthook
+
+    def report(
+        kind: type[BaseException], error: BaseException, trace: TracebackType | None
+    ) -> None:
+        ours = next((e for e in (error, error.__context__) if isinstance(e, UserError)), None)
+        if ours is None:
+            stock(kind, error, trace)
+        else:
+            print(f"Error: {ours}", file=sys.stderr)
+
+    sys.excepthook = report

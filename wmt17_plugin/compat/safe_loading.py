@@ -1,0 +1,15 @@
+"""Loading fairseq's checkpoints with torch's `weights_only` left on. Needs no fairseq."""
+
+import argparse
+
+import numpy as np
+import torch
+
+
+def allow_checkpoint_types() -> None:
+    """Checkpoints hold their options in a Namespace, and numpy counts after `--eval-bleu`."""
+    array, number = np.zeros(1), np.float64(0)
+    rebuilders = [array.__reduce__()[0], number.__reduce__()[0]]  # private, and moved in numpy 2
+    dtypes = [type(np.dtype(name)) for name in ("int64", "float64", "float32")]
+    allowed = [argparse.Namespace, np.ndarray, np.dtype, *rebuilders, *dtypes]
+    torch.serialization.add_safe_globals(allowed)  # type: ignore[arg-type]

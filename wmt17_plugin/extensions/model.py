@@ -1,0 +1,162 @@
+"""`--arch systran_lstm`, `systran_lstm_small` and `systran_lstm_tiny`."""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import FairseqEncoderDecoderModel, register_model
+from torch import Tensor, nn
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
+from wmt17_plugin.extensions.search import WordBeamSearch
+from wmt17_plugin.nn.decoder import InputFeedingDecoder
+from wmt17_plugin.nn.embedding import FactoredEmbedding
+from wmt17_plugin.nn.encoder import SummedEncoder
+from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
+from wmt17_plugin.storage import require_known_format
+from wmt17_plugin.text.vocabulary import FactoredVocabulary, factor_vocabulary
+
+FORMAT_VERSION = 1
+INITIAL_WEIGHT_RANGE = 0.1
+
+_HELP = {
+    "encoder_layers": "layers in each of the two encoders",
+    "decoder_layers": "layers in the decoder",
+    "hidden_size": "LSTM cells in a layer",
+    "embed_dim": "size of a word's embedding",
+    "case_embed_dim": "size of a case's embedding",
+    "dropout": "dropout on the inputs of layers 2 and up, and on the attentional vector",
+    "no_case_factor": "treat each casing as a word of its own",
+}
+
+
+def _option(name: str, default: object) -> Any:
+    return field(default=default, metadata={"help": f"{_HELP[name]} (default: {default})"})
+
+
+@dataclass
+class SystranLSTMConfig(FairseqDataclass):
+    encoder_layers: int = _option("encoder_layers", 4)
+    decoder_layers: int = _option("decoder_layers", 4)
+    hidden_size: int = _option("hidden_size", 1000)
+    embed_dim: int = _option("embed_dim", 500)
+    case_embed_dim: int = _option("case_embed_dim", 8)
+    dropout: float = _option("dropout", 0.3)
+    no_case_factor: bool = _option("no_case_factor", False)
+
+
+def _resized(layers: int, width: int) -> type:
+    @dataclass
+    class ResizedConfig(SystranLSTMConfig):
+        encoder_layers: int = _option("encoder_layers", layers)
+        decoder_layers: int = _option("decoder_layers", layers)
+        hidden_size: int = _option("hidden_size", width)
+        embed_dim: int = _option("embed_dim", width)
+
+    return ResizedConfig
+
+
+@register_model("systran_lstm", dataclass=SystranLSTMConfig)
+class SystranLSTMModel(FairseqEncoderDecoderModel):
+    """The network of Deng et al. (2017), "SYSTRAN Purely Neural MT Engines for WMT2017"."""
+
+    def __init__(self, encoder: SystranEncoder, decoder: SystranDecoder) -> None:
+        super().__init__(encoder, decoder)
+        checksums = [_checksum(coder.dictionary) for coder in (encoder, decoder)]
+        self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
+        self.register_buffer("dictionary_checksums", torch.tensor(checksums))
+        for parameter in self.parameters():
+            nn.init.uniform_(parameter, -INITIAL_WEIGHT_RANGE, INITIAL_WEIGHT_RANGE)
+
+    @classmethod
+    def build_model(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
+        _check(cfg)
+        # Gradients that fade into denormal numbers slow a CPU many times over.
+        torch.set_flush_denormal(True)
+        source, target = task.source_dictionary, task.target_dictionary
+        hidden, dropout = cfg.hidden_size, cfg.dropout
+        encoder = SummedEncoder(_embedding(cfg, source), hidden, cfg.encoder_layers, dropout)
+        decoder = InputFeedingDecoder(_embedding(cfg, target), hidden, cfg.decoder_layers, dropout)
+        output = (
+            PlainOutput(hidden, len(target))
+            if cfg.no_case_factor
+            else FactoredOutput(hidden, _factored(target))
+        )
+        return cls(SystranEncoder(source, encoder), SystranDecoder(target, decoder, output))
+
+    @property
+    def has_case_factor(self) -> bool:
+        return isinstance(self.decoder.output, FactoredOutput)
+
+    def build_beam_search(self) -> WordBeamSearch:
+        return WordBeamSearch(self.decoder.dictionary, self.decoder.output.table)
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor,
+        prev_output_tokens: Tensor,
+        scored_target: Tensor | None = None,
+        with_total: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """fairseq's logits or, given `scored_target`, the output layer's `target_log_probs`.
+
+        The criterion comes through here because distributed training hooks only `forward`.
+        """
+        if scored_target is None:
+            return super().forward(src_tokens, src_lengths, prev_output_tokens, **kwargs)
+        packing = self.decoder.packing(prev_output_tokens)
+        features, _ = self.decoder.network(prev_output_tokens, packing, self.encoder(src_tokens))
+        scores = self.decoder.output.target_log_probs(
+            features, packing.pack(scored_target), with_total
+        )
+        return [None if each is None else packing.unpack(each[:, None]) for each in scores]
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
+        super().upgrade_state_dict_named(state_dict, name)
+        if "format_version" not in state_dict:
+            raise UserError("The checkpoint is not a systran_lstm. Give its own --arch.")
+        require_known_format("The checkpoint", int(state_dict["format_version"]), FORMAT_VERSION)
+        if state_dict["dictionary_checksums"].tolist() != self.dictionary_checksums.tolist():
+            raise UserError(
+                "The checkpoint was trained with other dictionaries than this data-bin's. Check "
+                "the direction, or binarise with the model's own (--srcdict and --tgtdict)."
+            )
+
+
+# Models of their own, not fairseq "architectures", whose sizes fairseq-hydra-train would ignore.
+@register_model("systran_lstm_small", dataclass=_resized(layers=2, width=256))
+class SmallSystranLSTMModel(SystranLSTMModel):
+    pass
+
+
+@register_model("systran_lstm_tiny", dataclass=_resized(layers=1, width=64))
+class TinySystranLSTMModel(SystranLSTMModel):
+    pass
+
+
+def _check(cfg: SystranLSTMConfig) -> None:
+    for name in ("encoder_layers", "decoder_layers", "hidden_size", "embed_dim", "case_embed_dim"):
+        if getattr(cfg, name) < 1:
+            raise UserError(f"--{name.replace('_', '-')} must be 1 or more.")
+    if not 0 <= cfg.dropout < 1:
+        raise UserError("--dropout must be at least 0 and below 1.")
+
+
+def _factored(dictionary: Dictionary) -> FactoredVocabulary:
+    return factor_vocabulary(dictionary.symbols, dictionary.nspecial)
+
+
+def _embedding(cfg: SystranLSTMConfig, dictionary: Dictionary) -> FactoredEmbedding | nn.Embedding:
+    if cfg.no_case_factor:
+        return nn.Embedding(len(dictionary), cfg.embed_dim)
+    return FactoredEmbedding(_factored(dictionary), cfg.embed_dim, cfg.case_embed_dim)
+
+
+def _checksum(dictionary: Dictionary) -> int:
+    return zlib.crc32("\n".join(dictionary.symbols).encode())

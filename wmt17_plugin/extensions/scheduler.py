@@ -1,0 +1,107 @@
+"""`--lr-scheduler plateau_decay`."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Optional
+
+from fairseq.dataclass import FairseqDataclass
+from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
+from omegaconf import II
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.schedule import PlateauRule, PlateauState
+from wmt17_plugin.storage import require_known_format
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class PlateauDecayConfig(FairseqDataclass):
+    lr_shrink: float = field(
+        default=0.7, metadata={"help": "the rate's factor for each epoch of decay (default: 0.7)"}
+    )
+    lr_threshold: float = field(
+        default=0.0,
+        metadata={"help": "the fraction by which an epoch must beat the best value (default: 0)"},
+    )
+    lr_patience: int = field(
+        default=0,
+        metadata={"help": "epochs in a row that may fail to improve before decay (default: 0)"},
+    )
+    force_anneal: Optional[int] = field(
+        default=None, metadata={"help": "decay from this epoch at the latest (default: never)"}
+    )
+    lr: list[float] = II("optimization.lr")
+    maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
+    disable_validation: bool = II("dataset.disable_validation")
+
+
+@register_lr_scheduler("plateau_decay", dataclass=PlateauDecayConfig)
+class PlateauDecayScheduler(FairseqLRScheduler):
+    """Sets the next epoch's rate as an epoch ends, which is when `--stop-min-lr` reads it."""
+
+    def __init__(self, cfg: PlateauDecayConfig, optimizer: Any) -> None:
+        super().__init__(cfg, optimizer)
+        _check(cfg)
+        self.rule = PlateauRule(
+            initial_rate=cfg.lr[0],
+            shrink=cfg.lr_shrink,
+            threshold=cfg.lr_threshold,
+            patience=cfg.lr_patience,
+            force_anneal=cfg.force_anneal,
+            maximise=cfg.maximize_best_checkpoint_metric,
+        )
+        self.state = PlateauState()
+        self._in_epoch = False
+        self._set_rate()
+
+    def state_dict(self) -> dict[str, Any]:
+        # Stock schedulers read "best", should a run go on with one of them.
+        return {
+            "best": self.state.best,
+            "plateau_decay": {"format_version": FORMAT_VERSION, **asdict(self.state)},
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if "plateau_decay" in state_dict:  # after another scheduler, start afresh
+            saved = dict(state_dict["plateau_decay"])
+            require_known_format("The saved schedule", saved.pop("format_version"), FORMAT_VERSION)
+            self.state = PlateauState(**saved)
+
+    def step_begin_epoch(self, epoch: int) -> float:
+        self.rule.begin_epoch(self.state, epoch)
+        self._in_epoch = True
+        return self._set_rate()
+
+    def step(self, epoch: int, val_loss: float | None = None) -> float:
+        if self._in_epoch:  # fairseq also calls this while it loads a checkpoint
+            self._in_epoch = False
+            self.end_saved_epoch(val_loss)
+        return self._set_rate()
+
+    def end_saved_epoch(self, val_loss: float | None) -> None:
+        """Also called, through `compat`, on loading a checkpoint from an epoch's end."""
+        self.rule.end_epoch(self.state, None if val_loss is None else float(val_loss))
+        self._set_rate()
+
+    def _set_rate(self) -> float:
+        rate = self.rule.rate(self.state)
+        self.optimizer.set_lr(rate)
+        return rate
+
+
+def _check(cfg: PlateauDecayConfig) -> None:
+    if cfg.disable_validation and cfg.force_anneal is None:
+        raise UserError(
+            "plateau_decay finds its plateau on the validation set, so without one the rate would "
+            "never decay. Drop --disable-validation, or give --force-anneal EPOCH."
+        )
+    if len(cfg.lr) != 1:
+        raise UserError("plateau_decay takes one --lr, not a list.")
+    if not 0 < cfg.lr_shrink <= 1:
+        raise UserError("--lr-shrink must be above 0 and at most 1.")
+    if not 0 <= cfg.lr_threshold < 1:
+        raise UserError("--lr-threshold is a fraction: at least 0 and below 1.")
+    if cfg.lr_patience < 0:
+        raise UserError("--lr-patience must be 0 or more.")
+    if cfg.force_anneal is not None and cfg.force_anneal < 1:
+        raise UserError("--force-anneal is an epoch, and the first is 1.")

@@ -1,0 +1,40 @@
+"""Luong's global attention with the general score."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+
+class Memory(NamedTuple):
+    """All of the source that attention needs, worked out once for every step."""
+
+    keys: Tensor  # [B, S, H], W s
+    values: Tensor  # [B, S, H], s
+    mask: Tensor  # [B, 1, S], 0 or minus infinity on padding
+
+    def select(self, rows: Tensor | slice) -> "Memory":
+        return Memory(*(part[rows] for part in self))
+
+
+class GeneralAttention(nn.Module):
+    """a = softmax(hᵀ W s), context = Σ a s, attentional vector = tanh(Wc [context; h])."""
+
+    def __init__(self, hidden_size: int) -> None:
+        super().__init__()
+        self.score = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.combine = nn.Linear(2 * hidden_size, hidden_size, bias=False)
+
+    def memorise(self, states: Tensor, padding: Tensor) -> Memory:
+        """`states` [B, S, H], `padding` [B, S]."""
+        real = ~padding
+        projected = self.score(states[real])
+        keys = projected.new_zeros(states.shape).index_put_((real,), projected)
+        mask = states.new_zeros(padding.shape).masked_fill_(padding, -torch.inf)
+        return Memory(keys, states, mask[:, None])
+
+    def forward(self, hidden: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        """`hidden` [B, H] -> the attentional vector [B, H] and the weights [B, S]."""
+        weights = torch.baddbmm(memory.mask, hidden[:, None], memory.keys.mT).softmax(-1)
+        context = torch.bmm(weights, memory.values).squeeze(1)
+        return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.squeeze(1)

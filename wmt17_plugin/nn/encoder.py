@@ -1,0 +1,68 @@
+"""Two independent LSTM stacks, one reading each way, whose outputs and final states are summed."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from wmt17_plugin.nn.embedding import FactoredEmbedding
+from wmt17_plugin.nn.packing import Packing
+
+
+class EncodedSource(NamedTuple):
+    states: Tensor  # [B, S, H], zero on padding
+    padding: Tensor  # [B, S]
+    hidden: Tensor  # [B, L, H], each layer's final h
+    cell: Tensor  # [B, L, H], each layer's final c
+
+    def select(self, rows: Tensor) -> "EncodedSource":
+        return EncodedSource(*(part.index_select(0, rows) for part in self))
+
+
+class SummedEncoder(nn.Module):
+    """Unlike in `nn.LSTM(bidirectional=True)`, no layer sees the other direction."""
+
+    def __init__(
+        self,
+        embedding: FactoredEmbedding | nn.Embedding,
+        hidden_size: int,
+        layers: int,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.embedding = embedding
+        self.left_to_right, self.right_to_left = (
+            nn.LSTM(embedding.embedding_dim, hidden_size, layers, dropout=dropout * (layers > 1))
+            for _ in range(2)
+        )
+
+    def forward(self, tokens: Tensor, padding: Tensor) -> EncodedSource:
+        """`tokens` and `padding` are [B, S]."""
+        real = ~padding
+        embedded = self.embedding(tokens[real])
+        # Each position's row in `embedded`, which both directions share.
+        rows = (real.flatten().cumsum(0) - 1).view_as(real)
+        directions = [
+            _read(stack, embedded, rows, Packing.of(real, reverse))
+            for stack, reverse in ((self.left_to_right, False), (self.right_to_left, True))
+        ]
+        states, hidden, cell = (one + other for one, other in zip(*directions, strict=True))
+        return EncodedSource(states, padding, hidden, cell)
+
+
+def _read(
+    stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
+) -> tuple[Tensor, Tensor, Tensor]:
+    """One direction's top outputs [B, S, H], and its final h and c [B, L, H]."""
+    inputs = embedded.index_select(0, packing.pack(rows))
+    sizes = packing.step_sizes
+    if sizes[0] == sizes[-1]:
+        # fairseq batches by source length, so this is usual, and torch has a fused kernel for it.
+        outputs, (hidden, cell) = stack(inputs.view(len(sizes), sizes[0], -1))
+        outputs = outputs.flatten(0, 1)
+    else:
+        packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(sizes)))
+        outputs = packed.data
+    restore = packing.order.argsort()
+    return packing.unpack(outputs), hidden.transpose(0, 1)[restore], cell.transpose(0, 1)[restore]

@@ -1,0 +1,90 @@
+"""Writing files whole or not at all, and the versioned JSON that describes what we store."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from wmt17_plugin.errors import UserError
+
+
+def remove(path: Path) -> None:
+    """Remove a file, link or folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield temporary
+        if temporary.is_dir() and path.is_dir():
+            # A folder cannot be renamed over another.
+            replaced = path.rename(temporary.with_suffix(".replaced"))
+            temporary.rename(path)
+            remove(replaced)
+        else:
+            temporary.replace(path)
+    finally:
+        remove(temporary)
+
+
+@contextmanager
+def write_text(path: Path) -> Iterator[TextIO]:
+    """Open a UTF-8 file that takes its name only when it is complete."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not path.is_file():  # a pipe or a device must not be renamed over
+        with path.open("w", encoding="utf-8", newline="\n") as stream:
+            yield stream
+        return
+    with staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as stream:
+        yield stream
+
+
+def write_json(path: Path, content: dict[str, Any], version: int) -> None:
+    with write_text(path) as stream:
+        json.dump({"format_version": version, **content}, stream, ensure_ascii=False, indent=2)
+        stream.write("\n")
+
+
+def read_json(path: Path, version: int) -> dict[str, Any]:
+    """Read what `write_json` wrote, refusing a format newer than `version`."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        found = int(content.pop("format_version"))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UserError(f"{path} is damaged. Restore it, or make it again.") from None
+    require_known_format(str(path), found, version)
+    return content
+
+
+def require_known_format(what: str, found: int, newest: int) -> None:
+    if found > newest:
+        raise UserError(
+            f"{what} has format version {found}, and this release reads up to {newest}. "
+            "Upgrade wmt17_plugin."
+        )
+
+
+def file_digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def value_digest(value: object) -> str:
+    """The SHA-256 of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,72 @@
+"""Working through a long stream in bounded memory, on several cores, with progress on stderr."""
+
+import multiprocessing
+import os
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CHUNK_SIZE = 2000
+_worker_function: Callable[[Any], Any]
+
+
+def available_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def with_progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
+    """Count lines on stderr. Short work stays silent, and a log gets few updates."""
+    interval = 0.2 if sys.stderr.isatty() else 5
+    yield from tqdm(
+        items, label, total, leave=False, unit=" lines", delay=2, mininterval=interval, miniters=1
+    )
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int = 1
+) -> Iterator[Result]:
+    """`map` over forked workers, which read only a few chunks ahead of the consumer."""
+    if workers == 1:
+        yield from map(function, items)
+        return
+    batches = chunks(items, CHUNK_SIZE)
+    first = next(batches, [])
+    if len(first) < CHUNK_SIZE:
+        yield from map(function, first)
+        return
+    context = multiprocessing.get_context("fork")  # workers share models without pickling them
+    with ProcessPoolExecutor(workers, context, _start_worker, (function,)) as pool:
+        pending: deque[Future[list[Result]]] = deque()
+        for batch in chain([first], batches):
+            pending.append(pool.submit(_map_chunk, batch))
+            if len(pending) > 2 * workers:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
+
+
+def _start_worker(function: Callable[[Any], Any]) -> None:
+    global _worker_function
+    _worker_function = function
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+
+
+def _map_chunk(chunk: list[Any]) -> list[Any]:
+    return [_worker_function(item) for item in chunk]

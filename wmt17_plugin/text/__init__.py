@@ -1,0 +1,1 @@
+"""From raw lines to pieces and back. No torch, no fairseq."""

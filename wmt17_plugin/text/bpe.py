@@ -1,0 +1,47 @@
+"""Byte pair encoding by subword-nmt: learnt on lowercased text, applied without regard to case."""
+
+import io
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import redirect_stderr, suppress
+from itertools import accumulate, pairwise
+
+from subword_nmt.apply_bpe import encode
+
+from wmt17_plugin.text.case import lowercase
+from wmt17_plugin.text.marks import CONTINUATION
+
+CODES_HEADER = "#version: 0.2"
+_CODES_VERSION = (0, 2)
+
+Merge = tuple[str, str]
+
+
+def learn_merges(word_counts: Mapping[str, int], merges: int) -> list[Merge]:
+    """Up to `merges` merges: fewer if no pair is left that occurs twice."""
+    from subword_nmt.learn_bpe import learn_bpe
+
+    codes = io.StringIO()
+    entries = [f"{word} {count}" for word, count in sorted(word_counts.items())]
+    # subword-nmt takes max() of nothing when every word is one symbol already.
+    with suppress(ValueError), redirect_stderr(io.StringIO()):
+        learn_bpe(entries, codes, merges, is_dict=True)
+    return parse_merges(codes.getvalue().split("\n")[1:-1])
+
+
+def parse_merges(lines: Sequence[str]) -> list[Merge]:
+    return [(left, right) for left, right in (line.split(" ") for line in lines)]
+
+
+class BytePairEncoder:
+    def __init__(self, merges: Sequence[Merge]) -> None:
+        self.merges = list(merges)
+        self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
+        self._sources = {left + right: (left, right) for left, right in self._ranks}
+
+    def split(self, word: str, known: Collection[str] = ()) -> list[str]:
+        """The word's pieces, in its own case. Those outside `known`, if given, are split back."""
+        lower = encode(
+            lowercase(word), self._ranks, self._sources, known, CONTINUATION, _CODES_VERSION, {}
+        )
+        pieces = [word[a:b] for a, b in pairwise(accumulate(map(len, lower), initial=0))]
+        return [piece + CONTINUATION for piece in pieces[:-1]] + pieces[-1:]

@@ -1,0 +1,72 @@
+"""Letter case, mapped one character at a time so that no string changes its length.
+
+A letter counts as cased only if it has a one-to-one partner. ß, ẞ, İ and ς do not, and pass through
+like digits: STRAßE is the upper-case form of straße.
+"""
+
+import re
+from enum import IntEnum
+from functools import cache
+from itertools import pairwise
+
+
+class Case(IntEnum):
+    NONE = 0
+    LOWER = 1
+    CAPITALISED = 2
+    UPPER = 3
+    MIXED = 4
+
+
+_PLAIN_SHAPES = [
+    (re.compile(""), Case.NONE),
+    (re.compile("l+"), Case.LOWER),
+    (re.compile("Ul*"), Case.CAPITALISED),
+    (re.compile("U+"), Case.UPPER),
+]
+# A run of capitals gives its last to a following word (HTML Parser), but not to one letter (TV s).
+_PLAIN_RUN = re.compile(r"-*(?:U(?:-*U)+(?=-*U-*l-*l)|U(?=-*U-*l-*l)|U(?:-*U)+|U?[l-]*)-*")
+
+
+@cache
+def _partner(character: str) -> str:
+    other = character.swapcase()
+    return other if len(other) == 1 and other.swapcase() == character else character
+
+
+@cache
+def _letter_shape(character: str) -> str:
+    if _partner(character) == character:
+        return "-"
+    return "U" if character.isupper() else "l"
+
+
+def _shape(text: str) -> str:
+    return "".join(map(_letter_shape, text))
+
+
+def lowercase(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    return "".join(_partner(c) if _letter_shape(c) == "U" else c for c in text)
+
+
+def case_of(text: str) -> Case:
+    letters = _shape(text).replace("-", "")
+    return next((case for shape, case in _PLAIN_SHAPES if shape.fullmatch(letters)), Case.MIXED)
+
+
+def plain_casings(text: str) -> list[str]:
+    """The distinct lower-case, capitalised and upper-case forms of `text`, in that order."""
+    lower = lowercase(text)
+    upper = "".join(map(_partner, lower))
+    head = _shape(lower).find("l") + 1
+    return list(dict.fromkeys([lower, upper[:head] + lower[head:], upper]))
+
+
+def cut_at_case_changes(word: str) -> list[str]:
+    """Cut a word into parts that each have a plain case: iPhone into i and Phone."""
+    if case_of(word) is not Case.MIXED:
+        return [word]
+    ends = [run.end() for run in _PLAIN_RUN.finditer(_shape(word)) if run.group()]
+    return [word[start:end] for start, end in pairwise([0, *ends])]

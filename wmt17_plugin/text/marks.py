@@ -1,0 +1,31 @@
+"""The marks in encoded text, and decoding, which needs nothing but them.
+
+The tokeniser always cuts @, & and < off as tokens of their own. So no piece of a user's text can
+end in @@, or spell our escape or one of fairseq's reserved tokens such as <unk>.
+"""
+
+from collections.abc import Iterable
+
+JOINER = "￭"  # the line had no space here
+CONTINUATION = "@@"  # BPE: the word goes on in the next piece
+ESCAPED_JOINER = "&#65517;"  # the text's own ￭
+
+
+def split_joiners(token: str) -> tuple[str, str, str]:
+    """A token's left joiner, its text and its right joiner; a missing part is empty."""
+    left = JOINER if token.startswith(JOINER) else ""
+    text = token.strip(JOINER)
+    return left, text, token[len(left) + len(text) :]
+
+
+def join_pieces(pieces: Iterable[str]) -> str:
+    """Undo encoding. Marks that join nothing, as a model may write, are dropped."""
+    text = " ".join(pieces) + " "
+    for mark in (f"{CONTINUATION} ", f" {JOINER}", f"{JOINER} "):
+        text = text.replace(mark, JOINER)
+    return text.replace(JOINER, "\0").replace(ESCAPED_JOINER, JOINER).replace("\0", "").strip()
+
+
+def holds_marks(line: str) -> bool:
+    """Whether a line looks like pieces that were never decoded: ours, or another tool's."""
+    return JOINER in line or f"{CONTINUATION} " in line or "▁" in line

@@ -1,0 +1,101 @@
+"""The text model: compound counts, joint BPE merges and dictionaries, stored as a folder."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.storage import read_json, staged, write_json
+from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
+from wmt17_plugin.text.compounds import CompoundSplitter
+from wmt17_plugin.text.encoder import LineEncoder
+
+FORMAT_VERSION = 1
+MANIFEST = "text_model.json"
+CODES = "bpe.codes"
+
+
+def require_language_code(lang: str) -> None:
+    # Codes become parts of file names, and fairseq separates the two of a pair with a hyphen.
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", lang):
+        raise UserError(f"{lang!r} is not a language code. Use letters, digits and _, as in de.")
+
+
+def require_replaceable(folder: Path) -> None:
+    """Refuse to save a text model over anything but an empty folder or another text model."""
+    if folder.is_dir():
+        ours = re.compile(rf"{MANIFEST}|{CODES}|(dict|compounds)\.\w+\.txt")
+        names = [entry.name for entry in folder.iterdir()]
+        if not names or (MANIFEST in names and all(map(ours.fullmatch, names))):
+            return
+    if folder.exists():
+        raise UserError(f"{folder} holds something other than a text model. Name a new folder.")
+
+
+@dataclass(frozen=True)
+class TextModel:
+    bpe: BytePairEncoder
+    compounds: Mapping[str, CompoundSplitter]  # only for the languages that are split
+    dictionaries: Mapping[str, Mapping[str, int]]  # language -> piece -> count, in fairseq's order
+
+    def require_language(self, lang: str) -> None:
+        if lang not in self.dictionaries:
+            choices = " or ".join(self.dictionaries)
+            raise UserError(f"The text model has no language {lang!r}. Use {choices}.")
+
+    def encoder(self, lang: str) -> LineEncoder:
+        self.require_language(lang)
+        compounds = self.compounds.get(lang, CompoundSplitter({}))
+        return LineEncoder(lang, compounds, self.bpe, self.dictionaries[lang])
+
+    def save(self, folder: Path) -> None:
+        require_replaceable(folder)
+        codes = [CODES_HEADER, *(" ".join(merge) for merge in self.bpe.merges)]
+        tables = {f"dict.{lang}.txt": counts for lang, counts in self.dictionaries.items()}
+        tables |= {f"compounds.{lang}.txt": each.counts for lang, each in self.compounds.items()}
+        files = {CODES: codes} | {
+            name: [f"{entry} {count}" for entry, count in counts.items()]
+            for name, counts in tables.items()
+        }
+        manifest = {
+            "languages": list(self.dictionaries),
+            "split_compounds": list(self.compounds),
+            "lines": {name: len(lines) for name, lines in files.items()},
+        }
+        with staged(folder) as temporary:
+            write_json(temporary / MANIFEST, manifest, FORMAT_VERSION)
+            for name, lines in files.items():
+                (temporary / name).write_bytes("".join(f"{line}\n" for line in lines).encode())
+
+    @classmethod
+    def load(cls, folder: Path) -> "TextModel":
+        if not (folder / MANIFEST).is_file():
+            raise UserError(
+                f"{folder} is not a text model: it has no {MANIFEST}. "
+                "Make one with `wmt17 text learn`."
+            )
+        manifest = read_json(folder / MANIFEST, FORMAT_VERSION)
+
+        def lines(name: str) -> list[str]:
+            found = (folder / name).read_text(encoding="utf-8").split("\n")[:-1]
+            if len(found) != manifest["lines"][name]:
+                raise ValueError(f"{name} has {len(found)} of {manifest['lines'][name]} lines")
+            return found
+
+        def counts(name: str) -> dict[str, int]:
+            return {entry: int(count) for entry, count in (row.split(" ") for row in lines(name))}
+
+        try:
+            return cls(
+                BytePairEncoder(parse_merges(lines(CODES)[1:])),
+                {
+                    lang: CompoundSplitter(counts(f"compounds.{lang}.txt"))
+                    for lang in manifest["split_compounds"]
+                },
+                {lang: counts(f"dict.{lang}.txt") for lang in manifest["languages"]},
+            )
+        except (OSError, ValueError, KeyError) as error:
+            raise UserError(
+                f"The text model {folder} is damaged ({error}). Restore it, or learn it again."
+            ) from None

@@ -1,0 +1,28 @@
+"""Corpus statistics, as in the paper's Table 1."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from wmt17_plugin.streaming import map_in_order, with_progress
+from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.text.tokeniser import moses_tokens
+
+
+@dataclass(frozen=True)
+class CorpusStatistics:
+    sentences: int
+    words: int
+    vocabulary: int
+    mean_length: float
+
+
+def corpus_statistics(lines: Iterable[str], lang: str, workers: int = 1) -> CorpusStatistics:
+    """Words are cased Moses tokens, before compound splitting and BPE."""
+    sentences = words = 0
+    vocabulary: set[str] = set()
+    lines = with_progress(lines, f"counting {lang} words")
+    for tokens in map_in_order(lambda line: moses_tokens(normalise(line), lang), lines, workers):
+        sentences += 1
+        words += len(tokens)
+        vocabulary.update(tokens)
+    return CorpusStatistics(sentences, words, len(vocabulary), words / max(sentences, 1))

@@ -1,0 +1,56 @@
+"""Moses tokenising that remembers where the line had no space."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER
+
+# Hyphens, so that US-Präsident shares its words; the others keep our marks unambiguous.
+_CUT_OFF = re.compile(f"(-+|[@&<{JOINER}])")
+
+
+@cache
+def _moses(lang: str) -> Any:
+    from sacremoses import MosesTokenizer  # slow to import, and decoding never needs it
+
+    return MosesTokenizer(lang)
+
+
+def moses_tokens(line: str, lang: str) -> list[str]:
+    """The tokens of `sacremoses tokenize -x`."""
+    tokens: list[str] = _moses(lang).tokenize(line, escape=False)
+    return tokens
+
+
+def tokenise(line: str, lang: str) -> list[str]:
+    """Cut a normalised line into tokens, with a joiner wherever two of them touched.
+
+    The joiner goes on the punctuation's side, so that a word keeps one spelling everywhere.
+    """
+    tokens: list[str] = []
+    position = 0
+    for text in _substrings(line, lang):
+        token = ESCAPED_JOINER if text == JOINER else text
+        if line[position] == " ":
+            position += 1
+        elif position:
+            if not text[0].isalnum():
+                token = JOINER + token
+            elif not line[position - 1].isalnum():
+                tokens[-1] += JOINER
+            else:
+                tokens.append(JOINER)
+        tokens.append(token)
+        position += len(text)
+    return tokens
+
+
+def _substrings(line: str, lang: str) -> Iterator[str]:
+    tokens = moses_tokens(line, lang)
+    if "".join(tokens) != line.replace(" ", ""):
+        # Moses rewrites text that spells one of its placeholders, such as DOTMULTI.
+        tokens = re.findall(r"\w+|\S", line)
+    for token in tokens:
+        yield from filter(None, _CUT_OFF.split(token))
