@@ -45,6 +45,7 @@ setup(
         "sacrebleu>=2.0",
         "sacremoses",
         "subword-nmt",
+        "tabulate",
         "tomli; python_version < '3.11'",
         "torch>=2.6",
         "tqdm",

@@ -1,0 +1,1 @@
+"""The `wmt17` command: one small module for each subcommand."""

@@ -32,7 +32,6 @@ _BYTE_ORDER_MARKS = [  # UTF-32 first: its little-endian mark starts with UTF-16
     ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
     ((codecs.BOM_UTF8,), "utf-8-sig"),
 ]
-_ENCODING_CURE = "Save it as UTF-8, or name its encoding, as in --encoding {}."
 
 
 def normalise(line: str) -> str:
@@ -40,25 +39,25 @@ def normalise(line: str) -> str:
     return unicodedata.normalize("NFC", _SPACE_OR_CONTROL.sub(" ", line).strip())
 
 
-def read_lines(path: Path | None, encoding: str = "utf-8") -> Iterator[str]:
+def read_lines(
+    path: Path | None, encoding: str = "utf-8", encoding_option: str | None = "--encoding"
+) -> Iterator[str]:
     """Stream the lines of a file, or of stdin for None, without their line ends.
 
     Only LF and CRLF end a line, and CR in a file that has no LF. Compression is recognised by
-    content, and a byte order mark overrides `encoding`.
+    content, and a byte order mark overrides `encoding`. Errors offer `encoding_option` as a cure.
     """
     name = "standard input" if path is None else str(path)
     number = 0
     try:
         with ExitStack() as stack:
             raw = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
-            text = _as_text(raw, encoding, name)
+            text = _as_text(raw, encoding, name, encoding_option)
             stack.callback(text.detach)  # or it would close stdin
             for number, line in enumerate(_split_lines(text), 1):
                 if not line.isascii() and _UNDECODED_BYTE.search(line):
-                    raise UserError(
-                        f"{name}, line {number}: not valid {encoding}. "
-                        + _ENCODING_CURE.format("cp1252")
-                    )
+                    cure = _encoding_cure(encoding_option, "cp1252")
+                    raise UserError(f"{name}, line {number}: not valid {encoding}. {cure}")
                 yield line
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
@@ -87,7 +86,18 @@ def require_same_length(counts: Sequence[tuple[Path, int]]) -> None:
         raise UserError(f"{sizes}. They must match line for line: find where they part.")
 
 
-def _as_text(raw: Any, encoding: str, name: str) -> io.TextIOWrapper:
+def require_known_encoding(name: str) -> None:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise UserError(f"There is no encoding {name!r}. Try utf-8, cp1252 or utf-16.") from None
+
+
+def _encoding_cure(option: str | None, guess: str) -> str:
+    return "Save it as UTF-8" + (f", or name its encoding, as in {option}={guess}." if option else ".")
+
+
+def _as_text(raw: Any, encoding: str, name: str, option: str | None) -> io.TextIOWrapper:
     for signature, decompress in _DECOMPRESSORS:
         if re.match(signature, raw.peek(16)):
             raw = decompress(raw)
@@ -95,7 +105,7 @@ def _as_text(raw: Any, encoding: str, name: str) -> io.TextIOWrapper:
     head = raw.peek(16)
     encoding = next((to for marks, to in _BYTE_ORDER_MARKS if head.startswith(marks)), encoding)
     if codecs.lookup(encoding).name == "utf-8" and _UTF16_WITHOUT_BOM.match(head):
-        cure = _ENCODING_CURE.format("utf-16-le" if head[0] else "utf-16-be")
+        cure = _encoding_cure(option, "utf-16-le" if head[0] else "utf-16-be")
         raise UserError(f"{name}, line 1: looks like UTF-16 without a byte order mark. {cure}")
     # Bad bytes are let through so that the error can name their line.
     return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")

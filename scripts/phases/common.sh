@@ -1,0 +1,68 @@
+# Sourced by every phase script, each of which is called as SCRIPT WORK [SRC-TGT [MODEL]].
+# It enters the work folder, so that fairseq sees only plain relative paths, and loads the stage's
+# variables from WORK/settings, where `wmt17 run` wrote them.
+# shellcheck shell=bash disable=SC2034
+set -eo pipefail
+# Before 4.4, bash takes an empty array for an unset variable.
+if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)); then set -u; fi
+
+stage=$(basename "$0" .sh)
+for argument in "${@:2}"; do stage+=".$argument"; done
+if [[ ! -f ${1:-}/settings/$stage.sh ]]; then
+  echo "Error: there is no ${1:-WORK}/settings/$stage.sh. Call this as $0 WORK [SRC-TGT [MODEL]]," \
+    "after scripts/run.sh CONFIG --work WORK --until prepare." >&2
+  exit 2
+fi
+CDPATH='' cd -- "$1"
+# shellcheck source=/dev/null
+source "settings/$stage.sh"
+
+direction=${2:-}
+src=${direction%-*}
+tgt=${direction#*-}
+workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
+export PYTHONUTF8=1 PYTHONUNBUFFERED=1
+
+# The paper's optimiser, and what every training run needs. Length is limited by filtering the
+# training data: as a position limit it would refuse long test sentences.
+no_position_limit=(--max-source-positions 1000000 --max-target-positions 1000000)
+train_flags=(
+  --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
+  --criterion factored_cross_entropy --optimizer sgd --sentence-avg
+  --best-checkpoint-metric ppl --keep-interval-updates 1 --upsample-primary 1
+  --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0
+  --log-format json --log-interval 50
+)
+generate_flags=(
+  --user-dir wmt17_plugin "${no_position_limit[@]}" --max-len-a 2 --max-len-b 10 --unkpen 1000
+  --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0 --log-format none
+)
+preprocess_flags=(
+  --source-lang "$src" --target-lang "$tgt" --workers "$workers"
+  --srcdict "text-model/dict.$src.txt" --tgtdict "text-model/dict.$tgt.txt"
+)
+
+# Names the step under way, for the log and the terminal.
+say() { echo "== $*"; }
+
+# `if begin PATH; then …; finish; fi` skips a file or folder that exists. Otherwise the block
+# writes "$partial", which takes the name PATH only when it is whole.
+begin() {
+  [[ ! -e $1 ]] || return 1
+  unfinished=$1
+  partial=$1.partial
+  rm -rf "$partial"
+  mkdir -p "$(dirname "$1")"
+}
+finish() { mv "$partial" "$unfinished"; }
+
+# The number of pairs in P, which is a shard's size by default.
+parallel_size() { wc -l <"encoded/parallel/text.$src" | tr -d ' '; }
+
+# Makes the data-bin in "$partial" into train1, beside links to P and the validation set.
+add_parallel_data() {
+  local file up
+  for file in "$partial"/train.*; do mv "$file" "$partial/train1.${file##*/train.}"; done
+  up=$(sed -E 's|[^/]+|..|g' <<<"$partial")
+  for file in data-bin/parallel/{train,valid}.*; do ln -s "$up/$file" "$partial/"; done
+}

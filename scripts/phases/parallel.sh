@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# parallel.sh WORK SRC-TGT
+# Section 3.2.1, Table 2: train on P at a constant rate until the validation perplexity stops
+# falling, then shrink the rate every epoch.
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
+
+run=checkpoints/$direction/parallel
+
+say "training on P"
+fairseq-train data-bin/parallel "${train_flags[@]}" "${model_flags[@]}" "${training_flags[@]}" \
+  --lr "$lr" --lr-scheduler plateau_decay "${schedule_flags[@]}" --max-epoch "$epochs" \
+  --save-dir "$run"
+
+say "writing the model folder"
+wmt17 step epochs "$run" --data P
+wmt17 step export "$run/checkpoint_last.pt" --languages "$src" "$tgt" --text-model text-model \
+  --out "models/$direction/parallel"

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# prepare-tests.sh WORK SRC-TGT
+# Encode and binarise the test sets' sources. Their references stay out of every data-bin here.
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
+
+for test in "${tests[@]}"; do
+  say "binarising the $test test text"
+  if begin "data-bin/$direction/$test"; then
+    wmt17 text encode text-model --lang "$src" -i "corpus/$test.$src" -o "$partial/text.$src"
+    fairseq-preprocess "${preprocess_flags[@]}" --only-source \
+      --testpref "$partial/text" --destdir "$partial"
+    cp "text-model/dict.$tgt.txt" "$partial"
+    finish
+  fi
+done

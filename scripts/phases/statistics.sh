@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# statistics.sh WORK
+# Table 1: the size of the parallel and the monolingual text.
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
+
+for file in "${files[@]}"; do
+  say "counting $file"
+  if begin "results/statistics/${file##*/}.json"; then
+    wmt17 text stats "$file" --lang "${file##*.}" --workers "$workers" --json >"$partial"
+    finish
+  fi
+done

@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# run.sh CONFIG [--work DIR] [--data DIR] [--set KEY=VALUE]... [--until STAGE] [--dry-run]
+# Runs the recipe, after installing what it needs. The phases themselves are in phases/.
+set -euo pipefail
+
+python=$("$(dirname "$0")/install.sh")
+exec "$python" -m wmt17_plugin run "$@"

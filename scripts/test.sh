@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# test.sh [--full] [PYTEST_ARGUMENT]...
+# Installs what it needs, then runs the static checks and the tests. --full adds the slow tests.
+set -euo pipefail
+
+python=$("$(dirname "$0")/install.sh" --dev)
+CDPATH='' cd -- "$(dirname "$0")/.."
+PATH=$("$python" -c 'import sysconfig; print(sysconfig.get_path("scripts"))'):$PATH
+
+ruff check .
+ruff format --check .
+mypy
+lint-imports
+shellcheck -x scripts/*.sh scripts/phases/*.sh .ci/run
+"$python" -m pytest "$@"

@@ -1,0 +1,3 @@
+from wmt17_plugin.cli.main import main
+
+main()

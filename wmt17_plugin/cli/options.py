@@ -1,0 +1,31 @@
+"""Options and argument types that several commands share."""
+
+from pathlib import Path
+
+import click
+
+from wmt17_plugin.streaming import available_cores
+from wmt17_plugin.text.lines import require_known_encoding
+
+INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _known_encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
+    require_known_encoding(name)
+    return name
+
+
+encoding_option = click.option(
+    "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."
+)
+lang_option = click.option("--lang", required=True, help="Language code, such as de.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+workers_option = click.option(
+    "--workers",
+    type=click.IntRange(min=1),
+    default=available_cores,
+    show_default="all cores",
+    help="Processes to use; the result is the same.",
+)

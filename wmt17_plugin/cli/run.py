@@ -1,0 +1,43 @@
+"""`wmt17 run`"""
+
+from pathlib import Path
+
+import click
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.cli.report import report_on
+from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.layout import PHASES
+from wmt17_plugin.recipe.run import Run
+
+
+@click.command("run")
+@click.argument("config")
+@click.option("--work", type=options.FOLDER, show_default="work/NAME", help="The run's folder.")
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder that the config's paths are relative to.",
+)
+@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
+@click.option("--until", type=click.Choice(PHASES), default=PHASES[-1], help="The last phase.")
+@click.option("--dry-run", is_flag=True, help="Check the config, and print the plan.")
+def command(
+    config: str,
+    work: Path | None,
+    data: Path | None,
+    overrides: tuple[str, ...],
+    until: str,
+    dry_run: bool,
+) -> None:
+    """Run the recipe, from raw text to trained and scored models.
+
+    CONFIG is a TOML file, or demo or multi30k. A rerun goes on where the last one stopped.
+    """
+    path = find_config(config)
+    run = Run(load_config(path, overrides), path, work or Path("work", path.stem), data)
+    if dry_run:
+        click.echo("\n".join(run.describe(until)))
+        return
+    run.execute(until)
+    report_on(run.work)

@@ -1,0 +1,127 @@
+"""`wmt17 select`"""
+
+import bz2
+import gzip
+import lzma
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.selection.choice import choose, require_valid_top
+from wmt17_plugin.selection.moore_lewis import (
+    DEFAULT_ORDER,
+    Domain,
+    Scores,
+    WordSplitter,
+    plain_words,
+    score_corpus,
+)
+from wmt17_plugin.selection.score_file import kept_scores
+from wmt17_plugin.storage import file_digest, staged
+from wmt17_plugin.text.case import lowercase
+from wmt17_plugin.text.lines import count_lines, read_aligned, read_lines, require_same_length
+from wmt17_plugin.text.model import TextModel
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+
+
+@click.command("select")
+@click.argument("files", type=options.INPUT_FILE, nargs=-1, required=True)
+@click.option("--in-domain", type=options.INPUT_FILE, help="Text like what you want to select.")
+@click.option("--top", type=float, required=True, help="A count of lines, or a fraction below 1.")
+@click.option("--out", type=options.FOLDER, required=True, help="Folder for the chosen lines.")
+@click.option("--scores", type=options.OUTPUT_FILE, help="Keep the scores here, and reuse them.")
+@click.option("--text-model", type=options.FOLDER, help="Rank raw text by this model's pieces.")
+@click.option("--lang", help="The first file's language, with --text-model.")
+@click.option("--in-domain-lm", type=options.INPUT_FILE, help="Your own ARPA or binary model.")
+@click.option("--general-lm", type=options.INPUT_FILE, help="Your own ARPA or binary model.")
+@click.option("--order", default=DEFAULT_ORDER, help="Order of the n-gram models.")
+@click.option("--seed", default=1, help="Seed of the general model's sample.")
+@options.encoding_option
+@options.workers_option
+def command(
+    files: tuple[Path, ...],
+    in_domain: Path | None,
+    top: float,
+    out: Path,
+    scores: Path | None,
+    text_model: Path | None,
+    lang: str | None,
+    in_domain_lm: Path | None,
+    general_lm: Path | None,
+    order: int,
+    seed: int,
+    encoding: str,
+    workers: int,
+) -> None:
+    """Choose the lines closest to a domain (Moore-Lewis).
+
+    Ranks by the first of the line-aligned FILES, and writes each one's chosen lines into --out.
+    """
+    require_valid_top(top, "--top")
+    if not (in_domain or in_domain_lm):
+        raise UserError("Say what to select for, with --in-domain FILE or --in-domain-lm FILE.")
+    domain = Domain(in_domain, in_domain_lm, general_lm, order, seed, encoding)
+    split = _word_splitter(text_model, lang)
+    outputs = [out / path.name for path in files]
+    inputs = [*files, *filter(None, (in_domain, in_domain_lm, general_lm))]
+    _require_safe_paths(inputs, [*outputs, *filter(None, [scores])])
+    counts = [(path, count_lines(path, encoding)) for path in files]
+    require_same_length(counts)
+    if not counts[0][1]:
+        raise UserError(f"{files[0]} is empty. Give a corpus with a sentence a line.")
+
+    def compute() -> Scores:
+        return score_corpus(lambda: read_lines(files[0], encoding), domain, split, workers)
+
+    if scores is None:
+        ranking = compute()
+    else:
+        read = [files[0], *(sorted(text_model.glob("*.*")) if text_model else [])]
+        fingerprint = [domain.fingerprint(), list(map(file_digest, read)), lang]
+        ranking = kept_scores(scores, fingerprint, compute)
+    chosen = choose(ranking, top)
+    rows = zip(read_aligned(files, encoding), chosen, strict=True)
+    _write_rows((row for row, keep in rows if keep), outputs)
+    click.echo(f"{out}: {chosen.sum()} of {len(chosen)} lines", err=True)
+
+
+def _word_splitter(text_model: Path | None, lang: str | None) -> WordSplitter:
+    if text_model is None and lang is None:
+        return plain_words
+    if text_model is None or lang is None:
+        raise UserError("--text-model and --lang go together. Give both or neither.")
+    encoder = TextModel.load(text_model).encoder(lang)
+    return lambda line: [lowercase(piece) for piece in encoder.encode(line)]
+
+
+def _require_safe_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
+    for path in inputs:
+        if not path.is_file():
+            raise UserError(f"{path} is a pipe, and is read more than once. Save it to a file.")
+    taken = {path.resolve(): "an input" for path in inputs}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise UserError(
+                f"Writing {path} would overwrite {taken[path.resolve()]}. "
+                "Choose another place, and give each file a name of its own."
+            )
+        taken[path.resolve()] = "another output"
+
+
+def _write_rows(rows: Iterable[Sequence[str]], outputs: Sequence[Path]) -> None:
+    """Each file is compressed as its name says."""
+    with ExitStack() as stack:
+        temporaries = [stack.enter_context(staged(path)) for path in outputs]
+        streams = [
+            stack.enter_context(_OPENERS.get(path.suffix, open)(temporary, "wb"))
+            for path, temporary in zip(outputs, temporaries, strict=True)
+        ]
+        for row in rows:
+            for stream, line in zip(streams, row, strict=True):
+                stream.write(f"{line}\n".encode())

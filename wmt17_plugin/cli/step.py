@@ -1,0 +1,119 @@
+"""`wmt17 step …`: the text and bookkeeping steps that scripts/phases calls."""
+
+from pathlib import Path
+
+import click
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.recipe.generation import collect_translations
+from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.pairs import encode_pairs
+from wmt17_plugin.recipe.shards import deal_shards, draw_chunks
+from wmt17_plugin.storage import write_json, write_text
+from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.translation.manifest import Manifest
+
+_PATH = click.Path(path_type=Path)
+_languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
+_text_model = click.option("--text-model", type=options.FOLDER, required=True)
+_out = click.option("--out", type=_PATH, required=True)
+_seed = click.option("--seed", type=int, required=True)
+
+
+@click.group("step", hidden=True)
+def command() -> None:
+    """Steps of the recipe's scripts."""
+
+
+@command.command("encode-pairs")
+@click.argument("prefixes", type=_PATH, nargs=-1, required=True)
+@_languages
+@_text_model
+@_out
+@click.option("--max-length", type=int, help="Leave out pairs with more pieces on a side.")
+@click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown character.")
+@options.workers_option
+def encode_pairs_step(
+    prefixes: tuple[Path, ...],
+    languages: tuple[str, str],
+    text_model: Path,
+    out: Path,
+    max_length: int | None,
+    known_only: bool,
+    workers: int,
+) -> None:
+    """Encode raw PREFIX.LANG files into OUT/text.LANG."""
+    model = TextModel.load(text_model)
+    encode_pairs(prefixes, languages, model, out, max_length, known_only, workers)
+
+
+@command.command()
+@click.argument("text", type=options.INPUT_FILE)
+@_out
+@click.option("--limit", type=int, required=True, help="Lines to draw; 0 for all.")
+@click.option("--max-length", type=int, required=True)
+@_seed
+def draw(text: Path, out: Path, limit: int, max_length: int, seed: int) -> None:
+    """Draw monolingual lines into chunks for back-translation."""
+    draw_chunks(text, out, limit, max_length, seed)
+
+
+@command.command()
+@click.argument("prefix", type=_PATH)
+@_languages
+@_out
+@click.option("--size", type=click.IntRange(min=1), required=True)
+@_seed
+def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: int) -> None:
+    """Deal the pairs of PREFIX.LANG into the shards OUT/M1.LANG, OUT/M2.LANG, …"""
+    click.echo(f"{deal_shards(prefix, languages, out, size, seed)} shards", err=True)
+
+
+@command.command()
+@click.option("--source", type=options.INPUT_FILE, required=True, help="What was translated.")
+@_out
+def collect(source: Path, out: Path) -> None:
+    """Turn fairseq-generate's output on stdin into raw lines, in order."""
+    translations = collect_translations(read_lines(None), list(read_lines(source)))
+    with write_text(out) as stream:
+        stream.writelines(f"{line}\n" for line in translations)
+
+
+@command.command()
+@click.argument("save_dir", type=options.FOLDER)
+@click.option("--data", required=True, help="The epochs' label; {epoch} is the epoch's number.")
+def epochs(save_dir: Path, data: str) -> None:
+    """Write each epoch's time, rate and perplexity to SAVE_DIR/epochs.json."""
+    from wmt17_plugin.recipe.phase_results import EPOCHS_FILE
+    from wmt17_plugin.translation.checkpoints import epoch_history
+
+    history = enumerate(epoch_history(save_dir), 1)
+    rows = [{"data": data.format(epoch=epoch), **row} for epoch, row in history]
+    write_json(save_dir / EPOCHS_FILE, {"epochs": rows}, WORK_FORMAT_VERSION)
+
+
+@command.command()
+@click.argument("checkpoint", type=options.INPUT_FILE)
+@_languages
+@_text_model
+@_out
+@click.option("--seen", multiple=True, help="The digest of test text that shaped the model.")
+def export(
+    checkpoint: Path, languages: tuple[str, str], text_model: Path, out: Path, seen: tuple[str, ...]
+) -> None:
+    """Make the model folder OUT, whose name is its phase."""
+    from wmt17_plugin.translation.checkpoints import export_model
+
+    export_model(checkpoint, text_model, Manifest(*languages, out.name, list(seen)), out)
+
+
+@command.command()
+@click.argument("direction")
+@click.argument("phase")
+@click.argument("runs", nargs=-1, required=True)
+def score(direction: str, phase: str, runs: tuple[str, ...]) -> None:
+    """Score a phase's translations in the current work folder."""
+    from wmt17_plugin.recipe.phase_results import score_phase
+
+    score_phase(Path(), direction, phase, runs)

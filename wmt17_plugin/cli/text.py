@@ -1,0 +1,140 @@
+"""`wmt17 text learn|encode|decode|stats`"""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+from tabulate import tabulate
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.storage import write_text
+from wmt17_plugin.streaming import map_in_order, with_progress
+from wmt17_plugin.text.learning import COMPOUND_LANGUAGES, learn_text_model
+from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.model import TextModel, require_replaceable
+from wmt17_plugin.text.statistics import corpus_statistics
+
+_text_model = click.argument("text_model", type=options.FOLDER)
+_input = click.option("-i", "--input", "source", type=options.INPUT_FILE, help="Instead of stdin.")
+_output = click.option("-o", "--output", type=options.OUTPUT_FILE, help="Instead of stdout.")
+
+
+@click.group("text")
+def command() -> None:
+    """Turn raw text into pieces, and back."""
+
+
+@command.command()
+@click.option(
+    "--corpus",
+    "corpora",
+    type=(str, options.INPUT_FILE),
+    metavar="LANG FILE",
+    multiple=True,
+    required=True,
+    help="Raw training text. Repeat for each file.",
+)
+@click.option("--merges", type=click.IntRange(min=0), required=True, help="Joint BPE merges.")
+@click.option("--out", type=options.FOLDER, required=True, help="The text model to write.")
+@click.option(
+    "--split-compounds",
+    metavar="LANG,...",
+    show_default=",".join(COMPOUND_LANGUAGES),
+    help="Languages whose compounds are split; '' for none.",
+)
+@click.option("--joined-dictionary", is_flag=True, help="One dictionary for all languages.")
+@options.encoding_option
+@options.workers_option
+def learn(
+    corpora: tuple[tuple[str, Path], ...],
+    merges: int,
+    out: Path,
+    split_compounds: str | None,
+    joined_dictionary: bool,
+    encoding: str,
+    workers: int,
+) -> None:
+    """Learn compound counts, joint BPE and the dictionaries."""
+    require_replaceable(out)
+
+    def lines(wanted: str) -> Iterator[str]:
+        for lang, path in corpora:
+            if lang == wanted:
+                yield from read_lines(path, encoding)
+
+    text = {lang: lines(lang) for lang, _ in corpora}
+    split = list(COMPOUND_LANGUAGES)
+    if split_compounds is not None:
+        split = split_compounds.replace(",", " ").split()
+        for lang in set(split) - set(text):
+            raise UserError(f"--split-compounds names {lang}, but no --corpus has that language.")
+    model = learn_text_model(text, merges, split, joined_dictionary, workers)
+    model.save(out)
+    sizes = ", ".join(f"{lang} {len(each)}" for lang, each in model.dictionaries.items())
+    click.echo(f"{out}: {len(model.bpe.merges)} merges; dictionary entries: {sizes}", err=True)
+
+
+@command.command()
+@_text_model
+@options.lang_option
+@_input
+@_output
+@options.encoding_option
+@options.workers_option
+def encode(
+    text_model: Path,
+    lang: str,
+    source: Path | None,
+    output: Path | None,
+    encoding: str,
+    workers: int,
+) -> None:
+    """Raw lines to pieces."""
+    encoder = TextModel.load(text_model).encoder(lang)
+    if source is None and sys.stdin.isatty():
+        workers = 1  # answer each line as it is typed
+    lines = read_lines(source, encoding)
+    _write(map_in_order(lambda line: " ".join(encoder.encode(line)), lines, workers), output)
+
+
+@command.command()
+@_text_model
+@options.lang_option
+@_input
+@_output
+@options.encoding_option
+def decode(
+    text_model: Path, lang: str, source: Path | None, output: Path | None, encoding: str
+) -> None:
+    """Pieces to raw lines."""
+    TextModel.load(text_model).require_language(lang)
+    _write((join_pieces(line.split()) for line in read_lines(source, encoding)), output)
+
+
+@command.command()
+@click.argument("files", type=options.INPUT_FILE, nargs=-1, required=True)
+@options.lang_option
+@options.json_option
+@options.encoding_option
+@options.workers_option
+def stats(files: tuple[Path, ...], lang: str, as_json: bool, encoding: str, workers: int) -> None:
+    """Sentences, words, vocabulary and mean length, as in the paper's Table 1."""
+    rows = [
+        {"file": str(path), **asdict(corpus_statistics(read_lines(path, encoding), lang, workers))}
+        for path in files
+    ]
+    table = tabulate(rows, "keys", floatfmt=".1f", disable_numparse=[0])
+    click.echo(json.dumps(rows, indent=2) if as_json else table)
+
+
+def _write(lines: Iterable[str], output: Path | None) -> None:
+    if output or not sys.stdout.isatty():
+        lines = with_progress(lines, "writing")
+    with write_text(output) if output else nullcontext(sys.stdout) as stream:
+        stream.writelines(f"{line}\n" for line in lines)

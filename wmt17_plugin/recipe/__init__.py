@@ -1,0 +1,1 @@
+"""The recipe: its config, corpora, stages and report. No torch, no fairseq."""

@@ -1,0 +1,118 @@
+"""Every setting of the recipe, with its default. docs/config.md explains them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+FORMAT_VERSION = 1
+
+# A path with {lang} in it, or a table of paths by language with an optional name.
+Corpus = str | dict[str, str]
+
+
+def _setting(default: object, at_least: float = 0, below: float | None = None) -> Any:
+    return field(default=default, metadata={"at_least": at_least, "below": below})
+
+
+def _positive(default: float, below: float | None = None) -> Any:
+    return field(default=default, metadata={"above": 0, "below": below})
+
+
+@dataclass(frozen=True)
+class Data:
+    parallel: list[Corpus] = field(default_factory=list)
+    valid: Corpus | None = None
+    tests: list[Corpus] = field(default_factory=list)
+    final_test: Corpus | None = None
+    monolingual: dict[str, list[str]] = field(default_factory=dict)  # by language
+    in_domain: Corpus | None = None
+    synthetic: dict[str, list[Corpus]] = field(default_factory=dict)  # by direction
+    reverse_model: dict[str, str] = field(default_factory=dict)  # by the direction it serves
+    encoding: str = "utf-8"
+    description: str = ""
+    source: Literal["demo", "multi30k"] | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Text:
+    merges: int = _setting(30_000)
+    split_compounds: list[str] | None = None
+    joined_dictionary: bool = False
+    max_length: int = _setting(80, at_least=1)
+
+
+@dataclass(frozen=True)
+class Model:
+    """fairseq-train's flags of the same names. What is left out is the architecture's."""
+
+    arch: Literal["systran_lstm", "systran_lstm_small", "systran_lstm_tiny"] = "systran_lstm"
+    encoder_layers: int | None = _setting(None, at_least=1)
+    decoder_layers: int | None = _setting(None, at_least=1)
+    hidden_size: int | None = _setting(None, at_least=1)
+    embed_dim: int | None = _setting(None, at_least=1)
+    case_embed_dim: int | None = _setting(None, at_least=1)
+    dropout: float | None = _setting(None, below=1)
+    no_case_factor: bool = False
+
+
+@dataclass(frozen=True)
+class Training:
+    lr: float = _positive(1.0)
+    lr_shrink: float = _positive(0.7, below=1)
+    batch_size: int = _setting(64, at_least=1)
+    clip_norm: float = _setting(5.0)
+    label_smoothing: float = _setting(0.0, below=1)
+    save_interval_updates: int = _setting(5000)
+
+
+@dataclass(frozen=True)
+class Parallel:
+    epochs: int = _setting(13, at_least=1)
+    decay_epochs: int | None = _setting(None, at_least=1)
+    force_anneal: int | None = _setting(None, at_least=1)
+    lr_threshold: float = _setting(0.0, below=1)
+    lr_patience: int = _setting(0)
+
+
+@dataclass(frozen=True)
+class BackTranslation:
+    shards: int | None = _setting(None, at_least=1)
+    shard_size: int | None = _setting(None, at_least=1)
+    beam: int = _setting(5, at_least=1)
+
+
+@dataclass(frozen=True)
+class Synthetic:
+    select_top: float = _positive(0.5)
+    select_order: int = _setting(3, at_least=2, below=7)
+    decay_epochs: int = _setting(5, at_least=1)
+
+
+@dataclass(frozen=True)
+class Specialise:
+    lr: float = _positive(0.7)
+    epochs: int = _setting(1)
+
+
+@dataclass(frozen=True)
+class Decoding:
+    beam: int = _setting(5, at_least=1)
+    batch_size: int = _setting(32, at_least=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    version: int = _setting(FORMAT_VERSION, at_least=1)
+    languages: list[str] = field(default_factory=list)
+    directions: list[str] = field(default_factory=list)
+    seed: int = _setting(1, below=2**31)
+    jobs: int | None = _setting(None, at_least=1)
+    data: Data = field(default_factory=Data)
+    text: Text = field(default_factory=Text)
+    model: Model = field(default_factory=Model)
+    training: Training = field(default_factory=Training)
+    parallel: Parallel = field(default_factory=Parallel)
+    back_translation: BackTranslation = field(default_factory=BackTranslation)
+    synthetic: Synthetic = field(default_factory=Synthetic)
+    specialise: Specialise = field(default_factory=Specialise)
+    decoding: Decoding = field(default_factory=Decoding)

@@ -1,0 +1,171 @@
+"""Reading a config and its `--set` overrides, and refusing what would fail later."""
+
+import difflib
+import math
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config import FORMAT_VERSION, Config
+from wmt17_plugin.recipe.layout import SCRIPTS
+from wmt17_plugin.selection.choice import require_valid_top
+from wmt17_plugin.storage import require_known_format
+from wmt17_plugin.text.learning import COMPOUND_LANGUAGES
+from wmt17_plugin.text.lines import read_lines, require_known_encoding
+from wmt17_plugin.text.model import require_language_code
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text in quotes",
+    list: "a list",
+    dict: "a table",
+}
+
+
+def find_config(name: str) -> Path:
+    """A TOML file, or the name of a bundled config."""
+    bundled = {path.stem: path for path in sorted((SCRIPTS / "configs").glob("*.toml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if name not in bundled:
+        raise UserError(f"There is no config {name}. Give a TOML file, or {' or '.join(bundled)}.")
+    return bundled[name]
+
+
+def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+    try:
+        table = tomllib.loads("\n".join(read_lines(path, encoding_option=None)))
+        require_known_format("It", _convert(table.get("version", 1), int, "version"), FORMAT_VERSION)
+        for override in overrides:
+            _override(table, override)
+        return _completed(_convert(table, Config, ""))
+    except tomllib.TOMLDecodeError as error:
+        raise UserError(f"{path} is not valid TOML: {error}.") from None
+    except UserError as error:
+        message = str(error)
+        place = f"{path} with --set" if overrides else str(path)
+        raise UserError(message if str(path) in message else f"{place}: {message}") from None
+
+
+def _override(table: dict[str, Any], assignment: str) -> None:
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise UserError(f"{assignment!r} has no value. Write KEY=VALUE, as in parallel.epochs=8.")
+    *sections, name = key.strip().split(".")
+    for section in sections:
+        table = table.setdefault(section, {})
+        if not isinstance(table, dict):
+            raise UserError(f"{key} does not exist, because {section} is not a table.")
+    if not text:
+        table[name] = None  # back to the default; the key's spelling is still checked
+        return
+    try:
+        table[name] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        table[name] = text
+
+
+def _convert(value: Any, kind: Any, key: str) -> Any:
+    """`value` as the annotated type `kind`."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if is_dataclass(kind) and isinstance(value, dict):
+        return _section(value, kind, key)
+    if origin in (Union, UnionType):
+        choices = [choice for choice in arguments if choice is not NoneType]
+        fitting = (c for c in choices if type(value) is (get_origin(c) or c))
+        return _convert(value, next(fitting, choices[0]), key)
+    if origin is Literal:
+        if value not in arguments:
+            raise UserError(f"{key} must be {' or '.join(arguments)}, not {value!r}.")
+        return value
+    if origin is list:  # a single item needs no brackets
+        items = value if isinstance(value, list) else [value]
+        return [_convert(item, arguments[0], key) for item in items]
+    if origin is dict and isinstance(value, dict):
+        given = {name: item for name, item in value.items() if item is not None}
+        return {name: _convert(item, arguments[1], f"{key}.{name}") for name, item in given.items()}
+    if type(value) is kind or (kind is float and type(value) is int):
+        return kind(value)
+    raise UserError(f"{key} must be {_TYPE_NAMES.get(origin or kind, 'a table')}, not {value!r}.")
+
+
+def _section(table: Mapping[str, Any], kind: Any, key: str) -> Any:
+    known = {each.name: each for each in fields(kind)}
+    values = {}
+    for name, value in table.items():
+        full_name = f"{key}.{name}".lstrip(".")
+        if name not in known:
+            raise UserError(f"there is no key {full_name}. Did you mean {_nearest(full_name)}?")
+        if value is not None:
+            values[name] = _convert(value, known[name].type, full_name)
+            _require_in_range(values[name], known[name].metadata, full_name)
+    return kind(**values)
+
+
+def _require_in_range(value: Any, limits: Mapping[str, Any], key: str) -> None:
+    if "at_least" in limits and not value >= limits["at_least"]:
+        raise UserError(f"{key} must be at least {limits['at_least']}, not {value}.")
+    if "above" in limits and not value > limits["above"]:
+        raise UserError(f"{key} must be above {limits['above']}, not {value}.")
+    if limits and not value < (limits["below"] or math.inf):
+        raise UserError(f"{key} must be below {limits['below'] or 'infinity'}, not {value}.")
+
+
+def all_keys() -> list[str]:
+    keys = []
+    for each in fields(Config):
+        inner = fields(each.type) if is_dataclass(each.type) else ()
+        keys += [f"{each.name}.{setting.name}" for setting in inner] or [each.name]
+    return keys
+
+
+def _nearest(key: str) -> str:
+    candidates = sorted({*all_keys(), *(each.name for each in fields(Config))})
+    misplaced = [c for c in candidates if c.split(".")[-1] == key.split(".")[-1]]
+    return difflib.get_close_matches(key, misplaced or candidates, n=1, cutoff=0)[0]
+
+
+def _completed(config: Config) -> Config:
+    """Check the settings against each other, and fill in those that follow from the languages."""
+    languages, data = config.languages, config.data
+    if len(languages) != 2 or len(set(languages)) != 2:
+        raise UserError('name two languages, as in languages = ["en", "de"].')
+    for lang in languages:
+        require_language_code(lang)
+    both = ["-".join(languages), "-".join(reversed(languages))]
+    split = config.text.split_compounds
+    if split is None:
+        split = [lang for lang in languages if lang in COMPOUND_LANGUAGES]
+    _require_among(config.directions, both, "directions")
+    _require_among(split, languages, "text.split_compounds")
+    _require_among(data.monolingual, languages, "data.monolingual")
+    _require_among(data.synthetic, both, "data.synthetic")
+    _require_among(data.reverse_model, both, "data.reverse_model")
+    require_valid_top(config.synthetic.select_top, "synthetic.select_top")
+    require_known_encoding(data.encoding)
+    if not data.parallel:
+        raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
+    if not data.valid:
+        raise UserError('the schedule needs a validation set, as in data.valid = "valid.{lang}".')
+    return replace(
+        config,
+        directions=list(dict.fromkeys(config.directions or both)),
+        text=replace(config.text, split_compounds=split),
+    )
+
+
+def _require_among(values: Iterable[str], choices: Sequence[str], key: str) -> None:
+    for value in values:
+        if value not in choices:
+            raise UserError(f"{key} names {value!r}. Use {' or '.join(choices)}.")

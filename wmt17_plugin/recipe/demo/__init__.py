@@ -1,0 +1,1 @@
+"""The synthetic English-German corpus of the demo."""

@@ -1,0 +1,44 @@
+"""What a stage's log says: how far it has come, or why it failed."""
+
+import json
+import re
+from pathlib import Path
+
+_TAIL_BYTES = 16_000
+_CAUSE_LINES = 6
+_STEP = re.compile(r"== (.*)")  # written by `say` in scripts/phases/common.sh
+_COUNTER = re.compile(r"([\w .-]+): +(?:(\d+%)\||(\d+ lines) \[)")  # tqdm's
+_TRAINING = re.compile(r".* \| INFO \| (train_inner|valid) \| (\{.*\})")
+_ERROR = re.compile(r"Error: |[\w.]+(Error|Exception)\b|.*: error: |.*\bKilled\b")
+
+
+def activity(log: Path) -> str:
+    """The latest sign of progress, in a few words."""
+    counter = ""
+    for line in reversed(_tail(log)):
+        if step := _STEP.match(line):
+            return f"{step[1]} ({counter})" if counter else step[1]
+        if not counter and (count := _COUNTER.match(line)):
+            counter = f"{count[1]}: {count[2] or count[3]}"
+        if not counter and (training := _TRAINING.match(line)):
+            stats = json.loads(training[2])
+            if training[1] == "valid":
+                return f"epoch {stats['epoch']}, validation perplexity {stats['valid_ppl']}"
+            done = stats["update"] - stats["epoch"] + 1
+            return f"epoch {stats['epoch']}, {done:.0%}, rate {stats['lr']}, ppl {stats['ppl']}"
+    return counter
+
+
+def failure_cause(log: Path) -> str:
+    """The errors since the last step began, or else the log's last lines."""
+    lines = [line for line in _tail(log) if line.strip() and not _COUNTER.match(line)]
+    start = max((i for i, line in enumerate(lines) if _STEP.match(line)), default=-1)
+    lines = lines[start + 1 :]
+    errors = [line for line in lines if _ERROR.match(line)]
+    return "\n".join(f"    {line[:500]}" for line in (errors or lines)[-_CAUSE_LINES:])
+
+
+def _tail(log: Path) -> list[str]:
+    with log.open("rb") as stream:
+        stream.seek(max(0, log.stat().st_size - _TAIL_BYTES))
+        return re.split(r"[\r\n]", stream.read().decode(errors="replace"))

@@ -1,0 +1,63 @@
+"""Encoding sentence pairs for training, less those that would harm it."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.storage import staged, write_json, write_text
+from wmt17_plugin.streaming import map_in_order, with_progress
+from wmt17_plugin.text.lines import read_aligned
+from wmt17_plugin.text.model import TextModel
+
+COUNTS_FILE = "counts.json"
+OUTCOMES = ("kept", "empty", "too_long", "unknown_character")
+
+
+def side(prefix: Path, lang: str) -> Path:
+    return prefix.with_name(f"{prefix.name}.{lang}")
+
+
+def encode_pairs(
+    prefixes: Sequence[Path],
+    languages: Sequence[str],
+    model: TextModel,
+    out: Path,
+    max_length: int | None,
+    known_only: bool,
+    workers: int,
+) -> None:
+    """Encode each PREFIX.LANG into `out`/text.LANG, and count what is left out."""
+    encoders = [model.encoder(lang) for lang in languages]
+
+    def rows() -> Iterator[tuple[str, ...]]:
+        for prefix in prefixes:
+            yield from read_aligned([side(prefix, lang) for lang in languages])
+
+    def encode(row: tuple[str, ...]) -> tuple[str, list[str]]:
+        sides = [encoder.encode(line) for encoder, line in zip(encoders, row, strict=True)]
+        if not all(sides):
+            return "empty", []
+        if max_length and max(map(len, sides)) > max_length:
+            return "too_long", []
+        if known_only and not all(map(frozenset.issuperset, (e.known for e in encoders), sides)):
+            return "unknown_character", []
+        return "kept", [" ".join(pieces) for pieces in sides]
+
+    counts = Counter(dict.fromkeys(OUTCOMES, 0))
+    with staged(out) as folder:
+        first, second = (folder / f"text.{lang}" for lang in languages)
+        with write_text(first) as first_stream, write_text(second) as second_stream:
+            for outcome, lines in map_in_order(encode, with_progress(rows(), "encoding"), workers):
+                counts[outcome] += 1
+                if lines:
+                    print(lines[0], file=first_stream)
+                    print(lines[1], file=second_stream)
+        if not counts["kept"]:
+            reasons = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in counts.items() if n)
+            raise UserError(
+                f"No pair of {', '.join(map(str, prefixes))} is fit for training ({reasons}). "
+                "Check the files, their languages and text.max_length."
+            )
+        write_json(folder / COUNTS_FILE, dict(counts), WORK_FORMAT_VERSION)

@@ -1,0 +1,102 @@
+"""What each stage last ran with, and the lock that keeps a work folder to one run."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.storage import read_json, remove, write_json
+
+LOCK_FILE = ".wmt17-lock"
+
+
+def require_work_folder(work: Path) -> None:
+    """A run replaces what it finds under its own names, so it must not start among other files."""
+    if work.is_dir() and not (work / LOCK_FILE).exists() and not (work / "records").is_dir():
+        ours = {"corpus", "data-bin", "models", "checkpoints", "results", "report", "text-model"}
+        ours |= {"encoded", "translations", "back-translated", "logs", "settings", "run.json"}
+        for name in sorted(ours & {entry.name for entry in work.iterdir()}):
+            raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
+
+
+@contextmanager
+def locked(work: Path) -> Iterator[int]:
+    """Hold the folder. Stages inherit the descriptor, so the lock lasts while any of them lives."""
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / LOCK_FILE).open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"Another run is using {work}. Wait for it, or give another --work folder."
+            ) from None
+        yield lock.fileno()
+
+
+class Records:
+    def __init__(self, work: Path) -> None:
+        self._work = work
+
+    def read(self, name: str) -> dict[str, Any]:
+        path = self._path(name)
+        return read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
+
+    def is_finished(self, name: str, fingerprint: str) -> bool:
+        record = self.read(name)
+        return (
+            record.get("fingerprint") == fingerprint
+            and record["finished"]
+            and all((self._work / output).exists() for output in record["outputs"])
+        )
+
+    def is_current(self, stage: Stage) -> bool:
+        return self.is_finished(stage.name, stage.fingerprint)
+
+    def begin(self, stage: Stage) -> str:
+        """Get the folder ready for a stage, and say how it starts.
+
+        With the same basis as last time, it goes on from what is there. Otherwise the old outputs
+        move to WORK/superseded, so that a slip in a setting costs no trained model.
+        """
+        record = self.read(stage.name)
+        if record.get("fingerprint") == stage.fingerprint:
+            self._write(stage, finished=False, seconds=record["seconds"])
+            return "resuming"
+        for output in {*stage.outputs, *record.get("outputs", ())}:
+            if (self._work / output).exists():
+                aside = self._work / "superseded" / output
+                remove(aside)
+                aside.parent.mkdir(parents=True, exist_ok=True)
+                (self._work / output).rename(aside)
+        self._write(stage, finished=False, seconds=0.0)
+        return f"starting again, as {_changes(record, stage)} changed" if record else "starting"
+
+    def end(self, stage: Stage, finished: bool, seconds: float) -> None:
+        self._write(stage, finished, self.read(stage.name)["seconds"] + seconds)
+
+    def _write(self, stage: Stage, finished: bool, seconds: float) -> None:
+        record = {
+            "fingerprint": stage.fingerprint,
+            "finished": finished,
+            "seconds": round(seconds, 1),
+            "outputs": stage.outputs,
+            **stage.basis,
+        }
+        write_json(self._path(stage.name), record, WORK_FORMAT_VERSION)
+
+    def _path(self, name: str) -> Path:
+        return self._work / "records" / f"{name}.json"
+
+
+def _changes(record: dict[str, Any], stage: Stage) -> str:
+    basis: dict[str, Any] = stage.basis
+    return ", ".join(
+        name
+        for kind, now in basis.items()
+        for name in {**record[kind], **now}
+        if record[kind].get(name) != now.get(name)
+    )

@@ -1,0 +1,75 @@
+"""Every figure of a run, gathered from the stages that are finished and up to date."""
+
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.pairs import COUNTS_FILE
+from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.storage import read_json
+
+FORMAT_VERSION = 1
+_PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
+
+
+def gather_results(work: Path) -> dict[str, Any]:
+    """The content of results.json."""
+    if not (work / RUN_FILE).is_file():
+        raise UserError(f"{work} is not a work folder: it has no {RUN_FILE}. Give a run's --work.")
+    run = read_json(work / RUN_FILE, WORK_FORMAT_VERSION)
+    records = Records(work)
+    finished = {
+        name: records.read(name)
+        for name, fingerprint in run["stages"].items()
+        if records.is_finished(name, fingerprint)
+    }
+    results = {
+        "name": run["name"],
+        "description": run["config"]["data"]["description"],
+        "corpora": [
+            {"role": role, "name": part["name"], "lines": part["lines"], "files": part["files"]}
+            for role, parts in run["corpora"].items()
+            for part in parts
+        ],
+        "statistics": _statistics(work) if "statistics" in finished else [],
+        "filtering": _filtering(work, [out for each in finished.values() for out in each["outputs"]]),
+        "epochs": [],
+        "scores": [],
+        "samples": [],
+        "skipped": run["skipped"],
+        "unfinished": [name for name in run["stages"] if name not in finished],
+        "stage_seconds": {name: record["seconds"] for name, record in finished.items()},
+        "config": run["config"],
+        "versions": {package: version(package) for package in _PACKAGES},
+    }
+    for direction in run["config"]["directions"]:
+        for name in finished:
+            if name.startswith(f"score.{direction}."):
+                path = work / RESULTS / direction / f"{name.split('.')[2]}.json"
+                for key, rows in read_json(path, WORK_FORMAT_VERSION).items():
+                    results[key] += rows
+    return results
+
+
+def _statistics(work: Path) -> list[dict[str, Any]]:
+    rows = []
+    for path in sorted((work / RESULTS / "statistics").glob("*.json")):
+        role, lang = path.stem.split(".")
+        (counts,) = json.loads(path.read_text(encoding="utf-8"))
+        del counts["file"]
+        corpus = "parallel" if role == "parallel" else "monolingual"
+        rows.append({"corpus": corpus, "lang": lang, **counts})
+    return sorted(rows, key=lambda row: row["corpus"] != "parallel")
+
+
+def _filtering(work: Path, outputs: list[str]) -> list[dict[str, Any]]:
+    """What was left out of each training set, and why."""
+    return [
+        {"data": output.removeprefix("encoded/"), **read_json(path, WORK_FORMAT_VERSION)}
+        for output in outputs
+        for path in (work / output / COUNTS_FILE, work / output / "chunks" / COUNTS_FILE)
+        if path.is_file()
+    ]

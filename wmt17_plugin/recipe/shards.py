@@ -1,0 +1,82 @@
+"""Drawing monolingual text for back-translation, and dealing synthetic pairs into shards."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.pairs import COUNTS_FILE, side
+from wmt17_plugin.storage import staged, write_json, write_text
+from wmt17_plugin.streaming import chunks, with_progress
+from wmt17_plugin.text.lines import count_lines, read_aligned, read_lines
+
+CHUNK_LINES = 20_000  # what one fairseq-generate translates, and the most that a kill can cost
+SHARDS_AT_ONCE = 100  # each takes two open files
+
+
+def draw_chunks(text: Path, out: Path, limit: int | None, max_length: int, seed: int) -> None:
+    """Write a uniform sample of the usable lines, in corpus order, as `out`/NUMBER/raw."""
+
+    def outcome(line: str) -> str:
+        # A line has at least as many pieces as words, so these would be left out later anyway.
+        words = len(line.split())
+        return "empty" if not words else "too_long" if words > max_length else "kept"
+
+    counts = Counter(map(outcome, with_progress(read_lines(text), "counting")))
+    usable = counts["kept"]
+    if not usable:
+        raise UserError(f"{text} has no line of 1 to {max_length} words. Check the files.")
+    counts["kept"] = min(usable, limit or usable)
+    counts["not_drawn"] = usable - counts["kept"]
+
+    def drawn() -> Iterator[str]:
+        draws, wanted, left = random.Random(seed), counts["kept"], usable
+        for line in with_progress(read_lines(text), "drawing"):
+            if outcome(line) == "kept":
+                if draws.randrange(left) < wanted:
+                    wanted -= 1
+                    yield line
+                left -= 1
+
+    with staged(out) as folder:
+        for number, lines in enumerate(chunks(drawn(), CHUNK_LINES), 1):
+            with write_text(folder / f"{number:06d}" / "raw") as stream:
+                stream.writelines(f"{line}\n" for line in lines)
+        write_json(folder / COUNTS_FILE, dict(counts), WORK_FORMAT_VERSION)
+
+
+def deal_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, seed: int) -> int:
+    """Deal pairs at random into `out`/M1.LANG, M2.LANG, …; only the last may be short of `size`.
+
+    Corpora often come sorted by source or by length, so cutting in order would give each epoch a
+    different kind of text. Returns the number of shards.
+    """
+    files = [side(prefix, lang) for lang in languages]
+    total = count_lines(files[0])
+    sizes = [min(size, total - start) for start in range(0, total, size)]
+    with staged(out) as folder:
+        for group in chunks(range(len(sizes)), SHARDS_AT_ONCE):
+            with ExitStack() as stack:
+                streams = {
+                    shard: [
+                        stack.enter_context(write_text(folder / f"M{shard + 1}.{lang}"))
+                        for lang in languages
+                    ]
+                    for shard in group
+                }
+                rows = with_progress(read_aligned(files), "dealing", total)
+                for row, shard in zip(rows, _deal(sizes, seed), strict=True):
+                    for stream, line in zip(streams.get(shard, ()), row, strict=False):
+                        print(line, file=stream)
+    return len(sizes)
+
+
+def _deal(sizes: Sequence[int], seed: int) -> Iterator[int]:
+    draws, room = random.Random(seed), list(sizes)
+    for _ in range(sum(sizes)):
+        (shard,) = draws.choices(range(len(room)), room)
+        room[shard] -= 1
+        yield shard

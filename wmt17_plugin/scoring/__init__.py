@@ -1,0 +1,1 @@
+"""BLEU and chrF, by sacreBLEU. No torch, no fairseq."""

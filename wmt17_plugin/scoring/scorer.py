@@ -1,0 +1,65 @@
+"""Every figure that we report for a translation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sacrebleu.metrics import BLEU, CHRF
+from sacremoses import MosesPunctNormalizer
+
+from wmt17_plugin.text.tokeniser import moses_tokens
+
+
+@dataclass(frozen=True)
+class TranslationScores:
+    bleu: float
+    bleu_lc: float
+    chrf: float
+    signature: str
+    multi_bleu: float  # as multi-bleu.perl after Moses tokenising: the paper's figure
+    multi_bleu_lc: float  # the same, lowercased and with punctuation normalised, as for Multi30k
+
+
+class Scorer:
+    """Scores hypotheses against one reference, which is prepared once."""
+
+    def __init__(self, reference: Sequence[str], lang: str) -> None:
+        self._reference = reference
+        self._lang = lang
+        self._punctuation = MosesPunctNormalizer(lang)
+
+    def score(self, hypothesis: Sequence[str]) -> TranslationScores:
+        if len(hypothesis) != len(self._reference):
+            raise ValueError("the hypothesis and the reference differ in length")
+        references = [self._reference]
+        # Chinese has no spaces, and sacreBLEU a tokeniser of its own for it.
+        tokenize = "zh" if self._lang == "zh" else "13a"
+        bleu = BLEU(tokenize=tokenize, force=True)
+        bleu_lc = BLEU(tokenize=tokenize, force=True, lowercase=True)
+        return TranslationScores(
+            bleu=bleu.corpus_score(hypothesis, references).score,
+            bleu_lc=bleu_lc.corpus_score(hypothesis, references).score,
+            chrf=CHRF().corpus_score(hypothesis, references).score,
+            signature=str(bleu.get_signature()),
+            multi_bleu=_multi_bleu(self._tokenised(hypothesis), self._tokenised_reference),
+            multi_bleu_lc=_multi_bleu(self._folded(hypothesis), self._folded_reference),
+        )
+
+    @cached_property
+    def _tokenised_reference(self) -> list[str]:
+        return self._tokenised(self._reference)
+
+    @cached_property
+    def _folded_reference(self) -> list[str]:
+        return self._folded(self._reference)
+
+    def _tokenised(self, lines: Sequence[str]) -> list[str]:
+        return [" ".join(moses_tokens(line, self._lang)) for line in lines]
+
+    def _folded(self, lines: Sequence[str]) -> list[str]:
+        return self._tokenised([self._punctuation.normalize(line.lower()) for line in lines])
+
+
+def _multi_bleu(hypothesis: Sequence[str], reference: Sequence[str]) -> float:
+    bleu = BLEU(tokenize="none", smooth_method="none", force=True)
+    return bleu.corpus_score(hypothesis, [reference]).score

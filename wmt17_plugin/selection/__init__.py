@@ -1,0 +1,1 @@
+"""Moore-Lewis data selection. No torch, no fairseq."""

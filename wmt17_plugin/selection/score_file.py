@@ -1,0 +1,32 @@
+"""Kept scores, so that another cut costs nothing.
+
+The file has a score a line. Beside it, NAME.json says what they were computed from.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from wmt17_plugin.selection.moore_lewis import Scores
+from wmt17_plugin.storage import file_digest, read_json, value_digest, write_json, write_text
+from wmt17_plugin.text.lines import read_lines
+
+FORMAT_VERSION = 1
+
+
+def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Scores:
+    """The scores in `path` if they came from the same `inputs`; otherwise new ones, kept there."""
+    record = path.with_name(f"{path.name}.json")
+
+    def description() -> dict[str, str]:
+        return {"inputs": value_digest(inputs), "scores": file_digest(path)}
+
+    if path.is_file() and record.is_file() and read_json(record, FORMAT_VERSION) == description():
+        return np.fromiter(map(float, read_lines(path)), np.float32)
+    scores = compute()
+    with write_text(path) as stream:
+        stream.writelines(f"{score:.9g}\n" for score in scores)  # nine digits hold any float32
+    if path.is_file():
+        write_json(record, description(), FORMAT_VERSION)
+    return scores

@@ -1,0 +1,1 @@
+"""Trained models at rest: the model folder, and what a checkpoint says."""
