@@ -23,7 +23,9 @@ logger = logging.getLogger(__name__)
 @options.lang_option
 @options.json_option
 @options.encoding_option
-def command(hypotheses: tuple[Path, ...], ref: Path, lang: str, as_json: bool, encoding: str) -> None:
+def command(
+    hypotheses: tuple[Path, ...], ref: Path, lang: str, as_json: bool, encoding: str
+) -> None:
     """BLEU, chrF and the paper's multi-bleu of raw translations."""
     text = {path: list(map(normalise, read_lines(path, encoding))) for path in (ref, *hypotheses)}
     if not any(text[ref]):

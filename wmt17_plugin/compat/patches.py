@@ -36,7 +36,7 @@ def _let_models_choose_the_beam_search() -> None:
         generator = stock(task, models, *args, **kwargs)
         is_plain = type(getattr(generator, "search", None)) is search.BeamSearch
         if is_plain and all(getattr(model, "has_case_factor", False) for model in models):
-            generator.search = models[0].build_beam_search()
+            models[0].adapt_beam_search(generator)
         return generator
 
     FairseqTask.build_generator = build_generator

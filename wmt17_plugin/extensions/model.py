@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
-from wmt17_plugin.extensions.search import WordBeamSearch
+from wmt17_plugin.extensions.search import search_by_word
 from wmt17_plugin.nn.decoder import InputFeedingDecoder
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import SummedEncoder
@@ -92,8 +92,9 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     def has_case_factor(self) -> bool:
         return isinstance(self.decoder.output, FactoredOutput)
 
-    def build_beam_search(self) -> WordBeamSearch:
-        return WordBeamSearch(self.decoder.dictionary, self.decoder.output.table)
+    def adapt_beam_search(self, generator: Any) -> None:
+        """Called through `compat` when every model of an ensemble has the case factor."""
+        search_by_word(generator, self.decoder.output.table)
 
     def forward(
         self,

@@ -2,14 +2,34 @@
 
 from typing import Any
 
+import torch
 from fairseq.data import Dictionary
 from fairseq.search import BeamSearch
+from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
+from wmt17_plugin.nn.search import Member, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
 
 
+def search_by_word(generator: Any, table: VariantTable) -> None:
+    """Change a generator that does plain beam search with case-factored models."""
+    generator.search = WordBeamSearch(generator.tgt_dict, table)
+    needs_every_casing = (
+        generator.temperature != 1
+        or generator.repeat_ngram_blocker is not None
+        or generator.lm_model is not None
+        or getattr(generator, "token_indices_to_suppress", None) is not None
+        or generator.eos != generator.tgt_dict.eos()
+        or len(table.variants) <= 2 * generator.beam_size + 2
+    )
+    if type(generator) is SequenceGenerator and not needs_every_casing:
+        generator.__class__ = WordSequenceGenerator
+
+
 class WordBeamSearch(BeamSearch):
+    """A step of fairseq's own search, which serves every option and sees every casing's score."""
+
     def __init__(self, dictionary: Dictionary, table: VariantTable) -> None:
         super().__init__(dictionary)
         self.table = table
@@ -23,3 +43,42 @@ class WordBeamSearch(BeamSearch):
         else:
             history = scores[:, :, step - 1 : step]
         return self.table.best_candidates(lprobs, history, candidates)
+
+
+class WordSequenceGenerator(SequenceGenerator):
+    """The same result from our own search, which is faster, wherever no token is forced."""
+
+    def _generate(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if any(forced is not None for forced in (*args, *kwargs.values())):
+            return super()._generate(sample, *args, **kwargs)
+        source = sample["net_input"]["src_tokens"]
+        max_length = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
+        if self.min_len > max_length:
+            return super()._generate(sample)  # which refuses it
+        options = SearchOptions(
+            beam=self.beam_size,
+            min_length=self.min_len,
+            max_length=max_length,
+            length_penalty=self.len_penalty if self.normalize_scores else 0.0,
+            unk_penalty=self.unk_penalty,
+            pad=self.pad,
+            eos=self.eos,
+            unk=self.unk,
+        )
+        members = [
+            Member(model.decoder.network, model.decoder.output, model.encoder(source))
+            for model in self.model.models
+        ]
+        return [
+            [
+                {
+                    "tokens": each.tokens,
+                    "score": torch.tensor(each.score),
+                    "attention": each.attention.T,
+                    "alignment": torch.empty(0),
+                    "positional_scores": each.token_scores,
+                }
+                for each in hypotheses
+            ]
+            for hypotheses in beam_search(members, options)
+        ]

@@ -68,7 +68,9 @@ class _Subset(BaseWrapperDataset):
 class MooreLewisTask(TranslationTask):
     """Selects as the training data loads, so generation needs none of the options or files."""
 
-    def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
+    def load_dataset(
+        self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
+    ) -> None:
         # Only the trainer combines parts; fairseq-generate may ask for the training split too.
         if split != self.cfg.train_subset or not combine:
             super().load_dataset(split, epoch, combine, **kwargs)
@@ -77,7 +79,9 @@ class MooreLewisTask(TranslationTask):
         self._check()
         folders = utils.split_paths(cfg.data)
         folder = Path(folders[(epoch - 1) % len(folders)])
-        parts = [(part, self._chosen_rows(folder, name, part)) for name, part in self._parts(folder)]
+        parts = [
+            (part, self._chosen_rows(folder, name, part)) for name, part in self._parts(folder)
+        ]
         ratios = [max(cfg.upsample_primary, 1)] + [1] * (len(parts) - 1)
 
         def chosen(side: str) -> ConcatDataset:

@@ -34,7 +34,11 @@ class GeneralAttention(nn.Module):
         return Memory(keys, states, mask[:, None])
 
     def forward(self, hidden: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
-        """`hidden` [B, H] -> the attentional vector [B, H] and the weights [B, S]."""
-        weights = torch.baddbmm(memory.mask, hidden[:, None], memory.keys.mT).softmax(-1)
-        context = torch.bmm(weights, memory.values).squeeze(1)
-        return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.squeeze(1)
+        """`hidden` [R, H] -> the attentional vector [R, H] and the weights [R, S].
+
+        R is B, or in a beam a multiple of it, with a sentence's hypotheses in adjacent rows.
+        """
+        queries = hidden.unflatten(0, (len(memory.keys), -1))
+        weights = torch.baddbmm(memory.mask, queries, memory.keys.mT).softmax(-1)
+        context = torch.bmm(weights, memory.values).flatten(0, 1)
+        return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.flatten(0, 1)

@@ -49,7 +49,7 @@ class FactoredOutput(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
-        word_log_probs, case_logits = self._factors(features)
+        word_log_probs, case_logits = self.factors(features)
         bias = self._shifted_bias()
         per_word = word_log_probs - self._log_normalisers(case_logits, bias)
         expanded = per_word.gather(1, self.table.word_of.expand(len(features), -1))
@@ -65,12 +65,10 @@ class FactoredOutput(nn.Module):
         whole dictionary [N].
         """
         table = self.table
-        word_log_probs, case_logits = self._factors(features)
+        word_log_probs, case_logits = self.factors(features)
         words = table.word_of[targets]
-        rivals = table.variants[words]
-        logits = case_logits.gather(1, table.case_of[rivals]) + self.variant_bias[rivals]
-        logits = logits.masked_fill(table.unused[words], -torch.inf)
-        chosen = _pick(word_log_probs, words) + _pick(logits.log_softmax(1), table.slot_of[targets])
+        casings = self.case_log_probs(case_logits, words)
+        chosen = _pick(word_log_probs, words) + _pick(casings, table.slot_of[targets])
         if not with_total:
             return chosen, None
         bias = self._shifted_bias()
@@ -79,10 +77,16 @@ class FactoredOutput(nn.Module):
         entries_per_case = table.case_of.bincount(minlength=len(Case)).float()
         return chosen, per_word @ entries_per_word + case_logits @ entries_per_case + bias.sum()
 
-    def _factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
+    def factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Word log probabilities [N, W], and case logits [N, C] that are at most zero."""
         case_logits = self.cases(features).float().log_softmax(1).clamp(min=_LOWEST_CASE_LOGIT)
         return self.words(features).float().log_softmax(1), case_logits
+
+    def case_log_probs(self, case_logits: Tensor, words: Tensor) -> Tensor:
+        """log P(variant | word, h) [N, K] for one word a row, laid out as `table.variants`."""
+        variants = self.table.variants[words]
+        logits = case_logits.gather(1, self.table.case_of[variants]) + self.variant_bias[variants]
+        return logits.masked_fill(self.table.unused[words], -torch.inf).log_softmax(1)
 
     def _shifted_bias(self) -> Tensor:
         """The biases [V] less the largest of their word, which normalising cancels."""

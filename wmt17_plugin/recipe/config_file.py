@@ -46,7 +46,9 @@ def find_config(name: str) -> Path:
 def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
     try:
         table = tomllib.loads("\n".join(read_lines(path, encoding_option=None)))
-        require_known_format("It", _convert(table.get("version", 1), int, "version"), FORMAT_VERSION)
+        require_known_format(
+            "It", _convert(table.get("version", 1), int, "version"), FORMAT_VERSION
+        )
         for override in overrides:
             _override(table, override)
         return _completed(_convert(table, Config, ""))

@@ -71,7 +71,9 @@ def locate_sources(config: Config, root: Path) -> Sources:
 
 
 def require_files(sources: Sources) -> None:
-    for path in (path for role in sources.values() for each in role for path in each.files.values()):
+    for path in (
+        path for role in sources.values() for each in role for path in each.files.values()
+    ):
         if not path.is_file():
             raise UserError(
                 f"There is no file {path}. A config's paths are relative to --data, or without "
@@ -81,7 +83,9 @@ def require_files(sources: Sources) -> None:
 
 def gather(sources: Sources, work: Path, encoding: str) -> Corpora:
     """Copy what has changed since the last run, and describe it all."""
-    return {role: _gather_role(role, each, work / CORPUS, encoding) for role, each in sources.items()}
+    return {
+        role: _gather_role(role, each, work / CORPUS, encoding) for role, each in sources.items()
+    }
 
 
 def _source(
@@ -117,7 +121,11 @@ def _name(pattern: str, lang: str) -> str:
     name = Path(pattern).name
     for suffix in (*COMPRESSED_SUFFIXES, ".txt", f".{lang}"):
         name = name.removesuffix(suffix)
-    return name.replace(".{lang}", "").replace("{lang}", "").strip("._-") or Path(pattern).parent.name or "text"
+    return (
+        name.replace(".{lang}", "").replace("{lang}", "").strip("._-")
+        or Path(pattern).parent.name
+        or "text"
+    )
 
 
 def _gather_role(role: str, sources: Sequence[Source], folder: Path, encoding: str) -> list[Part]:
@@ -140,7 +148,10 @@ def _gather_role(role: str, sources: Sequence[Source], folder: Path, encoding: s
 
 def _signature(source: Source) -> list[object]:
     stats = {(lang, str(path.resolve())): path.stat() for lang, path in source.files.items()}
-    return [source.name, *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items())]
+    return [
+        source.name,
+        *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
+    ]
 
 
 def _copy(source: Source, streams: dict[str, TextIO], encoding: str) -> Part:

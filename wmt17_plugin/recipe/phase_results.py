@@ -81,7 +81,9 @@ def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> 
 def _test_sets(
     work: Path, role: str, parts: Sequence[Part], source: str, target: str
 ) -> list[_TestSet]:
-    sources, references = (read_lines(work / CORPUS / f"{role}.{lang}") for lang in (source, target))
+    sources, references = (
+        read_lines(work / CORPUS / f"{role}.{lang}") for lang in (source, target)
+    )
     tests = []
     for part in parts:
         reference = list(islice(references, part.lines)) if target in part.digests else None

@@ -93,7 +93,9 @@ class Plan:
         inputs = self._digests(roles, direction.split("-")[:1])
         needs = (self._prepared,)
         return self._add(
-            Stage("prepare", "prepare-tests", (direction,), {"tests": roles}, outputs, needs, inputs)
+            Stage(
+                "prepare", "prepare-tests", (direction,), {"tests": roles}, outputs, needs, inputs
+            )
         )
 
     def _parallel(self, direction: str) -> _Model:
@@ -109,7 +111,9 @@ class Plan:
             }
             folder = f"models/{direction}/parallel"
             outputs = (f"checkpoints/{direction}/parallel", folder)
-            stage = Stage("parallel", "parallel", (direction,), settings, outputs, (self._prepared,))
+            stage = Stage(
+                "parallel", "parallel", (direction,), settings, outputs, (self._prepared,)
+            )
             self._parallel_models[direction] = _Model(self._add(stage), folder, [])
         return self._parallel_models[direction]
 
@@ -211,7 +215,9 @@ class Plan:
         tops = ("encoded", "data-bin", "checkpoints", "models")
         outputs = tuple(f"{top}/{direction}/{name}" for top in tops)
         needs = (start.stage, tests) if "final" in roles else (start.stage,)
-        stage = Stage("specialise", "specialise", (direction, name), settings, outputs, needs, inputs)
+        stage = Stage(
+            "specialise", "specialise", (direction, name), settings, outputs, needs, inputs
+        )
         return _Model(self._add(stage), outputs[-1], seen)
 
     def _score(

@@ -35,7 +35,9 @@ def gather_results(work: Path) -> dict[str, Any]:
             for part in parts
         ],
         "statistics": _statistics(work) if "statistics" in finished else [],
-        "filtering": _filtering(work, [out for each in finished.values() for out in each["outputs"]]),
+        "filtering": _filtering(
+            work, [out for each in finished.values() for out in each["outputs"]]
+        ),
         "epochs": [],
         "scores": [],
         "samples": [],

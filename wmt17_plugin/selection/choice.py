@@ -14,14 +14,18 @@ logger = logging.getLogger(__name__)
 
 def require_valid_top(top: float, option: str) -> None:
     if not (0 < top < 1 or (1 <= top < math.inf and top == int(top))):
-        raise UserError(f"{option} takes a whole count, or a fraction between 0 and 1, not {top:g}.")
+        raise UserError(
+            f"{option} takes a whole count, or a fraction between 0 and 1, not {top:g}."
+        )
 
 
 def choose(scores: Scores, top: float) -> NDArray[np.bool_]:
     """Mark the `top` lowest scores, a count or a fraction. Of equals, the earlier line wins."""
     count = max(1, round(top * len(scores))) if top < 1 else int(top)
     if top >= 1 and count > len(scores):
-        logger.warning("%d lines were asked for, but there are %d: keeping all.", count, len(scores))
+        logger.warning(
+            "%d lines were asked for, but there are %d: keeping all.", count, len(scores)
+        )
     chosen = np.zeros(len(scores), dtype=bool)
     chosen[np.argsort(scores, kind="stable")[:count]] = True
     return chosen

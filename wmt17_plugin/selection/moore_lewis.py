@@ -44,7 +44,12 @@ class Domain:
     def fingerprint(self) -> list[object]:
         """Changes whenever the scores could."""
         files = [self.text, self.in_domain_lm, self.general_lm]
-        return [[path and file_digest(path) for path in files], self.order, self.seed, self.encoding]
+        return [
+            [path and file_digest(path) for path in files],
+            self.order,
+            self.seed,
+            self.encoding,
+        ]
 
 
 def score_corpus(
@@ -104,7 +109,9 @@ def sample_sentences(
 def _read_in_domain(domain: Domain, split: WordSplitter) -> list[list[str]]:
     if domain.text is None:
         return []
-    sentences = [words for line in read_lines(domain.text, domain.encoding) if (words := split(line))]
+    sentences = [
+        words for line in read_lines(domain.text, domain.encoding) if (words := split(line))
+    ]
     if not sentences:
         raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
     return sentences

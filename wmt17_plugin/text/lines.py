@@ -94,7 +94,9 @@ def require_known_encoding(name: str) -> None:
 
 
 def _encoding_cure(option: str | None, guess: str) -> str:
-    return "Save it as UTF-8" + (f", or name its encoding, as in {option}={guess}." if option else ".")
+    return "Save it as UTF-8" + (
+        f", or name its encoding, as in {option}={guess}." if option else "."
+    )
 
 
 def _as_text(raw: Any, encoding: str, name: str, option: str | None) -> io.TextIOWrapper:
