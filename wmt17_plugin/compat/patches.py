@@ -1,4 +1,4 @@
-"""Patches to a loaded fairseq. Each asks our parts by attribute, and leaves other parts alone."""
+"""Patches to a loaded fairseq, applied once, by importing this module."""
 
 import functools
 import shutil
@@ -16,15 +16,6 @@ from fairseq.trainer import Trainer
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import staged
-
-
-def apply_patches() -> None:
-    allow_checkpoint_types()
-    _let_models_choose_the_beam_search()
-    _hand_the_saved_validation_to_the_scheduler()
-    _copy_checkpoints_whole()
-    _keep_the_transformer_off_its_fast_path()
-    _show_user_errors_without_traceback()
 
 
 def _let_models_choose_the_beam_search() -> None:
@@ -49,9 +40,9 @@ def _hand_the_saved_validation_to_the_scheduler() -> None:
     @functools.wraps(stock)
     def load_checkpoint(trainer: Any, *args: Any, **kwargs: Any) -> Any:
         extra_state = stock(trainer, *args, **kwargs)
-        if extra_state and hasattr(trainer.lr_scheduler, "end_saved_epoch"):
-            if extra_state["train_iterator"].get("iterations_in_epoch") == 0:
-                trainer.lr_scheduler.end_saved_epoch(extra_state.get("val_loss"))
+        at_end = extra_state and extra_state["train_iterator"].get("iterations_in_epoch") == 0
+        if at_end and hasattr(trainer.lr_scheduler, "end_saved_epoch"):
+            trainer.lr_scheduler.end_saved_epoch(extra_state.get("val_loss"))
         return extra_state
 
     Trainer.load_checkpoint = load_checkpoint
@@ -97,3 +88,11 @@ def _show_user_errors_without_traceback() -> None:
             print(f"Error: {ours}", file=sys.stderr)
 
     sys.excepthook = report
+
+
+allow_checkpoint_types()
+_let_models_choose_the_beam_search()
+_hand_the_saved_validation_to_the_scheduler()
+_copy_checkpoints_whole()
+_keep_the_transformer_off_its_fast_path()
+_show_user_errors_without_traceback()

@@ -19,7 +19,9 @@ PACKAGE = "wmt17_plugin"
 
 
 def install() -> None:
-    if not os.environ.get("WMT17_NO_HOOK"):
+    # In a virtual environment, Python runs each .pth file twice.
+    is_installed = any(isinstance(finder, _FairseqFinder) for finder in sys.meta_path)
+    if not is_installed and not os.environ.get("WMT17_NO_HOOK"):
         watch_fairseq_import(then=_accept_package_name_as_user_dir)
 
 

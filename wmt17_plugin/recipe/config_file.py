@@ -4,7 +4,10 @@ import difflib
 import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
@@ -33,6 +36,12 @@ _TYPE_NAMES = {
 }
 
 
+class _SettingError(UserError):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key} {problem}")
+        self.key = key
+
+
 def find_config(name: str) -> Path:
     """A TOML file, or the name of a bundled config."""
     bundled = {path.stem: path for path in sorted((SCRIPTS / "configs").glob("*.toml"))}
@@ -44,20 +53,33 @@ def find_config(name: str) -> Path:
 
 
 def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+    lines = list(read_lines(path, encoding_option=None))
     try:
-        table = tomllib.loads("\n".join(read_lines(path, encoding_option=None)))
-        require_known_format(
-            "It", _convert(table.get("version", 1), int, "version"), FORMAT_VERSION
-        )
+        table = tomllib.loads("\n".join(lines))
         for override in overrides:
             _override(table, override)
+        version = _convert(table.get("version") or FORMAT_VERSION, int, "version")
+        require_known_format("the config", version, FORMAT_VERSION)
         return _completed(_convert(table, Config, ""))
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
+    except _SettingError as error:
+        is_set = any(
+            f"{o.partition('=')[0].strip()}.".startswith(f"{error.key}.") for o in overrides
+        )
+        line = None if is_set else _line_of(error.key, lines)
+        raise UserError(f"{path}, line {line}: {error}" if line else f"--set: {error}") from None
     except UserError as error:
-        message = str(error)
-        place = f"{path} with --set" if overrides else str(path)
-        raise UserError(message if str(path) in message else f"{place}: {message}") from None
+        raise UserError(f"{path}: {error}") from None
+
+
+def _line_of(key: str, lines: Sequence[str]) -> int | None:
+    """tomllib keeps no positions, so find the shortest start of the file that has the key."""
+    for number in range(1, len(lines) + 1):
+        with suppress(tomllib.TOMLDecodeError, KeyError, TypeError):
+            reduce(getitem, key.split("."), tomllib.loads("\n".join(lines[:number])))
+            return number
+    return None
 
 
 def _override(table: dict[str, Any], assignment: str) -> None:
@@ -89,7 +111,7 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         return _convert(value, next(fitting, choices[0]), key)
     if origin is Literal:
         if value not in arguments:
-            raise UserError(f"{key} must be {' or '.join(arguments)}, not {value!r}.")
+            raise _SettingError(key, f"must be {' or '.join(arguments)}, not {value!r}.")
         return value
     if origin is list:  # a single item needs no brackets
         items = value if isinstance(value, list) else [value]
@@ -99,7 +121,9 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         return {name: _convert(item, arguments[1], f"{key}.{name}") for name, item in given.items()}
     if type(value) is kind or (kind is float and type(value) is int):
         return kind(value)
-    raise UserError(f"{key} must be {_TYPE_NAMES.get(origin or kind, 'a table')}, not {value!r}.")
+    raise _SettingError(
+        key, f"must be {_TYPE_NAMES.get(origin or kind, 'a table')}, not {value!r}."
+    )
 
 
 def _section(table: Mapping[str, Any], kind: Any, key: str) -> Any:
@@ -108,7 +132,7 @@ def _section(table: Mapping[str, Any], kind: Any, key: str) -> Any:
     for name, value in table.items():
         full_name = f"{key}.{name}".lstrip(".")
         if name not in known:
-            raise UserError(f"there is no key {full_name}. Did you mean {_nearest(full_name)}?")
+            raise _SettingError(full_name, f"is not a key. Did you mean {_nearest(full_name)}?")
         if value is not None:
             values[name] = _convert(value, known[name].type, full_name)
             _require_in_range(values[name], known[name].metadata, full_name)
@@ -117,11 +141,11 @@ def _section(table: Mapping[str, Any], kind: Any, key: str) -> Any:
 
 def _require_in_range(value: Any, limits: Mapping[str, Any], key: str) -> None:
     if "at_least" in limits and not value >= limits["at_least"]:
-        raise UserError(f"{key} must be at least {limits['at_least']}, not {value}.")
+        raise _SettingError(key, f"must be at least {limits['at_least']}, not {value}.")
     if "above" in limits and not value > limits["above"]:
-        raise UserError(f"{key} must be above {limits['above']}, not {value}.")
+        raise _SettingError(key, f"must be above {limits['above']}, not {value}.")
     if limits and not value < (limits["below"] or math.inf):
-        raise UserError(f"{key} must be below {limits['below'] or 'infinity'}, not {value}.")
+        raise _SettingError(key, f"must be below {limits['below'] or 'infinity'}, not {value}.")
 
 
 def all_keys() -> list[str]:
@@ -170,4 +194,4 @@ def _completed(config: Config) -> Config:
 def _require_among(values: Iterable[str], choices: Sequence[str], key: str) -> None:
     for value in values:
         if value not in choices:
-            raise UserError(f"{key} names {value!r}. Use {' or '.join(choices)}.")
+            raise _SettingError(key, f"names {value!r}. Use {' or '.join(choices)}.")

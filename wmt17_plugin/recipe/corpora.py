@@ -83,9 +83,24 @@ def require_files(sources: Sources) -> None:
 
 def gather(sources: Sources, work: Path, encoding: str) -> Corpora:
     """Copy what has changed since the last run, and describe it all."""
-    return {
+    corpora = {
         role: _gather_role(role, each, work / CORPUS, encoding) for role, each in sources.items()
     }
+    _require_final_test_apart(corpora)
+    return corpora
+
+
+def _require_final_test_apart(corpora: Corpora) -> None:
+    for final in corpora.get("final", []):
+        for role, parts in corpora.items():
+            for part in parts:
+                if role not in ("final", "in-domain", "valid") and set(part.digests.values()) & set(
+                    final.digests.values()
+                ):
+                    raise UserError(
+                        f"{part.name} is the same text as the final test {final.name}, whose "
+                        "references must not reach training. Take it out of the config."
+                    )
 
 
 def _source(

@@ -21,7 +21,10 @@ def activity(log: Path) -> str:
         if not counter and (count := _COUNTER.match(line)):
             counter = f"{count[1]}: {count[2] or count[3]}"
         if not counter and (training := _TRAINING.match(line)):
-            stats = json.loads(training[2])
+            try:
+                stats = json.loads(training[2])
+            except ValueError:  # another process wrote into the line
+                continue
             if training[1] == "valid":
                 return f"epoch {stats['epoch']}, validation perplexity {stats['valid_ppl']}"
             done = stats["update"] - stats["epoch"] + 1

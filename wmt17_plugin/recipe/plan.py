@@ -180,7 +180,7 @@ class Plan:
         roles = ["in-domain"] if "in-domain" in self.corpora else self._test_roles()
         if not roles:
             self.skipped.append(
-                f"{direction}: skipping selection: no in-domain text. The rate decays on all of P+M."
+                f"{direction}: skipping selection: no in-domain text, so P+M is used whole."
             )
         inputs = self._digests(roles, direction.split("-")[:1])
         seen = sorted({*seen, *_flattened(inputs)})

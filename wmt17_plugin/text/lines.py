@@ -100,6 +100,8 @@ def _encoding_cure(option: str | None, guess: str) -> str:
 
 
 def _as_text(raw: Any, encoding: str, name: str, option: str | None) -> io.TextIOWrapper:
+    if not hasattr(raw, "peek"):  # a stand-in for stdin
+        raw = io.BufferedReader(raw)
     for signature, decompress in _DECOMPRESSORS:
         if re.match(signature, raw.peek(16)):
             raw = decompress(raw)

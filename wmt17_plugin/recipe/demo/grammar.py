@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from wmt17_plugin.recipe.demo import lexicon
 from wmt17_plugin.recipe.demo.lexicon import Noun
+from wmt17_plugin.text.case import plain_casings
 
 # By case and gender: the definite and the indefinite article, each with its adjective ending.
 _DECLENSION = {
@@ -60,7 +61,7 @@ class Grammar:
             ]
         )
         if self._chance(0.04):  # a headline
-            return Pair(english.upper(), german.replace("ß", "ẞ").upper().replace("ẞ", "ß"))
+            return Pair(english.upper(), plain_casings(german)[-1])
         return Pair(english[0].upper() + english[1:], german[0].upper() + german[1:])
 
     def _subject(self) -> Pair:

@@ -32,19 +32,24 @@ PEOPLE = [
     daughter Tochter f, son Sohn m, gardener Gärtner m, waiter Kellner m, judge Richter m,
     thief Dieb m, captain Kapitän m, grandmother Großmutter f, dog Hund m, cat Katze f,
     horse Pferd n, bird Vogel m, mouse Maus f, fox Fuchs m, goat Ziege f, sheep Schaf n,
-    duck Ente f, rabbit Kaninchen n""")
+    duck Ente f, rabbit Kaninchen n, wolf Wolf m, cow Kuh f, pig Schwein n, frog Frosch m,
+    pupil Schüler m, hunter Jäger m, tailor Schneider m, poet Dichter m, niece Nichte f,
+    baby Baby n""")
 ]
 # Any of these can end a compound.
 THINGS = [
     Noun(*row)
     for row in _rows("""
-    table Tisch m, chair Stuhl m, book Buch n, lamp Lampe f, door Pforte f, window Fenster n,
+    table Tisch m, chair Stuhl m, book Buch n, lamp Lampe f, gate Pforte f, window Fenster n,
     bottle Flasche f, basket Korb m, box Kiste f, bag Tasche f, key Schlüssel m, map Karte f,
     picture Bild n, letter Brief m, coat Mantel m, shoe Schuh m, shirt Hemd n, plate Teller m,
     knife Messer n, spoon Löffel m, cup Tasse f, ball Ball m, boat Boot n, wagon Wagen m,
     mirror Spiegel m, carpet Teppich m, candle Kerze f, ladder Leiter f, bucket Eimer m,
     blanket Decke f, pillow Kissen n, suitcase Koffer m, umbrella Schirm m, bell Glocke f,
-    chain Kette f, sign Schild n, cupboard Schrank m, brush Bürste f, pot Topf m, flag Fahne f""")
+    chain Kette f, sign Schild n, cupboard Schrank m, brush Bürste f, pot Topf m, flag Fahne f,
+    fork Gabel f, bench Bank f, towel Handtuch n, pencil Stift m, ring Ring m, rope Seil n,
+    tyre Reifen m, stone Stein m, flower Blume f, apple Apfel m, cake Kuchen m, bread Brot n,
+    hammer Hammer m, dress Kleid n, drum Trommel f""")
 ]
 # Any of these can begin one, with the filler that follows the colon.
 _MODIFIERS = _rows("""
@@ -80,7 +85,10 @@ VERBS = [
     push pushes pushed schieben schiebt geschoben, throw throws thrown werfen wirft geworfen,
     steal steals stolen stehlen stiehlt gestohlen, draw draws drawn zeichnen zeichnet gezeichnet,
     praise praises praised loben lobt gelobt, check checks checked prüfen prüft geprüft,
-    describe describes described beschreiben beschreibt beschrieben""")
+    describe describes described beschreiben beschreibt beschrieben,
+    order orders ordered bestellen bestellt bestellt, move moves moved bewegen bewegt bewegt,
+    catch catches caught fangen fängt gefangen, touch touches touched berühren berührt berührt,
+    use uses used benutzen benutzt benutzt""")
 ]
 ADVERBS = _rows("""
     today heute, now jetzt, sometimes manchmal, perhaps vielleicht, unfortunately leider,

@@ -1,0 +1,45 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the models are tiny, and tests fork
+
+import pytest
+from hypothesis import settings
+
+from wmt17_plugin.recipe.demo.corpus import write_demo_corpus
+from wmt17_plugin.text.learning import learn_text_model
+from wmt17_plugin.text.lines import read_lines
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session")
+def demo_corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data") / "demo"
+    write_demo_corpus(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def text_model(demo_corpus):
+    corpora = {
+        lang: list(read_lines(demo_corpus / f"train.{lang}"))[:2000] for lang in ("en", "de")
+    }
+    return learn_text_model(corpora, merges=600)
+
+
+@pytest.fixture(scope="session")
+def text_model_folder(text_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("text") / "model"
+    text_model.save(folder)
+    return folder

@@ -1,0 +1,136 @@
+import math
+import os
+import shutil
+
+import pytest
+import torch
+from support import ROOT, fairseq, installed, lines_of, results_of, wmt17
+
+
+@pytest.fixture
+def generate(copy_bin, copy_model):
+    def run(*options, path=copy_model, command="generate", **how):
+        common = [copy_bin, "--user-dir", "wmt17_plugin", "--path", path, "--num-workers", 0]
+        return fairseq(command, *common, *options, **how).stdout
+
+    return run
+
+
+def test_the_installed_commands_learn_to_copy_with_weights_only_on(copy_bin, copy_model):
+    assert not any("WEIGHTS_ONLY" in name for name in os.environ)
+    result = installed(
+        *("fairseq-generate", copy_bin, "--path", copy_model, "--gen-subset", "valid"),
+        *("--user-dir", wmt17("plugin-dir").stdout.strip()),
+        cwd=copy_bin,
+    )
+    expected = lines_of(copy_bin.parent / "valid.b")
+    right = sum(
+        found == [line] for found, line in zip(results_of(result.stdout), expected, strict=True)
+    )
+    assert right >= 0.9 * len(expected)
+
+
+def test_a_checkpoint_that_would_run_code_is_still_refused(generate, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": Trap()}, tmp_path / "trap.pt")
+    assert "Weights only load failed" in generate(path=tmp_path / "trap.pt", check=False)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_word_seen_only_in_lowercase_is_written_in_capitals(generate, copy_bin):
+    expected = lines_of(copy_bin.parent / "test.b")
+    found = [best for (best,) in results_of(generate())]
+    assert sum(map(str.__eq__, found, expected)) >= 8
+
+
+def test_an_ensemble_gives_an_nbest_list_with_alignments(generate, copy_model):
+    path = f"{copy_model}:{copy_model.with_name('checkpoint5.pt')}"
+    output = generate("--nbest", 5, "--print-alignment", path=path)
+    assert all(len({line.lower() for line in beam}) == 5 for beam in results_of(output))
+    assert all(len(beam[0].split()) == 3 for beam in results_of(output, "A"))
+
+
+def test_sampling_draws_different_lines(generate):
+    output = generate("--sampling", "--nbest", 5, "--temperature", 3)
+    assert any(len(set(lines)) > 1 for lines in results_of(output))
+
+
+def test_references_get_finite_scores(generate):
+    scores = [lines[0].split() for lines in results_of(generate("--score-reference"), "P")]
+    assert len(scores) == 10
+    assert all(len(row) == 4 and all(math.isfinite(float(x)) for x in row) for row in scores)
+
+
+def test_a_constraint_in_a_casing_never_seen_is_honoured(generate):
+    output = generate("--constraints", command="interactive", stdin="dan fel gom\tFel\n")
+    assert "Fel" in results_of(output)[0][0].split()
+    assert "inf" not in results_of(output, "P")[0][0]
+
+
+@pytest.mark.parametrize(
+    ("arch", "options"),
+    [
+        ("systran_lstm_small", ["--criterion", "label_smoothed_cross_entropy"]),
+        ("systran_lstm_tiny", ["--no-case-factor", "--criterion", "factored_cross_entropy"]),
+        ("systran_lstm", ["--hidden-size", 16, "--embed-dim", 8, "--update-freq", 2]),
+        ("lstm", ["--criterion", "factored_cross_entropy"]),
+    ],
+)
+def test_an_ordinary_data_bin_trains_and_generates(train, small_bin, tmp_path, arch, options):
+    train("--max-epoch", 1, *options, arch=arch)
+    path = tmp_path / "run" / "checkpoint_last.pt"
+    output = fairseq("generate", small_bin, "--path", path, "--max-len-b", 4).stdout
+    assert len(results_of(output)) == 12
+
+
+@pytest.mark.parametrize(("arch", "shape"), [("small", (2, 256, 256)), ("tiny", (1, 64, 64))])
+def test_the_smaller_architectures_have_their_sizes(train, tmp_path, arch, shape):
+    train("--max-update", 1, arch=f"systran_lstm_{arch}")
+    saved = torch.load(tmp_path / "run" / "checkpoint_last.pt")["cfg"]["model"]
+    assert (saved["decoder_layers"], saved["hidden_size"], saved["embed_dim"]) == shape
+
+
+def test_fine_tuning_with_another_dictionary_is_refused_without_a_traceback(train, copy_model):
+    result = train("--finetune-from-model", copy_model, "--max-epoch", 1, check=False)
+    assert result.returncode == 1
+    assert "other dictionaries" in result.stdout
+    assert "Traceback" not in result.stdout
+
+
+def test_a_kill_while_copying_leaves_the_last_checkpoint_whole(train, tmp_path):
+    def die_in_the_copy():
+
+        def copy_half(source, target):
+            with open(source, "rb") as whole, open(target, "wb") as half:  # noqa: PTH123
+                half.write(whole.read(100))
+            os._exit(9)
+
+        shutil.copyfile = copy_half
+
+    options = ["--disable-validation", "--max-epoch"]
+    train(*options, 1)
+    assert train(*options, 2, before=die_in_the_copy, check=False).returncode == 9
+    saved = torch.load(tmp_path / "run" / "checkpoint_last.pt")
+    assert saved["optimizer_history"][-1]["num_updates"] == 3
+
+
+@pytest.mark.parametrize(
+    "imports",
+    ["wmt17_plugin, fairseq", "fairseq, wmt17_plugin", "wmt17_plugin.compat.patches, fairseq"],
+)
+def test_the_extensions_register_in_any_order_of_imports(imports):
+    code = f"import {imports}; print(*fairseq.models.ARCH_MODEL_REGISTRY)"
+    assert "systran_lstm_tiny" in installed("python", "-c", code, cwd=ROOT).stdout.split()
+
+
+@pytest.mark.parametrize(("switch", "finders"), [("", "1"), ("1", "0")])
+def test_the_hook_loads_nothing_else_and_can_be_switched_off(switch, finders):
+    code = (
+        "import sys; print(sum('Fairseq' in repr(f) for f in sys.meta_path),"
+        "{'wmt17_plugin', 'fairseq', 'dataclasses'} & set(sys.modules))"
+    )
+    result = installed("python", "-c", code, env=os.environ | {"WMT17_NO_HOOK": switch})
+    assert result.stdout.split() == [finders, "set()"]

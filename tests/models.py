@@ -1,0 +1,53 @@
+"""Small untrained models and batches, built as fairseq builds them."""
+
+from argparse import Namespace
+
+import torch
+from fairseq.data import Dictionary, LanguagePairDataset
+from fairseq.models import MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
+
+from wmt17_plugin.text.case import plain_casings
+
+# As in a data-bin that we did not make: several mixed forms, and letters whose case is irregular.
+FOREIGN = ["GmbH", "gmbH", "GMBH", "Straße", "STRASSE", "STRAßE", "İ", "i", "<S>", ".", "42"]
+WORDS = "haus hund katze maus baum tisch stuhl lampe tor weg see berg tal ort"
+SYMBOLS = FOREIGN + [casing for word in WORDS.split() for casing in plain_casings(word)]
+
+
+def make_task(symbols=SYMBOLS):
+    dictionary = Dictionary()
+    for symbol in symbols:
+        dictionary.add_symbol(symbol)
+    return TranslationTask(TranslationConfig(), dictionary, dictionary)
+
+
+def make_model(task, seed=0, **options):
+    """Weights are larger than at the start of training, so that no distribution is flat."""
+    torch.manual_seed(seed)
+    sizes = {"encoder_layers": 2, "decoder_layers": 2, "hidden_size": 12, "embed_dim": 7}
+    config = MODEL_DATACLASS_REGISTRY["systran_lstm"](**(sizes | options))
+    model = MODEL_REGISTRY["systran_lstm"].build_model(config, task)
+    for parameter in model.parameters():
+        parameter.data *= 9
+    return model.eval()
+
+
+def make_batch(task, lengths=((3, 6), (7, 2), (1, 4), (7, 6)), **padding):
+    """`lengths` are each pair's source and target lengths, the end of the sentence included."""
+    generator = torch.Generator().manual_seed(1)
+    dictionary = task.target_dictionary
+
+    def sentence(length):
+        words = torch.randint(4, len(dictionary), (length - 1,), generator=generator)
+        return torch.cat([words, torch.tensor([dictionary.eos()])])
+
+    sides = [
+        ([sentence(n) for n in sizes], sizes, dictionary) for sizes in zip(*lengths, strict=True)
+    ]
+    dataset = LanguagePairDataset(*sides[0], *sides[1], **padding)
+    return dataset.collater([dataset[i] for i in range(len(dataset))])
+
+
+def make_generator(task, models, **options):
+    return task.build_generator(models, Namespace(**({"beam": 5, "max_len_b": 9} | options)))

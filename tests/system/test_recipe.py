@@ -1,0 +1,250 @@
+"""The recipe as users run it."""
+
+import json
+import shutil
+import signal
+import subprocess
+import time
+
+import psutil
+import pytest
+import torch
+from sacrebleu import corpus_bleu
+from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17, write_lines
+
+from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+
+PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
+AWKWARD_NAME = "my run: 1; $(touch ran) 'ü'"
+CUT = [
+    *("parallel.epochs=5", "parallel.force_anneal=2", "parallel.decay_epochs=1"),
+    *("back_translation.shards=2", "back_translation.shard_size=60", "synthetic.decay_epochs=1"),
+]
+
+
+def settings(*assignments):
+    return [part for assignment in assignments for part in ("--set", assignment)]
+
+
+def results_in(work):
+    return json.loads((work / "report" / "results.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def data(demo_corpus, tmp_path_factory):
+    """A cut of the demo, with hard lines in its final test and its monolingual text."""
+    folder = tmp_path_factory.mktemp("system") / f"data {AWKWARD_NAME}"
+    for path in demo_corpus.iterdir():
+        lines = lines_of(path)[: {"train": 1500, "mono": 110}.get(path.stem, 20)]
+        if path.stem in ("final-test", "mono"):
+            lines[:4] = ["a | <b>b</b>", "", "red\rdoor\u2028₿\x85\0", "Anna " * 90]
+        write_lines(folder / "demo" / path.name, lines)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(data):
+    """The cut, stopped in the middle of its first training and then run to the end."""
+    work = data.with_name(f"work {AWKWARD_NAME}")
+    command = ["run", "demo", "--data", data, "--work", work, *settings(*CUT)]
+    first = subprocess.Popen([BIN / "wmt17", *command], cwd=data.parent, stderr=subprocess.DEVNULL)
+    while not list(work.glob("checkpoints/*/parallel/checkpoint_last.pt")):
+        assert first.poll() is None
+        time.sleep(0.05)
+    children = psutil.Process(first.pid).children(recursive=True)
+    first.send_signal(signal.SIGTERM)
+    first.wait()
+    _, alive = psutil.wait_procs(children, timeout=5)
+    result = installed("wmt17", *command, cwd=data.parent)
+    result.work, result.command = work, command
+    result.survivors = [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+    return result
+
+
+@pytest.fixture
+def rerun(run, tmp_path):
+    """Run again in a copy of the work folder, and say which stages ran."""
+    work = shutil.copytree(run.work, tmp_path / "copy", symlinks=True)
+
+    def again(*options, **how):
+        result = installed("wmt17", *run.command, "--work", work, *options, **how)
+        lines = result.stderr.splitlines()
+        result.stages = {line.split()[1].rstrip(":") for line in lines if ": done in" in line}
+        return result
+
+    again.work = work
+    return again
+
+
+def test_a_stopped_run_leaves_no_process_and_goes_on_where_it_was(run):
+    assert run.survivors == []
+    assert "stages are up to date" in run.stderr
+    assert ": resuming" in run.stderr
+    logs = "".join(path.read_text() for path in run.work.glob("logs/parallel.*"))
+    assert "Loaded checkpoint" in logs
+    assert not list(run.work.parent.rglob("ran"))
+
+
+@pytest.mark.parametrize("direction", ["en-de", "de-en"])
+def test_every_epoch_has_its_row(run, direction):
+    rows = [row for row in results_in(run.work)["epochs"] if row["direction"] == direction]
+    assert [row["data"] for row in rows] == ["P", "P", "P+M1", "P+M2", "P'+M'", "T", "T-final"]
+    assert [row["lr"] for row in rows] == pytest.approx([1, 0.7, 1, 1, 0.7, 0.7, 0.7])
+    assert all(row["seconds"] > 0 and row["ppl"] > 1 and row["bleu"] >= 0 for row in rows)
+    assert rows[4]["ppl"] < rows[0]["ppl"]
+    assert rows[0]["updates"] < rows[2]["updates"] > 1.5 * rows[4]["updates"]
+
+
+def test_scores_say_what_training_saw(run):
+    scores = results_in(run.work)["scores"]
+    assert len(scores) == 16
+    assert {(s["phase"], s["test_set"], s["seen_in_training"]) for s in scores} == {
+        ("parallel", "earlier-test", "none"),
+        ("parallel", "final-test", "none"),
+        ("synthetic", "earlier-test", "source"),
+        ("synthetic", "final-test", "source"),
+        ("specialised", "earlier-test", "reference"),
+        ("specialised", "final-test", "source"),
+        ("specialised-without-final", "earlier-test", "reference"),
+        ("specialised-without-final", "final-test", "source"),
+    }
+
+
+def test_the_scores_are_sacrebleus_for_the_saved_translations(run, data):
+    for score in results_in(run.work)["scores"]:
+        name = f"{score['test_set']}.{score['direction'][3:]}"
+        found = lines_of(run.work / "translations" / score["direction"] / score["phase"] / name)
+        reference = (data / "demo" / name).read_bytes().decode().replace("\0", "").split("\n")[:-1]
+        assert len(found) == 20
+        assert score["bleu"] == pytest.approx(corpus_bleu(found, [reference]).score)
+        assert score["test_set"] != "final-test" or (found[1] == "" and found[2] and found[3])
+        assert f"{score['bleu']:.2f}" in run.stdout
+
+
+def test_monolingual_text_stays_the_target_and_no_unknown_piece_is_trained_on(run, data):
+    mono = lines_of(run.work / "corpus" / "mono-en.en")
+    assert mono[4:] == lines_of(data / "demo" / "mono.en")[-106:]
+    assert lines_of(run.work / "back-translated/de-en/text.en") == [mono[0], mono[2], *mono[4:]]
+    assert "<unk>" not in (run.work / "back-translated/de-en/text.de").read_text()
+    counts = {row["data"]: row for row in results_in(run.work)["filtering"]}
+    assert counts["de-en/synthetic"]["unknown_character"] == 2
+    assert counts["back-translated/de-en"]["too_long"] == 1
+
+
+def test_t_has_our_own_translation_of_the_final_test_and_not_its_references(run, data):
+    def decoded(name):
+        text = (run.work / "encoded" / "de-en" / name / "text.en").read_text()
+        result = wmt17("text", "decode", run.work / "text-model", "--lang", "en", stdin=text)
+        return result.stdout.splitlines()
+
+    earlier = lines_of(data / "demo" / "earlier-test.en")
+    own = lines_of(run.work / "translations/de-en/synthetic/final-test.en")
+    assert decoded("specialised-without-final") == earlier
+    assert decoded("specialised") == earlier + own[4:]
+
+
+def test_each_phase_goes_on_from_the_one_before(run):
+    allow_checkpoint_types()
+    starts = {
+        path.parent.name: torch.load(path)["cfg"]["checkpoint"]["finetune_from_model"]
+        for path in run.work.glob("checkpoints/de-en/*/checkpoint_last.pt")
+    }
+    assert starts == {
+        "parallel": None,
+        "shards": "models/de-en/parallel/model.pt",
+        "selected": "checkpoints/de-en/shards/checkpoint_last.pt",
+        "specialised": "models/de-en/synthetic/model.pt",
+        "specialised-without-final": "models/de-en/synthetic/model.pt",
+    }
+
+
+@pytest.mark.parametrize("phase", PHASES)
+def test_a_model_folder_translates_when_copied_elsewhere(run, data, tmp_path, phase):
+    model = shutil.copytree(run.work / "models" / "de-en" / phase, tmp_path / "model")
+    source = ["-i", data / "demo" / "earlier-test.de"]
+    pieces = wmt17("text", "encode", model / "text-model", "--lang", "de", *source).stdout
+    output = fairseq(
+        *("interactive", model, "--path", model / "model.pt", "-s", "de", "-t", "en"),
+        *("--max-len-a", 2, "--max-len-b", 10),
+        stdin=pieces,
+    ).stdout
+    pieces = "\n".join(best for (best,) in results_of(output))
+    found = wmt17("text", "decode", model / "text-model", "--lang", "en", stdin=pieces).stdout
+    assert found == (run.work / "translations" / "de-en" / phase / "earlier-test.en").read_text()
+
+
+def test_the_report_keeps_corpus_text_as_text(run):
+    report = (run.work / "report" / "report.md").read_text()
+    assert r"| a \| \<b\>b\</b\> |" in report
+    assert "synthetic corpus" in report
+
+
+def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun):
+    assert rerun().stages == set()
+    assert results_in(rerun.work) == results_in(run.work)
+
+
+def test_a_changed_setting_reruns_just_its_stages(rerun):
+    result = rerun(*settings("directions=de-en", "specialise.lr=0.1"))
+    assert result.stages == {f"{s}.de-en.{p}" for s in ("specialise", "score") for p in PHASES[2:]}
+    assert results_in(rerun.work)["epochs"][-1]["lr"] == 0.1
+
+
+def test_a_failed_stage_shows_its_cause_and_its_log(rerun):
+    (rerun.work / "models/de-en/synthetic/model.pt").write_bytes(b"PK\x03\x04 cut short")
+    result = rerun(*settings("directions=de-en", "specialise.lr=0.1"), check=False)
+    assert result.returncode == 1
+    assert "RuntimeError: PytorchStreamReader failed" in result.stderr
+    assert str(rerun.work / "logs" / "specialise.de-en.specialised.log") in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_a_phase_script_runs_alone(rerun):
+    translation = rerun.work / "translations/de-en/parallel/final-test.en"
+    before = translation.read_text()
+    translation.unlink()
+    command = [ROOT / "scripts/phases/score.sh", rerun.work, "de-en", "parallel"]
+    subprocess.run(command, env={"PATH": f"{BIN}:/usr/bin:/bin"}, check=True, capture_output=True)
+    assert translation.read_text() == before
+
+
+@pytest.mark.full
+def test_a_users_own_config_with_a_reverse_model_synthetic_data_and_no_tests(run, data, tmp_path):
+    config = f"""
+        languages = ["en", "de"]
+        directions = ["en-de"]
+        text = {{ merges = 300, split_compounds = [], joined_dictionary = true }}
+        model = {{ arch = "systran_lstm_tiny", no_case_factor = true }}
+        parallel.epochs = 1
+        synthetic.decay_epochs = 1
+        [data]
+        parallel = [{{ en = "demo/train.en", de = "demo/train.de" }}]
+        valid = "demo/valid.{{lang}}"
+        monolingual.de = "demo/mono.de"
+        synthetic.en-de = "demo/earlier-test.{{lang}}"
+        reverse_model.en-de = {json.dumps(str(run.work / "models/de-en/parallel"))}
+    """
+    (tmp_path / "own.toml").write_text(config)
+    result = installed("wmt17", "run", "own.toml", "--data", data, cwd=tmp_path)
+    results = results_in(tmp_path / "work" / "own")
+    assert "skipping specialise" in result.stderr
+    assert [row["data"] for row in results["epochs"]] == ["P", "P+M1", "P+M"]
+    assert {row["data"]: row["kept"] for row in results["filtering"]}["en-de/synthetic"] == 106 + 20
+    assert [path.name for path in (tmp_path / "work/own/models").iterdir()] == ["en-de"]
+
+
+@pytest.mark.full
+def test_a_final_test_without_references_is_translated_and_specialised_on(data, tmp_path):
+    options = ["directions=de-en", "data.monolingual=", "data.tests=", "parallel.epochs=1"]
+    options += ["data.final_test=demo/final-test.de"]
+    installed("wmt17", "run", "demo", "--data", data, "--work", tmp_path, *settings(*options))
+    assert results_in(tmp_path)["scores"] == []
+    assert len(lines_of(tmp_path / "translations/de-en/specialised/final-test.en")) == 20
+
+
+@pytest.mark.full
+def test_the_whole_demo_learns_its_task(tmp_path):
+    subprocess.run([ROOT / "scripts" / "run.sh", "demo", "--work", tmp_path], check=True)
+    final = [s for s in results_in(tmp_path)["scores"] if s["test_set"] == "final-test"]
+    assert len(final) == 8
+    assert min(score["bleu"] for score in final) > 80

@@ -1,0 +1,98 @@
+import re
+
+import pytest
+from support import ROOT, wmt17
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config_file import all_keys, find_config, load_config
+
+MINIMAL = 'languages = ["fr", "de"]\n[data]\nparallel = "train.{lang}"\nvalid = "valid.{lang}"\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def run(*overrides, text=MINIMAL, encoding="utf-8"):
+        (tmp_path / "run.toml").write_bytes(text.encode(encoding))
+        return load_config(tmp_path / "run.toml", overrides)
+
+    return run
+
+
+def test_the_defaults_are_the_papers(load):
+    config = load()
+    assert config.directions == ["fr-de", "de-fr"]
+    assert (config.text.merges, config.text.max_length) == (30_000, 80)
+    assert config.text.split_compounds == ["de"]
+    assert (config.training.lr, config.training.batch_size, config.training.clip_norm) == (1, 64, 5)
+    assert (config.parallel.epochs, config.synthetic.decay_epochs) == (13, 5)
+    assert (config.specialise.lr, config.decoding.beam) == (0.7, 5)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_reads_the_same(load, encoding):
+    assert load(text=MINIMAL.replace("\n", "\r\n"), encoding=encoding) == load()
+
+
+def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
+    config = load(
+        *("directions=de-fr", "text.split_compounds=[]", "training.lr=2", "seed=5", "seed="),
+        "data.monolingual.fr=my news.txt",
+    )
+    assert (config.directions, config.text.split_compounds) == (["de-fr"], [])
+    assert (config.training.lr, config.seed) == (2.0, 1)
+    assert config.data.monolingual == {"fr": ["my news.txt"]}
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("parallel.epocs=3", "Did you mean parallel.epochs?"),
+        ("paralel.epochs=3", "Did you mean parallel?"),
+        ("training.merges=3", "Did you mean text.merges?"),
+        ("parallel.epochs=many", "must be a whole number"),
+        ("parallel.epochs=true", "must be a whole number"),
+        ("parallel.epochs=0", "at least 1"),
+        ("training.lr=nan", "above 0"),
+        ("model.dropout=1", "below 1"),
+        ("model.arch=lstm", "systran_lstm_tiny"),
+        ("synthetic.select_top=2.5", "whole count"),
+        ("directions=en-de", "fr-de or de-fr"),
+        ("languages=['a;b', 'de']", "not a language code"),
+        ("data.valid=", "needs a validation set"),
+        ("data.encoding=klingon", "no encoding"),
+        ("version=2", "Upgrade"),
+        ("seed", "KEY=VALUE"),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_cure(load, override, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(override)
+
+
+@pytest.mark.parametrize("mistake", ["tests = [oops]", "tsets = []", "tests = 3"])
+def test_a_mistake_in_the_file_is_refused_with_its_line(load, mistake):
+    with pytest.raises(UserError, match=r"run\.toml.*line 5"):
+        load(text=f"{MINIMAL}{mistake}\n")
+
+
+def test_an_unknown_config_is_refused_with_the_bundled_ones():
+    with pytest.raises(UserError, match="demo or multi30k"):
+        find_config("demmo")
+
+
+def test_the_docs_explain_every_key():
+    page = (ROOT / "docs" / "config.md").read_text()
+    assert [key for key in all_keys() if f"`{key}" not in page] == []
+
+
+def test_the_complete_config_in_the_docs_plans_a_run(tmp_path):
+    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs" / "config.md").read_text(), re.S)[1]
+    (tmp_path / "own.toml").write_text(text)
+    for pattern in re.findall(r'"([^"]+/[^"]+)"', text):
+        for lang in ("fr", "de"):
+            path = tmp_path / pattern.replace("{lang}", lang)
+            path.parent.mkdir(exist_ok=True)
+            path.touch()
+    result = wmt17("run", tmp_path / "own.toml", "--work", tmp_path / "work", "--dry-run")
+    assert "score.fr-de.specialised" in result.stdout
+    assert not (tmp_path / "work").exists()

@@ -1,0 +1,70 @@
+import bz2
+import gzip
+import lzma
+
+import pytest
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.lines import normalise, read_aligned, read_lines
+
+CLEAN = "Grüße.\n\nBZh9 € 5\n"
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "file"
+    path.write_bytes(content)
+    return list(read_lines(path, **options))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        b"\xfe\xff" + CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.rstrip("\n").encode(),
+        gzip.compress(CLEAN.encode("utf-16"), mtime=0),
+        lzma.compress(CLEAN.encode()),
+        bz2.compress(CLEAN.encode()),
+    ],
+    ids=["bom", "utf16", "utf16be", "utf32", "crlf", "cr", "no-end", "gz", "xz", "bz2"],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
+    assert read(tmp_path, content) == ["Grüße.", "", "BZh9 € 5"]
+
+
+def test_only_line_feeds_end_lines(tmp_path):
+    lines = read(tmp_path, "red\rdoor\na\u2028b\x85c\x0cd\nnul\x00here\n".encode())
+    assert list(map(normalise, lines)) == ["red door", "a b c d", "nul here"]
+
+
+def test_another_encoding_is_refused_with_its_line_and_read_on_request(tmp_path):
+    content = "plain\nGrüße\n".encode("cp1252")
+    with pytest.raises(UserError, match=r"line 2.*--encoding"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, encoding="cp1252") == ["plain", "Grüße"]
+
+
+def test_utf16_without_a_mark_is_refused(tmp_path):
+    with pytest.raises(UserError, match="utf-16-le"):
+        read(tmp_path, "plain text\n".encode("utf-16-le"))
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bz2.compress])
+def test_a_truncated_archive_is_refused(tmp_path, compress):
+    with pytest.raises(UserError, match="cut short"):
+        read(tmp_path, compress(CLEAN.encode() * 100)[:-12])
+
+
+def test_files_of_different_lengths_are_refused_with_both_counts(tmp_path):
+    (tmp_path / "a").write_text("x\n" * 100)
+    (tmp_path / "b").write_text("x\n" * 99)
+    with pytest.raises(UserError, match=r"a has 100 lines.*b has 99 lines"):
+        list(read_aligned([tmp_path / "a", tmp_path / "b"]))
+
+
+def test_normalising_composes_and_keeps_format_characters():
+    assert normalise(" Tu\u0308r\ta\u00a0 b\u00adc\u200b ") == "Tür a b\u00adc\u200b"

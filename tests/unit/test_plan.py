@@ -1,0 +1,180 @@
+import gzip
+import shutil
+import subprocess
+
+import pytest
+from support import wmt17, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.corpora import gather, locate_sources
+from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.records import Records, locked
+from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
+from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.translation.manifest import Manifest
+
+
+@pytest.fixture
+def data(tmp_path):
+    for name in ("train", "valid", "earlier-test", "final-test", "mono"):
+        for lang in ("en", "de"):
+            write_lines(tmp_path / "data" / "demo" / f"{name}.{lang}", [f"{name} {lang}"] * 3)
+    return tmp_path / "data"
+
+
+@pytest.fixture
+def plan(data, tmp_path):
+    def make(*overrides):
+        config = load_config(find_config("demo"), overrides)
+        corpora = gather(locate_sources(config, data), tmp_path / "work", "utf-8")
+        models = load_reverse_models(config, data)
+        require_final_references_unseen(models, corpora)
+        made = Plan(config, corpora, models)
+        made.by_name = {stage.name: stage for stage in made.stages}
+        return made
+
+    return make
+
+
+@pytest.fixture
+def reverse_model(data, text_model_folder):
+    def make(source="de", target="en", phase="parallel", seen=()):
+        shutil.copytree(text_model_folder, data / "model" / "text-model")
+        (data / "model" / "model.pt").touch()
+        Manifest(source, target, phase, list(seen)).save(data / "model")
+        return "data.reverse_model.en-de=model"
+
+    return make
+
+
+def changed(before, after):
+    return {n for n, s in after.by_name.items() if s.fingerprint != before.by_name[n].fingerprint}
+
+
+def test_every_stage_comes_after_those_it_needs_and_owns_its_outputs(plan):
+    stages = plan().stages
+    assert all(stages.index(need) < stages.index(s) for s in stages for need in s.needs)
+    outputs = [output for stage in stages for output in stage.outputs]
+    assert len(set(outputs)) == len(outputs)
+
+
+def test_back_translation_uses_the_targets_text_and_the_other_parallel_model(plan):
+    stage = plan("directions=de-en").by_name["back-translate.de-en"]
+    assert list(stage.inputs) == ["corpus/mono-en.en"]
+    assert stage.settings["reverse_model"] == "models/en-de/parallel"
+
+
+def test_a_changed_setting_touches_only_the_stages_that_depend_on_it(plan):
+    before = plan()
+    assert changed(before, plan("specialise.lr=0.1")) == {
+        n for n in before.by_name if "special" in n
+    }
+    assert changed(before, plan("jobs=1")) == set()
+    assert not any(
+        "parallel" in n or "shards" in n for n in changed(before, plan("synthetic.select_top=9"))
+    )
+
+
+def test_the_final_references_reach_nothing_but_scoring(plan, data):
+    before = plan("directions=de-en")
+    write_lines(data / "demo" / "final-test.en", ["another reference"] * 3)
+    assert {name.split(".")[0] for name in changed(before, plan("directions=de-en"))} == {"score"}
+
+
+def test_saving_an_input_another_way_changes_no_stage(plan, data):
+    before, path = plan(), data / "demo" / "train.de"
+    path.write_bytes(gzip.compress(path.read_text().replace("\n", "\r\n").encode("utf-16")))
+    assert changed(before, plan()) == set()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "absent", "present", "note"),
+    [
+        (["data.monolingual.de="], "shards.en-de", "shards.de-en", "en-de: skipping synthetic"),
+        (["data.tests=", "data.final_test="], "specialise", "select.en-de", "no test sets"),
+        (["data.tests="], "without-final", "specialise.en-de", "specialised-without-final"),
+        (["specialise.epochs=0"], "specialise", "select.en-de", "specialise.epochs is 0"),
+        (
+            ["data.monolingual=", "data.synthetic.en-de=demo/mono.{lang}"],
+            "back-translate",
+            "shards.en-de",
+            "skipping back-translate",
+        ),
+    ],
+)
+def test_a_phase_without_data_is_skipped_with_a_line(plan, overrides, absent, present, note):
+    made = plan(*overrides)
+    assert absent not in " ".join(made.by_name)
+    assert present in " ".join(made.by_name)
+    assert note in " ".join(made.skipped)
+
+
+def test_a_users_reverse_model_saves_training_one_and_passes_on_what_it_saw(plan, reverse_model):
+    stages = plan("directions=en-de", reverse_model(seen=["abc"])).by_name
+    assert "parallel.de-en" not in stages
+    assert "--seen=abc" in stages["select.en-de"].settings["seen_flags"]
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ({"phase": "specialised"}, "was specialised"),
+        ({"source": "en", "target": "de"}, "must trans"),
+    ],
+)
+def test_an_unfit_reverse_model_is_refused(plan, reverse_model, manifest, message):
+    with pytest.raises(UserError, match=message):
+        plan(reverse_model(**manifest))
+
+
+def test_a_reverse_model_that_saw_the_final_references_is_refused(plan, reverse_model):
+    references = plan().corpora["final"][0].digests["de"]
+    with pytest.raises(UserError, match="has seen the references"):
+        plan(reverse_model(phase="synthetic", seen=[references]))
+
+
+def test_the_final_test_cannot_also_be_an_earlier_one(plan):
+    with pytest.raises(UserError, match="Two test sets"):
+        plan("data.tests=demo/final-test.{lang}")
+    with pytest.raises(UserError, match="final test"):
+        plan("data.tests={name='copy', en='demo/final-test.en', de='demo/final-test.de'}")
+
+
+def test_unequal_parallel_files_are_refused_before_any_stage(data, tmp_path):
+    write_lines(data / "demo" / "train.en", ["x"] * 100)
+    write_lines(data / "demo" / "train.de", ["x"] * 99)
+    result = wmt17("run", "demo", "--data", data, "--work", tmp_path / "work")
+    assert "train.en has 100 lines" in result.stderr
+    assert "train.de has 99 lines" in result.stderr
+    assert not (tmp_path / "work" / "logs").exists()
+
+
+def test_a_folder_in_use_or_with_a_users_own_models_is_refused(tmp_path):
+    with locked(tmp_path / "busy"):
+        assert "Another run" in wmt17("run", "demo", "--work", tmp_path / "busy").stderr
+    (tmp_path / "mine" / "models").mkdir(parents=True)
+    assert "not from a run" in wmt17("run", "demo", "--work", tmp_path / "mine").stderr
+
+
+def test_settings_reach_bash_as_text(tmp_path):
+    text = "a; $(touch ran) `touch ran` 'ü'\n*"
+    settings = Stage("prepare", "x", (), {"one": text, "many": [text, 2]}, ()).shell_settings()
+    script = f'{settings}printf "%s|" "$one" "${{many[@]}}"'
+    result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, check=True)
+    assert result.stdout.decode() == f"{text}|{text}|2|"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(tmp_path):
+    records = Records(tmp_path)
+    first, second = (Stage("prepare", "x", (), {"lr": lr}, ("out",)) for lr in (1, 2))
+    assert records.begin(first) == "starting"
+    write_lines(tmp_path / "out", ["weights"])
+    assert not records.is_current(first)
+    assert records.begin(first) == "resuming"
+    records.end(first, finished=True, seconds=1)
+    assert records.is_current(first)
+    assert records.begin(second) == "starting again, as lr changed"
+    assert not (tmp_path / "out").exists()
+    assert (tmp_path / "superseded" / "out").read_text() == "weights\n"

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+from sacrebleu import corpus_bleu
+from support import lines_of, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe import logs, shards
+from wmt17_plugin.recipe.generation import collect_translations
+from wmt17_plugin.recipe.pairs import encode_pairs
+from wmt17_plugin.text.compounds import MIN_COUNT
+from wmt17_plugin.text.tokeniser import moses_tokens
+
+
+def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
+    pairs = [("the " * 80, "der"), ("", "der"), ("the " * 1100, "der"), ("the", "der ₿")]
+    for lang, lines in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
+        write_lines(tmp_path / f"raw.{lang}", lines)
+    encode_pairs([tmp_path / "raw"], ["en", "de"], text_model, tmp_path / "out", 80, True, 1)
+    counts = json.loads((tmp_path / "out" / "counts.json").read_text())
+    assert [counts[key] for key in ("kept", "empty", "too_long", "unknown_character")] == [1] * 4
+    assert lines_of(tmp_path / "out" / "text.de") == ["der"]
+
+
+def test_shards_hold_every_pair_once_and_only_the_last_is_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "SHARDS_AT_ONCE", 2)
+    write_lines(tmp_path / "all.a", range(250))
+    write_lines(tmp_path / "all.b", range(0, 500, 2))
+    assert shards.deal_shards(tmp_path / "all", "ab", tmp_path / "out", size=100, seed=1) == 3
+    a, b = ([list(map(int, lines_of(tmp_path / f"out/M{i}.{x}"))) for i in (1, 2, 3)] for x in "ab")
+    assert list(map(len, a)) == [100, 100, 50]
+    assert sorted(number for shard in a for number in shard) == list(range(250))
+    assert b == [[2 * number for number in shard] for shard in a]
+    assert max(a[0]) > 200
+
+
+def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "CHUNK_LINES", 30)
+    text = write_lines(tmp_path / "mono", ["", "a b c", *range(1000)])
+    shards.draw_chunks(text, tmp_path / "out", limit=50, max_length=2, seed=1)
+    drawn = [int(x) for chunk in sorted(tmp_path.glob("out/*/raw")) for x in lines_of(chunk)]
+    assert len(set(drawn)) == 50
+    assert drawn[0] < 200 < 800 < drawn[-1]
+
+
+def test_translations_are_put_in_order_and_an_empty_line_stays_empty():
+    output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us ￭.", "H-1\t-1\tjunk", "H-0\t-1\tH-1 x@@"]
+    assert collect_translations(output, ["a", "", "b"]) == ["H-1 x", "", "Haus."]
+    with pytest.raises(UserError, match="3 lines of 4"):
+        collect_translations(output, ["a", "", "b", "dropped"])
+
+
+def test_a_log_gives_its_progress_and_its_cause_of_failure(tmp_path):
+    stats = '{"epoch": 3, "update": 2.25, "lr": "0.7", "ppl": "9.1"}'
+    lines = ["Error: old", "== training", f"now | INFO | train_inner | {stats}"]
+    assert logs.activity(write_lines(tmp_path / "log", lines)) == "epoch 3, 25%, rate 0.7, ppl 9.1"
+    lines += ["Traceback (most recent call last):", "  File x", "OSError: No space left on device"]
+    cause = logs.failure_cause(write_lines(tmp_path / "log", lines))
+    assert cause.strip() == "OSError: No space left on device"
+
+
+def test_a_half_written_log_line_is_passed_over(tmp_path):
+    lines = ["== training", 'now | INFO | train_inner | {"epoch": 3, "upd warning {x}']
+    assert logs.activity(write_lines(tmp_path / "log", lines)) == "training"
+
+
+def test_the_demo_is_no_copy_task_and_its_tests_are_unseen(demo_corpus):
+    english, german = (lines_of(demo_corpus / f"final-test.{lang}") for lang in ("en", "de"))
+    assert corpus_bleu(english, [german]).score < 10
+    for lang, test in (("en", english), ("de", german)):
+        train = lines_of(demo_corpus / f"train.{lang}")
+        assert len({w.lower() for line in train[:3000] for w in moses_tokens(line, lang)}) > 300
+        assert not set(test) & {*train, *lines_of(demo_corpus / f"mono.{lang}")}
+
+
+def test_the_demo_has_compounds_to_split(text_model):
+    assert text_model.compounds["de"].counts["bahnhof"] >= MIN_COUNT
+    assert text_model.compounds["de"].split("Bahnhofslampe") == ["Bahnhofs", "lampe"]
