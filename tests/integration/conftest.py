@@ -9,11 +9,12 @@ WORDS = [a + b + c for a in "bdfgk" for b in "aeiou" for c in "lmnr"]
 
 
 def copy_task(count, seed):
-    """Lines to copy. As in real text, so few are in capitals that many words never are."""
+    """Lines to copy. A few are in capitals, and ten of the words never are."""
     draws = random.Random(seed)
     for _ in range(count):
-        line = " ".join(draws.choices(WORDS, k=draws.randint(2, 5)))
-        yield line.upper() if draws.random() < 0.015 else line
+        shouts = draws.random() < 0.03
+        line = " ".join(draws.choices(WORDS[10:] if shouts else WORDS, k=draws.randint(2, 7)))
+        yield line.upper() if shouts else line
 
 
 @pytest.fixture(scope="session")
@@ -22,7 +23,7 @@ def copy_bin(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copy")
     casings = [f"{casing} 1" for word in WORDS for casing in plain_casings(word)]
     dictionary = write_lines(folder / "dict", casings)
-    train = list(copy_task(3000, 1))
+    train = list(copy_task(9000, 1))
     unseen = sorted({word.upper() for word in WORDS} - set(" ".join(train).split()))
     seen = next(line for line in train if line.isupper()).split()
     test = [f"{seen[0]} {word} {seen[1]}" for word in unseen[:10]]
@@ -41,8 +42,9 @@ def copy_model(copy_bin):
     """Trained by the installed command, from outside the checkout, with the stock criterion."""
     installed(
         *("fairseq-train", "bin", "--user-dir", "wmt17_plugin", "--arch", "systran_lstm_tiny"),
-        *("--optimizer", "adam", "--lr", 0.01, "--batch-size", 32, "--max-epoch", 6),
-        *("--dropout", 0.1, "--num-workers", 0, "--eval-bleu", "--validate-interval", 6),
+        *("--optimizer", "adam", "--lr", 0.01, "--batch-size", 32, "--max-epoch", 5),
+        *("--dropout", 0.1, "--num-workers", 0, "--eval-bleu", "--validate-interval", 5),
+        *("--force-anneal", 4, "--lr-shrink", 0.4),
         cwd=copy_bin.parent,
     )
     return copy_bin.parent / "checkpoints" / "checkpoint_last.pt"

@@ -47,7 +47,7 @@ def test_a_word_seen_only_in_lowercase_is_written_in_capitals(generate, copy_bin
 
 
 def test_an_ensemble_gives_an_nbest_list_with_alignments(generate, copy_model):
-    path = f"{copy_model}:{copy_model.with_name('checkpoint5.pt')}"
+    path = f"{copy_model}:{copy_model.with_name('checkpoint4.pt')}"
     output = generate("--nbest", 5, "--print-alignment", path=path)
     assert all(len({line.lower() for line in beam}) == 5 for beam in results_of(output))
     assert all(len(beam[0].split()) == 3 for beam in results_of(output, "A"))

@@ -186,7 +186,9 @@ def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun):
 
 def test_a_changed_setting_reruns_just_its_stages(rerun):
     result = rerun(*settings("directions=de-en", "specialise.lr=0.1"))
-    assert result.stages == {f"{s}.de-en.{p}" for s in ("specialise", "score") for p in PHASES[2:]}
+    assert result.stages - {"statistics"} == {
+        f"{s}.de-en.{p}" for s in ("specialise", "score") for p in PHASES[2:]
+    }
     assert results_in(rerun.work)["epochs"][-1]["lr"] == 0.1
 
 

@@ -71,7 +71,7 @@ def test_text_of_known_characters_has_only_known_pieces(hard_model, line):
 
 
 def test_the_joiner_goes_on_the_punctuation():
-    assert tokenise("(Tom's US-Reise), ok", "en") == ["(￭", "Tom", "￭'s", "US", "￭-￭", "Reise", "￭)", "￭,", "ok"]
+    assert " ".join(tokenise("(Tom's US-Reise), ok", "en")) == "(￭ Tom ￭'s US ￭-￭ Reise ￭) ￭, ok"
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from typing import Any
 
 from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoder, FairseqIncrementalDecoder
-from torch import Tensor
+from torch import Tensor, nn
 
 from wmt17_plugin.nn.decoder import InputFeedingDecoder
 from wmt17_plugin.nn.encoder import EncodedSource, SummedEncoder
@@ -45,11 +45,12 @@ class SystranDecoder(FairseqIncrementalDecoder):
         prev_output_tokens: Tensor,
         encoder_out: EncodedSource,
         incremental_state: IncrementalState | None = None,
+        *,
         features_only: bool = False,
         **_: Any,
     ) -> DecoderOutput:
         """Logits [B, T, V] and attention [B, T, S]; T is 1 when decoding incrementally."""
-        head = (lambda features: features) if features_only else self.output
+        head = nn.Identity() if features_only else self.output
         if incremental_state is not None:
             features, attention = self._step(prev_output_tokens, encoder_out, incremental_state)
             return head(features)[:, None], {"attn": [attention[:, None]]}
@@ -58,7 +59,7 @@ class SystranDecoder(FairseqIncrementalDecoder):
         return packing.unpack(head(features)), {"attn": [packing.unpack(attention)]}
 
     def extract_features(self, *args: Any, **kwargs: Any) -> DecoderOutput:
-        return self.forward(*args, **(kwargs | {"features_only": True}))
+        return self.forward(*args, **kwargs, features_only=True)
 
     def output_layer(self, features: Tensor, **_: Any) -> Any:
         return self.output(features.flatten(0, -2)).unflatten(0, features.shape[:-1])

@@ -38,7 +38,7 @@ class GeneralAttention(nn.Module):
 
         R is B, or in a beam a multiple of it, with a sentence's hypotheses in adjacent rows.
         """
-        queries = hidden.unflatten(0, (len(memory.keys), -1))
+        queries = hidden.view(len(memory.keys), -1, hidden.size(1))
         weights = torch.baddbmm(memory.mask, queries, memory.keys.mT).softmax(-1)
         context = torch.bmm(weights, memory.values).flatten(0, 1)
         return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.flatten(0, 1)

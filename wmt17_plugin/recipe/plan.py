@@ -146,7 +146,8 @@ class Plan:
 
     def _synthetic(self, direction: str, parallel: _Model) -> _Model | None:
         config, target = self.config, direction.split("-")[1]
-        needs, pairs, seen = [parallel.stage], [], []
+        needs, pairs = [parallel.stage], []
+        seen: list[str] = []
         if f"mono-{target}" in self.corpora:
             back_translation, seen = self._back_translate(direction)
             needs.append(back_translation)

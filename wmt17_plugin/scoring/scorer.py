@@ -62,4 +62,4 @@ class Scorer:
 
 def _multi_bleu(hypothesis: Sequence[str], reference: Sequence[str]) -> float:
     bleu = BLEU(tokenize="none", smooth_method="none", force=True)
-    return bleu.corpus_score(hypothesis, [reference]).score
+    return float(bleu.corpus_score(hypothesis, [reference]).score)

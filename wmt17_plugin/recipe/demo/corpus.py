@@ -17,8 +17,8 @@ def write_demo_corpus(folder: Path) -> None:
     if folder.is_dir():
         return
     pairs = _distinct_pairs()
-    sets = [(name, size, Pair._fields) for name, size in PARALLEL_SIZES.items()]
-    sets += [("mono", MONOLINGUAL_SIZE, (lang,)) for lang in Pair._fields]
+    sets = [(name, size, list(Pair._fields)) for name, size in PARALLEL_SIZES.items()]
+    sets += [("mono", MONOLINGUAL_SIZE, [lang]) for lang in Pair._fields]
     with staged(folder) as temporary:
         for name, size, languages in sets:
             drawn = list(islice(pairs, size))
