@@ -1,65 +1,52 @@
-import random
-
 import pytest
-from support import fairseq, installed, write_lines
+from support import fairseq, installed, lines_of, write_lines
 
 from wmt17_plugin.text.case import plain_casings
-
-WORDS = [a + b + c for a in "bdfgk" for b in "aeiou" for c in "lmnr"]
-
-
-def copy_task(count, seed):
-    """Lines to copy. A few are in capitals, and ten of the words never are."""
-    draws = random.Random(seed)
-    for _ in range(count):
-        shouts = draws.random() < 0.03
-        line = " ".join(draws.choices(WORDS[10:] if shouts else WORDS, k=draws.randint(2, 7)))
-        yield line.upper() if shouts else line
+from wmt17_plugin.text.learning import learn_text_model
 
 
 @pytest.fixture(scope="session")
-def copy_bin(tmp_path_factory):
-    """Its test lines are in capitals, each with a word that training has only in lowercase."""
-    folder = tmp_path_factory.mktemp("copy")
-    casings = [f"{casing} 1" for word in WORDS for casing in plain_casings(word)]
-    dictionary = write_lines(folder / "dict", casings)
-    train = list(copy_task(9000, 1))
-    unseen = sorted({word.upper() for word in WORDS} - set(" ".join(train).split()))
-    seen = next(line for line in train if line.isupper()).split()
-    test = [f"{seen[0]} {word} {seen[1]}" for word in unseen[:10]]
-    splits = {"train": train, "valid": list(copy_task(40, 2)), "test": test}
-    options = ["-s", "a", "-t", "b", "--srcdict", dictionary, "--tgtdict", dictionary]
-    for split, lines in splits.items():
-        options += [f"--{split}pref", folder / split]
-        for lang in "ab":
-            write_lines(folder / f"{split}.{lang}", lines)
-    fairseq("preprocess", *options, "--destdir", folder / "bin")
+def demo_bin(demo_corpus, tmp_path_factory):
+    """The demo from English to German. Its test lines are all in capitals."""
+    folder = tmp_path_factory.mktemp("trained")
+    train = {lang: lines_of(demo_corpus / f"train.{lang}") for lang in ("en", "de")}
+    model = learn_text_model(train, merges=1500)
+    model.save(folder / "text")
+    for lang, lines in train.items():
+        valid = lines_of(demo_corpus / f"valid.{lang}")
+        shouted = [plain_casings(line)[-1] for line in valid]
+        encode = model.encoder(lang).encode
+        for split, text in {"train": lines, "valid": valid[:40], "test": shouted}.items():
+            write_lines(folder / f"{split}.{lang}", (" ".join(encode(line)) for line in text))
+    fairseq(
+        *("preprocess", "-s", "en", "-t", "de", "--destdir", folder / "bin"),
+        *("--srcdict", folder / "text/dict.en.txt", "--tgtdict", folder / "text/dict.de.txt"),
+        *(f"--{split}pref={folder / split}" for split in ("train", "valid", "test")),
+    )
     return folder / "bin"
 
 
 @pytest.fixture(scope="session")
-def copy_model(copy_bin):
+def demo_model(demo_bin):
     """Trained by the installed command, from outside the checkout, with the stock criterion."""
     installed(
         *("fairseq-train", "bin", "--user-dir", "wmt17_plugin", "--arch", "systran_lstm_tiny"),
-        *("--optimizer", "adam", "--lr", 0.01, "--batch-size", 32, "--max-epoch", 5),
-        *("--dropout", 0.1, "--num-workers", 0, "--eval-bleu", "--validate-interval", 5),
-        *("--force-anneal", 4, "--lr-shrink", 0.4),
-        cwd=copy_bin.parent,
+        *("--optimizer", "sgd", "--lr", 1, "--sentence-avg", "--clip-norm", 5, "--batch-size", 32),
+        *("--lr-scheduler", "plateau_decay", "--force-anneal", 7, "--max-epoch", 9),
+        *("--dropout", 0.1, "--num-workers", 0, "--eval-bleu", "--validate-interval", 9),
+        cwd=demo_bin.parent,
     )
-    return copy_bin.parent / "checkpoints" / "checkpoint_last.pt"
+    return demo_bin.parent / "checkpoints" / "checkpoint_last.pt"
 
 
 @pytest.fixture(scope="session")
-def small_bin(tmp_path_factory):
-    """Three batches of four an epoch, with dictionaries that fairseq made."""
+def small_bin(demo_corpus, tmp_path_factory):
+    """Three batches of four an epoch, in cased words, with dictionaries that fairseq made."""
     folder = tmp_path_factory.mktemp("small")
-    for lang in "ab":
-        write_lines(folder / f"text.{lang}", copy_task(12, 1))
-    splits = [
-        x for split in ("train", "valid", "test") for x in (f"--{split}pref", folder / "text")
-    ]
-    fairseq("preprocess", "-s", "a", "-t", "b", *splits, "--destdir", folder / "bin")
+    for lang in ("en", "de"):
+        write_lines(folder / f"text.{lang}", lines_of(demo_corpus / f"train.{lang}")[:12])
+    splits = (f"--{split}pref={folder / 'text'}" for split in ("train", "valid", "test"))
+    fairseq("preprocess", "-s", "en", "-t", "de", *splits, "--destdir", folder / "bin")
     return folder / "bin"
 
 

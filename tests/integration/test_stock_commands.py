@@ -8,26 +8,26 @@ from support import ROOT, fairseq, installed, lines_of, results_of, wmt17
 
 
 @pytest.fixture
-def generate(copy_bin, copy_model):
-    def run(*options, path=copy_model, command="generate", **how):
-        common = [copy_bin, "--user-dir", "wmt17_plugin", "--path", path, "--num-workers", 0]
-        return fairseq(command, *common, *options, **how).stdout
+def generate(demo_bin, demo_model):
+    def run(*options, path=demo_model, command="generate", **how):
+        common = [demo_bin, "--user-dir", "wmt17_plugin", "--path", path, "--num-workers", 0]
+        return fairseq(command, *common, "--gen-subset", "valid", *options, **how).stdout
 
     return run
 
 
-def test_the_installed_commands_learn_to_copy_with_weights_only_on(copy_bin, copy_model):
+def test_the_installed_commands_learn_to_translate_with_weights_only_on(demo_bin, demo_model):
     assert not any("WEIGHTS_ONLY" in name for name in os.environ)
     result = installed(
-        *("fairseq-generate", copy_bin, "--path", copy_model, "--gen-subset", "valid"),
+        *("fairseq-generate", demo_bin, "--path", demo_model, "--gen-subset", "valid"),
         *("--user-dir", wmt17("plugin-dir").stdout.strip()),
-        cwd=copy_bin,
+        cwd=demo_bin,
     )
-    expected = lines_of(copy_bin.parent / "valid.b")
+    expected = lines_of(demo_bin.parent / "valid.de")
     right = sum(
         found == [line] for found, line in zip(results_of(result.stdout), expected, strict=True)
     )
-    assert right >= 0.9 * len(expected)
+    assert right >= 0.8 * len(expected)
 
 
 def test_a_checkpoint_that_would_run_code_is_still_refused(generate, tmp_path):
@@ -40,17 +40,25 @@ def test_a_checkpoint_that_would_run_code_is_still_refused(generate, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_word_seen_only_in_lowercase_is_written_in_capitals(generate, copy_bin):
-    expected = lines_of(copy_bin.parent / "test.b")
-    found = [best for (best,) in results_of(generate())]
-    assert sum(map(str.__eq__, found, expected)) >= 8
+def test_a_word_seen_only_in_lowercase_is_written_in_capitals(generate, demo_bin):
+    seen = set((demo_bin.parent / "train.de").read_text().split())
+    found = results_of(generate("--gen-subset", "test"))
+    written = [
+        piece in best.split()
+        for (best,), line in zip(found, lines_of(demo_bin.parent / "test.de"), strict=True)
+        for piece in line.split()
+        if piece not in seen and piece.lower() in seen
+    ]
+    print(f"casings never seen: {sum(written)} of {len(written)} written")
+    assert sum(written) > len(written) / 2 > 4
 
 
-def test_an_ensemble_gives_an_nbest_list_with_alignments(generate, copy_model):
-    path = f"{copy_model}:{copy_model.with_name('checkpoint4.pt')}"
+def test_an_ensemble_gives_an_nbest_list_with_alignments(generate, demo_model):
+    path = f"{demo_model}:{demo_model.with_name('checkpoint4.pt')}"
     output = generate("--nbest", 5, "--print-alignment", path=path)
     assert all(len({line.lower() for line in beam}) == 5 for beam in results_of(output))
-    assert all(len(beam[0].split()) == 3 for beam in results_of(output, "A"))
+    for pieces, links in zip(results_of(output), results_of(output, "A"), strict=True):
+        assert len(links[0].split()) == len(pieces[0].split())
 
 
 def test_sampling_draws_different_lines(generate):
@@ -60,13 +68,15 @@ def test_sampling_draws_different_lines(generate):
 
 def test_references_get_finite_scores(generate):
     scores = [lines[0].split() for lines in results_of(generate("--score-reference"), "P")]
-    assert len(scores) == 10
-    assert all(len(row) == 4 and all(math.isfinite(float(x)) for x in row) for row in scores)
+    assert len(scores) == 40
+    assert all(-math.inf < float(x) <= 0 for row in scores for x in row)
 
 
 def test_a_constraint_in_a_casing_never_seen_is_honoured(generate):
-    output = generate("--constraints", command="interactive", stdin="dan fel gom\tFel\n")
-    assert "Fel" in results_of(output)[0][0].split()
+    output = generate(
+        "--constraints", command="interactive", stdin="The man sees the table ￭.\ttisch\n"
+    )
+    assert "tisch" in results_of(output)[0][0].split()
     assert "inf" not in results_of(output, "P")[0][0]
 
 
@@ -93,8 +103,8 @@ def test_the_smaller_architectures_have_their_sizes(train, tmp_path, arch, shape
     assert (saved["decoder_layers"], saved["hidden_size"], saved["embed_dim"]) == shape
 
 
-def test_fine_tuning_with_another_dictionary_is_refused_without_a_traceback(train, copy_model):
-    result = train("--finetune-from-model", copy_model, "--max-epoch", 1, check=False)
+def test_fine_tuning_with_another_dictionary_is_refused_without_a_traceback(train, demo_model):
+    result = train("--finetune-from-model", demo_model, "--max-epoch", 1, check=False)
     assert result.returncode == 1
     assert "other dictionaries" in result.stdout
     assert "Traceback" not in result.stdout
