@@ -83,7 +83,7 @@ def count_lines(path: Path, encoding: str = "utf-8") -> int:
 def require_same_length(counts: Sequence[tuple[Path, int]]) -> None:
     if len({count for _, count in counts}) > 1:
         sizes = ", but ".join(f"{path} has {count} lines" for path, count in counts)
-        raise UserError(f"{sizes}. They must match line for line: find where they part.")
+        raise UserError(f"{sizes}. They must match line for line, blank lines included.")
 
 
 def require_known_encoding(name: str) -> None:
