@@ -44,8 +44,9 @@ def write_text(path: Path) -> Iterator[TextIO]:
     """Open a UTF-8 file that takes its name only when it is complete."""
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")
-    if path.exists() and not path.is_file():  # a pipe or a device must not be renamed over
-        with path.open("w", encoding="utf-8", newline="\n") as stream:
+    is_open_already = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    if is_open_already or (path.exists() and not path.is_file()):  # never rename over a stream
+        with path.open("a", encoding="utf-8", newline="\n") as stream:
             yield stream
         return
     with staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as stream:

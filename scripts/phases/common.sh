@@ -1,7 +1,7 @@
 # Sourced by every phase script, each of which is called as SCRIPT WORK [SRC-TGT [MODEL]].
 # It enters the work folder, so that fairseq sees only plain relative paths, and loads the stage's
 # variables from WORK/settings, where `wmt17 run` wrote them.
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 set -eo pipefail
 # Before 4.4, bash takes an empty array for an unset variable.
 if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)); then set -u; fi
@@ -16,6 +16,8 @@ fi
 CDPATH='' cd -- "$1"
 # shellcheck source=/dev/null
 source "settings/$stage.sh"
+# shellcheck source=/dev/null
+source settings/common.sh
 
 direction=${2:-}
 src=${direction%-*}
@@ -29,12 +31,14 @@ no_position_limit=(--max-source-positions 1000000 --max-target-positions 1000000
 train_flags=(
   --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
   --criterion factored_cross_entropy --optimizer sgd --sentence-avg
-  --best-checkpoint-metric ppl --keep-interval-updates 1 --upsample-primary 1
+  --best-checkpoint-metric ppl --upsample-primary 1
+  --save-interval-updates "$save_interval_updates" --keep-interval-updates 1
   --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0
   --log-format json --log-interval 50
 )
 generate_flags=(
   --user-dir wmt17_plugin "${no_position_limit[@]}" --max-len-a 2 --max-len-b 10 --unkpen 1000
+  --batch-size "$decoding_batch_size"
   --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0 --log-format none
 )
 preprocess_flags=(

@@ -15,4 +15,4 @@ fairseq-train data-bin/parallel "${train_flags[@]}" "${model_flags[@]}" "${train
 say "writing the model folder"
 wmt17 step epochs "$run" --data P
 wmt17 step export "$run/checkpoint_last.pt" --languages "$src" "$tgt" --text-model text-model \
-  --out "models/$direction/parallel"
+  "${seen_flags[@]}" --out "models/$direction/parallel"

@@ -14,20 +14,21 @@ translate() {
   [[ ! -e $3 ]] || return 0
   say "translating the $1 test text with ${2#*/*/}"
   fairseq-generate "data-bin/$direction/$1" --path "$2" \
-    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${search_flags[@]}" |
+    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" --beam "$beam" |
     wmt17 step collect --source "corpus/$1.$src" --out "$3"
 }
 
 for test in "${tests[@]}"; do
-  if [[ $test == final ]]; then
-    translate final "models/$direction/$name/model.pt" "$out/final"
-    continue
-  fi
+  translate "$test" "models/$direction/$name/model.pt" "$out/$test"
+  [[ $test == earlier ]] || continue
+  last=checkpoints/$direction/${runs[${#runs[@]} - 1]}/checkpoint_last.pt
   for run in "${runs[@]}"; do
-    epoch=1
-    while checkpoint=checkpoints/$direction/$run/checkpoint$epoch.pt && [[ -e $checkpoint ]]; do
-      translate earlier "$checkpoint" "$out/$run.$epoch"
-      epoch=$((epoch + 1))
+    for checkpoint in "checkpoints/$direction/$run"/checkpoint[0-9]*.pt; do
+      # The last epoch is the phase's model, which has just been done.
+      if [[ -e $checkpoint ]] && ! cmp -s "$checkpoint" "$last"; then
+        epoch=${checkpoint##*/checkpoint}
+        translate earlier "$checkpoint" "$out/$run.${epoch%.pt}"
+      fi
     done
   done
 done

@@ -1,5 +1,7 @@
 """The schedule under fairseq's own training loop, with scripted validation values."""
 
+import shutil
+
 import pytest
 import torch
 from fairseq.trainer import Trainer
@@ -87,6 +89,16 @@ def test_no_validation_needs_force_anneal(rates, train):
     assert "--force-anneal" in refused.stdout
     assert "Traceback" not in refused.stdout
     assert rates([0] * 4, "--disable-validation", "--force-anneal", 3) == rates_of(2, 2)
+
+
+def test_a_data_bin_without_a_validation_set_needs_force_anneal(train, small_bin, tmp_path):
+    data = shutil.copytree(small_bin, tmp_path / "bin", ignore=shutil.ignore_patterns("valid.*"))
+    options = ["--lr-scheduler", "plateau_decay", "--max-epoch", 1]
+    refused = train(*options, data=data, check=False)
+    assert "has no valid set" in refused.stdout
+    assert "Traceback" not in refused.stdout
+    train(*options, "--disable-validation", "--force-anneal", 2, data=data)
+    assert (tmp_path / "run" / "checkpoint1.pt").exists()
 
 
 @pytest.mark.parametrize("how", ["finetune", "reset"])

@@ -86,6 +86,7 @@ def test_a_constraint_in_a_casing_never_seen_is_honoured(generate):
         ("systran_lstm_small", ["--criterion", "label_smoothed_cross_entropy"]),
         ("systran_lstm_tiny", ["--no-case-factor", "--criterion", "factored_cross_entropy"]),
         ("systran_lstm", ["--hidden-size", 16, "--embed-dim", 8, "--update-freq", 2]),
+        ("systran_lstm_tiny", ["--store-ema"]),
         ("lstm", ["--criterion", "factored_cross_entropy"]),
     ],
 )

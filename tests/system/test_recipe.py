@@ -1,6 +1,7 @@
 """The recipe as users run it."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from sacrebleu import corpus_bleu
 from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17, write_lines
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+from wmt17_plugin.text.marks import join_pieces
 
 PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
 AWKWARD_NAME = "my run: 1; $(touch ran) 'ü'"
@@ -90,9 +92,33 @@ def test_every_epoch_has_its_row(run, direction):
     rows = [row for row in results_in(run.work)["epochs"] if row["direction"] == direction]
     assert [row["data"] for row in rows] == ["P", "P", "P+M1", "P+M2", "P'+M'", "T", "T-final"]
     assert [row["lr"] for row in rows] == pytest.approx([1, 0.7, 1, 1, 0.7, 0.7, 0.7])
-    assert all(row["seconds"] > 0 and row["ppl"] > 1 and row["bleu"] >= 0 for row in rows)
+    assert all(row["seconds"] > 0 and row["ppl"] > 1 for row in rows)
     assert rows[4]["ppl"] < rows[0]["ppl"]
     assert rows[0]["updates"] < rows[2]["updates"] > 1.5 * rows[4]["updates"]
+
+
+def test_an_epochs_bleu_is_its_own_checkpoints(run, data):
+    output = fairseq(
+        *("generate", ".", "-s", "de", "-t", "en", "--max-len-a", 2, "--max-len-b", 10),
+        *("--path", "../../../checkpoints/de-en/shards/checkpoint1.pt", "--batch-size", 32),
+        before=lambda: os.chdir(run.work / "data-bin/de-en/earlier"),
+    ).stdout
+    found = [join_pieces(best.split()) for (best,) in results_of(output)]
+    assert found == lines_of(run.work / "translations/de-en/synthetic/epochs/shards.1")
+    bleu = {(row["direction"], row["data"]): row["bleu"] for row in results_in(run.work)["epochs"]}
+    reference = lines_of(data / "demo" / "earlier-test.en")
+    assert bleu["de-en", "P+M1"] == pytest.approx(corpus_bleu(found, [reference]).score)
+
+
+def test_a_deleted_checkpoint_leaves_a_gap_and_changes_no_score(run, rerun):
+    (rerun.work / "checkpoints/de-en/parallel/checkpoint1.pt").unlink()
+    shutil.rmtree(rerun.work / "models/de-en/parallel")
+    shutil.rmtree(rerun.work / "translations/de-en/parallel")
+    assert rerun().stages == {"parallel.de-en", "score.de-en.parallel"}
+    results = results_in(rerun.work)
+    first, second, *_ = (row for row in results["epochs"] if row["direction"] == "de-en")
+    assert (first["ppl"], first["bleu"], second["seconds"], second["lr"]) == (None, None, None, 0.7)
+    assert results["scores"] == results_in(run.work)["scores"]
 
 
 def test_scores_say_what_training_saw(run):
@@ -184,6 +210,7 @@ def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun):
     assert results_in(rerun.work) == results_in(run.work)
 
 
+@pytest.mark.full
 def test_a_changed_setting_reruns_just_its_stages(rerun):
     result = rerun(*settings("directions=de-en", "specialise.lr=0.1"))
     assert result.stages - {"statistics"} == {

@@ -56,6 +56,7 @@ def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
         ("model.dropout=1", "below 1"),
         ("model.arch=lstm", "systran_lstm_tiny"),
         ("synthetic.select_top=2.5", "whole count"),
+        ("synthetic.select_top=1.0", "keeps one pair"),
         ("directions=en-de", "fr-de or de-fr"),
         ("languages=['a;b', 'de']", "not a language code"),
         ("data.valid=", "needs a validation set"),

@@ -6,12 +6,13 @@ import pytest
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe import runner
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.corpora import gather, locate_sources
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.records import Records, locked
 from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.stage import Stage, shell_variables
 from wmt17_plugin.translation.manifest import Manifest
 
 
@@ -70,7 +71,14 @@ def test_a_changed_setting_touches_only_the_stages_that_depend_on_it(plan):
     assert changed(before, plan("specialise.lr=0.1")) == {
         n for n in before.by_name if "special" in n
     }
-    assert changed(before, plan("jobs=1")) == set()
+    assert (
+        changed(before, plan("jobs=1", "training.save_interval_updates=9", "decoding.batch_size=2"))
+        == set()
+    )
+    assert {n for n in changed(before, plan("decoding.beam=2")) if "score" not in n} == {
+        "specialise.en-de.specialised",
+        "specialise.de-en.specialised",
+    }
     assert not any(
         "parallel" in n or "shards" in n for n in changed(before, plan("synthetic.select_top=9"))
     )
@@ -159,7 +167,7 @@ def test_a_folder_in_use_or_with_a_users_own_models_is_refused(tmp_path):
 
 def test_settings_reach_bash_as_text(tmp_path):
     text = "a; $(touch ran) `touch ran` 'ü'\n*"
-    settings = Stage("prepare", "x", (), {"one": text, "many": [text, 2]}, ()).shell_settings()
+    settings = shell_variables({"one": text, "many": [text, 2]})
     script = f'{settings}printf "%s|" "$one" "${{many[@]}}"'
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert result.stdout.decode() == f"{text}|{text}|2|"
@@ -177,4 +185,64 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
     assert records.is_current(first)
     assert records.begin(second) == "starting again, as lr changed"
     assert not (tmp_path / "out").exists()
-    assert (tmp_path / "superseded" / "out").read_text() == "weights\n"
+    write_lines(tmp_path / "out", ["a slip"])
+    assert "set aside" in records.begin(first)
+    assert (tmp_path / "out").read_text() == "weights\n"
+    assert [path.read_text() for path in tmp_path.glob("superseded/x/*/out")] == ["a slip\n"]
+
+
+def test_more_epochs_train_on_but_fewer_start_again(tmp_path):
+    records = Records(tmp_path)
+    starts = [records.begin(Stage("parallel", "x", (), {"epochs": n}, ())) for n in (3, 4, 2)]
+    assert starts == ["starting", "resuming", "starting again, as epochs changed"]
+
+
+def test_a_stage_waits_for_all_that_its_needs_needed(tmp_path, monkeypatch):
+    first = Stage("prepare", "first", (), {}, ("made",))
+    middle = Stage("prepare", "middle", (), {}, (), (first,))
+    last = Stage("prepare", "last", (), {}, (), (middle,))
+    write_lines(tmp_path / "phases" / "first.sh", ['sleep 0.3; touch "$1/made"'])
+    write_lines(tmp_path / "phases" / "last.sh", ['test -e "$1/made"'])
+    monkeypatch.setattr(runner, "SCRIPTS", tmp_path)
+    records = Records(tmp_path)
+    records.begin(middle)
+    records.end(middle, finished=True, seconds=1)
+    with locked(tmp_path) as lock:
+        runner.Runner(tmp_path, [first, middle, last], jobs=2, lock=lock).run()
+    assert records.is_current(last)
+
+
+def test_a_dry_run_says_which_settings_changed(plan, data, tmp_path):
+    Records(tmp_path / "work").begin(plan().by_name["parallel.en-de"])
+    command = ["run", "demo", "--data", data, "--work", tmp_path / "work", "--dry-run"]
+    assert "parallel.en-de (unfinished)" in wmt17(*command).stdout
+    assert "as lr changed" in wmt17(*command, "--set", "training.lr=0.1").stdout
+
+
+@pytest.mark.parametrize(
+    ("override", "first_to_see"),
+    [
+        ("data.parallel=demo/earlier-test.{lang}", "parallel.en-de"),
+        ("data.monolingual.de=demo/earlier-test.de", "select.en-de"),
+        ("data.synthetic.en-de=demo/earlier-test.{lang}", "select.en-de"),
+    ],
+)
+def test_a_test_set_among_the_training_data_is_seen(plan, override, first_to_see):
+    def sees_references(made):
+        flag = f"--seen={made.corpora['earlier'][0].digests['de']}"
+        return flag in made.by_name[first_to_see].settings["seen_flags"]
+
+    assert sees_references(plan(override))
+    assert not sees_references(plan())
+
+
+def test_in_domain_text_need_not_be_parallel(plan, data):
+    write_lines(data / "domain.en", ["one"])
+    write_lines(data / "domain.de", ["eins", "zwei"])
+    stage = plan("data.in_domain=domain.{lang}").by_name["select.de-en"]
+    assert stage.settings["in_domain"] == ["corpus/in-domain-de.de"]
+
+
+def test_validating_on_the_final_test_gets_a_warning(plan, caplog):
+    plan("data.valid=demo/final-test.{lang}")
+    assert "steers the rate" in caplog.text

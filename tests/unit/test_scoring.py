@@ -43,7 +43,7 @@ def test_a_hypothesis_one_line_short_is_refused(score):
     assert "ref has 2 lines" in result.stderr
 
 
-@pytest.mark.parametrize("line", ["Sie ri@@ ef", "Sie rief ￭:", "▁Sie ▁rief"])
+@pytest.mark.parametrize("line", ["Sie ri@@ ef", "Sie ri@@", "Sie rief ￭:", "▁Sie ▁rief"])
 def test_marks_are_scored_with_a_warning(score, caplog, line):
     assert json.loads(score([REFERENCE[0], line]).stdout)[0]["bleu"] > 0
     assert "line 2 still holds BPE marks" in caplog.text

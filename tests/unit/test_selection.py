@@ -60,6 +60,11 @@ def test_a_top_above_the_size_keeps_everything_with_a_warning(select, caplog):
     assert "keeping all" in caplog.text
 
 
+def test_a_top_of_one_says_that_it_is_a_count(select, caplog):
+    assert len(select("--top", "1.0").lines) == 1
+    assert "1 is a count" in caplog.text
+
+
 def test_an_empty_line_is_chosen_last(select):
     assert select("--top", 4).lines == list(filter(None, POOL))
 

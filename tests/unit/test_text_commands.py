@@ -1,7 +1,8 @@
 import json
+import subprocess
 
 import pytest
-from support import installed, lines_of, wmt17, write_lines
+from support import BIN, installed, lines_of, wmt17, write_lines
 
 from wmt17_plugin.streaming import CHUNK_SIZE
 
@@ -35,6 +36,14 @@ def test_a_failed_encode_leaves_the_old_output(tmp_path, text_model_folder):
     assert "line 2" in result.stderr
     assert lines_of(output) == ["old"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
+
+
+def test_output_to_a_redirected_stdout_keeps_what_the_file_held(tmp_path, text_model_folder):
+    log = write_lines(tmp_path / "log", ["before"])
+    command = [BIN / "wmt17", "text", "decode", text_model_folder, "--lang=de", "-o", "/dev/stdout"]
+    with log.open("a") as stream:
+        subprocess.run(command, input=b"af@@ ter\n", stdout=stream, check=True)
+    assert lines_of(log) == ["before", "after"]
 
 
 def test_learn_never_replaces_a_folder_of_other_files(tmp_path):

@@ -88,8 +88,7 @@ def epochs(save_dir: Path, data: str) -> None:
     from wmt17_plugin.recipe.phase_results import EPOCHS_FILE
     from wmt17_plugin.translation.checkpoints import epoch_history
 
-    history = enumerate(epoch_history(save_dir), 1)
-    rows = [{"data": data.format(epoch=epoch), **row} for epoch, row in history]
+    rows = [{"data": data.format(epoch=row["epoch"]), **row} for row in epoch_history(save_dir)]
     write_json(save_dir / EPOCHS_FILE, {"epochs": rows}, WORK_FORMAT_VERSION)
 
 
@@ -98,7 +97,7 @@ def epochs(save_dir: Path, data: str) -> None:
 @_languages
 @_text_model
 @_out
-@click.option("--seen", multiple=True, help="The digest of test text that shaped the model.")
+@click.option("--seen", multiple=True, help="The digest of a text that shaped the model.")
 def export(
     checkpoint: Path, languages: tuple[str, str], text_model: Path, out: Path, seen: tuple[str, ...]
 ) -> None:

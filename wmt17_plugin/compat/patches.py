@@ -7,7 +7,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from fairseq import search
+from fairseq import search, utils
+from fairseq.data import data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.tasks import FairseqTask
@@ -46,6 +47,29 @@ def _hand_the_saved_validation_to_the_scheduler() -> None:
         return extra_state
 
     Trainer.load_checkpoint = load_checkpoint
+
+
+def _let_the_scheduler_do_without_validation_data() -> None:
+    """fairseq loads a validation set even under --disable-validation, and crashes without one."""
+    stock = data_utils.raise_if_valid_subsets_unintentionally_ignored  # called just before
+
+    @functools.wraps(stock)
+    def check(cfg: Any) -> None:
+        stock(cfg)
+        is_ours = getattr(cfg.lr_scheduler, "_name", None) == "plateau_decay"
+        if not is_ours or getattr(cfg.task, "_name", None) not in ("translation", "moore_lewis"):
+            return
+        folder, subset = utils.split_paths(cfg.task.data)[0], cfg.dataset.valid_subset.split(",")[0]
+        if any(Path(folder).glob(f"{subset}.*")):
+            return
+        if not cfg.dataset.disable_validation:
+            raise UserError(
+                f"{folder} has no {subset} set, on which plateau_decay would find its plateau. "
+                "Binarise one with --validpref, or give --disable-validation --force-anneal EPOCH."
+            )
+        cfg.dataset.valid_subset = cfg.dataset.train_subset  # loaded, and never used
+
+    data_utils.raise_if_valid_subsets_unintentionally_ignored = check
 
 
 def _copy_checkpoints_whole() -> None:
@@ -93,6 +117,7 @@ def _show_user_errors_without_traceback() -> None:
 allow_checkpoint_types()
 _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
+_let_the_scheduler_do_without_validation_data()
 _copy_checkpoints_whole()
 _keep_the_transformer_off_its_fast_path()
 _show_user_errors_without_traceback()

@@ -66,9 +66,10 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
 
     def __init__(self, encoder: SystranEncoder, decoder: SystranDecoder) -> None:
         super().__init__(encoder, decoder)
+        # --store-ema averages every buffer that lacks "version" in its name.
         checksums = [_checksum(coder.dictionary) for coder in (encoder, decoder)]
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
-        self.register_buffer("dictionary_checksums", torch.tensor(checksums))
+        self.register_buffer("dictionary_versions", torch.tensor(checksums))
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -INITIAL_WEIGHT_RANGE, INITIAL_WEIGHT_RANGE)
 
@@ -121,9 +122,9 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         super().upgrade_state_dict_named(state_dict, name)
         if "format_version" not in state_dict:
-            raise UserError("The checkpoint is not a systran_lstm. Give its own --arch.")
+            return  # --store-ema's partial state, or another model's, which strict loading refuses
         require_known_format("The checkpoint", int(state_dict["format_version"]), FORMAT_VERSION)
-        if state_dict["dictionary_checksums"].tolist() != self.dictionary_checksums.tolist():
+        if state_dict["dictionary_versions"].tolist() != self.dictionary_versions.tolist():
             raise UserError(
                 "The checkpoint was trained with other dictionaries than this data-bin's. Check "
                 "the direction, or binarise with the model's own (--srcdict and --tgtdict)."

@@ -179,6 +179,10 @@ def _completed(config: Config) -> Config:
     _require_among(data.synthetic, both, "data.synthetic")
     _require_among(data.reverse_model, both, "data.reverse_model")
     require_valid_top(config.synthetic.select_top, "synthetic.select_top")
+    if config.synthetic.select_top == 1:
+        raise _SettingError(
+            "synthetic.select_top", "of 1 keeps one pair. To keep all, give a count above P's size."
+        )
     require_known_encoding(data.encoding)
     if not data.parallel:
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')

@@ -5,6 +5,7 @@ depend on the copies' content, so touching or recompressing an input repeats no 
 """
 
 import hashlib
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -17,6 +18,8 @@ from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.storage import read_json, value_digest, write_json, write_text
 from wmt17_plugin.streaming import with_progress
 from wmt17_plugin.text.lines import COMPRESSED_SUFFIXES, normalise, read_lines, require_same_length
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Part:
     digests: dict[str, str]  # SHA-256 of the normalised text, by language
 
 
-# Both are keyed by role: parallel, valid, earlier, final, in-domain, mono-LANG, synthetic-SRC-TGT.
+# By role: parallel, valid, earlier, final, in-domain-LANG, mono-LANG and synthetic-SRC-TGT.
 Sources = dict[str, list[Source]]
 Corpora = dict[str, list[Part]]
 
@@ -54,8 +57,10 @@ def locate_sources(config: Config, root: Path) -> Sources:
         "valid": sources("valid", [data.valid], both),
         "earlier": sources("tests", data.tests, both),
         "final": sources("final_test", [data.final_test], translated),
-        "in-domain": sources("in_domain", [data.in_domain], translated),
     }
+    for text in sources("in_domain", [data.in_domain], translated):  # its sides need not align
+        for lang in translated:
+            roles[f"in-domain-{lang}"] = [Source(text.name, {lang: text.files[lang]})]
     for lang in sorted(targets & set(data.monolingual)):
         entries = [{lang: path} for path in data.monolingual[lang]]
         roles[f"mono-{lang}"] = sources("monolingual", entries, [lang])
@@ -91,16 +96,16 @@ def gather(sources: Sources, work: Path, encoding: str) -> Corpora:
 
 
 def _require_final_test_apart(corpora: Corpora) -> None:
-    for final in corpora.get("final", []):
-        for role, parts in corpora.items():
-            for part in parts:
-                if role not in ("final", "in-domain", "valid") and set(part.digests.values()) & set(
-                    final.digests.values()
-                ):
-                    raise UserError(
-                        f"{part.name} is the same text as the final test {final.name}, whose "
-                        "references must not reach training. Take it out of the config."
-                    )
+    final = {digest for test in corpora.get("final", []) for digest in test.digests.values()}
+    for role, parts in corpora.items():
+        for part in (part for part in parts if final & set(part.digests.values())):
+            if role == "valid":
+                logger.warning("The validation set is the final test, which so steers the rate.")
+            elif not role.startswith(("final", "in-domain")):
+                raise UserError(
+                    f"{part.name} is the same text as the final test, whose references must not "
+                    "reach training. Take it out of the config."
+                )
 
 
 def _source(

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from wmt17_plugin.recipe.corpora import Part
 from wmt17_plugin.recipe.layout import CORPUS, RESULTS, RUN_FILE, WORK_FORMAT_VERSION
@@ -39,23 +38,30 @@ def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> 
     )
     folder = work / "translations" / direction / phase
 
-    epochs: list[dict[str, Any]] = []
-    last_epoch: list[tuple[_TestSet, list[str]]] = []
-    for run in runs:
-        history = work / "checkpoints" / direction / run / EPOCHS_FILE
-        for number, row in enumerate(read_json(history, WORK_FORMAT_VERSION)["epochs"], 1):
-            last_epoch = list(_by_set(folder / "epochs" / f"{run}.{number}", earlier))
-            scored = [s for test, lines in last_epoch if (s := test.score(lines))]
-            bleu = {
-                key: fmean(getattr(each, key) for each in scored) if scored else None
-                for key in ("bleu", "multi_bleu")
-            }
-            place = {"direction": direction, "phase": phase, "epoch": len(epochs) + 1}
-            epochs.append(place | row | bleu)
+    rows = [
+        (row, folder / "epochs" / f"{run}.{row['epoch']}")
+        for run in runs
+        for row in read_json(
+            work / "checkpoints" / direction / run / EPOCHS_FILE, WORK_FORMAT_VERSION
+        )["epochs"]
+    ]
+    epochs = []
+    for number, (row, path) in enumerate(rows, 1):
+        if number == len(rows):  # the last epoch's model is the model folder's
+            path = folder / "epochs" / "earlier"
+        translated = _by_set(path, earlier) if path.exists() else ()
+        scored = [score for test, lines in translated if (score := test.score(lines))]
+        bleu = {
+            key: fmean(getattr(each, key) for each in scored) if scored else None
+            for key in ("bleu", "multi_bleu")
+        }
+        epochs.append({"direction": direction, "phase": phase, **row, "epoch": number, **bleu})
 
     seen = Manifest.load(work / "models" / direction / phase).seen_text
     scores, samples = [], []
-    for test, lines in [*last_epoch, *_by_set(folder / "epochs" / "final", final)]:
+    for test, lines in chain(
+        _by_set(folder / "epochs" / "earlier", earlier), _by_set(folder / "epochs" / "final", final)
+    ):
         with write_text(folder / f"{test.part.name}.{target}") as stream:
             stream.writelines(f"{line}\n" for line in lines)
         label = {"direction": direction, "phase": phase, "test_set": test.part.name}

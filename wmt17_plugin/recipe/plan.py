@@ -28,6 +28,11 @@ class Plan:
         self.config, self.corpora, self.reverse_models = config, corpora, reverse_models
         self.stages: list[Stage] = []
         self.skipped: list[str] = []
+        # No result depends on these, so they are in no stage's record and can change mid-run.
+        self.common_settings = {
+            "save_interval_updates": config.training.save_interval_updates,
+            "decoding_batch_size": config.decoding.batch_size,
+        }
         self._parallel_models: dict[str, _Model] = {}
         self._prepared = self._prepare()
         self._statistics()
@@ -104,7 +109,9 @@ class Plan:
             epochs, decay_epochs = schedule.pop("epochs"), schedule.pop("decay_epochs")
             if decay_epochs:  # between the last rate wanted and the next
                 schedule["stop_min_lr"] = training.lr * training.lr_shrink ** (decay_epochs + 0.5)
+            seen = _flattened(self._digests(["parallel"], self.config.languages))
             settings = self._training_settings() | {
+                "seen_flags": _seen_flags(seen),
                 "lr": training.lr,
                 "epochs": epochs,
                 "schedule_flags": _flags({"lr_shrink": training.lr_shrink, **schedule}),
@@ -114,14 +121,14 @@ class Plan:
             stage = Stage(
                 "parallel", "parallel", (direction,), settings, outputs, (self._prepared,)
             )
-            self._parallel_models[direction] = _Model(self._add(stage), folder, [])
+            self._parallel_models[direction] = _Model(self._add(stage), folder, seen)
         return self._parallel_models[direction]
 
     def _back_translate(self, direction: str) -> tuple[Stage, list[str]]:
-        """The stage, and the test text that its model passes on."""
+        """The stage, and the text that its output passes on."""
         source, target = direction.split("-")
         inputs = self._digests([f"mono-{target}"], [target])
-        needs = [self._prepared]
+        needs, monolingual = [self._prepared], _flattened(inputs)
         if brought := self.reverse_models.get(direction):
             folder, seen = f"reverse-models/{direction}", brought.seen_text
             inputs[folder] = [brought.digest]
@@ -136,13 +143,13 @@ class Plan:
             "shard_size": options.shards and options.shard_size,
             "max_length": self.config.text.max_length,
             "seed": self.config.seed,
-            "search_flags": _flags(asdict(self.config.decoding) | {"beam": options.beam}),
+            "beam": options.beam,
         }
         outputs = (f"back-translated/{direction}",)
         stage = Stage(
             "back-translate", "back-translate", (direction,), settings, outputs, (*needs,), inputs
         )
-        return self._add(stage), seen
+        return self._add(stage), seen + monolingual
 
     def _synthetic(self, direction: str, parallel: _Model) -> _Model | None:
         config, target = self.config, direction.split("-")[1]
@@ -174,16 +181,19 @@ class Plan:
         )
         inputs = self._digests([f"synthetic-{direction}"], config.languages)
         stage = Stage("synthetic", "shards", (direction,), settings, outputs, (*needs,), inputs)
+        seen = [*parallel.seen_text, *seen, *_flattened(inputs)]
         return self._select(direction, self._add(stage), seen)
 
     def _select(self, direction: str, shards: Stage, seen: list[str]) -> _Model:
         config = self.config
-        roles = ["in-domain"] if "in-domain" in self.corpora else self._test_roles()
+        source = direction.split("-")[0]
+        own = f"in-domain-{source}"
+        roles = [own] if own in self.corpora else self._test_roles()
         if not roles:
             self.skipped.append(
                 f"{direction}: skipping selection: no in-domain text, so P+M is used whole."
             )
-        inputs = self._digests(roles, direction.split("-")[:1])
+        inputs = self._digests(roles, [source])
         seen = sorted({*seen, *_flattened(inputs)})
         selection = asdict(config.synthetic)
         settings = self._training_settings() | {
@@ -192,7 +202,7 @@ class Plan:
             "selection_flags": _flags(selection),
             "lr": config.training.lr,
             "lr_shrink": config.training.lr_shrink,
-            "seen_flags": [f"--seen={digest}" for digest in seen],
+            "seen_flags": _seen_flags(seen),
         }
         folder = f"models/{direction}/synthetic"
         outputs = (f"data-bin/{direction}/selected", f"checkpoints/{direction}/selected", folder)
@@ -209,8 +219,8 @@ class Plan:
             "start_model": start.folder,
             "tests": roles,
             "max_length": self.config.text.max_length,
-            "search_flags": _flags(asdict(self.config.decoding)),
-            "seen_flags": [f"--seen={digest}" for digest in seen],
+            "beam": self.config.decoding.beam if "final" in roles else None,
+            "seen_flags": _seen_flags(seen),
             **asdict(self.config.specialise),
         }
         tops = ("encoded", "data-bin", "checkpoints", "models")
@@ -228,7 +238,7 @@ class Plan:
         settings = {
             "runs": runs,
             "tests": roles,
-            "search_flags": _flags(asdict(self.config.decoding)),
+            "beam": self.config.decoding.beam,
         }
         inputs = {role: [[p.name, p.digests] for p in self.corpora[role]] for role in roles}
         outputs = (f"translations/{direction}/{name}", f"{RESULTS}/{direction}/{name}.json")
@@ -255,6 +265,7 @@ class Plan:
     def _training_settings(self) -> dict[str, object]:
         training = asdict(self.config.training)
         del training["lr"], training["lr_shrink"]  # each phase has its own schedule
+        del training["save_interval_updates"]
         return {
             "model_flags": _flags(asdict(self.config.model)),
             "training_flags": _flags(training | {"seed": self.config.seed}),
@@ -268,6 +279,10 @@ def _flags(options: Mapping[str, object]) -> list[str]:
         for name, value in options.items()
         if value is not None and value is not False
     ]
+
+
+def _seen_flags(digests: Iterable[str]) -> list[str]:
+    return [f"--seen={digest}" for digest in digests]
 
 
 def _flattened(digests: Mapping[str, list[str]]) -> list[str]:

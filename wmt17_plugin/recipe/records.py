@@ -1,7 +1,7 @@
 """What each stage last ran with, and the lock that keeps a work folder to one run."""
 
 import fcntl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,24 +56,43 @@ class Records:
     def is_current(self, stage: Stage) -> bool:
         return self.is_finished(stage.name, stage.fingerprint)
 
+    def changes(self, stage: Stage) -> list[str]:
+        """The settings, inputs and needed stages that differ from the stage's last run."""
+        record = self.read(stage.name)
+        return [
+            name
+            for kind, now in (stage.basis.items() if record else ())
+            for name in {**record[kind], **now}
+            if record[kind].get(name) != now.get(name)
+        ]
+
     def begin(self, stage: Stage) -> str:
         """Get the folder ready for a stage, and say how it starts.
 
-        With the same basis as last time, it goes on from what is there. Otherwise the old outputs
-        move to WORK/superseded, so that a slip in a setting costs no trained model.
+        It goes on from what is there if its basis is the same, or asks only for more epochs.
+        Otherwise the old outputs are set aside, and come back if their basis does: a slip in a
+        setting costs no training.
         """
-        record = self.read(stage.name)
-        if record.get("fingerprint") == stage.fingerprint:
+        record, changes = self.read(stage.name), self.changes(stage)
+        goes_further = (
+            changes == ["epochs"] and stage.settings["epochs"] > record["settings"]["epochs"]
+        )
+        if record and (goes_further or not changes):
             self._write(stage, finished=False, seconds=record["seconds"])
             return "resuming"
-        for output in {*stage.outputs, *record.get("outputs", ())}:
-            if (self._work / output).exists():
-                aside = self._work / "superseded" / output
-                remove(aside)
-                aside.parent.mkdir(parents=True, exist_ok=True)
-                (self._work / output).rename(aside)
+        # Outputs without a record are from a script that was run by hand.
+        aside = self._aside(stage.name, record.get("fingerprint", "unrecorded"))
+        _move({*stage.outputs, *record.get("outputs", ())}, self._work, aside)
+        if record:
+            _move([_record_path(stage.name)], self._work, aside)
+        earlier = self._aside(stage.name, stage.fingerprint)
+        if (earlier / _record_path(stage.name)).exists():
+            _move([_record_path(stage.name), *stage.outputs], earlier, self._work)
+            remove(earlier)
+            self.end(stage, finished=False, seconds=0.0)
+            return "resuming from the outputs that were set aside"
         self._write(stage, finished=False, seconds=0.0)
-        return f"starting again, as {_changes(record, stage)} changed" if record else "starting"
+        return f"starting again, as {', '.join(changes)} changed" if record else "starting"
 
     def end(self, stage: Stage, finished: bool, seconds: float) -> None:
         self._write(stage, finished, self.read(stage.name)["seconds"] + seconds)
@@ -89,14 +108,19 @@ class Records:
         write_json(self._path(stage.name), record, WORK_FORMAT_VERSION)
 
     def _path(self, name: str) -> Path:
-        return self._work / "records" / f"{name}.json"
+        return self._work / _record_path(name)
+
+    def _aside(self, name: str, fingerprint: str) -> Path:
+        return self._work / "superseded" / name / fingerprint[:12]
 
 
-def _changes(record: dict[str, Any], stage: Stage) -> str:
-    basis: dict[str, Any] = stage.basis
-    return ", ".join(
-        name
-        for kind, now in basis.items()
-        for name in {**record[kind], **now}
-        if record[kind].get(name) != now.get(name)
-    )
+def _record_path(name: str) -> str:
+    return f"records/{name}.json"
+
+
+def _move(paths: Iterable[str], source: Path, target: Path) -> None:
+    for path in paths:
+        if (source / path).exists():
+            remove(target / path)
+            (target / path).parent.mkdir(parents=True, exist_ok=True)
+            (source / path).rename(target / path)

@@ -113,7 +113,13 @@ def _score_rows(results: Results) -> list[list[str]]:
 def _epoch_table(epochs: Sequence[Results], results: Results) -> str:
     headers = ["Direction", "Epoch", "Data", "Time", "Rate", "Perplexity", "BLEU", "multi-bleu"]
     rows = [
-        [row["direction"], row["epoch"], row["data"], duration(row["seconds"]), f"{row['lr']:.4g}"]
+        [
+            row["direction"],
+            row["epoch"],
+            row["data"],
+            duration(row["seconds"]) if row["seconds"] else "",
+            _figure(row["lr"], ".4g"),
+        ]
         + [_figure(row[key]) for key in ("ppl", "bleu", "multi_bleu")]
         for row in epochs
     ]
@@ -141,8 +147,8 @@ def _samples(results: Results) -> list[tuple[str, list[Results]]]:
     return list(latest.values())
 
 
-def _figure(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
+def _figure(value: float | None, style: str = ".2f") -> str:
+    return "" if value is None else format(value, style)
 
 
 def _table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

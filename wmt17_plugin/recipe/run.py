@@ -4,6 +4,7 @@ import sys
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
@@ -15,6 +16,7 @@ from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.records import Records, locked, require_work_folder
 from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
 from wmt17_plugin.recipe.runner import Runner
+from wmt17_plugin.recipe.stage import Stage, shell_variables
 from wmt17_plugin.storage import write_json, write_text
 from wmt17_plugin.streaming import available_cores
 
@@ -41,9 +43,8 @@ class Run:
         lines.append("Stages (a run skips those that are up to date):")
         records = Records(self.work)
         for stage in plan.until(until):
-            ran_before = " (has run before)" if records.read(stage.name).get("finished") else ""
-            lines.append(f"  {stage.name}{ran_before}")
-            lines += [f"      {line}" for line in stage.shell_settings().splitlines()]
+            lines.append(f"  {stage.name}{_history(records.read(stage.name), stage)}")
+            lines += [f"      {line}" for line in shell_variables(stage.settings).splitlines()]
         return lines + plan.skipped
 
     def execute(self, until: str) -> None:
@@ -68,9 +69,10 @@ class Run:
 
     def _hand_over(self, plan: Plan) -> None:
         """Write what the scripts and the report read."""
-        for stage in plan.stages:
-            with write_text(self.work / "settings" / f"{stage.name}.sh") as stream:
-                stream.write(stage.shell_settings())
+        files = {"common": plan.common_settings} | {s.name: s.settings for s in plan.stages}
+        for name, settings in files.items():
+            with write_text(self.work / "settings" / f"{name}.sh") as stream:
+                stream.write(shell_variables(settings))
         for direction, model in self._reverse_models.items():
             link = self.work / "reverse-models" / direction  # fairseq would split a path at a colon
             link.parent.mkdir(exist_ok=True)
@@ -84,6 +86,17 @@ class Run:
             "skipped": plan.skipped,
         }
         write_json(self.work / RUN_FILE, description, WORK_FORMAT_VERSION)
+
+
+def _history(record: dict[str, Any], stage: Stage) -> str:
+    """A dry run reads no corpus, so it can compare only the settings that hold no digests."""
+    if not record:
+        return ""
+    now = stage.settings.items()
+    changed = [k for k, value in now if k != "seen_flags" and record["settings"].get(k) != value]
+    if changed:
+        return f" (will run again, with all that needs it, as {', '.join(changed)} changed)"
+    return " (has run with these settings)" if record["finished"] else " (unfinished)"
 
 
 def _unread(sources: Sources) -> dict[str, list[Part]]:

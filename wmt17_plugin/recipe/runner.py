@@ -49,7 +49,7 @@ class Runner:
             self._display.say(f"{len(done)} of {len(self._stages)} stages are up to date.")
         try:
             while waiting or self._running:
-                ready = [stage for stage in waiting if done.issuperset(stage.needs)]
+                ready = [stage for stage in waiting if done.issuperset(stage.all_needs)]
                 for stage in ready[: self._jobs - len(self._running)]:
                     waiting.remove(stage)
                     self._start(stage)

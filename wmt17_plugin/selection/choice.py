@@ -26,6 +26,8 @@ def choose(scores: Scores, top: float) -> NDArray[np.bool_]:
         logger.warning(
             "%d lines were asked for, but there are %d: keeping all.", count, len(scores)
         )
+    if top == 1 < len(scores):
+        logger.warning("1 is a count, not a fraction: keeping one line of %d.", len(scores))
     chosen = np.zeros(len(scores), dtype=bool)
     chosen[np.argsort(scores, kind="stable")[:count]] = True
     return chosen

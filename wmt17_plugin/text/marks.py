@@ -28,4 +28,4 @@ def join_pieces(pieces: Iterable[str]) -> str:
 
 def holds_marks(line: str) -> bool:
     """Whether a line looks like pieces that were never decoded: ours, or another tool's."""
-    return JOINER in line or f"{CONTINUATION} " in line or "▁" in line
+    return JOINER in line or f"{CONTINUATION} " in f"{line} " or "▁" in line

@@ -34,28 +34,35 @@ def export_model(checkpoint: Path, text_model: Path, manifest: Manifest, folder:
         manifest.save(temporary)
 
 
-def epoch_history(save_dir: Path) -> list[dict[str, float]]:
-    """Each epoch's time, updates, rate and validation value.
+def epoch_history(save_dir: Path) -> list[dict[str, float | None]]:
+    """Each epoch's time, updates, rate and validation value, for a run that has ended.
 
-    They come from the checkpoints, because a log can lose lines when a run is killed.
+    They come from the checkpoints, because a log can lose lines when a run is killed. What a
+    deleted checkpoint would have told is None.
     """
-    rows: list[dict[str, float]] = []
-    elapsed, updates = None, 0
-    while (path := save_dir / f"checkpoint{len(rows) + 1}.pt").exists():
-        state = read_checkpoint(path)
-        if elapsed is None:  # fairseq's clock runs on from the model that was fine-tuned
-            parent = state["cfg"]["checkpoint"]["finetune_from_model"]
-            elapsed = _training_time(read_checkpoint(Path(parent))) if parent else 0.0
-        total_updates = state["optimizer_history"][-1]["num_updates"]
-        rows.append(
-            {
-                "seconds": _training_time(state) - elapsed,
-                "updates": total_updates - updates,
-                "lr": state["last_optimizer_state"]["param_groups"][0]["lr"],
-                "ppl": float(state["extra_state"]["val_loss"]),
-            }
+    last = read_checkpoint(save_dir / "checkpoint_last.pt")
+    epochs = last["extra_state"]["train_iterator"]["epoch"] - 1  # it names the next one
+    # fairseq's clock runs on from the model that was fine-tuned.
+    parent = last["cfg"]["checkpoint"]["finetune_from_model"]
+    totals: tuple[float, int] | None = (
+        _training_time(read_checkpoint(Path(parent))) if parent else 0.0,
+        0,
+    )
+    rows = []
+    for epoch in range(1, epochs + 1):
+        row: dict[str, float | None] = {"epoch": epoch} | dict.fromkeys(
+            ("seconds", "updates", "lr", "ppl")
         )
-        elapsed, updates = _training_time(state), total_updates
+        before, totals = totals, None
+        path = save_dir / f"checkpoint{epoch}.pt"
+        if epoch == epochs or path.exists():
+            state = last if epoch == epochs else read_checkpoint(path)
+            totals = (_training_time(state), state["optimizer_history"][-1]["num_updates"])
+            row["lr"] = state["last_optimizer_state"]["param_groups"][0]["lr"]
+            row["ppl"] = float(state["extra_state"]["val_loss"])
+            if before:
+                row["seconds"], row["updates"] = totals[0] - before[0], totals[1] - before[1]
+        rows.append(row)
     return rows
 
 

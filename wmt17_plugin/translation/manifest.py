@@ -17,7 +17,7 @@ class Manifest:
     source_lang: str
     target_lang: str
     phase: str
-    seen_text: list[str]  # SHA-256 of each side of a test set that shaped the model
+    seen_text: list[str]  # SHA-256 of each normalised text file that shaped the model
 
     def save(self, folder: Path) -> None:
         write_json(folder / MANIFEST, asdict(self), FORMAT_VERSION)
