@@ -19,6 +19,7 @@ from wmt17_plugin.text.marks import join_pieces
 PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
 AWKWARD_NAME = "my run: 1; $(touch ran) 'ü'"
 CUT = [
+    "training.batch_size=16",
     *("parallel.epochs=5", "parallel.force_anneal=2", "parallel.decay_epochs=1"),
     *("back_translation.shards=2", "back_translation.shard_size=60", "synthetic.decay_epochs=1"),
 ]
@@ -101,6 +102,7 @@ def test_an_epochs_bleu_is_its_own_checkpoints(run, data):
     output = fairseq(
         *("generate", ".", "-s", "de", "-t", "en", "--max-len-a", 2, "--max-len-b", 10),
         *("--path", "../../../checkpoints/de-en/shards/checkpoint1.pt", "--batch-size", 32),
+        *("--required-batch-size-multiple", 1),
         before=lambda: os.chdir(run.work / "data-bin/de-en/earlier"),
     ).stdout
     found = [join_pieces(best.split()) for (best,) in results_of(output)]

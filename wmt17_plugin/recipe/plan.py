@@ -28,7 +28,8 @@ class Plan:
         self.config, self.corpora, self.reverse_models = config, corpora, reverse_models
         self.stages: list[Stage] = []
         self.skipped: list[str] = []
-        # No result depends on these, so they are in no stage's record and can change mid-run.
+        # In no stage's record, so they can change mid-run. Of the results, they touch only where a
+        # runaway translation is cut off, which follows the longest source in its batch.
         self.common_settings = {
             "save_interval_updates": config.training.save_interval_updates,
             "decoding_batch_size": config.decoding.batch_size,
