@@ -4,4 +4,5 @@
 set -euo pipefail
 
 python=$("$(dirname "$0")/install.sh")
-exec "$python" -m wmt17_plugin run "$@"
+# -I: a select.py or the like in the current folder must not shadow a module.
+exec "$python" -I -m wmt17_plugin run "$@"
