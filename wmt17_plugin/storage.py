@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
@@ -51,6 +51,11 @@ def write_text(path: Path) -> Iterator[TextIO]:
         return
     with staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as stream:
         yield stream
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    with write_text(path) as stream:
+        stream.writelines(f"{line}\n" for line in lines)
 
 
 def write_json(path: Path, content: dict[str, Any], version: int) -> None:

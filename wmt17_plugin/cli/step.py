@@ -9,7 +9,7 @@ from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.pairs import encode_pairs
 from wmt17_plugin.recipe.shards import deal_shards, draw_chunks
-from wmt17_plugin.storage import write_json, write_text
+from wmt17_plugin.storage import write_json, write_lines
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.translation.manifest import Manifest
@@ -76,8 +76,7 @@ def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: i
 def collect(source: Path, out: Path) -> None:
     """Turn fairseq-generate's output on stdin into raw lines, in order."""
     translations = collect_translations(read_lines(None), list(read_lines(source)))
-    with write_text(out) as stream:
-        stream.writelines(f"{line}\n" for line in translations)
+    write_lines(out, translations)
 
 
 @command.command()

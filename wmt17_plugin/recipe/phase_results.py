@@ -9,7 +9,7 @@ from statistics import fmean
 from wmt17_plugin.recipe.corpora import Part
 from wmt17_plugin.recipe.layout import CORPUS, RESULTS, RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.scoring.scorer import Scorer, TranslationScores
-from wmt17_plugin.storage import read_json, write_json, write_text
+from wmt17_plugin.storage import read_json, write_json, write_lines
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.translation.manifest import Manifest
 
@@ -62,8 +62,7 @@ def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> 
     for test, lines in chain(
         _by_set(folder / "epochs" / "earlier", earlier), _by_set(folder / "epochs" / "final", final)
     ):
-        with write_text(folder / f"{test.part.name}.{target}") as stream:
-            stream.writelines(f"{line}\n" for line in lines)
+        write_lines(folder / f"{test.part.name}.{target}", lines)
         label = {"direction": direction, "phase": phase, "test_set": test.part.name}
         if score := test.score(lines):
             sides = {"reference": target, "source": source}

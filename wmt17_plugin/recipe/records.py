@@ -56,16 +56,6 @@ class Records:
     def is_current(self, stage: Stage) -> bool:
         return self.is_finished(stage.name, stage.fingerprint)
 
-    def changes(self, stage: Stage) -> list[str]:
-        """The settings, inputs and needed stages that differ from the stage's last run."""
-        record = self.read(stage.name)
-        return [
-            name
-            for kind, now in (stage.basis.items() if record else ())
-            for name in {**record[kind], **now}
-            if record[kind].get(name) != now.get(name)
-        ]
-
     def begin(self, stage: Stage) -> str:
         """Get the folder ready for a stage, and say how it starts.
 
@@ -73,7 +63,8 @@ class Records:
         Otherwise the old outputs are set aside, and come back if their basis does: a slip in a
         setting costs no training.
         """
-        record, changes = self.read(stage.name), self.changes(stage)
+        record = self.read(stage.name)
+        changes = _changes(record, stage) if record else []
         goes_further = (
             changes == ["epochs"] and stage.settings["epochs"] > record["settings"]["epochs"]
         )
@@ -112,6 +103,16 @@ class Records:
 
     def _aside(self, name: str, fingerprint: str) -> Path:
         return self._work / "superseded" / name / fingerprint[:12]
+
+
+def _changes(record: dict[str, Any], stage: Stage) -> list[str]:
+    """The settings, inputs and needed stages that differ from the stage's last run."""
+    return [
+        name
+        for kind, now in stage.basis.items()
+        for name in {**record[kind], **now}
+        if record[kind].get(name) != now.get(name)
+    ]
 
 
 def _record_path(name: str) -> str:

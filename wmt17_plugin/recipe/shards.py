@@ -9,7 +9,7 @@ from pathlib import Path
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.pairs import COUNTS_FILE, side
-from wmt17_plugin.storage import staged, write_json, write_text
+from wmt17_plugin.storage import staged, write_json, write_lines, write_text
 from wmt17_plugin.streaming import chunks, with_progress
 from wmt17_plugin.text.lines import count_lines, read_aligned, read_lines
 
@@ -43,8 +43,7 @@ def draw_chunks(text: Path, out: Path, limit: int | None, max_length: int, seed:
 
     with staged(out) as folder:
         for number, lines in enumerate(chunks(drawn(), CHUNK_LINES), 1):
-            with write_text(folder / f"{number:06d}" / "raw") as stream:
-                stream.writelines(f"{line}\n" for line in lines)
+            write_lines(folder / f"{number:06d}" / "raw", lines)
         write_json(folder / COUNTS_FILE, dict(counts), WORK_FORMAT_VERSION)
 
 

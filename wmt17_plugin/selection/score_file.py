@@ -9,7 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from wmt17_plugin.selection.moore_lewis import Scores
-from wmt17_plugin.storage import file_digest, read_json, value_digest, write_json, write_text
+from wmt17_plugin.storage import (
+    file_digest,
+    read_json,
+    value_digest,
+    write_json,
+    write_lines,
+)
 from wmt17_plugin.text.lines import read_lines
 
 FORMAT_VERSION = 1
@@ -25,8 +31,7 @@ def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Sc
     if path.is_file() and record.is_file() and read_json(record, FORMAT_VERSION) == description():
         return np.fromiter(map(float, read_lines(path)), np.float32)
     scores = compute()
-    with write_text(path) as stream:
-        stream.writelines(f"{score:.9g}\n" for score in scores)  # nine digits hold any float32
+    write_lines(path, (f"{score:.9g}" for score in scores))  # nine digits hold any float32
     if path.is_file():
         write_json(record, description(), FORMAT_VERSION)
     return scores

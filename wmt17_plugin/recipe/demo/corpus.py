@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from wmt17_plugin.recipe.demo.grammar import Grammar, Pair
-from wmt17_plugin.storage import staged, write_text
+from wmt17_plugin.storage import staged, write_lines
 
 SEED = 2017
 PARALLEL_SIZES = {"train": 8000, "valid": 200, "earlier-test": 200, "final-test": 200}
@@ -23,8 +23,7 @@ def write_demo_corpus(folder: Path) -> None:
         for name, size, languages in sets:
             drawn = list(islice(pairs, size))
             for lang in languages:
-                with write_text(temporary / f"{name}.{lang}") as stream:
-                    stream.writelines(f"{getattr(pair, lang)}\n" for pair in drawn)
+                write_lines(temporary / f"{name}.{lang}", (getattr(pair, lang) for pair in drawn))
 
 
 def _distinct_pairs() -> Iterator[Pair]:
