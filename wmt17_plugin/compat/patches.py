@@ -27,7 +27,8 @@ def _let_models_choose_the_beam_search() -> None:
     def build_generator(task: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
         generator = stock(task, models, *args, **kwargs)
         is_plain = type(getattr(generator, "search", None)) is search.BeamSearch
-        if is_plain and all(getattr(model, "has_case_factor", False) for model in models):
+        kinds = {getattr(model, "has_case_factor", None) for model in models}
+        if is_plain and kinds in ({True}, {False}):
             models[0].adapt_beam_search(generator)
         return generator
 

@@ -72,21 +72,18 @@ class SystranDecoder(FairseqIncrementalDecoder):
     ) -> None:
         saved = self.get_incremental_state(incremental_state, "step")
         if saved is not None:
-            for name in ("state", "memory"):
-                saved[name] = saved[name].select(new_order)
+            saved["stepper"].keep_hypotheses(new_order)
+            saved["stepper"].keep_sentences(new_order)  # fairseq gives each hypothesis its own
 
     def _step(
         self, tokens: Tensor, source: EncodedSource, incremental_state: IncrementalState
     ) -> tuple[Tensor, Tensor]:
-        network = self.network
         saved = self.get_incremental_state(incremental_state, "step")
         if saved is None:
-            memory = network.attention.memorise(source.states, source.padding)
-            saved = {"state": network.start(source), "memory": memory}
+            saved = {"stepper": self.network.stepper(source)}
             self.set_incremental_state(incremental_state, "step", saved)
         else:
             tokens = tokens[:, -1:]
         for column in tokens.unbind(1):
-            gates = network.embedding_gates(network.embedding(column))
-            saved["state"], attention = network.step(gates, saved["state"], saved["memory"])
-        return saved["state"].attentional, attention
+            features, attention = saved["stepper"].step(column)
+        return features, attention

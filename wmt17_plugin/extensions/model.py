@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,12 @@ from wmt17_plugin.extensions.search import search_by_word
 from wmt17_plugin.nn.decoder import InputFeedingDecoder
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import SummedEncoder
-from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
+from wmt17_plugin.nn.fast.arithmetic import Arithmetic
+from wmt17_plugin.nn.fast.decoder import FastDecoder
+from wmt17_plugin.nn.fast.encoder import FastEncoder
+from wmt17_plugin.nn.fast.hardware import PRECISIONS
+from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
+from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, WordSoftmax
 from wmt17_plugin.storage import require_known_format
 from wmt17_plugin.text.vocabulary import FactoredVocabulary, factor_vocabulary
 
@@ -31,6 +37,8 @@ _HELP = {
     "case_embed_dim": "size of a case's embedding",
     "dropout": "dropout on the inputs of layers 2 and up, and on the attentional vector",
     "no_case_factor": "treat each casing as a word of its own",
+    "precision": "of the matrix products: fp32, bf16, int8 (decoding only) or auto, the fastest",
+    "implementation": "tuned, or plain: the slower reference, in fp32",
 }
 
 
@@ -47,6 +55,8 @@ class SystranLSTMConfig(FairseqDataclass):
     case_embed_dim: int = _option("case_embed_dim", 8)
     dropout: float = _option("dropout", 0.3)
     no_case_factor: bool = _option("no_case_factor", False)
+    precision: str = _option("precision", "fp32")
+    implementation: str = _option("implementation", "tuned")
 
 
 def _resized(layers: int, width: int) -> type:
@@ -64,8 +74,11 @@ def _resized(layers: int, width: int) -> type:
 class SystranLSTMModel(FairseqEncoderDecoderModel):
     """The network of Deng et al. (2017), "SYSTRAN Purely Neural MT Engines for WMT2017"."""
 
-    def __init__(self, encoder: SystranEncoder, decoder: SystranDecoder) -> None:
+    def __init__(
+        self, encoder: SystranEncoder, decoder: SystranDecoder, arithmetic: Arithmetic
+    ) -> None:
         super().__init__(encoder, decoder)
+        self.arithmetic = arithmetic
         # --store-ema averages every buffer that lacks "version" in its name.
         checksums = [_checksum(coder.dictionary) for coder in (encoder, decoder)]
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
@@ -80,22 +93,34 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
         torch.set_flush_denormal(True)
         source, target = task.source_dictionary, task.target_dictionary
         hidden, dropout = cfg.hidden_size, cfg.dropout
-        encoder = SummedEncoder(_embedding(cfg, source), hidden, cfg.encoder_layers, dropout)
-        decoder = InputFeedingDecoder(_embedding(cfg, target), hidden, cfg.decoder_layers, dropout)
+        arithmetic = Arithmetic(cfg.precision)
+        parts: tuple[Any, ...] = (SummedEncoder, InputFeedingDecoder, WordSoftmax)
+        if cfg.implementation == "tuned":
+            tuned = (FastEncoder, FastDecoder, FastWordSoftmax)
+            parts = tuple(partial(part, arithmetic=arithmetic) for part in tuned)
+        make_encoder, make_decoder, softmax = parts
+        encoder = make_encoder(_embedding(cfg, source), hidden, cfg.encoder_layers, dropout)
+        decoder = make_decoder(_embedding(cfg, target), hidden, cfg.decoder_layers, dropout)
         output = (
-            PlainOutput(hidden, len(target))
+            PlainOutput(hidden, len(target), softmax)
             if cfg.no_case_factor
-            else FactoredOutput(hidden, _factored(target))
+            else FactoredOutput(hidden, _factored(target), softmax)
         )
-        return cls(SystranEncoder(source, encoder), SystranDecoder(target, decoder, output))
+        return cls(
+            SystranEncoder(source, encoder), SystranDecoder(target, decoder, output), arithmetic
+        )
 
     @property
     def has_case_factor(self) -> bool:
         return isinstance(self.decoder.output, FactoredOutput)
 
     def adapt_beam_search(self, generator: Any) -> None:
-        """Called through `compat` when every model of an ensemble has the case factor."""
-        search_by_word(generator, self.decoder.output.table)
+        """Called through `compat` when an ensemble's models are ours, and alike in the factor."""
+        search_by_word(generator, self.decoder.output)
+
+    def make_generation_fast_(self, **kwargs: Any) -> None:
+        super().make_generation_fast_(**kwargs)
+        self.arithmetic.only_decodes = True
 
     def forward(
         self,
@@ -148,6 +173,11 @@ def _check(cfg: SystranLSTMConfig) -> None:
             raise UserError(f"--{name.replace('_', '-')} must be 1 or more.")
     if not 0 <= cfg.dropout < 1:
         raise UserError("--dropout must be at least 0 and below 1.")
+    for name, choices in (("precision", PRECISIONS), ("implementation", ("tuned", "plain"))):
+        if getattr(cfg, name) not in choices:
+            raise UserError(f"The {name} is {getattr(cfg, name)!r}. Use {' or '.join(choices)}.")
+    if cfg.implementation == "plain" and cfg.precision not in ("fp32", "auto"):
+        raise UserError(f"The plain implementation has no {cfg.precision}. Set the precision fp32.")
 
 
 def _factored(dictionary: Dictionary) -> FactoredVocabulary:

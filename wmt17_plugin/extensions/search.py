@@ -8,20 +8,22 @@ from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator
 from torch import Tensor
 
+from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
 from wmt17_plugin.nn.search import Member, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
 
 
-def search_by_word(generator: Any, table: VariantTable) -> None:
-    """Change a generator that does plain beam search with case-factored models."""
-    generator.search = WordBeamSearch(generator.tgt_dict, table)
+def search_by_word(generator: Any, output: FactoredOutput | PlainOutput) -> None:
+    """Change a generator that does plain beam search with our models, all with such an output."""
+    if isinstance(output, FactoredOutput):
+        generator.search = WordBeamSearch(generator.tgt_dict, output.table)
     needs_every_casing = (
         generator.temperature != 1
         or generator.repeat_ngram_blocker is not None
         or generator.lm_model is not None
         or getattr(generator, "token_indices_to_suppress", None) is not None
         or generator.eos != generator.tgt_dict.eos()
-        or len(table.variants) <= 2 * generator.beam_size + 2
+        or output.words.out_features <= 2 * generator.beam_size + 2
     )
     if type(generator) is SequenceGenerator and not needs_every_casing:
         generator.__class__ = WordSequenceGenerator
@@ -66,7 +68,7 @@ class WordSequenceGenerator(SequenceGenerator):
             unk=self.unk,
         )
         members = [
-            Member(model.decoder.network, model.decoder.output, model.encoder(source))
+            Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
             for model in self.model.models
         ]
         return [

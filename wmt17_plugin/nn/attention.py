@@ -13,8 +13,18 @@ class Memory(NamedTuple):
     values: Tensor  # [B, S, H], s
     mask: Tensor  # [B, 1, S], 0 or minus infinity on padding
 
+    @classmethod
+    def of(cls, keys: Tensor, values: Tensor, padding: Tensor) -> "Memory":
+        mask = values.new_zeros(padding.shape).masked_fill_(padding, -torch.inf)
+        return cls(keys, values, mask[:, None])
+
     def select(self, rows: Tensor | slice) -> "Memory":
         return Memory(*(part[rows] for part in self))
+
+
+def spread(rows: Tensor, real: Tensor) -> Tensor:
+    """A row for each real position [N, H] -> [B, S, H], with zeros on padding."""
+    return rows.new_zeros(*real.shape, rows.size(1)).index_put_((real,), rows)
 
 
 class GeneralAttention(nn.Module):
@@ -28,10 +38,7 @@ class GeneralAttention(nn.Module):
     def memorise(self, states: Tensor, padding: Tensor) -> Memory:
         """`states` [B, S, H], `padding` [B, S]."""
         real = ~padding
-        projected = self.score(states[real])
-        keys = projected.new_zeros(states.shape).index_put_((real,), projected)
-        mask = states.new_zeros(padding.shape).masked_fill_(padding, -torch.inf)
-        return Memory(keys, states, mask[:, None])
+        return Memory.of(spread(self.score(states[real]), real), states, padding)
 
     def forward(self, hidden: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         """`hidden` [R, H] -> the attentional vector [R, H] and the weights [R, S].

@@ -65,10 +65,13 @@ class InputFeedingDecoder(nn.Module):
             else:
                 gates = layer(torch.cat([state.attentional, h], 1)) + embedding_gates
             input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
-            cell.append(forget_gate.sigmoid() * c + input_gate.sigmoid() * _tanh(candidate))
+            cell.append(forget_gate.sigmoid() * c + input_gate.sigmoid() * candidate.tanh())
             hidden.append(output_gate.sigmoid() * cell[-1].tanh())
         attentional, weights = self.attention(hidden[-1], memory)
         return DecoderState(hidden, cell, self._drop(attentional)), weights
+
+    def stepper(self, source: EncodedSource) -> "Stepper":
+        return Stepper(self, source)
 
     def forward(
         self, tokens: Tensor, packing: Packing, source: EncodedSource
@@ -92,5 +95,24 @@ class InputFeedingDecoder(nn.Module):
         return functional.dropout(values, self.dropout, self.training)
 
 
-def _tanh(values: Tensor) -> Tensor:
-    return values.contiguous().tanh()  # several times faster than on a strided view
+class Stepper:
+    """A decoder part of the way through a batch, with a row for each hypothesis."""
+
+    def __init__(self, decoder: InputFeedingDecoder, source: EncodedSource) -> None:
+        self.decoder = decoder
+        # A row for each sentence, which all of its hypotheses share.
+        self.memory = decoder.attention.memorise(source.states, source.padding)
+        self._state = decoder.start(source)
+
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """Each hypothesis's last token [R] -> attentional vectors [R, H] and attention [R, S]."""
+        gates = self.decoder.embedding_gates(self.decoder.embedding(tokens))
+        self._state, attention = self.decoder.step(gates, self._state, self.memory)
+        return self._state.attentional, attention
+
+    def keep_hypotheses(self, rows: Tensor) -> None:
+        """Go on from these. Each sentence must keep equally many, in adjacent rows."""
+        self._state = self._state.select(rows)
+
+    def keep_sentences(self, sentences: Tensor) -> None:
+        self.memory = self.memory.select(sentences)

@@ -9,6 +9,8 @@ from torch.nn.utils.rnn import PackedSequence
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.packing import Packing
 
+LARGEST_STATE = 2.0  # a sum of two LSTMs' outputs
+
 
 class EncodedSource(NamedTuple):
     states: Tensor  # [B, S, H], zero on padding
@@ -44,25 +46,24 @@ class SummedEncoder(nn.Module):
         # Each position's row in `embedded`, which both directions share.
         rows = (real.flatten().cumsum(0) - 1).view_as(real)
         directions = [
-            _read(stack, embedded, rows, Packing.of(real, reverse))
+            self._read(stack, embedded, rows, Packing.of(real, reverse))
             for stack, reverse in ((self.left_to_right, False), (self.right_to_left, True))
         ]
         states, hidden, cell = (one + other for one, other in zip(*directions, strict=True))
         return EncodedSource(states, padding, hidden, cell)
 
+    def run_stack(
+        self, stack: nn.LSTM, inputs: Tensor, step_sizes: list[int]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Packed inputs -> the packed top outputs [N, H], and the final h and c [L, B, H]."""
+        packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(step_sizes)))
+        return packed.data, hidden, cell
 
-def _read(
-    stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
-) -> tuple[Tensor, Tensor, Tensor]:
-    """One direction's top outputs [B, S, H], and its final h and c [B, L, H]."""
-    inputs = embedded.index_select(0, packing.pack(rows))
-    sizes = packing.step_sizes
-    if sizes[0] == sizes[-1]:
-        # fairseq batches by source length, so this is usual, and torch has a fused kernel for it.
-        outputs, (hidden, cell) = stack(inputs.view(len(sizes), sizes[0], -1))
-        outputs = outputs.flatten(0, 1)
-    else:
-        packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(sizes)))
-        outputs = packed.data
-    restore = packing.order.argsort()
-    return packing.unpack(outputs), hidden.transpose(0, 1)[restore], cell.transpose(0, 1)[restore]
+    def _read(
+        self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """One direction's top outputs [B, S, H], and its final h and c [B, L, H]."""
+        inputs = embedded.index_select(0, packing.pack(rows))
+        outputs, *finals = self.run_stack(stack, inputs, packing.step_sizes)
+        hidden, cell = (final.transpose(0, 1)[packing.order.argsort()] for final in finals)
+        return packing.unpack(outputs), hidden, cell

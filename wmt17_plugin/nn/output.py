@@ -1,5 +1,7 @@
 """Output layers: from the attentional vector to a distribution over the dictionary."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -12,24 +14,40 @@ from wmt17_plugin.text.vocabulary import FactoredVocabulary
 _LOWEST_CASE_LOGIT = -60.0
 
 
+class WordSoftmax(nn.Linear):
+    def log_probs(self, features: Tensor) -> Tensor:
+        """[N, H] -> [N, W]"""
+        return self.forward(features).float().log_softmax(1)
+
+    def reduced_log_probs(
+        self, features: Tensor, words: Tensor, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Each row's log probability of its word [N], and its sum weighted by `counts` [W]."""
+        log_probs = self.log_probs(features)
+        return _pick(log_probs, words), None if counts is None else (log_probs * counts).sum(1)
+
+
+SoftmaxFactory = Callable[[int, int], WordSoftmax]
+
+
 class PlainOutput(nn.Module):
     """One softmax over the cased dictionary, for `--no-case-factor`."""
 
-    def __init__(self, hidden_size: int, entries: int) -> None:
+    def __init__(self, hidden_size: int, entries: int, softmax: SoftmaxFactory) -> None:
         super().__init__()
-        self.words = nn.Linear(hidden_size, entries)
+        self.words = softmax(hidden_size, entries)
         self.entries = entries
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
-        return functional.log_softmax(self.words(features).float(), 1)
+        return self.words.log_probs(features)
 
     def target_log_probs(
         self, features: Tensor, targets: Tensor, with_total: bool
     ) -> tuple[Tensor, Tensor | None]:
         """As `FactoredOutput.target_log_probs`."""
-        log_probs = self.forward(features)
-        return _pick(log_probs, targets), log_probs.sum(1) if with_total else None
+        counts = torch.ones(self.entries, device=targets.device) if with_total else None
+        return self.words.reduced_log_probs(features, targets, counts)
 
 
 class FactoredOutput(nn.Module):
@@ -39,19 +57,20 @@ class FactoredOutput(nn.Module):
     normalised over the variants of its word.
     """
 
-    def __init__(self, hidden_size: int, vocabulary: FactoredVocabulary) -> None:
+    def __init__(
+        self, hidden_size: int, vocabulary: FactoredVocabulary, softmax: SoftmaxFactory
+    ) -> None:
         super().__init__()
         self.table = VariantTable(vocabulary)
         self.entries = len(vocabulary.words)
-        self.words = nn.Linear(hidden_size, len(self.table.variants))
+        self.words = softmax(hidden_size, len(self.table.variants))
         self.cases = nn.Linear(hidden_size, len(Case), bias=False)
         self.variant_bias = nn.Parameter(torch.zeros(self.entries))
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
-        word_log_probs, case_logits = self.factors(features)
-        bias = self._shifted_bias()
-        per_word = word_log_probs - self._log_normalisers(case_logits, bias)
+        case_logits, bias = self.case_logits(features), self._shifted_bias()
+        per_word = self.words.log_probs(features) - self._log_normalisers(case_logits, bias)
         expanded = per_word.gather(1, self.table.word_of.expand(len(features), -1))
         case_columns = functional.one_hot(self.table.case_of, len(Case)).T.float()
         return expanded.add_(bias).addmm_(case_logits, case_columns)
@@ -65,22 +84,20 @@ class FactoredOutput(nn.Module):
         whole dictionary [N].
         """
         table = self.table
-        word_log_probs, case_logits = self.factors(features)
-        words = table.word_of[targets]
-        casings = self.case_log_probs(case_logits, words)
-        chosen = _pick(word_log_probs, words) + _pick(casings, table.slot_of[targets])
-        if not with_total:
+        words, case_logits = table.word_of[targets], self.case_logits(features)
+        entries_per_word = (~table.unused).sum(1).float() if with_total else None
+        chosen, total = self.words.reduced_log_probs(features, words, entries_per_word)
+        chosen = chosen + _pick(self.case_log_probs(case_logits, words), table.slot_of[targets])
+        if total is None or entries_per_word is None:
             return chosen, None
         bias = self._shifted_bias()
-        per_word = word_log_probs - self._log_normalisers(case_logits, bias)
-        entries_per_word = (~table.unused).sum(1).float()
         entries_per_case = table.case_of.bincount(minlength=len(Case)).float()
-        return chosen, per_word @ entries_per_word + case_logits @ entries_per_case + bias.sum()
+        normalisers = self._log_normalisers(case_logits, bias) @ entries_per_word
+        return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
 
-    def factors(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """Word log probabilities [N, W], and case logits [N, C] that are at most zero."""
-        case_logits = self.cases(features).float().log_softmax(1).clamp(min=_LOWEST_CASE_LOGIT)
-        return self.words(features).float().log_softmax(1), case_logits
+    def case_logits(self, features: Tensor) -> Tensor:
+        """[N, H] -> [N, C], at most zero."""
+        return self.cases(features).float().log_softmax(1).clamp(min=_LOWEST_CASE_LOGIT)
 
     def case_log_probs(self, case_logits: Tensor, words: Tensor) -> Tensor:
         """log P(variant | word, h) [N, K] for one word a row, laid out as `table.variants`."""

@@ -12,9 +12,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.decoder import InputFeedingDecoder
-from wmt17_plugin.nn.encoder import EncodedSource
-from wmt17_plugin.nn.output import FactoredOutput
+from wmt17_plugin.nn.decoder import Stepper
+from wmt17_plugin.nn.fast.top import largest
+from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
+
+SCORES_AT_ONCE = 4_000_000  # few enough to stay in the cache, and for malloc to reuse their memory
 
 
 @dataclass(frozen=True)
@@ -36,22 +38,11 @@ class Hypothesis(NamedTuple):
     attention: Tensor  # [T, S]
 
 
-class Member:
-    """One model of an ensemble, part of the way through a batch."""
+class Member(NamedTuple):
+    """One model of an ensemble. Either all have the case factor, or none."""
 
-    def __init__(
-        self, decoder: InputFeedingDecoder, output: FactoredOutput, source: EncodedSource
-    ) -> None:
-        self.decoder, self.output = decoder, output
-        # A row for each sentence, which all of its hypotheses share.
-        self.memory = decoder.attention.memorise(source.states, source.padding)
-        self.state = decoder.start(source)
-
-    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Word log probabilities [R, W], case logits [R, C] and attention [R, S] for R rows."""
-        gates = self.decoder.embedding_gates(self.decoder.embedding(tokens))
-        self.state, attention = self.decoder.step(gates, self.state, self.memory)
-        return *self.output.factors(self.state.attentional), attention
+    stepper: Stepper
+    output: FactoredOutput | PlainOutput
 
 
 class _Beams(NamedTuple):
@@ -73,7 +64,7 @@ class _Beams(NamedTuple):
 
 def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[Hypothesis]]:
     """Each sentence's `beam` hypotheses, best first. There must be over 2 * `beam` + 2 words."""
-    mask = members[0].memory.mask
+    mask = members[0].stepper.memory.mask
     count, width, beam = len(mask), mask.size(2), options.beam
     finished: list[list[Hypothesis]] = [[] for _ in range(count)]
     running = list(range(count))
@@ -104,9 +95,9 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
         )
         beams = beams.extended(rows, tokens, totals, attention)
         for member in members:
-            member.state = member.state.select(rows)
+            member.stepper.keep_hypotheses(rows)
             if len(places) < len(running):
-                member.memory = member.memory.select(kept)
+                member.stepper.keep_sentences(kept)
         running = [running[place] for place in places]
     return [sorted(each, key=lambda hypothesis: -hypothesis.score) for each in finished]
 
@@ -114,35 +105,52 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
 def _candidates(
     members: Sequence[Member], beams: _Beams, sentences: int, step: int, options: SearchOptions
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The rows, entries and totals [B, 2 * beam] of the best continuations, and the attention."""
-    word_scores, case_logits, attention = zip(
-        *(member.step(beams.tokens[:, -1]) for member in members), strict=True
-    )
-    scores = word_scores[0]
+    """The rows, entries and totals [B, K] of the best continuations, and the attention."""
+    features, attention = zip(*(m.stepper.step(beams.tokens[:, -1]) for m in members), strict=True)
+    hypotheses, words_a_row = len(beams.tokens), options.beam + 1  # one may end the sentence
+    block_count = math.ceil(hypotheses * members[0].output.words.out_features / SCORES_AT_ONCE)
+    blocks = zip(*(each.chunk(block_count) for each in features), strict=True)
+    found = [_best_words(members, block, words_a_row, step, options) for block in blocks]
+    best, words, says = (torch.cat(parts) for parts in zip(*found, strict=True))
+
+    totals = (best + beams.totals[:, -1:]).view(sentences, -1)
+    totals, places = totals.topk(min(2 * options.beam, totals.size(1)))
+    firsts = torch.arange(0, best.numel(), best.numel() // sentences, device=best.device)
+    places = (places + firsts[:, None]).flatten()
+    rows, tokens = places // words_a_row, words.flatten()[places]
+
+    outputs = [m.output for m in members if isinstance(m.output, FactoredOutput)]
+    if outputs:
+        casings = [
+            output.case_log_probs(output.case_logits(each)[rows], tokens)
+            for output, each in zip(outputs, features, strict=True)
+        ]
+        if len(members) > 1:  # each model's say in the casing is its probability of the word
+            casings = [(torch.stack(casings, 2) + says.flatten(0, 1)[places, None]).logsumexp(2)]
+        tokens = outputs[0].table.variants[tokens, casings[0].argmax(1)]
+    return rows.view_as(totals), tokens.view_as(totals), totals, torch.stack(attention).mean(0)
+
+
+def _best_words(
+    members: Sequence[Member],
+    features: Sequence[Tensor],
+    count: int,
+    step: int,
+    options: SearchOptions,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's best scores and words [R, count], and each member's scores of those words."""
+    own = [m.output.words.log_probs(each) for m, each in zip(members, features, strict=True)]
+    scores = own[0]
     if len(members) > 1:
-        scores = torch.stack(word_scores).logsumexp(0) - math.log(len(members))
+        scores = torch.stack(own).logsumexp(0) - math.log(len(members))
     scores[:, options.pad] = -math.inf
     scores[:, options.unk] -= options.unk_penalty
     if step == options.max_length:
         scores[:, : options.eos] = scores[:, options.eos + 1 :] = -math.inf
     if step < options.min_length:
         scores[:, options.eos] = -math.inf
-
-    # Twice the beam, because half of the candidates may end the sentence.
-    best, words = scores.topk(2 * options.beam, sorted=False)
-    totals, places = (best + beams.totals[:, -1:]).view(sentences, -1).topk(2 * options.beam)
-    first_rows = torch.arange(0, len(scores), len(scores) // sentences, device=scores.device)
-    rows = (places // (2 * options.beam) + first_rows[:, None]).flatten()
-    words = words.view(sentences, -1).gather(1, places).flatten()
-
-    casings = [
-        m.output.case_log_probs(x[rows], words) for m, x in zip(members, case_logits, strict=True)
-    ]
-    if len(members) > 1:  # each model's say in the casing is its probability of the word
-        joint = [c + w[rows, words, None] for c, w in zip(casings, word_scores, strict=True)]
-        casings = [torch.stack(joint).logsumexp(0)]
-    tokens = members[0].output.table.variants[words, casings[0].argmax(1)]
-    return rows.view_as(totals), tokens.view_as(totals), totals, torch.stack(attention).mean(0)
+    best, words = largest(scores, count)
+    return best, words, torch.stack([each.gather(1, words) for each in own], 2)
 
 
 def _hypotheses(ended: _Beams, options: SearchOptions) -> list[Hypothesis]:

@@ -1,0 +1,101 @@
+"""The LSTM cell without autograd: in place going forward, and in four operations going back."""
+
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+
+from wmt17_plugin.nn.fast import buffers
+
+_MINUS_ONE = torch.tensor(-1.0)
+
+
+def tanh(values: Tensor, out: Tensor | None = None) -> Tensor:
+    """As 2σ(2x) − 1: torch's own is MKL's, which takes seven times a sigmoid's time on AMD."""
+    out = torch.add(values, values, out=out).sigmoid_()
+    return torch.add(_MINUS_ONE, out, alpha=2, out=out)
+
+
+def activate(gates: Tensor, previous_cell: Tensor, cell: Tensor | None = None) -> Tensor:
+    """Squash `gates` [R, 4H] in place, with one sigmoid for all four. Returns the new c."""
+    input_gate, forget_gate, candidate, _ = gates.chunk(4, 1)
+    candidate.add_(candidate)
+    gates.sigmoid_()
+    torch.add(_MINUS_ONE, candidate, alpha=2, out=candidate)
+    return torch.mul(forget_gate, previous_cell, out=cell).addcmul_(input_gate, candidate)
+
+
+class Steps:
+    """Where each step's rows are, in tensors packed as `Packing` packs them."""
+
+    def __init__(self, sizes: list[int], device: torch.device) -> None:
+        self.sizes, self.sentences, self.positions = sizes, sizes[0], sum(sizes)
+        counts = torch.tensor(sizes)
+        starts = torch.tensor([0, *accumulate(sizes)])
+        step = torch.repeat_interleave(counts)
+        sentence = torch.arange(self.positions) - starts[step]
+        last_steps = sentence.bincount() - 1
+        # [N] each position's predecessor, among B initial states followed by the N positions.
+        earlier = torch.where(step > 0, starts[step - 1] + self.sentences, 0)
+        self.previous = (earlier + sentence).to(device)
+        self.last = (starts[last_steps] + torch.arange(self.sentences)).to(device)  # [B]
+        self._by_sentence = (sentence * len(sizes) + step).to(device)
+
+    def by_sentence(self, packed: Tensor) -> Tensor:
+        """[N, D] -> [B, T, D], longest sentence first, with zeros on padding."""
+        padded = packed.new_zeros(self.sentences * len(self.sizes), packed.size(1))
+        return padded.index_copy_(0, self._by_sentence, packed).unflatten(0, (self.sentences, -1))
+
+
+class CellTape:
+    """One layer's run over all steps, kept for the way back."""
+
+    def __init__(self, gates: Tensor, first_cell: Tensor, steps: Steps) -> None:
+        """`gates` [N, 4H] holds each step's share that is known beforehand. It is overwritten."""
+        width, sizes = first_cell.size(1), steps.sizes
+        self.steps, self.gates = steps, gates
+        self.cells = buffers.empty(gates, steps.sentences + steps.positions, width)
+        self.cells[: steps.sentences] = first_cell
+        self.squashed = buffers.empty(gates, steps.positions, width)  # tanh c
+        self._gates, self._squashed = gates.split(sizes), self.squashed.split(sizes)
+        self._output_gates = gates[:, 3 * width :].split(sizes)
+        self._cells = self.cells.split([steps.sentences, *sizes])
+
+    def advance(self, step: int, gates: Tensor | None, hidden: Tensor | None = None) -> Tensor:
+        """Add the rest of the step's `gates`, and return its h, in `hidden` if that is given."""
+        total = self._gates[step] if gates is None else self._gates[step].add_(gates)
+        previous = self._cells[step][: self.steps.sizes[step]]
+        cell = activate(total, previous, self._cells[step + 1])
+        return torch.mul(self._output_gates[step], tanh(cell, self._squashed[step]), out=hidden)
+
+
+class CellGradients:
+    """A tape's way back. Every factor that needs no later step is worked out at once."""
+
+    def __init__(self, tape: CellTape, last_cell_gradient: Tensor) -> None:
+        aten, sizes = torch.ops.aten, tape.steps.sizes
+        input_gate, forget_gate, candidate, output_gate = tape.gates.chunk(4, 1)
+        # [N, 4H]: first each gate's effect on c or h, and after a step's turn its gradient.
+        self.gates = buffers.empty(tape.gates, *tape.gates.shape)
+        effects = self.gates.chunk(4, 1)
+        previous = tape.cells.index_select(0, tape.steps.previous)
+        aten.sigmoid_backward(candidate, input_gate, grad_input=effects[0])
+        aten.sigmoid_backward(previous, forget_gate, grad_input=effects[1])
+        aten.tanh_backward(input_gate, candidate, grad_input=effects[2])
+        aten.sigmoid_backward(tape.squashed, output_gate, grad_input=effects[3])
+        cell_on_hidden = aten.tanh_backward(output_gate, tape.squashed, grad_input=previous)
+
+        self.cell = last_cell_gradient  # [B, H]; after step 0 it is the first c's gradient
+        cell_gates = self.gates.unflatten(1, (4, -1))[:, :3]
+        parts = (self.gates, cell_gates, effects[3], cell_on_hidden, forget_gate)
+        self._steps = list(zip(*(part.split(sizes) for part in parts), strict=True))
+
+    def retreat(self, step: int, hidden_gradient: Tensor) -> Tensor:
+        """The gradient of the step's gates [R, 4H], from that of its h."""
+        gates: Tensor
+        gates, cell_gates, output_gate, cell_on_hidden, forget_gate = self._steps[step]
+        cell = self.cell[: gates.size(0)].addcmul_(hidden_gradient, cell_on_hidden)
+        cell_gates.mul_(cell.unsqueeze(1))
+        output_gate.mul_(hidden_gradient)
+        cell.mul_(forget_gate)
+        return gates

@@ -1,0 +1,57 @@
+"""The decoder, handing its loop to `teacher_forcing` or to `stepper`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wmt17_plugin.nn.attention import Memory, spread
+from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
+from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
+from wmt17_plugin.nn.fast.arithmetic import Arithmetic
+from wmt17_plugin.nn.fast.cell import Steps
+from wmt17_plugin.nn.fast.stepper import FastStepper
+from wmt17_plugin.nn.fast.teacher_forcing import Plan, TeacherForcing
+from wmt17_plugin.nn.packing import Packing
+
+
+class FastDecoder(InputFeedingDecoder):
+    def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
+        super().__init__(*args)
+        self.arithmetic = arithmetic
+
+    def stepper(self, source: EncodedSource) -> Stepper:
+        if self.training or torch.is_grad_enabled() or not self._is_tuned():
+            return super().stepper(source)
+        return FastStepper(self, source, self.arithmetic)
+
+    def forward(
+        self, tokens: Tensor, packing: Packing, source: EncodedSource
+    ) -> tuple[Tensor, Tensor]:
+        if not self._is_tuned():
+            return super().forward(tokens, packing, source)
+        arithmetic, device = self.arithmetic, tokens.device
+        source = source.select(packing.order[: packing.step_sizes[0]])
+        real = ~source.padding
+        score, embedding = self.attention.score, self.embedding_gates
+        keys = arithmetic.linear(source.states[real], score.weight, None, LARGEST_STATE)
+        memory = Memory.of(spread(keys, real), source.states, source.padding)
+        embedded = self.embedding(packing.pack(tokens))
+        gates = arithmetic.linear(embedded, embedding.weight, embedding.bias, bound=None)
+        hidden, cell, _ = self.start(source)
+
+        weights = [each.weight for each in (*self.layers, self.attention.combine)]
+        biases = [each.bias for each in list(self.layers)[1:]]
+        plan = Plan(
+            Steps(packing.step_sizes, device),
+            [arithmetic.product(weight, bound=None) for weight in weights],
+            arithmetic.dtype_on(device),
+            self.dropout * self.training,
+            memory.mask,
+        )
+        states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))
+        outputs, attention = TeacherForcing.apply(plan, gates, *states, *weights, *biases)
+        return outputs, attention
+
+    def _is_tuned(self) -> bool:
+        return self.arithmetic.applies_to(self.embedding_gates.weight)

@@ -1,0 +1,74 @@
+"""The encoder, a layer at a time: only the recurrent product is inside the loop over time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from wmt17_plugin.nn.encoder import SummedEncoder
+from wmt17_plugin.nn.fast import buffers
+from wmt17_plugin.nn.fast.arithmetic import Arithmetic, weight_gradient
+from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps
+from wmt17_plugin.nn.fast.products import Product
+
+
+class FastEncoder(SummedEncoder):
+    def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
+        super().__init__(*args)
+        self.arithmetic = arithmetic
+
+    def run_stack(
+        self, stack: nn.LSTM, inputs: Tensor, step_sizes: list[int]
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        arithmetic = self.arithmetic
+        if not inputs.is_cpu or not arithmetic.applies_to(inputs):
+            return super().run_stack(stack, inputs, step_sizes)  # on a GPU this is cuDNN
+        steps, dtype = Steps(step_sizes, inputs.device), arithmetic.dtype_on(inputs.device)
+        hidden, cell = [], []
+        for depth, (input_weight, weight, input_bias, bias) in enumerate(stack.all_weights):
+            if depth:
+                inputs = functional.dropout(inputs, stack.dropout, self.training)
+            bound = 1.0 if depth and not self.training else None
+            gates = arithmetic.linear(inputs, input_weight, input_bias + bias, bound)
+            inputs, last_cell = _Recurrence.apply(
+                gates, weight, arithmetic.product(weight), steps, dtype
+            )
+            hidden.append(inputs.index_select(0, steps.last))
+            cell.append(last_cell)
+        return inputs, torch.stack(hidden), torch.stack(cell)
+
+
+class _Recurrence(torch.autograd.Function):
+    """The inputs' share of the gates [N, 4H], which is used up -> h [N, H] and the last c."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, gates: Tensor, weight: Tensor, product: Product, steps: Steps, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        width = weight.size(1)
+        tape = CellTape(gates.detach(), gates.new_zeros(steps.sentences, width), steps)
+        outputs = buffers.empty(gates, steps.positions, width)
+        hidden = outputs.split(steps.sizes)
+        for step, size in enumerate(steps.sizes):
+            tape.advance(step, product(hidden[step - 1][:size]) if step else None, hidden[step])
+        ctx.save_for_backward(weight, outputs)
+        ctx.tape, ctx.dtype = tape, dtype
+        return outputs, tape.cells[steps.sentences :].index_select(0, steps.last)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, hidden: Tensor, last_cell: Tensor) -> tuple[Tensor | None, ...]:
+        (weight, outputs), steps = ctx.saved_tensors, ctx.tape.steps
+        back = CellGradients(buffers.take(ctx, "tape"), last_cell.clone())
+        transposed = Product(weight.T, None, ctx.dtype)
+        gradients = hidden.clone(memory_format=torch.contiguous_format).split(steps.sizes)
+        for step in reversed(range(len(steps.sizes))):
+            gates = back.retreat(step, gradients[step])
+            if step:
+                gradients[step - 1][: steps.sizes[step]].add_(transposed(gates))
+        first = steps.sentences  # the first step's h is zero, and adds nothing
+        previous = outputs.to(ctx.dtype).index_select(0, steps.previous[first:] - first)
+        gradient = weight_gradient(back.gates[first:].to(ctx.dtype), previous)
+        return back.gates, gradient, None, None, None

@@ -1,0 +1,50 @@
+"""What this machine does well, and the precision that follows from it."""
+
+import platform
+from functools import cache
+
+import torch
+
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+
+
+@cache
+def cpu_features() -> tuple[str, ...]:
+    """Those that decide our speed."""
+    names = ("avx2", "avx512", "avx512_bf16", "vnni", "amx_tile")
+    return tuple(name for name in names if getattr(torch.cpu, f"_is_{name}_supported", bool)())
+
+
+def has_onednn(device: torch.device) -> bool:
+    """Whether torch's own copy of oneDNN can hold weights in the layout that it multiplies."""
+    return device.type == "cpu" and torch.backends.mkldnn.enabled and _is_built_with_onednn()
+
+
+def supports(precision: str, device: torch.device) -> bool:
+    """Whether the device works in that precision itself. Emulation is slower than fp32."""
+    if precision == "int8":
+        return has_onednn(device)
+    if precision == "bf16" and device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    if precision == "bf16":
+        return has_onednn(device) and "avx512_bf16" in cpu_features()
+    return True
+
+
+def fastest_precision(device: torch.device, decoding: bool) -> str:
+    """What `auto` means."""
+    choices = ("int8", "bf16", "fp32") if decoding else ("bf16", "fp32")
+    return next(choice for choice in choices if supports(choice, device))
+
+
+@cache
+def _is_built_with_onednn() -> bool:
+    # torch's compiler uses these operators. They are not public, so each is looked for.
+    operators = [
+        (torch.ops.mkldnn, "_reorder_linear_weight"),
+        (torch.ops.mkldnn, "_linear_pointwise"),
+        (torch.ops.onednn, "qlinear_prepack"),
+        (torch.ops.onednn, "qlinear_pointwise"),
+    ]
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return is_x86 and all(hasattr(*operator) for operator in operators)

@@ -1,0 +1,115 @@
+"""Matrix products in each precision, through the fastest library that torch has for them.
+
+torch multiplies fp32 with MKL, which repacks the weights at every call and leaves AVX-512 unused on
+AMD's processors. oneDNN does neither.
+"""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wmt17_plugin.nn.fast.hardware import has_onednn
+
+# Below these sizes, a call to oneDNN or its compiling of a new shape costs more than it saves.
+PACK_FROM_WEIGHTS = 100_000
+ONEDNN_FROM_MULTIPLICATIONS = 250_000_000
+
+_TYPICAL_ROWS = 64
+_UINT8_ZERO = 128
+
+
+class Product:
+    """x -> x @ weight.T + bias, for weights that will be used many times."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._weight = weight.to(dtype)
+        self._bias = None if bias is None else bias.to(dtype)
+        if has_onednn(weight.device) and weight.numel() >= PACK_FROM_WEIGHTS:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        """Inputs in the form that is multiplied, for those that go into several products."""
+        return inputs.to(self._dtype)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """[R, inputs] -> [R, outputs], in fp32 or bf16."""
+        if self._weight.is_mkldnn:
+            return _onednn_linear(self.encode(inputs), self._weight, self._bias)
+        return functional.linear(self.encode(inputs), self._weight, self._bias)
+
+
+class Int8Product(Product):
+    """Each output has its own scale. No scale depends on the batch, so no translation does."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, bound: float | None) -> None:
+        """No input is beyond ±`bound`. Without a bound, each row of inputs is scaled apart."""
+        self._bound, self._bias = bound, bias
+        largest = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
+        self._scales = largest / _weight_levels()
+        self._weight = _pack_int8((weight / self._scales[:, None]).round_())
+        self._weight_zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._offset = torch.tensor(_UINT8_ZERO + 0.5)  # the cast rounds down
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        if inputs.dtype == torch.uint8:
+            return inputs
+        levels = torch.add(self._offset, inputs, alpha=127 / (self._bound or 1))
+        return levels.int().byte()  # three times as fast as one cast
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        if self._bound is not None:
+            return self._multiply(inputs, self._bound, self._bias)
+        bounds = inputs.abs().amax(1, keepdim=True).clamp_(min=1e-12)
+        outputs = self._multiply(inputs / bounds, 1.0, None)
+        if self._bias is None:
+            return outputs.mul_(bounds)
+        return torch.addcmul(self._bias, outputs, bounds, out=outputs)
+
+    def _multiply(self, inputs: Tensor, bound: float, bias: Tensor | None) -> Tensor:
+        weights = (self._weight, self._scales, self._weight_zeros)
+        return _int8_linear(self.encode(inputs), bound / 127, *weights, bias)
+
+
+def multiply(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """left @ right + bias, for operands that are used once. Either may be a transposed view."""
+    (rows, inner), columns = left.shape, right.size(1)
+    is_large = rows * inner * columns >= ONEDNN_FROM_MULTIPLICATIONS
+    if left.dtype != torch.float32 or not is_large or not has_onednn(left.device):
+        return left @ right if bias is None else torch.addmm(bias, left, right)
+    # torch copies a transposed left operand for oneDNN. Swapping the two may copy less.
+    if bias is None and not left.is_contiguous() and columns * (inner + rows) < rows * inner:
+        return _onednn_linear(right.T, left, None).T
+    return _onednn_linear(left, right.T, bias)
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+        inputs, weight, bias, "none", [], ""
+    )
+    return outputs
+
+
+def _pack_int8(levels: Tensor) -> Tensor:
+    shape = [_TYPICAL_ROWS, levels.size(1)]
+    packed: Tensor = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8).contiguous(), shape)
+    return packed
+
+
+def _int8_linear(inputs: Tensor, scale: float, *weights_and_bias: Tensor | None) -> Tensor:
+    outputs: Tensor = torch.ops.onednn.qlinear_pointwise.default(
+        inputs, scale, _UINT8_ZERO, *weights_and_bias, 1.0, 0, torch.float32, "none", [], ""
+    )
+    return outputs
+
+
+@cache
+def _weight_levels() -> int:
+    """127, or 63 on a CPU without VNNI, which adds pairs of products in 16 bits and saturates."""
+    size = _TYPICAL_ROWS
+    weights = (_pack_int8(torch.full((size, size), 127)), torch.ones(size))
+    inputs = torch.full((size, size), 255, dtype=torch.uint8)
+    sums = _int8_linear(inputs, 1.0, *weights, torch.zeros(size, dtype=torch.long), None)
+    return 127 if (sums == 127 * 127 * size).all() else 63

@@ -1,0 +1,74 @@
+"""Decoding a step at a time, with what hypotheses share worked out once."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from wmt17_plugin.nn.attention import Memory, spread
+from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
+from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
+from wmt17_plugin.nn.fast.arithmetic import Arithmetic
+from wmt17_plugin.nn.fast.cell import activate, tanh
+
+_ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it meets
+
+
+class FastStepper(Stepper):
+    """Hypotheses with one parent differ only in their last word.
+
+    So the first layer's product, and the recurrent half of the others', are taken for parents only.
+    """
+
+    def __init__(
+        self, decoder: InputFeedingDecoder, source: EncodedSource, arithmetic: Arithmetic
+    ) -> None:
+        self.decoder = decoder
+        width, product = source.states.size(2), arithmetic.product
+        left, right = slice(0, width), slice(width, None)
+        first, *upper = decoder.layers
+        embedding, attention = decoder.embedding_gates, decoder.attention
+        self._recurrent = [product(first.weight)]
+        self._recurrent += [product(each.weight, columns=right) for each in upper]
+        self._incoming = [product(embedding.weight, embedding.bias, bound=None)]
+        self._incoming += [product(each.weight, each.bias, columns=left) for each in upper]
+        self._combine = product(attention.combine.weight, columns=right)
+        self._encode = self._combine.encode
+
+        # The values go through their half of Wc once, in place of every hypothesis's context.
+        real = ~source.padding
+        states = source.states[real]
+        keys = product(attention.score.weight, bound=LARGEST_STATE)(states)
+        values = product(attention.combine.weight, bound=LARGEST_STATE, columns=left)(states)
+        self.memory = Memory.of(spread(keys.float(), real), spread(values.float(), real), ~real)
+
+        hidden, self._cell, attentional = decoder.start(source)
+        # The first h may be beyond ±1, the products' bound, so it goes through them shrunk.
+        self._scale = LARGEST_STATE
+        self._hidden = [self._encode(h / self._scale) for h in hidden]
+        self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
+        self._rows = torch.arange(len(attentional), device=real.device)  # each one's parent
+
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        parents, places = self._rows.unique(return_inverse=True)
+        if len(parents) > _ROW_MULTIPLE:
+            parents = functional.pad(parents, (0, -len(parents) % _ROW_MULTIPLE))
+        fed = self.decoder.embedding(tokens)
+        for depth, incoming in enumerate(self._incoming):
+            shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
+            gates = incoming(fed).float().add_(shared.index_select(0, places), alpha=self._scale)
+            cell = activate(gates, self._cell[depth].index_select(0, self._rows))
+            hidden = tanh(cell).mul_(gates[:, -cell.size(1) :])
+            self._cell[depth], self._hidden[depth] = cell, (fed := self._encode(hidden))
+
+        keys, values, mask = self.memory
+        queries = hidden.unflatten(0, (len(keys), -1))
+        weights = torch.baddbmm(mask, queries, keys.mT).softmax(2)
+        combined = self._combine(fed).float()
+        combined.view_as(queries).baddbmm_(weights, values)
+        attentional = tanh(combined, combined)
+        self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
+        self._rows, self._scale = torch.arange(len(tokens), device=tokens.device), 1.0
+        return attentional, weights.flatten(0, 1)
+
+    def keep_hypotheses(self, rows: Tensor) -> None:
+        self._rows = self._rows.index_select(0, rows)

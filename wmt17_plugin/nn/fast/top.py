@@ -1,0 +1,27 @@
+"""The few largest of many scores. `topk` looks at them one by one, and `amax` sixteen at once."""
+
+import math
+
+import torch
+from torch import Tensor
+
+_WORTHWHILE_FROM = 20_000  # scores
+
+
+def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """As `scores.topk(count, sorted=False)` on [R, W].
+
+    The columns are dealt into groups. The largest scores lie in the groups of the largest maxima.
+    """
+    width = scores.size(1)
+    group_size = math.isqrt(width // (2 * count))
+    if not scores.is_cpu or group_size < 2 or scores.numel() < _WORTHWHILE_FROM:
+        return scores.topk(count, sorted=False)
+    groups = width // group_size
+    dealt = groups * group_size
+    maxima = scores[:, :dealt].unflatten(1, (group_size, groups)).amax(1)
+    members = maxima.topk(count, sorted=False).indices[:, :, None] + torch.arange(0, dealt, groups)
+    left_over = torch.arange(dealt, width).expand(len(scores), -1)
+    columns = torch.cat([members.flatten(1), left_over], 1)
+    best, places = scores.gather(1, columns).topk(count, sorted=False)
+    return best, columns.gather(1, places)
