@@ -1,0 +1,2 @@
+def text_report(*a):
+    return ""
