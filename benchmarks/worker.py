@@ -3,6 +3,7 @@
 OpenNMT-py's environment imports this too, so it needs nothing of ours.
 """
 
+import gc
 import json
 import os
 import resource
@@ -92,6 +93,7 @@ def serve(build: Callable[[Setup, list[str]], System]) -> None:
     torch.set_flush_denormal(True)
     torch.manual_seed(1)
     system = build(setup, sys.argv[2:])
+    gc.collect()  # fairseq's loader leaves the checkpoint in a reference cycle
     peak = _peak_memory(torch, setup.device, reset=True)
     for request in sys.stdin:
         batches = [Batch(**each) for each in json.loads(request)]

@@ -15,7 +15,7 @@ from wmt17_plugin.text.lines import normalise, read_lines
 from wmt17_plugin.text.tokeniser import tokenise
 
 WORDS, LONGEST = 30_000, 80
-TRAINING_BATCH, DECODING_BATCH = 64, 32
+BATCH_SIZE = 64  # the paper's; the stock lstm decodes no faster with 16 or 32
 TRAINING_TEXT, DECODING_TEXT = "europarl/train", "newstest/newstest2017"
 
 Pair = tuple[list[str], list[str]]
@@ -40,7 +40,7 @@ class Workload:
 
     def batches(self, job: str, count: int) -> list[Batch]:
         """Batched by length, as fairseq does it, and taken at even quantiles of the sentences."""
-        size = {"train": TRAINING_BATCH, "decode": DECODING_BATCH, "single": 1}[job]
+        size = 1 if job == "single" else BATCH_SIZE
         pairs = self.training if job == "train" else self.decoding
         # At decoding time nobody knows the target's length, so it must not sort.
         ordered = sorted(pairs, key=lambda p: (len(p[0]), len(p[1]) * (job == "train")))

@@ -24,7 +24,7 @@ for chunk in "${chunks[@]}"; do
     --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"
   cp "$reverse_model/dict.$src.txt" "$bin"
   fairseq-generate "$bin" --path "$reverse_model/model.pt" \
-    --source-lang "$tgt" --target-lang "$src" "${generate_flags[@]}" --beam "$beam" |
+    --source-lang "$tgt" --target-lang "$src" "${generate_flags[@]}" "${search_flags[@]}" |
     wmt17 step collect --source "$chunk/raw" --out "$chunk/translated"
   rm -r "$bin"
 done

@@ -14,7 +14,7 @@ translate() {
   [[ ! -e $3 ]] || return 0
   say "translating the $1 test text with ${2#*/*/}"
   fairseq-generate "data-bin/$direction/$1" --path "$2" \
-    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" --beam "$beam" |
+    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${search_flags[@]}" |
     wmt17 step collect --source "corpus/$1.$src" --out "$3"
 }
 

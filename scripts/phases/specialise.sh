@@ -22,7 +22,7 @@ for test in "${tests[@]}"; do
   pairs+=("$run/own-translation")
   if begin "$run/own-translation.$src"; then
     fairseq-generate "data-bin/$direction/final" --path "$start_model/model.pt" \
-      --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" --beam "$beam" |
+      --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${search_flags[@]}" |
       wmt17 step collect --source "corpus/final.$src" --out "$run/own-translation.$tgt"
     cp "corpus/final.$src" "$partial"
     finish

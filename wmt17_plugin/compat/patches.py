@@ -3,11 +3,12 @@
 import functools
 import shutil
 import sys
+from contextvars import ContextVar
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from fairseq import search, utils
+from fairseq import models, search, utils
 from fairseq.data import data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
@@ -17,6 +18,23 @@ from fairseq.trainer import Trainer
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import staged
+
+is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
+
+
+def _tell_models_that_weights_will_be_loaded() -> None:
+    """fairseq knows, but does not pass it on. Random weights would double a load's memory."""
+    stock = models.build_model
+
+    @functools.wraps(stock)
+    def build_model(cfg: Any, task: Any, from_checkpoint: bool = False) -> Any:
+        previous = is_loading_a_checkpoint.set(from_checkpoint)
+        try:
+            return stock(cfg, task, from_checkpoint)
+        finally:
+            is_loading_a_checkpoint.reset(previous)
+
+    models.build_model = build_model
 
 
 def _let_models_choose_the_beam_search() -> None:
@@ -116,6 +134,7 @@ def _show_user_errors_without_traceback() -> None:
 
 
 allow_checkpoint_types()
+_tell_models_that_weights_will_be_loaded()
 _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
 _let_the_scheduler_do_without_validation_data()

@@ -11,6 +11,7 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.models import FairseqEncoderDecoderModel, register_model
 from torch import Tensor, nn
 
+from wmt17_plugin.compat.patches import is_loading_a_checkpoint
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
 from wmt17_plugin.extensions.search import search_by_word
@@ -22,12 +23,12 @@ from wmt17_plugin.nn.fast.decoder import FastDecoder
 from wmt17_plugin.nn.fast.encoder import FastEncoder
 from wmt17_plugin.nn.fast.hardware import PRECISIONS
 from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
+from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
 from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, WordSoftmax
 from wmt17_plugin.storage import require_known_format
 from wmt17_plugin.text.vocabulary import FactoredVocabulary, factor_vocabulary
 
 FORMAT_VERSION = 1
-INITIAL_WEIGHT_RANGE = 0.1
 
 _HELP = {
     "encoder_layers": "layers in each of the two encoders",
@@ -83,11 +84,20 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
         checksums = [_checksum(coder.dictionary) for coder in (encoder, decoder)]
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
         self.register_buffer("dictionary_versions", torch.tensor(checksums))
-        for parameter in self.parameters():
-            nn.init.uniform_(parameter, -INITIAL_WEIGHT_RANGE, INITIAL_WEIGHT_RANGE)
+        self._awaits_weights = False
+        randomise(self.parameters())
 
     @classmethod
     def build_model(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
+        if not is_loading_a_checkpoint.get():
+            return cls._build(cfg, task)
+        with WithoutWeights():
+            model = cls._build(cfg, task)
+        model._awaits_weights = True
+        return model
+
+    @classmethod
+    def _build(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
         _check(cfg)
         # Gradients that fade into denormal numbers slow a CPU many times over.
         torch.set_flush_denormal(True)
@@ -143,6 +153,12 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
             features, packing.pack(scored_target), with_total
         )
         return [None if each is None else packing.unpack(each[:, None]) for each in scores]
+
+    def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
+        if self._awaits_weights:
+            self._awaits_weights = False
+            adopt(self, state_dict)
+        return super().load_state_dict(state_dict, *args, **kwargs)
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         super().upgrade_state_dict_named(state_dict, name)

@@ -42,9 +42,8 @@ class SummedEncoder(nn.Module):
     def forward(self, tokens: Tensor, padding: Tensor) -> EncodedSource:
         """`tokens` and `padding` are [B, S]."""
         real = ~padding
-        embedded = self.embedding(tokens[real])
-        # Each position's row in `embedded`, which both directions share.
-        rows = (real.flatten().cumsum(0) - 1).view_as(real)
+        distinct, rows = tokens.unique(return_inverse=True)
+        embedded = self.embedding(distinct)
         directions = [
             self._read(stack, embedded, rows, Packing.of(real, reverse))
             for stack, reverse in ((self.left_to_right, False), (self.right_to_left, True))
@@ -53,9 +52,10 @@ class SummedEncoder(nn.Module):
         return EncodedSource(states, padding, hidden, cell)
 
     def run_stack(
-        self, stack: nn.LSTM, inputs: Tensor, step_sizes: list[int]
+        self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, step_sizes: list[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Packed inputs -> the packed top outputs [N, H], and the final h and c [L, B, H]."""
+        """Packed `rows` [N] of `embedded` -> top outputs [N, H], and final h and c [L, B, H]."""
+        inputs = embedded.index_select(0, rows)
         packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(step_sizes)))
         return packed.data, hidden, cell
 
@@ -63,7 +63,6 @@ class SummedEncoder(nn.Module):
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One direction's top outputs [B, S, H], and its final h and c [B, L, H]."""
-        inputs = embedded.index_select(0, packing.pack(rows))
-        outputs, *finals = self.run_stack(stack, inputs, packing.step_sizes)
+        outputs, *finals = self.run_stack(stack, embedded, packing.pack(rows), packing.step_sizes)
         hidden, cell = (final.transpose(0, 1)[packing.order.argsort()] for final in finals)
         return packing.unpack(outputs), hidden, cell

@@ -62,6 +62,7 @@ class Training:
     batch_size: int = _setting(64, at_least=1)
     clip_norm: float = _setting(5.0)
     label_smoothing: float = _setting(0.0, below=1)
+    precision: Literal["fp32", "bf16", "auto"] = "fp32"
     save_interval_updates: int = _setting(5000)
 
 
@@ -98,6 +99,7 @@ class Specialise:
 class Decoding:
     beam: int = _setting(5, at_least=1)
     batch_size: int = _setting(32, at_least=1)
+    precision: Literal["fp32", "bf16", "int8", "auto"] = "fp32"
 
 
 @dataclass(frozen=True)

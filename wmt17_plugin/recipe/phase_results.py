@@ -50,9 +50,9 @@ def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> 
         if number == len(rows):  # the last epoch's model is the model folder's
             path = folder / "epochs" / "earlier"
         translated = _by_set(path, earlier) if path.exists() else ()
-        scored = [score for test, lines in translated if (score := test.score(lines))]
+        scored = [test.scorer.cased_bleu(lines) for test, lines in translated if test.scorer]
         bleu = {
-            key: fmean(getattr(each, key) for each in scored) if scored else None
+            key: fmean(each[key] for each in scored) if scored else None
             for key in ("bleu", "multi_bleu")
         }
         epochs.append({"direction": direction, "phase": phase, **row, "epoch": number, **bleu})

@@ -144,7 +144,7 @@ class Plan:
             "shard_size": options.shards and options.shard_size,
             "max_length": self.config.text.max_length,
             "seed": self.config.seed,
-            "beam": options.beam,
+            "search_flags": self._search_flags(options.beam),
         }
         outputs = (f"back-translated/{direction}",)
         stage = Stage(
@@ -220,7 +220,7 @@ class Plan:
             "start_model": start.folder,
             "tests": roles,
             "max_length": self.config.text.max_length,
-            "beam": self.config.decoding.beam if "final" in roles else None,
+            "search_flags": self._search_flags() if "final" in roles else None,
             "seen_flags": _seen_flags(seen),
             **asdict(self.config.specialise),
         }
@@ -239,7 +239,7 @@ class Plan:
         settings = {
             "runs": runs,
             "tests": roles,
-            "beam": self.config.decoding.beam,
+            "search_flags": self._search_flags(),
         }
         inputs = {role: [[p.name, p.digests] for p in self.corpora[role]] for role in roles}
         outputs = (f"translations/{direction}/{name}", f"{RESULTS}/{direction}/{name}.json")
@@ -262,6 +262,11 @@ class Plan:
             for lang in languages
             if role in self.corpora and lang in self.corpora[role][0].digests
         }
+
+    def _search_flags(self, beam: int | None = None) -> list[str]:
+        decoding = self.config.decoding
+        overrides = {"precision": decoding.precision}  # or the training's would be used
+        return _flags({"beam": beam or decoding.beam, "model_overrides": overrides})
 
     def _training_settings(self) -> dict[str, object]:
         training = asdict(self.config.training)

@@ -27,23 +27,32 @@ class Scorer:
         self._reference = reference
         self._lang = lang
         self._punctuation = MosesPunctNormalizer(lang)
+        # Chinese has no spaces, and sacreBLEU a tokeniser of its own for it.
+        self._tokeniser = "zh" if lang == "zh" else "13a"
 
     def score(self, hypothesis: Sequence[str]) -> TranslationScores:
-        if len(hypothesis) != len(self._reference):
-            raise ValueError("the hypothesis and the reference differ in length")
         references = [self._reference]
-        # Chinese has no spaces, and sacreBLEU a tokeniser of its own for it.
-        tokenize = "zh" if self._lang == "zh" else "13a"
-        bleu = BLEU(tokenize=tokenize, force=True)
-        bleu_lc = BLEU(tokenize=tokenize, force=True, lowercase=True)
+        bleu_lc = BLEU(tokenize=self._tokeniser, force=True, lowercase=True)
         return TranslationScores(
-            bleu=bleu.corpus_score(hypothesis, references).score,
+            **self.cased_bleu(hypothesis),
             bleu_lc=bleu_lc.corpus_score(hypothesis, references).score,
             chrf=CHRF().corpus_score(hypothesis, references).score,
-            signature=str(bleu.get_signature()),
-            multi_bleu=_multi_bleu(self._tokenised(hypothesis), self._tokenised_reference),
+            signature=str(self._bleu.get_signature()),
             multi_bleu_lc=_multi_bleu(self._folded(hypothesis), self._folded_reference),
         )
+
+    def cased_bleu(self, hypothesis: Sequence[str]) -> dict[str, float]:
+        """Just `bleu` and `multi_bleu`, which is all that an epoch's row shows."""
+        if len(hypothesis) != len(self._reference):
+            raise ValueError("the hypothesis and the reference differ in length")
+        return {
+            "bleu": self._bleu.corpus_score(hypothesis, None).score,
+            "multi_bleu": _multi_bleu(self._tokenised(hypothesis), self._tokenised_reference),
+        }
+
+    @cached_property
+    def _bleu(self) -> BLEU:
+        return BLEU(tokenize=self._tokeniser, force=True, references=[self._reference])
 
     @cached_property
     def _tokenised_reference(self) -> list[str]:

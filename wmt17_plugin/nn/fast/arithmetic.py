@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.fast import buffers
 from wmt17_plugin.nn.fast.hardware import fastest_precision, supports
+from wmt17_plugin.nn.fast.memory import keep_freed_memory
 from wmt17_plugin.nn.fast.products import Int8Product, Product, multiply
 
 _SAMPLED_WEIGHTS = 64
@@ -55,6 +55,8 @@ class Arithmetic:
     ) -> Product:
         """`weight[:, columns]`, for inputs within ±`bound`. Kept until the model learns again."""
         if torch.is_grad_enabled():
+            if weight.is_cpu:
+                keep_freed_memory()
             self._prepared.clear()
             return self._prepare(weight, bias, bound, columns)
         key = (id(weight), columns.start, columns.stop, self.precision_on(weight.device))
@@ -67,7 +69,8 @@ class Arithmetic:
         self, inputs: Tensor, weight: Tensor, bias: Tensor | None, bound: float | None = 1.0
     ) -> Tensor:
         """`functional.linear` on [N, inputs], with a result in fp32."""
-        if not torch.is_grad_enabled():
+        # With so many rows, a packed copy in fp32 would only cost memory.
+        if not torch.is_grad_enabled() and self.precision_on(weight.device) != "fp32":
             return self.product(weight, bias, bound)(inputs).float()
         outputs: Tensor = _Linear.apply(inputs, weight, bias, self.dtype_on(weight.device))
         return outputs
@@ -83,10 +86,7 @@ class Arithmetic:
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
     """One product for all N positions: [N, outputs] and [N, inputs] -> [outputs, inputs]."""
-    gradient = multiply(output_gradients.T, inputs)
-    if gradient.dtype == torch.float32 and gradient.is_contiguous():
-        return gradient
-    return buffers.empty(inputs, *gradient.shape).copy_(gradient)
+    return multiply(output_gradients.T, inputs).float().contiguous()
 
 
 class _Linear(torch.autograd.Function):

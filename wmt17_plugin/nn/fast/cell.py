@@ -5,8 +5,6 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.fast import buffers
-
 _MINUS_ONE = torch.tensor(-1.0)
 
 
@@ -54,11 +52,9 @@ class CellTape:
         """`gates` [N, 4H] holds each step's share that is known beforehand. It is overwritten."""
         width, sizes = first_cell.size(1), steps.sizes
         self.steps, self.gates = steps, gates
-        self.cells = buffers.empty(gates, steps.sentences + steps.positions, width)
+        self.cells = gates.new_empty(steps.sentences + steps.positions, width)
         self.cells[: steps.sentences] = first_cell
-        self.squashed = buffers.empty(gates, steps.positions, width)  # tanh c
-        self._gates, self._squashed = gates.split(sizes), self.squashed.split(sizes)
-        self._output_gates = gates[:, 3 * width :].split(sizes)
+        self._gates, self._output_gates = gates.split(sizes), gates[:, 3 * width :].split(sizes)
         self._cells = self.cells.split([steps.sentences, *sizes])
 
     def advance(self, step: int, gates: Tensor | None, hidden: Tensor | None = None) -> Tensor:
@@ -66,7 +62,7 @@ class CellTape:
         total = self._gates[step] if gates is None else self._gates[step].add_(gates)
         previous = self._cells[step][: self.steps.sizes[step]]
         cell = activate(total, previous, self._cells[step + 1])
-        return torch.mul(self._output_gates[step], tanh(cell, self._squashed[step]), out=hidden)
+        return tanh(cell, hidden).mul_(self._output_gates[step])
 
 
 class CellGradients:
@@ -76,14 +72,15 @@ class CellGradients:
         aten, sizes = torch.ops.aten, tape.steps.sizes
         input_gate, forget_gate, candidate, output_gate = tape.gates.chunk(4, 1)
         # [N, 4H]: first each gate's effect on c or h, and after a step's turn its gradient.
-        self.gates = buffers.empty(tape.gates, *tape.gates.shape)
+        self.gates = torch.empty_like(tape.gates)
         effects = self.gates.chunk(4, 1)
         previous = tape.cells.index_select(0, tape.steps.previous)
         aten.sigmoid_backward(candidate, input_gate, grad_input=effects[0])
         aten.sigmoid_backward(previous, forget_gate, grad_input=effects[1])
         aten.tanh_backward(input_gate, candidate, grad_input=effects[2])
-        aten.sigmoid_backward(tape.squashed, output_gate, grad_input=effects[3])
-        cell_on_hidden = aten.tanh_backward(output_gate, tape.squashed, grad_input=previous)
+        squashed = tanh(tape.cells[tape.steps.sentences :], out=previous)
+        aten.sigmoid_backward(squashed, output_gate, grad_input=effects[3])
+        cell_on_hidden = aten.tanh_backward(output_gate, squashed, grad_input=squashed)
 
         self.cell = last_cell_gradient  # [B, H]; after step 0 it is the first c's gradient
         cell_gates = self.gates.unflatten(1, (4, -1))[:, :3]

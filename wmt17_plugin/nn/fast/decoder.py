@@ -36,8 +36,9 @@ class FastDecoder(InputFeedingDecoder):
         score, embedding = self.attention.score, self.embedding_gates
         keys = arithmetic.linear(source.states[real], score.weight, None, LARGEST_STATE)
         memory = Memory.of(spread(keys, real), source.states, source.padding)
-        embedded = self.embedding(packing.pack(tokens))
-        gates = arithmetic.linear(embedded, embedding.weight, embedding.bias, bound=None)
+        distinct, rows = packing.pack(tokens).unique(return_inverse=True)
+        gates = arithmetic.linear(self.embedding(distinct), embedding.weight, embedding.bias, None)
+        gates = gates.index_select(0, rows)
         hidden, cell, _ = self.start(source)
 
         weights = [each.weight for each in (*self.layers, self.attention.combine)]

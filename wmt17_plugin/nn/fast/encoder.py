@@ -8,9 +8,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from wmt17_plugin.nn.encoder import SummedEncoder
-from wmt17_plugin.nn.fast import buffers
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic, weight_gradient
 from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps
+from wmt17_plugin.nn.fast.memory import take
 from wmt17_plugin.nn.fast.products import Product
 
 
@@ -20,11 +20,11 @@ class FastEncoder(SummedEncoder):
         self.arithmetic = arithmetic
 
     def run_stack(
-        self, stack: nn.LSTM, inputs: Tensor, step_sizes: list[int]
+        self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, step_sizes: list[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        arithmetic = self.arithmetic
+        arithmetic, inputs = self.arithmetic, embedded
         if not inputs.is_cpu or not arithmetic.applies_to(inputs):
-            return super().run_stack(stack, inputs, step_sizes)  # on a GPU this is cuDNN
+            return super().run_stack(stack, embedded, rows, step_sizes)  # on a GPU this is cuDNN
         steps, dtype = Steps(step_sizes, inputs.device), arithmetic.dtype_on(inputs.device)
         hidden, cell = [], []
         for depth, (input_weight, weight, input_bias, bias) in enumerate(stack.all_weights):
@@ -32,6 +32,8 @@ class FastEncoder(SummedEncoder):
                 inputs = functional.dropout(inputs, stack.dropout, self.training)
             bound = 1.0 if depth and not self.training else None
             gates = arithmetic.linear(inputs, input_weight, input_bias + bias, bound)
+            if not depth:  # a word's share is the same wherever it stands
+                gates = gates.index_select(0, rows)
             inputs, last_cell = _Recurrence.apply(
                 gates, weight, arithmetic.product(weight), steps, dtype
             )
@@ -49,7 +51,7 @@ class _Recurrence(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         width = weight.size(1)
         tape = CellTape(gates.detach(), gates.new_zeros(steps.sentences, width), steps)
-        outputs = buffers.empty(gates, steps.positions, width)
+        outputs = gates.new_empty(steps.positions, width)
         hidden = outputs.split(steps.sizes)
         for step, size in enumerate(steps.sizes):
             tape.advance(step, product(hidden[step - 1][:size]) if step else None, hidden[step])
@@ -61,7 +63,7 @@ class _Recurrence(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, hidden: Tensor, last_cell: Tensor) -> tuple[Tensor | None, ...]:
         (weight, outputs), steps = ctx.saved_tensors, ctx.tape.steps
-        back = CellGradients(buffers.take(ctx, "tape"), last_cell.clone())
+        back = CellGradients(take(ctx, "tape"), last_cell.clone())
         transposed = Product(weight.T, None, ctx.dtype)
         gradients = hidden.clone(memory_format=torch.contiguous_format).split(steps.sizes)
         for step in reversed(range(len(steps.sizes))):

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from wmt17_plugin.nn.fast import buffers
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.products import multiply
 from wmt17_plugin.nn.output import WordSoftmax
@@ -24,9 +23,10 @@ class FastWordSoftmax(WordSoftmax):
     def log_probs(self, features: Tensor) -> Tensor:
         if not self.arithmetic.applies_to(self.weight):
             return super().log_probs(features)
-        bound = None if self.training else 1.0
-        logits = self.arithmetic.linear(features, self.weight, self.bias, bound)
-        return torch.log_softmax(logits, 1, out=None if logits.requires_grad else logits)
+        if self.training or torch.is_grad_enabled():
+            return self.arithmetic.linear(features, self.weight, self.bias, None).log_softmax(1)
+        logits = self.arithmetic.product(self.weight, self.bias)(features).float()
+        return torch.log_softmax(logits, 1, out=logits)
 
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None
@@ -64,11 +64,8 @@ class _Reduced(torch.autograd.Function):
     ) -> tuple[Tensor, Tensor]:
         rows, parts = len(features), _slices(weight)
         chosen, total = features.new_zeros(rows, 1), features.new_zeros(rows)
-        features, bias = features.to(dtype), bias.to(dtype)
-        if dtype != weight.dtype:
-            weight = buffers.empty(weight, *weight.shape, dtype=dtype).copy_(weight)
-        powers = buffers.empty(features, rows * len(weight))  # exp(logit − its slice's peak)
-        slice_peaks, slice_sums = [], []
+        features, weight, bias = features.to(dtype), weight.to(dtype), bias.to(dtype)
+        powers, slice_peaks, slice_sums = [], [], []  # a power is exp(logit − its slice's peak)
         for part in parts:
             logits = multiply(features, weight[part].T, bias[part]).float()
             columns, is_here = _places(words, part)
@@ -76,13 +73,13 @@ class _Reduced(torch.autograd.Function):
             if counts is not None:
                 total.addmv_(logits, counts[part])
             slice_peaks.append(logits.amax(1, keepdim=True))
-            power = powers[rows * part.start : rows * part.stop].view_as(logits)
             # In base 2, because torch's exp is MKL's, which is slow on AMD.
-            torch.add(slice_peaks[-1] * -_LOG2_E, logits, alpha=_LOG2_E, out=power).exp2_()
-            slice_sums.append(power.sum(1, keepdim=True))
+            torch.add(slice_peaks[-1] * -_LOG2_E, logits, alpha=_LOG2_E, out=logits)
+            powers.append(logits.exp2_())
+            slice_sums.append(logits.sum(1, keepdim=True))
         peaks = torch.stack(slice_peaks)
         normalisers = (peaks + torch.stack(slice_sums).log()).logsumexp(0)
-        ctx.save_for_backward(features, weight, words, counts, powers, (peaks - normalisers).exp())
+        ctx.save_for_backward(features, weight, words, counts, (peaks - normalisers).exp(), *powers)
         if counts is not None:
             total -= normalisers.squeeze(1) * counts.sum()
         return (chosen - normalisers).squeeze(1), total
@@ -90,14 +87,14 @@ class _Reduced(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, chosen: Tensor, total: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, words, counts, powers, scales = ctx.saved_tensors
-        rows = len(features)
+        features, weight, words, counts, scales, *powers = ctx.saved_tensors
         normalisers = -(chosen if counts is None else chosen + total * counts.sum())
         of_features = chosen.new_zeros(features.shape)
-        of_weight, of_bias = buffers.empty(weight, *weight.shape), chosen.new_empty(len(weight))
+        of_weight, of_bias = chosen.new_empty(weight.shape), chosen.new_empty(len(weight))
         inputs = features.T.contiguous().T  # the layout in which no slice's product copies it
-        for part, scale in zip(_slices(weight), scales * normalisers[:, None], strict=True):
-            logits = powers[rows * part.start : rows * part.stop].view(rows, -1) * scale
+        scales = scales * normalisers[:, None]
+        for part, power, scale in zip(_slices(weight), powers, scales, strict=True):
+            logits = power * scale
             columns, is_here = _places(words, part)
             logits.scatter_add_(1, columns, chosen[:, None] * is_here)
             if counts is not None:

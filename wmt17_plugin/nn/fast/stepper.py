@@ -49,13 +49,12 @@ class FastStepper(Stepper):
         self._rows = torch.arange(len(attentional), device=real.device)  # each one's parent
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        parents, places = self._rows.unique(return_inverse=True)
-        if len(parents) > _ROW_MULTIPLE:
-            parents = functional.pad(parents, (0, -len(parents) % _ROW_MULTIPLE))
-        fed = self.decoder.embedding(tokens)
+        (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
+        fed = self.decoder.embedding(words)
         for depth, incoming in enumerate(self._incoming):
             shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
-            gates = incoming(fed).float().add_(shared.index_select(0, places), alpha=self._scale)
+            gates = incoming(fed) if depth else incoming(fed).index_select(0, word_places)
+            gates = gates.float().add_(shared.index_select(0, places), alpha=self._scale)
             cell = activate(gates, self._cell[depth].index_select(0, self._rows))
             hidden = tanh(cell).mul_(gates[:, -cell.size(1) :])
             self._cell[depth], self._hidden[depth] = cell, (fed := self._encode(hidden))
@@ -72,3 +71,11 @@ class FastStepper(Stepper):
 
     def keep_hypotheses(self, rows: Tensor) -> None:
         self._rows = self._rows.index_select(0, rows)
+
+
+def _distinct(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct values, padded with zeros, and each value's place among them."""
+    distinct, places = values.unique(return_inverse=True)
+    if len(distinct) > _ROW_MULTIPLE:
+        distinct = functional.pad(distinct, (0, -len(distinct) % _ROW_MULTIPLE))
+    return distinct, places

@@ -8,9 +8,9 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from wmt17_plugin.nn.attention import Memory
-from wmt17_plugin.nn.fast import buffers
 from wmt17_plugin.nn.fast.arithmetic import weight_gradient
 from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps, tanh
+from wmt17_plugin.nn.fast.memory import take
 from wmt17_plugin.nn.fast.products import Product
 
 
@@ -32,13 +32,12 @@ class _Tape:
     ) -> None:
         steps, width = plan.steps, cell.size(2)
         self.plan, self.memory = plan, memory
-        known = [gates, *(buffers.empty(gates, *gates.shape).copy_(bias) for bias in biases)]
+        known = [gates, *(bias.repeat(steps.positions, 1) for bias in biases)]
         self.cells = [CellTape(*pair, steps) for pair in zip(known, cell, strict=True)]
         self.inputs = [  # [input; h], and last [context; h]
-            buffers.empty(gates, steps.positions, 2 * width, dtype=plan.dtype)
-            for _ in plan.products
+            gates.new_empty(steps.positions, 2 * width, dtype=plan.dtype) for _ in plan.products
         ]
-        self.attentional = buffers.empty(gates, steps.positions, width)  # before dropout
+        self.attentional = gates.new_empty(steps.positions, width)  # before dropout
         self.kept: list[list[Tensor]] = [[] for _ in self.cells]  # masks on each layer's output
         self.weights: list[Tensor] = []
         self.queries: list[Tensor] = []
@@ -165,7 +164,7 @@ class TeacherForcing(torch.autograd.Function):
     def backward(
         ctx: Any, outputs: Tensor | None, attention: Tensor | None
     ) -> tuple[Tensor | None, ...]:
-        weights, tape = ctx.saved_tensors, buffers.take(ctx, "tape")
+        weights, tape = ctx.saved_tensors, take(ctx, "tape")
         if outputs is None:
             outputs = torch.zeros_like(tape.attentional)
         back = _Gradients(tape, weights, outputs)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 _WORTHWHILE_FROM = 20_000  # scores
+_VECTOR_COLUMNS = 64  # `amax` takes so many together, and any others one by one
 
 
 def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -18,6 +19,9 @@ def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     if not scores.is_cpu or group_size < 2 or scores.numel() < _WORTHWHILE_FROM:
         return scores.topk(count, sorted=False)
     groups = width // group_size
+    if groups > _VECTOR_COLUMNS * 4:
+        groups -= groups % _VECTOR_COLUMNS
+        group_size = width // groups
     dealt = groups * group_size
     maxima = scores[:, :dealt].unflatten(1, (group_size, groups)).amax(1)
     members = maxima.topk(count, sorted=False).indices[:, :, None] + torch.arange(0, dealt, groups)

@@ -1,0 +1,32 @@
+"""The memory of a training step: given back to malloc early, and never to the kernel."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+from typing import Any
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc unmaps each large tensor, and faulting its pages in again takes a tenth of a step.
+
+    A user's own settings of malloc are left alone.
+    """
+    is_set = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not is_set:
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def take(context: Any, name: str) -> Any:
+    """What a forward pass left on its autograd context, freed as autograd frees saved tensors."""
+    value = getattr(context, name)
+    if not torch._C._autograd._get_current_graph_task_keep_graph():  # type: ignore[attr-defined]
+        delattr(context, name)
+    return value
