@@ -98,7 +98,7 @@ class Specialise:
 @dataclass(frozen=True)
 class Decoding:
     beam: int = _setting(5, at_least=1)
-    batch_size: int = _setting(32, at_least=1)
+    batch_size: int = _setting(64, at_least=1)
     precision: Literal["fp32", "bf16", "int8", "auto"] = "fp32"
 
 

@@ -59,7 +59,7 @@ class Arithmetic:
                 keep_freed_memory()
             self._prepared.clear()
             return self._prepare(weight, bias, bound, columns)
-        key = (id(weight), columns.start, columns.stop, self.precision_on(weight.device))
+        key = (id(weight), columns.start, columns.stop, bound, self.precision_on(weight.device))
         stamp = [_stamp(weight), None if bias is None else _stamp(bias)]
         if key not in self._prepared or self._prepared[key][0] != stamp:
             self._prepared[key] = stamp, self._prepare(weight, bias, bound, columns)

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-_WORTHWHILE_FROM = 20_000  # scores
+WORTHWHILE_FROM = 20_000  # scores
 _VECTOR_COLUMNS = 64  # `amax` takes so many together, and any others one by one
 
 
@@ -16,7 +16,7 @@ def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """
     width = scores.size(1)
     group_size = math.isqrt(width // (2 * count))
-    if not scores.is_cpu or group_size < 2 or scores.numel() < _WORTHWHILE_FROM:
+    if not scores.is_cpu or group_size < 2 or scores.numel() < WORTHWHILE_FROM:
         return scores.topk(count, sorted=False)
     groups = width // group_size
     if groups > _VECTOR_COLUMNS * 4:

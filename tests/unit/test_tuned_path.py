@@ -1,0 +1,258 @@
+"""The tuned path against the plain one, which test_model.py holds to the paper's equations."""
+
+import copy
+import gc
+import weakref
+
+import pytest
+import torch
+from fairseq.criterions import CRITERION_REGISTRY
+from fairseq.sequence_generator import SequenceGenerator
+from hypothesis import given
+from hypothesis import strategies as st
+from models import make_batch, make_generator, make_model, make_task
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn import search
+from wmt17_plugin.nn.fast import hardware, products, softmax, top
+
+CPU = torch.device("cpu")
+SHAPES = [
+    {},
+    {"no_case_factor": True},
+    {"encoder_layers": 1, "decoder_layers": 3},
+    {"encoder_layers": 3, "decoder_layers": 1},
+]
+MANY_LENGTHS = [(length % 7 + 1, length % 5 + 1) for length in range(14)]
+
+
+def needs(precision):
+    lacking = not hardware.supports(precision, CPU)
+    return pytest.param(precision, marks=pytest.mark.skipif(lacking, reason=f"no {precision} here"))
+
+
+@pytest.fixture(scope="module")
+def task():
+    return make_task()
+
+
+@pytest.fixture(autouse=True)
+def small_models_take_the_large_ones_routes(monkeypatch):
+    monkeypatch.setattr(products, "PACK_FROM_WEIGHTS", 0)
+    monkeypatch.setattr(products, "ONEDNN_FROM_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(softmax, "WORDS_IN_A_SLICE", 7)
+    monkeypatch.setattr(search, "SCORES_AT_ONCE", 500)
+    monkeypatch.setattr(top, "WORTHWHILE_FROM", 0)
+
+
+@pytest.fixture(params=["oneDNN", "portable"])
+def library(request, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", request.param == "oneDNN")
+
+
+def pair(task, seed=0, precision="fp32", **options):
+    tuned = make_model(task, seed, precision=precision, **options)
+    return tuned, make_model(task, seed, implementation="plain", **options)
+
+
+def loss_and_gradients(task, model, batch, smoothing=0.0, criterion="factored_cross_entropy"):
+    torch.manual_seed(5)
+    losses = CRITERION_REGISTRY[criterion](task, True, smoothing)(model.train(), batch, False)[0]
+    weighted = losses.flatten() @ torch.linspace(0.5, 1.5, losses.numel())
+    return losses.detach(), torch.autograd.grad(weighted, list(model.parameters()))
+
+
+def translations(task, models, batch, **options):
+    return make_generator(task, models, **options).generate(models, batch)
+
+
+def relative_error(found, expected):
+    return float((found - expected).norm() / expected.norm())
+
+
+@pytest.mark.usefixtures("library")
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("dropout", "smoothing"), [(0.0, 0.0), (0.3, 0.2)])
+@pytest.mark.parametrize("criterion", ["factored_cross_entropy", "label_smoothed_cross_entropy"])
+def test_loss_and_gradients_are_the_plain_ones(task, shape, dropout, smoothing, criterion):
+    batch = make_batch(task, MANY_LENGTHS)
+    found, expected = (
+        loss_and_gradients(task, model, batch, smoothing, criterion)
+        for model in pair(task, dropout=dropout, **shape)
+    )
+    assert_close(found, expected, atol=2e-4, rtol=1e-3)
+
+
+@given(
+    lengths=st.lists(st.tuples(st.integers(1, 5), st.integers(1, 5)), min_size=1, max_size=4),
+    left_pad_source=st.booleans(),
+    left_pad_target=st.booleans(),
+)
+def test_any_padding_gives_the_plain_gradients(task, lengths, left_pad_source, left_pad_target):
+    sides = {"left_pad_source": left_pad_source, "left_pad_target": left_pad_target}
+    batch = make_batch(task, lengths, **sides)
+    found, expected = (loss_and_gradients(task, model, batch) for model in pair(task))
+    assert_close(found, expected, atol=2e-4, rtol=1e-3)
+
+
+def test_a_loss_on_the_attention_has_the_plain_gradients_even_when_taken_twice(task):
+    found = []
+    for model in pair(task):
+        loss = model(**make_batch(task)["net_input"])[1]["attn"][0].square().sum()
+        loss.backward(retain_graph=True)
+        loss.backward()
+        found.append([p.grad for p in model.decoder.network.parameters()])
+    assert_close(*found, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.usefixtures("library")
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("members", [1, 2])
+def test_the_beam_is_that_of_plain_models_in_fairseqs_own_loop(task, shape, members):
+    tuned, plain = zip(*(pair(task, seed, **shape) for seed in range(members)), strict=True)
+    for model in (*tuned, *plain):  # so that sentences end at many lengths
+        model.decoder.output.words.bias.data[task.target_dictionary.eos()] += 1
+    batch, reference = make_batch(task, MANY_LENGTHS), make_generator(task, plain)
+    reference.__class__ = SequenceGenerator
+    expected = reference.generate(plain, batch)
+    assert_close(translations(task, tuned, batch), expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("precision", [needs("bf16")])
+def test_bf16_gradients_are_near_the_plain_ones_and_in_fp32(task, precision):
+    batch = make_batch(task, MANY_LENGTHS)
+    found, expected = (loss_and_gradients(task, m, batch, 0.1) for m in pair(task, 0, precision))
+    assert 1e-5 < relative_error(found[0], expected[0]) < 0.01
+    for gradient, plain in zip(found[1], expected[1], strict=True):
+        assert gradient.dtype == torch.float32
+        assert relative_error(gradient, plain) < 0.06
+
+
+@pytest.mark.parametrize("precision", [needs("bf16"), needs("int8")])
+@pytest.mark.parametrize("shape", SHAPES)
+@torch.no_grad()
+def test_low_precision_scores_are_near_the_plain_ones(task, precision, shape):
+    tuned, plain = pair(task, 0, precision, **shape)
+    for model in (tuned, plain):  # saturated encoders, whose summed states go beyond ±1
+        for name, parameter in model.encoder.named_parameters():
+            parameter += 1.5 * ("bias" in name)
+    inputs = make_batch(task, [(length, 5) for length in range(1, 8)])["net_input"]
+    source, previous = tuned.encoder(inputs["src_tokens"]), inputs["prev_output_tokens"]
+    assert source.hidden.max() > 1.5
+    expected = plain(**inputs)[0]
+    assert 1e-5 < relative_error(tuned(**inputs)[0], expected) < 0.02
+    assert 1e-5 < relative_error(tuned.decoder(previous, source, {})[0], expected[:, -1:]) < 0.02
+
+
+@pytest.mark.parametrize("precision", [needs("int8")])
+def test_an_int8_translation_does_not_depend_on_its_batch(task, precision):
+    models, batch = [make_model(task, precision=precision)], make_batch(task, [(4, 2)] * 6)
+    alone = {"net_input": {key: rows[:1] for key, rows in batch["net_input"].items()}}
+    found, expected = (translations(task, models, each)[0] for each in (alone, batch))
+    assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_int8_is_refused_for_training(task):
+    with pytest.raises(UserError, match="decoding only"):
+        loss_and_gradients(task, make_model(task, precision="int8"), make_batch(task))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"precision": "fp8"},
+        {"implementation": "fast"},
+        {"implementation": "plain", "precision": "bf16"},
+    ],
+)
+def test_an_option_that_cannot_be_honoured_is_refused(task, options):
+    with pytest.raises(UserError, match="fp32|plain"):
+        make_model(task, **options)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_a_precision_that_the_machine_lacks_becomes_fp32(task, precision, monkeypatch, caplog):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    found, expected = (translations(task, [m], make_batch(task)) for m in pair(task, 0, precision))
+    assert_close(found, expected, atol=1e-4, rtol=1e-4)
+    assert f"has no {precision}" in caplog.text
+
+
+@pytest.mark.parametrize(("features", "training"), [(("avx512_bf16",), "bf16"), ((), "fp32")])
+@pytest.mark.parametrize("decoding", [needs("int8")])
+def test_auto_decodes_in_int8_but_never_validates_in_it(
+    task, monkeypatch, features, training, decoding
+):
+    monkeypatch.setattr(hardware, "cpu_features", lambda: features)
+    model = make_model(task, precision="auto")
+    assert model.arithmetic.precision_on(CPU) == training
+    with torch.no_grad():
+        assert model.arithmetic.precision_on(CPU) == training
+        model.make_generation_fast_()
+        assert model.arithmetic.precision_on(CPU) == decoding
+
+
+@pytest.mark.parametrize("change", ["data", "load", "copy"])
+def test_changed_weights_are_never_served_from_their_packed_copies(task, change):
+    model, other, batch = make_model(task), make_model(task, 1), make_batch(task)
+    translations(task, [model], batch)
+    if change == "copy":
+        model = copy.deepcopy(model)
+    if change == "load":
+        model.load_state_dict(other.state_dict())
+    else:
+        for parameter, new in zip(model.parameters(), other.parameters(), strict=True):
+            parameter.data.copy_(new)  # as fairseq's Adam writes
+    assert_close(translations(task, [model], batch), translations(task, [other], batch))
+
+
+@pytest.mark.parametrize("how", ["autocast", "double"])
+def test_types_that_fairseq_chooses_get_the_plain_modules(task, how):
+    found = []
+    for model in pair(task):
+        with torch.autocast("cpu", enabled=how == "autocast"):
+            model = model.double() if how == "double" else model
+            found.append(model.encoder(make_batch(task)["net_input"]["src_tokens"]))
+    assert_close(*found, atol=0, rtol=0)
+
+
+def test_the_backward_pass_frees_the_tapes_while_the_loss_is_still_held(task):
+    from wmt17_plugin.nn.fast.cell import CellTape
+
+    loss = make_model(task)(**make_batch(task)["net_input"])[0].sum()
+    tapes = [weakref.ref(each) for each in gc.get_objects() if type(each) is CellTape]
+    loss.backward()
+    assert len(tapes) >= 6
+    assert sum(tape() is not None for tape in tapes) <= len(tapes) - 6
+
+
+def test_each_weight_gradient_is_one_product_however_long_the_sentences(task, monkeypatch):
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+
+    def products_shaped_as_a_layer(model, length):
+        shape, found = model.decoder.network.layers[0].weight.shape, []
+
+        class Count(TorchDispatchMode):
+            def __torch_dispatch__(self, function, _, args=(), kwargs=None):
+                result = function(*args, **(kwargs or {}))
+                found.append(function is torch.ops.aten.mm.default and result.shape == shape)
+                return result
+
+        with Count():
+            loss_and_gradients(task, model, make_batch(task, [(3, length)]))
+        return sum(found)
+
+    assert [products_shaped_as_a_layer(model, 9) for model in pair(task)] == [2, 18]
+
+
+@given(width=st.integers(12, 9000), count=st.integers(1, 12), finite=st.integers(0, 100))
+def test_the_largest_scores_are_topks(width, count, finite):
+    generator = torch.Generator().manual_seed(width)
+    scores = torch.randn(3, width, generator=generator)
+    scores[torch.rand(3, width, generator=generator) > finite / 100] = -torch.inf
+    best, columns = top.largest(scores, count)
+    assert torch.equal(best.sort(descending=True).values, scores.topk(count).values)
+    assert torch.equal(scores.gather(1, columns), best)
+    assert all(len(set(row)) == count for row in columns.tolist())
