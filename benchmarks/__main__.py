@@ -21,9 +21,9 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--quick", is_flag=True, help="Fewer and shorter batches: under five minutes.")
+@click.option("--quick", is_flag=True, help="Shorter batches, no text: under five minutes.")
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
-@click.option("--repeats", type=click.IntRange(1), help="[default: 5, or 2 with --quick]")
+@click.option("--repeats", type=click.IntRange(1), help="[default: 3, or 2 with --quick]")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every system.")
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
 @click.option(
@@ -53,7 +53,7 @@ def main(
     """Measure our speed against fairseq's lstm, OpenNMT-py, sacremoses and subword-nmt."""
     if device == "cuda" and not torch.cuda.is_available():
         raise click.ClickException("torch sees no GPU. See WMT17_TORCH in docs/install.md.")
-    parts, repeats = only or PARTS, repeats or (2 if quick else 5)
+    parts, repeats = only or (tuple(SIZES) if quick else PARTS), repeats or (2 if quick else 3)
     work.mkdir(parents=True, exist_ok=True)
     click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
     try:
@@ -65,7 +65,7 @@ def main(
                 for comparison in benchmark.run(size):
                     click.echo(comparison)
         if "text" in parts:
-            click.echo(text_report(data, work / "text", repeats, quick))
+            click.echo(text_report(data, work / "text", repeats))
     except UserError as error:
         raise click.ClickException(str(error)) from None
 

@@ -38,18 +38,19 @@ class Comparison:
         for name, seconds in self._seconds.items():
             figures, best = self._figures[name], self._matrix_rates[name]
             share = f"{self._operations / median(seconds) / best:.0%} of {best / 1e9:.0f}"
+            ceiling = median(self._seconds[peer]) * best / self._operations
             rows.append(
                 [
                     name,
                     f"{figures['parameters'] / 1e6:.1f}",
                     with_spread([self._tokens / each for each in seconds], ",.0f"),
                     with_spread(ratios(self._seconds[peer], seconds), ".2f"),
-                    "" if name in PEERS else share,
+                    *((share, f"{ceiling:.2f}") if name.startswith("ours") else ("", "")),
                     f"{figures['peak'] / 1e6:,.0f} ({figures['working_peak'] / 1e6:,.0f})",
                 ]
             )
         headers = ["System", "Weights, M", "Target tokens/s", f"Against {peer}"]
-        headers += ["Share of best GFLOP/s", "Peak MB (after start-up)"]
+        headers += ["Share of best GFLOP/s", "Ratio at 100%", "Peak MB (after start-up)"]
         cost = [r - 1 for r in ratios(self._seconds["ours, fp32"], self._seconds[UNFACTORED])]
         table = tabulate(rows, headers, "github", disable_numparse=True)
         return (

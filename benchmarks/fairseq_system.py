@@ -11,12 +11,13 @@ from fairseq.trainer import Trainer
 
 from benchmarks.worker import BEAM, Batch, Setup, serve
 from wmt17_plugin import register
+from wmt17_plugin.nn.fast.memory import keep_freed_memory
 from wmt17_plugin.text.case import lowercase
 
 
 def _model_flags(kind: str, setup: Setup) -> str:
     depth = f"--encoder-layers {setup.layers} --decoder-layers {setup.layers} --dropout 0.3"
-    if kind == "stock":  # without the dropout on embeddings, which we do not have either
+    if kind.startswith("stock"):  # without the dropout on embeddings, which we do not have either
         return (
             f"--arch lstm --criterion cross_entropy {depth} --encoder-bidirectional "
             f"--encoder-embed-dim {setup.embedding} --decoder-embed-dim {setup.embedding} "
@@ -32,7 +33,9 @@ def _model_flags(kind: str, setup: Setup) -> str:
 
 class FairseqSystem:
     def __init__(self, setup: Setup, arguments: list[str]) -> None:
-        (kind,) = arguments  # ours, unfactored or stock
+        (kind,) = arguments  # ours, unfactored, stock or stock-malloc
+        if kind == "stock-malloc":
+            keep_freed_memory()
         register()  # which the stock model needs too, to load a checkpoint on today's torch
         flags = (
             f"-s en -t de {_model_flags(kind, setup)} --optimizer sgd --lr 1 --sentence-avg "

@@ -35,6 +35,7 @@ class Entrant(NamedTuple):
 ENTRANTS = (
     Entrant(PEERS[0], "stock"),
     Entrant(PEERS[1], "opennmt"),
+    Entrant("fairseq lstm, with our malloc setting", "stock-malloc"),
     Entrant("ours, fp32", "ours"),
     Entrant(UNFACTORED, "unfactored"),
     Entrant("ours, bf16", "ours", "bf16"),
@@ -53,8 +54,6 @@ class ModelBenchmark:
     quick: bool
 
     def run(self, size_name: str) -> Iterator[Comparison]:
-        device = torch.device(self.device)
-        entrants = [each for each in ENTRANTS if supports(each.precision, device)]
         with TemporaryDirectory(dir=self.work) as checkpoints:
             for jobs in (["train"], ["decode", "single"]):
                 trains = jobs == ["train"]
@@ -63,15 +62,21 @@ class ModelBenchmark:
                         each: stack.enter_context(
                             closing(self._start(each, SIZES[size_name], Path(checkpoints), trains))
                         )
-                        for each in entrants
-                        if not (trains and each.precision == "int8")
+                        for each in ENTRANTS
+                        if self._takes_part(each, trains)
                     }
                     _require_equal_sizes([each.run([])["parameters"] for each in workers.values()])
                     for job in jobs:
                         yield self._compare(size_name, job, workers)
 
+    def _takes_part(self, entrant: Entrant, trains: bool) -> bool:
+        if entrant.kind == "stock-malloc":  # shows how much of our gain anyone could have
+            return trains and self.device == "cpu" and not self.quick
+        is_possible = supports(entrant.precision, torch.device(self.device))
+        return is_possible and not (trains and entrant.precision == "int8")
+
     def _start(self, entrant: Entrant, size: Size, checkpoints: Path, trains: bool) -> Worker:
-        peers = {"stock": size.stock, "opennmt": size.opennmt}
+        peers = {"stock": size.stock, "stock-malloc": size.stock, "opennmt": size.opennmt}
         kind = entrant.kind
         setup = Setup(
             layers=size.layers,
@@ -90,17 +95,18 @@ class ModelBenchmark:
         return Worker(sys.executable, "benchmarks.fairseq_system", [kind], setup, log)
 
     def _batches(self, size_name: str, job: str) -> list[Batch]:
-        if not self.quick:
-            return self.workload.batches(job, 4 if job == "single" or size_name == "small" else 2)
-        if size_name == "small" or job == "single":
-            return self.workload.batches(job, 1)
-        return self.workload.batches(job, 10)[:1]  # short sentences
+        if job == "single":
+            return self.workload.batches(job, 1 if self.quick else 3)
+        if self.quick and size_name == "paper":
+            return self.workload.batches(job, 10)[:1]  # short sentences
+        return self.workload.batches(job, 1)
 
     def _compare(self, size_name: str, job: str, workers: dict[Entrant, Worker]) -> Comparison:
         batches, title = self._batches(size_name, job), f"{size_name} size, {JOBS[job]}"
         operations = SIZES[size_name].operations(job, batches)
         comparison = Comparison(title, target_tokens(job, batches), operations, _describe(batches))
-        warm_up = [_shortened(batches[0])] if size_name == "paper" else batches
+        # Only a whole batch grows the heap to its full size, and meets every shape.
+        warm_up = [_shortened(batches[0])] if self.quick else batches
         for worker in workers.values():
             worker.run(warm_up)
         order = list(workers)

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 import torch
+from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.models import MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
@@ -26,8 +27,12 @@ def make_model(task, seed=0, **options):
     """Weights are larger than at the start of training, so that no distribution is flat."""
     torch.manual_seed(seed)
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "hidden_size": 12, "embed_dim": 7}
-    config = MODEL_DATACLASS_REGISTRY["systran_lstm"](**(sizes | options))
+    is_int8 = options.get("precision") == "int8"  # which only a loaded model can be built with
+    chosen = sizes | options | ({"precision": "fp32"} if is_int8 else {})
+    config = MODEL_DATACLASS_REGISTRY["systran_lstm"](**chosen)
     model = MODEL_REGISTRY["systran_lstm"].build_model(config, task)
+    if is_int8:
+        model.arithmetic.precision = "int8"
     for parameter in model.parameters():
         parameter.data *= 9
     return model.eval()
@@ -51,3 +56,23 @@ def make_batch(task, lengths=((3, 6), (7, 2), (1, 4), (7, 6)), **padding):
 
 def make_generator(task, models, **options):
     return task.build_generator(models, Namespace(**({"beam": 5, "max_len_b": 9} | options)))
+
+
+def pair(task, seed=0, precision="fp32", **options):
+    tuned = make_model(task, seed, precision=precision, **options)
+    return tuned, make_model(task, seed, implementation="plain", **options)
+
+
+def loss_and_gradients(task, model, batch, smoothing=0.0, criterion="factored_cross_entropy"):
+    torch.manual_seed(5)
+    losses = CRITERION_REGISTRY[criterion](task, True, smoothing)(model.train(), batch, False)[0]
+    weighted = losses.flatten() @ torch.linspace(0.5, 1.5, losses.numel()).to(losses)
+    return losses.detach(), torch.autograd.grad(weighted, list(model.parameters()))
+
+
+def translations(task, models, batch, **options):
+    return make_generator(task, models, **options).generate(models, batch)
+
+
+def relative_error(found, expected):
+    return float((found - expected).norm() / expected.norm())

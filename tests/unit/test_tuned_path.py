@@ -6,17 +6,26 @@ import weakref
 
 import pytest
 import torch
-from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.sequence_generator import SequenceGenerator
 from hypothesis import given
 from hypothesis import strategies as st
-from models import make_batch, make_generator, make_model, make_task
+from models import (
+    loss_and_gradients,
+    make_batch,
+    make_generator,
+    make_model,
+    make_task,
+    pair,
+    relative_error,
+    translations,
+)
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn import search
-from wmt17_plugin.nn.fast import hardware, products, softmax, top
+from wmt17_plugin.nn.fast import arithmetic, hardware, products, softmax, top
+from wmt17_plugin.nn.fast.cell import CellTape
 
 CPU = torch.device("cpu")
 SHAPES = [
@@ -50,26 +59,6 @@ def small_models_take_the_large_ones_routes(monkeypatch):
 @pytest.fixture(params=["oneDNN", "portable"])
 def library(request, monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", request.param == "oneDNN")
-
-
-def pair(task, seed=0, precision="fp32", **options):
-    tuned = make_model(task, seed, precision=precision, **options)
-    return tuned, make_model(task, seed, implementation="plain", **options)
-
-
-def loss_and_gradients(task, model, batch, smoothing=0.0, criterion="factored_cross_entropy"):
-    torch.manual_seed(5)
-    losses = CRITERION_REGISTRY[criterion](task, True, smoothing)(model.train(), batch, False)[0]
-    weighted = losses.flatten() @ torch.linspace(0.5, 1.5, losses.numel())
-    return losses.detach(), torch.autograd.grad(weighted, list(model.parameters()))
-
-
-def translations(task, models, batch, **options):
-    return make_generator(task, models, **options).generate(models, batch)
-
-
-def relative_error(found, expected):
-    return float((found - expected).norm() / expected.norm())
 
 
 @pytest.mark.usefixtures("library")
@@ -168,13 +157,14 @@ def test_int8_is_refused_for_training(task):
     ],
 )
 def test_an_option_that_cannot_be_honoured_is_refused(task, options):
-    with pytest.raises(UserError, match="fp32|plain"):
+    with pytest.raises(UserError, match=r"fp32|plain"):
         make_model(task, **options)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_precision_that_the_machine_lacks_becomes_fp32(task, precision, monkeypatch, caplog):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    arithmetic._warn_once.cache_clear()
     found, expected = (translations(task, [m], make_batch(task)) for m in pair(task, 0, precision))
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
     assert f"has no {precision}" in caplog.text
@@ -219,8 +209,6 @@ def test_types_that_fairseq_chooses_get_the_plain_modules(task, how):
 
 
 def test_the_backward_pass_frees_the_tapes_while_the_loss_is_still_held(task):
-    from wmt17_plugin.nn.fast.cell import CellTape
-
     loss = make_model(task)(**make_batch(task)["net_input"])[0].sum()
     tapes = [weakref.ref(each) for each in gc.get_objects() if type(each) is CellTape]
     loss.backward()

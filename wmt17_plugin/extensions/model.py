@@ -1,27 +1,25 @@
 """`--arch systran_lstm`, `systran_lstm_small` and `systran_lstm_tiny`."""
 
 import zlib
-from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
 from fairseq.data import Dictionary
-from fairseq.dataclass import FairseqDataclass
 from fairseq.models import FairseqEncoderDecoderModel, register_model
 from torch import Tensor, nn
 
 from wmt17_plugin.compat.patches import is_loading_a_checkpoint
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
+from wmt17_plugin.extensions.model_options import SystranLSTMConfig, check_options, resized
 from wmt17_plugin.extensions.search import search_by_word
 from wmt17_plugin.nn.decoder import InputFeedingDecoder
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import SummedEncoder
-from wmt17_plugin.nn.fast.arithmetic import Arithmetic
+from wmt17_plugin.nn.fast.arithmetic import NO_TRAINING_IN_INT8, Arithmetic
 from wmt17_plugin.nn.fast.decoder import FastDecoder
 from wmt17_plugin.nn.fast.encoder import FastEncoder
-from wmt17_plugin.nn.fast.hardware import PRECISIONS
 from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
 from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, WordSoftmax
@@ -29,46 +27,6 @@ from wmt17_plugin.storage import require_known_format
 from wmt17_plugin.text.vocabulary import FactoredVocabulary, factor_vocabulary
 
 FORMAT_VERSION = 1
-
-_HELP = {
-    "encoder_layers": "layers in each of the two encoders",
-    "decoder_layers": "layers in the decoder",
-    "hidden_size": "LSTM cells in a layer",
-    "embed_dim": "size of a word's embedding",
-    "case_embed_dim": "size of a case's embedding",
-    "dropout": "dropout on the inputs of layers 2 and up, and on the attentional vector",
-    "no_case_factor": "treat each casing as a word of its own",
-    "precision": "of the matrix products: fp32, bf16, int8 (decoding only) or auto, the fastest",
-    "implementation": "tuned, or plain: the slower reference, in fp32",
-}
-
-
-def _option(name: str, default: object) -> Any:
-    return field(default=default, metadata={"help": f"{_HELP[name]} (default: {default})"})
-
-
-@dataclass
-class SystranLSTMConfig(FairseqDataclass):
-    encoder_layers: int = _option("encoder_layers", 4)
-    decoder_layers: int = _option("decoder_layers", 4)
-    hidden_size: int = _option("hidden_size", 1000)
-    embed_dim: int = _option("embed_dim", 500)
-    case_embed_dim: int = _option("case_embed_dim", 8)
-    dropout: float = _option("dropout", 0.3)
-    no_case_factor: bool = _option("no_case_factor", False)
-    precision: str = _option("precision", "fp32")
-    implementation: str = _option("implementation", "tuned")
-
-
-def _resized(layers: int, width: int) -> type:
-    @dataclass
-    class ResizedConfig(SystranLSTMConfig):
-        encoder_layers: int = _option("encoder_layers", layers)
-        decoder_layers: int = _option("decoder_layers", layers)
-        hidden_size: int = _option("hidden_size", width)
-        embed_dim: int = _option("embed_dim", width)
-
-    return ResizedConfig
 
 
 @register_model("systran_lstm", dataclass=SystranLSTMConfig)
@@ -90,6 +48,8 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     @classmethod
     def build_model(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
         if not is_loading_a_checkpoint.get():
+            if cfg.precision == "int8":
+                raise UserError(NO_TRAINING_IN_INT8)
             return cls._build(cfg, task)
         with WithoutWeights():
             model = cls._build(cfg, task)
@@ -98,7 +58,7 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
 
     @classmethod
     def _build(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
-        _check(cfg)
+        check_options(cfg)
         # Gradients that fade into denormal numbers slow a CPU many times over.
         torch.set_flush_denormal(True)
         source, target = task.source_dictionary, task.target_dictionary
@@ -173,31 +133,21 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
 
 
 # Models of their own, not fairseq "architectures", whose sizes fairseq-hydra-train would ignore.
-@register_model("systran_lstm_small", dataclass=_resized(layers=2, width=256))
+@register_model("systran_lstm_small", dataclass=resized(layers=2, width=256))
 class SmallSystranLSTMModel(SystranLSTMModel):
     pass
 
 
-@register_model("systran_lstm_tiny", dataclass=_resized(layers=1, width=64))
+@register_model("systran_lstm_tiny", dataclass=resized(layers=1, width=64))
 class TinySystranLSTMModel(SystranLSTMModel):
     pass
 
 
-def _check(cfg: SystranLSTMConfig) -> None:
-    for name in ("encoder_layers", "decoder_layers", "hidden_size", "embed_dim", "case_embed_dim"):
-        if getattr(cfg, name) < 1:
-            raise UserError(f"--{name.replace('_', '-')} must be 1 or more.")
-    if not 0 <= cfg.dropout < 1:
-        raise UserError("--dropout must be at least 0 and below 1.")
-    for name, choices in (("precision", PRECISIONS), ("implementation", ("tuned", "plain"))):
-        if getattr(cfg, name) not in choices:
-            raise UserError(f"The {name} is {getattr(cfg, name)!r}. Use {' or '.join(choices)}.")
-    if cfg.implementation == "plain" and cfg.precision not in ("fp32", "auto"):
-        raise UserError(f"The plain implementation has no {cfg.precision}. Set the precision fp32.")
-
-
 def _factored(dictionary: Dictionary) -> FactoredVocabulary:
-    return factor_vocabulary(dictionary.symbols, dictionary.nspecial)
+    return _factored_symbols(tuple(dictionary.symbols), dictionary.nspecial)
+
+
+_factored_symbols = lru_cache(2)(factor_vocabulary)  # the target's is needed twice in each model
 
 
 def _embedding(cfg: SystranLSTMConfig, dictionary: Dictionary) -> FactoredEmbedding | nn.Embedding:

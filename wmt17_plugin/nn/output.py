@@ -97,7 +97,8 @@ class FactoredOutput(nn.Module):
 
     def case_logits(self, features: Tensor) -> Tensor:
         """[N, H] -> [N, C], at most zero."""
-        return self.cases(features).float().log_softmax(1).clamp(min=_LOWEST_CASE_LOGIT)
+        logits: Tensor = self.cases(features)
+        return logits.float().log_softmax(1).clamp(min=_LOWEST_CASE_LOGIT)
 
     def case_log_probs(self, case_logits: Tensor, words: Tensor) -> Tensor:
         """log P(variant | word, h) [N, K] for one word a row, laid out as `table.variants`."""

@@ -4,6 +4,7 @@ import math
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Sequence
+from itertools import repeat
 from pathlib import Path
 
 import kenlm
@@ -32,7 +33,9 @@ class LanguageModel:
                 f"kenlm cannot read {path}. Give an ARPA or kenlm binary model of order "
                 f"{MIN_ORDER} to {MAX_ORDER}."
             ) from None
-        self._vocabulary = vocabulary
+        self._spellings = None
+        if vocabulary is not None:
+            self._spellings = {word: _ESCAPES.get(word, word).encode() for word in vocabulary}
 
     @classmethod
     def train(
@@ -47,8 +50,21 @@ class LanguageModel:
 
     def cross_entropy(self, words: Sequence[str]) -> float:
         """Bits a word, the end of the sentence included."""
-        log10: float = self._model.score(" ".join(_spell(words, self._vocabulary)))
-        return -log10 * _BITS_PER_LOG10 / (len(words) + 1)
+        return self._bits(self._text(words)) / (len(words) + 1)
+
+    def cross_entropy_above(self, other: "LanguageModel", words: Sequence[str]) -> float:
+        """Our cross-entropy less that of a model with the same vocabulary."""
+        text = self._text(words)
+        return (self._bits(text) - other._bits(text)) / (len(words) + 1)
+
+    def _text(self, words: Sequence[str]) -> bytes:
+        if self._spellings is None:
+            return " ".join(_spell(words, None)).encode()
+        return b" ".join(map(self._spellings.get, words, repeat(PLACEHOLDER.encode())))
+
+    def _bits(self, text: bytes) -> float:
+        log10: float = self._model.score(text)
+        return -log10 * _BITS_PER_LOG10
 
 
 def _spell(words: Sequence[str], vocabulary: Collection[str] | None) -> list[str]:

@@ -84,7 +84,7 @@ def score_corpus(
 
     def score(line: str) -> float:
         words = split(line)
-        return inside.cross_entropy(words) - outside.cross_entropy(words) if words else math.inf
+        return inside.cross_entropy_above(outside, words) if words else math.inf
 
     return np.fromiter(map_in_order(score, with_progress(corpus(), "scoring"), workers), np.float32)
 

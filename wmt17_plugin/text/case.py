@@ -26,6 +26,8 @@ _PLAIN_SHAPES = [
 ]
 # A run of capitals gives its last to a following word (HTML Parser), but not to one letter (TV s).
 _PLAIN_RUN = re.compile(r"-*(?:U(?:-*U)+(?=-*U-*l-*l)|U(?=-*U-*l-*l)|U(?:-*U)+|U?[l-]*)-*")
+# Outside Latin-1, punctuation and the half-width signs (our joiner), `str.lower` may not be ours.
+_MAYBE_IRREGULAR = re.compile("[^\x00-\xff\u2000-\u20cf\uffe0-\uffee]")
 
 
 @cache
@@ -46,7 +48,7 @@ def _shape(text: str) -> str:
 
 
 def lowercase(text: str) -> str:
-    if text.isascii():
+    if text.isascii() or not _MAYBE_IRREGULAR.search(text):
         return text.lower()
     return "".join(_partner(c) if _letter_shape(c) == "U" else c for c in text)
 

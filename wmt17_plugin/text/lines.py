@@ -36,7 +36,9 @@ _BYTE_ORDER_MARKS = [  # UTF-32 first: its little-endian mark starts with UTF-16
 
 def normalise(line: str) -> str:
     """NFC, each run of white space and control characters made one space, and the ends stripped."""
-    return unicodedata.normalize("NFC", _SPACE_OR_CONTROL.sub(" ", line).strip())
+    if not line.isprintable() or "  " in line:  # which few lines are, and is quick to rule out
+        line = _SPACE_OR_CONTROL.sub(" ", line)
+    return unicodedata.normalize("NFC", line.strip())
 
 
 def read_lines(

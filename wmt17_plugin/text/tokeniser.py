@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER
 
 # Hyphens, so that US-Präsident shares its words; the others keep our marks unambiguous.
 _CUT_OFF = re.compile(f"(-+|[@&<{JOINER}])")
+_CACHED_WORDS = 100_000
 
 
 @cache
@@ -27,8 +28,31 @@ def moses_tokens(line: str, lang: str) -> list[str]:
 def tokenise(line: str, lang: str) -> list[str]:
     """Cut a normalised line into tokens, with a joiner wherever two of them touched.
 
-    The joiner goes on the punctuation's side, so that a word keeps one spelling everywhere.
+    Moses sees only a word and the characters next to it, so its answers are kept word by word.
     """
+    if "' '" in line:  # the one place where its rule for a word uses up the space before the next
+        return tokenise_at_once(line, lang)
+    words = line.split()
+    tokens: list[str] = []
+    for place, word in enumerate(words, 1):
+        if word.isalnum() and word.isascii():
+            tokens.append(word)
+        else:
+            # Only a full stop depends on what follows. Otherwise any letter stands for it.
+            after = "" if place == len(words) else words[place][0] if word[-1] == "." else "x"
+            tokens += _word_tokens("x" * (place > 1), word, after, lang)
+    return tokens
+
+
+@lru_cache(_CACHED_WORDS)
+def _word_tokens(before: str, word: str, after: str, lang: str) -> list[str]:
+    after = after if after.isalnum() or after.islower() else "X" * len(after)  # to stay one token
+    tokens = tokenise_at_once(f"{before} {word} {after}".strip(), lang)
+    return tokens[len(before) : len(tokens) - len(after)]
+
+
+def tokenise_at_once(line: str, lang: str) -> list[str]:
+    """The joiner goes on the punctuation's side, so that a word keeps one spelling everywhere."""
     tokens: list[str] = []
     position = 0
     for text in _substrings(line, lang):

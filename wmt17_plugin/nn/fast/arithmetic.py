@@ -13,6 +13,7 @@ from wmt17_plugin.nn.fast.hardware import fastest_precision, supports
 from wmt17_plugin.nn.fast.memory import keep_freed_memory
 from wmt17_plugin.nn.fast.products import Int8Product, Product, multiply
 
+NO_TRAINING_IN_INT8 = "int8 is for decoding only. Train with --precision bf16, fp32 or auto."
 _SAMPLED_WEIGHTS = 64
 
 
@@ -36,7 +37,7 @@ class Arithmetic:
         if self.precision == "auto":
             return fastest_precision(device, decoding=self.only_decodes and not learns)
         if self.precision == "int8" and learns:
-            raise UserError("int8 is for decoding only. Train with --precision bf16, fp32 or auto.")
+            raise UserError(NO_TRAINING_IN_INT8)
         if supports(self.precision, device):
             return self.precision
         # Not an error: a checkpoint carries its training's precision to other machines.

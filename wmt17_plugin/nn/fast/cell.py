@@ -42,7 +42,9 @@ class Steps:
     def by_sentence(self, packed: Tensor) -> Tensor:
         """[N, D] -> [B, T, D], longest sentence first, with zeros on padding."""
         padded = packed.new_zeros(self.sentences * len(self.sizes), packed.size(1))
-        return padded.index_copy_(0, self._by_sentence, packed).unflatten(0, (self.sentences, -1))
+        return padded.index_copy_(0, self._by_sentence, packed).view(
+            self.sentences, len(self.sizes), -1
+        )
 
 
 class CellTape:
@@ -85,11 +87,12 @@ class CellGradients:
         self.cell = last_cell_gradient  # [B, H]; after step 0 it is the first c's gradient
         cell_gates = self.gates.unflatten(1, (4, -1))[:, :3]
         parts = (self.gates, cell_gates, effects[3], cell_on_hidden, forget_gate)
-        self._steps = list(zip(*(part.split(sizes) for part in parts), strict=True))
+        self._steps: list[tuple[Tensor, ...]] = list(
+            zip(*(part.split(sizes) for part in parts), strict=True)
+        )
 
     def retreat(self, step: int, hidden_gradient: Tensor) -> Tensor:
         """The gradient of the step's gates [R, 4H], from that of its h."""
-        gates: Tensor
         gates, cell_gates, output_gate, cell_on_hidden, forget_gate = self._steps[step]
         cell = self.cell[: gates.size(0)].addcmul_(hidden_gradient, cell_on_hidden)
         cell_gates.mul_(cell.unsqueeze(1))

@@ -17,7 +17,8 @@ def cpu_features() -> tuple[str, ...]:
 
 def has_onednn(device: torch.device) -> bool:
     """Whether torch's own copy of oneDNN can hold weights in the layout that it multiplies."""
-    return device.type == "cpu" and torch.backends.mkldnn.enabled and _is_built_with_onednn()
+    is_enabled = bool(torch.backends.mkldnn.enabled)
+    return device.type == "cpu" and is_enabled and _is_built_with_onednn()
 
 
 def supports(precision: str, device: torch.device) -> bool:

@@ -57,7 +57,7 @@ class Int8Product(Product):
         if inputs.dtype == torch.uint8:
             return inputs
         levels = torch.add(self._offset, inputs, alpha=127 / (self._bound or 1))
-        return levels.int().byte()  # three times as fast as one cast
+        return levels.clamp_(0, 255).int().byte()  # three times as fast as one cast
 
     def __call__(self, inputs: Tensor) -> Tensor:
         if self._bound is not None:

@@ -1,7 +1,9 @@
 """Decoding a step at a time, with what hypotheses share worked out once."""
 
+from typing import cast
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from wmt17_plugin.nn.attention import Memory, spread
@@ -25,7 +27,7 @@ class FastStepper(Stepper):
         self.decoder = decoder
         width, product = source.states.size(2), arithmetic.product
         left, right = slice(0, width), slice(width, None)
-        first, *upper = decoder.layers
+        first, *upper = cast("list[nn.Linear]", decoder.layers)
         embedding, attention = decoder.embedding_gates, decoder.attention
         self._recurrent = [product(first.weight)]
         self._recurrent += [product(each.weight, columns=right) for each in upper]

@@ -1,0 +1,65 @@
+"""The model's flags."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairseq.dataclass import FairseqDataclass
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.fast.hardware import PRECISIONS
+
+_HELP = {
+    "encoder_layers": "layers in each of the two encoders",
+    "decoder_layers": "layers in the decoder",
+    "hidden_size": "LSTM cells in a layer",
+    "embed_dim": "size of a word's embedding",
+    "case_embed_dim": "size of a case's embedding",
+    "dropout": "dropout on the inputs of layers 2 and up, and on the attentional vector",
+    "no_case_factor": "treat each casing as a word of its own",
+    "precision": "of the matrix products: fp32, bf16, int8 (decoding only) or auto, the fastest",
+    "implementation": "tuned, or plain: the slower reference, in fp32",
+}
+
+
+def _option(name: str, default: object) -> Any:
+    return field(default=default, metadata={"help": f"{_HELP[name]} (default: {default})"})
+
+
+@dataclass
+class SystranLSTMConfig(FairseqDataclass):
+    encoder_layers: int = _option("encoder_layers", 4)
+    decoder_layers: int = _option("decoder_layers", 4)
+    hidden_size: int = _option("hidden_size", 1000)
+    embed_dim: int = _option("embed_dim", 500)
+    case_embed_dim: int = _option("case_embed_dim", 8)
+    dropout: float = _option("dropout", 0.3)
+    no_case_factor: bool = _option("no_case_factor", False)
+    precision: str = _option("precision", "fp32")
+    implementation: str = _option("implementation", "tuned")
+
+
+def resized(layers: int, width: int) -> type:
+    @dataclass
+    class ResizedConfig(SystranLSTMConfig):
+        encoder_layers: int = _option("encoder_layers", layers)
+        decoder_layers: int = _option("decoder_layers", layers)
+        hidden_size: int = _option("hidden_size", width)
+        embed_dim: int = _option("embed_dim", width)
+
+    return ResizedConfig
+
+
+def check_options(cfg: SystranLSTMConfig) -> None:
+    for name in ("encoder_layers", "decoder_layers", "hidden_size", "embed_dim", "case_embed_dim"):
+        if getattr(cfg, name) < 1:
+            raise UserError(f"--{name.replace('_', '-')} must be 1 or more.")
+    if not 0 <= cfg.dropout < 1:
+        raise UserError("--dropout must be at least 0 and below 1.")
+    for name, choices in (("precision", PRECISIONS), ("implementation", ("tuned", "plain"))):
+        if getattr(cfg, name) not in choices:
+            raise UserError(f"The {name} is {getattr(cfg, name)!r}. Use {' or '.join(choices)}.")
+    if cfg.implementation == "plain" and cfg.precision not in ("fp32", "auto"):
+        raise UserError(
+            f"The plain implementation has no {cfg.precision}. Set the precision to fp32, or the "
+            "implementation to tuned."
+        )
