@@ -38,6 +38,7 @@ setup(
         "click>=8.2",
         "hydra-core>=1.0.7",
         "kenlm",
+        "matplotlib>=3.6",
         "numpy",
         "pooch",
         "psutil",

@@ -6,14 +6,25 @@ under `--user-dir`, and otherwise as soon as it is.
 
 import importlib
 import sys
+from typing import TYPE_CHECKING
 
 from wmt17_plugin.compat.wmt17_startup import watch_fairseq_import
+from wmt17_plugin.errors import UserError
 
-__all__ = ["register"]
+if TYPE_CHECKING:
+    from wmt17_plugin.translation.translator import Translation, Translator
+
+__all__ = ["Translation", "Translator", "UserError", "register"]
+
+
+def __getattr__(name: str) -> object:
+    if name in ("Translation", "Translator"):  # they import torch
+        return getattr(importlib.import_module("wmt17_plugin.translation.translator"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def register() -> None:
-    """Import fairseq, and register the model, criterion, scheduler and task. Safe to repeat."""
+    """Import fairseq, and register the model and our other parts with it. Safe to repeat."""
     importlib.import_module("fairseq")
     importlib.import_module("wmt17_plugin.extensions")
 

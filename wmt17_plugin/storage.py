@@ -94,3 +94,11 @@ def file_digest(path: Path) -> str:
 def value_digest(value: object) -> str:
     """The SHA-256 of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def text_digest(lines: Iterable[str]) -> str:
+    """That of the file that `write_lines` would write."""
+    digest = hashlib.sha256()
+    for line in lines:
+        digest.update(f"{line}\n".encode())
+    return digest.hexdigest()

@@ -25,12 +25,18 @@ def available_cores() -> int:
     return os.cpu_count() or 1
 
 
-def with_progress(items: Iterable[Item], label: str, total: int | None = None) -> Iterator[Item]:
-    """Count lines on stderr. Short work stays silent, and a log gets few updates."""
-    interval = 0.2 if sys.stderr.isatty() else 5
-    yield from tqdm(
-        items, label, total, leave=False, unit=" lines", delay=2, mininterval=interval, miniters=1
-    )
+def progress_bar(label: str, total: int | None, unit: str = "lines", hidden: bool = False) -> Any:
+    """A count on stderr. Short work stays silent, and a log gets few updates."""
+    timing = {"delay": 2, "mininterval": 0.2 if sys.stderr.isatty() else 5, "miniters": 1}
+    return tqdm(None, label, total, leave=False, unit=f" {unit}", disable=hidden, **timing)
+
+
+def with_progress(
+    items: Iterable[Item], label: str, total: int | None = None, unit: str = "lines"
+) -> Iterator[Item]:
+    bar = progress_bar(label, total, unit)
+    bar.iterable = items  # tqdm's own loop is quicker than a call for each item
+    yield from bar
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

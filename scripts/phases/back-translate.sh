@@ -18,14 +18,14 @@ for chunk in "${chunks[@]}"; do
   say "chunk $((10#${chunk##*/})) of ${#chunks[@]}"
   bin=$chunk/data-bin
   rm -rf "$bin"
-  wmt17 text encode "$reverse_model/text-model" --lang "$tgt" --workers "$workers" \
-    -i "$chunk/raw" -o "$bin/text.$tgt"
+  text=("$chunk/raw" --text-model "$reverse_model/text-model" --lang "$tgt")
+  wmt17 step encode-source "${text[@]}" --out "$bin/text.$tgt"
   fairseq-preprocess --source-lang "$tgt" --target-lang "$src" --only-source \
     --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"
   cp "$reverse_model/dict.$src.txt" "$bin"
   fairseq-generate "$bin" --path "$reverse_model/model.pt" \
     --source-lang "$tgt" --target-lang "$src" "${generate_flags[@]}" "${search_flags[@]}" |
-    wmt17 step collect --source "$chunk/raw" --out "$chunk/translated"
+    wmt17 step collect "${text[@]}" --out "$chunk/translated"
   rm -r "$bin"
 done
 

@@ -38,7 +38,7 @@ train_flags=(
 )
 generate_flags=(
   --user-dir wmt17_plugin "${no_position_limit[@]}" --max-len-a 2 --max-len-b 10 --unkpen 1000
-  --batch-size "$decoding_batch_size"
+  --print-alignment hard --batch-size "$decoding_batch_size"
   --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0 --log-format none
 )
 preprocess_flags=(

@@ -7,7 +7,8 @@ source "$(dirname "$0")/common.sh"
 for test in "${tests[@]}"; do
   say "binarising the $test test text"
   if begin "data-bin/$direction/$test"; then
-    wmt17 text encode text-model --lang "$src" -i "corpus/$test.$src" -o "$partial/text.$src"
+    wmt17 step encode-source "corpus/$test.$src" --text-model text-model --lang "$src" \
+      --out "$partial/text.$src"
     fairseq-preprocess "${preprocess_flags[@]}" --only-source \
       --testpref "$partial/text" --destdir "$partial"
     cp "text-model/dict.$tgt.txt" "$partial"

@@ -15,7 +15,7 @@ translate() {
   say "translating the $1 test text with ${2#*/*/}"
   fairseq-generate "data-bin/$direction/$1" --path "$2" \
     --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${search_flags[@]}" |
-    wmt17 step collect --source "corpus/$1.$src" --out "$3"
+    wmt17 step collect "corpus/$1.$src" --text-model text-model --lang "$src" --out "$3"
 }
 
 for test in "${tests[@]}"; do

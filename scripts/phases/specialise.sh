@@ -23,7 +23,8 @@ for test in "${tests[@]}"; do
   if begin "$run/own-translation.$src"; then
     fairseq-generate "data-bin/$direction/final" --path "$start_model/model.pt" \
       --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${search_flags[@]}" |
-      wmt17 step collect --source "corpus/final.$src" --out "$run/own-translation.$tgt"
+      wmt17 step collect "corpus/final.$src" --text-model text-model --lang "$src" \
+        --out "$run/own-translation.$tgt"
     cp "corpus/final.$src" "$partial"
     finish
   fi

@@ -1,5 +1,5 @@
 import pytest
-from support import fairseq, installed, lines_of, write_lines
+from support import fairseq, installed, lines_of, wmt17, write_lines
 
 from wmt17_plugin.text.case import plain_casings
 from wmt17_plugin.text.learning import learn_text_model
@@ -37,6 +37,14 @@ def demo_model(demo_bin):
         cwd=demo_bin.parent,
     )
     return demo_bin.parent / "checkpoints" / "checkpoint_last.pt"
+
+
+@pytest.fixture(scope="session")
+def model_folder(demo_bin, demo_model):
+    folder = demo_bin.parent / "model"
+    result = wmt17("export", demo_model, "--text-model", demo_bin.parent / "text", "--out", folder)
+    assert result.exit_code == 0, result.output
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from wmt17_plugin.recipe import logs, shards
 from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.pairs import encode_pairs
 from wmt17_plugin.text.compounds import MIN_COUNT
+from wmt17_plugin.text.source import prepare_source
 from wmt17_plugin.text.tokeniser import moses_tokens
 
 
@@ -43,11 +44,14 @@ def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path, monkeypatch):
     assert drawn[0] < 200 < 800 < drawn[-1]
 
 
-def test_translations_are_put_in_order_and_an_empty_line_stays_empty():
-    output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us ￭.", "H-1\t-1\tjunk", "H-0\t-1\tH-1 x@@"]
-    assert collect_translations(output, ["a", "", "b"]) == ["H-1 x", "", "Haus."]
+def test_translations_are_put_in_order_with_their_copies_and_blank_lines(text_model):
+    output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us da ￭.", "A-2\t0-0 0-1 1-2 2-3"]
+    output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-1 x@@", "A-0\t0-0 0-1"]
+    lines = ["the", "", "the www.example.org/a_b.", "the"]
+    sources = [prepare_source(line, text_model.encoder("en")) for line in lines]
+    assert collect_translations(output, sources[:3]) == ["H-1 x", "", "Haus www.example.org/a_b."]
     with pytest.raises(UserError, match="3 lines of 4"):
-        collect_translations(output, ["a", "", "b", "dropped"])
+        collect_translations(output, sources)
 
 
 def test_a_log_gives_its_progress_and_its_cause_of_failure(tmp_path):

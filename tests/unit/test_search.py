@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 from fairseq.search import BeamSearch
-from fairseq.sequence_generator import SequenceGenerator
+from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithAlignment
 from models import make_batch, make_generator, make_model, make_task
 from torch.testing import assert_close
 
@@ -57,6 +57,18 @@ def test_a_beam_of_five_differs_in_more_than_case(task, options):
 
     assert distinct(make_generator(task, models, **options)) == 5
     assert distinct(SequenceGenerator(models, task.target_dictionary, 5, max_len_b=9)) < 5
+
+
+def test_our_hard_alignments_are_fairseqs(task):
+    models, batch = [ending_model(task, 0)], make_batch(task)
+    generator = make_generator(task, models, print_alignment="hard")
+    assert isinstance(generator, WordSequenceGenerator)
+    ours = generator.generate(models, batch)
+    generator.__class__ = SequenceGeneratorWithAlignment
+    stock = generator.generate(models, batch)
+    links = [[each["alignment"] for beam in found for each in beam] for found in (ours, stock)]
+    assert links[0] == links[1]
+    assert any(links[0])
 
 
 def test_the_best_casing_gets_its_words_whole_probability(task):

@@ -9,7 +9,18 @@ import click
 
 from wmt17_plugin.errors import UserError
 
-COMMANDS = ("run", "report", "text", "select", "score", "plugin-dir", "step")
+COMMANDS = (
+    "translate",
+    "adapt",
+    "export",
+    "run",
+    "report",
+    "text",
+    "select",
+    "score",
+    "plugin-dir",
+    "step",
+)
 
 
 class _LazyGroup(click.Group):
@@ -42,7 +53,7 @@ class _LazyGroup(click.Group):
 )
 @click.version_option(package_name="wmt17_plugin")
 def wmt17() -> None:
-    """SYSTRAN's WMT17 system: the recipe, and its text, selection and scoring tools."""
+    """SYSTRAN's WMT17 system: translating, the recipe, and tools for text and scores."""
 
 
 def main() -> None:

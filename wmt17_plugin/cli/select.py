@@ -1,18 +1,15 @@
 """`wmt17 select`"""
 
-import bz2
-import gzip
-import lzma
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.selection.choice import choose, require_valid_top
+from wmt17_plugin.selection.chosen_files import Pool, write_chosen
 from wmt17_plugin.selection.moore_lewis import (
     DEFAULT_ORDER,
     Domain,
@@ -22,12 +19,10 @@ from wmt17_plugin.selection.moore_lewis import (
     score_corpus,
 )
 from wmt17_plugin.selection.score_file import kept_scores
-from wmt17_plugin.storage import file_digest, staged
+from wmt17_plugin.storage import file_digest
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.lines import count_lines, read_aligned, read_lines, require_same_length
+from wmt17_plugin.text.lines import require_same_length
 from wmt17_plugin.text.model import TextModel
-
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 
 
 @click.command("select")
@@ -37,7 +32,12 @@ _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, "
 @click.option("--out", type=options.FOLDER, required=True, help="Folder for the chosen lines.")
 @click.option("--scores", type=options.OUTPUT_FILE, help="Keep the scores here, and reuse them.")
 @click.option("--text-model", type=options.FOLDER, help="Rank raw text by this model's pieces.")
-@click.option("--lang", help="The first file's language, with --text-model.")
+@click.option(
+    "--lang",
+    "langs",
+    multiple=True,
+    help="The first file's language. Repeat for the next files', if they hold several.",
+)
 @click.option("--in-domain-lm", type=options.INPUT_FILE, help="Your own ARPA or binary model.")
 @click.option("--general-lm", type=options.INPUT_FILE, help="Your own ARPA or binary model.")
 @click.option("--order", default=DEFAULT_ORDER, help="Order of the n-gram models.")
@@ -51,7 +51,7 @@ def command(
     out: Path,
     scores: Path | None,
     text_model: Path | None,
-    lang: str | None,
+    langs: tuple[str, ...],
     in_domain_lm: Path | None,
     general_lm: Path | None,
     order: int,
@@ -66,18 +66,25 @@ def command(
     require_valid_top(top, "--top")
     if not (in_domain or in_domain_lm):
         raise UserError("Say what to select for, with --in-domain FILE or --in-domain-lm FILE.")
-    domain = Domain(in_domain, in_domain_lm, general_lm, order, seed, encoding)
+    if len(langs) > len(files):
+        raise UserError("Give --lang at most once for each file, in the files' order.")
+    pools = [Pool(path, lang, encoding) for path, lang in zip_longest(files, langs)]
+    lang = pools[0].lang
+    domain = Domain(in_domain, in_domain_lm, general_lm, order, seed, encoding, lang)
     split = _word_splitter(text_model, lang)
-    outputs = [out / path.name for path in files]
     inputs = [*files, *filter(None, (in_domain, in_domain_lm, general_lm))]
+    for path in inputs:
+        if not path.is_file():
+            raise UserError(f"{path} is a pipe, and is read more than once. Save it to a file.")
+    outputs = [out / pool.output_name() for pool in pools]
     _require_safe_paths(inputs, [*outputs, *filter(None, [scores])])
-    counts = [(path, count_lines(path, encoding)) for path in files]
+    counts = [(pool.path, sum(1 for _ in pool.segments())) for pool in pools]
     require_same_length(counts)
     if not counts[0][1]:
         raise UserError(f"{files[0]} is empty. Give a corpus with a sentence a line.")
 
     def compute() -> Scores:
-        return score_corpus(lambda: read_lines(files[0], encoding), domain, split, workers)
+        return score_corpus(pools[0].segments, domain, split, workers)
 
     if scores is None:
         ranking = compute()
@@ -86,24 +93,20 @@ def command(
         fingerprint = [domain.fingerprint(), list(map(file_digest, read)), lang]
         ranking = kept_scores(scores, fingerprint, compute)
     chosen = choose(ranking, top)
-    rows = zip(read_aligned(files, encoding), chosen, strict=True)
-    _write_rows((row for row, keep in rows if keep), outputs)
+    write_chosen(pools, chosen, outputs)
     click.echo(f"{out}: {chosen.sum()} of {len(chosen)} lines", err=True)
 
 
 def _word_splitter(text_model: Path | None, lang: str | None) -> WordSplitter:
-    if text_model is None and lang is None:
+    if text_model is None:
         return plain_words
-    if text_model is None or lang is None:
-        raise UserError("--text-model and --lang go together. Give both or neither.")
+    if lang is None:
+        raise UserError("--text-model needs --lang, the first file's language.")
     encoder = TextModel.load(text_model).encoder(lang)
     return lambda line: [lowercase(piece) for piece in encoder.encode(line)]
 
 
 def _require_safe_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
-    for path in inputs:
-        if not path.is_file():
-            raise UserError(f"{path} is a pipe, and is read more than once. Save it to a file.")
     taken = {path.resolve(): "an input" for path in inputs}
     for path in outputs:
         if path.resolve() in taken:
@@ -112,16 +115,3 @@ def _require_safe_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None
                 "Choose another place, and give each file a name of its own."
             )
         taken[path.resolve()] = "another output"
-
-
-def _write_rows(rows: Iterable[Sequence[str]], outputs: Sequence[Path]) -> None:
-    """Each file is compressed as its name says."""
-    with ExitStack() as stack:
-        temporaries = [stack.enter_context(staged(path)) for path in outputs]
-        streams = [
-            stack.enter_context(_OPENERS.get(path.suffix, open)(temporary, "wb"))
-            for path, temporary in zip(outputs, temporaries, strict=True)
-        ]
-        for row in rows:
-            for stream, line in zip(streams, row, strict=True):
-                stream.write(f"{line}\n".encode())

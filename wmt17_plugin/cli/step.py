@@ -1,5 +1,6 @@
 """`wmt17 step …`: the text and bookkeeping steps that scripts/phases calls."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -12,12 +13,12 @@ from wmt17_plugin.recipe.shards import deal_shards, draw_chunks
 from wmt17_plugin.storage import write_json, write_lines
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.text.source import Token, pieces_of, prepare_source
 from wmt17_plugin.translation.manifest import Manifest
 
-_PATH = click.Path(path_type=Path)
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
-_out = click.option("--out", type=_PATH, required=True)
+_out = click.option("--out", type=options.PATH, required=True)
 _seed = click.option("--seed", type=int, required=True)
 
 
@@ -27,7 +28,7 @@ def command() -> None:
 
 
 @command.command("encode-pairs")
-@click.argument("prefixes", type=_PATH, nargs=-1, required=True)
+@click.argument("prefixes", type=options.PATH, nargs=-1, required=True)
 @_languages
 @_text_model
 @_out
@@ -60,7 +61,7 @@ def draw(text: Path, out: Path, limit: int, max_length: int, seed: int) -> None:
 
 
 @command.command()
-@click.argument("prefix", type=_PATH)
+@click.argument("prefix", type=options.PATH)
 @_languages
 @_out
 @click.option("--size", type=click.IntRange(min=1), required=True)
@@ -70,13 +71,31 @@ def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: i
     click.echo(f"{deal_shards(prefix, languages, out, size, seed)} shards", err=True)
 
 
-@command.command()
-@click.option("--source", type=options.INPUT_FILE, required=True, help="What was translated.")
+@command.command("encode-source")
+@click.argument("source", type=options.INPUT_FILE)
+@_text_model
+@options.lang_option
 @_out
-def collect(source: Path, out: Path) -> None:
-    """Turn fairseq-generate's output on stdin into raw lines, in order."""
-    translations = collect_translations(read_lines(None), list(read_lines(source)))
-    write_lines(out, translations)
+def encode_source(source: Path, text_model: Path, lang: str, out: Path) -> None:
+    """Encode text to translate. Each address becomes <unk>, for `collect` to copy."""
+    write_lines(out, (" ".join(pieces_of(line)) for line in _prepared(source, text_model, lang)))
+
+
+@command.command()
+@click.argument("source", type=options.INPUT_FILE)
+@_text_model
+@options.lang_option
+@_out
+def collect(source: Path, text_model: Path, lang: str, out: Path) -> None:
+    """Turn fairseq-generate's output for SOURCE, on stdin, into raw lines in order."""
+    write_lines(
+        out, collect_translations(read_lines(None), list(_prepared(source, text_model, lang)))
+    )
+
+
+def _prepared(source: Path, text_model: Path, lang: str) -> Iterator[list[Token]]:
+    encoder = TextModel.load(text_model).encoder(lang)
+    return (prepare_source(line, encoder) for line in read_lines(source))
 
 
 @command.command()
@@ -101,9 +120,11 @@ def export(
     checkpoint: Path, languages: tuple[str, str], text_model: Path, out: Path, seen: tuple[str, ...]
 ) -> None:
     """Make the model folder OUT, whose name is its phase."""
-    from wmt17_plugin.translation.checkpoints import export_model
+    from wmt17_plugin.translation.checkpoints import read_our_checkpoint
+    from wmt17_plugin.translation.export import export_model
 
-    export_model(checkpoint, text_model, Manifest(*languages, out.name, list(seen)), out)
+    manifest = Manifest(*languages, out.name, list(seen))
+    export_model(read_our_checkpoint(checkpoint), text_model, text_model, manifest, out)
 
 
 @command.command()

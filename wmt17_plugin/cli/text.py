@@ -18,11 +18,10 @@ from wmt17_plugin.text.learning import COMPOUND_LANGUAGES, learn_text_model
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.model import TextModel, require_replaceable
+from wmt17_plugin.text.segments import Side, read_segments
 from wmt17_plugin.text.statistics import corpus_statistics
 
 _text_model = click.argument("text_model", type=options.FOLDER)
-_input = click.option("-i", "--input", "source", type=options.INPUT_FILE, help="Instead of stdin.")
-_output = click.option("-o", "--output", type=options.OUTPUT_FILE, help="Instead of stdout.")
 
 
 @click.group("text")
@@ -66,7 +65,7 @@ def learn(
     def lines(wanted: str) -> Iterator[str]:
         for lang, path in corpora:
             if lang == wanted:
-                yield from read_lines(path, encoding)
+                yield from read_segments(path, Side(lang), encoding)
 
     text = {lang: lines(lang) for lang, _ in corpora}
     split = list(COMPOUND_LANGUAGES)
@@ -83,8 +82,8 @@ def learn(
 @command.command()
 @_text_model
 @options.lang_option
-@_input
-@_output
+@options.input_option
+@options.output_option
 @options.encoding_option
 @options.workers_option
 def encode(
@@ -99,15 +98,15 @@ def encode(
     encoder = TextModel.load(text_model).encoder(lang)
     if source is None and sys.stdin.isatty():
         workers = 1  # answer each line as it is typed
-    lines = read_lines(source, encoding)
+    lines = read_segments(source, Side(lang), encoding)
     _write(map_in_order(lambda line: " ".join(encoder.encode(line)), lines, workers), output)
 
 
 @command.command()
 @_text_model
 @options.lang_option
-@_input
-@_output
+@options.input_option
+@options.output_option
 @options.encoding_option
 def decode(
     text_model: Path, lang: str, source: Path | None, output: Path | None, encoding: str
@@ -125,10 +124,8 @@ def decode(
 @options.workers_option
 def stats(files: tuple[Path, ...], lang: str, as_json: bool, encoding: str, workers: int) -> None:
     """Sentences, words, vocabulary and mean length, as in the paper's Table 1."""
-    rows = [
-        {"file": str(path), **asdict(corpus_statistics(read_lines(path, encoding), lang, workers))}
-        for path in files
-    ]
+    texts = ((path, read_segments(path, Side(lang), encoding)) for path in files)
+    rows = [{"file": str(p), **asdict(corpus_statistics(text, lang, workers))} for p, text in texts]
     table = tabulate(rows, "keys", floatfmt=".1f", disable_numparse=[0])
     click.echo(json.dumps(rows, indent=2) if as_json else table)
 

@@ -1,32 +1,21 @@
 """`--arch systran_lstm`, `systran_lstm_small` and `systran_lstm_tiny`."""
 
-import zlib
-from functools import lru_cache, partial
 from typing import Any
 
 import torch
-from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoderDecoderModel, register_model
-from torch import Tensor, nn
+from torch import Tensor
 
 from wmt17_plugin.compat.patches import is_loading_a_checkpoint
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
-from wmt17_plugin.extensions.model_options import SystranLSTMConfig, check_options, resized
+from wmt17_plugin.extensions.model_options import SystranLSTMConfig, resized
 from wmt17_plugin.extensions.search import search_by_word
-from wmt17_plugin.nn.decoder import InputFeedingDecoder
-from wmt17_plugin.nn.embedding import FactoredEmbedding
-from wmt17_plugin.nn.encoder import SummedEncoder
 from wmt17_plugin.nn.fast.arithmetic import NO_TRAINING_IN_INT8, Arithmetic
-from wmt17_plugin.nn.fast.decoder import FastDecoder
-from wmt17_plugin.nn.fast.encoder import FastEncoder
-from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
-from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, WordSoftmax
+from wmt17_plugin.nn.network import FORMAT_VERSION, Entries, build_parts, dictionary_checksum
+from wmt17_plugin.nn.output import FactoredOutput
 from wmt17_plugin.storage import require_known_format
-from wmt17_plugin.text.vocabulary import FactoredVocabulary, factor_vocabulary
-
-FORMAT_VERSION = 1
 
 
 @register_model("systran_lstm", dataclass=SystranLSTMConfig)
@@ -39,7 +28,7 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
         super().__init__(encoder, decoder)
         self.arithmetic = arithmetic
         # --store-ema averages every buffer that lacks "version" in its name.
-        checksums = [_checksum(coder.dictionary) for coder in (encoder, decoder)]
+        checksums = [dictionary_checksum(coder.dictionary.symbols) for coder in (encoder, decoder)]
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
         self.register_buffer("dictionary_versions", torch.tensor(checksums))
         self._awaits_weights = False
@@ -58,24 +47,9 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
 
     @classmethod
     def _build(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
-        check_options(cfg)
-        # Gradients that fade into denormal numbers slow a CPU many times over.
-        torch.set_flush_denormal(True)
         source, target = task.source_dictionary, task.target_dictionary
-        hidden, dropout = cfg.hidden_size, cfg.dropout
-        arithmetic = Arithmetic(cfg.precision)
-        parts: tuple[Any, ...] = (SummedEncoder, InputFeedingDecoder, WordSoftmax)
-        if cfg.implementation == "tuned":
-            tuned = (FastEncoder, FastDecoder, FastWordSoftmax)
-            parts = tuple(partial(part, arithmetic=arithmetic) for part in tuned)
-        make_encoder, make_decoder, softmax = parts
-        encoder = make_encoder(_embedding(cfg, source), hidden, cfg.encoder_layers, dropout)
-        decoder = make_decoder(_embedding(cfg, target), hidden, cfg.decoder_layers, dropout)
-        output = (
-            PlainOutput(hidden, len(target), softmax)
-            if cfg.no_case_factor
-            else FactoredOutput(hidden, _factored(target), softmax)
-        )
+        entries = (Entries(tuple(each.symbols), each.nspecial) for each in (source, target))
+        encoder, decoder, output, arithmetic = build_parts(cfg, *entries)
         return cls(
             SystranEncoder(source, encoder), SystranDecoder(target, decoder, output), arithmetic
         )
@@ -141,20 +115,3 @@ class SmallSystranLSTMModel(SystranLSTMModel):
 @register_model("systran_lstm_tiny", dataclass=resized(layers=1, width=64))
 class TinySystranLSTMModel(SystranLSTMModel):
     pass
-
-
-def _factored(dictionary: Dictionary) -> FactoredVocabulary:
-    return _factored_symbols(tuple(dictionary.symbols), dictionary.nspecial)
-
-
-_factored_symbols = lru_cache(2)(factor_vocabulary)  # the target's is needed twice in each model
-
-
-def _embedding(cfg: SystranLSTMConfig, dictionary: Dictionary) -> FactoredEmbedding | nn.Embedding:
-    if cfg.no_case_factor:
-        return nn.Embedding(len(dictionary), cfg.embed_dim)
-    return FactoredEmbedding(_factored(dictionary), cfg.embed_dim, cfg.case_embed_dim)
-
-
-def _checksum(dictionary: Dictionary) -> int:
-    return zlib.crc32("\n".join(dictionary.symbols).encode())

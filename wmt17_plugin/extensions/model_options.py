@@ -5,9 +5,6 @@ from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.fast.hardware import PRECISIONS
-
 _HELP = {
     "encoder_layers": "layers in each of the two encoders",
     "decoder_layers": "layers in the decoder",
@@ -47,19 +44,3 @@ def resized(layers: int, width: int) -> type:
         embed_dim: int = _option("embed_dim", width)
 
     return ResizedConfig
-
-
-def check_options(cfg: SystranLSTMConfig) -> None:
-    for name in ("encoder_layers", "decoder_layers", "hidden_size", "embed_dim", "case_embed_dim"):
-        if getattr(cfg, name) < 1:
-            raise UserError(f"--{name.replace('_', '-')} must be 1 or more.")
-    if not 0 <= cfg.dropout < 1:
-        raise UserError("--dropout must be at least 0 and below 1.")
-    for name, choices in (("precision", PRECISIONS), ("implementation", ("tuned", "plain"))):
-        if getattr(cfg, name) not in choices:
-            raise UserError(f"The {name} is {getattr(cfg, name)!r}. Use {' or '.join(choices)}.")
-    if cfg.implementation == "plain" and cfg.precision not in ("fp32", "auto"):
-        raise UserError(
-            f"The plain implementation has no {cfg.precision}. Set the precision to fp32, or the "
-            "implementation to tuned."
-        )

@@ -3,9 +3,10 @@
 from typing import Any
 
 import torch
+from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.search import BeamSearch
-from fairseq.sequence_generator import SequenceGenerator
+from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithAlignment
 from torch import Tensor
 
 from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
@@ -25,8 +26,15 @@ def search_by_word(generator: Any, output: FactoredOutput | PlainOutput) -> None
         or generator.eos != generator.tgt_dict.eos()
         or output.words.out_features <= 2 * generator.beam_size + 2
     )
-    if type(generator) is SequenceGenerator and not needs_every_casing:
+    if needs_every_casing:
+        return
+    if type(generator) is SequenceGenerator:
         generator.__class__ = WordSequenceGenerator
+    elif (
+        type(generator) is SequenceGeneratorWithAlignment
+        and generator.extract_alignment is utils.extract_hard_alignment
+    ):
+        generator.__class__ = AligningWordSequenceGenerator
 
 
 class WordBeamSearch(BeamSearch):
@@ -60,7 +68,7 @@ class WordSequenceGenerator(SequenceGenerator):
         options = SearchOptions(
             beam=self.beam_size,
             min_length=self.min_len,
-            max_length=max_length,
+            max_lengths=[max_length] * len(source),
             length_penalty=self.len_penalty if self.normalize_scores else 0.0,
             unk_penalty=self.unk_penalty,
             pad=self.pad,
@@ -84,3 +92,18 @@ class WordSequenceGenerator(SequenceGenerator):
             ]
             for hypotheses in beam_search(members, options)
         ]
+
+
+class AligningWordSequenceGenerator(WordSequenceGenerator):
+    """`--print-alignment hard`, which fairseq works out more slowly than we translate."""
+
+    @torch.no_grad()
+    def generate(self, models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
+        finalized = self._generate(sample, **kwargs)
+        for source, hypotheses in zip(sample["net_input"]["src_tokens"], finalized, strict=True):
+            pieces = ((source != self.pad) & (source != self.eos)).nonzero()[:, 0]
+            for each in hypotheses:
+                weights = each["attention"][pieces, :-1]
+                attended = weights.argmax(0).tolist() if len(pieces) else []
+                each["alignment"] = [(piece, place) for place, piece in enumerate(attended)]
+        return finalized

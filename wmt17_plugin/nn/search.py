@@ -23,7 +23,7 @@ SCORES_AT_ONCE = 4_000_000  # few enough to stay in the cache, and for malloc to
 class SearchOptions:
     beam: int
     min_length: int
-    max_length: int  # without the end of the sentence
+    max_lengths: Sequence[int]  # for each sentence, without its end mark
     length_penalty: float
     unk_penalty: float
     pad: int  # reserved entries have the same id as words
@@ -73,8 +73,9 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
         torch.zeros(count, 1, device=mask.device),
         mask.new_zeros(count, 0, width),
     )
-    for step in range(options.max_length + 1):
-        rows, tokens, totals, attention = _candidates(members, beams, len(running), step, options)
+    for step in range(max(options.max_lengths) + 1):
+        must_end = [options.max_lengths[each] == step for each in running]
+        rows, tokens, totals, attention = _candidates(members, beams, must_end, step, options)
         ends = (tokens == options.eos) & (totals > -math.inf)
 
         # As in fairseq, an ending counts only among the best `beam` candidates.
@@ -84,7 +85,11 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
             for place, hypothesis in zip(at[0].tolist(), _hypotheses(ended, options), strict=True):
                 if len(finished[running[place]]) < beam:
                     finished[running[place]].append(hypothesis)
-        places = [place for place, each in enumerate(running) if len(finished[each]) < beam]
+        places = [
+            place
+            for place, each in enumerate(running)
+            if len(finished[each]) < beam and not must_end[place]
+        ]
         if not places:
             break
 
@@ -103,19 +108,25 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
 
 
 def _candidates(
-    members: Sequence[Member], beams: _Beams, sentences: int, step: int, options: SearchOptions
+    members: Sequence[Member],
+    beams: _Beams,
+    must_end: list[bool],
+    step: int,
+    options: SearchOptions,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The rows, entries and totals [B, K] of the best continuations, and the attention."""
     features, attention = zip(*(m.stepper.step(beams.tokens[:, -1]) for m in members), strict=True)
     hypotheses, words_a_row = len(beams.tokens), options.beam + 1  # one may end the sentence
+    sentences, device = len(must_end), beams.tokens.device
+    ending = torch.tensor(must_end).repeat_interleave(hypotheses // sentences)
     block_count = math.ceil(hypotheses * members[0].output.words.out_features / SCORES_AT_ONCE)
-    blocks = zip(*(each.chunk(block_count) for each in features), strict=True)
-    found = [_best_words(members, block, words_a_row, step, options) for block in blocks]
+    blocks = zip(*(each.chunk(block_count) for each in (ending, *features)), strict=True)
+    found = [_best_words(members, block, ends, step, options) for ends, *block in blocks]
     best, words, says = (torch.cat(parts) for parts in zip(*found, strict=True))
 
     totals = (best + beams.totals[:, -1:]).view(sentences, -1)
     totals, places = totals.topk(min(2 * options.beam, totals.size(1)))
-    firsts = torch.arange(0, best.numel(), best.numel() // sentences, device=best.device)
+    firsts = torch.arange(0, best.numel(), best.numel() // sentences, device=device)
     places = (places + firsts[:, None]).flatten()
     rows, tokens = places // words_a_row, words.flatten()[places]
 
@@ -134,22 +145,22 @@ def _candidates(
 def _best_words(
     members: Sequence[Member],
     features: Sequence[Tensor],
-    count: int,
+    must_end: Tensor,
     step: int,
     options: SearchOptions,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's best scores and words [R, count], and each member's scores of those words."""
+    """Each row's best scores and words [R, beam + 1], and each member's scores of those words."""
     own = [m.output.words.log_probs(each) for m, each in zip(members, features, strict=True)]
     scores = own[0]
     if len(members) > 1:
         scores = torch.stack(own).logsumexp(0) - math.log(len(members))
     scores[:, options.pad] = -math.inf
     scores[:, options.unk] -= options.unk_penalty
-    if step == options.max_length:
-        scores[:, : options.eos] = scores[:, options.eos + 1 :] = -math.inf
+    if must_end.any():
+        scores[must_end, : options.eos] = scores[must_end, options.eos + 1 :] = -math.inf
     if step < options.min_length:
         scores[:, options.eos] = -math.inf
-    best, words = largest(scores, count)
+    best, words = largest(scores, options.beam + 1)
     return best, words, torch.stack([each.gather(1, words) for each in own], 2)
 
 

@@ -17,8 +17,9 @@ from wmt17_plugin.recipe.config import FORMAT_VERSION, Config
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.selection.choice import require_valid_top
 from wmt17_plugin.storage import require_known_format
+from wmt17_plugin.text.files import require_known_encoding
 from wmt17_plugin.text.learning import COMPOUND_LANGUAGES
-from wmt17_plugin.text.lines import read_lines, require_known_encoding
+from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import require_language_code
 
 if sys.version_info >= (3, 11):

@@ -17,7 +17,8 @@ from wmt17_plugin.recipe.config import Config, Corpus
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.storage import read_json, value_digest, write_json, write_text
 from wmt17_plugin.streaming import with_progress
-from wmt17_plugin.text.lines import COMPRESSED_SUFFIXES, normalise, read_lines, require_same_length
+from wmt17_plugin.text.lines import normalise, require_same_length
+from wmt17_plugin.text.segments import Side, names_a_format, read_segments, stem_of
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 class Source:
     name: str
     files: dict[str, Path]  # by language
+    languages: Sequence[str]  # the order of a TSV file's columns, unless it says otherwise
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def locate_sources(config: Config, root: Path) -> Sources:
     }
     for text in sources("in_domain", [data.in_domain], translated):  # its sides need not align
         for lang in translated:
-            roles[f"in-domain-{lang}"] = [Source(text.name, {lang: text.files[lang]})]
+            roles[f"in-domain-{lang}"] = [Source(text.name, {lang: text.files[lang]}, both)]
     for lang in sorted(targets & set(data.monolingual)):
         entries = [{lang: path} for path in data.monolingual[lang]]
         roles[f"mono-{lang}"] = sources("monolingual", entries, [lang])
@@ -113,12 +115,14 @@ def _source(
 ) -> Source:
     is_pattern = isinstance(entry, str)
     if isinstance(entry, str):
-        if "{lang}" not in entry and len(needed) > 1:
+        holds_both = names_a_format(entry) in ("xml", "tsv")
+        if "{lang}" not in entry and len(needed) > 1 and not holds_both:
             raise UserError(
                 f'{key} needs a file for each language: write "NAME.{{lang}}", or a table as in '
-                f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}.'
+                f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}, '
+                "or one .tsv, .tmx or .xml file that holds both."
             )
-        entry = dict.fromkeys(languages if "{lang}" in entry else needed, entry)
+        entry = dict.fromkeys(languages if "{lang}" in entry or holds_both else needed, entry)
     for lang in entry.keys() - {"name", *languages}:
         raise UserError(f"{key} names {lang!r}. Use name, {' or '.join(languages)}.")
     for lang in needed:
@@ -134,12 +138,12 @@ def _source(
     name = entry.get("name") or _name(entry[needed[0]], needed[0])
     if "/" in name or name in (".", ".."):
         raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
-    return Source(name, kept)
+    return Source(name, kept, languages)
 
 
 def _name(pattern: str, lang: str) -> str:
-    name = Path(pattern).name
-    for suffix in (*COMPRESSED_SUFFIXES, ".txt", f".{lang}"):
+    name = stem_of(Path(pattern).name)
+    for suffix in (".txt", f".{lang}"):
         name = name.removesuffix(suffix)
     return (
         name.replace(".{lang}", "").replace("{lang}", "").strip("._-")
@@ -170,6 +174,7 @@ def _signature(source: Source) -> list[object]:
     stats = {(lang, str(path.resolve())): path.stat() for lang, path in source.files.items()}
     return [
         source.name,
+        source.languages,
         *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
     ]
 
@@ -178,7 +183,7 @@ def _copy(source: Source, streams: dict[str, TextIO], encoding: str) -> Part:
     counts, digests = [], {}
     for lang, path in source.files.items():
         digest, count = hashlib.sha256(), 0
-        for line in _clean_lines(path, encoding):
+        for line in _clean_lines(path, Side(lang, source.languages.index(lang)), encoding):
             streams[lang].write(line)
             digest.update(line.encode())
             count += 1
@@ -191,6 +196,6 @@ def _copy(source: Source, streams: dict[str, TextIO], encoding: str) -> Part:
     return Part(source.name, files, counts[0][1], digests)
 
 
-def _clean_lines(path: Path, encoding: str) -> Iterator[str]:
-    lines = read_lines(path, encoding, encoding_option="--set data.encoding")
+def _clean_lines(path: Path, side: Side, encoding: str) -> Iterator[str]:
+    lines = read_segments(path, side, encoding, encoding_option="--set data.encoding")
     return (f"{normalise(line)}\n" for line in with_progress(lines, f"reading {path.name}"))

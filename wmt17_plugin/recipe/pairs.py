@@ -8,6 +8,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.storage import staged, write_json, write_text
 from wmt17_plugin.streaming import map_in_order, with_progress
+from wmt17_plugin.text.encoder import unfitness
 from wmt17_plugin.text.lines import read_aligned
 from wmt17_plugin.text.model import TextModel
 
@@ -37,12 +38,8 @@ def encode_pairs(
 
     def encode(row: tuple[str, ...]) -> tuple[str, list[str]]:
         sides = [encoder.encode(line) for encoder, line in zip(encoders, row, strict=True)]
-        if not all(sides):
-            return "empty", []
-        if max_length and max(map(len, sides)) > max_length:
-            return "too_long", []
-        if known_only and not all(map(frozenset.issuperset, (e.known for e in encoders), sides)):
-            return "unknown_character", []
+        if reason := unfitness(sides, max_length, encoders if known_only else ()):
+            return reason, []
         return "kept", [" ".join(pieces) for pieces in sides]
 
     counts = Counter(dict.fromkeys(OUTCOMES, 0))

@@ -7,8 +7,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import Corpora
 from wmt17_plugin.storage import file_digest, value_digest
-from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.translation.manifest import CHECKPOINT, TEXT_MODEL, Manifest
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel
+from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, Language
 from wmt17_plugin.storage import file_digest
 from wmt17_plugin.streaming import map_in_order, with_progress
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.lines import normalise, read_lines
+from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.text.segments import Side, read_segments
 
 DEFAULT_ORDER = 3
 VOCABULARY_MIN_COUNT = 2
@@ -40,6 +41,7 @@ class Domain:
     order: int = DEFAULT_ORDER
     seed: int = 1
     encoding: str = "utf-8"
+    lang: str | None = None  # of `text`, where its file holds several
 
     def fingerprint(self) -> list[object]:
         """Changes whenever the scores could."""
@@ -109,9 +111,8 @@ def sample_sentences(
 def _read_in_domain(domain: Domain, split: WordSplitter) -> list[list[str]]:
     if domain.text is None:
         return []
-    sentences = [
-        words for line in read_lines(domain.text, domain.encoding) if (words := split(line))
-    ]
+    lines = read_segments(domain.text, Side(domain.lang, column=0), domain.encoding)
+    sentences = [words for line in lines if (words := split(line))]
     if not sentences:
         raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
     return sentences

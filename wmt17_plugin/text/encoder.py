@@ -1,6 +1,6 @@
 """One language's path from a raw line to pieces."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from wmt17_plugin.text.bpe import BytePairEncoder
@@ -27,11 +27,11 @@ class LineEncoder:
         self.known = frozenset(known)
         self._compounds = compounds
         self._bpe = bpe
-        self._cached_pieces = lru_cache(CACHED_TOKENS)(self.token_pieces)
+        self.cached_pieces = lru_cache(CACHED_TOKENS)(self.token_pieces)
 
     def encode(self, line: str) -> list[str]:
         tokens = tokenise(normalise(line), self.lang)
-        return [piece for token in tokens for piece in self._cached_pieces(token)]
+        return [piece for token in tokens for piece in self.cached_pieces(token)]
 
     def token_pieces(self, token: str) -> list[str]:
         left, text, right = split_joiners(token)
@@ -54,3 +54,16 @@ class LineEncoder:
         if text not in self.known and text.endswith(CONTINUATION):
             text, right = text.removesuffix(CONTINUATION), JOINER
         return [part for part in (left, text, right) if part]
+
+
+def unfitness(
+    sides: Sequence[Sequence[str]], max_length: int | None, encoders: Sequence[LineEncoder]
+) -> str | None:
+    """Why an encoded pair should be left out of training. With no `encoders`, any piece will do."""
+    if not all(sides):
+        return "empty"
+    if max_length and max(map(len, sides)) > max_length:
+        return "too_long"
+    if not all(e.known.issuperset(side) for e, side in zip(encoders, sides, strict=False)):
+        return "unknown_character"
+    return None

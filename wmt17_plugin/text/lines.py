@@ -1,37 +1,15 @@
-"""The one reader of users' text files, and the normal form of a line."""
+"""Plain text, a line at a time, and the normal form of a line."""
 
-import bz2
-import codecs
-import gzip
-import io
-import lzma
 import re
-import sys
 import unicodedata
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
 
 from wmt17_plugin.errors import UserError
-
-COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
+from wmt17_plugin.text.files import LONGEST_LINE, name_of, read_stretches
 
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
-_UTF16_WITHOUT_BOM = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
-_DECOMPRESSORS: list[tuple[bytes, Callable[[Any], Any]]] = [
-    (rb"\x1f\x8b", gzip.open),
-    (rb"\xfd7zXZ\0", lzma.open),
-    (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", bz2.open),
-]
-_BYTE_ORDER_MARKS = [  # UTF-32 first: its little-endian mark starts with UTF-16's
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-]
 
 
 def normalise(line: str) -> str:
@@ -44,29 +22,39 @@ def normalise(line: str) -> str:
 def read_lines(
     path: Path | None, encoding: str = "utf-8", encoding_option: str | None = "--encoding"
 ) -> Iterator[str]:
-    """Stream the lines of a file, or of stdin for None, without their line ends.
+    """Stream the lines of a file, or of stdin for None. For users' corpora, see `read_segments`."""
+    return split_lines(read_stretches(path, encoding, encoding_option), name_of(path))
 
-    Only LF and CRLF end a line, and CR in a file that has no LF. Compression is recognised by
-    content, and a byte order mark overrides `encoding`. Errors offer `encoding_option` as a cure.
-    """
-    name = "standard input" if path is None else str(path)
-    number = 0
-    try:
-        with ExitStack() as stack:
-            raw = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
-            text = _as_text(raw, encoding, name, encoding_option)
-            stack.callback(text.detach)  # or it would close stdin
-            for number, line in enumerate(_split_lines(text), 1):
-                if not line.isascii() and _UNDECODED_BYTE.search(line):
-                    cure = _encoding_cure(encoding_option, "cp1252")
-                    raise UserError(f"{name}, line {number}: not valid {encoding}. {cure}")
-                yield line
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
-    except (OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error) as error:
-        raise UserError(
-            f"{name} is damaged or cut short after line {number} ({error}). Get a whole copy."
-        ) from None
+
+def split_lines(stretches: Iterable[str], name: str) -> Iterator[str]:
+    """Only LF and CRLF end a line, and CR in a file that has no LF. The ends are dropped."""
+    remaining = iter(stretches)
+    first = next(remaining, "")
+    every = chain([first], remaining)
+    lines = every if first.endswith("\n") else _lines_ended_by_cr(every)
+    for number, line in enumerate(lines, 1):
+        line = line.removesuffix("\n").removesuffix("\r")
+        if len(line) > LONGEST_LINE:
+            raise too_long(name, number)
+        yield line
+
+
+def too_long(name: str, line: int) -> UserError:
+    return UserError(
+        f"{name}, line {line}: over {LONGEST_LINE:,} characters. Give text with a sentence or a "
+        "paragraph a line."
+    )
+
+
+def _lines_ended_by_cr(stretches: Iterable[str]) -> Iterator[str]:
+    rest = ""
+    for stretch in stretches:
+        *lines, rest = (rest + stretch).split("\r")
+        yield from lines
+        if len(rest) > LONGEST_LINE:
+            break
+    if rest:
+        yield rest
 
 
 def read_aligned(paths: Sequence[Path], encoding: str = "utf-8") -> Iterator[tuple[str, ...]]:
@@ -86,40 +74,3 @@ def require_same_length(counts: Sequence[tuple[Path, int]]) -> None:
     if len({count for _, count in counts}) > 1:
         sizes = ", but ".join(f"{path} has {count} lines" for path, count in counts)
         raise UserError(f"{sizes}. They must match line for line, blank lines included.")
-
-
-def require_known_encoding(name: str) -> None:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise UserError(f"There is no encoding {name!r}. Try utf-8, cp1252 or utf-16.") from None
-
-
-def _encoding_cure(option: str | None, guess: str) -> str:
-    return "Save it as UTF-8" + (
-        f", or name its encoding, as in {option}={guess}." if option else "."
-    )
-
-
-def _as_text(raw: Any, encoding: str, name: str, option: str | None) -> io.TextIOWrapper:
-    if not hasattr(raw, "peek"):  # a stand-in for stdin
-        raw = io.BufferedReader(raw)
-    for signature, decompress in _DECOMPRESSORS:
-        if re.match(signature, raw.peek(16)):
-            raw = decompress(raw)
-            break
-    head = raw.peek(16)
-    encoding = next((to for marks, to in _BYTE_ORDER_MARKS if head.startswith(marks)), encoding)
-    if codecs.lookup(encoding).name == "utf-8" and _UTF16_WITHOUT_BOM.match(head):
-        cure = _encoding_cure(option, "utf-16-le" if head[0] else "utf-16-be")
-        raise UserError(f"{name}, line 1: looks like UTF-16 without a byte order mark. {cure}")
-    # Bad bytes are let through so that the error can name their line.
-    return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
-
-
-def _split_lines(text: io.TextIOWrapper) -> Iterator[str]:
-    for index, line in enumerate(text):
-        if index == 0 and not line.endswith("\n"):
-            yield from line.removesuffix("\r").split("\r")
-        else:
-            yield line.removesuffix("\n").removesuffix("\r")

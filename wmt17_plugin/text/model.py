@@ -1,7 +1,7 @@
 """The text model: compound counts, joint BPE merges and dictionaries, stored as a folder."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from wmt17_plugin.text.encoder import LineEncoder
 FORMAT_VERSION = 1
 MANIFEST = "text_model.json"
 CODES = "bpe.codes"
+TEXT_MODEL = "text-model"  # its name inside a model folder
 
 
 def require_language_code(lang: str) -> None:
@@ -44,10 +45,11 @@ class TextModel:
             choices = " or ".join(self.dictionaries)
             raise UserError(f"The text model has no language {lang!r}. Use {choices}.")
 
-    def encoder(self, lang: str) -> LineEncoder:
+    def encoder(self, lang: str, known: Collection[str] = ()) -> LineEncoder:
+        """`known` is a model's dictionary, where that may not be our own."""
         self.require_language(lang)
         compounds = self.compounds.get(lang, CompoundSplitter({}))
-        return LineEncoder(lang, compounds, self.bpe, self.dictionaries[lang])
+        return LineEncoder(lang, compounds, self.bpe, known or self.dictionaries[lang])
 
     def save(self, folder: Path) -> None:
         require_replaceable(folder)
@@ -95,7 +97,7 @@ class TextModel:
                 },
                 {lang: counts(f"dict.{lang}.txt") for lang in manifest["languages"]},
             )
-        except (OSError, ValueError, KeyError) as error:
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
                 f"The text model {folder} is damaged ({error}). Restore it, or learn it again."
             ) from None

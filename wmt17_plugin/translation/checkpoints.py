@@ -1,7 +1,5 @@
-"""Reading fairseq checkpoints, and making a model folder of one."""
+"""Reading fairseq's checkpoints, without fairseq."""
 
-import pickle
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,29 +7,37 @@ import torch
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import staged
-from wmt17_plugin.translation.manifest import CHECKPOINT, TEXT_MODEL, Manifest
+from wmt17_plugin.nn.network import FORMAT_VERSION
+from wmt17_plugin.storage import require_known_format
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     allow_checkpoint_types()
     try:
         state: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
-    except (RuntimeError, pickle.UnpicklingError):
-        raise UserError(f"{path} is damaged, or is not a checkpoint. Train it again.") from None
+    except (FileNotFoundError, PermissionError):
+        raise
+    except Exception:  # a damaged archive or pickle can raise nearly anything
+        raise UserError(
+            f"{path} is damaged or cut short, or holds more than a checkpoint. Restore it."
+        ) from None
     return state
 
 
-def export_model(checkpoint: Path, text_model: Path, manifest: Manifest, folder: Path) -> None:
-    """Write a folder that translates by itself, wherever it is copied."""
-    state = read_checkpoint(checkpoint)
-    state.pop("last_optimizer_state", None)
-    with staged(folder) as temporary:
-        shutil.copytree(text_model, temporary / TEXT_MODEL)
-        for lang in (manifest.source_lang, manifest.target_lang):
-            shutil.copy(text_model / f"dict.{lang}.txt", temporary)
-        torch.save(state, temporary / CHECKPOINT)
-        manifest.save(temporary)
+def read_our_checkpoint(path: Path) -> dict[str, Any]:
+    state = read_checkpoint(path)
+    try:
+        version, (_, _) = (state["model"][k] for k in ("format_version", "dictionary_versions"))
+        model_options(state)
+    except (KeyError, TypeError, IndexError, ValueError):
+        raise UserError(f"{path} is not a checkpoint of --arch systran_lstm. Give one.") from None
+    require_known_format(str(path), int(version), FORMAT_VERSION)
+    return state
+
+
+def model_options(state: dict[str, Any]) -> dict[str, Any]:
+    options = state["cfg"]["model"]
+    return options if isinstance(options, dict) else vars(options)
 
 
 def epoch_history(save_dir: Path) -> list[dict[str, float | None]]:

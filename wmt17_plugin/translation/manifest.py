@@ -5,11 +5,11 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import read_json, write_json
+from wmt17_plugin.text.model import TEXT_MODEL, require_language_code
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CHECKPOINT = "model.pt"
-TEXT_MODEL = "text-model"
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,12 @@ class Manifest:
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
+        if folder.is_file():
+            raise UserError(
+                f"{folder} is a file, not a model folder. `wmt17 export` makes one of a checkpoint."
+            )
+        if not folder.exists():
+            raise UserError(f"There is no model folder {folder}. Check the path.")
         for name in (MANIFEST, CHECKPOINT, TEXT_MODEL):
             if not (folder / name).exists():
                 raise UserError(
@@ -31,6 +37,14 @@ class Manifest:
                     "Give a folder such as WORK/models/en-de/parallel."
                 )
         try:
-            return cls(**read_json(folder / MANIFEST, FORMAT_VERSION))
+            manifest = cls(**read_json(folder / MANIFEST, FORMAT_VERSION))
+            for lang in (manifest.source_lang, manifest.target_lang):
+                require_language_code(lang)
+            return manifest
         except TypeError:
             raise UserError(f"{folder / MANIFEST} is damaged. Restore it.") from None
+
+
+def require_new_folder(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise UserError(f"{folder} exists. Name a new folder, or remove that one.")

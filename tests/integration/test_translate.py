@@ -1,0 +1,225 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+import torch
+from fairseq.models import BaseFairseqModel
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_lines
+
+from wmt17_plugin import Translator, UserError
+from wmt17_plugin.text.lines import normalise
+
+
+@pytest.fixture(scope="module")
+def translator(model_folder):
+    return Translator(model_folder)
+
+
+@pytest.fixture(scope="module")
+def sources(demo_corpus):
+    return lines_of(demo_corpus / "valid.en")[:40]
+
+
+@pytest.fixture
+def copied(model_folder, tmp_path):
+    return shutil.copytree(model_folder, tmp_path / "my model; $(date) 'ü'")
+
+
+def start(*arguments):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([BIN / "wmt17", "translate", *arguments], text=True, **pipes)
+
+
+def test_the_installed_command_translates_without_fairseq(copied, demo_corpus, sources):
+    environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    result = installed("wmt17", "translate", copied, input="\n".join(sources), env=environment)
+    pairs = zip(result.stdout.split("\n"), lines_of(demo_corpus / "valid.de")[:40], strict=False)
+    assert sum(found == expected for found, expected in pairs) >= 32
+    assert " torch\n" in result.stderr
+    assert "fairseq" not in result.stderr
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_the_pieces_are_fairseq_generates(
+    demo_bin, demo_model, model_folder, sources, tmp_path, ensemble
+):
+    folders = [model_folder]
+    if ensemble:
+        folders.append(tmp_path / "earlier")
+        options = ["--text-model", model_folder / "text-model", "--out", folders[1]]
+        wmt17("export", demo_model.with_name("checkpoint4.pt"), *options)
+    output = fairseq(
+        *("generate", demo_bin, "--path", ":".join(f"{each}/model.pt" for each in folders)),
+        *("--gen-subset", "valid", "--nbest", 5, "--batch-size", 1),
+        *("--max-len-a", 2, "--max-len-b", 10, "--unkpen", 1000),
+    ).stdout
+    found = Translator(folders).nbest(sources, 5)
+    assert [[" ".join(each.pieces) for each in beam] for beam in found] == results_of(output)
+
+
+def test_hard_lines_keep_their_places(model_folder, translator, sources):
+    long_line = " ".join(sources[:20] * 6)
+    lines = [sources[0], "", "  ", long_line, "red\rdoor", "a\u2028b\x85c\x0cd\x00e", sources[1]]
+    found = wmt17("translate", model_folder, stdin="\n".join(lines)).stdout.split("\n")[:-1]
+    alone = translator.translate([*sources[:20], "red door", "a b c d e"])
+    assert found == [alone[0], "", "", " ".join(alone[:20] * 6), *alone[20:], alone[1]]
+
+
+def test_what_the_model_cannot_write_comes_through(translator):
+    kept = ["₿", "Erdoğan", "https://example.org/A_b?c=1&d=2", "a.b@example.org", "👩‍💻"]
+    lines = [f"The man sees the {each}." for each in kept]
+    for each, found in zip(kept, translator.translate(lines), strict=True):
+        assert each in found
+        assert "Mann" in found
+    assert translator.translate(kept) == kept
+
+
+@settings(max_examples=40)
+@given(st.lists(st.text(st.characters(exclude_categories=["Cs"]), max_size=12), max_size=4))
+def test_any_lines_give_as_many_lines_without_marks(translator, lines):
+    for line, found in zip(lines, translator.translate(lines), strict=True):
+        assert bool(found) == bool(normalise(line).strip("\u00ad\u200b\u2060\ufeff "))
+        assert found == " ".join(found.split())
+        assert all(mark in line or mark not in found for mark in ("￭", "@@", "<unk>", "<s>"))
+
+
+def test_nbest_and_jsonl_carry_scores_and_alignments(model_folder, translator):
+    text, options = "The man sees the table.\n\n", ["translate", model_folder, "--nbest", 3]
+    rows = [row.split("\t") for row in wmt17(*options, stdin=text).stdout.splitlines()]
+    first, blank = map(
+        json.loads, wmt17(*options, "--format", "jsonl", stdin=text).stdout.splitlines()
+    )
+    assert [row[0] for row in rows] == ["1", "1", "1", "2"]
+    assert [(float(s), t) for _, s, t in rows[:3]] == [
+        (e["score"], e["translation"]) for e in first["nbest"]
+    ]
+    assert 0 > first["score"] > first["nbest"][1]["score"]
+    assert first["translation"] == "Der Mann sieht den Tisch."
+    assert {target for _, target in first["alignment"]} == set(range(5))
+    assert [4, 4] in first["alignment"]
+    assert (blank["line"], blank["translation"], blank["alignment"]) == (2, "", [])
+
+
+def test_attention_is_drawn_with_the_users_text_as_text(model_folder, translator, tmp_path):
+    line, picture = "The man sees $ \\frac $ ₿.", tmp_path / "attention.svg"
+    result = wmt17("translate", model_folder, "--plot-attention", picture, stdin=f"\n{line}\n")
+    assert result.exit_code == 0
+    assert "<!-- Mann -->" in picture.read_text()
+    source, target, weights = translator.attention(line)
+    torch.testing.assert_close(
+        torch.tensor(weights) @ torch.ones(len(source)), torch.ones(len(target))
+    )
+
+
+def test_a_waiting_pipe_gets_each_answer_and_a_closed_one_ends_it_quietly(
+    model_folder, translator, sources
+):
+    with start(model_folder) as process:
+        signal.alarm(120)  # a hang must not outlast the tests
+        for line in (sources[0], "", sources[1]):
+            print(line, file=process.stdin, flush=True)
+            assert process.stdout.readline() == f"{translator.translate([line])[0]}\n"
+        process.stdout.close()
+        print(sources[2], file=process.stdin, flush=True)
+        assert process.stderr.read() == ""
+        signal.alarm(0)
+
+
+def test_ctrl_c_leaves_no_output(model_folder, sources, tmp_path):
+    with start(model_folder, "-o", tmp_path / "out") as process:
+        process.stdin.write(f"{sources[0]}\n" * 4000)  # more than a pipe holds, so it has started
+        process.stdin.flush()
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert (process.returncode, list(tmp_path.iterdir())) == (1, [])
+
+
+def test_a_bad_line_leaves_an_earlier_output_as_it_was(model_folder, sources, tmp_path):
+    output = write_lines(tmp_path / "out", ["earlier"])
+    text = "\n".join([*sources, "Grüße"]).encode("cp1252")
+    result = wmt17("translate", model_folder, "-o", output, stdin=text)
+    assert "line 41" in result.stderr
+    assert (result.exit_code, lines_of(output), list(tmp_path.iterdir())) == (
+        1,
+        ["earlier"],
+        [output],
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["model.pt", "dict.de.txt", "manifest.json", "text-model/bpe.codes"]
+)
+@pytest.mark.parametrize("damage", ["missing", "truncated", "empty"])
+def test_a_damaged_folder_is_refused_by_name(copied, name, damage):
+    content = (copied / name).read_bytes()
+    (copied / name).unlink()
+    if damage != "missing":
+        (copied / name).write_bytes(content[: len(content) // 2 * (damage == "truncated")])
+    result = wmt17("translate", copied, stdin="The man.")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert name.split("/")[-1] in result.stderr
+
+
+def test_a_newer_folder_or_checkpoint_is_refused(copied):
+    state = torch.load(copied / "model.pt")
+    state["model"]["format_version"] += 1
+    torch.save(state, copied / "model.pt")
+    with pytest.raises(UserError, match=r"model\.pt.*Upgrade"):
+        Translator(copied)
+    (copied / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(UserError, match=r"manifest\.json.*Upgrade"):
+        Translator(copied)
+
+
+def test_loading_runs_no_code_from_the_folder(copied, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save({"model": Trap()}, copied / "model.pt")
+    with pytest.raises(UserError, match="more than a checkpoint"):
+        Translator(copied)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_models_with_different_vocabularies_make_no_ensemble(model_folder, copied):
+    codes = copied / "text-model" / "bpe.codes"
+    codes.write_text("\n".join([*lines_of(codes)[:-1], "q z", ""]), encoding="utf-8")
+    result = wmt17("translate", model_folder, copied, stdin="The man.")
+    assert (result.exit_code, "different vocabularies" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--nbest", 6],
+        ["--device", "cuda:99"],
+        ["--plot-attention", "a.txt"],
+        ["--beam", 9999],
+        ["--length-penalty", "nan"],
+    ],
+)
+def test_an_impossible_option_is_refused(model_folder, options):
+    result = wmt17("translate", model_folder, *options, stdin="The man.")
+    assert (result.exit_code, result.stdout) == (1, "")
+
+
+def test_fairseqs_own_routes_take_raw_text(copied, translator, sources):
+    expected = translator.translate(sources[:5])
+    assert (
+        BaseFairseqModel.from_pretrained(str(copied), user_dir="wmt17_plugin").translate(
+            sources[:5]
+        )
+        == expected
+    )
+    output = fairseq(
+        *("interactive", copied, "--path", copied / "model.pt", "--user-dir", "wmt17_plugin"),
+        *("-s", "en", "-t", "de", "--bpe", "wmt17"),
+        stdin="\n".join(sources[:5]),
+    ).stdout
+    assert [best for (best,) in results_of(output, "D")] == expected

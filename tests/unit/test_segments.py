@@ -1,0 +1,251 @@
+"""SGML, XML, TMX and TSV, through the one reader and the commands that use it."""
+
+import gzip
+import json
+import re
+import tracemalloc
+from xml.sax.saxutils import escape
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import DATA, lines_of, needs_real_text, wmt17, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config_file import load_config
+from wmt17_plugin.recipe.corpora import gather, locate_sources
+from wmt17_plugin.text.files import LONGEST_LINE
+from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.text.segments import Side, read_segments
+
+EN = ["A & B < C", "the man sees the table", "", 'He said "no".']
+DE = ["Ä & B < C", "der Mann sieht den Tisch", "", "Er sagte „nein“."]
+
+
+def as_sgml(lines):
+    segments = "".join(f'<seg id="{n}">{line}</seg>\n' for n, line in enumerate(lines))
+    return f'<refset setid="x">\n<doc sysid="ref">\n<p>\n{segments}</p>\n</doc>\n</refset>\n'
+
+
+def as_tmx(en, de):
+    units = "".join(
+        f'<tu><tuv xml:lang="DE-at"><seg>{escape(b)}</seg></tuv>\n'
+        f'<tuv xml:lang="en"><seg>{escape(a)}</seg></tuv></tu>\n'
+        for a, b in zip(en, de, strict=True)
+    )
+    head = '<?xml version="1.0" encoding="UTF-16"?>\n<!DOCTYPE tmx SYSTEM "tmx14.dtd">\n'
+    return f"{head}<tmx><header/><body>{units}</body></tmx>\n"
+
+
+def as_wmt_xml(en, de):
+    def side(kind, lang, lines):
+        segments = "".join(f'<seg id="{n}">{escape(line)}</seg>\n' for n, line in enumerate(lines))
+        return f'<{kind} lang="{lang}"><p>{segments}</p></{kind}>'
+
+    others = side("ref", "de", ["second"] * len(de)) + side("hyp", "de", ["system"] * len(de))
+    return f"<dataset><doc>{side('src', 'en', en)}{side('ref', 'de', de)}{others}</doc></dataset>"
+
+
+def as_tsv(en, de):
+    return "".join(f"{a}\t{b}\n" for a, b in zip(en, de, strict=True))
+
+
+BILINGUAL = {
+    "memory.tmx": as_tmx(EN, DE),
+    "test.xml": as_wmt_xml(EN, DE),
+    "news.de-en.tsv": as_tsv(DE, EN),
+    "headed.tsv": "DE\ten-US\n" + as_tsv(DE, EN),
+}
+
+
+def read(folder, name, content, lang="de", **side):
+    path = folder / name
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return list(read_segments(path, Side(lang, **side)))
+
+
+@pytest.mark.parametrize("name", [*BILINGUAL, "ref.sgm"])
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r").encode("utf-16"),
+        lambda text: gzip.compress(text.rstrip().encode()),
+    ],
+)
+def test_each_format_gives_its_side_however_it_is_saved(tmp_path, name, save):
+    content = save(BILINGUAL.get(name, as_sgml(DE)))
+    assert read(tmp_path, name, content) == DE
+    if name in BILINGUAL:
+        assert read(tmp_path, name + ".gz", content, "en") == EN
+
+
+def test_markup_is_recognised_without_a_suffix(tmp_path):
+    for content in (as_sgml(DE), as_tmx(EN, DE), as_wmt_xml(EN, DE)):
+        assert read(tmp_path, "file", content) == DE
+
+
+@needs_real_text
+def test_wmts_own_sgml_is_read_as_a_line_by_line_pattern_reads_it():
+    for path in (DATA / "sgml").iterdir():
+        expected = re.findall(r"<seg id=[^>]*>(.*)</seg>", path.read_text(encoding="utf-8"))
+        assert len(expected) == 75
+        assert list(read_segments(path, Side())) == [
+            x.strip().replace("&amp;", "&") for x in expected
+        ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        (
+            "a.sgm",
+            "<tstset><seg>a\nb &amp;lt;</seg><SEG id=2>c</SEG><seg /></tstset>",
+            ["a b &lt;", "c", ""],
+        ),
+        ("a.sgm", as_sgml(["a"]) + as_sgml(["b"]).replace('"ref"', '"other"'), ["a"]),
+        (
+            "a.xml",
+            "<mteval><refset><doc><seg>a</seg></doc></refset><refset><seg>b</seg></refset></mteval>",
+            ["a"],
+        ),
+        (
+            "a.tmx",
+            "<tmx><tu/><tu><tuv lang='de'><seg>a\n"
+            "<ph>&lt;br&gt;</ph><hi>b</hi></seg></tuv></tu></tmx>",
+            ["", "a b"],
+        ),
+        (
+            "a.tmx",
+            "<!DOCTYPE tmx [<!ENTITY me 'Firma'>]>"
+            "<tmx><tu><tuv lang='de'><seg>&me;</seg></tuv></tu></tmx>",
+            ["Firma"],
+        ),
+        ("a.en-de.tsv", 'x\t"Er: ""nein"""\n\ny\t"Ja."\n', ['Er: "nein"', "", '"Ja."']),
+        ("a.txt", "one\ttab\n<seg>text</seg>\n", ["one\ttab", "<seg>text</seg>"]),
+    ],
+)
+def test_the_corners_of_the_formats(tmp_path, name, content, expected):
+    assert read(tmp_path, name, content) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.sgm", as_sgml(DE)[:-20], "line 8.*whole copy"),
+        ("a.sgm", as_sgml(DE).replace("</seg>", "", 1), "line 5.*do not pair"),
+        ("a.tmx", as_tmx(EN, DE)[:-9], "not valid XML"),
+        ("a.tmx", as_tmx(EN, DE).replace("DE-at", "fr"), "no text in de"),
+        ("a.tmx", as_tmx(EN, DE).replace("&amp;", "&nbsp;"), "line 3.*nbsp"),
+        ("a.xml", "<html/>", "neither TMX nor"),
+        ("a.en-de.tsv", "a\tb\nc\td\te\n", "line 2: 2 tabs"),
+        ("a.tsv", "a\tb\n", "which column is de"),
+        ("a.tsv", "en\tfr\na\tb\n", "line 1: the columns are en and fr"),
+    ],
+    ids=range(9),
+)
+def test_a_broken_file_is_refused_with_its_place(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        read(tmp_path, name, content)
+
+
+SEGMENT = "<tmx><tu><tuv lang='de'><seg>"
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "filler"),
+    [
+        ("a.txt", "", "a"),
+        ("a.txt", "one\r", "a"),
+        ("a.sgm", "<srcset><seg>", "word " * 99 + "\n"),
+        ("a.tmx", SEGMENT, "a"),
+        ("a.tmx", "<tmx><!--", "a"),
+        ("a.tmx", "<tmx a='", "a"),
+        ("a.tmx", "<tmx>", "<a>"),
+        ("a.tmx", f"<!DOCTYPE tmx [<!ENTITY a '{'a' * 100}'>]>{SEGMENT}", "&a;"),
+        ("a.tmx", f"<!DOCTYPE tmx [<!ENTITY a 'a'><!ENTITY b '&a;&a;'>]>{SEGMENT}&b;", " "),
+        ("a.tmx", f"<!DOCTYPE tmx [<!ENTITY a SYSTEM 'other.txt'>]>{SEGMENT}&a;", " "),
+    ],
+    ids=range(10),
+)
+def test_what_is_beyond_a_limit_is_refused_in_little_memory(tmp_path, name, start, filler):
+    path = tmp_path / f"{name}.gz"
+    path.write_bytes(gzip.compress((start + filler * (40_000_000 // len(filler))).encode(), 1))
+    tracemalloc.start()
+    with pytest.raises(UserError, match=r"line \d+: .*(over|at most) [\d,]+ "):
+        list(read_segments(path, Side("de")))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 15_000_000
+
+
+def test_the_limit_is_on_lines_and_not_on_files(tmp_path):
+    assert read(tmp_path, "a", "a" * LONGEST_LINE + "\r\nb") == ["a" * LONGEST_LINE, "b"]
+    assert read(tmp_path, "old-mac", "one line\r" * 300_000) == ["one line"] * 300_000
+    on_one_line = as_tmx(EN * 5000, DE * 5000).replace("\n", "")
+    assert len(on_one_line) > LONGEST_LINE
+    assert read(tmp_path, "a.tmx", on_one_line) == DE * 5000
+
+
+@given(st.lists(st.text(st.characters(exclude_categories=["Cs", "Cn"])).map(normalise), min_size=1))
+def test_any_text_comes_out_of_tmx_and_xml_as_it_went_in(tmp_path_factory, lines):
+    for write in (as_tmx, as_wmt_xml):
+        assert read(tmp_path_factory.getbasetemp(), "any.xml", write(lines, lines)) == lines
+
+
+@settings(max_examples=400)
+@given(
+    name=st.sampled_from([*BILINGUAL, "ref.sgm", "plain"]),
+    edits=st.lists(
+        st.tuples(
+            st.integers(0, 900),
+            st.integers(0, 30),
+            st.binary(max_size=3)
+            | st.sampled_from(
+                [b"<seg>", b"</seg>", b"</tu>", b"<doc>", b"\t", b"\r", b"&", b"\xff\xfe"]
+            ),
+        ),
+        max_size=4,
+    ),
+    compress=st.booleans(),
+)
+def test_a_mangled_file_is_read_or_refused_and_never_crashes(
+    tmp_path_factory, name, edits, compress
+):
+    content = BILINGUAL.get(name, as_sgml(DE)).encode()
+    content = gzip.compress(content, mtime=0) if compress else content
+    for place, removed, inserted in edits:
+        place %= len(content) + 1
+        content = content[:place] + inserted + content[place + removed :]
+    try:
+        outcome = read(tmp_path_factory.getbasetemp(), name, content)
+    except UserError as error:
+        outcome = str(error)
+    assert name in outcome if isinstance(outcome, str) else not any("\n" in x for x in outcome)
+
+
+@pytest.mark.parametrize("name", BILINGUAL)
+def test_every_command_and_a_config_read_the_format(tmp_path, text_model_folder, name):
+    path, plain = tmp_path / name, write_lines(tmp_path / "plain", DE)
+    path.write_text(BILINGUAL[name], encoding="utf-8")
+    encode = ["text", "encode", text_model_folder, "--lang", "de", "-i"]
+    assert wmt17(*encode, path).stdout == wmt17(*encode, plain).stdout != ""
+    assert json.loads(wmt17("text", "stats", path, "--lang", "de", "--json").stdout)[0]["words"] > 9
+    scores = json.loads(wmt17("score", plain, "--ref", path, "--lang", "de", "--json").stdout)
+    assert scores[0]["bleu"] == pytest.approx(100)
+
+    options = ["--in-domain", path, "--top", 3, "--out", tmp_path / "out", "--lang", "de"]
+    assert wmt17("select", path, *options).exit_code == 0
+    (chosen,) = (tmp_path / "out").iterdir()
+    assert list(read_segments(chosen, Side("de"))) == [line for line in DE if line]
+
+    lines = ['languages = ["en", "de"]', "[data]", f'parallel = "{name}"', f'valid = "{name}"']
+    config = tmp_path / "config.toml"
+    config.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
+    gather(locate_sources(load_config(config), tmp_path), tmp_path / "work", "utf-8")
+    assert [lines_of(tmp_path / "work/corpus" / f"parallel.{x}") for x in ("en", "de")] == [EN, DE]
+
+
+def test_a_hypothesis_in_wmts_xml_is_the_systems_output(tmp_path):
+    assert read(tmp_path, "a.xml", as_wmt_xml(EN, DE), is_hypothesis=True) == ["system"] * 4

@@ -1,0 +1,66 @@
+"""Two columns with a tab between them."""
+
+import locale
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.formats.side import Side
+
+_LANGUAGES = {name[:2] for name in locale.locale_alias if name[2:3] == "_"}
+_ROLES = (["source", "target"], ["src", "tgt"], ["src", "trg"])
+_PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
+
+
+def is_header(line: str) -> bool:
+    """Two different language codes, or `source` and `target`."""
+    names = [field.strip().lower() for field in line.split("\t")]
+    codes = {re.sub("[-_][a-z]{2}$", "", name) for name in names}
+    return names in _ROLES or (len(set(names)) == len(names) == 2 and codes <= _LANGUAGES)
+
+
+def read_tsv(lines: Iterable[str], path: Path, side: Side) -> Iterator[str]:
+    """The header row says which column is which language, or else the file's name, or `side`."""
+    rows = enumerate(lines, 1)
+    first = next(rows, None)
+    if first is None:
+        return
+    header = first[1].lower().split() if is_header(first[1]) else None
+    column = _column(path, None if header in _ROLES else header, side)
+    for number, line in rows if header else chain([first], rows):
+        fields = line.split("\t")
+        if len(fields) == 2:
+            yield _unquoted(fields[column])
+        elif not line.strip():
+            yield ""
+        else:
+            raise UserError(
+                f"{path}, line {number}: {len(fields) - 1} tabs, where a TSV file needs one. "
+                "Mend the line, or for plain text drop the .tsv from the name."
+            )
+
+
+def _column(path: Path, header: Sequence[str] | None, side: Side) -> int:
+    if side.lang is None:
+        return side.column or 0
+    named = (p for p in _PAIR_IN_NAME.findall(path.name.lower()) if set(p) <= _LANGUAGES)
+    for pair in [header] if header else named:
+        if True in (matches := list(map(side.is_in, pair))):
+            return matches.index(True)
+    if header:
+        raise UserError(f"{path}, line 1: the columns are {' and '.join(header)}, not {side.lang}.")
+    if side.column is None:
+        raise UserError(
+            f"{path} does not say which column is {side.lang}. Put the two language codes in a "
+            "first row, or in its name, as in corpus.en-de.tsv."
+        )
+    return side.column
+
+
+def _unquoted(field: str) -> str:
+    """Spreadsheets quote a field that holds quotes, and double those. Other quotes are text."""
+    inside = field[1:-1]
+    is_quoted = field[:1] == field[-1:] == '"' and '""' in inside
+    return inside.replace('""', '"') if is_quoted and '"' not in inside.replace('""', "") else field

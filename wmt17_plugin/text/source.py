@@ -1,0 +1,127 @@
+"""A line made ready to translate: its pieces, and what must be copied and not translated."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from wmt17_plugin.text.encoder import LineEncoder
+from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER, split_joiners
+from wmt17_plugin.text.tokeniser import tokenise
+
+UNKNOWN = "<unk>"
+LONGEST_SENTENCE = 80  # pieces: the most that the paper's models train on
+
+_STAND_IN = "\ufffc"  # holds an address's place while the line is tokenised
+_ADDRESS = re.compile(
+    r"(?<!\w)(?i:[a-z][a-z+]{1,15}://|www\.|mailto:)[^\s<>\"„“”«»]+"
+    r"|(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
+    rf"|{_STAND_IN}"
+)
+_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
+_BRACKETS = {")": "(", "]": "[", "}": "{"}
+_SENTENCE_ENDS, _CLAUSE_ENDS = set(".!?…。！？"), set(",;:–—")
+
+
+@dataclass(frozen=True)
+class Token:
+    text: str
+    pieces: tuple[str, ...]
+    word: int  # its place among the line's space-separated words
+    follows_space: bool
+    is_copied: bool
+
+
+def prepare_source(line: str, encoder: LineEncoder) -> list[Token]:
+    """The pieces are `encoder.encode`'s, but for addresses and unknown punctuation."""
+    line = normalise(_INVISIBLE.sub(lambda c: c[0] * (c[0] in encoder.known), normalise(line)))
+    addresses: list[str] = []
+
+    def hold(match: re.Match[str]) -> str:
+        addresses.append(_without_closing_punctuation(match[0]))
+        return _STAND_IN + match[0][len(addresses[-1]) :]
+
+    marked = tokenise(_ADDRESS.sub(hold, line), encoder.lang)
+    tokens: list[Token] = []
+    held, is_joined, word = iter(addresses), True, 0
+    for token in marked:
+        left, text, right = split_joiners(token)
+        pieces = tuple(encoder.cached_pieces(token))
+        is_copied = not encoder.known.issuperset(pieces)
+        if text == _STAND_IN or len(pieces) > LONGEST_SENTENCE:
+            text, pieces, is_copied = next(held) if text == _STAND_IN else text, (UNKNOWN,), True
+        elif text == ESCAPED_JOINER:
+            text = JOINER
+        if is_copied and not is_content(text):
+            pieces = ()  # a model would take <unk> for a word, and invent one
+        follows_space = not (is_joined or left)
+        word += follows_space
+        tokens.append(Token(text, pieces, word, follows_space, is_copied))
+        is_joined = bool(right) or not text
+    return tokens
+
+
+def is_content(text: str) -> bool:
+    """Whether it holds a letter, a digit or a symbol."""
+    return any(unicodedata.category(character)[0] in "LNS" for character in text)
+
+
+def pieces_of(tokens: Sequence[Token]) -> list[str]:
+    return [piece for token in tokens for piece in token.pieces]
+
+
+def text_of(tokens: Sequence[Token]) -> str:
+    return "".join(" " * token.follows_space + token.text for token in tokens).strip()
+
+
+def needs_translating(tokens: Sequence[Token]) -> bool:
+    """Not if it is blank, or holds only what is copied and punctuation."""
+    rest = [token.text for token in tokens if not token.is_copied]
+    return bool(tokens) and (len(rest) == len(tokens) or any(map(str.isalnum, "".join(rest))))
+
+
+def split_if_long(tokens: Sequence[Token]) -> list[Sequence[Token]]:
+    """An over-long line's sentences; an over-long sentence's clauses, or failing that its words."""
+    if len(pieces_of(tokens)) <= LONGEST_SENTENCE:
+        return [tokens]
+    parts = (part for sentence in _sentences(tokens) for part in _short_parts(sentence))
+    return [[replace(part[0], follows_space=False), *part[1:]] for part in parts]
+
+
+def _sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    # Moses leaves an abbreviation's full stop on its word, so a stop on its own ends a sentence.
+    start, has_ended = 0, False
+    for place, token in enumerate(tokens):
+        if has_ended and token.follows_space and not token.text[:1].islower():
+            yield tokens[start:place]
+            start = place
+        is_stop = bool(token.text) and set(token.text) <= _SENTENCE_ENDS
+        is_closing = not token.follows_space and not token.text[:1].isalnum()
+        has_ended = is_stop or (has_ended and is_closing)
+    yield tokens[start:]
+
+
+def _short_parts(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    start = size = end = 0
+    while end < len(tokens):
+        size += len(tokens[end].pieces)
+        if size <= LONGEST_SENTENCE:
+            end += 1
+            continue
+        spaces = [cut for cut in range(start + 1, end + 1) if tokens[cut].follows_space]
+        clauses = [cut for cut in spaces if tokens[cut - 1].text in _CLAUSE_ENDS]
+        end = (clauses or spaces or [end])[-1]
+        yield tokens[start:end]
+        start, size = end, 0
+    yield tokens[start:]
+
+
+def _without_closing_punctuation(address: str) -> str:
+    end = len(address)
+    unopened = {c: address.count(c) - address.count(o) for c, o in _BRACKETS.items()}
+    while end > 1 and ((last := address[end - 1]) in ".,;:!?'’…" or unopened.get(last, 0) > 0):
+        if last in unopened:
+            unopened[last] -= 1
+        end -= 1
+    return address[:end]

@@ -1,0 +1,117 @@
+"""From a model's pieces to a raw line, with the source's copied tokens put where attention says."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
+from wmt17_plugin.text.source import UNKNOWN, Token, is_content, text_of
+
+RESERVED = ("<s>", "<pad>", "</s>", UNKNOWN)
+
+
+@dataclass
+class Unit:
+    """A word, a punctuation mark or a copied stretch of the source."""
+
+    text: str
+    joins_left: bool
+    joins_right: bool
+    token: int  # the source token that it translates
+    words: set[int] = field(default_factory=set)  # the source words that its pieces attend to
+    is_copy: bool = False
+
+
+def restore(source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int]) -> list[Unit]:
+    """`attended` is the source piece on which each of `pieces` has most attention."""
+    units = _units(source, pieces, attended)
+    start = 0
+    while start < len(source):
+        end = start + 1
+        if source[start].is_copied:
+            while end < len(source) and (source[end].is_copied or not source[end].text):
+                end += 1
+            _place(_copy(source, start, end), range(start, end), source, units)
+        start = end
+    return units
+
+
+def copy_whole(source: Sequence[Token]) -> list[Unit]:
+    return [Unit(t.text, not t.follows_space, False, n, {t.word}) for n, t in enumerate(source)]
+
+
+def render(parts: Sequence[Sequence[Unit]]) -> tuple[str, list[tuple[int, int]]]:
+    """One line of the parts, and its alignment: pairs of a source and a target word's place."""
+    words: list[str] = []
+    links: set[tuple[int, int]] = set()
+    for units in parts:
+        previous = None
+        for unit in (unit for unit in units if unit.text):
+            if previous is None or not _touch(previous, unit):
+                words.append("")
+            first, *others = unit.text.split(" ")
+            words[-1] += first
+            if others:  # a copy of several words
+                links.update(
+                    (word, len(words) - 1 + n) for n, word in enumerate(sorted(unit.words))
+                )
+                words += others
+            else:
+                links.update((word, len(words) - 1) for word in unit.words)
+            previous = unit
+    return " ".join(words), sorted(links)
+
+
+def _touch(left: Unit, right: Unit) -> bool:
+    if (left.is_copy or right.is_copy) and (left.text[-1] + right.text[0]).isalnum():
+        return False  # what it touched in the source is gone
+    return left.joins_right or right.joins_left
+
+
+def _units(source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int]) -> list[Unit]:
+    token_of = [place for place, token in enumerate(source) for _ in token.pieces]
+    units: list[Unit] = []
+    goes_on = False
+    for piece, source_piece in zip(pieces, attended, strict=True):
+        if piece in RESERVED:
+            continue
+        left, text, right = split_joiners(piece)
+        continues, token = text.endswith(CONTINUATION) or not text, token_of[source_piece]
+        text = JOINER if text == ESCAPED_JOINER else text.removesuffix(CONTINUATION)
+        if not units or (text and not goes_on):
+            units.append(Unit("", bool(left), False, token))
+        units[-1].text += text
+        units[-1].joins_right = bool(right) or continues
+        if text:
+            units[-1].words.add(source[token].word)
+        goes_on = continues
+    return units
+
+
+def _copy(source: Sequence[Token], start: int, end: int) -> Unit:
+    tokens = source[start:end]
+    joins_left = start > 0 and not tokens[0].follows_space
+    joins_right = end < len(source) and not source[end].follows_space
+    return Unit(text_of(tokens), joins_left, joins_right, start, {t.word for t in tokens}, True)
+
+
+def _place(copy: Unit, tokens: range, source: Sequence[Token], units: list[Unit]) -> None:
+    """In place of the model's guess at it, or else beside its source neighbour's translation."""
+    is_mark = not is_content(copy.text)
+    # A word that the source also has, such as a number, is no guess.
+    shared = {token.text for token in source}
+    words = [n for n, unit in enumerate(units) if unit.text[:1].isalnum() or unit.is_copy]
+    guesses = [n for n in words if units[n].token in tokens and units[n].text not in shared]
+    earlier = [(units[n].token, n) for n in words if units[n].token < tokens.stop]
+    later = [(units[n].token, n) for n in words if units[n].token >= tokens.stop]
+    if guesses:
+        place = guesses[0]
+        del units[place]
+    elif later and copy.joins_right and is_mark and not copy.joins_left:  # it opens
+        place = min(later)[1]
+    elif tokens.stop == len(source):
+        place = len(units)
+    else:
+        place = max(earlier)[1] + 1 if earlier else 0
+    if not is_mark and place < len(units) and units[place].text[:1].isalpha():
+        copy.joins_right = False
+    units.insert(place, copy)

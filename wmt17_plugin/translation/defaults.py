@@ -1,0 +1,10 @@
+"""Defaults that the commands show in their help, and so must know without importing torch."""
+
+BEAM = 5
+BATCH_SIZE = 64
+# A translation ends after A × the source's pieces + B at the latest.
+MAX_LEN_A, MAX_LEN_B = 2, 10
+
+ADAPTATION_RATE = 0.7  # the paper's, as are its one epoch and its batch
+ADAPTATION_EPOCHS = 1
+CLIP_NORM = 5.0

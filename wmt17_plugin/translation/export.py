@@ -1,0 +1,87 @@
+"""Making a model folder of a checkpoint."""
+
+import copy
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.network import dictionary_checksum
+from wmt17_plugin.storage import staged
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel
+from wmt17_plugin.translation.checkpoints import model_options
+from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
+from wmt17_plugin.translation.dictionary import Dictionary
+from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
+
+_LEAST_SHARED_PIECES = 0.5
+
+
+def find_languages(
+    checkpoint: dict[str, Any], text_model: Path, dictionaries: Path, given: Sequence[str | None]
+) -> tuple[str, str]:
+    """The source and the target: those whose dictionaries the checkpoint was trained with."""
+    model, task = TextModel.load(text_model), checkpoint["cfg"]["task"]
+    saved = task if isinstance(task, dict) else vars(task)
+    paths = {lang: dictionaries / f"dict.{lang}.txt" for lang in model.dictionaries}
+    loaded = {lang: Dictionary.load(path) for lang, path in paths.items() if path.exists()}
+    checksums, found = checkpoint["model"]["dictionary_versions"].tolist(), []
+    for side, checksum, wanted in zip(("source", "target"), checksums, given, strict=True):
+        fitting = [k for k, each in loaded.items() if dictionary_checksum(each.symbols) == checksum]
+        wanted = wanted or (saved.get(f"{side}_lang") if len(fitting) > 1 else None)
+        fitting = [lang for lang in fitting if wanted in (None, lang)]
+        if not fitting:
+            raise UserError(
+                f"{dictionaries} lacks the checkpoint's {side} dictionary"
+                + f" as dict.{wanted}.txt" * bool(wanted)
+                + ". Give the text model that encoded its data, and its data-bin as --dictionaries."
+            )
+        if len(fitting) > 1:
+            raise UserError(f"The dictionary is joined, so give --{side}-lang.")
+        entries = loaded[fitting[0]].ids
+        known = {piece for pieces in model.dictionaries.values() for piece in pieces}
+        if len(known & entries.keys()) < _LEAST_SHARED_PIECES * len(entries):
+            raise UserError(
+                f"Most of {paths[fitting[0]]} is not in the pieces of {text_model}. "
+                "Give the text model that encoded the checkpoint's data."
+            )
+        found.append(fitting[0])
+    return found[0], found[1]
+
+
+def export_model(
+    checkpoint: dict[str, Any],
+    text_model: Path,
+    dictionaries: Path,
+    manifest: Manifest,
+    folder: Path,
+) -> None:
+    """Write a folder that translates by itself, wherever it is copied."""
+    state = {key: value for key, value in checkpoint.items() if key != "last_optimizer_state"}
+    state["cfg"] = copy.deepcopy(state["cfg"])
+    state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
+    _configure_for_raw_text(state, manifest)
+    with staged(folder) as temporary:
+        TextModel.load(text_model).save(temporary / TEXT_MODEL)
+        for lang in (manifest.source_lang, manifest.target_lang):
+            shutil.copyfile(dictionaries / f"dict.{lang}.txt", temporary / f"dict.{lang}.txt")
+        with (temporary / CHECKPOINT).open("wb") as stream:
+            try:
+                torch.save(state, stream)
+            except RuntimeError as error:  # which is how torch reports a full disk
+                raise error.__context__ or error from None
+        manifest.save(temporary)
+
+
+def _configure_for_raw_text(state: dict[str, Any], manifest: Manifest) -> None:
+    """What `from_pretrained` reads. It replaces each `data` with the folder's path."""
+    cfg = state["cfg"]
+    languages = {"source_lang": manifest.source_lang, "target_lang": manifest.target_lang}
+    (cfg["task"] if isinstance(cfg["task"], dict) else vars(cfg["task"])).update(languages)
+    cfg["bpe"] = {"_name": "wmt17", "data": ".", "source_lang": manifest.source_lang}
+    cfg["tokenizer"] = None
+    cfg["generation"].update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)
+    model_options(state).update(precision="fp32", implementation="tuned")

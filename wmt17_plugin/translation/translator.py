@@ -1,0 +1,187 @@
+"""Raw lines in, raw lines out."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
+from wmt17_plugin.streaming import chunks
+from wmt17_plugin.text.source import (
+    Token,
+    needs_translating,
+    pieces_of,
+    prepare_source,
+    split_if_long,
+)
+from wmt17_plugin.text.target import Unit, copy_whole, render, restore
+from wmt17_plugin.translation.defaults import BATCH_SIZE, BEAM, MAX_LEN_A, MAX_LEN_B
+from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
+from wmt17_plugin.translation.folder import ModelFolder, choose_device
+
+ModelPath = str | os.PathLike[str]
+LINES_AT_ONCE = 2048  # sorted by length together
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the mean log probability of a piece, at a length penalty of 1; 0 for a copy
+    alignment: list[tuple[int, int]]  # places of a source and a target word, split at spaces
+    pieces: list[str]  # as the model wrote them, before anything was copied
+
+
+class Attention(NamedTuple):
+    source: list[str]
+    target: list[str]
+    weights: list[list[float]]  # a row for each target piece
+
+
+class _Part(NamedTuple):
+    """One hypothesis for a sentence."""
+
+    units: list[Unit]
+    pieces: list[str]
+    score: float
+    length: int
+
+
+class Translator:
+    """Translates with a model folder, or with several as an ensemble.
+
+    `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by default a GPU if
+    there is one. Bad folders and options raise `wmt17_plugin.UserError`.
+    """
+
+    def __init__(
+        self,
+        model: ModelPath | Sequence[ModelPath],
+        *,
+        beam: int = BEAM,
+        length_penalty: float = 1.0,
+        batch_size: int = BATCH_SIZE,
+        precision: str = "fp32",
+        device: str | None = None,
+    ) -> None:
+        paths = [model] if isinstance(model, str | os.PathLike) else list(model)
+        if not paths or beam < 1 or batch_size < 1 or not abs(length_penalty) <= 10:
+            raise UserError(
+                "Give a model folder, a beam and a batch size of 1 or more, and a length penalty "
+                "within ±10."
+            )
+        self._folder, *others = (ModelFolder.open(Path(path)) for path in paths)
+        for other in others:
+            _require_alike(self._folder, other)
+        self.source_lang = self._folder.manifest.source_lang
+        self.target_lang = self._folder.manifest.target_lang
+        self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
+        self._device, self._encoder = choose_device(device), self._folder.encoders()[0]
+        self._members = [f.network(precision, self._device).parts for f in (self._folder, *others)]
+        for member in self._members:
+            member.arithmetic.only_decodes = True
+        words = self._members[0].output.words.out_features
+        if words <= 2 * beam + 2:
+            raise UserError(f"The model has only {words} words. Use a beam under {words // 2 - 1}.")
+
+    def translate(self, lines: Iterable[str]) -> list[str]:
+        """A translation for each line, in order. A blank line stays blank."""
+        return [best.text for (best,) in self.nbest(lines, 1)]
+
+    def nbest(self, lines: Iterable[str], count: int) -> Iterator[list[Translation]]:
+        """For each line, `count` translations, best first; only one if the line is just copied."""
+        if isinstance(lines, str):
+            raise TypeError("give a list of lines, as in [text] or text.split('\\n')")
+        if not 1 <= count <= self._beam:
+            raise UserError(f"The n-best size must be from 1 to the beam, which is {self._beam}.")
+        windows = (self._window(window, count) for window in chunks(lines, LINES_AT_ONCE))
+        return (translations for window in windows for translations in window)
+
+    def attention(self, line: str) -> Attention | None:
+        """Of the line's first sentence that goes through the model, if any does."""
+        for sentence in filter(needs_translating, self._sentences(line)):
+            best = self._search([sentence])[0][0]
+            target = [self._folder.target.symbols[token] for token in best.tokens.tolist()]
+            return Attention([*pieces_of(sentence), target[-1]], target, best.attention.tolist())
+        return None
+
+    def _sentences(self, line: str) -> list[Sequence[Token]]:
+        return split_if_long(prepare_source(line, self._encoder))
+
+    def _window(self, lines: list[str], count: int) -> Iterator[list[Translation]]:
+        split = list(map(self._sentences, lines))
+        sentences = [sentence for line in split for sentence in line]
+        found = [[_Part(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
+        waiting = [place for place, each in enumerate(sentences) if needs_translating(each)]
+        waiting.sort(key=lambda place: len(pieces_of(sentences[place])))
+        for batch in chunks(waiting, self._batch_size):
+            beams = self._search([sentences[place] for place in batch])
+            for place, beam in zip(batch, beams, strict=True):
+                found[place] = [self._restore(sentences[place], each) for each in beam[:count]]
+        results = iter(found)
+        for line in split:
+            beams_of_line = [next(results) for _ in line]
+            # The nth translation of a split line is the nth of each of its sentences.
+            ranks = range(max(map(len, beams_of_line)))
+            joined = [_joined([b[min(rank, len(b) - 1)] for b in beams_of_line]) for rank in ranks]
+            yield joined
+
+    @torch.no_grad()
+    def _search(self, sentences: Sequence[Sequence[Token]]) -> list[list[Hypothesis]]:
+        ids = [self._folder.source.sentence(pieces_of(sentence)) for sentence in sentences]
+        tokens = pad_sequence(list(map(torch.tensor, ids)), True, PAD).to(self._device)
+        members = [
+            Member(each.decoder.stepper(each.encoder(tokens, tokens == PAD)), each.output)
+            for each in self._members
+        ]
+        options = SearchOptions(
+            beam=self._beam,
+            min_length=1,
+            max_lengths=[MAX_LEN_A * len(sentence) + MAX_LEN_B for sentence in ids],
+            length_penalty=self._length_penalty,
+            unk_penalty=math.inf,
+            pad=PAD,
+            eos=EOS,
+            unk=UNK,
+        )
+        beams = beam_search(members, options)
+        if not all(beams):
+            raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
+        return beams
+
+    def _restore(self, sentence: Sequence[Token], hypothesis: Hypothesis) -> _Part:
+        pieces = [self._folder.target.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
+        attended = hypothesis.attention[:-1, : len(pieces_of(sentence))].argmax(1).tolist()
+        units = restore(sentence, pieces, attended)
+        if not any(unit.text for unit in units):  # the model wrote only marks
+            units = copy_whole(sentence)
+        return _Part(units, pieces, hypothesis.score, len(hypothesis.tokens))
+
+
+def _joined(parts: Sequence[_Part]) -> Translation:
+    text, alignment = render([part.units for part in parts])
+    score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
+    return Translation(text, score, alignment, [piece for part in parts for piece in part.pieces])
+
+
+def _require_alike(first: ModelFolder, other: ModelFolder) -> None:
+    def traits(folder: ModelFolder) -> dict[str, object]:
+        text, manifest = folder.text_model, folder.manifest
+        compounds = {lang: splitter.counts for lang, splitter in text.compounds.items()}
+        return {
+            "directions": (manifest.source_lang, manifest.target_lang),
+            "vocabularies": (folder.source, folder.target, text.bpe.merges, compounds),
+            "case factors": "decoder.output.variant_bias" in folder.checkpoint["model"],
+        }
+
+    for (what, ours), theirs in zip(traits(first).items(), traits(other).values(), strict=True):
+        if ours != theirs:
+            raise UserError(
+                f"{first.path} and {other.path} have different {what}, so they make no ensemble. "
+                "Use models of one direction, trained with one text model."
+            )
