@@ -86,10 +86,14 @@ def test_any_padding_gives_the_plain_gradients(task, lengths, left_pad_source, l
     assert_close(found, expected, atol=2e-4, rtol=1e-3)
 
 
-def test_a_loss_on_the_attention_has_the_plain_gradients_even_when_taken_twice(task):
-    found = []
+@pytest.mark.parametrize("on_attention", [True, False])
+def test_a_loss_has_the_plain_gradients_even_when_taken_twice(task, on_attention):
+    found, batch = [], make_batch(task)
     for model in pair(task):
-        loss = model(**make_batch(task)["net_input"])[1]["attn"][0].square().sum()
+        if on_attention:
+            loss = model(**batch["net_input"])[1]["attn"][0].square().sum()
+        else:
+            loss = model(**batch["net_input"], scored_target=batch["target"])[0].sum()
         loss.backward(retain_graph=True)
         loss.backward()
         found.append([p.grad for p in model.decoder.network.parameters()])

@@ -16,7 +16,8 @@ def plot_attention(attention: Attention, path: Path) -> None:
     """In the format that the suffix names."""
     # matplotlib's font lacks our joiner.
     source, target = ([p.replace(JOINER, "·") for p in side] for side in attention[:2])
-    figure = Figure(figsize=[3 + _INCHES_A_PIECE * len(side) for side in (source, target)])
+    width, height = (3 + _INCHES_A_PIECE * len(side) for side in (source, target))
+    figure = Figure(figsize=(width, height))
     axes = figure.subplots()
     image = axes.imshow(attention.weights, cmap="Blues", vmin=0, vmax=1)
     axes.xaxis.tick_top()

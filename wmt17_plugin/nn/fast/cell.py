@@ -5,6 +5,8 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from wmt17_plugin.nn.fast.memory import graph_is_kept
+
 _MINUS_ONE = torch.tensor(-1.0)
 
 
@@ -72,30 +74,31 @@ class CellGradients:
 
     def __init__(self, tape: CellTape, last_cell_gradient: Tensor) -> None:
         aten, sizes = torch.ops.aten, tape.steps.sizes
-        input_gate, forget_gate, candidate, output_gate = tape.gates.chunk(4, 1)
-        # [N, 4H]: first each gate's effect on c or h, and after a step's turn its gradient.
-        self.gates = torch.empty_like(tape.gates)
-        effects = self.gates.chunk(4, 1)
+        # [N, 4H]: the gates, then each one's effect on c or h, and after its step its gradient.
+        self.gates = tape.gates.clone() if graph_is_kept() else tape.gates
+        input_gate, forget_gate, candidate, output_gate = self.gates.chunk(4, 1)
+        spare = aten.sigmoid_backward(candidate, input_gate)
+        aten.tanh_backward(input_gate, candidate, grad_input=candidate)
+        input_gate.copy_(spare)
+        squashed = tanh(tape.cells[tape.steps.sentences :], out=spare)
+        cell_on_hidden = aten.tanh_backward(output_gate, squashed)
+        aten.sigmoid_backward(squashed, output_gate, grad_input=output_gate)
+        cell_on_cell = spare.copy_(forget_gate)
         previous = tape.cells.index_select(0, tape.steps.previous)
-        aten.sigmoid_backward(candidate, input_gate, grad_input=effects[0])
-        aten.sigmoid_backward(previous, forget_gate, grad_input=effects[1])
-        aten.tanh_backward(input_gate, candidate, grad_input=effects[2])
-        squashed = tanh(tape.cells[tape.steps.sentences :], out=previous)
-        aten.sigmoid_backward(squashed, output_gate, grad_input=effects[3])
-        cell_on_hidden = aten.tanh_backward(output_gate, squashed, grad_input=squashed)
+        aten.sigmoid_backward(previous, forget_gate, grad_input=forget_gate)
 
         self.cell = last_cell_gradient  # [B, H]; after step 0 it is the first c's gradient
         cell_gates = self.gates.unflatten(1, (4, -1))[:, :3]
-        parts = (self.gates, cell_gates, effects[3], cell_on_hidden, forget_gate)
+        parts = (self.gates, cell_gates, output_gate, cell_on_hidden, cell_on_cell)
         self._steps: list[tuple[Tensor, ...]] = list(
             zip(*(part.split(sizes) for part in parts), strict=True)
         )
 
     def retreat(self, step: int, hidden_gradient: Tensor) -> Tensor:
         """The gradient of the step's gates [R, 4H], from that of its h."""
-        gates, cell_gates, output_gate, cell_on_hidden, forget_gate = self._steps[step]
+        gates, cell_gates, output_gate, cell_on_hidden, cell_on_cell = self._steps[step]
         cell = self.cell[: gates.size(0)].addcmul_(hidden_gradient, cell_on_hidden)
         cell_gates.mul_(cell.unsqueeze(1))
         output_gate.mul_(hidden_gradient)
-        cell.mul_(forget_gate)
+        cell.mul_(cell_on_cell)
         return gates

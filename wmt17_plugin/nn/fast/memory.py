@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_LARGEST_KEPT = 32 << 20  # bytes. Larger blocks seldom find a gap, and would only grow the heap
 
 
 @cache
@@ -20,13 +21,18 @@ def keep_freed_memory() -> None:
     is_set = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if platform.libc_ver()[0] == "glibc" and not is_set:
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def graph_is_kept() -> bool:
+    """Whether this backward pass may be repeated, and so must not overwrite what was saved."""
+    return bool(torch._C._autograd._get_current_graph_task_keep_graph())  # type: ignore[attr-defined]
 
 
 def take(context: Any, name: str) -> Any:
     """What a forward pass left on its autograd context, freed as autograd frees saved tensors."""
     value = getattr(context, name)
-    if not torch._C._autograd._get_current_graph_task_keep_graph():  # type: ignore[attr-defined]
+    if not graph_is_kept():
         delattr(context, name)
     return value

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
+from wmt17_plugin.nn.fast.memory import graph_is_kept
 from wmt17_plugin.nn.fast.products import multiply
 from wmt17_plugin.nn.output import WordSoftmax
 
@@ -94,7 +95,7 @@ class _Reduced(torch.autograd.Function):
         inputs = features.T.contiguous().T  # the layout in which no slice's product copies it
         scales = scales * normalisers[:, None]
         for part, power, scale in zip(_slices(weight), powers, scales, strict=True):
-            logits = power * scale
+            logits = power * scale if graph_is_kept() else power.mul_(scale)
             columns, is_here = _places(words, part)
             logits.scatter_add_(1, columns, chosen[:, None] * is_here)
             if counts is not None:
