@@ -66,7 +66,8 @@ class _Reduced(torch.autograd.Function):
         rows, parts = len(features), _slices(weight)
         chosen, total = features.new_zeros(rows, 1), features.new_zeros(rows)
         features, weight, bias = features.to(dtype), weight.to(dtype), bias.to(dtype)
-        powers, slice_peaks, slice_sums = [], [], []  # a power is exp(logit − its slice's peak)
+        # exp(logit − its slice's peak). In one block, which leaves no small gaps in the heap.
+        powers, slice_peaks, slice_sums = total.new_empty(rows * len(weight)), [], []
         for part in parts:
             logits = multiply(features, weight[part].T, bias[part]).float()
             columns, is_here = _places(words, part)
@@ -74,13 +75,13 @@ class _Reduced(torch.autograd.Function):
             if counts is not None:
                 total.addmv_(logits, counts[part])
             slice_peaks.append(logits.amax(1, keepdim=True))
+            power = powers[rows * part.start : rows * part.stop].view(rows, -1)
             # In base 2, because torch's exp is MKL's, which is slow on AMD.
-            torch.add(slice_peaks[-1] * -_LOG2_E, logits, alpha=_LOG2_E, out=logits)
-            powers.append(logits.exp2_())
-            slice_sums.append(logits.sum(1, keepdim=True))
+            torch.add(slice_peaks[-1] * -_LOG2_E, logits, alpha=_LOG2_E, out=power)
+            slice_sums.append(power.exp2_().sum(1, keepdim=True))
         peaks = torch.stack(slice_peaks)
         normalisers = (peaks + torch.stack(slice_sums).log()).logsumexp(0)
-        ctx.save_for_backward(features, weight, words, counts, (peaks - normalisers).exp(), *powers)
+        ctx.save_for_backward(features, weight, words, counts, (peaks - normalisers).exp(), powers)
         if counts is not None:
             total -= normalisers.squeeze(1) * counts.sum()
         return (chosen - normalisers).squeeze(1), total
@@ -88,13 +89,15 @@ class _Reduced(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, chosen: Tensor, total: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, words, counts, scales, *powers = ctx.saved_tensors
+        features, weight, words, counts, scales, powers = ctx.saved_tensors
+        rows = len(features)
         normalisers = -(chosen if counts is None else chosen + total * counts.sum())
         of_features = chosen.new_zeros(features.shape)
         of_weight, of_bias = chosen.new_empty(weight.shape), chosen.new_empty(len(weight))
         inputs = features.T.contiguous().T  # the layout in which no slice's product copies it
         scales = scales * normalisers[:, None]
-        for part, power, scale in zip(_slices(weight), powers, scales, strict=True):
+        for part, scale in zip(_slices(weight), scales, strict=True):
+            power = powers[rows * part.start : rows * part.stop].view(rows, -1)
             logits = power * scale if graph_is_kept() else power.mul_(scale)
             columns, is_here = _places(words, part)
             logits.scatter_add_(1, columns, chosen[:, None] * is_here)
