@@ -3,7 +3,6 @@
 import functools
 import shutil
 import sys
-from contextvars import ContextVar
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -15,11 +14,10 @@ from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 
+from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import staged
-
-is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
 
 
 def _tell_models_that_weights_will_be_loaded() -> None:

@@ -6,7 +6,7 @@ import torch
 from fairseq.models import FairseqEncoderDecoderModel, register_model
 from torch import Tensor
 
-from wmt17_plugin.compat.patches import is_loading_a_checkpoint
+from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
 from wmt17_plugin.extensions.model_options import SystranLSTMConfig, resized
