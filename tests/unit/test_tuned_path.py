@@ -248,3 +248,33 @@ def test_the_largest_scores_are_topks(width, count, finite):
     assert torch.equal(best.sort(descending=True).values, scores.topk(count).values)
     assert torch.equal(scores.gather(1, columns), best)
     assert all(len(set(row)) == count for row in columns.tolist())
+
+
+@pytest.mark.skipif(not hardware.has_onednn(CPU), reason="no oneDNN here")
+@pytest.mark.parametrize("precision", ["fp32", needs("bf16")])
+def test_batches_of_many_sizes_make_few_shapes_for_onednn_to_compile(task, precision):
+    model, shapes = make_model(task, precision=precision), set()
+
+    class Note(TorchDispatchMode):
+        def __torch_dispatch__(self, function, _, args=(), kwargs=None):
+            is_product = function in (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
+            if "_linear_pointwise" in str(function):
+                shapes.add((args[0].shape, args[1].shape))
+            elif is_product and args[-1].dtype == torch.bfloat16:
+                shapes.add((args[-2].shape, args[-1].shape))
+            return function(*args, **(kwargs or {}))
+
+    counts = []
+    for length in range(3, 9):
+        with Note():
+            loss_and_gradients(task, model, make_batch(task, [(length, length + 1)] * 3))
+        counts.append(len(shapes))
+    assert counts[-1] == counts[0] > 0
+
+
+@pytest.mark.parametrize("precision", ["fp32", needs("bf16"), needs("int8")])
+def test_rounding_up_the_rows_changes_no_row(precision):
+    weight, inputs = torch.randn(9, 20), torch.randn(601, 20)
+    with torch.no_grad():
+        product = arithmetic.Arithmetic(precision).product(weight, weight[:, 0], bound=None)
+    assert_close(product(inputs), torch.cat([product(half) for half in inputs.chunk(2)]))

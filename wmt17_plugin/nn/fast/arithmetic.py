@@ -11,7 +11,7 @@ from torch.autograd.function import once_differentiable
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.fast.hardware import fastest_precision, supports
 from wmt17_plugin.nn.fast.memory import keep_freed_memory
-from wmt17_plugin.nn.fast.products import Int8Product, Product, multiply
+from wmt17_plugin.nn.fast.products import Int8Product, Product, multiply, summed_over_rows
 
 NO_TRAINING_IN_INT8 = "int8 is for decoding only. Train with --precision bf16, fp32 or auto."
 _SAMPLED_WEIGHTS = 64
@@ -87,7 +87,7 @@ class Arithmetic:
 
 def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
     """One product for all N positions: [N, outputs] and [N, inputs] -> [outputs, inputs]."""
-    return multiply(output_gradients.T, inputs).float().contiguous()
+    return summed_over_rows(output_gradients, inputs).float().contiguous()
 
 
 class _Linear(torch.autograd.Function):

@@ -14,8 +14,9 @@ from wmt17_plugin.nn.fast.hardware import has_onednn
 
 # Below these sizes, a call to oneDNN or its compiling of a new shape costs more than it saves.
 PACK_FROM_WEIGHTS = 100_000
-ONEDNN_FROM_MULTIPLICATIONS = 250_000_000
+ONEDNN_FROM_MULTIPLICATIONS = 10_000_000
 
+_MOST_ROWS_OF_A_BEAM = 512
 _TYPICAL_ROWS = 64
 _UINT8_ZERO = 128
 
@@ -36,6 +37,11 @@ class Product:
 
     def __call__(self, inputs: Tensor) -> Tensor:
         """[R, inputs] -> [R, outputs], in fp32 or bf16."""
+        if inputs.size(0) > _MOST_ROWS_OF_A_BEAM:
+            return self._apply(rounded_up(inputs))[: inputs.size(0)]
+        return self._apply(inputs)
+
+    def _apply(self, inputs: Tensor) -> Tensor:
         if self._weight.is_mkldnn:
             return _onednn_linear(self.encode(inputs), self._weight, self._bias)
         return functional.linear(self.encode(inputs), self._weight, self._bias)
@@ -59,7 +65,7 @@ class Int8Product(Product):
         levels = torch.add(self._offset, inputs, alpha=127 / (self._bound or 1))
         return levels.clamp_(0, 255).int().byte()  # three times as fast as one cast
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def _apply(self, inputs: Tensor) -> Tensor:
         if self._bound is not None:
             return self._multiply(inputs, self._bound, self._bias)
         bounds = inputs.abs().amax(1, keepdim=True).clamp_(min=1e-12)
@@ -73,16 +79,44 @@ class Int8Product(Product):
         return _int8_linear(self.encode(inputs), bound / 127, *weights, bias)
 
 
-def multiply(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    """left @ right + bias, for operands that are used once. Either may be a transposed view."""
-    (rows, inner), columns = left.shape, right.size(1)
-    is_large = rows * inner * columns >= ONEDNN_FROM_MULTIPLICATIONS
-    if left.dtype != torch.float32 or not is_large or not has_onednn(left.device):
-        return left @ right if bias is None else torch.addmm(bias, left, right)
-    # torch copies a transposed left operand for oneDNN. Swapping the two may copy less.
-    if bias is None and not left.is_contiguous() and columns * (inner + rows) < rows * inner:
-        return _onednn_linear(right.T, left, None).T
-    return _onednn_linear(left, right.T, bias)
+def multiply(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """rows @ weight + bias, for a weight that is used once. It may be a transposed view."""
+    if not _is_for_onednn(rows, weight.size(1)):
+        return rows @ weight if bias is None else torch.addmm(bias, rows, weight)
+    return _unpacked_linear(rounded_up(rows), weight.T, bias)[: len(rows)]
+
+
+def summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
+    """left.T @ right, which is how a weight's gradient sums over all tokens."""
+    if not _is_for_onednn(left, right.size(1)):
+        return left.T @ right
+    left, right = rounded_up(left), rounded_up(right)
+    # In fp32, torch copies the transposed left operand for oneDNN. Swapping the two may copy less.
+    if left.dtype == torch.float32 and right.size(1) * (len(left) + left.size(1)) < left.numel():
+        return _unpacked_linear(right.T, left.T, None).T
+    return _unpacked_linear(left.T, right.T, None)
+
+
+def rounded_up(rows: Tensor) -> Tensor:
+    """With rows of zeros, up to one of eight counts an octave.
+
+    oneDNN compiles a kernel for each shape, and keeps up to 1 MB for it.
+    """
+    missing = -len(rows) % max(32, 1 << max(0, len(rows).bit_length() - 4))
+    if not missing or not rows.is_cpu:
+        return rows
+    return torch.cat([rows, rows.new_zeros(missing, *rows.shape[1:])])
+
+
+def _is_for_onednn(rows: Tensor, columns: int) -> bool:
+    is_large = rows.numel() * columns >= ONEDNN_FROM_MULTIPLICATIONS
+    return has_onednn(rows.device) and (is_large or rows.dtype == torch.bfloat16)
+
+
+def _unpacked_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if inputs.dtype == torch.bfloat16:  # torch hands these to oneDNN itself, and copies less
+        return functional.linear(inputs, weight, bias)
+    return _onednn_linear(inputs, weight, bias)
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.memory import graph_is_kept
-from wmt17_plugin.nn.fast.products import multiply
+from wmt17_plugin.nn.fast.products import multiply, rounded_up, summed_over_rows
 from wmt17_plugin.nn.output import WordSoftmax
 
 WORDS_IN_A_SLICE = 1024
@@ -35,8 +35,10 @@ class FastWordSoftmax(WordSoftmax):
         if not torch.is_grad_enabled() or not self.arithmetic.applies_to(self.weight):
             return super().reduced_log_probs(features, words, counts)
         dtype = self.arithmetic.dtype_on(features.device)
+        # Once here, and not in every slice's products.
+        rows, features, words = len(words), rounded_up(features), rounded_up(words)
         chosen, total = _Reduced.apply(features, self.weight, self.bias, words, counts, dtype)
-        return chosen, None if counts is None else total
+        return chosen[:rows], None if counts is None else total[:rows]
 
 
 def _slices(weight: Tensor) -> list[slice]:
@@ -94,7 +96,8 @@ class _Reduced(torch.autograd.Function):
         normalisers = -(chosen if counts is None else chosen + total * counts.sum())
         of_features = chosen.new_zeros(features.shape)
         of_weight, of_bias = chosen.new_empty(weight.shape), chosen.new_empty(len(weight))
-        inputs = features.T.contiguous().T  # the layout in which no slice's product copies it
+        # In fp32, the layout in which no slice's product copies it.
+        inputs = features.T.contiguous().T if features.dtype == torch.float32 else features
         scales = scales * normalisers[:, None]
         for part, scale in zip(_slices(weight), scales, strict=True):
             power = powers[rows * part.start : rows * part.stop].view(rows, -1)
@@ -106,5 +109,5 @@ class _Reduced(torch.autograd.Function):
             torch.sum(logits, 0, out=of_bias[part])
             logits = logits.to(weight.dtype)
             of_features += multiply(logits, weight[part])
-            of_weight[part] = multiply(logits.T, inputs)
+            of_weight[part] = summed_over_rows(logits, inputs)
         return of_features, of_weight, of_bias, None, None, None
