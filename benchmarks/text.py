@@ -1,5 +1,6 @@
 """Encoding and selection, as whole commands, with their start-up."""
 
+import resource
 import shlex
 import subprocess
 import sysconfig
@@ -31,12 +32,13 @@ def text_report(data: Path, work: Path, repeats: int) -> str:
         **{f"wmt17 select, workers: {n}": (f"{select} {n}", "pool") for n in cores},
     }
     rounds = [[_run(line, work) for line, _ in commands.values()] for _ in range(repeats)]
-    timings, rows = list(zip(*rounds, strict=True)), []
-    for (name, (_, source)), seconds in zip(commands.items(), timings, strict=True):
+    timings, rows = [list(zip(*each, strict=True)) for each in zip(*rounds, strict=True)], []
+    for (name, (_, source)), times in zip(commands.items(), timings, strict=True):
         lines = count_lines(work / source)
-        ratio = with_spread(ratios(timings[0], seconds), ".2f") if source == "raw" else ""
-        rows.append([name, f"{lines:,}", with_spread([lines / s for s in seconds], ",.0f"), ratio])
-    headers = ["Command", "Lines", "Lines/s", "Against the pipe"]
+        speed = with_spread([lines / seconds for seconds in times[0]], ",.0f")
+        against = [with_spread(ratios(*p), ".2f") for p in zip(timings[0], times, strict=True)]
+        rows.append([name, f"{lines:,}", speed, *(against if source == "raw" else ("", ""))])
+    headers = ["Command", "Lines", "Lines/s", "Against the pipe", "The same in CPU time"]
     return f"## German text\n\n{tabulate(rows, headers, 'github', disable_numparse=True)}\n"
 
 
@@ -53,9 +55,10 @@ def _prepare(data: Path, work: Path) -> None:
     write_lines(work / "pool", list(read_lines(work / "encoded")) * POOL_COPIES)
 
 
-def _run(command: str, work: Path) -> float:
+def _run(command: str, work: Path) -> tuple[float, float]:
+    """Its seconds on the clock, and on all cores together: a pipe works on two."""
     script = f"set -o pipefail; PATH={shlex.quote(sysconfig.get_path('scripts'))}:$PATH; {command}"
-    start = time.perf_counter()
+    start, cpu_before = time.perf_counter(), _cpu_seconds()
     result = subprocess.run(
         ["bash", "-c", script],
         cwd=work,
@@ -66,4 +69,9 @@ def _run(command: str, work: Path) -> float:
     )
     if result.returncode:
         raise UserError(f"`{command}` failed in {work}:\n{result.stderr}")
-    return time.perf_counter() - start
+    return time.perf_counter() - start, _cpu_seconds() - cpu_before
+
+
+def _cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

@@ -9,8 +9,13 @@ from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 from wmt17_plugin.selection.choice import choose
 from wmt17_plugin.selection.kneser_ney import estimate
 from wmt17_plugin.selection.language_model import LanguageModel
-from wmt17_plugin.selection.moore_lewis import Domain, plain_words, sample_sentences, score_corpus
+from wmt17_plugin.selection.moore_lewis import Domain, plain_text, sample_sentences, score_corpus
 from wmt17_plugin.text.lines import read_lines
+
+
+def plain_words(line):
+    return plain_text(line).split()
+
 
 PETS = ["The cat sat on the mat", "the dog sat on the cat", "The cat saw the dog"]
 POOL = [
@@ -155,7 +160,24 @@ def test_news_is_found_better_than_by_the_in_domain_model_alone():
     alone = LanguageModel.train(map(plain_words, read_lines(domain.text)), 3, None)
     found = share_found(news, europarl, lambda lines: score_corpus(lambda: lines, domain))
     baseline = share_found(
-        news, europarl, lambda lines: np.array([alone.cross_entropy(plain_words(x)) for x in lines])
+        news, europarl, lambda lines: np.array([alone.cross_entropy(plain_text(x)) for x in lines])
     )
     print(f"news found: {found:.1%}, against {baseline:.1%}")
     assert found > baseline + 0.1
+
+
+@pytest.mark.parametrize("line", ["a new b c", "new new", "b new a a", "c new"])
+def test_a_word_outside_the_vocabulary_scores_as_a_placeholder_with_its_own_ngrams(line):
+    text, vocabulary = ["a x b c", "a y b c", "c z", "b a a", "z b y a"], {"a", "b", "c"}
+
+    def closed(words):
+        return [word if word in vocabulary else "<unk>" for word in words.split()]
+
+    def probability(ngram):
+        found = table.probabilities[len(ngram) - 1].get(ngram)
+        return found or table.backoffs.get(ngram[:-1], 1) * probability(ngram[1:])
+
+    table, words = estimate(map(closed, text), 3), ("<s>", *closed(line), "</s>")
+    bits = [-math.log2(probability(words[:end][-3:])) for end in range(2, len(words) + 1)]
+    model = LanguageModel.train(map(str.split, text), 3, vocabulary)
+    assert model.cross_entropy(line) == pytest.approx(np.mean(bits), abs=1e-5)

@@ -12,7 +12,7 @@ from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.lines import normalise, read_lines
 from wmt17_plugin.text.tokeniser import tokenise, tokenise_at_once
 
-AWKWARD = [*" " * 6, *".,'`-\"aAßé1²s(@￭ⓐ", "No", "Mr", "z.B", "..", "pp", "l'"]
+AWKWARD = [*" " * 6, *".,'`-\"aAßé1²s(@￭ⓐ", "No", "Mr", "z.B", "..", "pp", "l'", "Xq", "Art"]
 
 
 @pytest.mark.parametrize("lang", ["en", "de", "fr"])

@@ -13,9 +13,9 @@ from wmt17_plugin.selection.chosen_files import Pool, write_chosen
 from wmt17_plugin.selection.moore_lewis import (
     DEFAULT_ORDER,
     Domain,
+    Preparer,
     Scores,
-    WordSplitter,
-    plain_words,
+    plain_text,
     score_corpus,
 )
 from wmt17_plugin.selection.score_file import kept_scores
@@ -71,20 +71,20 @@ def command(
     pools = [Pool(path, lang, encoding) for path, lang in zip_longest(files, langs)]
     lang = pools[0].lang
     domain = Domain(in_domain, in_domain_lm, general_lm, order, seed, encoding, lang)
-    split = _word_splitter(text_model, lang)
+    prepare = _preparer(text_model, lang)
     inputs = [*files, *filter(None, (in_domain, in_domain_lm, general_lm))]
     for path in inputs:
         if not path.is_file():
             raise UserError(f"{path} is a pipe, and is read more than once. Save it to a file.")
     outputs = [out / pool.output_name() for pool in pools]
     _require_safe_paths(inputs, [*outputs, *filter(None, [scores])])
-    counts = [(pool.path, sum(1 for _ in pool.segments())) for pool in pools]
-    require_same_length(counts)
-    if not counts[0][1]:
+    if len(pools) > 1:
+        require_same_length([(pool.path, sum(1 for _ in pool.segments())) for pool in pools])
+    if next(pools[0].segments(), None) is None:
         raise UserError(f"{files[0]} is empty. Give a corpus with a sentence a line.")
 
     def compute() -> Scores:
-        return score_corpus(pools[0].segments, domain, split, workers)
+        return score_corpus(pools[0].segments, domain, prepare, workers)
 
     if scores is None:
         ranking = compute()
@@ -97,13 +97,13 @@ def command(
     click.echo(f"{out}: {chosen.sum()} of {len(chosen)} lines", err=True)
 
 
-def _word_splitter(text_model: Path | None, lang: str | None) -> WordSplitter:
+def _preparer(text_model: Path | None, lang: str | None) -> Preparer:
     if text_model is None:
-        return plain_words
+        return plain_text
     if lang is None:
         raise UserError("--text-model needs --lang, the first file's language.")
     encoder = TextModel.load(text_model).encoder(lang)
-    return lambda line: [lowercase(piece) for piece in encoder.encode(line)]
+    return lambda line: lowercase(" ".join(encoder.encode(line)))
 
 
 def _require_safe_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:

@@ -24,11 +24,11 @@ VOCABULARY_MIN_COUNT = 2
 SAMPLE_TOKENS_WITHOUT_TEXT = 1_000_000  # when the domain is given only as a model
 
 Scores = NDArray[np.float32]
-WordSplitter = Callable[[str], list[str]]
+Preparer = Callable[[str], str]  # from a line to its lowercased words, with single spaces
 
 
-def plain_words(line: str) -> list[str]:
-    return lowercase(normalise(line)).split()
+def plain_text(line: str) -> str:
+    return lowercase(normalise(line))
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,16 @@ class Domain:
 def score_corpus(
     corpus: Callable[[], Iterable[str]],
     domain: Domain,
-    split: WordSplitter = plain_words,
+    prepare: Preparer = plain_text,
     workers: int = 1,
 ) -> Scores:
     """H_in − H_out in bits a word for each line, and infinity for an empty one.
 
-    `corpus` is called for each of two passes. `split` gives a line's lowercased words.
+    `corpus` is called for each of two passes.
     """
     if not MIN_ORDER <= domain.order <= MAX_ORDER:
         raise UserError(f"The n-gram order must be from {MIN_ORDER} to {MAX_ORDER}.")
-    in_domain = _read_in_domain(domain, split)
+    in_domain = _read_in_domain(domain, prepare)
     vocabulary = None
     # A user's model has no placeholder word, so beside one, ours keeps an open vocabulary too.
     if not (domain.in_domain_lm or domain.general_lm):
@@ -81,18 +81,18 @@ def score_corpus(
         outside = LanguageModel(domain.general_lm)
     else:
         tokens = sum(map(len, in_domain)) or SAMPLE_TOKENS_WITHOUT_TEXT
-        sample = sample_sentences(with_progress(corpus(), "sampling"), tokens, domain.seed, split)
+        sample = sample_sentences(with_progress(corpus(), "sampling"), tokens, domain.seed, prepare)
         outside = LanguageModel.train(sample or [[]], domain.order, vocabulary)
 
     def score(line: str) -> float:
-        words = split(line)
-        return inside.cross_entropy_above(outside, words) if words else math.inf
+        text = prepare(line)
+        return inside.cross_entropy_above(outside, text) if text else math.inf
 
     return np.fromiter(map_in_order(score, with_progress(corpus(), "scoring"), workers), np.float32)
 
 
 def sample_sentences(
-    lines: Iterable[str], tokens: int, seed: int, split: WordSplitter = plain_words
+    lines: Iterable[str], tokens: int, seed: int, prepare: Preparer = plain_text
 ) -> list[list[str]]:
     """A uniform sample just large enough to hold `tokens`, in one pass: the highest draws win."""
     draws = random.Random(seed)
@@ -100,7 +100,7 @@ def sample_sentences(
     size = 0
     for line in lines:
         draw = draws.random()
-        if (size < tokens or draw > held[0][0]) and (words := split(line)):
+        if (size < tokens or draw > held[0][0]) and (words := prepare(line).split()):
             heapq.heappush(held, (draw, words))
             size += len(words)
             while size - len(held[0][1]) >= tokens:
@@ -108,11 +108,11 @@ def sample_sentences(
     return [words for _, words in sorted(held)]
 
 
-def _read_in_domain(domain: Domain, split: WordSplitter) -> list[list[str]]:
+def _read_in_domain(domain: Domain, prepare: Preparer) -> list[list[str]]:
     if domain.text is None:
         return []
     lines = read_segments(domain.text, Side(domain.lang, column=0), domain.encoding)
-    sentences = [words for line in lines if (words := split(line))]
+    sentences = [words for line in lines if (words := prepare(line).split())]
     if not sentences:
         raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
     return sentences

@@ -1,8 +1,9 @@
 """Byte pair encoding by subword-nmt: learnt on lowercased text, applied without regard to case."""
 
 import io
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, suppress
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from subword_nmt.apply_bpe import encode
@@ -12,6 +13,7 @@ from wmt17_plugin.text.marks import CONTINUATION
 
 CODES_HEADER = "#version: 0.2"
 _CODES_VERSION = (0, 2)
+_CACHED_WORDS = 100_000
 
 Merge = tuple[str, str]
 
@@ -37,11 +39,13 @@ class BytePairEncoder:
         self.merges = list(merges)
         self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
         self._sources = {left + right: (left, right) for left, right in self._ranks}
+        self._cuts = lru_cache(_CACHED_WORDS)(self._find_cuts)
 
-    def split(self, word: str, known: Collection[str] = ()) -> list[str]:
+    def split(self, word: str, known: frozenset[str] = frozenset()) -> list[str]:
         """The word's pieces, in its own case. Those outside `known`, if given, are split back."""
-        lower = encode(
-            lowercase(word), self._ranks, self._sources, known, CONTINUATION, _CODES_VERSION, {}
-        )
-        pieces = [word[a:b] for a, b in pairwise(accumulate(map(len, lower), initial=0))]
+        pieces = [word[start:end] for start, end in pairwise(self._cuts(lowercase(word), known))]
         return [piece + CONTINUATION for piece in pieces[:-1]] + pieces[-1:]
+
+    def _find_cuts(self, word: str, known: frozenset[str]) -> tuple[int, ...]:
+        pieces = encode(word, self._ranks, self._sources, known, CONTINUATION, _CODES_VERSION, {})
+        return tuple(accumulate(map(len, pieces), initial=0))

@@ -20,7 +20,6 @@ COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 LONGEST_LINE = 1_000_000  # characters
 
 _PATIENCE = 0.01  # seconds of silence after which a pipe counts as waiting
-_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 _UTF16_WITHOUT_BOM = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
 _DECOMPRESSORS: list[tuple[bytes, Callable[[Any], Any]]] = [
     (rb"\x1f\x8b", gzip.open),
@@ -58,13 +57,14 @@ def read_stretches(
             text = _as_text(raw, encoding, name, encoding_option)
             stack.callback(text.detach)  # or it would close stdin
             while stretch := text.readline(LONGEST_LINE + len("\r\n")):
-                if not stretch.isascii() and _UNDECODED_BYTE.search(stretch):
-                    cure = _encoding_cure(encoding_option, "cp1252")
-                    raise UserError(f"{name}, line {lines + 1}: not valid {encoding}. {cure}")
+                stretch.encode()  # the quickest search for bytes that were not decoded
                 lines += stretch[-1] == "\n"
                 yield stretch
     except _NotTheReadersError as error:
         raise error.args[0] from None
+    except UnicodeEncodeError:
+        cure = _encoding_cure(encoding_option, "cp1252")
+        raise UserError(f"{name}, line {lines + 1}: not valid {encoding}. {cure}") from None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
     except (OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error) as error:

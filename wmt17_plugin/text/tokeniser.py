@@ -10,6 +10,9 @@ from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER
 # Hyphens, so that US-Präsident shares its words; the others keep our marks unambiguous.
 _CUT_OFF = re.compile(f"(-+|[@&<{JOINER}])")
 _CACHED_WORDS = 100_000
+# Moses treats all runs of these letters alike, but for the abbreviations in its list.
+_ONE_RUN_OF_LETTERS = re.compile(r"[^\w']*([A-Za-zÀ-ÖØ-öø-ÿ]+)[^\w']*")
+_STAND_IN = "Xq"
 
 
 @cache
@@ -17,6 +20,11 @@ def _moses(lang: str) -> Any:
     from sacremoses import MosesTokenizer  # slow to import, and decoding never needs it
 
     return MosesTokenizer(lang)
+
+
+@cache
+def _abbreviations(lang: str) -> frozenset[str]:
+    return frozenset([*_moses(lang).NONBREAKING_PREFIXES, *_moses(lang).NUMERIC_ONLY_PREFIXES])
 
 
 def moses_tokens(line: str, lang: str) -> list[str]:
@@ -46,6 +54,11 @@ def tokenise(line: str, lang: str) -> list[str]:
 
 @lru_cache(_CACHED_WORDS)
 def _word_tokens(before: str, word: str, after: str, lang: str) -> list[str]:
+    match = _ONE_RUN_OF_LETTERS.fullmatch(word)
+    letters = match[1] if match else _STAND_IN
+    if letters != _STAND_IN and letters not in _abbreviations(lang) and "DOTMULTI" not in letters:
+        shape = _word_tokens(before, word.replace(letters, _STAND_IN), after, lang)
+        return [token.replace(_STAND_IN, letters) for token in shape]
     after = after if after.isalnum() or after.islower() else "X" * len(after)  # to stay one token
     tokens = tokenise_at_once(f"{before} {word} {after}".strip(), lang)
     return tokens[len(before) : len(tokens) - len(after)]

@@ -98,11 +98,11 @@ def summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
 
 
 def rounded_up(rows: Tensor) -> Tensor:
-    """With rows of zeros, up to one of eight counts an octave.
+    """With rows of zeros, up to one of sixteen counts an octave.
 
     oneDNN compiles a kernel for each shape, and keeps up to 1 MB for it.
     """
-    missing = -len(rows) % max(32, 1 << max(0, len(rows).bit_length() - 4))
+    missing = -len(rows) % max(32, 1 << max(0, len(rows).bit_length() - 5))
     if not missing or not rows.is_cpu:
         return rows
     return torch.cat([rows, rows.new_zeros(missing, *rows.shape[1:])])
