@@ -17,7 +17,7 @@ from wmt17_plugin.streaming import available_cores
 from wmt17_plugin.text.lines import count_lines, read_lines
 
 MERGES = 8000
-POOL_COPIES = 10  # selection keeps nothing from line to line, so repeating lines does not help it
+POOL_COPIES = 20  # selection keeps nothing from line to line, so repeating lines does not help it
 
 
 def text_report(data: Path, work: Path, repeats: int) -> str:
