@@ -75,6 +75,7 @@ def test_an_address_is_one_copied_token(encoder, line, address):
     [
         ("the ₿ man.", "der Ti@@ sch Mann ￭.", [0, 1, 1, 2, 3], "der ₿ Mann."),
         ("the man ₿.", "der Mann ￭.", [0, 1, 2], "der Mann ₿."),
+        ("the man ₿.", "der Tisch 5 ￭.", [0, 2, 1, 3], "der ₿ 5."),
         ("₿ the man", "der Mann", [1, 2], "₿ der Mann"),
         ("the man. ₿ ₿", "der Mann ￭.", [0, 1, 2], "der Mann. ₿ ₿"),
         ("the “man” sees", "der Mann sieht", [0, 2, 4], "der “Mann” sieht"),

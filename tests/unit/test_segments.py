@@ -123,6 +123,8 @@ def test_wmts_own_sgml_is_read_as_a_line_by_line_pattern_reads_it():
             ["Firma"],
         ),
         ("a.en-de.tsv", 'x\t"Er: ""nein"""\n\ny\t"Ja."\n', ['Er: "nein"', "", '"Ja."']),
+        ("a.tsv", '"en"\t"de"\n"x"\t"Ja."\n"y"\t"Er: ""nein"""\n', ["Ja.", 'Er: "nein"']),
+        ("a.tsv", "en\tde\t\nx\tJa.\t\n", ["Ja."]),
         ("a.txt", "one\ttab\n<seg>text</seg>\n", ["one\ttab", "<seg>text</seg>"]),
     ],
 )
@@ -140,10 +142,11 @@ def test_the_corners_of_the_formats(tmp_path, name, content, expected):
         ("a.tmx", as_tmx(EN, DE).replace("&amp;", "&nbsp;"), "line 3.*nbsp"),
         ("a.xml", "<html/>", "neither TMX nor"),
         ("a.en-de.tsv", "a\tb\nc\td\te\n", "line 2: 2 tabs"),
+        ("a.tsv", "id\ten\tde\n1\ta\tb\n", "line 1: 2 tabs"),
         ("a.tsv", "a\tb\n", "which column is de"),
         ("a.tsv", "en\tfr\na\tb\n", "line 1: the columns are en and fr"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_broken_file_is_refused_with_its_place(tmp_path, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):

@@ -112,6 +112,8 @@ def _place(copy: Unit, tokens: range, source: Sequence[Token], units: list[Unit]
         place = len(units)
     else:
         place = max(earlier)[1] + 1 if earlier else 0
-    if not is_mark and place < len(units) and units[place].text[:1].isalpha():
+    after = units[place].text[:1] if place < len(units) else ""
+    touched = source[tokens.stop].text[:1] if copy.joins_right else ""
+    if not is_mark and after.isalnum() and not (after + touched).isdigit():  # as in ₿5
         copy.joins_right = False
     units.insert(place, copy)
