@@ -1,14 +1,12 @@
 """The memory of a training step: given back to malloc early, and never to the kernel."""
 
 import ctypes
-import mmap
 import os
 import platform
 from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _LARGEST_KEPT = 32 << 20  # bytes. Larger blocks seldom find a gap, and would only grow the heap
@@ -25,16 +23,6 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _LARGEST_KEPT)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
-
-
-def large_empty(like: Tensor, *shape: int) -> Tensor:
-    """A block too large to be kept asks for huge pages, which fault in ten times as fast."""
-    block = like.new_empty(shape)
-    if block.is_cpu and block.nbytes > _LARGEST_KEPT and hasattr(mmap, "MADV_HUGEPAGE"):
-        skipped = -block.data_ptr() % mmap.PAGESIZE
-        pages = ctypes.c_void_p(block.data_ptr() + skipped), ctypes.c_size_t(block.nbytes - skipped)
-        ctypes.CDLL(None).madvise(*pages, mmap.MADV_HUGEPAGE)
-    return block
 
 
 def graph_is_kept() -> bool:

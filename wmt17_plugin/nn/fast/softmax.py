@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
-from wmt17_plugin.nn.fast.memory import graph_is_kept, large_empty
+from wmt17_plugin.nn.fast.memory import graph_is_kept
 from wmt17_plugin.nn.fast.products import multiply, rounded_up, summed_over_rows
 from wmt17_plugin.nn.output import WordSoftmax
 
@@ -69,7 +69,7 @@ class _Reduced(torch.autograd.Function):
         chosen, total = features.new_zeros(rows, 1), features.new_zeros(rows)
         features, weight, bias = features.to(dtype), weight.to(dtype), bias.to(dtype)
         # exp(logit − its slice's peak). In one block, which leaves no small gaps in the heap.
-        powers, slice_peaks, slice_sums = large_empty(total, rows * len(weight)), [], []
+        powers, slice_peaks, slice_sums = total.new_empty(rows * len(weight)), [], []
         for part in parts:
             logits = multiply(features, weight[part].T, bias[part]).float()
             columns, is_here = _places(words, part)
@@ -95,7 +95,7 @@ class _Reduced(torch.autograd.Function):
         rows = len(features)
         normalisers = -(chosen if counts is None else chosen + total * counts.sum())
         of_features = chosen.new_zeros(features.shape)
-        of_weight, of_bias = large_empty(chosen, *weight.shape), chosen.new_empty(len(weight))
+        of_weight, of_bias = chosen.new_empty(weight.shape), chosen.new_empty(len(weight))
         # In fp32, the layout in which no slice's product copies it.
         inputs = features.T.contiguous().T if features.dtype == torch.float32 else features
         scales = scales * normalisers[:, None]
