@@ -51,14 +51,16 @@ def task():
 def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(products, "PACK_FROM_WEIGHTS", 0)
     monkeypatch.setattr(products, "ONEDNN_FROM_MULTIPLICATIONS", 1)
+    monkeypatch.setattr(hardware, "_is_mkl_on_intel", lambda: False)
     monkeypatch.setattr(softmax, "WORDS_IN_A_SLICE", 7)
     monkeypatch.setattr(search, "SCORES_AT_ONCE", 500)
     monkeypatch.setattr(top, "WORTHWHILE_FROM", 0)
 
 
-@pytest.fixture(params=["oneDNN", "portable"])
+@pytest.fixture(params=["oneDNN", "oneDNN and MKL", "portable"])
 def library(request, monkeypatch):
-    monkeypatch.setattr(torch.backends.mkldnn, "enabled", request.param == "oneDNN")
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", "oneDNN" in request.param)
+    monkeypatch.setattr(hardware, "_is_mkl_on_intel", lambda: "MKL" in request.param)
 
 
 @pytest.mark.usefixtures("library")
@@ -270,6 +272,23 @@ def test_batches_of_many_sizes_make_few_shapes_for_onednn_to_compile(task, preci
             loss_and_gradients(task, model, make_batch(task, [(length, length + 1)] * 3))
         counts.append(len(shapes))
     assert counts[-1] == counts[0] > 0
+
+
+@pytest.mark.skipif(not hardware.has_onednn(CPU), reason="no oneDNN here")
+@pytest.mark.parametrize("on_intel", [True, False])
+def test_on_intel_onednn_gets_only_packed_weights(task, on_intel, monkeypatch):
+    monkeypatch.setattr(hardware, "_is_mkl_on_intel", lambda: on_intel)
+    are_packed = set()
+
+    class Note(TorchDispatchMode):
+        def __torch_dispatch__(self, function, _, args=(), kwargs=None):
+            if "_linear_pointwise" in str(function):
+                are_packed.add(args[1].is_mkldnn)
+            return function(*args, **(kwargs or {}))
+
+    with Note():
+        loss_and_gradients(task, make_model(task), make_batch(task))
+    assert are_packed == ({True} if on_intel else {True, False})
 
 
 @pytest.mark.parametrize("precision", ["fp32", needs("bf16"), needs("int8")])

@@ -5,13 +5,16 @@ from itertools import accumulate
 import torch
 from torch import Tensor
 
+from wmt17_plugin.nn.fast.hardware import has_fast_mkl
 from wmt17_plugin.nn.fast.memory import graph_is_kept
 
 _MINUS_ONE = torch.tensor(-1.0)
 
 
 def tanh(values: Tensor, out: Tensor | None = None) -> Tensor:
-    """As 2σ(2x) − 1: torch's own is MKL's, which takes seven times a sigmoid's time on AMD."""
+    """torch's own is MKL's, which on AMD takes seven times a sigmoid's time: there, 2σ(2x) − 1."""
+    if not values.is_cpu or has_fast_mkl(values.device):
+        return torch.tanh(values, out=out)
     out = torch.add(values, values, out=out).sigmoid_()
     return torch.add(_MINUS_ONE, out, alpha=2, out=out)
 

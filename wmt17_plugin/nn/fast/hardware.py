@@ -2,6 +2,7 @@
 
 import platform
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -21,6 +22,11 @@ def has_onednn(device: torch.device) -> bool:
     return device.type == "cpu" and is_enabled and _is_built_with_onednn()
 
 
+def has_fast_mkl(device: torch.device) -> bool:
+    """MKL, which is behind torch's fp32 products and tanh, is at its best on Intel's CPUs alone."""
+    return device.type == "cpu" and _is_mkl_on_intel()
+
+
 def supports(precision: str, device: torch.device) -> bool:
     """Whether the device works in that precision itself. Emulation is slower than fp32."""
     if precision == "int8":
@@ -36,6 +42,14 @@ def fastest_precision(device: torch.device, decoding: bool) -> str:
     """What `auto` means."""
     choices = ("int8", "bf16", "fp32") if decoding else ("bf16", "fp32")
     return next(choice for choice in choices if supports(choice, device))
+
+
+@cache
+def _is_mkl_on_intel() -> bool:
+    # By the maker, and not by a timing: a resumed run must round as the first part did.
+    listing = Path("/proc/cpuinfo")
+    description = listing.read_text() if listing.exists() else platform.processor()
+    return bool(torch.backends.mkl.is_available()) and "GenuineIntel" in description
 
 
 @cache

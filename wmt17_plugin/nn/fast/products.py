@@ -1,7 +1,7 @@
 """Matrix products in each precision, through the fastest library that torch has for them.
 
 torch multiplies fp32 with MKL, which repacks the weights at every call and leaves AVX-512 unused on
-AMD's processors. oneDNN does neither.
+AMD's processors. oneDNN does neither. On Intel's, MKL is the faster for a weight that is used once.
 """
 
 from functools import cache
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wmt17_plugin.nn.fast.hardware import has_onednn
+from wmt17_plugin.nn.fast.hardware import has_fast_mkl, has_onednn
 
 # Below these sizes, a call to oneDNN or its compiling of a new shape costs more than it saves.
 PACK_FROM_WEIGHTS = 100_000
@@ -108,9 +108,15 @@ def rounded_up(rows: Tensor) -> Tensor:
     return torch.cat([rows, rows.new_zeros(missing, *rows.shape[1:])])
 
 
+def onednn_takes_unpacked(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether large products with a weight that is used once go to oneDNN."""
+    return has_onednn(device) and (dtype == torch.bfloat16 or not has_fast_mkl(device))
+
+
 def _is_for_onednn(rows: Tensor, columns: int) -> bool:
     is_large = rows.numel() * columns >= ONEDNN_FROM_MULTIPLICATIONS
-    return has_onednn(rows.device) and (is_large or rows.dtype == torch.bfloat16)
+    is_worthwhile = is_large or rows.dtype == torch.bfloat16
+    return is_worthwhile and onednn_takes_unpacked(rows.device, rows.dtype)
 
 
 def _unpacked_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -9,7 +9,12 @@ from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.memory import graph_is_kept
-from wmt17_plugin.nn.fast.products import multiply, rounded_up, summed_over_rows
+from wmt17_plugin.nn.fast.products import (
+    multiply,
+    onednn_takes_unpacked,
+    rounded_up,
+    summed_over_rows,
+)
 from wmt17_plugin.nn.output import WordSoftmax
 
 WORDS_IN_A_SLICE = 1024
@@ -34,9 +39,9 @@ class FastWordSoftmax(WordSoftmax):
     ) -> tuple[Tensor, Tensor | None]:
         if not torch.is_grad_enabled() or not self.arithmetic.applies_to(self.weight):
             return super().reduced_log_probs(features, words, counts)
-        dtype = self.arithmetic.dtype_on(features.device)
-        # Once here, and not in every slice's products.
-        rows, features, words = len(words), rounded_up(features), rounded_up(words)
+        rows, dtype = len(words), self.arithmetic.dtype_on(features.device)
+        if onednn_takes_unpacked(features.device, dtype):  # once, and not in every slice's products
+            features, words = rounded_up(features), rounded_up(words)
         chosen, total = _Reduced.apply(features, self.weight, self.bias, words, counts, dtype)
         return chosen[:rows], None if counts is None else total[:rows]
 
