@@ -13,7 +13,7 @@ extras=
 modules=(wmt17_startup wmt17_plugin fairseq kenlm)
 if [[ ${1:-} == --dev ]]; then
   extras='[dev]'
-  modules+=(pytest hypothesis ruff mypy importlinter)
+  modules+=(pytest xdist hypothesis ruff mypy importlinter)
 fi
 
 fail() {
