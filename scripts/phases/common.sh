@@ -23,7 +23,7 @@ direction=${2:-}
 src=${direction%-*}
 tgt=${direction#*-}
 workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
-export PYTHONUTF8=1 PYTHONUNBUFFERED=1
+export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1
 
 # The paper's optimiser, and what every training run needs. Length is limited by filtering the
 # training data: as a position limit it would refuse long test sentences.

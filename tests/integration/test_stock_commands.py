@@ -145,3 +145,18 @@ def test_the_hook_loads_nothing_else_and_can_be_switched_off(switch, finders):
     )
     result = installed("python", "-c", code, env=os.environ | {"WMT17_NO_HOOK": switch})
     assert result.stdout.split() == [finders, "set()"]
+
+
+@pytest.mark.parametrize(
+    ("command", "switch", "is_quick"),
+    [("fairseq-probe", "1", True), ("fairseq-probe", "", False), ("other", "1", False)],
+)
+def test_a_quick_start_pauses_the_collector_only_while_a_fairseq_command_imports(
+    tmp_path, command, switch, is_quick
+):
+    (tmp_path / command).write_text(
+        "import gc; paused = not gc.isenabled(); frozen = gc.get_freeze_count(); import fairseq\n"
+        "print(paused, gc.get_freeze_count() > frozen, gc.isenabled())"
+    )
+    result = installed("python", tmp_path / command, env=os.environ | {"WMT17_QUICK_START": switch})
+    assert result.stdout.split()[-3:] == [str(is_quick), str(is_quick), "True"]

@@ -1,8 +1,8 @@
 """What has to be in place before fairseq reads `--user-dir`.
 
 A copy of this file is installed beside `wmt17_startup.pth`, which runs it at every start of Python.
-So it imports next to nothing, and does nothing until fairseq is imported. Set WMT17_NO_HOOK=1 to
-switch it off.
+So it imports next to nothing, and does nothing until fairseq is imported, unless WMT17_QUICK_START
+asks it to. Set WMT17_NO_HOOK=1 to switch it off.
 """
 
 import os
@@ -21,8 +21,12 @@ PACKAGE = "wmt17_plugin"
 def install() -> None:
     # In a virtual environment, Python runs each .pth file twice.
     is_installed = any(isinstance(finder, _FairseqFinder) for finder in sys.meta_path)
-    if not is_installed and not os.environ.get("WMT17_NO_HOOK"):
-        watch_fairseq_import(then=_accept_package_name_as_user_dir)
+    if is_installed or os.environ.get("WMT17_NO_HOOK"):
+        return
+    watch_fairseq_import(then=_accept_package_name_as_user_dir)
+    # Any other program might never import fairseq, and so never get its collector back.
+    if os.environ.get("WMT17_QUICK_START") and os.path.basename(sys.argv[0]).startswith("fairseq-"):
+        _keep_imports_from_the_garbage_collector()
 
 
 def watch_fairseq_import(then: "Callable[[], None]") -> None:
@@ -57,6 +61,18 @@ class _FairseqFinder:
 
         spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec
+
+
+def _keep_imports_from_the_garbage_collector() -> None:
+    """Searching torch's and fairseq's objects, at the start and the exit, frees next to nothing."""
+    import gc
+
+    def resume() -> None:
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    watch_fairseq_import(then=resume)
 
 
 def _with_hashable_configs(run_import: "Callable[[], None]") -> None:
