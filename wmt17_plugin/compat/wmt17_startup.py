@@ -25,7 +25,7 @@ def install() -> None:
         return
     watch_fairseq_import(then=_accept_package_name_as_user_dir)
     # Any other program might never import fairseq, and so never get its collector back.
-    if os.environ.get("WMT17_QUICK_START") and os.path.basename(sys.argv[0]).startswith("fairseq-"):
+    if os.environ.get("WMT17_QUICK_START") and _program_name().startswith("fairseq-"):
         _keep_imports_from_the_garbage_collector()
 
 
@@ -61,6 +61,10 @@ class _FairseqFinder:
 
         spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec
+
+
+def _program_name() -> str:
+    return os.path.basename(sys.argv[0])  # noqa: PTH119 - importing pathlib would slow every start
 
 
 def _keep_imports_from_the_garbage_collector() -> None:
