@@ -3,13 +3,17 @@
 import hashlib
 import json
 import os
+import re
 import shutil
+import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from wmt17_plugin.errors import UserError
+
+_TEMPORARY_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.(partial|replaced)")
 
 
 def remove(path: Path) -> None:
@@ -25,7 +29,8 @@ def staged(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    # Not the process id, which another machine on the same file system may have too.
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         yield temporary
         if temporary.is_dir() and path.is_dir():
@@ -34,9 +39,30 @@ def staged(path: Path) -> Iterator[Path]:
             temporary.rename(path)
             remove(replaced)
         else:
+            if temporary.is_file():  # or a power cut could leave the name without its content
+                with temporary.open("ab") as stream:
+                    os.fsync(stream.fileno())
             temporary.replace(path)
     finally:
         remove(temporary)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Remove what `staged` was writing anywhere below when its process was killed."""
+    for path in list(folder.rglob(".*")):
+        if _TEMPORARY_NAME.fullmatch(path.name):
+            remove(path)
+
+
+def is_whole_archive(path: Path, thorough: bool = False) -> bool:
+    """Whether a checkpoint, which is a zip file, is all there. `thorough` reads every byte."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # On a full disk fairseq tries again in the same file, behind its first attempt.
+            starts_well = min(member.header_offset for member in archive.infolist()) == 0
+            return starts_well and not (thorough and archive.testzip())
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, NotImplementedError):
+        return False
 
 
 @contextmanager

@@ -27,8 +27,15 @@ def available_cores() -> int:
 
 def progress_bar(label: str, total: int | None, unit: str = "lines", hidden: bool = False) -> Any:
     """A count on stderr. Short work stays silent, and a log gets few updates."""
-    timing = {"delay": 2, "mininterval": 0.2 if sys.stderr.isatty() else 5, "miniters": 1}
-    return tqdm(None, label, total, leave=False, unit=f" {unit}", disable=hidden, **timing)
+    return tqdm(None, label, total, leave=False, unit=f" {unit}", disable=hidden, **_timing())
+
+
+def byte_progress_bar(label: str, done: int, total: int | None) -> Any:
+    return tqdm(None, label, total, False, initial=done, unit="B", unit_scale=True, **_timing())
+
+
+def _timing() -> dict[str, float]:
+    return {"delay": 2, "mininterval": 0.2 if sys.stderr.isatty() else 5, "miniters": 1}
 
 
 def with_progress(

@@ -25,17 +25,9 @@ tgt=${direction#*-}
 workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
 export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1
 
-# The paper's optimiser, and what every training run needs. Length is limited by filtering the
-# training data: as a position limit it would refuse long test sentences.
+# Length is limited by filtering the training data: as a position limit it would refuse long test
+# sentences.
 no_position_limit=(--max-source-positions 1000000 --max-target-positions 1000000)
-train_flags=(
-  --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
-  --criterion factored_cross_entropy --optimizer sgd --sentence-avg
-  --best-checkpoint-metric ppl --upsample-primary 1
-  --save-interval-updates "$save_interval_updates" --keep-interval-updates 1
-  --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0
-  --log-format json --log-interval 50
-)
 generate_flags=(
   --user-dir wmt17_plugin "${no_position_limit[@]}" --max-len-a 2 --max-len-b 10 --unkpen 1000
   --print-alignment hard --batch-size "$decoding_batch_size"
@@ -63,10 +55,9 @@ finish() { mv "$partial" "$unfinished"; }
 # The number of pairs in P, which is a shard's size by default.
 parallel_size() { wc -l <"encoded/parallel/text.$src" | tr -d ' '; }
 
-# Makes the data-bin in "$partial" into train1, beside links to P and the validation set.
-add_parallel_data() {
-  local file up
-  for file in "$partial"/train.*; do mv "$file" "$partial/train1.${file##*/train.}"; done
-  up=$(sed -E 's|[^/]+|..|g' <<<"$partial")
-  for file in data-bin/parallel/{train,valid}.*; do ln -s "$up/$file" "$partial/"; done
-}
+# With WMT17_SHARE=I/N, a script does only every Nth piece of its work, from the Ith, and stops at
+# end_of_shared_work. N such runs can go side by side; a plain one then does the rest.
+share=${WMT17_SHARE:-1/1}
+pieces=0
+in_this_share() { ((pieces++ % ${share#*/} + 1 == ${share%/*})); }
+end_of_shared_work() { [[ -z ${WMT17_SHARE:-} ]] || exit 0; }

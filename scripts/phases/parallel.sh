@@ -2,13 +2,14 @@
 # parallel.sh WORK SRC-TGT
 # Section 3.2.1, Table 2: train on P at a constant rate until the validation perplexity stops
 # falling, then shrink the rate every epoch.
-# shellcheck source=scripts/phases/common.sh disable=SC2154
-source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/phases/training.sh disable=SC2154
+source "$(dirname "$0")/training.sh"
 
 run=checkpoints/$direction/parallel
 
 say "training on P"
-fairseq-train data-bin/parallel "${train_flags[@]}" "${model_flags[@]}" "${training_flags[@]}" \
+wmt17 step mend "$run"
+"${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --lr "$lr" --lr-scheduler plateau_decay "${schedule_flags[@]}" --max-epoch "$epochs" \
   --save-dir "$run"
 

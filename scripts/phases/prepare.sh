@@ -9,12 +9,12 @@ first=${languages[0]}
 second=${languages[1]}
 
 say "learning the text model"
-[[ -e text-model ]] || wmt17 text learn "${text_flags[@]}" --out text-model \
+[[ -e text-model ]] || wmt17 text learn "${text_flags[@]}" --out text-model --workers "$workers" \
   --corpus "$first" "corpus/parallel.$first" --corpus "$second" "corpus/parallel.$second"
 
 say "encoding"
 [[ -e encoded/parallel ]] || wmt17 step encode-pairs corpus/parallel --max-length "$max_length" \
-  --languages "$first" "$second" --text-model text-model --out encoded/parallel
+  --languages "$first" "$second" --text-model text-model --workers "$workers" --out encoded/parallel
 [[ -e encoded/valid ]] || wmt17 step encode-pairs corpus/valid \
   --languages "$first" "$second" --text-model text-model --out encoded/valid
 

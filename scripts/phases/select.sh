@@ -2,30 +2,22 @@
 # select.sh WORK SRC-TGT
 # Section 3.2.2, Table 3's last columns: shrink the rate every epoch, on the pairs of P and of M
 # whose sources Moore-Lewis finds closest to the test sets'.
-# shellcheck source=scripts/phases/common.sh disable=SC2154
-source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/phases/training.sh disable=SC2154
+source "$(dirname "$0")/training.sh"
 
-bin=data-bin/$direction/selected
 run=checkpoints/$direction/selected
-
-say "binarising M"
-if begin "$bin"; then
-  fairseq-preprocess "${preprocess_flags[@]}" --trainpref "encoded/$direction/synthetic/text" \
-    --destdir "$partial"
-  add_parallel_data
-  finish
-fi
 
 task=(--task translation)
 data=P+M
 if ((${#in_domain[@]})); then
-  cat "${in_domain[@]}" | wmt17 text encode text-model --lang "$src" -o "$bin/in-domain.$src"
-  task=(--task moore_lewis --in-domain "$bin/in-domain.$src" "${selection_flags[@]}")
+  cat "${in_domain[@]}" | wmt17 text encode text-model --lang "$src" -o "$run/in-domain.$src"
+  task=(--task moore_lewis --in-domain "$run/in-domain.$src" "${selection_flags[@]}")
   data="P'+M'"
 fi
 
 say "training on $data"
-fairseq-train "$bin" "${task[@]}" "${train_flags[@]}" "${model_flags[@]}" "${training_flags[@]}" \
+wmt17 step mend "$run"
+"${launcher[@]}" fairseq-train "data-bin/$direction/P+M" "${task[@]}" "${train_flags[@]}" \
   --finetune-from-model "checkpoints/$direction/shards/checkpoint_last.pt" \
   --lr "$lr" --lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1 \
   --max-epoch "$epochs" --save-dir "$run"

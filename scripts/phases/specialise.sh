@@ -2,8 +2,8 @@
 # specialise.sh WORK SRC-TGT specialised|specialised-without-final
 # Section 3.2.3, Table 4: one more pass over T, which is the earlier test sets with their references
 # and the final test's source with the model's own best translation.
-# shellcheck source=scripts/phases/common.sh disable=SC2154
-source "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/phases/training.sh disable=SC2154
+source "$(dirname "$0")/training.sh"
 
 name=$3
 encoded=encoded/$direction/$name
@@ -41,7 +41,8 @@ if begin "$bin"; then
 fi
 
 say "training on $data"
-fairseq-train "$bin" "${train_flags[@]}" "${model_flags[@]}" "${training_flags[@]}" \
+wmt17 step mend "$run"
+"${launcher[@]}" fairseq-train "$bin" "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$run"
 

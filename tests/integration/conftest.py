@@ -1,6 +1,8 @@
 import pytest
+from file_server import file_server
 from support import fairseq, installed, lines_of, wmt17, write_lines
 
+from wmt17_plugin.recipe.fetching import download
 from wmt17_plugin.text.case import plain_casings
 from wmt17_plugin.text.learning import learn_text_model
 
@@ -56,6 +58,14 @@ def small_bin(demo_corpus, tmp_path_factory):
     splits = (f"--{split}pref={folder / 'text'}" for split in ("train", "valid", "test"))
     fairseq("preprocess", "-s", "en", "-t", "de", *splits, "--destdir", folder / "bin")
     return folder / "bin"
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(download, "PAUSES", (0, 0))
+    with file_server() as running:
+        yield running
 
 
 @pytest.fixture

@@ -1,67 +1,94 @@
-import functools
-import gzip
+"""One download, from a loopback server that cuts connections and fails."""
+
 import hashlib
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+import json
+import random
 
 import pytest
-from support import DATA, needs_real_text, wmt17
 
-from wmt17_plugin.recipe import multi30k
-from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.corpora import locate_sources, require_files
-from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.fetching.download import Remote, download
 
-
-@needs_real_text
-def test_the_checksums_are_upstreams():
-    listed = (line.split() for line in read_lines(DATA / "multi30k" / "upstream.sha256"))
-    assert {name.removeprefix("data/"): digest for digest, name in listed} == multi30k.CHECKSUMS
+CONTENT, OTHER = (random.Random(seed).randbytes(1 << 20) for seed in (1, 2))
+QUARTER = len(CONTENT) // 4
 
 
 @pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """A loopback server with upstream's layout, small files, and checksums to match."""
-    checksums = {}
-    for name in multi30k.CHECKSUMS:
-        stem = name.split("/")[-1].removesuffix(".gz")
-        lines = [f"from {stem}"] + ([f" from val.{stem[-2:]} ", ""] if "task2" in name else [])
-        path = tmp_path / "mirror" / "data" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(gzip.compress("".join(f"{line}\n" for line in lines).encode()))
-        checksums[name] = hashlib.sha256(path.read_bytes()).hexdigest()
-    monkeypatch.setattr(multi30k, "CHECKSUMS", checksums)
-    monkeypatch.setattr(multi30k, "RETRIES", 0)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path / "mirror")
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+def fetch(server, tmp_path):
+    server.files["big.gz"] = CONTENT
+
+    def run(*faults, **remote):
+        server.faults[:], server.requests[:] = faults, []
+        download(Remote(f"{server.url}/big.gz", **remote), tmp_path / "big.gz")
+        return (tmp_path / "big.gz").read_bytes()
+
+    return run
 
 
-def test_a_run_downloads_what_its_config_names(mirror, tmp_path):
-    work = tmp_path / "work"
-    options = ["--set", f"data.url={mirror}", "--set", "data.tests=", "--set", "directions=en-de"]
-    result = wmt17("run", "multi30k", "--work", work, *options, "--until", "prepare")
-    assert result.exit_code == 0, result.stderr
-    require_files(locate_sources(load_config(find_config("multi30k")), work / "data"))
-    mono = list(read_lines(work / "data" / "multi30k" / "mono.de.gz"))
-    assert mono == [f"from train.{number}.de" for number in range(1, 6)]
-    assert (work / "data-bin" / "parallel").is_dir()
+def starts(server):
+    return [start for _, start in server.requests]
 
 
-@pytest.mark.parametrize("fault", ["missing", "altered"])
-def test_a_bad_download_leaves_no_corpus_and_a_rerun_fetches_only_the_rest(mirror, tmp_path, fault):
-    served = tmp_path / "mirror" / "data"
-    path = served / "task1/raw/val.de.gz"
-    good = path.read_bytes()
-    path.unlink() if fault == "missing" else path.write_bytes(gzip.compress(b"other\n"))
-    result = wmt17("run", "multi30k", "--work", tmp_path / "work", "--set", f"data.url={mirror}")
-    assert result.exit_code == 1
-    assert f"Cannot download {mirror}/data/task1/raw/val.de.gz" in result.stderr
-    assert not (tmp_path / "work" / "data" / "multi30k").exists()
-    path.write_bytes(good)
-    (served / "task1/raw/train.en.gz").unlink()
-    multi30k.fetch_multi30k(tmp_path / "work" / "data", mirror)
-    assert (tmp_path / "work" / "data" / "multi30k" / "train.en.gz").exists()
+def test_cuts_and_errors_cost_no_byte_twice_and_progress_renews_the_retries(fetch, server):
+    assert fetch(503, "hang up", "cut", 429, "cut", 500, "cut") == CONTENT
+    assert starts(server) == [QUARTER * n for n in (0, 0, 0, 1, 1, 2, 2, 3)]
+
+
+def test_a_rerun_goes_on_where_a_failed_one_stopped(fetch, server, tmp_path):
+    with pytest.raises(UserError, match=r"big.gz: the server answered 503.*\nRun again"):
+        fetch("cut", 503, 503)
+    assert not (tmp_path / "big.gz").exists()
+    assert fetch() == CONTENT
+    assert starts(server) == [QUARTER]
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_refusal_is_not_retried(fetch, server, status):
+    with pytest.raises(UserError, match=str(status)):
+        fetch(status)
+    assert len(server.requests) == 1
+
+
+def test_a_server_that_cannot_resume_gives_the_whole_file(fetch, server):
+    server.resumes = False
+    with pytest.raises(UserError, match="the connection was cut"):
+        fetch(*["cut"] * 9)
+    assert fetch("cut") == CONTENT
+
+
+def test_a_file_that_changes_in_mid_download_is_not_spliced(fetch, server):
+    with pytest.raises(UserError):
+        fetch("cut", 404)
+    server.files["big.gz"] = OTHER
+    assert fetch() == OTHER
+
+
+@pytest.mark.parametrize("left", [CONTENT, CONTENT + b"more"], ids=["whole", "too long"])
+def test_what_a_kill_left_just_before_the_rename_is_finished(fetch, tmp_path, left):
+    (tmp_path / "big.gz.part").write_bytes(left)
+    assert fetch() == CONTENT
+
+
+@pytest.mark.parametrize("algorithm", ["md5", "sha256"])
+def test_a_published_checksum_is_checked(fetch, tmp_path, algorithm):
+    right, wrong = (
+        f"{algorithm}:{hashlib.new(algorithm, x).hexdigest()}" for x in (CONTENT, OTHER)
+    )
+    with pytest.raises(UserError, match=f"its checksum is {right}, not {wrong}"):
+        fetch(checksum=wrong)
+    assert not (tmp_path / "big.gz").exists()
+    assert fetch(checksum=right) == CONTENT
+
+
+def test_without_a_published_checksum_the_first_is_recorded(fetch, server, tmp_path):
+    fetch()
+    record = json.loads((tmp_path / "big.gz.json").read_text())
+    assert record["checksum"] == f"sha256:{hashlib.sha256(CONTENT).hexdigest()}"
+    (tmp_path / "big.gz").unlink()
+    server.files["big.gz"] = OTHER
+    with pytest.raises(UserError, match=r"really changed, delete .*big\.gz\.json"):
+        fetch()
+
+
+def test_a_files_start_can_be_fetched_alone(fetch):
+    assert fetch("cut", first_bytes=QUARTER + 9) == CONTENT[: QUARTER + 9]

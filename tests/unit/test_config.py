@@ -77,7 +77,7 @@ def test_a_mistake_in_the_file_is_refused_with_its_line(load, mistake):
 
 
 def test_an_unknown_config_is_refused_with_the_bundled_ones():
-    with pytest.raises(UserError, match="demo or multi30k"):
+    with pytest.raises(UserError, match="demo, multi30k, news-small, wmt17"):
         find_config("demmo")
 
 

@@ -6,12 +6,12 @@ import pytest
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import runner
 from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.corpora import gather, locate_sources
+from wmt17_plugin.recipe.corpora import gather
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.records import Records, locked
+from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
+from wmt17_plugin.recipe.sources import locate_sources
 from wmt17_plugin.recipe.stage import Stage, shell_variables
 from wmt17_plugin.translation.manifest import Manifest
 
@@ -28,7 +28,7 @@ def data(tmp_path):
 def plan(data, tmp_path):
     def make(*overrides):
         config = load_config(find_config("demo"), overrides)
-        corpora = gather(locate_sources(config, data), tmp_path / "work", "utf-8")
+        corpora = gather(locate_sources(config, data), tmp_path / "work", config)
         models = load_reverse_models(config, data)
         require_final_references_unseen(models, corpora)
         made = Plan(config, corpora, models)
@@ -61,9 +61,9 @@ def test_every_stage_comes_after_those_it_needs_and_owns_its_outputs(plan):
 
 
 def test_back_translation_uses_the_targets_text_and_the_other_parallel_model(plan):
-    stage = plan("directions=de-en").by_name["back-translate.de-en"]
-    assert list(stage.inputs) == ["corpus/mono-en.en"]
-    assert stage.settings["reverse_model"] == "models/en-de/parallel"
+    stages = plan("directions=de-en").by_name
+    assert list(stages["draw.de-en"].inputs) == ["corpus/mono-en.en"]
+    assert stages["back-translate.de-en"].settings["reverse_model"] == "models/en-de/parallel"
 
 
 def test_a_changed_setting_touches_only_the_stages_that_depend_on_it(plan):
@@ -71,10 +71,9 @@ def test_a_changed_setting_touches_only_the_stages_that_depend_on_it(plan):
     assert changed(before, plan("specialise.lr=0.1")) == {
         n for n in before.by_name if "special" in n
     }
-    assert (
-        changed(before, plan("jobs=1", "training.save_interval_updates=9", "decoding.batch_size=2"))
-        == set()
-    )
+    how = ["jobs=1", "engine=slurm", "decoding.batch_size=2", "training.processes=2"]
+    how += ["training.save_interval_updates=9", "training.keep_checkpoints=3"]
+    assert changed(before, plan(*how)) == set()
     assert {n for n in changed(before, plan("decoding.beam=2")) if "score" not in n} == {
         "specialise.en-de.specialised",
         "specialise.de-en.specialised",
@@ -82,6 +81,16 @@ def test_a_changed_setting_touches_only_the_stages_that_depend_on_it(plan):
     assert not any(
         "parallel" in n or "shards" in n for n in changed(before, plan("synthetic.select_top=9"))
     )
+
+
+def test_a_changed_input_touches_only_the_stages_that_depend_on_it(plan, data):
+    before = plan()
+    write_lines(data / "demo" / "mono.de", ["andere Nachrichten"])
+    assert changed(before, plan()) == {"statistics"} | {
+        name
+        for name, stage in before.by_name.items()
+        if "en-de" in name and stage.phase not in ("prepare", "parallel")
+    }
 
 
 def test_the_final_references_reach_nothing_but_scoring(plan, data):
@@ -158,13 +167,6 @@ def test_unequal_parallel_files_are_refused_before_any_stage(data, tmp_path):
     assert not (tmp_path / "work" / "logs").exists()
 
 
-def test_a_folder_in_use_or_with_a_users_own_models_is_refused(tmp_path):
-    with locked(tmp_path / "busy"):
-        assert "Another run" in wmt17("run", "demo", "--work", tmp_path / "busy").stderr
-    (tmp_path / "mine" / "models").mkdir(parents=True)
-    assert "not from a run" in wmt17("run", "demo", "--work", tmp_path / "mine").stderr
-
-
 def test_settings_reach_bash_as_text(tmp_path):
     text = "a; $(touch ran) `touch ran` 'ü'\n*"
     settings = shell_variables({"one": text, "many": [text, 2]})
@@ -181,7 +183,7 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
     write_lines(tmp_path / "out", ["weights"])
     assert not records.is_current(first)
     assert records.begin(first) == "resuming"
-    records.end(first, finished=True, seconds=1)
+    records.end(first.name, finished=True, seconds=1)
     assert records.is_current(first)
     assert records.begin(second) == "starting again, as lr changed"
     assert not (tmp_path / "out").exists()
@@ -197,21 +199,6 @@ def test_more_epochs_train_on_but_fewer_start_again(tmp_path):
     assert starts == ["starting", "resuming", "starting again, as epochs changed"]
 
 
-def test_a_stage_waits_for_all_that_its_needs_needed(tmp_path, monkeypatch):
-    first = Stage("prepare", "first", (), {}, ("made",))
-    middle = Stage("prepare", "middle", (), {}, (), (first,))
-    last = Stage("prepare", "last", (), {}, (), (middle,))
-    write_lines(tmp_path / "phases" / "first.sh", ['sleep 0.3; touch "$1/made"'])
-    write_lines(tmp_path / "phases" / "last.sh", ['test -e "$1/made"'])
-    monkeypatch.setattr(runner, "SCRIPTS", tmp_path)
-    records = Records(tmp_path)
-    records.begin(middle)
-    records.end(middle, finished=True, seconds=1)
-    with locked(tmp_path) as lock:
-        runner.Runner(tmp_path, [first, middle, last], jobs=2, lock=lock).run()
-    assert records.is_current(last)
-
-
 def test_a_dry_run_says_which_settings_changed(plan, data, tmp_path):
     Records(tmp_path / "work").begin(plan().by_name["parallel.en-de"])
     command = ["run", "demo", "--data", data, "--work", tmp_path / "work", "--dry-run"]
@@ -219,21 +206,10 @@ def test_a_dry_run_says_which_settings_changed(plan, data, tmp_path):
     assert "as lr changed" in wmt17(*command, "--set", "training.lr=0.1").stdout
 
 
-@pytest.mark.parametrize(
-    ("override", "first_to_see"),
-    [
-        ("data.parallel=demo/earlier-test.{lang}", "parallel.en-de"),
-        ("data.monolingual.de=demo/earlier-test.de", "select.en-de"),
-        ("data.synthetic.en-de=demo/earlier-test.{lang}", "select.en-de"),
-    ],
-)
-def test_a_test_set_among_the_training_data_is_seen(plan, override, first_to_see):
-    def sees_references(made):
-        flag = f"--seen={made.corpora['earlier'][0].digests['de']}"
-        return flag in made.by_name[first_to_see].settings["seen_flags"]
-
-    assert sees_references(plan(override))
-    assert not sees_references(plan())
+@pytest.mark.parametrize("key", ["parallel", "monolingual.de", "synthetic.en-de"])
+def test_a_test_set_as_training_data_is_refused(plan, key):
+    with pytest.raises(UserError, match=r"leaves nothing of .*earlier-test.*test copy: 3"):
+        plan(f"data.{key}=demo/earlier-test.{{lang}}")
 
 
 def test_in_domain_text_need_not_be_parallel(plan, data):

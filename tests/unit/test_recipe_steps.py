@@ -35,11 +35,12 @@ def test_shards_hold_every_pair_once_and_only_the_last_is_short(tmp_path, monkey
     assert max(a[0]) > 200
 
 
-def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "CHUNK_LINES", 30)
-    text = write_lines(tmp_path / "mono", ["", "a b c", *range(1000)])
-    shards.draw_chunks(text, tmp_path / "out", limit=50, max_length=2, seed=1)
-    drawn = [int(x) for chunk in sorted(tmp_path.glob("out/*/raw")) for x in lines_of(chunk)]
+def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path):
+    text = write_lines(tmp_path / "mono", range(1000))
+    shards.draw_chunks(text, tmp_path / "out", limit=50, chunk_size=30, seed=1)
+    chunks = [lines_of(chunk) for chunk in sorted(tmp_path.glob("out/0*"))]
+    assert list(map(len, chunks)) == [30, 20]
+    drawn = [int(line) for chunk in chunks for line in chunk]
     assert len(set(drawn)) == 50
     assert drawn[0] < 200 < 800 < drawn[-1]
 

@@ -1,5 +1,6 @@
 """`wmt17`, and the one place where users' errors become a message and an exit code."""
 
+import errno
 import importlib
 import logging
 import signal
@@ -45,7 +46,8 @@ class _LazyGroup(click.Group):
             raise  # click ends quietly, as `wmt17 … | head` expects
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}.") from None
+            cure = " Make room, and run it again." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+            raise click.ClickException(f"{place}{error.strerror or error}.{cure}") from None
 
 
 @click.group(
@@ -61,6 +63,8 @@ def main() -> None:
     warnings.setFormatter(logging.Formatter("Warning: %(message)s"))
     logging.getLogger("wmt17_plugin").addHandler(warnings)
     sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")  # type: ignore[union-attr]
-    # Unwind on SIGTERM as on Ctrl-C, which removes temporary files and stops running stages.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # Unwind as on Ctrl-C, which removes temporary files and stops running stages.
+    for each in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(each) != signal.SIG_IGN:  # as under nohup
+            signal.signal(each, lambda number, _: sys.exit(128 + number))
     wmt17(prog_name="wmt17")

@@ -1,5 +1,6 @@
 """`wmt17 run`"""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -21,7 +22,9 @@ from wmt17_plugin.recipe.run import Run
 )
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
 @click.option("--until", type=click.Choice(PHASES), default=PHASES[-1], help="The last phase.")
-@click.option("--dry-run", is_flag=True, help="Check the config, and print the plan.")
+@click.option("--dry-run", is_flag=True, help="Check the config, and print the plan and its needs.")
+@click.option("--skip-checks", is_flag=True, help="Start even if disk or memory looks too small.")
+@click.option("--detach", is_flag=True, help="With engine=slurm: submit the jobs, and return.")
 def command(
     config: str,
     work: Path | None,
@@ -29,15 +32,22 @@ def command(
     overrides: tuple[str, ...],
     until: str,
     dry_run: bool,
+    skip_checks: bool,
+    detach: bool,
 ) -> None:
     """Run the recipe, from raw text to trained and scored models.
 
-    CONFIG is a TOML file, or demo or multi30k. A rerun goes on where the last one stopped.
+    CONFIG is a TOML file, or demo, multi30k, news-small or wmt17. A rerun goes on where the last
+    one stopped.
     """
     path = find_config(config)
     run = Run(load_config(path, overrides), path, work or Path("work", path.stem), data)
     if dry_run:
         click.echo("\n".join(run.describe(until)))
         return
-    run.execute(until)
-    report_on(run.work)
+    run.execute(until, not skip_checks, detach)
+    if detach:
+        folder = shlex.quote(str(run.work))
+        click.echo(f"The last job writes the report. Until then: wmt17 report {folder}")
+    else:
+        report_on(run.work)

@@ -1,16 +1,18 @@
 """`wmt17 step …`: the text and bookkeeping steps that scripts/phases calls."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from wmt17_plugin.cli import options
+from wmt17_plugin.recipe import checkpoint_files
 from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.pairs import encode_pairs
 from wmt17_plugin.recipe.shards import deal_shards, draw_chunks
-from wmt17_plugin.storage import write_json, write_lines
+from wmt17_plugin.storage import read_json, write_json, write_lines
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.source import Token, pieces_of, prepare_source
@@ -53,11 +55,11 @@ def encode_pairs_step(
 @click.argument("text", type=options.INPUT_FILE)
 @_out
 @click.option("--limit", type=int, required=True, help="Lines to draw; 0 for all.")
-@click.option("--max-length", type=int, required=True)
+@click.option("--chunk-size", type=click.IntRange(min=1), required=True)
 @_seed
-def draw(text: Path, out: Path, limit: int, max_length: int, seed: int) -> None:
+def draw(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
     """Draw monolingual lines into chunks for back-translation."""
-    draw_chunks(text, out, limit, max_length, seed)
+    draw_chunks(text, out, limit, chunk_size, seed)
 
 
 @command.command()
@@ -106,8 +108,48 @@ def epochs(save_dir: Path, data: str) -> None:
     from wmt17_plugin.recipe.phase_results import EPOCHS_FILE
     from wmt17_plugin.translation.checkpoints import epoch_history
 
-    rows = [{"data": data.format(epoch=row["epoch"]), **row} for row in epoch_history(save_dir)]
-    write_json(save_dir / EPOCHS_FILE, {"epochs": rows}, WORK_FORMAT_VERSION)
+    path = save_dir / EPOCHS_FILE
+    known = read_json(path, WORK_FORMAT_VERSION)["epochs"] if path.exists() else []
+    history = epoch_history(save_dir, known)
+    rows = [{**row, "data": data.format(epoch=row["epoch"])} for row in history]
+    write_json(path, {"epochs": rows}, WORK_FORMAT_VERSION)
+
+
+@command.command()
+@click.argument("save_dir", type=options.FOLDER)
+def mend(save_dir: Path) -> None:
+    """If SAVE_DIR's last checkpoint is damaged, put the newest whole one in its place."""
+    for message in checkpoint_files.mend(save_dir):
+        click.echo(f"Warning: {message}", err=True)
+
+
+@command.command()
+@click.option("--at-least", type=int, required=True, help="If there are any.")
+def gpus(at_least: int) -> None:
+    """Print the number of GPUs that torch can use."""
+    from wmt17_plugin.recipe.machine import require_a_gpu_each, usable_gpus
+
+    require_a_gpu_each(at_least, count := len(usable_gpus()))
+    click.echo(count)
+
+
+@command.command()
+@click.argument("stage")
+@click.option("--share", default="", metavar="I/N")
+def job(stage: str, share: str) -> None:
+    """Run a stage of the current work folder as a Slurm job."""
+    from wmt17_plugin.recipe.slurm.job import run_job
+
+    sys.exit(run_job(Path(), stage, share))
+
+
+@command.command()
+@click.argument("save_dirs", type=options.FOLDER, nargs=-1)
+@click.option("--keep", type=click.IntRange(min=0), required=True, help="Epochs to keep.")
+def prune(save_dirs: tuple[Path, ...], keep: int) -> None:
+    """Remove old checkpoints."""
+    for save_dir in save_dirs:
+        checkpoint_files.prune(save_dir, keep)
 
 
 @command.command()
@@ -131,8 +173,9 @@ def export(
 @click.argument("direction")
 @click.argument("phase")
 @click.argument("runs", nargs=-1, required=True)
-def score(direction: str, phase: str, runs: tuple[str, ...]) -> None:
+@click.option("--by-epoch", required=True, help="The folder of translations in each run's.")
+def score(direction: str, phase: str, runs: tuple[str, ...], by_epoch: str) -> None:
     """Score a phase's translations in the current work folder."""
     from wmt17_plugin.recipe.phase_results import score_phase
 
-    score_phase(Path(), direction, phase, runs)
+    score_phase(Path(), direction, phase, runs, by_epoch)

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from fairseq import models, search, utils
+from fairseq import checkpoint_utils, models, search, utils
 from fairseq.data import data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
@@ -17,7 +17,7 @@ from fairseq.trainer import Trainer
 from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import staged
+from wmt17_plugin.storage import is_whole_archive, staged
 
 
 def _tell_models_that_weights_will_be_loaded() -> None:
@@ -103,6 +103,22 @@ def _copy_checkpoints_whole() -> None:
     PathManager.copy = staticmethod(copy)
 
 
+def _name_a_damaged_checkpoint() -> None:
+    """torch's own error names no file."""
+    stock = checkpoint_utils.load_checkpoint_to_cpu
+
+    @functools.wraps(stock)
+    def load_checkpoint_to_cpu(path: str, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return stock(path, *args, **kwargs)
+        except (RuntimeError, EOFError, OSError):
+            if not Path(path).is_file() or is_whole_archive(Path(path), thorough=True):
+                raise
+            raise UserError(f"{path} is damaged or cut short. Restore it, or delete it.") from None
+
+    checkpoint_utils.load_checkpoint_to_cpu = load_checkpoint_to_cpu
+
+
 def _keep_the_transformer_off_its_fast_path() -> None:
     """It calls a private torch kernel whose signature has changed, and fails in generation."""
     stock = TransformerEncoderLayerBase.__init__
@@ -137,5 +153,6 @@ _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
 _let_the_scheduler_do_without_validation_data()
 _copy_checkpoints_whole()
+_name_a_damaged_checkpoint()
 _keep_the_transformer_off_its_fast_path()
 _show_user_errors_without_traceback()

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 FORMAT_VERSION = 1
 
-# A path with {lang} in it, or a table of paths by language with an optional name.
-Corpus = str | dict[str, str]
+# A path with {lang} in it, or a table: `path` or a path by language, and `name` and `lines`.
+Corpus = str | dict[str, str | int]
 
 
 def _setting(default: object, at_least: float = 0, below: float | None = None) -> Any:
@@ -23,13 +23,13 @@ class Data:
     valid: Corpus | None = None
     tests: list[Corpus] = field(default_factory=list)
     final_test: Corpus | None = None
-    monolingual: dict[str, list[str]] = field(default_factory=dict)  # by language
+    monolingual: dict[str, list[Corpus]] = field(default_factory=dict)  # by language
     in_domain: Corpus | None = None
     synthetic: dict[str, list[Corpus]] = field(default_factory=dict)  # by direction
     reverse_model: dict[str, str] = field(default_factory=dict)  # by the direction it serves
     encoding: str = "utf-8"
     description: str = ""
-    source: Literal["demo", "multi30k"] | None = None
+    source: Literal["demo", "multi30k", "news-small", "wmt17"] | None = None
     url: str | None = None
 
 
@@ -39,6 +39,7 @@ class Text:
     split_compounds: list[str] | None = None
     joined_dictionary: bool = False
     max_length: int = _setting(80, at_least=1)
+    max_length_ratio: float = _setting(3.0)
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class Training:
     label_smoothing: float = _setting(0.0, below=1)
     precision: Literal["fp32", "bf16", "auto"] = "fp32"
     save_interval_updates: int = _setting(5000)
+    keep_checkpoints: int = _setting(1)
+    processes: int = _setting(1, at_least=1)
+    nodes: int = _setting(1, at_least=1)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Parallel:
 class BackTranslation:
     shards: int | None = _setting(None, at_least=1)
     shard_size: int | None = _setting(None, at_least=1)
+    chunk_size: int = _setting(20_000, at_least=1)
     beam: int = _setting(5, at_least=1)
 
 
@@ -103,12 +108,22 @@ class Decoding:
 
 
 @dataclass(frozen=True)
+class Slurm:
+    cores: int = _setting(1, at_least=1)
+    array_size: int = _setting(8, at_least=1)
+    options: list[str] = field(default_factory=list)
+    training_options: list[str] = field(default_factory=list)
+    decoding_options: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Config:
     version: int = _setting(FORMAT_VERSION, at_least=1)
     languages: list[str] = field(default_factory=list)
     directions: list[str] = field(default_factory=list)
     seed: int = _setting(1, below=2**31)
     jobs: int | None = _setting(None, at_least=1)
+    engine: Literal["local", "slurm"] = "local"
     data: Data = field(default_factory=Data)
     text: Text = field(default_factory=Text)
     model: Model = field(default_factory=Model)
@@ -118,3 +133,4 @@ class Config:
     synthetic: Synthetic = field(default_factory=Synthetic)
     specialise: Specialise = field(default_factory=Specialise)
     decoding: Decoding = field(default_factory=Decoding)
+    slurm: Slurm = field(default_factory=Slurm)

@@ -43,13 +43,17 @@ class _SettingError(UserError):
         self.key = key
 
 
+def bundled_configs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((SCRIPTS / "configs").glob("*.toml"))}
+
+
 def find_config(name: str) -> Path:
     """A TOML file, or the name of a bundled config."""
-    bundled = {path.stem: path for path in sorted((SCRIPTS / "configs").glob("*.toml"))}
+    bundled = bundled_configs()
     if Path(name).is_file():
         return Path(name)
     if name not in bundled:
-        raise UserError(f"There is no config {name}. Give a TOML file, or {' or '.join(bundled)}.")
+        raise UserError(f"There is no config {name}. Give a TOML file, or {', '.join(bundled)}.")
     return bundled[name]
 
 
@@ -184,6 +188,9 @@ def _completed(config: Config) -> Config:
         raise _SettingError(
             "synthetic.select_top", "of 1 keeps one pair. To keep all, give a count above P's size."
         )
+    if 0 < config.text.max_length_ratio <= 1:
+        raise _SettingError("text.max_length_ratio", "must be above 1, or 0 to keep every pair.")
+    _require_an_even_share(config)
     require_known_encoding(data.encoding)
     if not data.parallel:
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
@@ -194,6 +201,17 @@ def _completed(config: Config) -> Config:
         directions=list(dict.fromkeys(config.directions or both)),
         text=replace(config.text, split_compounds=split),
     )
+
+
+def _require_an_even_share(config: Config) -> None:
+    training = config.training
+    if training.nodes > 1 and config.engine != "slurm":
+        raise _SettingError("training.nodes", 'above 1 needs engine = "slurm" to find the nodes.')
+    if training.batch_size % (ranks := training.nodes * training.processes):
+        raise UserError(
+            f"a batch of {training.batch_size} cannot be shared evenly among {ranks} processes. "
+            "Change training.processes or training.batch_size."
+        )
 
 
 def _require_among(values: Iterable[str], choices: Sequence[str], key: str) -> None:

@@ -2,14 +2,43 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
+from typing import BinaryIO
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.stage import Task
 
 _TAIL_BYTES = 16_000
 _CAUSE_LINES = 6
 _STEP = re.compile(r"== (.*)")  # written by `say` in scripts/phases/common.sh
 _COUNTER = re.compile(r"([\w .-]+): +(?:(\d+%)\||(\d+ lines) \[)")  # tqdm's
 _TRAINING = re.compile(r".* \| INFO \| (train_inner|valid) \| (\{.*\})")
-_ERROR = re.compile(r"Error: |[\w.]+(Error|Exception)\b|.*: error: |.*\bKilled\b")
+_ERROR = re.compile(r"(\[rank\d+\]: )?(Error: |[\w.]+(Error|Exception)\b)|.*: error: |.*\bKilled\b")
+_FULL_DISK = re.compile("No space left on device|Disk quota exceeded")
+_FULL_DISK_BYTES = 1_000_000  # with less than this free, the log itself may lack the error
+
+
+def opened(log: Path) -> BinaryIO:
+    """For one more attempt, whose errors are not to be mixed with an earlier one's."""
+    log.parent.mkdir(exist_ok=True)
+    with log.open("ab") as stream:
+        stream.write(b"== starting\n")
+    return log.open("ab")
+
+
+def failure(work: Path, task: Task, how: str) -> UserError:
+    log = work / task.log
+    cause = failure_cause(log)
+    if _FULL_DISK.search(cause) or shutil.disk_usage(work).free < _FULL_DISK_BYTES:
+        return UserError(
+            f"The stage {task.stage.name} stopped, because the disk that holds {work} is full. "
+            "Make room, and run the same command again to go on from there."
+        )
+    return UserError(
+        f"The stage {task.stage.name} failed {how}:\n{cause}\n"
+        f"Its full log is {log}. Run the same command again to go on from there."
+    )
 
 
 def activity(log: Path) -> str:

@@ -28,8 +28,11 @@ class _TestSet:
         return self.scorer.score(translation) if self.scorer else None
 
 
-def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> None:
-    """Write WORK/results/DIRECTION/PHASE.json, and each test set's translation under its name."""
+def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str], by_epoch: str) -> None:
+    """Write WORK/results/DIRECTION/PHASE.json, and each test set's translation under its name.
+
+    `by_epoch` is the folder, beside a run's checkpoints, of their translations of the earlier sets.
+    """
     source, target = direction.split("-")
     corpora = read_json(work / RUN_FILE, WORK_FORMAT_VERSION)["corpora"]
     earlier, final = (
@@ -39,16 +42,14 @@ def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> 
     folder = work / "translations" / direction / phase
 
     rows = [
-        (row, folder / "epochs" / f"{run}.{row['epoch']}")
-        for run in runs
-        for row in read_json(
-            work / "checkpoints" / direction / run / EPOCHS_FILE, WORK_FORMAT_VERSION
-        )["epochs"]
+        (row, save_dir / by_epoch / str(row["epoch"]))
+        for save_dir in (work / "checkpoints" / direction / run for run in runs)
+        for row in read_json(save_dir / EPOCHS_FILE, WORK_FORMAT_VERSION)["epochs"]
     ]
+    if earlier:  # the last epoch's model is the model folder's
+        write_lines(rows[-1][1], read_lines(folder / "sets" / "earlier"))
     epochs = []
     for number, (row, path) in enumerate(rows, 1):
-        if number == len(rows):  # the last epoch's model is the model folder's
-            path = folder / "epochs" / "earlier"
         translated = _by_set(path, earlier) if path.exists() else ()
         scored = [test.scorer.cased_bleu(lines) for test, lines in translated if test.scorer]
         bleu = {
@@ -60,7 +61,7 @@ def score_phase(work: Path, direction: str, phase: str, runs: Sequence[str]) -> 
     seen = Manifest.load(work / "models" / direction / phase).seen_text
     scores, samples = [], []
     for test, lines in chain(
-        _by_set(folder / "epochs" / "earlier", earlier), _by_set(folder / "epochs" / "final", final)
+        _by_set(folder / "sets" / "earlier", earlier), _by_set(folder / "sets" / "final", final)
     ):
         write_lines(folder / f"{test.part.name}.{target}", lines)
         label = {"direction": direction, "phase": phase, "test_set": test.part.name}

@@ -1,5 +1,6 @@
 """Which stages a config asks for, and what each depends on."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 
@@ -7,7 +8,10 @@ from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import Corpora
 from wmt17_plugin.recipe.layout import PHASES, RESULTS
 from wmt17_plugin.recipe.reverse_models import ReverseModel
+from wmt17_plugin.recipe.script_settings import flags, search_flags, seen_flags, training_settings
 from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.workload import Workload
+from wmt17_plugin.storage import value_digest
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,6 @@ class Plan:
         self.config, self.corpora, self.reverse_models = config, corpora, reverse_models
         self.stages: list[Stage] = []
         self.skipped: list[str] = []
-        # In no stage's record, so they can change mid-run. Of the results, they touch only where a
-        # runaway translation is cut off, which follows the longest source in its batch.
-        self.common_settings = {
-            "save_interval_updates": config.training.save_interval_updates,
-            "decoding_batch_size": config.decoding.batch_size,
-        }
         self._parallel_models: dict[str, _Model] = {}
         self._prepared = self._prepare()
         self._statistics()
@@ -71,14 +69,14 @@ class Plan:
 
     def _prepare(self) -> Stage:
         text = self.config.text
-        flags = {
+        options = {
             "merges": text.merges,
             "split_compounds": ",".join(text.split_compounds or ()),
             "joined_dictionary": text.joined_dictionary,
         }
         settings = {
             "languages": self.config.languages,
-            "text_flags": _flags(flags),
+            "text_flags": flags(options),
             "max_length": text.max_length,
         }
         outputs = ("text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel")
@@ -111,11 +109,11 @@ class Plan:
             if decay_epochs:  # between the last rate wanted and the next
                 schedule["stop_min_lr"] = training.lr * training.lr_shrink ** (decay_epochs + 0.5)
             seen = _flattened(self._digests(["parallel"], self.config.languages))
-            settings = self._training_settings() | {
-                "seen_flags": _seen_flags(seen),
+            settings = training_settings(self.config) | {
+                "seen_flags": seen_flags(seen),
                 "lr": training.lr,
                 "epochs": epochs,
-                "schedule_flags": _flags({"lr_shrink": training.lr_shrink, **schedule}),
+                "schedule_flags": flags({"lr_shrink": training.lr_shrink, **schedule}),
             }
             folder = f"models/{direction}/parallel"
             outputs = (f"checkpoints/{direction}/parallel", folder)
@@ -128,8 +126,8 @@ class Plan:
     def _back_translate(self, direction: str) -> tuple[Stage, list[str]]:
         """The stage, and the text that its output passes on."""
         source, target = direction.split("-")
-        inputs = self._digests([f"mono-{target}"], [target])
-        needs, monolingual = [self._prepared], _flattened(inputs)
+        drawn, options = self._draw(direction), self.config.back_translation
+        needs, inputs = [drawn], {}
         if brought := self.reverse_models.get(direction):
             folder, seen = f"reverse-models/{direction}", brought.seen_text
             inputs[folder] = [brought.digest]
@@ -137,24 +135,34 @@ class Plan:
             own = self._parallel(f"{target}-{source}")
             folder, seen = own.folder, own.seen_text
             needs.append(own.stage)
-        options = self.config.back_translation
         settings = {
             "reverse_model": folder,
+            "search_flags": search_flags(self.config, options.beam),
+        }
+        stage = Stage(
+            *("back-translate", "back-translate", (direction,), settings),
+            *((f"back-translated/{direction}",), (*needs,), inputs),
+            pieces=math.ceil(self._workload(direction).back_translated / options.chunk_size),
+        )
+        return self._add(stage), seen + _flattened(self._digests([f"mono-{target}"], [target]))
+
+    def _draw(self, direction: str) -> Stage:
+        options, target = self.config.back_translation, direction.split("-")[1]
+        settings = {
             "shards": options.shards,
             "shard_size": options.shards and options.shard_size,
-            "max_length": self.config.text.max_length,
+            "chunk_size": options.chunk_size,
             "seed": self.config.seed,
-            "search_flags": self._search_flags(options.beam),
         }
-        outputs = (f"back-translated/{direction}",)
-        stage = Stage(
-            "back-translate", "back-translate", (direction,), settings, outputs, (*needs,), inputs
+        outputs, inputs = (f"drawn/{direction}",), self._digests([f"mono-{target}"], [target])
+        needs = (self._prepared,)
+        return self._add(
+            Stage("back-translate", "draw", (direction,), settings, outputs, needs, inputs)
         )
-        return self._add(stage), seen + monolingual
 
     def _synthetic(self, direction: str, parallel: _Model) -> _Model | None:
         config, target = self.config, direction.split("-")[1]
-        needs, pairs = [parallel.stage], []
+        needs, pairs = [self._prepared], []
         seen: list[str] = []
         if f"mono-{target}" in self.corpora:
             back_translation, seen = self._back_translate(direction)
@@ -169,21 +177,27 @@ class Plan:
         if not pairs:
             self.skipped.append(f"{direction}: skipping synthetic: no synthetic data.")
             return None
-        settings = self._training_settings() | {
+        settings = {
             "pairs": pairs,
             "max_length": config.text.max_length,
             "shard_size": config.back_translation.shard_size,
             "seed": config.seed,
-            "lr": config.training.lr,
         }
         outputs = (
-            f"encoded/{direction}/synthetic",
-            *(f"{top}/{direction}/shards" for top in ("encoded", "data-bin", "checkpoints")),
+            *(f"encoded/{direction}/{name}" for name in ("synthetic", "shards")),
+            *(f"data-bin/{direction}/{name}" for name in ("P+M", "shards")),
         )
         inputs = self._digests([f"synthetic-{direction}"], config.languages)
-        stage = Stage("synthetic", "shards", (direction,), settings, outputs, (*needs,), inputs)
-        seen = [*parallel.seen_text, *seen, *_flattened(inputs)]
-        return self._select(direction, self._add(stage), seen)
+        data = Stage(
+            "synthetic", "prepare-synthetic", (direction,), settings, outputs, (*needs,), inputs
+        )
+        shards = self._shards(direction, self._add(data), parallel)
+        return self._select(direction, shards, [*parallel.seen_text, *seen, *_flattened(inputs)])
+
+    def _shards(self, direction: str, data: Stage, start: _Model) -> Stage:
+        settings = training_settings(self.config) | {"lr": self.config.training.lr}
+        outputs, needs = (f"checkpoints/{direction}/shards",), (data, start.stage)
+        return self._add(Stage("synthetic", "shards", (direction,), settings, outputs, needs))
 
     def _select(self, direction: str, shards: Stage, seen: list[str]) -> _Model:
         config = self.config
@@ -197,16 +211,16 @@ class Plan:
         inputs = self._digests(roles, [source])
         seen = sorted({*seen, *_flattened(inputs)})
         selection = asdict(config.synthetic)
-        settings = self._training_settings() | {
+        settings = training_settings(self.config) | {
             "in_domain": list(inputs),
             "epochs": selection.pop("decay_epochs"),
-            "selection_flags": _flags(selection),
+            "selection_flags": flags(selection),
             "lr": config.training.lr,
             "lr_shrink": config.training.lr_shrink,
-            "seen_flags": _seen_flags(seen),
+            "seen_flags": seen_flags(seen),
         }
         folder = f"models/{direction}/synthetic"
-        outputs = (f"data-bin/{direction}/selected", f"checkpoints/{direction}/selected", folder)
+        outputs = (f"checkpoints/{direction}/selected", folder)
         stage = Stage("synthetic", "select", (direction,), settings, outputs, (shards,), inputs)
         return _Model(self._add(stage), folder, seen)
 
@@ -216,12 +230,12 @@ class Plan:
         source, target = direction.split("-")
         inputs = self._digests(roles, [source]) | self._digests({"earlier"} & {*roles}, [target])
         seen = sorted({*start.seen_text, *_flattened(inputs)})
-        settings = self._training_settings() | {
+        settings = training_settings(self.config) | {
             "start_model": start.folder,
             "tests": roles,
             "max_length": self.config.text.max_length,
-            "search_flags": self._search_flags() if "final" in roles else None,
-            "seen_flags": _seen_flags(seen),
+            "search_flags": search_flags(self.config) if "final" in roles else None,
+            "seen_flags": seen_flags(seen),
             **asdict(self.config.specialise),
         }
         tops = ("encoded", "data-bin", "checkpoints", "models")
@@ -235,17 +249,21 @@ class Plan:
     def _score(
         self, direction: str, name: str, model: _Model, runs: list[str], tests: Stage | None
     ) -> None:
-        roles = self._test_roles()
+        roles, search = self._test_roles(), search_flags(self.config)
+        earlier = self._digests(["earlier"], direction.split("-")[:1])
         settings = {
             "runs": runs,
             "tests": roles,
-            "search_flags": self._search_flags(),
+            "search_flags": search,
+            "by_epoch": f"translations/{value_digest([earlier, search])[:12]}",
         }
         inputs = {role: [[p.name, p.digests] for p in self.corpora[role]] for role in roles}
         outputs = (f"translations/{direction}/{name}", f"{RESULTS}/{direction}/{name}.json")
         needs = (model.stage, tests) if tests else (model.stage,)
-        phase = model.stage.phase
-        self._add(Stage(phase, "score", (direction, name), settings, outputs, needs, inputs))
+        epochs = sum(len(self._workload(direction).epochs(run)) for run in runs)
+        pieces = epochs * ("earlier" in roles) + ("final" in roles)
+        phase, arguments = model.stage.phase, (direction, name)
+        self._add(Stage(phase, "score", arguments, settings, outputs, needs, inputs, pieces))
 
     def _add(self, stage: Stage) -> Stage:
         self.stages.append(stage)
@@ -263,32 +281,8 @@ class Plan:
             if role in self.corpora and lang in self.corpora[role][0].digests
         }
 
-    def _search_flags(self, beam: int | None = None) -> list[str]:
-        decoding = self.config.decoding
-        overrides = {"precision": decoding.precision}  # or the training's would be used
-        return _flags({"beam": beam or decoding.beam, "model_overrides": overrides})
-
-    def _training_settings(self) -> dict[str, object]:
-        training = asdict(self.config.training)
-        del training["lr"], training["lr_shrink"]  # each phase has its own schedule
-        del training["save_interval_updates"]
-        return {
-            "model_flags": _flags(asdict(self.config.model)),
-            "training_flags": _flags(training | {"seed": self.config.seed}),
-        }
-
-
-def _flags(options: Mapping[str, object]) -> list[str]:
-    """Settings as the command-line flags of the same names."""
-    return [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-        for name, value in options.items()
-        if value is not None and value is not False
-    ]
-
-
-def _seen_flags(digests: Iterable[str]) -> list[str]:
-    return [f"--seen={digest}" for digest in digests]
+    def _workload(self, direction: str) -> Workload:
+        return Workload(self.config, self.corpora, direction)
 
 
 def _flattened(digests: Mapping[str, list[str]]) -> list[str]:

@@ -1,40 +1,16 @@
-"""What each stage last ran with, and the lock that keeps a work folder to one run."""
+"""What each stage last ran with."""
 
-import fcntl
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.checkpoint_files import LAST
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.stage import Stage
-from wmt17_plugin.storage import read_json, remove, write_json
+from wmt17_plugin.storage import is_whole_archive, read_json, remove, write_json
+from wmt17_plugin.translation.manifest import CHECKPOINT
 
-LOCK_FILE = ".wmt17-lock"
-
-
-def require_work_folder(work: Path) -> None:
-    """A run replaces what it finds under its own names, so it must not start among other files."""
-    if work.is_dir() and not (work / LOCK_FILE).exists() and not (work / "records").is_dir():
-        ours = {"corpus", "data-bin", "models", "checkpoints", "results", "report", "text-model"}
-        ours |= {"encoded", "translations", "back-translated", "logs", "settings", "run.json"}
-        for name in sorted(ours & {entry.name for entry in work.iterdir()}):
-            raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
-
-
-@contextmanager
-def locked(work: Path) -> Iterator[int]:
-    """Hold the folder. Stages inherit the descriptor, so the lock lasts while any of them lives."""
-    work.mkdir(parents=True, exist_ok=True)
-    with (work / LOCK_FILE).open("a") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise UserError(
-                f"Another run is using {work}. Wait for it, or give another --work folder."
-            ) from None
-        yield lock.fileno()
+_WEIGHTS_BY_FOLDER = {"checkpoints": LAST, "models": CHECKPOINT}
 
 
 class Records:
@@ -50,7 +26,7 @@ class Records:
         return (
             record.get("fingerprint") == fingerprint
             and record["finished"]
-            and all((self._work / output).exists() for output in record["outputs"])
+            and all(map(self._is_whole, record["outputs"]))
         )
 
     def is_current(self, stage: Stage) -> bool:
@@ -80,13 +56,19 @@ class Records:
         if (earlier / _record_path(stage.name)).exists():
             _move([_record_path(stage.name), *stage.outputs], earlier, self._work)
             remove(earlier)
-            self.end(stage, finished=False, seconds=0.0)
+            self.end(stage.name, finished=False, seconds=0.0)
             return "resuming from the outputs that were set aside"
         self._write(stage, finished=False, seconds=0.0)
         return f"starting again, as {', '.join(changes)} changed" if record else "starting"
 
-    def end(self, stage: Stage, finished: bool, seconds: float) -> None:
-        self._write(stage, finished, self.read(stage.name)["seconds"] + seconds)
+    def end(self, name: str, finished: bool, seconds: float) -> None:
+        record = self.read(name)
+        record |= {"finished": finished, "seconds": round(record["seconds"] + seconds, 1)}
+        write_json(self._path(name), record, WORK_FORMAT_VERSION)
+
+    def _is_whole(self, output: str) -> bool:
+        path, weights = self._work / output, _WEIGHTS_BY_FOLDER.get(output.partition("/")[0])
+        return is_whole_archive(path / weights) if weights else path.exists()
 
     def _write(self, stage: Stage, finished: bool, seconds: float) -> None:
         record = {

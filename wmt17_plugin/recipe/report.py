@@ -8,6 +8,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from wmt17_plugin.recipe.cleaning import REASONS
 from wmt17_plugin.recipe.display import duration
 from wmt17_plugin.recipe.pairs import OUTCOMES
 from wmt17_plugin.recipe.results import FORMAT_VERSION, gather_results
@@ -82,8 +83,15 @@ def markdown(results: Results) -> str:
 
 
 def _data_section(results: Results) -> list[str]:
-    corpora = [(each["role"], each["name"], f"{each['lines']:,}") for each in results["corpora"]]
-    blocks = ["## Data (the paper's Table 1)", _table(("Role", "Corpus", "Lines"), corpora)]
+    corpora = [
+        [each["role"], each["name"], f"{each['lines']:,}"]
+        + [_figure(each["dropped"].get(reason), ",") for reason in REASONS]
+        for each in results["corpora"]
+    ]
+    blocks = [
+        "## Data (the paper's Table 1)",
+        _table(("Role", "Corpus", "Lines kept", *map(_heading, REASONS)), corpora),
+    ]
     if results["statistics"]:
         headers = ("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length")
         rows = [
@@ -96,8 +104,12 @@ def _data_section(results: Results) -> list[str]:
     if results["filtering"]:
         keys = (*OUTCOMES, "not_drawn")
         rows = [[r["data"], *(f"{r.get(key, 0):,}" for key in keys)] for r in results["filtering"]]
-        blocks.append(_table(["Data", *(key.replace("_", " ").capitalize() for key in keys)], rows))
+        blocks.append(_table(["Data", *map(_heading, keys)], rows))
     return blocks
+
+
+def _heading(key: str) -> str:
+    return key.replace("_", " ").capitalize()
 
 
 def _score_rows(results: Results) -> list[list[str]]:

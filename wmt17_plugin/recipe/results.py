@@ -30,7 +30,7 @@ def gather_results(work: Path) -> dict[str, Any]:
         "name": run["name"],
         "description": run["config"]["data"]["description"],
         "corpora": [
-            {"role": role, "name": part["name"], "lines": part["lines"], "files": part["files"]}
+            {"role": role} | {key: part[key] for key in ("name", "lines", "dropped", "files")}
             for role, parts in run["corpora"].items()
             for part in parts
         ],
@@ -72,6 +72,5 @@ def _filtering(work: Path, outputs: list[str]) -> list[dict[str, Any]]:
     return [
         {"data": output.removeprefix("encoded/"), **read_json(path, WORK_FORMAT_VERSION)}
         for output in outputs
-        for path in (work / output / COUNTS_FILE, work / output / "chunks" / COUNTS_FILE)
-        if path.is_file()
+        if (path := work / output / COUNTS_FILE).is_file()
     ]

@@ -1,24 +1,34 @@
 """A whole run: check, fetch, gather, plan, run the stages, report."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.corpora import Part, Sources, gather, locate_sources, require_files
+from wmt17_plugin.recipe.corpora import Corpora, describe_dropped, gather, lines_read
 from wmt17_plugin.recipe.demo.corpus import write_demo_corpus
+from wmt17_plugin.recipe.dry_run import changed_settings, describe_plan
+from wmt17_plugin.recipe.estimates import Estimates
+from wmt17_plugin.recipe.fetching import multi30k, wmt
 from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.multi30k import fetch_multi30k
+from wmt17_plugin.recipe.lock import locked, require_work_folder
+from wmt17_plugin.recipe.machine import Machine
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.records import Records, locked, require_work_folder
+from wmt17_plugin.recipe.preflight import Preflight
+from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
 from wmt17_plugin.recipe.runner import Runner
+from wmt17_plugin.recipe.script_settings import common_settings
+from wmt17_plugin.recipe.sizing import expected_corpora
+from wmt17_plugin.recipe.slurm.commands import require_slurm
+from wmt17_plugin.recipe.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.sources import Sources, files_of, locate_sources, require_files
 from wmt17_plugin.recipe.stage import Stage, shell_variables
-from wmt17_plugin.storage import write_json, write_text
-from wmt17_plugin.streaming import available_cores
+from wmt17_plugin.storage import remove_leftovers, write_json, write_text
 
 
 class Run:
@@ -26,50 +36,76 @@ class Run:
 
     def __init__(self, config: Config, config_path: Path, work: Path, data: Path | None) -> None:
         self.config, self.name, self.work = config, config_path.stem, work
-        self._fetches = data is None and config.data.source is not None
-        self._root = work / "data" if self._fetches else data or config_path.parent
+        self._fetched = config.data.source if data is None else None
+        self._root = work / "data" if self._fetched else data or config_path.parent
         require_work_folder(work)
-        sources = locate_sources(config, self._root)
-        if not self._fetches:
+        sources = self._sources()
+        if not self._fetched:
             require_files(sources)
         self._reverse_models = load_reverse_models(config, self._root)
+        corpora, line_bytes = expected_corpora(sources, self._fetched)
+        self._expected = Plan(config, corpora, self._reverse_models)
+        self._estimates = Estimates(config, corpora, line_bytes)
+        is_local = config.engine == "local"
+        self._machine = Machine.detect(config, self._estimates.decoder_bytes) if is_local else None
 
     def describe(self, until: str) -> list[str]:
         """The plan, for --dry-run."""
-        sources = locate_sources(self.config, self._root)
-        plan = Plan(self.config, _unread(sources), self._reverse_models)
-        lines = [f"Work folder: {self.work}", "Corpora:"]
-        lines += [f"  {role}: {', '.join(s.name for s in each)}" for role, each in sources.items()]
-        lines.append("Stages (a run skips those that are up to date):")
-        records = Records(self.work)
-        for stage in plan.until(until):
-            lines.append(f"  {stage.name}{_history(records.read(stage.name), stage)}")
-            lines += [f"      {line}" for line in shell_variables(stage.settings).splitlines()]
-        return lines + plan.skipped
+        plan = describe_plan(self._expected, self._expected.until(until), Records(self.work))
+        return [f"Work folder: {self.work}", *plan, *self._preflight(until).describe()]
 
-    def execute(self, until: str) -> None:
+    def execute(self, until: str, checks: bool = True, detach: bool = False) -> None:
         if find_spec("fairseq") is None:
             raise UserError("fairseq is not installed. Run: pip install --no-deps fairseq==0.12.2")
-        config = self.config
+        if self._machine is None:
+            require_slurm(self.work)
+        elif detach:
+            raise UserError("--detach is for engine=slurm. On one machine, use nohup or tmux.")
         with locked(self.work) as lock:
-            if self._fetches and config.data.source == "demo":
-                write_demo_corpus(self._root / "demo")
-            elif self._fetches:
-                fetch_multi30k(self._root, config.data.url)
-            sources = locate_sources(config, self._root)
-            require_files(sources)
-            corpora = gather(sources, self.work, config.data.encoding)
-            require_final_references_unseen(self._reverse_models, corpora)
-            plan = Plan(config, corpora, self._reverse_models)
+            require_no_jobs(self.work)
+            remove_leftovers(self.work)
+            if checks:
+                self._preflight(until).check()
+            plan = Plan(self.config, self._gather(), self._reverse_models)
             self._hand_over(plan)
             for line in plan.skipped:
                 print(line, file=sys.stderr)
-            jobs = config.jobs or min(len(config.directions), available_cores())
-            Runner(self.work, plan.until(until), jobs, lock).run()
+            if self._machine is None:
+                run_on_slurm(self.work, self.config, plan.until(until), detach)
+            else:
+                Runner(self.work, plan.until(until), self._machine, lock).run()
+
+    def _sources(self) -> Sources:
+        return locate_sources(self.config, self._root, to_be_fetched=bool(self._fetched))
+
+    def _preflight(self, until: str) -> Preflight:
+        downloads = wmt.bytes_to_fetch(self._fetched, self._root, files_of(self._sources()))
+        stages = _still_to_run(self._expected.until(until), Records(self.work))
+        return Preflight(self.work, stages, self._estimates, downloads, self._machine)
+
+    def _gather(self) -> Corpora:
+        files, mirror = files_of(self._sources()), self.config.data.url
+        if self._fetched == "demo":
+            write_demo_corpus(self._root / "demo")
+        elif self._fetched == "multi30k":
+            multi30k.fetch_multi30k(self._root, mirror)
+        elif self._fetched == "news-small":
+            wmt.fetch_news_small(self._root, files, mirror)
+        elif self._fetched == "wmt17":
+            wmt.fetch_wmt17(self._root, files, mirror)
+        sources = locate_sources(self.config, self._root)
+        require_files(sources)
+        corpora = gather(sources, self.work, self.config)
+        require_final_references_unseen(self._reverse_models, corpora)
+        for role, parts in corpora.items():
+            for part in (part for part in parts if any(part.dropped.values())):
+                kept = f"kept {part.lines:,} of {lines_read(part):,} lines"
+                print(f"{role}, {part.name}: {kept} ({describe_dropped(part)})", file=sys.stderr)
+        return corpora
 
     def _hand_over(self, plan: Plan) -> None:
         """Write what the scripts and the report read."""
-        files = {"common": plan.common_settings} | {s.name: s.settings for s in plan.stages}
+        files = {"common": common_settings(self.config)} | {s.name: s.settings for s in plan.stages}
         for name, settings in files.items():
             with write_text(self.work / "settings" / f"{name}.sh") as stream:
                 stream.write(shell_variables(settings))
@@ -88,19 +124,14 @@ class Run:
         write_json(self.work / RUN_FILE, description, WORK_FORMAT_VERSION)
 
 
-def _history(record: dict[str, Any], stage: Stage) -> str:
-    """A dry run reads no corpus, so it can compare only the settings that hold no digests."""
-    if not record:
-        return ""
-    now = stage.settings.items()
-    changed = [k for k, value in now if k != "seen_flags" and record["settings"].get(k) != value]
-    if changed:
-        return f" (will run again, with all that needs it, as {', '.join(changed)} changed)"
-    return " (has run with these settings)" if record["finished"] else " (unfinished)"
-
-
-def _unread(sources: Sources) -> dict[str, list[Part]]:
-    return {
-        role: [Part(each.name, {}, 0, dict.fromkeys(each.files, each.name)) for each in found]
-        for role, found in sources.items()
-    }
+def _still_to_run(stages: Sequence[Stage], records: Records) -> list[Stage]:
+    """As far as their settings tell, before the corpora are read."""
+    stale: list[Stage] = []
+    changed: set[Stage] = set()
+    for stage in stages:
+        record = records.read(stage.name)
+        if not record or changed_settings(record, stage) or changed & stage.all_needs:
+            changed.add(stage)
+        if stage in changed or not record["finished"]:
+            stale.append(stage)
+    return stale

@@ -1,32 +1,26 @@
-"""Running stages' scripts, side by side where they do not need each other."""
+"""Running stages on this machine, side by side where they do not need each other."""
 
-import os
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import logs
-from wmt17_plugin.recipe.display import Display, duration
-from wmt17_plugin.recipe.layout import SCRIPTS
+from wmt17_plugin.recipe import logs, processes
+from wmt17_plugin.recipe.display import StageDisplay, duration
+from wmt17_plugin.recipe.machine import Allotment, Machine
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.stage import Stage
-from wmt17_plugin.streaming import available_cores
+from wmt17_plugin.recipe.stage import Stage, Task
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class _Job:
-    stage: Stage
+    task: Task
+    allotment: Allotment
     process: "subprocess.Popen[bytes]"
-    log: Path
     started: float
 
     @property
@@ -35,85 +29,65 @@ class _Job:
 
 
 class Runner:
-    def __init__(self, work: Path, stages: Sequence[Stage], jobs: int, lock: int) -> None:
-        self._work, self._stages, self._jobs, self._lock = work, stages, jobs, lock
+    def __init__(self, work: Path, stages: Sequence[Stage], machine: Machine, lock: int) -> None:
+        self._work, self._machine, self._lock = work, machine, lock
         self._records = Records(work)
-        self._display = Display()
+        self._done = {stage for stage in stages if self._records.is_current(stage)}
+        self._display = StageDisplay(stages, len(self._done))
+        self._waiting = [
+            task for s in stages if s not in self._done for task in s.tasks(machine.decoders)
+        ]
         self._running: list[_Job] = []
+        self._begun: dict[Stage, float] = {}
 
     def run(self) -> None:
         """Bring every stage up to date. A failure stops the others, which a rerun resumes."""
-        done = {stage for stage in self._stages if self._records.is_current(stage)}
-        waiting = [stage for stage in self._stages if stage not in done]
-        if done:
-            self._display.say(f"{len(done)} of {len(self._stages)} stages are up to date.")
         try:
-            while waiting or self._running:
-                ready = [stage for stage in waiting if done.issuperset(stage.all_needs)]
-                for stage in ready[: self._jobs - len(self._running)]:
-                    waiting.remove(stage)
-                    self._start(stage)
-                self._display.progress(
-                    [f"{job.stage.name}: {logs.activity(job.log)}" for job in self._running]
-                )
+            while self._waiting or self._running:
+                self._start_what_fits()
+                self._display.progress(self._work, [job.task for job in self._running])
                 time.sleep(_POLL_SECONDS)
                 for job in [job for job in self._running if job.process.poll() is not None]:
                     self._finish(job)
-                    done.add(job.stage)
         finally:
+            processes.stop_all(processes.own_mark())
             self._display.clear()
             for job in self._running:
-                _stop(job.process)
-                self._records.end(job.stage, False, job.seconds)
+                job.process.wait()
+                with suppress(OSError):  # on a full disk, the first error says more
+                    self._records.end(job.task.stage.name, False, job.seconds)
 
-    def _start(self, stage: Stage) -> None:
-        self._say(stage, self._records.begin(stage))
-        log = self._work / "logs" / f"{stage.name}.log"
-        log.parent.mkdir(exist_ok=True)
-        script = SCRIPTS / "phases" / f"{stage.script}.sh"
-        with log.open("ab") as stream:
-            stream.write(b"== starting\n")
-            stream.flush()
-            process = subprocess.Popen(
-                ["bash", script, self._work.resolve(), *stage.arguments],
-                stdin=subprocess.DEVNULL,
-                stdout=stream,
-                stderr=stream,
-                env=self._environment(),
-                pass_fds=[self._lock],
-            )
-        self._running.append(_Job(stage, process, log, time.monotonic()))
+    def _start_what_fits(self) -> None:
+        for task in filter(self._is_ready, list(self._waiting)):
+            taken = [(job.task.work, job.allotment) for job in self._running]
+            allotment = self._machine.allot(task.work, taken)
+            if allotment is None:
+                return  # later, smaller tasks must not keep this one waiting
+            self._start(task, allotment)
+
+    def _is_ready(self, task: Task) -> bool:
+        unfinished = [*self._waiting, *(job.task for job in self._running)]
+        shares_are_done = not any(t.share and t.stage is task.stage for t in unfinished)
+        return self._done >= task.stage.all_needs and bool(task.share or shares_are_done)
+
+    def _start(self, task: Task, allotment: Allotment) -> None:
+        stage = task.stage
+        if stage not in self._begun:
+            self._begun[stage] = time.monotonic()
+            self._display.announce(stage, self._records.begin(stage))
+        environment = allotment.environment() | {processes.SHARE: task.share_text}
+        with logs.opened(self._work / task.log) as log:
+            process = processes.start_script(self._work, stage.name, environment, log, [self._lock])
+        self._waiting.remove(task)
+        self._running.append(_Job(task, allotment, process, time.monotonic()))
 
     def _finish(self, job: _Job) -> None:
-        self._running.remove(job)
-        status = job.process.returncode
-        self._records.end(job.stage, status == 0, job.seconds)
+        stage, status = job.task.stage, job.process.returncode
         if status:
-            raise UserError(
-                f"The stage {job.stage.name} failed with status {status}:\n"
-                f"{logs.failure_cause(job.log)}\n"
-                f"Its full log is {job.log}. Run the same command again to go on from there."
-            )
-        self._say(job.stage, f"done in {duration(job.seconds)}")
-
-    def _say(self, stage: Stage, message: str) -> None:
-        number = self._stages.index(stage) + 1
-        self._display.say(f"[{number}/{len(self._stages)}] {stage.name}: {message}")
-
-    def _environment(self) -> dict[str, str]:
-        # Threads that outnumber the cores slow torch down many times over.
-        threads = str(max(1, available_cores() // self._jobs))
-        search_path = [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
-        return {"OMP_NUM_THREADS": threads, **os.environ, "PATH": os.pathsep.join(search_path)}
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    """End a script and all that it started."""
-    with suppress(psutil.NoSuchProcess):
-        script = psutil.Process(process.pid)
-        script.suspend()  # so that it starts nothing new
-        for child in script.children(recursive=True):
-            with suppress(psutil.NoSuchProcess):
-                child.kill()
-    process.kill()
-    process.wait()
+            raise logs.failure(self._work, job.task, f"with status {status}")
+        self._running.remove(job)
+        self._records.end(stage.name, not job.task.share, job.seconds)
+        if not job.task.share:
+            self._done.add(stage)
+            seconds = time.monotonic() - self._begun[stage]
+            self._display.announce(stage, f"done in {duration(seconds)}")

@@ -1,50 +1,36 @@
 """Drawing monolingual text for back-translation, and dealing synthetic pairs into shards."""
 
 import random
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.pairs import COUNTS_FILE, side
 from wmt17_plugin.storage import staged, write_json, write_lines, write_text
 from wmt17_plugin.streaming import chunks, with_progress
 from wmt17_plugin.text.lines import count_lines, read_aligned, read_lines
 
-CHUNK_LINES = 20_000  # what one fairseq-generate translates, and the most that a kill can cost
 SHARDS_AT_ONCE = 100  # each takes two open files
 
 
-def draw_chunks(text: Path, out: Path, limit: int | None, max_length: int, seed: int) -> None:
-    """Write a uniform sample of the usable lines, in corpus order, as `out`/NUMBER/raw."""
-
-    def outcome(line: str) -> str:
-        # A line has at least as many pieces as words, so these would be left out later anyway.
-        words = len(line.split())
-        return "empty" if not words else "too_long" if words > max_length else "kept"
-
-    counts = Counter(map(outcome, with_progress(read_lines(text), "counting")))
-    usable = counts["kept"]
-    if not usable:
-        raise UserError(f"{text} has no line of 1 to {max_length} words. Check the files.")
-    counts["kept"] = min(usable, limit or usable)
-    counts["not_drawn"] = usable - counts["kept"]
+def draw_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, seed: int) -> None:
+    """Write a uniform sample of the lines, in corpus order, as the files `out`/NUMBER."""
+    total = count_lines(text)
+    kept = min(total, limit or total)
 
     def drawn() -> Iterator[str]:
-        draws, wanted, left = random.Random(seed), counts["kept"], usable
-        for line in with_progress(read_lines(text), "drawing"):
-            if outcome(line) == "kept":
-                if draws.randrange(left) < wanted:
-                    wanted -= 1
-                    yield line
-                left -= 1
+        draws, wanted = random.Random(seed), kept
+        for passed, line in enumerate(with_progress(read_lines(text), "drawing", total)):
+            if draws.randrange(total - passed) < wanted:
+                wanted -= 1
+                yield line
 
     with staged(out) as folder:
-        for number, lines in enumerate(chunks(drawn(), CHUNK_LINES), 1):
-            write_lines(folder / f"{number:06d}" / "raw", lines)
-        write_json(folder / COUNTS_FILE, dict(counts), WORK_FORMAT_VERSION)
+        for number, lines in enumerate(chunks(drawn(), chunk_size), 1):
+            write_lines(folder / f"{number:09d}", lines)
+        counts = {"kept": kept, "not_drawn": total - kept}
+        write_json(folder / COUNTS_FILE, counts, WORK_FORMAT_VERSION)
 
 
 def deal_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, seed: int) -> int:

@@ -4,9 +4,15 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from wmt17_plugin.storage import value_digest
+
+Work = Literal["text", "training", "decoding"]
+_WORK_BY_SCRIPT: dict[str, Work] = {
+    **dict.fromkeys(("parallel", "shards", "select", "specialise"), "training"),
+    **dict.fromkeys(("back-translate", "score"), "decoding"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,10 +24,29 @@ class Stage:
     outputs: tuple[str, ...]  # relative to the work folder
     needs: tuple["Stage", ...] = ()
     inputs: Mapping[str, object] = field(default_factory=dict)  # digests of the text it reads
+    pieces: int = 1  # at most this many processes can share its work
+
+    @property
+    def work(self) -> Work:
+        return _WORK_BY_SCRIPT.get(self.script, "text")
 
     @property
     def name(self) -> str:
         return ".".join((self.script, *self.arguments))
+
+    @property
+    def save_dir(self) -> str | None:
+        """Where a stage that trains keeps its checkpoints."""
+        return next((path for path in self.outputs if path.startswith("checkpoints/")), None)
+
+    @property
+    def run_name(self) -> str:
+        return (self.save_dir or "").rpartition("/")[2]
+
+    def tasks(self, most_shares: int) -> list["Task"]:
+        """For a stage that decodes, shares that can run side by side. Then the script, whole."""
+        count = min(self.pieces, most_shares) if self.work == "decoding" else 0
+        return [*(Task(self, (index, count)) for index in range(1, count + 1)), Task(self)]
 
     @cached_property
     def all_needs(self) -> frozenset["Stage"]:
@@ -40,6 +65,31 @@ class Stage:
     @cached_property
     def fingerprint(self) -> str:
         return value_digest(self.basis)
+
+
+@dataclass(frozen=True)
+class Task:
+    """One process's part of a stage."""
+
+    stage: Stage
+    share: tuple[int, int] | None = None  # the Ith of N
+
+    @property
+    def work(self) -> Work:
+        """After its shares, a stage has nothing left to decode."""
+        return "text" if self.stage.work == "decoding" and not self.share else self.stage.work
+
+    @property
+    def share_text(self) -> str:
+        return "/".join(map(str, self.share or ()))
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage.name}.{self.share[0]}" if self.share else self.stage.name
+
+    @property
+    def log(self) -> str:
+        return f"logs/{self.name}.log"
 
 
 def shell_variables(settings: Mapping[str, object]) -> str:

@@ -28,6 +28,10 @@ def choose(scores: Scores, top: float) -> NDArray[np.bool_]:
         )
     if top == 1 < len(scores):
         logger.warning("1 is a count, not a fraction: keeping one line of %d.", len(scores))
-    chosen = np.zeros(len(scores), dtype=bool)
-    chosen[np.argsort(scores, kind="stable")[:count]] = True
+    if count >= len(scores):
+        return np.ones(len(scores), dtype=bool)
+    # Sorting would take twelve bytes a line more.
+    worst = np.partition(scores, count - 1)[count - 1]
+    chosen: NDArray[np.bool_] = scores < worst
+    chosen[np.flatnonzero(scores == worst)[: count - chosen.sum()]] = True
     return chosen

@@ -1,5 +1,6 @@
 """Reading fairseq's checkpoints, without fairseq."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +41,11 @@ def model_options(state: dict[str, Any]) -> dict[str, Any]:
     return options if isinstance(options, dict) else vars(options)
 
 
-def epoch_history(save_dir: Path) -> list[dict[str, float | None]]:
+def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
     """Each epoch's time, updates, rate and validation value, for a run that has ended.
 
-    They come from the checkpoints, because a log can lose lines when a run is killed. What a
-    deleted checkpoint would have told is None.
+    They come from the checkpoints, because a log can lose lines when a run is killed. `known` is
+    the history from before the run was pruned and trained on. What neither tells is None.
     """
     last = read_checkpoint(save_dir / "checkpoint_last.pt")
     epochs = last["extra_state"]["train_iterator"]["epoch"] - 1  # it names the next one
@@ -56,12 +57,15 @@ def epoch_history(save_dir: Path) -> list[dict[str, float | None]]:
     )
     rows = []
     for epoch in range(1, epochs + 1):
-        row: dict[str, float | None] = {"epoch": epoch} | dict.fromkeys(
-            ("seconds", "updates", "lr", "ppl")
-        )
+        row: dict[str, Any] = dict.fromkeys(("seconds", "updates", "lr", "ppl"))
+        row["epoch"] = epoch
         before, totals = totals, None
         path = save_dir / f"checkpoint{epoch}.pt"
-        if epoch == epochs or path.exists():
+        if epoch <= len(known):
+            row = known[epoch - 1]
+            if before and row["updates"] is not None:
+                totals = (before[0] + row["seconds"], before[1] + row["updates"])
+        elif epoch == epochs or path.exists():
             state = last if epoch == epochs else read_checkpoint(path)
             totals = (_training_time(state), state["optimizer_history"][-1]["num_updates"])
             row["lr"] = state["last_optimizer_state"]["param_groups"][0]["lr"]

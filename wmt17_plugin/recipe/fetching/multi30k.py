@@ -5,14 +5,11 @@ import shutil
 import sys
 from pathlib import Path
 
-import pooch
-
-from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.fetching.download import Remote, download
 from wmt17_plugin.storage import staged
 from wmt17_plugin.text.lines import read_lines
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a"
-RETRIES = 2
 # SHA-256 by path under data/. Task 1 is translations; task 2 is independent descriptions.
 CHECKSUMS = {
     "task1/raw/train.en.gz": "d79cfa999dd4c51d2cb42499b6796d5a882c3a8a961923c25a898c90f8bbd56f",
@@ -57,16 +54,7 @@ def fetch_multi30k(root: Path, url: str | None = None) -> None:
 
 
 def _download(cache: Path, url: str) -> dict[str, Path]:
-    pooch.get_logger().setLevel("ERROR")
-    store = pooch.create(cache, f"{url}/data/", registry=CHECKSUMS, retry_if_failed=RETRIES)
-    files = {}
-    for number, name in enumerate(CHECKSUMS, 1):
-        print(f"Downloading {name} ({number} of {len(CHECKSUMS)})", file=sys.stderr)
-        try:
-            files[name] = Path(store.fetch(name))
-        except (OSError, ValueError) as error:  # pooch reports a wrong checksum as a ValueError
-            raise UserError(
-                f"Cannot download {url}/data/{name}: {error}\nTry again, name a mirror with "
-                "--set data.url=URL, or give the files with --data."
-            ) from None
-    return files
+    for number, (name, checksum) in enumerate(CHECKSUMS.items(), 1):
+        print(f"Fetching {name} ({number} of {len(CHECKSUMS)})", file=sys.stderr)
+        download(Remote(f"{url}/data/{name}", f"sha256:{checksum}"), cache / name)
+    return {name: cache / name for name in CHECKSUMS}

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# prepare-synthetic.sh WORK SRC-TGT
+# Section 3.2.2: encode the synthetic pairs M, and binarise them beside P: whole, for selection,
+# and dealt into the shards M1, M2, …
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
+
+encoded=encoded/$direction
+
+# beside_parallel PREFIX DATA_BIN: the pairs become train1, beside links to P and the validation set.
+beside_parallel() {
+  local file up
+  begin "$2" || return 0
+  say "binarising ${2##*/}"
+  fairseq-preprocess "${preprocess_flags[@]}" --trainpref "$1" --destdir "$partial"
+  for file in "$partial"/train.*; do mv "$file" "$partial/train1.${file##*/train.}"; done
+  up=$(sed -E 's|[^/]+|..|g' <<<"$partial")
+  for file in data-bin/parallel/{train,valid}.*; do ln -s "$up/$file" "$partial/"; done
+  finish
+}
+
+say "encoding the synthetic pairs"
+[[ -e $encoded/synthetic ]] || wmt17 step encode-pairs "${pairs[@]}" --out "$encoded/synthetic" \
+  --languages "$src" "$tgt" --text-model text-model --workers "$workers" \
+  --max-length "$max_length" --known-only
+beside_parallel "$encoded/synthetic/text" "data-bin/$direction/P+M"
+
+say "dealing the shards"
+[[ -e $encoded/shards ]] || wmt17 step deal "$encoded/synthetic/text" --out "$encoded/shards" \
+  --languages "$src" "$tgt" --size "${shard_size:-$(parallel_size)}" --seed "$seed"
+for file in "$encoded"/shards/M*."$src"; do
+  shard=${file%.*}
+  beside_parallel "$shard" "data-bin/$direction/shards/P+${shard##*/}"
+done

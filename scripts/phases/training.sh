@@ -1,0 +1,37 @@
+# Sourced by the scripts that train, in place of common.sh.
+# shellcheck shell=bash source=scripts/phases/common.sh disable=SC2034,SC2154
+source "$(dirname "$0")/common.sh"
+
+# The paper's optimiser, and what every training run needs. The processes share one batch.
+ranks=$((nodes * processes))
+train_flags=(
+  --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
+  --criterion factored_cross_entropy --optimizer sgd --sentence-avg
+  --batch-size $((batch_size / ranks)) --required-batch-size-multiple 1
+  --best-checkpoint-metric ppl --upsample-primary 1
+  --save-interval-updates "$save_interval_updates" --keep-interval-updates 1
+  --distributed-world-size "$ranks" --num-workers 0 --log-format json --log-interval 50
+  "${model_flags[@]}" "${training_flags[@]}"
+)
+
+# What goes before fairseq-train: nothing, or torchrun.
+launcher=()
+if ((ranks > 1)); then
+  train_flags+=(--ddp-backend legacy_ddp --load-checkpoint-on-all-dp-ranks)
+  gpus=$(wmt17 step gpus --at-least "$processes")
+  ((gpus)) || train_flags+=(--cpu --distributed-backend gloo)
+  export OMP_NUM_THREADS=$((workers > processes ? workers / processes : 1))
+  launcher=(torchrun --nnodes "$nodes" --nproc-per-node "$processes" --rdzv-backend c10d)
+  if ((nodes > 1)); then
+    # This script runs on the job's first node.
+    meeting_point=$(hostname):$((20000 + SLURM_JOB_ID % 10000))
+    launcher=(
+      srun --ntasks-per-node 1 --cpus-per-task "$workers" --kill-on-bad-exit
+      "${launcher[@]}" --rdzv-endpoint "$meeting_point" --rdzv-id "$SLURM_JOB_ID"
+    )
+  else
+    # Port 0 is any free one, so that two directions can train side by side.
+    launcher+=(--rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1)
+  fi
+  launcher+=(--no-python)
+fi

@@ -1,0 +1,72 @@
+import pytest
+from support import lines_of, write_lines
+
+from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.corpora import gather
+from wmt17_plugin.recipe.sources import locate_sources
+
+KEPT = [
+    ("A house.", "Ein Haus."),
+    ("No.", "Keineswegs."),
+    ("a " * 79 + "a", "b " * 79 + "b"),
+    ("The final test, again.", "Noch einmal."),
+]
+DROPPED = {
+    "empty": [("", "Nichts."), ("Nothing.", " \t"), ("", "")],
+    "too_long": [("a " * 81, "b " * 80), ("word " * 1100, "Wort " * 1100)],
+    "length_mismatch": [("Yes.", "Das ist ein ganz anderer und viel längerer Satz.")],
+    "test_copy": [
+        ("The valid, once.", "Etwas anderes."),
+        ("Something else.", "Der earlier-test, einmal."),
+        ("the final-test , once .", "Zerlegt und klein."),
+        ("Only the reference.", "DER FINAL-TEST, EINMAL."),
+    ],
+}
+
+
+@pytest.fixture
+def gathered(tmp_path):
+    def run(*overrides, pairs=KEPT, mono=("Nachrichten.",)):
+        for side, lang in enumerate(("en", "de")):
+            write_lines(tmp_path / "demo" / f"train.{lang}", (pair[side] for pair in pairs))
+            write_lines(tmp_path / "demo" / f"mono.{lang}", mono)
+            for name in ("valid", "earlier-test", "final-test"):
+                line = (f"The {name}, once.", f"Der {name}, einmal.")[side]
+                write_lines(tmp_path / "demo" / f"{name}.{lang}", [line, "", "long " * 100])
+        config = load_config(find_config("demo"), overrides)
+        return gather(locate_sources(config, tmp_path), tmp_path, config)
+
+    return run
+
+
+def test_unfit_pairs_are_dropped_and_counted_and_the_rest_stay_aligned(gathered, tmp_path):
+    unfit = [pair for pairs in DROPPED.values() for pair in pairs]
+    (part,) = gathered(pairs=KEPT[:2] + unfit + KEPT[2:])["parallel"]
+    assert part.dropped == {reason: len(pairs) for reason, pairs in DROPPED.items()}
+    sides = (lines_of(tmp_path / "corpus" / f"parallel.{lang}") for lang in ("en", "de"))
+    assert list(zip(*sides, strict=True)) == KEPT
+
+
+def test_monolingual_text_is_cleaned_too_and_test_sets_are_not(gathered, tmp_path):
+    corpora = gathered(mono=["Der final-test, einmal.", "", "Neu.", "x " * 81])
+    assert lines_of(tmp_path / "corpus" / "mono-de.de") == ["Neu."]
+    assert [corpora[role][0].lines for role in ("valid", "earlier", "final")] == [3, 3, 3]
+
+
+def test_the_length_ratio_can_be_turned_off(gathered):
+    pairs = KEPT + DROPPED["length_mismatch"]
+    assert gathered("text.max_length_ratio=0", pairs=pairs)["parallel"][0].lines == len(pairs)
+
+
+def test_a_new_test_set_cleans_unchanged_training_text_again(gathered, tmp_path):
+    gathered()
+    write_lines(tmp_path / "demo" / "final-test.en", ["A house.", "", ""])
+    config = load_config(find_config("demo"))
+    (part,) = gather(locate_sources(config, tmp_path), tmp_path, config)["parallel"]
+    assert part.dropped["test_copy"] == 1
+
+
+def test_misaligned_files_and_another_edition_get_a_warning(gathered, caplog):
+    gathered(pairs=KEPT + DROPPED["length_mismatch"] * 2)
+    assert "Check that its files are aligned" in caplog.text
+    assert "train has 6 lines, where the config expects 8000" in caplog.text

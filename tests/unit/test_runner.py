@@ -1,0 +1,136 @@
+"""Running stages on one machine, with stand-in scripts: order, shares, cores, GPUs and the lock."""
+
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from support import lines_of, wmt17, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe import machine, processes
+from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.lock import LOCK_FILE, locked
+from wmt17_plugin.recipe.machine import Machine
+from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.runner import Runner
+from wmt17_plugin.recipe.stage import Stage
+
+TWO_CORES = Machine(jobs=2, threads=1, decoders=2)
+
+
+@pytest.fixture
+def run_stages(tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
+
+    def run(scripts, on=TWO_CORES):
+        for stage, script in scripts.items():
+            write_lines(tmp_path / "phases" / f"{stage.script}.sh", ['cd "$1"', script])
+        with locked(tmp_path) as lock:
+            Runner(tmp_path, list(scripts), on, lock).run()
+
+    return run
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
+    first = Stage("prepare", "first", (), {}, ("made",))
+    middle = Stage("prepare", "middle", (), {}, (), (first,))
+    last = Stage("prepare", "last", (), {}, (), (middle,))
+    records = Records(tmp_path)
+    records.begin(middle)
+    records.end(middle.name, finished=True, seconds=1)
+    run_stages({first: "sleep 0.3; touch made", middle: "false", last: "test -e made"})
+    assert records.is_current(last)
+
+
+def test_shares_run_side_by_side_on_a_gpu_each_and_the_whole_script_after_them(
+    run_stages, tmp_path
+):
+    script = """echo "$WMT17_SHARE on $CUDA_VISIBLE_DEVICES" >>calls
+        for _ in {1..300}; do (($(wc -l <calls) >= 3)) && exit; sleep 0.1; done; false"""
+    stage = Stage("back-translate", "back-translate", (), {}, (), pieces=9)
+    run_stages({stage: script}, Machine(jobs=2, threads=4, decoders=3, gpus=("4", "5", "7")))
+    *shares, whole = lines_of(tmp_path / "calls")
+    assert sorted(shares) == ["1/3 on 4", "2/3 on 5", "3/3 on 7"]
+    assert whole.startswith(" on")
+
+
+def test_a_failed_share_fails_its_stage_and_stops_even_orphans_of_the_others(run_stages, tmp_path):
+    script = """[[ $WMT17_SHARE == 1/2 ]] && { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
+        until [[ -s orphan ]]; do sleep 0.1; done; echo 'Error: no luck'; exit 3"""
+    stage = Stage("parallel", "score", (), {}, (), pieces=2)
+    with pytest.raises(UserError, match=r"(?s)status 3.*no luck.*score\.2\.log"):
+        run_stages({stage: script})
+    assert is_gone((tmp_path / "orphan").read_text())
+    assert not Records(tmp_path).is_current(stage)
+
+
+@pytest.fixture
+def detect(monkeypatch):
+    def run(*overrides, cores=16, gpus=0, memory=100):
+        monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+        monkeypatch.setattr(machine, "available_cores", lambda: cores)
+        monkeypatch.setattr(machine, "usable_gpus", lambda: list(map(str, range(gpus))))
+        monkeypatch.setattr(machine, "total_memory", lambda: memory)
+        return Machine.detect(load_config(find_config("demo"), overrides), decoder_bytes=1)
+
+    return run
+
+
+def test_decoding_spreads_over_the_cores_or_gpus_as_far_as_memory_allows(detect):
+    assert [detect(**how).decoders for how in ({}, {"gpus": 4}, {"memory": 3})] == [16, 4, 3]
+    assert (detect(cores=1).jobs, detect().jobs, detect().threads) == (1, 2, 8)
+
+
+def test_two_trainings_get_gpus_of_their_own_or_take_turns(detect):
+    four = detect("training.processes=2", gpus=4)
+    first = four.allot("training", [])
+    second = four.allot("training", [("training", first)])
+    assert (first.gpus, second.gpus) == (("0", "1"), ("2", "3"))
+    three = detect("training.processes=2", gpus=3)
+    assert three.allot("training", [("training", three.allot("training", []))]) is None
+    with pytest.raises(UserError, match="each needs a GPU of its own"):
+        detect("training.processes=2", gpus=1)
+
+
+def test_a_folder_in_use_or_with_a_users_own_models_is_refused(tmp_path):
+    with locked(tmp_path / "busy"):
+        assert "Another run" in wmt17("run", "demo", "--work", tmp_path / "busy").stderr
+    (tmp_path / "mine" / "models").mkdir(parents=True)
+    assert "not from a run" in wmt17("run", "demo", "--work", tmp_path / "mine").stderr
+
+
+@pytest.mark.parametrize("left", [b"", b"another-machine 12 3.00\n", b"\xff\0 junk"])
+def test_a_lock_file_that_nobody_holds_blocks_nothing(tmp_path, left):
+    (tmp_path / LOCK_FILE).write_bytes(left)
+    with locked(tmp_path):
+        assert (tmp_path / LOCK_FILE).read_text().strip() == processes.own_mark()
+
+
+def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
+    write_lines(tmp_path / "phases" / "slow.sh", ['echo $$ >"$1/pid"; exec sleep 60'])
+    program = """if True:
+        import pathlib, time
+        from wmt17_plugin.recipe import lock, processes
+        processes.SCRIPTS = work = pathlib.Path()
+        with lock.locked(work) as held:
+            processes.start_script(work, "slow", {}, inherited=[held]).wait()"""
+    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as killed:
+        while not (tmp_path / "pid").exists() or not (pid := (tmp_path / "pid").read_text()):
+            assert killed.poll() is None
+            time.sleep(0.02)
+        with pytest.raises(UserError, match=f"process {killed.pid} on"), locked(tmp_path):
+            pass
+        killed.kill()
+    assert not is_gone(pid)
+    with locked(tmp_path):
+        assert is_gone(pid)
+    assert "a killed run had left behind" in caplog.text

@@ -1,0 +1,36 @@
+"""Which lines of raw training text are left out, and why."""
+
+from collections.abc import Iterable, Sequence
+
+from wmt17_plugin.recipe.config import Text
+
+REASONS = ("empty", "too_long", "length_mismatch", "test_copy")
+# Added to both lengths, because a short line and its translation can differ many times over.
+_SLACK_CHARACTERS = 5
+
+
+class Cleaner:
+    def __init__(self, text: Text, test_sentences: Iterable[str]) -> None:
+        self._max_words, self._max_ratio = text.max_length, text.max_length_ratio
+        self._tests = frozenset(map(_letters, test_sentences))
+
+    def reason_to_drop(self, row: Sequence[str]) -> str | None:
+        """For a pair, or a single monolingual line, in normal form."""
+        if not all(row):
+            return "empty"
+        for line in row:
+            # A line has at least as many pieces as words. Encoding drops the rest.
+            if line.count(" ") >= self._max_words:
+                return "too_long"
+            if _letters(line) in self._tests:
+                return "test_copy"
+        if len(row) > 1 and self._max_ratio:
+            shorter, longer = sorted(len(line) + _SLACK_CHARACTERS for line in row)
+            if longer > self._max_ratio * shorter:
+                return "length_mismatch"
+        return None
+
+
+def _letters(line: str) -> str:
+    """Without case and spaces, so that a tokenised or lowercased copy is found too."""
+    return line.replace(" ", "").casefold()

@@ -1,0 +1,1 @@
+"""Getting the bundled configs' corpora, when there is no --data."""

@@ -1,0 +1,51 @@
+"""Keeping a work folder to one run."""
+
+import fcntl
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe import processes
+
+logger = logging.getLogger(__name__)
+
+LOCK_FILE = ".wmt17-lock"
+
+
+def require_work_folder(work: Path) -> None:
+    """A run replaces what it finds under its own names, so it must not start among other files."""
+    if work.is_dir() and not (work / LOCK_FILE).exists() and not (work / "records").is_dir():
+        ours = {"corpus", "data-bin", "models", "checkpoints", "results", "report", "text-model"}
+        ours |= {"encoded", "translations", "back-translated", "logs", "settings", "run.json"}
+        for name in sorted({*ours, "drawn"} & {entry.name for entry in work.iterdir()}):
+            raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
+
+
+@contextmanager
+def locked(work: Path) -> Iterator[int]:
+    """Hold the folder. Stages inherit the descriptor, so the lock lasts while any of them lives.
+
+    The system drops the lock with its last holder, so a file that is left behind blocks nothing.
+    The file names its holder, whose stages outlive it if it is killed: those are stopped here.
+    """
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / LOCK_FILE).open("a+", errors="replace") as lock:
+        lock.seek(0)
+        holder = lock.read().strip()
+        if holder and not processes.is_alive(holder) and (count := processes.stop_all(holder)):
+            logger.warning("Stopped %d processes that a killed run had left behind.", count)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            machine, process = [*holder.split(), "unknown", "unknown"][:2]
+            raise UserError(
+                f"Another run is using {work}: process {process} on {machine}. "
+                "Wait for it, stop it, or give another --work folder."
+            ) from None
+        except OSError as error:
+            logger.warning("%s cannot be locked (%s). Start no second run.", work, error.strerror)
+        lock.truncate(0)
+        print(processes.own_mark(), file=lock, flush=True)
+        yield lock.fileno()

@@ -1,0 +1,89 @@
+"""What a run will need, set against what this machine has."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.display import duration, size
+from wmt17_plugin.recipe.estimates import Estimates
+from wmt17_plugin.recipe.layout import CORPUS
+from wmt17_plugin.recipe.machine import Machine, total_memory
+from wmt17_plugin.recipe.stage import Stage
+
+logger = logging.getLogger(__name__)
+
+_OVERRIDE = "This is an estimate: --skip-checks starts the run anyway."
+
+
+@dataclass(frozen=True)
+class Preflight:
+    work: Path
+    stages: Sequence[Stage]  # those still to run
+    estimates: Estimates
+    download_bytes: float
+    machine: Machine | None  # None where the stages run elsewhere
+
+    def describe(self) -> list[str]:
+        estimates, machine = self.estimates, self.machine
+        seconds = sum(map(estimates.core_seconds, self.stages))
+        on_gpu = sum(map(estimates.gpu_seconds, self.stages))
+        memory = max(map(estimates.memory, self.stages), default=0)
+        time = f"{duration(seconds)} on one CPU core"
+        if machine and not machine.gpus and (cores := machine.jobs * machine.threads) > 1:
+            time += f", or {duration(seconds / cores)} on {cores}"
+        if on_gpu > 3600:
+            time += f"; {duration(on_gpu)} on one GPU as fast as the paper's GTX 1080"
+        return [
+            f"Rough estimates, for a model of {estimates.parameters / 1e6:.3g} M parameters:",
+            f"  Disk: {size(self._disk_needed())} more, of {size(self._disk_free())} free",
+            f"  Memory: {size(memory)} for the largest process",
+            f"  Time: {time}",
+        ]
+
+    def check(self) -> None:
+        needed, free = self._disk_needed(), self._disk_free()
+        if self.stages and needed > free:
+            old = self.work / "superseded"
+            raise UserError(
+                f"The run needs about {size(needed)} more in {self.work}, where {size(free)} are "
+                f"free. Make room{f', as by deleting {old}' * old.is_dir()}, or give another "
+                f"--work folder. {_OVERRIDE}"
+            )
+        if self.machine and self.stages:
+            self._check_memory(self.machine)
+
+    def _check_memory(self, machine: Machine) -> None:
+        def needs(stage: Stage) -> float:
+            processes = machine.training_processes if stage.work == "training" else 1
+            return processes * self.estimates.memory(stage)
+
+        largest, memory = sorted(self.stages, key=needs, reverse=True), total_memory()
+        if needs(largest[0]) > memory:
+            raise UserError(
+                f"The stage {largest[0].name} needs about {size(needs(largest[0]))} of memory, and "
+                f"this machine has {size(memory)}. Choose a smaller model or corpus. {_OVERRIDE}"
+            )
+        if sum(map(needs, largest[: machine.jobs])) > memory:
+            logger.warning("%d stages at once may not fit in memory. Lower `jobs`.", machine.jobs)
+
+    def _disk_needed(self) -> float:
+        whole = self.estimates.corpus_bytes + self.estimates.peak_disk(self.stages)
+        paths = {CORPUS, *(output for stage in self.stages for output in stage.outputs)}
+        written = sum(_bytes_in(self.work / path) for path in paths)
+        return self.download_bytes + max(0, whole - written)
+
+    def _disk_free(self) -> int:
+        work = self.work.resolve()
+        return shutil.disk_usage(next(p for p in (work, *work.parents) if p.exists())).free
+
+
+def _bytes_in(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # a dry run may look at a run in progress
+            total += path.lstat().st_size
+    return total

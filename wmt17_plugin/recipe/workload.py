@@ -1,0 +1,62 @@
+"""How many lines each phase will meet, and at what rate: the Data and LR rows of Tables 2 to 4."""
+
+from dataclasses import dataclass
+
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.corpora import Corpora
+
+
+@dataclass(frozen=True)
+class Epoch:
+    data: str
+    pairs: int
+    rate: float
+
+
+class Workload:
+    """One direction's, from the corpora's sizes. Encoding will leave out a few pairs more."""
+
+    def __init__(self, config: Config, corpora: Corpora, direction: str) -> None:
+        self._config = config
+        self._lines = {role: sum(part.lines for part in parts) for role, parts in corpora.items()}
+        (source, target), options = direction.split("-"), config.back_translation
+        self.parallel = self.lines("parallel")
+        self.shard_size = options.shard_size or max(1, self.parallel)
+        self.back_translated = self.lines(f"mono-{target}")
+        if options.shards:
+            self.back_translated = min(self.back_translated, options.shards * self.shard_size)
+        self.synthetic = self.back_translated + self.lines(f"synthetic-{direction}")
+        self._selects = not {f"in-domain-{source}", "earlier", "final"}.isdisjoint(corpora)
+
+    def lines(self, role: str) -> int:
+        return self._lines.get(role, 0)
+
+    def epochs(self, run: str) -> list[Epoch]:
+        """Of a training run, by its folder's name. On P, a plateau may begin the decay sooner."""
+        config, rate, shrink = self._config, self._config.training.lr, self._shrunk
+        if run == "parallel":
+            schedule = config.parallel
+            first = schedule.force_anneal or schedule.epochs + 1
+            last = min(schedule.epochs, first - 1 + (schedule.decay_epochs or schedule.epochs))
+            decays = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
+            return [Epoch("P", self.parallel, shrink(times)) for times in decays]
+        if run == "shards":
+            starts = range(0, self.synthetic, self.shard_size)
+            sizes = (min(self.shard_size, self.synthetic - start) for start in starts)
+            return [Epoch(f"P+M{i}", self.parallel + n, rate) for i, n in enumerate(sizes, 1)]
+        if run == "selected":
+            data, pairs = "P+M", self.parallel + self.synthetic
+            if self._selects:
+                data, pairs = "P'+M'", self._chosen(self.parallel) + self._chosen(self.synthetic)
+            return [Epoch(data, pairs, shrink(n + 1)) for n in range(config.synthetic.decay_epochs)]
+        data, pairs = "T-final", self.lines("earlier")
+        if run == "specialised":
+            data, pairs = "T", pairs + self.lines("final")
+        return [Epoch(data, pairs, config.specialise.lr)] * config.specialise.epochs
+
+    def _shrunk(self, times: int) -> float:
+        return self._config.training.lr * self._config.training.lr_shrink**times
+
+    def _chosen(self, lines: int) -> int:
+        top = self._config.synthetic.select_top
+        return round(top * lines) if top < 1 else min(lines, int(top))
