@@ -8,6 +8,7 @@ import torch
 
 from benchmarks.models import ModelBenchmark
 from benchmarks.opennmt_environment import opennmt_python
+from benchmarks.scale import scale_report
 from benchmarks.sizes import SIZES
 from benchmarks.text import text_report
 from benchmarks.workload import Workload
@@ -15,7 +16,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.fast.hardware import cpu_features
 from wmt17_plugin.streaming import available_cores
 
-PARTS = (*SIZES, "text")
+DEFAULT_PARTS = (*SIZES, "text")
+PARTS = (*DEFAULT_PARTS, "scale")
 ROOT = Path(__file__).parents[1]
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
@@ -25,6 +27,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
 @click.option("--repeats", type=click.IntRange(1), help="[default: 3, or 2 with --quick]")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every system.")
+@click.option("--lines", type=click.IntRange(1000), default=3_000_000, help="For --only scale.")
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
 @click.option(
     "--data",
@@ -46,6 +49,7 @@ def main(
     only: tuple[str, ...],
     repeats: int | None,
     threads: int,
+    lines: int,
     device: str,
     data: Path,
     work: Path,
@@ -53,7 +57,8 @@ def main(
     """Measure our speed against fairseq's lstm, OpenNMT-py, sacremoses and subword-nmt."""
     if device == "cuda" and not torch.cuda.is_available():
         raise click.ClickException("torch sees no GPU. See WMT17_TORCH in docs/install.md.")
-    parts, repeats = only or (tuple(SIZES) if quick else PARTS), repeats or (2 if quick else 3)
+    parts = only or (tuple(SIZES) if quick else DEFAULT_PARTS)
+    repeats = repeats or (2 if quick else 3)
     work.mkdir(parents=True, exist_ok=True)
     click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
     try:
@@ -66,6 +71,8 @@ def main(
                     click.echo(comparison)
         if "text" in parts:
             click.echo(text_report(data, work / "text", repeats))
+        if "scale" in parts:
+            click.echo(scale_report(data, work / "scale", lines))
     except UserError as error:
         raise click.ClickException(str(error)) from None
 
