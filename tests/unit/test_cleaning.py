@@ -69,4 +69,4 @@ def test_a_new_test_set_cleans_unchanged_training_text_again(gathered, tmp_path)
 def test_misaligned_files_and_another_edition_get_a_warning(gathered, caplog):
     gathered(pairs=KEPT + DROPPED["length_mismatch"] * 2)
     assert "Check that its files are aligned" in caplog.text
-    assert "train has 6 lines, where the config expects 8000" in caplog.text
+    assert "train.en has 6 lines, where the config expects 8000" in caplog.text

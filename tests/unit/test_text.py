@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DATA, needs_real_text
 
+from wmt17_plugin import streaming
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.streaming import available_cores, map_in_order
 from wmt17_plugin.text.case import Case, case_of, cut_at_case_changes, lowercase, plain_casings
@@ -183,3 +185,9 @@ def test_real_lines_come_back(step):
             return join_pieces(encode(line)) != normalise(line) and line
 
         assert not any(map_in_order(lost, every_step(path), available_cores())), path
+
+
+def test_learning_merges_shows_its_progress(monkeypatch, capsys):
+    monkeypatch.setattr(streaming, "_timing", lambda: {"mininterval": 0, "miniters": 1})
+    assert len(learn_text_model({"en": ["abcdef abcdef"]}, merges=3).bpe.merges) == 3
+    assert re.search("learning merges: 100%.* 3/3", capsys.readouterr().err)

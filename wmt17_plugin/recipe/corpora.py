@@ -161,7 +161,7 @@ def _check(part: Part, expected: int | None) -> None:
     if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected:
         logger.warning(
             "%s has %d lines, where the config expects %d. Check its edition.",
-            *(part.name, read, expected),
+            *(next(iter(part.files.values())), read, expected),
         )
     if part.dropped.get("length_mismatch", 0) > _SUSPECT_SHARE_OF_MISMATCHES * read:
         logger.warning(

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from functools import lru_cache
 from itertools import accumulate, pairwise
+from types import SimpleNamespace
 
 from subword_nmt.apply_bpe import encode
 
+from wmt17_plugin.streaming import progress_bar
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.marks import CONTINUATION
 
@@ -22,12 +24,18 @@ def learn_merges(word_counts: Mapping[str, int], merges: int) -> list[Merge]:
     """Up to `merges` merges: fewer if no pair is left that occurs twice."""
     from subword_nmt.learn_bpe import learn_bpe
 
-    codes = io.StringIO()
+    codes: list[str] = []
     entries = [f"{word} {count}" for word, count in sorted(word_counts.items())]
-    # subword-nmt takes max() of nothing when every word is one symbol already.
-    with suppress(ValueError), redirect_stderr(io.StringIO()):
-        learn_bpe(entries, codes, merges, is_dict=True)
-    return parse_merges(codes.getvalue().split("\n")[1:-1])
+    with progress_bar("learning merges", merges, "merges") as bar:
+
+        def write(line: str) -> None:
+            codes.append(line.removesuffix("\n"))
+            bar.update(len(codes) > 1)  # the first is the header
+
+        # subword-nmt takes max() of nothing when every word is one symbol already.
+        with suppress(ValueError), redirect_stderr(io.StringIO()):
+            learn_bpe(entries, SimpleNamespace(write=write), merges, is_dict=True)
+    return parse_merges(codes[1:])
 
 
 def parse_merges(lines: Sequence[str]) -> list[Merge]:
