@@ -20,7 +20,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     for item in items:  # these fixtures train models, so each one's tests share a process
-        for fixture in {"demo_model", "run"}.intersection(item.fixturenames):
+        for fixture in {"demo_model", "run", "whole_demo"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(fixture))
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])

@@ -3,88 +3,21 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
-import time
 
-import psutil
 import pytest
 import torch
+from recipe_runs import outcome_of, results_in, settings
 from sacrebleu import corpus_bleu
-from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17, write_lines
+from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.text.marks import join_pieces
 
 PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
-AWKWARD_NAME = "my run: 1; $(touch ran) 'ü'"
-CUT = [
-    "training.batch_size=16",
-    *("parallel.epochs=5", "parallel.force_anneal=2", "parallel.decay_epochs=1"),
-    *("back_translation.shards=2", "back_translation.shard_size=60", "synthetic.decay_epochs=1"),
-]
 
 
-def settings(*assignments):
-    return [part for assignment in assignments for part in ("--set", assignment)]
-
-
-def results_in(work):
-    return json.loads((work / "report" / "results.json").read_text())
-
-
-@pytest.fixture(scope="module")
-def data(demo_corpus, tmp_path_factory):
-    """A cut of the demo, with hard lines in its final test and its monolingual text."""
-    folder = tmp_path_factory.mktemp("system") / f"data {AWKWARD_NAME}"
-    for path in demo_corpus.iterdir():
-        lines = lines_of(path)[: {"train": 1500, "mono": 110}.get(path.stem, 20)]
-        if path.stem in ("final-test", "mono"):
-            lines[:4] = ["a | <b>b</b>", "", "red\rdoor\u2028₿\x85\0", "Anna " * 90]
-        write_lines(folder / "demo" / path.name, lines)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def run(data):
-    """The cut, stopped in the middle of its first training and then run to the end."""
-    work = data.with_name(f"work {AWKWARD_NAME}")
-    command = ["run", "demo", "--data", data, "--work", work, *settings(*CUT)]
-    first = subprocess.Popen([BIN / "wmt17", *command], cwd=data.parent, stderr=subprocess.DEVNULL)
-    while not list(work.glob("checkpoints/*/parallel/checkpoint_last.pt")):
-        assert first.poll() is None
-        time.sleep(0.05)
-    children = psutil.Process(first.pid).children(recursive=True)
-    first.send_signal(signal.SIGTERM)
-    first.wait()
-    _, alive = psutil.wait_procs(children, timeout=5)
-    result = installed("wmt17", *command, cwd=data.parent)
-    result.work, result.command = work, command
-    result.survivors = [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
-    return result
-
-
-@pytest.fixture
-def rerun(run, tmp_path):
-    """Run again in a copy of the work folder, and say which stages ran."""
-    work = shutil.copytree(run.work, tmp_path / "copy", symlinks=True)
-
-    def again(*options, **how):
-        result = installed("wmt17", *run.command, "--work", work, *options, **how)
-        lines = result.stderr.splitlines()
-        result.stages = {line.split()[1].rstrip(":") for line in lines if ": done in" in line}
-        return result
-
-    again.work = work
-    return again
-
-
-def test_a_stopped_run_leaves_no_process_and_goes_on_where_it_was(run):
-    assert run.survivors == []
-    assert "stages are up to date" in run.stderr
-    assert ": resuming" in run.stderr
-    logs = "".join(path.read_text() for path in run.work.glob("logs/parallel.*"))
-    assert "Loaded checkpoint" in logs
+def test_nothing_in_a_folders_name_is_run(run):
     assert not list(run.work.parent.rglob("ran"))
 
 
@@ -106,21 +39,41 @@ def test_an_epochs_bleu_is_its_own_checkpoints(run, data):
         before=lambda: os.chdir(run.work / "data-bin/de-en/earlier"),
     ).stdout
     found = [join_pieces(best.split()) for (best,) in results_of(output)]
-    assert found == lines_of(run.work / "translations/de-en/synthetic/epochs/shards.1")
+    (saved,) = run.work.glob("checkpoints/de-en/shards/translations/*/1")
+    assert found == lines_of(saved)
     bleu = {(row["direction"], row["data"]): row["bleu"] for row in results_in(run.work)["epochs"]}
     reference = lines_of(data / "demo" / "earlier-test.en")
     assert bleu["de-en", "P+M1"] == pytest.approx(corpus_bleu(found, [reference]).score)
 
 
-def test_a_deleted_checkpoint_leaves_a_gap_and_changes_no_score(run, rerun):
-    (rerun.work / "checkpoints/de-en/parallel/checkpoint1.pt").unlink()
-    shutil.rmtree(rerun.work / "models/de-en/parallel")
-    shutil.rmtree(rerun.work / "translations/de-en/parallel")
-    assert rerun().stages == {"parallel.de-en", "score.de-en.parallel"}
-    results = results_in(rerun.work)
-    first, second, *_ = (row for row in results["epochs"] if row["direction"] == "de-en")
-    assert (first["ppl"], first["bleu"], second["seconds"], second["lr"]) == (None, None, None, 0.7)
-    assert results["scores"] == results_in(run.work)["scores"]
+def test_pruning_loses_no_figure_and_more_epochs_go_on_from_it(run, rerun, work):
+    shutil.rmtree(work / "translations/de-en/specialised")
+    rerun(*settings("training.keep_checkpoints=0"))
+    save_dir = work / "checkpoints/de-en/specialised"
+    assert [path.name for path in save_dir.glob("*.pt")] == ["checkpoint_last.pt"]
+    assert outcome_of(work) == outcome_of(run.work)
+    rerun(*settings("directions=de-en", "specialise.epochs=2"))
+    before, after = (
+        [r for r in results_in(w)["epochs"] if (r["direction"], r["data"]) == ("de-en", "T")]
+        for w in (run.work, work)
+    )
+    assert after[:1] == before
+    assert after[1]["updates"] == after[0]["updates"]
+
+
+def test_several_processes_share_the_batch(run, rerun, work, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    for top in ("checkpoints", "models"):
+        shutil.rmtree(work / top / "de-en/specialised")
+    assert rerun(*settings("training.processes=2")).stages == {"specialise.de-en.specialised"}
+    allow_checkpoint_types()
+    one, two = (
+        torch.load(each / "checkpoints/de-en/specialised/checkpoint_last.pt")
+        for each in (run.work, work)
+    )
+    assert two["cfg"]["distributed_training"]["distributed_world_size"] == 2
+    assert (one["cfg"]["dataset"]["batch_size"], two["cfg"]["dataset"]["batch_size"]) == (16, 8)
+    assert len({state["optimizer_history"][-1]["num_updates"] for state in (one, two)}) == 1
 
 
 def test_scores_say_what_training_saw(run):
@@ -151,12 +104,13 @@ def test_the_scores_are_sacrebleus_for_the_saved_translations(run, data):
 
 def test_monolingual_text_stays_the_target_and_no_unknown_piece_is_trained_on(run, data):
     mono = lines_of(run.work / "corpus" / "mono-en.en")
-    assert mono[4:] == lines_of(data / "demo" / "mono.en")[-106:]
-    assert lines_of(run.work / "back-translated/de-en/text.en") == [mono[0], mono[2], *mono[4:]]
+    assert mono[2:] == lines_of(data / "demo" / "mono.en")[-106:]
+    assert lines_of(run.work / "back-translated/de-en/text.en") == mono
     assert "<unk>" not in (run.work / "back-translated/de-en/text.de").read_text()
     counts = {row["data"]: row for row in results_in(run.work)["filtering"]}
     assert counts["de-en/synthetic"]["unknown_character"] == 2
-    assert counts["back-translated/de-en"]["too_long"] == 1
+    dropped = {row["role"]: row["dropped"] for row in results_in(run.work)["corpora"]}["mono-en"]
+    assert dropped == {"empty": 1, "too_long": 1, "length_mismatch": 0, "test_copy": 0}
 
 
 def test_t_has_our_own_translation_of_the_final_test_and_not_its_references(run, data):
@@ -207,34 +161,34 @@ def test_the_report_keeps_corpus_text_as_text(run):
     assert "synthetic corpus" in report
 
 
-def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun):
+def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun, work):
     assert rerun().stages == set()
-    assert results_in(rerun.work) == results_in(run.work)
+    assert results_in(work) == results_in(run.work)
 
 
 @pytest.mark.full
-def test_a_changed_setting_reruns_just_its_stages(rerun):
+def test_a_changed_setting_reruns_just_its_stages(rerun, work):
     result = rerun(*settings("directions=de-en", "specialise.lr=0.1"))
     assert result.stages - {"statistics"} == {
         f"{s}.de-en.{p}" for s in ("specialise", "score") for p in PHASES[2:]
     }
-    assert results_in(rerun.work)["epochs"][-1]["lr"] == 0.1
+    assert results_in(work)["epochs"][-1]["lr"] == 0.1
 
 
-def test_a_failed_stage_shows_its_cause_and_its_log(rerun):
-    (rerun.work / "models/de-en/synthetic/model.pt").write_bytes(b"PK\x03\x04 cut short")
+def test_a_failed_stage_shows_its_cause_and_its_log(rerun, work):
+    (work / "data-bin/de-en/final/dict.en.txt").write_text("no count\n")
     result = rerun(*settings("directions=de-en", "specialise.lr=0.1"), check=False)
     assert result.returncode == 1
-    assert "RuntimeError: PytorchStreamReader failed" in result.stderr
-    assert str(rerun.work / "logs" / "specialise.de-en.specialised.log") in result.stderr
+    assert "ValueError: Incorrect dictionary format" in result.stderr
+    assert str(work / "logs" / "specialise.de-en.specialised.log") in result.stderr
     assert "Traceback" not in result.stderr
 
 
-def test_a_phase_script_runs_alone(rerun):
-    translation = rerun.work / "translations/de-en/parallel/final-test.en"
+def test_a_phase_script_runs_alone(rerun, work):
+    translation = work / "translations/de-en/parallel/final-test.en"
     before = translation.read_text()
     translation.unlink()
-    command = [ROOT / "scripts/phases/score.sh", rerun.work, "de-en", "parallel"]
+    command = [ROOT / "scripts/phases/score.sh", work, "de-en", "parallel"]
     subprocess.run(command, env={"PATH": f"{BIN}:/usr/bin:/bin"}, check=True, capture_output=True)
     assert translation.read_text() == before
 
@@ -274,8 +228,7 @@ def test_a_final_test_without_references_is_translated_and_specialised_on(data, 
 
 
 @pytest.mark.full
-def test_the_whole_demo_learns_its_task(tmp_path):
-    subprocess.run([ROOT / "scripts" / "run.sh", "demo", "--work", tmp_path], check=True)
-    final = [s for s in results_in(tmp_path)["scores"] if s["test_set"] == "final-test"]
+def test_the_whole_demo_learns_its_task(whole_demo):
+    final = [s for s in results_in(whole_demo)["scores"] if s["test_set"] == "final-test"]
     assert len(final) == 8
     assert min(score["bleu"] for score in final) > 80
