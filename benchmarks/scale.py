@@ -65,7 +65,7 @@ def _stages() -> list[_Stage]:
     back_translation = f"""{_REVERSE_MODEL}; mkdir -p settings
         head -n $(($(wc -l <raw.de) / 10)) corpus/parallel.de >mono
         wmt17 step draw mono --out drawn/en-de --limit 0 --chunk-size 20000 --seed 1
-        echo decoding_batch_size=256 >settings/common.sh
+        echo decoding_batch_size=256 max_length=80 >settings/common.sh
         echo 'reverse_model=../reverse/models/de-en/parallel search_flags=(--beam=1)' \
           >settings/back-translate.en-de.sh
         rm -rf back-translated"""

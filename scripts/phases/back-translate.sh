@@ -15,6 +15,8 @@ for chunk in "${chunks[@]}"; do
   bin=$translated.data-bin
   rm -rf "$bin"
   text=("$chunk" --text-model "$reverse_model/text-model" --lang "$tgt")
+  # Such a line could not be trained on, even in other pieces, and its batch could exhaust a GPU.
+  text+=(--blank-above $((3 * max_length)))
   wmt17 step encode-source "${text[@]}" --out "$bin/text.$tgt"
   fairseq-preprocess --source-lang "$tgt" --target-lang "$src" --only-source \
     --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from support import lines_of, write_lines
 
@@ -58,12 +61,23 @@ def test_the_length_ratio_can_be_turned_off(gathered):
     assert gathered("text.max_length_ratio=0", pairs=pairs)["parallel"][0].lines == len(pairs)
 
 
-def test_a_new_test_set_cleans_unchanged_training_text_again(gathered, tmp_path):
+def test_a_new_test_set_changes_the_training_text_only_until_training_begins(
+    gathered, tmp_path, caplog
+):
+    def with_test(line):
+        write_lines(tmp_path / "demo" / "final-test.en", [line, "", ""])
+        config = load_config(find_config("demo"))
+        return gather(locate_sources(config, tmp_path), tmp_path, config)["parallel"][0]
+
     gathered()
-    write_lines(tmp_path / "demo" / "final-test.en", ["A house.", "", ""])
-    config = load_config(find_config("demo"))
-    (part,) = gather(locate_sources(config, tmp_path), tmp_path, config)["parallel"]
-    assert part.dropped["test_copy"] == 1
+    before = with_test("A house.")
+    assert before.dropped["test_copy"] == 1
+    (tmp_path / "checkpoints").mkdir()
+    after = with_test("No.")
+    assert (after.digests, after.later_test_copies) == (before.digests, 1)
+    Path(re.search(r"Training keeps 1 .* delete (.*)\.", caplog.text)[1]).unlink()
+    assert with_test("No.").later_test_copies == 0
+    assert "No." not in lines_of(tmp_path / "corpus" / "parallel.en")
 
 
 def test_misaligned_files_and_another_edition_get_a_warning(gathered, caplog):

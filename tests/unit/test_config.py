@@ -62,6 +62,8 @@ def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
         ("data.valid=", "needs a validation set"),
         ("data.encoding=klingon", "no encoding"),
         ("version=2", "Upgrade"),
+        ("training.processes=3", "cannot be shared evenly"),
+        ("training.nodes=2", 'needs engine = "slurm"'),
         ("seed", "KEY=VALUE"),
     ],
 )

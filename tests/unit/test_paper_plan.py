@@ -1,5 +1,6 @@
 """`wmt17 run wmt17 --dry-run` against the paper's tables, and the checks before a run."""
 
+import os
 import re
 import shutil
 from types import SimpleNamespace
@@ -10,6 +11,9 @@ from support import wmt17, write_lines
 from wmt17_plugin.recipe import preflight
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.fetching.wmt import DOWNLOADS
+from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.sizing import expected_corpora
 from wmt17_plugin.recipe.sources import files_of, locate_sources
 
 DECAY = [("P'+M'", 0.7**power) for power in range(1, 6)]
@@ -86,6 +90,19 @@ def test_too_little_memory_is_refused_unless_the_check_is_skipped(tmp_path, monk
     command = ["run", "wmt17", "--work", tmp_path, "--set", "data.url=no-address"]
     assert "of memory, and this machine has 2.0 GB" in wmt17(*command).stderr
     assert "Cannot download no-address/dev.tgz" in wmt17(*command, "--skip-checks").stderr
+
+
+def test_outputs_that_will_be_set_aside_free_no_disk(tmp_path):
+    def gigabytes(*options):
+        plan = wmt17("run", "wmt17", "--work", tmp_path, "--dry-run", *options).stdout
+        return float(re.search(r"Disk: ([\d.]+) GB", plan)[1])
+
+    fresh, config = gigabytes(), load_config(find_config("wmt17"))
+    corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), "wmt17")
+    Records(tmp_path).begin(Plan(config, corpora, {}).stages[0])
+    os.truncate(write_lines(tmp_path / "encoded" / "parallel" / "text.en", []), 10**9)
+    assert gigabytes() == pytest.approx(fresh - 1)
+    assert gigabytes("--set", "text.joined_dictionary=true") == fresh
 
 
 def test_a_missing_input_is_refused_before_any_work(tmp_path):

@@ -1,4 +1,5 @@
 import gzip
+import json
 import shutil
 import subprocess
 
@@ -193,10 +194,20 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
     assert [path.read_text() for path in tmp_path.glob("superseded/x/*/out")] == ["a slip\n"]
 
 
-def test_more_epochs_train_on_but_fewer_start_again(tmp_path):
-    records = Records(tmp_path)
-    starts = [records.begin(Stage("parallel", "x", (), {"epochs": n}, ())) for n in (3, 4, 2)]
-    assert starts == ["starting", "resuming", "starting again, as epochs changed"]
+@pytest.mark.parametrize("saved", ["checkpoint3.pt", "checkpoint_3_70.pt", "epochs.json"])
+def test_another_number_of_epochs_costs_no_training(tmp_path, saved):
+    def begin(epochs):
+        stage = Stage("parallel", "x", (), {"epochs": epochs}, ("checkpoints/x",))
+        return Records(tmp_path).begin(stage)
+
+    begin(5)
+    history = json.dumps({"format_version": 1, "epochs": [{}] * 3})
+    path = write_lines(tmp_path / "checkpoints" / "x" / saved, [history])
+    assert [begin(epochs) for epochs in (6, 3)] == ["resuming"] * 2
+    assert begin(2) == "starting again, as epochs changed"
+    assert not path.exists()
+    assert "set aside" in begin(3)
+    assert path.exists()
 
 
 def test_a_dry_run_says_which_settings_changed(plan, data, tmp_path):

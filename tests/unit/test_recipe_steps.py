@@ -2,7 +2,7 @@ import json
 
 import pytest
 from sacrebleu import corpus_bleu
-from support import lines_of, write_lines
+from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import logs, shards
@@ -14,7 +14,7 @@ from wmt17_plugin.text.tokeniser import moses_tokens
 
 
 def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
-    pairs = [("the " * 80, "der"), ("", "der"), ("the " * 1100, "der"), ("the", "der ₿")]
+    pairs = [("the " * 80, "der"), ("", "der"), ("the " * 1100, ""), ("the", "der ₿")]
     for lang, lines in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
         write_lines(tmp_path / f"raw.{lang}", lines)
     encode_pairs([tmp_path / "raw"], ["en", "de"], text_model, tmp_path / "out", 80, True, 1)
@@ -53,6 +53,16 @@ def test_translations_are_put_in_order_with_their_copies_and_blank_lines(text_mo
     assert collect_translations(output, sources[:3]) == ["H-1 x", "", "Haus www.example.org/a_b."]
     with pytest.raises(UserError, match="3 lines of 4"):
         collect_translations(output, sources)
+
+
+def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):
+    text = write_lines(tmp_path / "mono", ["the " + "1:0," * 500, "the"])
+    options = [text, "--text-model", text_model_folder, "--lang", "en", "--blank-above", 240]
+    wmt17("step", "encode-source", *options, "--out", tmp_path / "pieces")
+    assert lines_of(tmp_path / "pieces") == ["", "the"]
+    output = "H-0\t-1\tjunk\nA-0\t\nH-1\t-1\tder\nA-1\t0-0\n"
+    wmt17("step", "collect", *options, "--out", tmp_path / "out", stdin=output)
+    assert lines_of(tmp_path / "out") == ["", "der"]
 
 
 def test_a_log_gives_its_progress_and_its_cause_of_failure(tmp_path):

@@ -86,8 +86,16 @@ def detect(monkeypatch):
 
 
 def test_decoding_spreads_over_the_cores_or_gpus_as_far_as_memory_allows(detect):
-    assert [detect(**how).decoders for how in ({}, {"gpus": 4}, {"memory": 3})] == [16, 4, 3]
+    assert [detect(**how).decoders for how in ({}, {"gpus": 4}, {"memory": 5})] == [16, 4, 3]
     assert (detect(cores=1).jobs, detect().jobs, detect().threads) == (1, 2, 8)
+
+
+def test_a_batch_jobs_memory_limit_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "_OWN_GROUPS", write_lines(tmp_path / "own", ["0::/job/step"]))
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    write_lines(tmp_path / "job" / "memory.max", [4096])
+    write_lines(tmp_path / "job" / "step" / "memory.max", ["max"])
+    assert machine.total_memory() == 4096
 
 
 def test_two_trainings_get_gpus_of_their_own_or_take_turns(detect):

@@ -9,7 +9,7 @@ import click
 from wmt17_plugin.cli import options
 from wmt17_plugin.recipe import checkpoint_files
 from wmt17_plugin.recipe.generation import collect_translations
-from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.pairs import encode_pairs
 from wmt17_plugin.recipe.shards import deal_shards, draw_chunks
 from wmt17_plugin.storage import read_json, write_json, write_lines
@@ -22,6 +22,7 @@ _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
 _out = click.option("--out", type=options.PATH, required=True)
 _seed = click.option("--seed", type=int, required=True)
+_blank_above = click.option("--blank-above", default=0, help="Take a line of more pieces as empty.")
 
 
 @click.group("step", hidden=True)
@@ -78,9 +79,11 @@ def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: i
 @_text_model
 @options.lang_option
 @_out
-def encode_source(source: Path, text_model: Path, lang: str, out: Path) -> None:
+@_blank_above
+def encode_source(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
     """Encode text to translate. Each address becomes <unk>, for `collect` to copy."""
-    write_lines(out, (" ".join(pieces_of(line)) for line in _prepared(source, text_model, lang)))
+    lines = _prepared(source, text_model, lang, blank_above)
+    write_lines(out, (" ".join(pieces_of(line)) for line in lines))
 
 
 @command.command()
@@ -88,16 +91,18 @@ def encode_source(source: Path, text_model: Path, lang: str, out: Path) -> None:
 @_text_model
 @options.lang_option
 @_out
-def collect(source: Path, text_model: Path, lang: str, out: Path) -> None:
+@_blank_above
+def collect(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
     """Turn fairseq-generate's output for SOURCE, on stdin, into raw lines in order."""
-    write_lines(
-        out, collect_translations(read_lines(None), list(_prepared(source, text_model, lang)))
-    )
+    lines = list(_prepared(source, text_model, lang, blank_above))
+    write_lines(out, collect_translations(read_lines(None), lines))
 
 
-def _prepared(source: Path, text_model: Path, lang: str) -> Iterator[list[Token]]:
+def _prepared(source: Path, text_model: Path, lang: str, blank_above: int) -> Iterator[list[Token]]:
     encoder = TextModel.load(text_model).encoder(lang)
-    return (prepare_source(line, encoder) for line in read_lines(source))
+    for line in read_lines(source):
+        tokens = prepare_source(line, encoder)
+        yield [] if 0 < blank_above < len(pieces_of(tokens)) else tokens
 
 
 @command.command()
@@ -105,7 +110,6 @@ def _prepared(source: Path, text_model: Path, lang: str) -> Iterator[list[Token]
 @click.option("--data", required=True, help="The epochs' label; {epoch} is the epoch's number.")
 def epochs(save_dir: Path, data: str) -> None:
     """Write each epoch's time, rate and perplexity to SAVE_DIR/epochs.json."""
-    from wmt17_plugin.recipe.phase_results import EPOCHS_FILE
     from wmt17_plugin.translation.checkpoints import epoch_history
 
     path = save_dir / EPOCHS_FILE

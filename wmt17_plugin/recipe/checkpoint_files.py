@@ -6,7 +6,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from wmt17_plugin.storage import is_whole_archive, remove, staged
+from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.storage import is_whole_archive, read_json, remove, staged
 
 LAST = "checkpoint_last.pt"
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_(\d+)_(\d+))\.pt")
@@ -40,6 +41,14 @@ def prune(save_dir: Path, keep: int) -> None:
     for path in save_dir.glob("checkpoint*.pt*"):
         if path.name != LAST and path not in epochs[:keep]:
             remove(path)
+
+
+def latest_epoch(save_dir: Path) -> int:
+    """The last epoch of which any training is saved."""
+    names = (_NUMBERED.fullmatch(path.name) for path in save_dir.glob("*.pt"))
+    history = save_dir / EPOCHS_FILE  # which outlives pruning
+    ended = len(read_json(history, WORK_FORMAT_VERSION)["epochs"]) if history.exists() else 0
+    return max([ended, *(int(name[1] or name[2]) for name in names if name)])
 
 
 def _newest_first(save_dir: Path) -> list[tuple[Path, bool]]:

@@ -10,9 +10,14 @@ _SLACK_CHARACTERS = 5
 
 
 class Cleaner:
-    def __init__(self, text: Text, test_sentences: Iterable[str]) -> None:
+    def __init__(self, text: Text, to_drop: Iterable[str], tests: Iterable[str]) -> None:
+        """`to_drop` are the test sentences, as they were when training began."""
         self._max_words, self._max_ratio = text.max_length, text.max_length_ratio
-        self._tests = frozenset(map(_letters, test_sentences))
+        self._tests = frozenset(map(_letters, to_drop))
+        self._later_tests = frozenset(map(_letters, tests)) - self._tests
+
+    def copies_a_later_test(self, row: Sequence[str]) -> bool:
+        return bool(self._later_tests) and not self._later_tests.isdisjoint(map(_letters, row))
 
     def reason_to_drop(self, row: Sequence[str]) -> str | None:
         """For a pair, or a single monolingual line, in normal form."""

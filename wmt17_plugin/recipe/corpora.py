@@ -1,8 +1,7 @@
 """From the files that a config names to clean copies under fixed names in WORK/corpus.
 
 The scripts see only the copies, so no user's path or way of saving a file reaches fairseq. Stages
-depend on the copies' content, so touching or recompressing an input repeats no work, and nor does
-a new test set that has no sentence in the training text.
+depend on the copies' content, so touching or recompressing an input repeats no work.
 """
 
 import hashlib
@@ -20,7 +19,14 @@ from wmt17_plugin.recipe.cleaning import REASONS, Cleaner
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.sources import Source, Sources
-from wmt17_plugin.storage import read_json, value_digest, write_json, write_text
+from wmt17_plugin.storage import (
+    file_digest,
+    read_json,
+    value_digest,
+    write_json,
+    write_lines,
+    write_text,
+)
 from wmt17_plugin.streaming import with_progress
 from wmt17_plugin.text.lines import normalise, read_lines, require_same_length
 
@@ -28,6 +34,7 @@ logger = logging.getLogger(__name__)
 
 _TEST_ROLES = ("valid", "earlier", "final")
 _TRAINING_ROLES = ("parallel", "mono", "synthetic")
+_TO_DROP = "test-sentences"
 _EXPECTED_SIZE_TOLERANCE = 0.05
 _SUSPECT_SHARE_OF_MISMATCHES = 0.2
 
@@ -41,6 +48,7 @@ class Part:
     lines: int  # those that were kept
     digests: dict[str, str]  # SHA-256 of the kept text, by language
     dropped: dict[str, int] = field(default_factory=dict)  # by reason, for training text
+    later_test_copies: int = 0  # kept, as their test sets came after training began
 
 
 Corpora = dict[str, list[Part]]  # by role
@@ -61,10 +69,20 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
         if role in corpora
         for lang in corpora[role][0].digests
     }
-    cleaner = Cleaner(text, (line for name in tests for line in read_lines(folder / name)))
-    rules = [text.max_length, text.max_length_ratio, tests]
+    sentences, to_drop = [x for name in tests for x in read_lines(folder / name)], folder / _TO_DROP
+    # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks.
+    if not (to_drop.exists() and (work / "checkpoints").exists()):
+        write_lines(to_drop, sentences)
+    cleaner = Cleaner(text, read_lines(to_drop), sentences)
+    rules = [text.max_length, text.max_length_ratio, tests, file_digest(to_drop)]
     for role in (role for role in sources if role not in corpora):
         corpora[role] = _gather_role(role, sources[role], folder, encoding, cleaner, rules)
+    if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
+        logger.warning(
+            "Training keeps %d lines that are in test sets which came after it began. "
+            "To drop them and train again, delete %s.",
+            *(later, to_drop),
+        )
     return {role: corpora[role] for role in sources}
 
 
@@ -123,10 +141,12 @@ def _copy(
 ) -> Part:
     digests = {lang: hashlib.sha256() for lang in source.files}
     outcomes: Counter[str | None] = Counter()
+    later_test_copies = 0
     for row in with_progress(_rows(source, encoding), f"reading {source.name}", source.lines):
         reason = cleaner.reason_to_drop(row) if cleaner else None
         outcomes[reason] += 1
         if reason is None:
+            later_test_copies += bool(cleaner and cleaner.copies_a_later_test(row))
             for (lang, digest), line in zip(digests.items(), row, strict=True):
                 streams[lang].write(f"{line}\n")
                 digest.update(f"{line}\n".encode())
@@ -136,6 +156,7 @@ def _copy(
         outcomes[None],
         {lang: digest.hexdigest() for lang, digest in digests.items()},
         {reason: outcomes[reason] for reason in REASONS if cleaner},
+        later_test_copies,
     )
     _check(part, source.lines)
     return part

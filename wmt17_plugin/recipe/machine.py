@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,8 @@ from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.stage import Work
 from wmt17_plugin.streaming import available_cores
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_MEMORY_FOR_DECODERS = 0.7  # the rest is for their pipes, and for the other direction's training
 
 
 def usable_gpus() -> list[str]:
@@ -38,12 +40,21 @@ def require_a_gpu_each(processes: int, gpus: int) -> None:
 
 
 def total_memory() -> int:
-    """In bytes."""
+    """In bytes, within the limits of a container or a batch job."""
     limits = [int(psutil.virtual_memory().total)]
-    for path in _CONTAINER_LIMITS:
+    for path in _limit_files():
         with suppress(OSError, ValueError):  # "max" is no limit
             limits.append(int(Path(path).read_text()))
     return min(limits)
+
+
+def _limit_files() -> Iterator[Path]:
+    """Those of our control groups and of the groups above them, in both of Linux's layouts."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        own = Path(line.split(":", 2)[2].lstrip("/"))
+        for group in (own, *own.parents):
+            yield _GROUPS / group / "memory.max"
+            yield _GROUPS / "memory" / group / "memory.limit_in_bytes"
 
 
 @dataclass(frozen=True)
@@ -74,7 +85,7 @@ class Machine:
         own_choice = os.environ.get("OMP_NUM_THREADS", "")
         threads = max(1, int(own_choice) if own_choice.isdecimal() else cores // jobs)
         decoders = min(jobs * threads, max(len(gpus), jobs) if gpus else jobs * threads)
-        decoders = max(1, min(decoders, int(total_memory() / decoder_bytes)))
+        decoders = max(1, min(decoders, int(_MEMORY_FOR_DECODERS * total_memory() / decoder_bytes)))
         return cls(jobs, threads, decoders, tuple(gpus), processes)
 
     def allot(self, work: Work, taken: list[tuple[Work, Allotment]]) -> Allotment | None:

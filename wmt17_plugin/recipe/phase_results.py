@@ -7,13 +7,12 @@ from pathlib import Path
 from statistics import fmean
 
 from wmt17_plugin.recipe.corpora import Part
-from wmt17_plugin.recipe.layout import CORPUS, RESULTS, RUN_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.layout import CORPUS, EPOCHS_FILE, RESULTS, RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.scoring.scorer import Scorer, TranslationScores
 from wmt17_plugin.storage import read_json, write_json, write_lines
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.translation.manifest import Manifest
 
-EPOCHS_FILE = "epochs.json"
 SAMPLES = 3
 
 

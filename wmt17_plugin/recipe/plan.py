@@ -138,6 +138,7 @@ class Plan:
         settings = {
             "reverse_model": folder,
             "search_flags": search_flags(self.config, options.beam),
+            "max_length": self.config.text.max_length,
         }
         stage = Stage(
             *("back-translate", "back-translate", (direction,), settings),

@@ -23,6 +23,7 @@ _OVERRIDE = "This is an estimate: --skip-checks starts the run anyway."
 class Preflight:
     work: Path
     stages: Sequence[Stage]  # those still to run
+    resumed: Sequence[Stage]  # those of them whose outputs stay, and are not set aside
     estimates: Estimates
     download_bytes: float
     machine: Machine | None  # None where the stages run elsewhere
@@ -72,7 +73,7 @@ class Preflight:
 
     def _disk_needed(self) -> float:
         whole = self.estimates.corpus_bytes + self.estimates.peak_disk(self.stages)
-        paths = {CORPUS, *(output for stage in self.stages for output in stage.outputs)}
+        paths = {CORPUS, *(output for stage in self.resumed for output in stage.outputs)}
         written = sum(_bytes_in(self.work / path) for path in paths)
         return self.download_bytes + max(0, whole - written)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.recipe.checkpoint_files import LAST
+from wmt17_plugin.recipe.checkpoint_files import LAST, latest_epoch
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.storage import is_whole_archive, read_json, remove, write_json
@@ -35,16 +35,16 @@ class Records:
     def begin(self, stage: Stage) -> str:
         """Get the folder ready for a stage, and say how it starts.
 
-        It goes on from what is there if its basis is the same, or asks only for more epochs.
-        Otherwise the old outputs are set aside, and come back if their basis does: a slip in a
-        setting costs no training.
+        It goes on from what is there if its basis is the same, or differs only in a number of
+        epochs that training has not passed. Otherwise the old outputs are set aside, and come back
+        if their basis does: a slip in a setting costs no training.
         """
         record = self.read(stage.name)
         changes = _changes(record, stage) if record else []
-        goes_further = (
-            changes == ["epochs"] and stage.settings["epochs"] > record["settings"]["epochs"]
-        )
-        if record and (goes_further or not changes):
+        earlier = self._aside(stage.name, stage.fingerprint)
+        comes_back = (earlier / _record_path(stage.name)).exists()
+        trains_on = changes == ["epochs"] and not comes_back and not self._is_past_its_end(stage)
+        if record and (trains_on or not changes):
             self._write(stage, finished=False, seconds=record["seconds"])
             return "resuming"
         # Outputs without a record are from a script that was run by hand.
@@ -52,8 +52,7 @@ class Records:
         _move({*stage.outputs, *record.get("outputs", ())}, self._work, aside)
         if record:
             _move([_record_path(stage.name)], self._work, aside)
-        earlier = self._aside(stage.name, stage.fingerprint)
-        if (earlier / _record_path(stage.name)).exists():
+        if comes_back:
             _move([_record_path(stage.name), *stage.outputs], earlier, self._work)
             remove(earlier)
             self.end(stage.name, finished=False, seconds=0.0)
@@ -65,6 +64,9 @@ class Records:
         record = self.read(name)
         record |= {"finished": finished, "seconds": round(record["seconds"] + seconds, 1)}
         write_json(self._path(name), record, WORK_FORMAT_VERSION)
+
+    def _is_past_its_end(self, stage: Stage) -> bool:
+        return bool(latest_epoch(self._work / str(stage.save_dir)) > stage.settings["epochs"])
 
     def _is_whole(self, output: str) -> bool:
         path, weights = self._work / output, _WEIGHTS_BY_FOLDER.get(output.partition("/")[0])

@@ -92,6 +92,8 @@ def _data_section(results: Results) -> list[str]:
         "## Data (the paper's Table 1)",
         _table(("Role", "Corpus", "Lines kept", *map(_heading, REASONS)), corpora),
     ]
+    if later := sum(each["later_test_copies"] for each in results["corpora"]):
+        blocks.append(f"{later:,} kept lines are in test sets that came after training began.")
     if results["statistics"]:
         headers = ("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length")
         rows = [

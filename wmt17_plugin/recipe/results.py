@@ -30,7 +30,7 @@ def gather_results(work: Path) -> dict[str, Any]:
         "name": run["name"],
         "description": run["config"]["data"]["description"],
         "corpora": [
-            {"role": role} | {key: part[key] for key in ("name", "lines", "dropped", "files")}
+            {"role": role} | {key: value for key, value in part.items() if key != "digests"}
             for role, parts in run["corpora"].items()
             for part in parts
         ],

@@ -80,8 +80,8 @@ class Run:
 
     def _preflight(self, until: str) -> Preflight:
         downloads = wmt.bytes_to_fetch(self._fetched, self._root, files_of(self._sources()))
-        stages = _still_to_run(self._expected.until(until), Records(self.work))
-        return Preflight(self.work, stages, self._estimates, downloads, self._machine)
+        stages, resumed = _still_to_run(self._expected.until(until), Records(self.work))
+        return Preflight(self.work, stages, resumed, self._estimates, downloads, self._machine)
 
     def _gather(self) -> Corpora:
         files, mirror = files_of(self._sources()), self.config.data.url
@@ -124,8 +124,8 @@ class Run:
         write_json(self.work / RUN_FILE, description, WORK_FORMAT_VERSION)
 
 
-def _still_to_run(stages: Sequence[Stage], records: Records) -> list[Stage]:
-    """As far as their settings tell, before the corpora are read."""
+def _still_to_run(stages: Sequence[Stage], records: Records) -> tuple[list[Stage], list[Stage]]:
+    """And which of them resume, as far as their settings tell before the corpora are read."""
     stale: list[Stage] = []
     changed: set[Stage] = set()
     for stage in stages:
@@ -134,4 +134,4 @@ def _still_to_run(stages: Sequence[Stage], records: Records) -> list[Stage]:
             changed.add(stage)
         if stage in changed or not record["finished"]:
             stale.append(stage)
-    return stale
+    return stale, [stage for stage in stale if stage not in changed]

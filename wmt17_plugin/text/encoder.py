@@ -60,10 +60,10 @@ def unfitness(
     sides: Sequence[Sequence[str]], max_length: int | None, encoders: Sequence[LineEncoder]
 ) -> str | None:
     """Why an encoded pair should be left out of training. With no `encoders`, any piece will do."""
-    if not all(sides):
-        return "empty"
     if max_length and max(map(len, sides)) > max_length:
         return "too_long"
+    if not all(sides):
+        return "empty"
     if not all(e.known.issuperset(side) for e, side in zip(encoders, sides, strict=False)):
         return "unknown_character"
     return None

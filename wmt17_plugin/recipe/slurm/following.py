@@ -28,12 +28,17 @@ def run_on_slurm(work: Path, config: Config, stages: Sequence[Stage], detach: bo
     display = StageDisplay(stages, len(stages) - len(waiting))
     try:
         submission.submit(waiting)
+    except BaseException:
+        submission.cancel()
+        raise
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which ends us without the clean-up
+    try:
         display.say(f"Submitted {len(waiting)} stages to Slurm. Their logs are in {work / 'logs'}.")
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-            signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which ends us without the clean-up
         if not detach:
             _follow(submission, display)
-    except BaseException:
+            submission.cancel()  # only the report's job can be left, and we write the report
+    except (UserError, KeyboardInterrupt, SystemExit):  # not a fault of the terminal or the disk
         submission.cancel()
         raise
     finally:

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 from pathlib import Path
+from typing import Any
 
 from wmt17_plugin.recipe import processes
 from wmt17_plugin.recipe.records import Records
@@ -13,13 +14,13 @@ from wmt17_plugin.recipe.slurm import commands
 def run_job(work: Path, stage_name: str, share: str) -> int:
     """The script's exit status. Every stage resumes, so a job may be requeued at any moment."""
     records, started = Records(work), time.time()
-    outputs = [work / output for output in records.read(stage_name)["outputs"]]
+    outputs = [work / output for output in _outputs(stage_name, records.read(stage_name))]
 
     def at_time_limit(*_: object) -> None:
         # A job that saves nothing within its limit would go round for ever.
         if any(_has_grown(output, started) for output in outputs):
             print("The time limit is near: going back into the queue.", flush=True)
-            commands.requeue(os.environ["SLURM_JOB_ID"])
+            commands.requeue(_own_job())
         else:
             print("Error: the time limit is near, and nothing was saved. Raise --time.", flush=True)
 
@@ -33,6 +34,23 @@ def run_job(work: Path, stage_name: str, share: str) -> int:
         processes.stop_all(processes.own_mark())
         records.end(stage_name, status == 0 and not share, time.time() - started)
     return status if status >= 0 else 128 - status
+
+
+def _outputs(stage_name: str, record: dict[str, Any]) -> list[str]:
+    """Scoring also keeps each epoch's translation, beside the checkpoints."""
+    settings = record["settings"]
+    by_epoch = (
+        f"checkpoints/{stage_name.split('.')[1]}/{run}/{settings['by_epoch']}"
+        for run in settings.get("runs", ())
+    )
+    return [*record["outputs"], *by_epoch]
+
+
+def _own_job() -> str:
+    """One task of an array has the array's id, which would name them all."""
+    if task := os.environ.get("SLURM_ARRAY_TASK_ID"):
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{task}"
+    return os.environ["SLURM_JOB_ID"]
 
 
 def _has_grown(output: Path, since: float) -> bool:

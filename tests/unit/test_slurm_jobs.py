@@ -1,0 +1,67 @@
+"""What is hard to bring about on a real Slurm, with stand-ins for its commands."""
+
+import os
+import signal
+
+import pytest
+from support import write_lines
+
+from wmt17_plugin.recipe import processes
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.display import StageDisplay
+from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.slurm import commands
+from wmt17_plugin.recipe.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.slurm.job import run_job
+from wmt17_plugin.recipe.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.stage import Stage
+
+PREPARE = Stage("prepare", "prepare", (), {}, ())
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The first job is complete, and the report's waits."""
+    made = []
+
+    def call(command, stdin=""):
+        made.append(command)
+        if command[0] == "squeue":
+            return "1|N/A|COMPLETED|None|wmt17.prepare\n2|N/A|PENDING|Priority|wmt17.report"
+        return str(len(made))
+
+    monkeypatch.setattr(commands, "_call", call)
+    monkeypatch.setattr(commands, "is_installed", lambda: True)
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGHUP, signal.SIGUSR1)}
+    yield made
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+def test_a_waiting_report_job_is_cancelled_and_blocks_no_run(calls, tmp_path):
+    run_on_slurm(tmp_path, Config(), [PREPARE], detach=False)
+    assert calls[-1] == ["scancel", "--quiet", "1", "2"]
+    require_no_jobs(tmp_path)
+
+
+def test_a_lost_terminal_cancels_nothing(calls, tmp_path, monkeypatch):
+    monkeypatch.setattr(StageDisplay, "announce", lambda *_: os.write(-1, b""))
+    with pytest.raises(OSError, match="Bad file"):
+        run_on_slurm(tmp_path, Config(), [PREPARE], detach=False)
+    assert [call[0] for call in calls] == ["sbatch", "sbatch", "squeue"]
+
+
+@pytest.mark.parametrize(("name", "requeued"), [("3", ["7_2"]), (".3.0a1b2c3d.partial", [])])
+def test_at_its_time_limit_a_task_requeues_just_itself_if_it_has_saved_work(
+    calls, tmp_path, monkeypatch, name, requeued
+):
+    for key, value in {"JOB_ID": "7", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "2"}.items():
+        monkeypatch.setenv(f"SLURM_{key}", value)
+    monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
+    stage = Stage("parallel", "score", ("de-en", "x"), {"runs": ["x"], "by_epoch": "key"}, ())
+    Records(tmp_path).begin(stage)
+    folder = "$1/checkpoints/de-en/x/key"
+    script = f'sleep 0.1; mkdir -p "{folder}"; touch "{folder}/{name}"; kill -USR1 $PPID; sleep 0.2'
+    write_lines(tmp_path / "phases" / "score.sh", [script])
+    assert run_job(tmp_path, stage.name, "2/2") == 0
+    assert [job for _, _, job in calls] == requeued
