@@ -1,15 +1,21 @@
 """The benchmark's own arithmetic. No test times anything."""
 
+import math
+from itertools import islice
+
 import pytest
 import torch
 from fairseq.criterions import CRITERION_REGISTRY
 from models import make_batch, make_model, make_task
-from support import ROOT, installed
+from support import DATA, ROOT, installed, needs_real_text
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import sizes
 from benchmarks.comparison import PEERS, UNFACTORED, Comparison
+from benchmarks.growing_text import growing_lines
+from benchmarks.peak_memory import measure
 from benchmarks.worker import Batch
+from wmt17_plugin.text.lines import read_lines
 
 
 def test_the_counted_operations_are_those_that_torch_counts_in_the_plain_model(monkeypatch):
@@ -48,3 +54,16 @@ def test_missing_text_is_refused_before_anything_is_installed(tmp_path):
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
     assert "europarl/train.en.gz" in result.stderr
     assert not any((tmp_path / "work").iterdir())
+
+
+@needs_real_text
+def test_the_synthetic_vocabulary_follows_heaps_law():
+    real = list(islice(read_lines(DATA / "europarl" / "train.de.gz"), 2000))
+    lines = list(islice(growing_lines(real, seed=1), 100_000))
+    sizes = [len({w for line in lines[:n] for w in line.split()}) for n in (10_000, 100_000)]
+    assert math.log10(sizes[1] / sizes[0]) == pytest.approx(1 / 1.7, abs=0.1)
+
+
+def test_peak_memory_is_that_of_all_processes_together(tmp_path):
+    hold = "python -I -S -c 'import time; held = b\"x\" * 10**8; time.sleep(2)'"
+    assert measure(f"{hold} | {hold}", tmp_path).peak_bytes == pytest.approx(2e8, rel=0.15)

@@ -7,6 +7,8 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config import Config, Model, Text
+from wmt17_plugin.recipe.estimates import ARCHITECTURES, Estimates
 from wmt17_plugin.text.case import case_of, lowercase
 
 VARIANTS = [{}, {"no_case_factor": True}, {"encoder_layers": 1}, {"decoder_layers": 1}]
@@ -173,6 +175,16 @@ def test_the_default_is_the_papers_model():
         model = MODEL_REGISTRY["systran_lstm"].build_model(config, task)
     assert round(sum(p.numel() for p in model.parameters()) / 1e6) == 157
     assert config.dropout == 0.3
+
+
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_a_dry_run_knows_each_architectures_size(arch):
+    task = make_task([f"w{number}" for number in range(1200)])
+    with torch.device("meta"):
+        model = MODEL_REGISTRY[arch].build_model(MODEL_DATACLASS_REGISTRY[arch](), task)
+    estimates = Estimates(Config(text=Text(merges=1000), model=Model(arch)), {}, line_bytes=1)
+    parameters = sum(parameter.numel() for parameter in model.parameters())
+    assert estimates.parameters == pytest.approx(parameters, rel=0.03)
 
 
 def test_weights_start_uniform_within_a_tenth(task):

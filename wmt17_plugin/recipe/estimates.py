@@ -20,13 +20,14 @@ _BYTES_A_PIECE = 4.3  # of raw text
 _ENCODED_GROWTH = 1.4
 _BINARISED_GROWTH = 1.0
 _FAIRSEQ_BYTES = 450 * MB  # before it has a model
+_LONG_RUN_BYTES = 800 * MB  # oneDNN's kernels, and the freed memory that training keeps
 _INDEX_BYTES_A_PAIR = 150  # fairseq's, to sort and batch an epoch
 _LEARNING_BYTES = (300 * MB, 100_000, 0.6)  # a + b × bytes of text ** c, as a vocabulary grows
 
 # One core of the machine in docs/performance.md, in fp32.
 _OPERATIONS_A_SECOND = 150e9
 _SECONDS_A_PIECE = 60e-6  # all that is not a matrix product
-_DECODING_COST = 0.9  # of a piece with a beam of 5, against training on it
+_DECODING_COST = 0.15  # of a piece, against training on it: once, and for each hypothesis
 _TEXT_BYTES_A_SECOND = 0.8 * MB  # to encode and binarise
 _START_SECONDS = 8
 # The paper's GTX 1080 took 24 hours for 4.6 million pairs of 23 words, or some 28 pieces.
@@ -107,7 +108,8 @@ class Estimates:
         batch = training.batch_size / (training.nodes * training.processes)
         states = 4 * self._network.states * batch * self._config.text.max_length
         pairs = max((epoch.pairs for epoch in workload.epochs(stage.run_name)), default=0)
-        return _FAIRSEQ_BYTES + 12 * self.parameters + states + _INDEX_BYTES_A_PAIR * pairs
+        fixed = _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 12 * self.parameters
+        return fixed + states + _INDEX_BYTES_A_PAIR * pairs
 
     def core_seconds(self, stage: Stage) -> float:
         workload = self._workload(stage)
@@ -122,13 +124,13 @@ class Estimates:
 
     def _pieces(self, stage: Stage) -> float:
         """The network's work, as pieces of training."""
-        workload, lines = self._workload(stage), 0.0
+        config, workload, lines = self._config, self._workload(stage), 0.0
         if stage.work == "training":
             lines = sum(epoch.pairs for epoch in workload.epochs(stage.run_name))
         elif stage.script == "back-translate":
-            lines = workload.back_translated * _DECODING_COST
+            lines = workload.back_translated * _DECODING_COST * (1 + config.back_translation.beam)
         elif stage.script == "score":
-            lines = self._test_lines(stage) * _DECODING_COST
+            lines = self._test_lines(stage) * _DECODING_COST * (1 + config.decoding.beam)
         return lines * self._line_pieces
 
     def _test_lines(self, stage: Stage) -> int:
