@@ -35,6 +35,8 @@ from wmt17_plugin.recipe import config_file, corpora, sources
 config = config_file.load_config(Path("run.toml"))
 corpora.gather(sources.locate_sources(config, Path()), Path(), config)"""
 # A weak, tiny model and a greedy search, so that the time goes into what surrounds the model.
+# Left alone, it would write twice as much as it reads.
+_SEARCH = "--beam=1 --max-len-a=1 --max-len-b=0"
 _REVERSE_MODEL = """wmt17 run ../reverse.toml --work ../reverse --until parallel \
 --set model.arch=systran_lstm_tiny --set text.merges=2000 --set parallel.epochs=1 \
 --set training.batch_size=16 --set directions=de-en --set data.tests="""
@@ -55,18 +57,19 @@ class _Stage:
     with_real_models: str | None = None  # the command with all test sets as the domain
 
 
-def _stages() -> list[_Stage]:
+def _stages(model: str) -> list[_Stage]:
+    """Both sizes use the larger one's text `model`, so that only their lines differ."""
     python, phases = shlex.quote(sys.executable), shlex.quote(str(SCRIPTS / "phases"))
     sides = "--languages de en"
     encode_domain = (
-        "wmt17 text encode text-model --lang de -i ../tests.de -o domain; "
+        f"wmt17 text encode {model} --lang de -i ../tests.de -o domain; "
         f"head -n {_FEW_LINES} domain >few"
     )
     back_translation = f"""{_REVERSE_MODEL}; mkdir -p settings
         head -n $(($(wc -l <raw.de) / 10)) corpus/parallel.de >mono
         wmt17 step draw mono --out drawn/en-de --limit 0 --chunk-size 20000 --seed 1
         echo decoding_batch_size=256 max_length=80 >settings/common.sh
-        echo 'reverse_model=../reverse/models/de-en/parallel search_flags=(--beam=1)' \
+        echo 'reverse_model=../reverse/models/de-en/parallel search_flags=({_SEARCH})' \
           >settings/back-translate.en-de.sh
         rm -rf back-translated"""
     return [
@@ -79,14 +82,14 @@ def _stages() -> list[_Stage]:
         ),
         _Stage(
             "encode",
-            f"wmt17 step encode-pairs corpus/parallel {sides} --text-model text-model "
+            f"wmt17 step encode-pairs corpus/parallel {sides} --text-model {model} "
             "--max-length 80 --workers 1 --out encoded",
             _SYNTHETIC,
         ),
         _Stage(
             "binarise",
             "WMT17_QUICK_START=1 fairseq-preprocess -s de -t en --trainpref encoded/text "
-            "--srcdict text-model/dict.de.txt --tgtdict text-model/dict.en.txt --destdir data-bin",
+            f"--srcdict {model}/dict.de.txt --tgtdict {model}/dict.en.txt --destdir data-bin",
             _SYNTHETIC,
             "rm -rf data-bin",
         ),
@@ -114,7 +117,7 @@ def scale_report(data: Path, work: Path, lines: int) -> str:
     small, large = (work / str(size) for size in sizes)
     _prepare(data, work, sizes)
     rows = []
-    for stage in _stages():
+    for stage in _stages(f"../{large.name}/text-model"):
         print(f"Measuring {stage.name}", file=sys.stderr)
         first, second = (_usage(f, stage.name, stage.before, stage.command) for f in (small, large))
         base = first
