@@ -13,7 +13,8 @@ from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.corpora import gather, locate_sources
+from wmt17_plugin.recipe.corpora import gather
+from wmt17_plugin.recipe.sources import locate_sources
 from wmt17_plugin.text.files import LONGEST_LINE
 from wmt17_plugin.text.lines import normalise
 from wmt17_plugin.text.segments import Side, read_segments
@@ -243,11 +244,17 @@ def test_every_command_and_a_config_read_the_format(tmp_path, text_model_folder,
     (chosen,) = (tmp_path / "out").iterdir()
     assert list(read_segments(chosen, Side("de"))) == [line for line in DE if line]
 
-    lines = ['languages = ["en", "de"]', "[data]", f'parallel = "{name}"', f'valid = "{name}"']
+    (tmp_path / "valid.en-de.tsv").write_text("Good night\tGute Nacht\n")
+    lines = ['languages = ["en", "de"]', "[data]", f'parallel = "{name}"']
+    lines.append('valid = "valid.en-de.tsv"')
     config = tmp_path / "config.toml"
     config.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
-    gather(locate_sources(load_config(config), tmp_path), tmp_path / "work", "utf-8")
-    assert [lines_of(tmp_path / "work/corpus" / f"parallel.{x}") for x in ("en", "de")] == [EN, DE]
+    loaded = load_config(config)
+    gather(locate_sources(loaded, tmp_path), tmp_path / "work", loaded)
+    for lang, expected in (("en", EN), ("de", DE)):
+        assert lines_of(tmp_path / "work/corpus" / f"parallel.{lang}") == list(
+            filter(None, expected)
+        )
 
 
 def test_a_hypothesis_in_wmts_xml_is_the_systems_output(tmp_path):
