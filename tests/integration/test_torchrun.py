@@ -75,6 +75,7 @@ def test_the_ranks_select_the_same_pairs_as_one_process(ranks, alone):
     assert each("selection", ranks[0]) == each("selection", ranks[1]) == each("selection", alone)
 
 
+@pytest.mark.full
 def test_two_ranks_resume_inside_an_epoch_and_at_the_plateau(record, ranks):
     parts = [record("resumed", "--max-update", update)[1] for update in (4, 6, 12)]
     assert list(map(len, parts)) == [4, 2, 6]

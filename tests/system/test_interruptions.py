@@ -17,9 +17,9 @@ from support import BIN, installed
 LAST_TRAINING = "de-en/specialised-without-final"
 
 
-def kill_at_random(command, work, unbroken, kills, seed):
+def kill_at_random(command, work, seconds, kills, seed):
     """Half of the kills take every process, as a crash does, and half leave orphans at work."""
-    draws, seconds = random.Random(seed), results_in(unbroken)["stage_seconds"]
+    draws = random.Random(seed)
     names = [name for name in seconds if not re.match(r"score\..*special", name)]  # none is last
     for name in sorted(draws.choices(names, [seconds[n] for n in names], k=kills), key=names.index):
         record = work / "records" / f"{name}.json"
@@ -35,28 +35,41 @@ def kill_at_random(command, work, unbroken, kills, seed):
         print(f"killed {'all' if takes_all else 'the parent'}, {delay:.1f} s into {name}")
 
 
-def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, work):
+def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
+    """On one stage of each kind, which is quicker than a run from nothing."""
+    outputs = {
+        "parallel.de-en": ("checkpoints/de-en/parallel", "models/de-en/parallel"),
+        "back-translate.de-en": ("back-translated/de-en",),
+        "prepare-synthetic.de-en": ("encoded/de-en/shards", "data-bin/de-en/shards"),
+        "select.de-en": ("checkpoints/de-en/selected", "models/de-en/synthetic"),
+        "score.de-en.specialised": ("translations/de-en/specialised",),
+    }
+    for stage, folders in outputs.items():
+        for path in (f"records/{stage}.json", f"logs/{stage}.log"):
+            (work / path).unlink()
+        for folder in folders:
+            shutil.rmtree(work / folder)
     command = [*cut, "--work", work, *settings("training.save_interval_updates=40")]
 
-    def stop(pattern, send, number):
+    def stop(path, send, number):
         with started(command, work.with_name("log")) as process:
-            path = wait_until(lambda: next(work.glob(pattern), None), process)
+            wait_until((work / path).exists, process)
             assert processes_in(work)
             send(process.pid, number)
             assert process.wait() != 0
         assert processes_in(work) == []
-        return path
 
     def logs(pattern):
         return "".join(path.read_text() for path in work.glob(f"logs/{pattern}"))
 
-    stop("checkpoints/*/parallel/checkpoint_last.pt", os.kill, signal.SIGTERM)
-    chunk = stop("back-translated/*/chunks/000000001", os.killpg, signal.SIGINT)
-    assert re.search(r"Loaded checkpoint .*\(epoch 1 @ [48]0 updates\)", logs("parallel.*"))
+    stop("checkpoints/de-en/parallel/checkpoint_last.pt", os.kill, signal.SIGTERM)
+    stop("back-translated/de-en/chunks/000000001", os.killpg, signal.SIGINT)
+    assert re.search(r"Loaded checkpoint .*\(epoch 1 @ [48]0 updates\)", logs("parallel.de-en.*"))
     assert "Traceback" not in work.with_name("log").read_text()
-    kill_at_random(command, work, run.work, kills=4, seed=1)
+    seconds = results_in(run.work)["stage_seconds"]
+    kill_at_random(command, work, {s: seconds[s] for s in list(outputs)[2:]}, kills=4, seed=1)
     installed("wmt17", *command)
-    assert logs(f"back-translate.{chunk.parts[-3]}.*").count("== chunk 1 of 2") == 1
+    assert logs("back-translate.de-en.*").count("== chunk 1 of 2") == 1
     assert outcome_of(work) == outcome_of(run.work)
     assert not list(work.rglob("*.partial"))
 
@@ -64,7 +77,7 @@ def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, work):
 @pytest.mark.full
 def test_twenty_kills_of_the_demo_change_no_result(whole_demo, work):
     command = ["run", "demo", "--work", work, *settings("training.save_interval_updates=100")]
-    kill_at_random(command, work, whole_demo, kills=20, seed=1)
+    kill_at_random(command, work, results_in(whole_demo)["stage_seconds"], kills=20, seed=1)
     installed("wmt17", *command)
     assert outcome_of(work) == outcome_of(whole_demo)
 

@@ -46,6 +46,7 @@ def test_an_epochs_bleu_is_its_own_checkpoints(run, data):
     assert bleu["de-en", "P+M1"] == pytest.approx(corpus_bleu(found, [reference]).score)
 
 
+@pytest.mark.full
 def test_pruning_loses_no_figure_and_more_epochs_go_on_from_it(run, rerun, work):
     shutil.rmtree(work / "translations/de-en/specialised")
     rerun(*settings("training.keep_checkpoints=0"))

@@ -107,7 +107,7 @@ def test_a_detached_run_holds_its_folder_and_its_last_job_reports(slurm, rerun, 
     (work / "results/de-en/specialised.json").unlink()
     call("scontrol", "update", "PartitionName=main", "State=DOWN")
     rerun(*ON_SLURM, "--detach")
-    assert re.search(r"Another run .*\n +scancel \d+ \d+ \d+", rerun(check=False).stderr)
+    assert re.search(r"Another run .*\n +scancel \d+ \d+\n", rerun(check=False).stderr)
     call("scontrol", "update", "PartitionName=main", "State=UP")
     wait_until(queue_is_empty)
     assert outcome_of(work) == outcome_of(run.work)
