@@ -214,6 +214,7 @@ def test_a_users_own_config_with_a_reverse_model_synthetic_data_and_no_tests(run
     result = installed("wmt17", "run", "own.toml", "--data", data, cwd=tmp_path)
     results = results_in(tmp_path / "work" / "own")
     assert "skipping specialise" in result.stderr
+    assert results["unfinished"] == []
     assert [row["data"] for row in results["epochs"]] == ["P", "P+M1", "P+M"]
     assert {row["data"]: row["kept"] for row in results["filtering"]}["en-de/synthetic"] == 106 + 20
     assert [path.name for path in (tmp_path / "work/own/models").iterdir()] == ["en-de"]
@@ -221,10 +222,11 @@ def test_a_users_own_config_with_a_reverse_model_synthetic_data_and_no_tests(run
 
 @pytest.mark.full
 def test_a_final_test_without_references_is_translated_and_specialised_on(data, tmp_path):
-    options = ["directions=de-en", "data.monolingual=", "data.tests=", "parallel.epochs=1"]
+    options = ["directions=de-en", "data.monolingual=", "data.tests=", "parallel.epochs=2"]
+    options += ["training.batch_size=16", "parallel.force_anneal=2"]
     options += ["data.final_test=demo/final-test.de"]
     installed("wmt17", "run", "demo", "--data", data, "--work", tmp_path, *settings(*options))
-    assert results_in(tmp_path)["scores"] == []
+    assert results_in(tmp_path)["scores"] == results_in(tmp_path)["unfinished"] == []
     assert len(lines_of(tmp_path / "translations/de-en/specialised/final-test.en")) == 20
 
 

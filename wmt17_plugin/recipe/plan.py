@@ -259,7 +259,8 @@ class Plan:
             "by_epoch": f"translations/{value_digest([earlier, search])[:12]}",
         }
         inputs = {role: [[p.name, p.digests] for p in self.corpora[role]] for role in roles}
-        outputs = (f"translations/{direction}/{name}", f"{RESULTS}/{direction}/{name}.json")
+        translations = (f"translations/{direction}/{name}",) if roles else ()
+        outputs = (*translations, f"{RESULTS}/{direction}/{name}.json")
         needs = (model.stage, tests) if tests else (model.stage,)
         epochs = sum(len(self._workload(direction).epochs(run)) for run in runs)
         pieces = epochs * ("earlier" in roles) + ("final" in roles)
