@@ -41,9 +41,10 @@ _REVERSE_MODEL = """wmt17 run ../reverse.toml --work ../reverse --until parallel
 --set model.arch=systran_lstm_tiny --set text.merges=2000 --set parallel.epochs=1 \
 --set training.batch_size=16 --set directions=de-en --set data.tests="""
 _SELECT = "wmt17 select encoded/text.de --top 0.125 --out chosen --workers 1 --in-domain"
+# A larger batch would set the peak, and hide that of selecting.
 _TASK = """fairseq-train data-bin --user-dir wmt17_plugin --task moore_lewis -s de -t en \
 --select-top 0.125 --arch systran_lstm_tiny --criterion factored_cross_entropy --optimizer sgd \
---lr 1 --batch-size 64 --max-update 1 --no-save --num-workers 0 --disable-validation \
+--lr 1 --batch-size 2 --max-update 1 --no-save --num-workers 0 --disable-validation \
 --valid-subset train --save-dir "$(mktemp -d task.XXXX)" --in-domain"""
 
 
