@@ -37,19 +37,14 @@ def kill_at_random(command, work, seconds, kills, seed):
 
 def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
     """On one stage of each kind, which is quicker than a run from nothing."""
-    outputs = {
-        "parallel.de-en": ("checkpoints/de-en/parallel", "models/de-en/parallel"),
-        "back-translate.de-en": ("back-translated/de-en",),
-        "prepare-synthetic.de-en": ("encoded/de-en/shards", "data-bin/de-en/shards"),
-        "select.de-en": ("checkpoints/de-en/selected", "models/de-en/synthetic"),
-        "score.de-en.specialised": ("translations/de-en/specialised",),
-    }
-    for stage, folders in outputs.items():
-        for path in (f"records/{stage}.json", f"logs/{stage}.log"):
-            (work / path).unlink()
+    command = [*cut, "--work", work, *settings("training.save_interval_updates=40")]
+
+    def undo(stage, *folders):
+        for path in (work / f"records/{stage}.json", *work.glob(f"logs/{stage}.*")):
+            path.unlink()
         for folder in folders:
             shutil.rmtree(work / folder)
-    command = [*cut, "--work", work, *settings("training.save_interval_updates=40")]
+        return stage, results_in(run.work)["stage_seconds"][stage]
 
     def stop(path, send, number):
         with started(command, work.with_name("log")) as process:
@@ -62,13 +57,19 @@ def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
     def logs(pattern):
         return "".join(path.read_text() for path in work.glob(f"logs/{pattern}"))
 
+    undo("parallel.de-en", "checkpoints/de-en/parallel", "models/de-en/parallel")
     stop("checkpoints/de-en/parallel/checkpoint_last.pt", os.kill, signal.SIGTERM)
+    undo("back-translate.de-en", "back-translated/de-en")
+    later = [
+        undo("prepare-synthetic.de-en", "encoded/de-en/shards", "data-bin/de-en/shards"),
+        undo("select.de-en", "checkpoints/de-en/selected", "models/de-en/synthetic"),
+        undo("score.de-en.specialised", "translations/de-en/specialised"),
+    ]
     stop("back-translated/de-en/chunks/000000001", os.killpg, signal.SIGINT)
-    assert re.search(r"Loaded checkpoint .*\(epoch 1 @ [48]0 updates\)", logs("parallel.de-en.*"))
     assert "Traceback" not in work.with_name("log").read_text()
-    seconds = results_in(run.work)["stage_seconds"]
-    kill_at_random(command, work, {s: seconds[s] for s in list(outputs)[2:]}, kills=4, seed=1)
+    kill_at_random(command, work, dict(later), kills=4, seed=1)
     installed("wmt17", *command)
+    assert re.search(r"Loaded checkpoint .*\(epoch 1 @ [48]0 updates\)", logs("parallel.de-en.*"))
     assert logs("back-translate.de-en.*").count("== chunk 1 of 2") == 1
     assert outcome_of(work) == outcome_of(run.work)
     assert not list(work.rglob("*.partial"))
