@@ -36,7 +36,7 @@ def kill_at_random(command, work, seconds, kills, seed):
 
 
 def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
-    """On one stage of each kind, which is quicker than a run from nothing."""
+    """On five stages of a finished run, which is quicker than a run from nothing."""
     command = [*cut, "--work", work, *settings("training.save_interval_updates=40")]
 
     def undo(stage, *folders):
@@ -44,7 +44,6 @@ def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
             path.unlink()
         for folder in folders:
             shutil.rmtree(work / folder)
-        return stage, results_in(run.work)["stage_seconds"][stage]
 
     def stop(path, send, number):
         with started(command, work.with_name("log")) as process:
@@ -60,14 +59,17 @@ def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
     undo("parallel.de-en", "checkpoints/de-en/parallel", "models/de-en/parallel")
     stop("checkpoints/de-en/parallel/checkpoint_last.pt", os.kill, signal.SIGTERM)
     undo("back-translate.de-en", "back-translated/de-en")
-    later = [
-        undo("prepare-synthetic.de-en", "encoded/de-en/shards", "data-bin/de-en/shards"),
-        undo("select.de-en", "checkpoints/de-en/selected", "models/de-en/synthetic"),
-        undo("score.de-en.specialised", "translations/de-en/specialised"),
-    ]
+    later = {
+        "prepare-synthetic.de-en": ("encoded/de-en/shards", "data-bin/de-en/shards"),
+        "select.de-en": ("checkpoints/de-en/selected", "models/de-en/synthetic"),
+        "score.de-en.specialised": ("translations/de-en/specialised",),
+    }
+    for stage, folders in later.items():
+        undo(stage, *folders)
     stop("back-translated/de-en/chunks/000000001", os.killpg, signal.SIGINT)
     assert "Traceback" not in work.with_name("log").read_text()
-    kill_at_random(command, work, dict(later), kills=4, seed=1)
+    seconds = results_in(run.work)["stage_seconds"]
+    kill_at_random(command, work, {stage: seconds[stage] for stage in later}, kills=4, seed=1)
     installed("wmt17", *command)
     assert re.search(r"Loaded checkpoint .*\(epoch 1 @ [48]0 updates\)", logs("parallel.de-en.*"))
     assert logs("back-translate.de-en.*").count("== chunk 1 of 2") == 1
