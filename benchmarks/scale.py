@@ -45,7 +45,7 @@ _SELECT = "wmt17 select encoded/text.de --top 0.125 --out chosen --workers 1 --i
 _TASK = """fairseq-train data-bin --user-dir wmt17_plugin --task moore_lewis -s de -t en \
 --select-top 0.125 --arch systran_lstm_tiny --criterion factored_cross_entropy --optimizer sgd \
 --lr 1 --batch-size 2 --max-update 1 --no-save --num-workers 0 --disable-validation \
---valid-subset train --save-dir "$(mktemp -d task.XXXX)" --in-domain"""
+--save-dir "$(mktemp -d task.XXXX)" --in-domain"""
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,11 @@ def _stages(model: str) -> list[_Stage]:
         f"wmt17 text encode {model} --lang de -i ../tests.de -o domain; "
         f"head -n {_FEW_LINES} domain >few"
     )
+    dictionaries = f"--srcdict {model}/dict.de.txt --tgtdict {model}/dict.en.txt"
+    # fairseq loads one even when it does not validate.
+    validation_set = f"""for l in de en; do head -n {_FEW_LINES} encoded/text.$l >few.$l; done
+        fairseq-preprocess -s de -t en --validpref few {dictionaries} --destdir few-bin
+        mv few-bin/valid.* data-bin; rm -r few-bin"""
     back_translation = f"""{_REVERSE_MODEL}; mkdir -p settings
         head -n $(($(wc -l <raw.de) / 10)) corpus/parallel.de >mono
         wmt17 step draw mono --out drawn/en-de --limit 0 --chunk-size 20000 --seed 1
@@ -90,7 +95,7 @@ def _stages(model: str) -> list[_Stage]:
         _Stage(
             "binarise",
             "WMT17_QUICK_START=1 fairseq-preprocess -s de -t en --trainpref encoded/text "
-            f"--srcdict {model}/dict.de.txt --tgtdict {model}/dict.en.txt --destdir data-bin",
+            f"{dictionaries} --destdir data-bin",
             _SYNTHETIC,
             "rm -rf data-bin",
         ),
@@ -108,7 +113,13 @@ def _stages(model: str) -> list[_Stage]:
             share=0.1,
         ),
         _Stage("select", f"{_SELECT} few", _SYNTHETIC, encode_domain, 1, f"{_SELECT} domain"),
-        _Stage("moore_lewis", f"{_TASK} few", _PARALLEL + _SYNTHETIC, "true", 1, f"{_TASK} domain"),
+        _Stage(
+            "moore_lewis",
+            f"{_TASK} few",
+            _PARALLEL + _SYNTHETIC,
+            validation_set,
+            with_real_models=f"{_TASK} domain",
+        ),
     ]
 
 

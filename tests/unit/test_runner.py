@@ -73,6 +73,14 @@ def test_a_failed_share_fails_its_stage_and_stops_even_orphans_of_the_others(run
     assert not Records(tmp_path).is_current(stage)
 
 
+def test_a_script_that_exits_well_without_its_outputs_stops_the_run(run_stages, tmp_path):
+    first = Stage("prepare", "first", (), {}, ("made", "forgotten"))
+    last = Stage("prepare", "last", (), {}, (), (first,))
+    with pytest.raises(UserError, match="first ended without forgotten in"):
+        run_stages({first: "touch made", last: "touch reached"})
+    assert not (tmp_path / "reached").exists()
+
+
 @pytest.fixture
 def detect(monkeypatch):
     def run(*overrides, cores=16, gpus=0, memory=100):

@@ -6,6 +6,7 @@ import signal
 import pytest
 from support import write_lines
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import processes
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.display import StageDisplay
@@ -49,6 +50,15 @@ def test_a_lost_terminal_cancels_nothing(calls, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="Bad file"):
         run_on_slurm(tmp_path, Config(), [PREPARE], detach=False)
     assert [call[0] for call in calls] == ["sbatch", "sbatch", "squeue"]
+
+
+def test_a_job_that_exits_well_without_its_outputs_fails(calls, tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
+    write_lines(tmp_path / "phases" / "prepare.sh", ["true"])
+    Records(tmp_path).begin(Stage("prepare", "prepare", (), {}, ("forgotten",)))
+    with pytest.raises(UserError, match="prepare ended without forgotten"):
+        run_job(tmp_path, "prepare", "")
+    assert not Records(tmp_path).read("prepare")["finished"]
 
 
 @pytest.mark.parametrize(("name", "requeued"), [("3", ["7_2"]), (".3.0a1b2c3d.partial", [])])

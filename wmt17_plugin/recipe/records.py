@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.checkpoint_files import LAST, latest_epoch
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.stage import Stage
@@ -64,6 +65,16 @@ class Records:
         record = self.read(name)
         record |= {"finished": finished, "seconds": round(record["seconds"] + seconds, 1)}
         write_json(self._path(name), record, WORK_FORMAT_VERSION)
+
+    def finish(self, name: str, seconds: float) -> None:
+        """For a script that has exited with 0, which alone does not show that its work is done."""
+        lacking = [path for path in self.read(name)["outputs"] if not self._is_whole(path)]
+        self.end(name, not lacking, seconds)
+        if lacking:
+            raise UserError(
+                f"The stage {name} ended without {', '.join(lacking)} in {self._work}. "
+                f"Its log is logs/{name}.log. Run the same command again to repeat it."
+            )
 
     def _is_past_its_end(self, stage: Stage) -> bool:
         return bool(latest_epoch(self._work / str(stage.save_dir)) > stage.settings["epochs"])

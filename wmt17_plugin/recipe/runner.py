@@ -86,8 +86,9 @@ class Runner:
         if status:
             raise logs.failure(self._work, job.task, f"with status {status}")
         self._running.remove(job)
-        self._records.end(stage.name, not job.task.share, job.seconds)
-        if not job.task.share:
-            self._done.add(stage)
-            seconds = time.monotonic() - self._begun[stage]
-            self._display.announce(stage, f"done in {duration(seconds)}")
+        if job.task.share:
+            self._records.end(stage.name, False, job.seconds)
+            return
+        self._records.finish(stage.name, job.seconds)
+        self._done.add(stage)
+        self._display.announce(stage, f"done in {duration(time.monotonic() - self._begun[stage])}")

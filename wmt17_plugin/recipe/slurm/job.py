@@ -32,7 +32,10 @@ def run_job(work: Path, stage_name: str, share: str) -> int:
         status = processes.start_script(work, stage_name, environment).wait()
     finally:
         processes.stop_all(processes.own_mark())
-        records.end(stage_name, status == 0 and not share, time.time() - started)
+        if status == 0 and not share:
+            records.finish(stage_name, time.time() - started)
+        else:
+            records.end(stage_name, False, time.time() - started)
     return status if status >= 0 else 128 - status
 
 
