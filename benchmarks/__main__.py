@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 import torch
 
+from benchmarks.hook import hook_report
 from benchmarks.models import ModelBenchmark
 from benchmarks.opennmt_environment import opennmt_python
 from benchmarks.scale import scale_report
@@ -17,7 +18,7 @@ from wmt17_plugin.nn.fast.hardware import cpu_features
 from wmt17_plugin.streaming import available_cores
 
 DEFAULT_PARTS = (*SIZES, "text")
-PARTS = (*DEFAULT_PARTS, "scale")
+PARTS = (*DEFAULT_PARTS, "scale", "hook")
 ROOT = Path(__file__).parents[1]
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
@@ -71,6 +72,8 @@ def main(
                     click.echo(comparison)
         if "text" in parts:
             click.echo(text_report(data, work / "text", repeats))
+        if "hook" in parts:
+            click.echo(hook_report())
         if "scale" in parts:
             click.echo(scale_report(data, work / "scale", lines))
     except UserError as error:

@@ -85,9 +85,8 @@ if [[ $(cat "$venv/installed" 2>/dev/null) != "$stamp" ]] || ! has "$python" "${
   fi
   read -ra torch <<<"${WMT17_TORCH:-torch==2.13.0}"
   if [[ -n ${WMT17_TORCH:-} ]] || ! has "$python" torch; then install torch "${torch[@]}"; fi
-  # fairseq pins hydra 1.0.7, which breaks on Python 3.12, and an omegaconf that new pips reject.
-  has "$python" fairseq || install "fairseq (compiling)" --no-deps fairseq==0.12.2
-  install "wmt17_plugin and its libraries" hydra-core==1.3.2 omegaconf==2.3.0 -e "$root$extras"
+  install "wmt17_plugin and its libraries" -e "$root$extras"
+  "$python" -I -m wmt17_plugin install-fairseq
   echo "$stamp" >"$venv/installed"
 fi
 echo "$python"

@@ -11,7 +11,7 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
-shellcheck -x scripts/*.sh scripts/phases/*.sh tests/*.sh .ci/run
+shellcheck -x scripts/*.sh scripts/phases/*.sh tests/*.sh tests/promises/*.sh .ci/run
 # Only the whole suite is worth several processes, under which -s and --pdb do not work.
 if [[ -z $* || $* == --full ]]; then set -- -n auto --maxprocesses 4 --dist loadgroup "$@"; fi
 "$python" -m pytest "$@"

@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests")
+    parser.addoption("--matrix", action="store_true", help="also run the installs")
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
@@ -22,9 +23,10 @@ def pytest_collection_modifyitems(config, items):
     for item in items:  # these fixtures train models, so each one's tests share a process
         for fixture in {"demo_model", "run", "whole_demo"}.intersection(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(fixture))
-    if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+    for marker in ("full", "matrix"):
+        if not config.getoption(marker):
+            config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker(marker)])
+            items[:] = [item for item in items if not item.get_closest_marker(marker)]
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Running our commands and fairseq's from tests."""
 
 import importlib
+import logging
 import multiprocessing
 import os
 import subprocess
@@ -8,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -24,6 +26,16 @@ needs_real_text = pytest.mark.skipif(
 def wmt17(*arguments, stdin=None):
     """`wmt17` in this process. An exception that would be a traceback fails the test."""
     return CliRunner().invoke(wmt17_group, list(map(str, arguments)), stdin, catch_exceptions=False)
+
+
+def public_commands(group=wmt17_group, path=()):
+    """Each with the words that call it."""
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        if isinstance(command, click.Group) and not command.hidden:
+            yield from public_commands(command, (*path, name))
+        elif not command.hidden:
+            yield (*path, name), command
 
 
 def installed(command, *arguments, check=True, **options):
@@ -45,6 +57,7 @@ def fairseq(command, *arguments, before=None, stdin="", check=True):
     def child(folder):
         with (folder / "in").open() as source, (folder / "out").open("w", 1) as output:
             sys.argv, sys.stdin, sys.stdout, sys.stderr = line, source, output, output
+            logging.basicConfig(stream=output, level="INFO", format="%(message)s", force=True)
             if before:
                 before()
             try:

@@ -2,21 +2,19 @@ import os
 import shutil
 import subprocess
 import sys
-import zipfile
+import sysconfig
+import venv
+from pathlib import Path
 
 import pytest
-from support import BIN, ROOT, installed
+from installing import Environment, copy_of_the_checkout
+from recipe_runs import results_in, settings
+from support import BIN, installed, lines_of, write_lines
 
 
 @pytest.fixture
 def checkout(tmp_path):
-    """A copy with no .venv."""
-    folder = tmp_path / "checkout"
-    for name in ("scripts", "wmt17_plugin"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.py", "pyproject.toml", "README.md", "MANIFEST.in"):
-        shutil.copy(ROOT / name, folder)
-    return folder
+    return copy_of_the_checkout(tmp_path / "checkout")
 
 
 @pytest.fixture
@@ -54,13 +52,42 @@ def test_an_active_environment_that_has_the_package_is_used(checkout):
     assert not (checkout / ".venv").exists()
 
 
-def test_the_wheel_holds_the_hook_and_the_recipe(checkout):
-    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
-    installed("python", "-c", build, cwd=checkout)
-    (wheel,) = checkout.glob("dist/*.whl")
-    assert {
-        "wmt17_startup.pth",
-        "wmt17_startup.py",
-        "wmt17_plugin/scripts/phases/parallel.sh",
-        "wmt17_plugin/scripts/configs/demo.toml",
-    } <= set(zipfile.ZipFile(wheel).namelist())
+def test_the_wheel_runs_the_recipe_outside_the_checkout_and_uninstalls_whole(
+    checkout, demo_corpus, tmp_path
+):
+    installed("python", "-m", "build", "--no-isolation", cwd=checkout)  # by way of the sdist
+    wheel = shutil.move(next(checkout.glob("dist/*.whl")), tmp_path)
+    shutil.rmtree(checkout)
+    environment = with_our_libraries(tmp_path / "environment")
+    before = environment.files()
+    environment.run("python", "-m", "pip", "install", "--no-index", wheel)
+    assert environment.files() >= before
+
+    package = Path(environment.run("wmt17", "plugin-dir").strip())
+    assert package.is_relative_to(environment.prefix)
+    assert (package / "config" / "systran_lstm.yaml").is_file()
+    assert "No problem found" in environment.run("wmt17", "doctor")
+    for path in demo_corpus.iterdir():
+        write_lines(tmp_path / "data" / "demo" / path.name, lines_of(path)[:50])
+    cut = settings("directions=de-en", "parallel.epochs=1", "data.tests=", "data.monolingual=")
+    environment.run("wmt17", "run", "demo", "--data", "data", "--until", "parallel", *cut)
+    assert results_in(tmp_path / "work" / "demo")["scores"]
+
+    environment.run("python", "-m", "pip", "uninstall", "--yes", "wmt17_plugin")
+    assert environment.files() == before
+
+
+def with_our_libraries(prefix):
+    """A new environment, with links to all that is built already but the package itself."""
+    venv.create(prefix, symlinks=True)
+    libraries = Path(sysconfig.get_path("purelib"))
+    for path in libraries.iterdir():
+        if "wmt17" not in path.name and path.name != "__pycache__":
+            (prefix / libraries.relative_to(sys.prefix) / path.name).symlink_to(path)
+    for path in BIN.glob("fairseq-*"):
+        script = path.read_text()
+        (prefix / "bin" / path.name).write_text(
+            f"#!{prefix}/bin/python{script[script.index(chr(10)) :]}"
+        )
+        shutil.copymode(path, prefix / "bin" / path.name)
+    return Environment(prefix, prefix.parent)

@@ -1,10 +1,11 @@
+import json
 import math
 import os
 import shutil
 
 import pytest
 import torch
-from support import ROOT, fairseq, installed, lines_of, results_of, wmt17
+from support import fairseq, installed, lines_of, results_of, wmt17
 
 
 @pytest.fixture
@@ -72,6 +73,36 @@ def test_references_get_finite_scores(generate):
     assert all(-math.inf < float(x) <= 0 for row in scores for x in row)
 
 
+def test_a_prefix_in_an_unlikely_casing_is_honoured(generate, demo_bin):
+    found = results_of(generate("--gen-subset", "test", "--prefix-size", 3))
+    references = lines_of(demo_bin.parent / "test.de")
+    assert [best.split()[:3] for (best,) in found] == [line.split()[:3] for line in references]
+
+
+def test_shards_together_give_the_whole_output(generate):
+    shards = [generate("--num-shards", 2, "--shard-id", i, "--batch-size", 8) for i in (0, 1)]
+    assert all(0 < len(results_of(shard)) < 40 for shard in shards)
+    assert results_of("".join(shards)) == results_of(generate())
+
+
+def test_soft_alignments_are_a_distribution_for_each_piece(generate):
+    output = generate("--print-alignment", "soft")
+    for (pieces,), (rows,) in zip(results_of(output), results_of(output, "A"), strict=True):
+        sums = [sum(map(float, row.split(","))) for row in rows.split()]
+        assert len(sums) >= len(pieces.split())
+        assert all(0 < total < 1.001 for total in sums)  # less what is on the source's end
+
+
+def test_validate_gives_the_loss_that_training_saw(demo_bin, demo_model):
+    result = installed(
+        *("fairseq-validate", demo_bin, "--path", demo_model, "--user-dir", "wmt17_plugin"),
+        *("--task", "translation", "--batch-size", 32, "--log-format", "json"),
+    )
+    (row,) = (line for line in result.stdout.split("\n") if "valid_loss" in line)
+    saved = torch.load(demo_model)["extra_state"]["val_loss"]
+    assert float(json.loads(row[row.index("{") :])["valid_loss"]) == pytest.approx(saved, abs=2e-3)
+
+
 def test_a_constraint_in_a_casing_never_seen_is_honoured(generate):
     output = generate(
         "--constraints", command="interactive", stdin="The man sees the table ￭.\ttisch\n"
@@ -126,37 +157,3 @@ def test_a_kill_while_copying_leaves_the_last_checkpoint_whole(train, tmp_path):
     assert train(*options, 2, before=die_in_the_copy, check=False).returncode == 9
     saved = torch.load(tmp_path / "run" / "checkpoint_last.pt")
     assert saved["optimizer_history"][-1]["num_updates"] == 3
-
-
-@pytest.mark.parametrize(
-    "imports",
-    ["wmt17_plugin, fairseq", "fairseq, wmt17_plugin", "wmt17_plugin.compat.patches, fairseq"],
-)
-def test_the_extensions_register_in_any_order_of_imports(imports):
-    code = f"import {imports}; print(*fairseq.models.ARCH_MODEL_REGISTRY)"
-    assert "systran_lstm_tiny" in installed("python", "-c", code, cwd=ROOT).stdout.split()
-
-
-@pytest.mark.parametrize(("switch", "finders"), [("", "1"), ("1", "0")])
-def test_the_hook_loads_nothing_else_and_can_be_switched_off(switch, finders):
-    code = (
-        "import sys; print(sum('Fairseq' in repr(f) for f in sys.meta_path),"
-        "{'wmt17_plugin', 'fairseq', 'dataclasses'} & set(sys.modules))"
-    )
-    result = installed("python", "-c", code, env=os.environ | {"WMT17_NO_HOOK": switch})
-    assert result.stdout.split() == [finders, "set()"]
-
-
-@pytest.mark.parametrize(
-    ("command", "switch", "is_quick"),
-    [("fairseq-probe", "1", True), ("fairseq-probe", "", False), ("other", "1", False)],
-)
-def test_a_quick_start_pauses_the_collector_only_while_a_fairseq_command_imports(
-    tmp_path, command, switch, is_quick
-):
-    (tmp_path / command).write_text(
-        "import gc; paused = not gc.isenabled(); frozen = gc.get_freeze_count(); import fairseq\n"
-        "print(paused, gc.get_freeze_count() > frozen, gc.isenabled())"
-    )
-    result = installed("python", tmp_path / command, env=os.environ | {"WMT17_QUICK_START": switch})
-    assert result.stdout.split()[-3:] == [str(is_quick), str(is_quick), "True"]

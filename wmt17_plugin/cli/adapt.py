@@ -46,12 +46,27 @@ logger = logging.getLogger(__name__)
     help="Print BLEU on this pair, before and after.",
 )
 @click.option(
-    "--lr", type=click.FloatRange(0, 100, min_open=True), default=defaults.ADAPTATION_RATE
+    "--lr",
+    type=click.FloatRange(0, 100, min_open=True),
+    default=defaults.ADAPTATION_RATE,
+    help="SGD's rate.",
 )
-@click.option("--epochs", type=click.IntRange(min=1), default=defaults.ADAPTATION_EPOCHS)
-@click.option("--batch-size", type=click.IntRange(min=1), default=defaults.BATCH_SIZE)
-@click.option("--seed", type=click.IntRange(0, 2**31), default=1)
-@click.option("--precision", type=click.Choice(["auto", "fp32", "bf16"]), default="fp32")
+@click.option(
+    "--epochs",
+    type=click.IntRange(min=1),
+    default=defaults.ADAPTATION_EPOCHS,
+    help="Passes over the text.",
+)
+@click.option(
+    "--batch-size", type=click.IntRange(min=1), default=defaults.BATCH_SIZE, help="Sentences."
+)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="For order and dropout.")
+@click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16"]),
+    default="fp32",
+    help="auto is the fastest that this machine has.",
+)
 @options.device_option
 @options.encoding_option
 def command(

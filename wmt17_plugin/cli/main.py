@@ -19,6 +19,8 @@ COMMANDS = (
     "text",
     "select",
     "score",
+    "doctor",
+    "install-fairseq",
     "plugin-dir",
     "step",
 )

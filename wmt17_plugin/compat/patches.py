@@ -1,19 +1,21 @@
 """Patches to a loaded fairseq, applied once, by importing this module."""
 
 import functools
+import os
 import shutil
 import sys
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from fairseq import checkpoint_utils, models, search, utils
+from fairseq import checkpoint_utils, models, options, search, utils
 from fairseq.data import data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 
+from wmt17_plugin.compat.help_text import add_our_options
 from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
@@ -64,6 +66,52 @@ def _hand_the_saved_validation_to_the_scheduler() -> None:
         return extra_state
 
     Trainer.load_checkpoint = load_checkpoint
+
+
+def _let_models_check_the_training_options() -> None:
+    """A model sees only its own, and so could not refuse one that it would ignore."""
+    stock = Trainer.__init__
+
+    @functools.wraps(stock)
+    def initialise(trainer: Any, cfg: Any, task: Any, model: Any, *args: Any, **kw: Any) -> None:
+        if hasattr(model, "has_case_factor"):
+            model.check_training_options(cfg)
+        stock(trainer, cfg, task, model, *args, **kw)
+
+    Trainer.__init__ = initialise
+
+
+def _shard_generation_with_our_models() -> None:
+    """fairseq-generate parses --num-shards, and then shards by the world size instead."""
+    stock = models.BaseFairseqModel.prepare_for_inference_
+
+    @functools.wraps(stock)
+    def prepare_for_inference_(model: Any, cfg: Any) -> None:
+        stock(model, cfg)
+        if not hasattr(model, "has_case_factor"):
+            return
+        count, shard = cfg.dataset.num_shards, cfg.dataset.shard_id
+        if not 0 <= shard < count:
+            raise UserError(f"--shard-id counts from 0, and must be below --num-shards ({count}).")
+        if count > 1:
+            cfg.distributed_training.distributed_world_size = count
+            cfg.distributed_training.distributed_rank = shard
+
+    models.BaseFairseqModel.prepare_for_inference_ = prepare_for_inference_
+
+
+def _list_our_options_in_the_help() -> None:
+    """fairseq prints its help before it has added the options of any model, task or scheduler."""
+    stock = options.parse_args_and_arch
+
+    @functools.wraps(stock)
+    def parse_args_and_arch(parser: Any, input_args: Any = None, *args: Any, **kwargs: Any) -> Any:
+        arguments = sys.argv[1:] if input_args is None else input_args
+        if parser.add_help and {"-h", "--help"} & set(arguments):
+            add_our_options(parser, arguments)
+        return stock(parser, input_args, *args, **kwargs)
+
+    options.parse_args_and_arch = parse_args_and_arch
 
 
 def _let_the_scheduler_do_without_validation_data() -> None:
@@ -145,12 +193,17 @@ def _show_user_errors_without_traceback() -> None:
             print(f"Error: {ours}", file=sys.stderr)
 
     sys.excepthook = report
+    if "fairseq_cli.hydra_train" in sys.modules:  # or hydra would print them itself
+        os.environ.setdefault("HYDRA_FULL_ERROR", "1")
 
 
 allow_checkpoint_types()
 _tell_models_that_weights_will_be_loaded()
 _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
+_let_models_check_the_training_options()
+_shard_generation_with_our_models()
+_list_our_options_in_the_help()
 _let_the_scheduler_do_without_validation_data()
 _copy_checkpoints_whole()
 _name_a_damaged_checkpoint()

@@ -8,6 +8,8 @@ import torch
 
 def allow_checkpoint_types() -> None:
     """Checkpoints hold their options in a Namespace, and numpy counts after `--eval-bleu`."""
+    if not hasattr(torch.serialization, "add_safe_globals"):
+        return  # before 2.4, fairseq loads a checkpoint without `weights_only`
     array, number = np.zeros(1), np.float64(0)
     rebuilders = [array.__reduce__()[0], number.__reduce__()[0]]  # private, and moved in numpy 2
     dtypes = [type(np.dtype(name)) for name in ("int64", "float64", "float32")]

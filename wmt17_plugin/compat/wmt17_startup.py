@@ -40,7 +40,8 @@ class _FairseqFinder:
         self._searching = False
 
     def find_spec(self, name: str, path: object, target: object = None) -> "ModuleSpec | None":
-        if name != "fairseq" or self._searching:
+        is_hydra_first = name == "hydra" and "fairseq_cli" in sys.modules  # fairseq-hydra-train
+        if self._searching or not (name == "fairseq" or is_hydra_first):
             return None
         from importlib.util import find_spec
 
@@ -55,7 +56,7 @@ class _FairseqFinder:
 
         def exec_module(module: "ModuleType") -> None:
             _with_hashable_configs(lambda: execute(module))
-            if self in sys.meta_path:
+            if name == "fairseq" and self in sys.meta_path:
                 sys.meta_path.remove(self)
                 self._then()
 
@@ -81,6 +82,9 @@ def _keep_imports_from_the_garbage_collector() -> None:
 
 def _with_hashable_configs(run_import: "Callable[[], None]") -> None:
     """fairseq and hydra 1.0 use configs as field defaults, which Python 3.11 wants hashable."""
+    if sys.version_info < (3, 11):
+        run_import()
+        return
     module: Any = __import__("dataclasses")
     process_class = module._process_class
 

@@ -8,10 +8,11 @@ from torch import Tensor
 
 from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions import refusals
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
 from wmt17_plugin.extensions.model_options import SystranLSTMConfig, resized
 from wmt17_plugin.extensions.search import search_by_word
-from wmt17_plugin.nn.fast.arithmetic import NO_TRAINING_IN_INT8, Arithmetic
+from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
 from wmt17_plugin.nn.network import FORMAT_VERSION, Entries, build_parts, dictionary_checksum
 from wmt17_plugin.nn.output import FactoredOutput
@@ -37,8 +38,7 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     @classmethod
     def build_model(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
         if not is_loading_a_checkpoint.get():
-            if cfg.precision == "int8":
-                raise UserError(NO_TRAINING_IN_INT8)
+            refusals.check_new_model(cfg)
             return cls._build(cfg, task)
         with WithoutWeights():
             model = cls._build(cfg, task)
@@ -61,6 +61,14 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     def adapt_beam_search(self, generator: Any) -> None:
         """Called through `compat` when an ensemble's models are ours, and alike in the factor."""
         search_by_word(generator, self.decoder.output)
+
+    def check_training_options(self, cfg: Any) -> None:
+        """Called through `compat`, since a model is built without fairseq's other options."""
+        refusals.check_training(cfg, self.arithmetic.precision)
+
+    def prepare_for_inference_(self, cfg: Any) -> None:
+        refusals.check_generation(cfg, self.arithmetic.precision)
+        super().prepare_for_inference_(cfg)
 
     def make_generation_fast_(self, **kwargs: Any) -> None:
         super().make_generation_fast_(**kwargs)

@@ -13,6 +13,8 @@ _HELP = {
     "case_embed_dim": "size of a case's embedding",
     "dropout": "dropout on the inputs of layers 2 and up, and on the attentional vector",
     "no_case_factor": "treat each casing as a word of its own",
+    "share_decoder_input_output_embed": "score words with the decoder's embeddings",
+    "share_all_embeddings": "the same, and one embedding for both sides of a joined dictionary",
     "precision": "of the matrix products: fp32, bf16, int8 (decoding only) or auto, the fastest",
     "implementation": "tuned, or plain: the slower reference, in fp32",
 }
@@ -31,6 +33,8 @@ class SystranLSTMConfig(FairseqDataclass):
     case_embed_dim: int = _option("case_embed_dim", 8)
     dropout: float = _option("dropout", 0.3)
     no_case_factor: bool = _option("no_case_factor", False)
+    share_decoder_input_output_embed: bool = _option("share_decoder_input_output_embed", False)
+    share_all_embeddings: bool = _option("share_all_embeddings", False)
     precision: str = _option("precision", "fp32")
     implementation: str = _option("implementation", "tuned")
 

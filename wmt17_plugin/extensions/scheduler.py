@@ -95,6 +95,11 @@ def _check(cfg: PlateauDecayConfig) -> None:
             "plateau_decay finds its plateau on the validation set, so without one the rate would "
             "never decay. Drop --disable-validation, or give --force-anneal EPOCH."
         )
+    if cfg.disable_validation and (cfg.lr_threshold or cfg.lr_patience):
+        raise UserError(
+            "--lr-threshold and --lr-patience judge the validation value. Drop them, or drop "
+            "--disable-validation."
+        )
     if len(cfg.lr) != 1:
         raise UserError("plateau_decay takes one --lr, not a list.")
     if not 0 < cfg.lr_shrink <= 1:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, Optional
 
@@ -17,24 +17,36 @@ from omegaconf import II
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.selection.choice import choose, require_valid_top
-from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER, Domain, Scores, score_corpus
+from wmt17_plugin.selection.moore_lewis import (
+    DEFAULT_ORDER,
+    Domain,
+    Scores,
+    plain_text,
+    score_corpus,
+)
 from wmt17_plugin.selection.score_file import kept_scores
 from wmt17_plugin.storage import file_digest, value_digest
+from wmt17_plugin.text.case import lowercase
+from wmt17_plugin.text.segments import Side, read_segments
 
 logger = logging.getLogger(__name__)
+
+_LINES_SAMPLED, _MOST_UNKNOWN = 2000, 0.1
 
 
 @dataclass
 class MooreLewisConfig(TranslationConfig):
     select_top: Optional[float] = field(
         default=None,
-        metadata={"help": "pairs to keep of each training part: a count, or a fraction below 1"},
+        metadata={"help": "pairs to keep of each part: a count, or a fraction below 1 (required)"},
     )
     in_domain: Optional[str] = field(
-        default=None, metadata={"help": "in-domain source text, in the data-bin's own pieces"}
+        default=None,
+        metadata={"help": "in-domain source text, in the data-bin's own pieces (default: none)"},
     )
     in_domain_target: Optional[str] = field(
-        default=None, metadata={"help": "in-domain target text, in the data-bin's own pieces"}
+        default=None,
+        metadata={"help": "in-domain target text, in the data-bin's own pieces (default: none)"},
     )
     select_order: int = field(
         default=DEFAULT_ORDER,
@@ -62,6 +74,19 @@ class _Subset(BaseWrapperDataset):
 
     def prefetch(self, indices: Any) -> None:
         self.dataset.prefetch(self.rows[list(indices)])
+
+
+def _warn_if_not_in_pieces(text: Path, dictionary: Dictionary) -> None:
+    known = set(map(lowercase, dictionary.symbols))
+    lines = islice(read_segments(text, Side(None, column=0), "utf-8"), _LINES_SAMPLED)
+    is_unknown = [word not in known for line in lines for word in plain_text(line).split()]
+    if is_unknown and np.mean(is_unknown) > _MOST_UNKNOWN:
+        logger.warning(
+            "%.0f%% of the tokens in %s are not in the dictionary. Tokenise and segment it as "
+            "the training text was, or the selection will be poor.",
+            100 * np.mean(is_unknown),
+            text,
+        )
 
 
 @register_task("moore_lewis", dataclass=MooreLewisConfig)
@@ -105,9 +130,11 @@ class MooreLewisTask(TranslationTask):
         require_valid_top(cfg.select_top, "--select-top")
         if not (cfg.in_domain or cfg.in_domain_target):
             raise UserError("--task moore_lewis needs --in-domain FILE or --in-domain-target FILE.")
-        for path in filter(None, (cfg.in_domain, cfg.in_domain_target)):
-            if not Path(path).is_file():
+        for path, words in ((cfg.in_domain, self.src_dict), (cfg.in_domain_target, self.tgt_dict)):
+            if path and not Path(path).is_file():
                 raise UserError(f"The in-domain text {path} does not exist. Check the path.")
+            if path:
+                _warn_if_not_in_pieces(Path(path), words)
 
     def _parts(self, folder: Path) -> Iterator[tuple[str, LanguagePairDataset]]:
         """train, train1, train2 and so on."""

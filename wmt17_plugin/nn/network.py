@@ -17,10 +17,12 @@ from wmt17_plugin.nn.fast.decoder import FastDecoder
 from wmt17_plugin.nn.fast.encoder import FastEncoder
 from wmt17_plugin.nn.fast.hardware import PRECISIONS
 from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
-from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, WordSoftmax
+from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, ProjectedSoftmax, WordSoftmax
 from wmt17_plugin.text.vocabulary import factor_vocabulary
 
 FORMAT_VERSION = 1  # of the weights in a checkpoint
+# What a checkpoint means by not naming an option.
+UNSTATED_OPTIONS = {"share_decoder_input_output_embed": False, "share_all_embeddings": False}
 
 _factored = lru_cache(2)(factor_vocabulary)  # the target's is needed twice in each model
 
@@ -35,6 +37,8 @@ class Options(Protocol):
     case_embed_dim: int
     dropout: float
     no_case_factor: bool
+    share_decoder_input_output_embed: bool
+    share_all_embeddings: bool
     precision: str
     implementation: str
 
@@ -55,6 +59,11 @@ class Parts(NamedTuple):
 
 def build_parts(options: Options, source: Entries, target: Entries) -> Parts:
     _check(options)
+    if options.share_all_embeddings and source != target:
+        raise UserError(
+            "--share-all-embeddings needs one dictionary for both sides. Binarise with "
+            "--joined-dictionary, or give --share-decoder-input-output-embed instead."
+        )
     # Gradients that fade into denormal numbers slow a CPU many times over.
     torch.set_flush_denormal(True)
     hidden, dropout, arithmetic = (
@@ -67,9 +76,13 @@ def build_parts(options: Options, source: Entries, target: Entries) -> Parts:
         tuned = (FastEncoder, FastDecoder, FastWordSoftmax)
         kinds = tuple(partial(kind, arithmetic=arithmetic) for kind in tuned)
     encoder, decoder, softmax = kinds
+    reader = encoder(_embedding(options, source), hidden, options.encoder_layers, dropout)
+    embedding = reader.embedding if options.share_all_embeddings else _embedding(options, target)
+    if options.share_all_embeddings or options.share_decoder_input_output_embed:
+        softmax = partial(_tied_softmax, softmax, getattr(embedding, "words", embedding))
     return Parts(
-        encoder(_embedding(options, source), hidden, options.encoder_layers, dropout),
-        decoder(_embedding(options, target), hidden, options.decoder_layers, dropout),
+        reader,
+        decoder(embedding, hidden, options.decoder_layers, dropout),
         PlainOutput(hidden, len(target.symbols), softmax)
         if options.no_case_factor
         else FactoredOutput(hidden, _factored(*target), softmax),
@@ -85,6 +98,14 @@ def _embedding(options: Options, entries: Entries) -> FactoredEmbedding | nn.Emb
     if options.no_case_factor:
         return nn.Embedding(len(entries.symbols), options.embed_dim)
     return FactoredEmbedding(_factored(*entries), options.embed_dim, options.case_embed_dim)
+
+
+def _tied_softmax(
+    kind: type[WordSoftmax], embedding: nn.Embedding, hidden_size: int, words: int
+) -> WordSoftmax | ProjectedSoftmax:
+    softmax = kind(embedding.embedding_dim, words)
+    softmax.weight = embedding.weight
+    return softmax if softmax.in_features == hidden_size else ProjectedSoftmax(hidden_size, softmax)
 
 
 def _check(options: Options) -> None:

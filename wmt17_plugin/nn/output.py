@@ -15,6 +15,8 @@ _LOWEST_CASE_LOGIT = -60.0
 
 
 class WordSoftmax(nn.Linear):
+    input_bound: float | None = 1.0  # that of tanh; int8 scales its inputs by it
+
     def log_probs(self, features: Tensor) -> Tensor:
         """[N, H] -> [N, W]"""
         return self.forward(features).float().log_softmax(1)
@@ -27,7 +29,25 @@ class WordSoftmax(nn.Linear):
         return _pick(log_probs, words), None if counts is None else (log_probs * counts).sum(1)
 
 
-SoftmaxFactory = Callable[[int, int], WordSoftmax]
+class ProjectedSoftmax(nn.Module):
+    """For a softmax that shares the embeddings' matrix, where that is not as wide as h."""
+
+    def __init__(self, hidden_size: int, softmax: WordSoftmax) -> None:
+        super().__init__()
+        self.projection = nn.Linear(hidden_size, softmax.in_features, bias=False)
+        self.softmax, self.out_features = softmax, softmax.out_features
+        softmax.input_bound = None
+
+    def log_probs(self, features: Tensor) -> Tensor:
+        return self.softmax.log_probs(self.projection(features))
+
+    def reduced_log_probs(
+        self, features: Tensor, words: Tensor, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        return self.softmax.reduced_log_probs(self.projection(features), words, counts)
+
+
+SoftmaxFactory = Callable[[int, int], WordSoftmax | ProjectedSoftmax]
 
 
 class PlainOutput(nn.Module):

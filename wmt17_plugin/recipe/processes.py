@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from typing import IO, Any
 
 import psutil
 
+from wmt17_plugin.environment.requirements import search_path
 from wmt17_plugin.recipe.layout import SCRIPTS
 
 # In the environment of every process of a run. Neither the process tree nor a process group finds
@@ -50,8 +50,7 @@ def start_script(
     inherited: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
     script, *arguments = stage_name.split(".")
-    search_path = [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
-    own = {"PATH": os.pathsep.join(search_path), MARK: own_mark(), SHARE: ""}
+    own = {"PATH": search_path(), MARK: own_mark(), SHARE: ""}
     return subprocess.Popen(
         ["bash", SCRIPTS / "phases" / f"{script}.sh", work.resolve(), *arguments],
         stdin=subprocess.DEVNULL,

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 
+from wmt17_plugin.environment import installer, requirements
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import Corpora, describe_dropped, gather, lines_read
@@ -55,8 +55,7 @@ class Run:
         return [f"Work folder: {self.work}", *plan, *self._preflight(until).describe()]
 
     def execute(self, until: str, checks: bool = True, detach: bool = False) -> None:
-        if find_spec("fairseq") is None:
-            raise UserError("fairseq is not installed. Run: pip install --no-deps fairseq==0.12.2")
+        _require_environment()
         if self._machine is None:
             require_slurm(self.work)
         elif detach:
@@ -122,6 +121,14 @@ class Run:
             "skipped": plan.skipped,
         }
         write_json(self.work / RUN_FILE, description, WORK_FORMAT_VERSION)
+
+
+def _require_environment() -> None:
+    requirements.require_recent_torch()
+    if installer.is_needed() and installer.is_in_own_environment():
+        installer.install_fairseq()
+    for problem in requirements.recipe_problems():
+        raise UserError(problem)
 
 
 def _still_to_run(stages: Sequence[Stage], records: Records) -> tuple[list[Stage], list[Stage]]:

@@ -6,8 +6,6 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
-import kenlm
-
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.selection.kneser_ney import END, START, UNKNOWN, estimate
 
@@ -21,6 +19,10 @@ _BITS_PER_LOG10 = math.log2(10)
 class LanguageModel:
     def __init__(self, path: Path) -> None:
         """Load an ARPA or binary model."""
+        try:
+            import kenlm  # here, so that the plugin's other parts load without it
+        except ImportError:
+            raise UserError("Selection needs kenlm. Run: pip install kenlm") from None
         config = kenlm.Config()
         config.show_progress = False
         config.arpa_complain = kenlm.ARPALoadComplain.NONE

@@ -7,8 +7,6 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from types import SimpleNamespace
 
-from subword_nmt.apply_bpe import encode
-
 from wmt17_plugin.streaming import progress_bar
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.marks import CONTINUATION
@@ -44,6 +42,9 @@ def parse_merges(lines: Sequence[str]) -> list[Merge]:
 
 class BytePairEncoder:
     def __init__(self, merges: Sequence[Merge]) -> None:
+        from subword_nmt.apply_bpe import encode  # so that the plugin loads without it
+
+        self._encode = encode
         self.merges = list(merges)
         self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
         self._sources = {left + right: (left, right) for left, right in self._ranks}
@@ -55,5 +56,6 @@ class BytePairEncoder:
         return [piece + CONTINUATION for piece in pieces[:-1]] + pieces[-1:]
 
     def _find_cuts(self, word: str, known: frozenset[str]) -> tuple[int, ...]:
-        pieces = encode(word, self._ranks, self._sources, known, CONTINUATION, _CODES_VERSION, {})
+        codes = (self._ranks, self._sources)
+        pieces = self._encode(word, *codes, known, CONTINUATION, _CODES_VERSION, {})
         return tuple(accumulate(map(len, pieces), initial=0))

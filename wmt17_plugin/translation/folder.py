@@ -9,8 +9,15 @@ import torch
 from torch import nn
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.initialisation import WithoutWeights
-from wmt17_plugin.nn.network import Entries, Options, Parts, build_parts, dictionary_checksum
+from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
+from wmt17_plugin.nn.network import (
+    UNSTATED_OPTIONS,
+    Entries,
+    Options,
+    Parts,
+    build_parts,
+    dictionary_checksum,
+)
 from wmt17_plugin.text.encoder import LineEncoder
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.text.target import RESERVED
@@ -50,13 +57,15 @@ class ModelFolder:
     def network(self, precision: str, device: torch.device) -> "Network":
         """Its weights are the checkpoint's own tensors, mapped from the file and never written."""
         chosen = {"precision": precision, "implementation": "tuned"}
-        options = cast("Options", SimpleNamespace(**model_options(self.checkpoint) | chosen))
+        saved = UNSTATED_OPTIONS | model_options(self.checkpoint)
+        options = cast("Options", SimpleNamespace(**saved | chosen))
         source, target = (Entries(d.symbols, len(RESERVED)) for d in (self.source, self.target))
         weights = {k: v.float() for k, v in self.checkpoint["model"].items() if "version" not in k}
         try:
             with WithoutWeights():
                 network = Network(build_parts(options, source, target))
-            network.load_state_dict(weights, assign=True)
+            adopt(network, weights)  # torch's own `assign` would untie shared embeddings
+            network.load_state_dict(weights)
         except (AttributeError, RuntimeError, TypeError):
             raise UserError(
                 f"{self.path / CHECKPOINT} does not fit its own options. Export it again."

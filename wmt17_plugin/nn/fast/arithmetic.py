@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.fast.hardware import fastest_precision, supports
+from wmt17_plugin.nn.fast.hardware import fastest_precision, is_autocast, supports
 from wmt17_plugin.nn.fast.memory import keep_freed_memory
 from wmt17_plugin.nn.fast.products import Int8Product, Product, multiply, summed_over_rows
 
@@ -30,7 +30,7 @@ class Arithmetic:
 
     def applies_to(self, weight: Tensor) -> bool:
         """fairseq's --fp16 and --amp choose their own types, and get the plain modules."""
-        return weight.dtype == torch.float32 and not torch.is_autocast_enabled(weight.device.type)
+        return weight.dtype == torch.float32 and not is_autocast(weight.device)
 
     def precision_on(self, device: torch.device) -> str:
         learns = torch.is_grad_enabled()

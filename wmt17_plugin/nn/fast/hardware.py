@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
+_TORCH = tuple(map(int, torch.__version__.split(".")[:2]))
 
 
 @cache
@@ -25,6 +26,12 @@ def has_onednn(device: torch.device) -> bool:
 def has_fast_mkl(device: torch.device) -> bool:
     """MKL, which is behind torch's fp32 products and tanh, is at its best on Intel's CPUs alone."""
     return device.type == "cpu" and _is_mkl_on_intel()
+
+
+def is_autocast(device: torch.device) -> bool:
+    if _TORCH >= (2, 4):
+        return torch.is_autocast_enabled(device.type)
+    return torch.is_autocast_cpu_enabled() if device.type == "cpu" else torch.is_autocast_enabled()
 
 
 def supports(precision: str, device: torch.device) -> bool:
@@ -62,4 +69,5 @@ def _is_built_with_onednn() -> bool:
         (torch.ops.onednn, "qlinear_pointwise"),
     ]
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return is_x86 and all(hasattr(*operator) for operator in operators)
+    is_recent = _TORCH >= (2, 6)  # their arguments have changed
+    return is_x86 and is_recent and all(hasattr(*operator) for operator in operators)

@@ -27,7 +27,8 @@ def keep_freed_memory() -> None:
 
 def graph_is_kept() -> bool:
     """Whether this backward pass may be repeated, and so must not overwrite what was saved."""
-    return bool(torch._C._autograd._get_current_graph_task_keep_graph())  # type: ignore[attr-defined]
+    ask = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", None)
+    return ask is None or bool(ask())  # an old torch cannot tell
 
 
 def take(context: Any, name: str) -> Any:

@@ -31,7 +31,8 @@ class FastWordSoftmax(WordSoftmax):
             return super().log_probs(features)
         if self.training or torch.is_grad_enabled():
             return self.arithmetic.linear(features, self.weight, self.bias, None).log_softmax(1)
-        logits = self.arithmetic.product(self.weight, self.bias)(features).float()
+        product = self.arithmetic.product(self.weight, self.bias, self.input_bound)
+        logits = product(features).float()
         return torch.log_softmax(logits, 1, out=logits)
 
     def reduced_log_probs(

@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# store.sh NAME
+# Makes stored/NAME.tar.xz with today's code: a tiny whole run, its config and its text.
+set -euo pipefail
+
+archive=$(CDPATH='' cd -- "$(dirname "$0")" && pwd)/stored/$1.tar.xz
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+
+# corpus NAME FIRST LAST: a toy language pair, in which numbers are spelt out digit by digit.
+corpus() {
+  seq "$2" "$3" | sed 's/0/null /g; s/1/Eins /g; s/2/ZWEI /g; s/[3-9]/viel /g; s/$/!/' >"$1.de"
+  seq "$2" "$3" | sed 's/0/zero /g; s/1/One /g; s/2/TWO /g; s/[3-9]/many /g; s/$/!/' >"$1.en"
+}
+corpus train 1 300
+corpus valid 1000 1003
+corpus earlier 1100 1103
+corpus final 1200 1203
+corpus mono 2000 2040
+cat >config.toml <<'TOML'
+version = 1
+languages = ["de", "en"]
+directions = ["de-en"]
+data = { parallel = "train.{lang}", valid = "valid.{lang}", tests = "earlier.{lang}", final_test = "final.{lang}", monolingual.en = "mono.en" }
+text.merges = 40
+model = { arch = "systran_lstm_tiny", hidden_size = 8, embed_dim = 8, dropout = 0 }
+training = { batch_size = 8, keep_checkpoints = 0 }
+parallel = { epochs = 6, force_anneal = 5 }
+synthetic.decay_epochs = 1
+TOML
+wmt17 run config.toml --work work
+wmt17 translate work/models/de-en/specialised -i final.de -o translated.jsonl --format jsonl
+wmt17 text encode work/text-model --lang de -i final.de -o pieces.de
+wmt17 select train.de --in-domain mono.de --top 9 --scores scores.txt --out chosen
+rm -r work/logs # they hold this machine's paths
+tar -cJf "$archive" --owner 0 --group 0 --numeric-owner -- *

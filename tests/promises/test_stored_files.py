@@ -1,0 +1,73 @@
+"""What each release stored still opens, whole."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+from recipe_runs import results_in
+from support import fairseq, installed, lines_of, results_of, wmt17
+
+from wmt17_plugin import Translator
+from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+
+ARCHIVES = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
+
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0], autouse=True)
+def stored(request, tmp_path, monkeypatch):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_model_folder_gives_the_same_translations_and_scores():
+    rows = list(map(json.loads, lines_of(Path("translated.jsonl"))))
+    found = list(Translator("work/models/de-en/specialised").nbest(lines_of(Path("final.de")), 1))
+    assert [best.text for (best,) in found] == [row["translation"] for row in rows]
+    assert [best.score for (best,) in found] == pytest.approx([r["score"] for r in rows], abs=1e-3)
+
+
+def test_a_text_model_gives_the_same_pieces():
+    result = wmt17("text", "encode", "work/text-model", "--lang", "de", "-i", "final.de")
+    assert result.stdout == Path("pieces.de").read_text()
+
+
+def test_a_checkpoint_generates_in_fairseq():
+    path = "work/checkpoints/de-en/specialised/checkpoint_last.pt"
+    output = fairseq(
+        *("generate", "work/data-bin/de-en/final", "--user-dir", "wmt17_plugin", "--path", path),
+        *("-s", "de", "-t", "en", "--bpe", "wmt17", "--text-model", "work/text-model"),
+    )
+    expected = lines_of(Path("work/translations/de-en/specialised/final.en"))
+    assert results_of(output.stdout, "D") == [[line] for line in expected]
+
+
+def test_kept_selection_scores_are_reused():
+    before, chosen = Path("scores.txt").stat().st_ino, Path("chosen/train.de").read_text()
+    options = ["--in-domain", "mono.de", "--top", 9, "--scores", "scores.txt", "--out", "again"]
+    assert wmt17("select", "train.de", *options).exit_code == 0
+    assert Path("again/train.de").read_text() == chosen
+    assert Path("scores.txt").stat().st_ino == before
+
+
+def test_the_config_and_the_records_leave_nothing_to_run_and_the_report_keeps_its_figures():
+    before = results_in(Path("work"))
+    result = wmt17("run", "config.toml", "--work", "work")
+    assert result.exit_code == 0, result.output
+    assert not list(Path("work").glob("logs/*"))
+    after = results_in(Path("work"))
+    for key in ("scores", "epochs", "corpora", "filtering"):
+        assert all(
+            old.items() <= new.items() for old, new in zip(before[key], after[key], strict=True)
+        )
+
+
+def test_training_goes_on_with_its_schedule():
+    more = ["--set", "parallel.epochs=7", "--until", "parallel"]
+    result = installed("wmt17", "run", "config.toml", "--work", "work", *more)
+    assert "parallel.de-en: resuming" in result.stderr
+    allow_checkpoint_types()
+    saved = torch.load("work/checkpoints/de-en/parallel/checkpoint_last.pt")
+    assert saved["last_optimizer_state"]["param_groups"][0]["lr"] == pytest.approx(0.7**3)

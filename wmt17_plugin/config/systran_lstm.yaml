@@ -1,0 +1,62 @@
+# @package _group_
+# The paper's training on parallel text, for fairseq-hydra-train:
+#   fairseq-hydra-train --config-dir "$(wmt17 plugin-dir)/config" --config-name systran_lstm task.data=data-bin
+# Any key here can be set on the command line. A key that is not here needs a + before it.
+
+hydra:
+  run:
+    dir: . # so that relative paths mean what they do in fairseq-train
+  output_subdir: null
+
+common:
+  user_dir: wmt17_plugin
+
+task:
+  _name: translation
+  data: ???
+  source_lang: null
+  target_lang: null
+  upsample_primary: 1 # with fairseq's default, train plus train1 fails
+
+model:
+  _name: systran_lstm
+  encoder_layers: 4
+  decoder_layers: 4
+  hidden_size: 1000
+  embed_dim: 500
+  case_embed_dim: 8
+  dropout: 0.3
+  no_case_factor: false
+  share_decoder_input_output_embed: false
+  share_all_embeddings: false
+  precision: fp32
+  implementation: tuned
+
+criterion:
+  _name: factored_cross_entropy
+  label_smoothing: 0.0
+
+optimizer:
+  _name: sgd # it has no config class, so hydra knows none of its defaults
+  lr: ${optimization.lr}
+  momentum: 0.0
+  weight_decay: 0.0
+
+optimization:
+  lr: [1.0]
+  sentence_avg: true
+  clip_norm: 5.0
+  max_epoch: 13
+
+lr_scheduler:
+  _name: plateau_decay
+  lr_shrink: 0.7
+  lr_threshold: 0.0
+  lr_patience: 0
+  force_anneal: null
+
+dataset:
+  batch_size: 64
+
+checkpoint:
+  best_checkpoint_metric: ppl
