@@ -1,4 +1,4 @@
-"""interface.txt lists what users' programs may rely on. Lines are added to it, and never removed."""
+"""interface.txt lists what users' programs may rely on. Lines are added, and never removed."""
 
 import dataclasses
 import inspect

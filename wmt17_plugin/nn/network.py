@@ -79,7 +79,8 @@ def build_parts(options: Options, source: Entries, target: Entries) -> Parts:
     reader = encoder(_embedding(options, source), hidden, options.encoder_layers, dropout)
     embedding = reader.embedding if options.share_all_embeddings else _embedding(options, target)
     if options.share_all_embeddings or options.share_decoder_input_output_embed:
-        softmax = partial(_tied_softmax, softmax, getattr(embedding, "words", embedding))
+        words = embedding.words if isinstance(embedding, FactoredEmbedding) else embedding
+        softmax = partial(_tied_softmax, softmax, words)
     return Parts(
         reader,
         decoder(embedding, hidden, options.decoder_layers, dropout),
