@@ -30,7 +30,7 @@ fairseq-train() {
   command fairseq-train "$@" --max-update 1
 }
 fairseq-hydra-train() {
-  command fairseq-hydra-train "$@" model.hidden_size=8 model.embed_dim=8 +optimization.max_update=1
+  command fairseq-hydra-train "$@" model.hidden_size=8 model.embed_dim=8 optimization.max_update=1
 }
 """
 

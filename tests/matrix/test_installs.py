@@ -122,7 +122,7 @@ def test_a_setup_of_2022_gains_the_plugin_and_is_otherwise_unchanged(create, sou
     environment.run(
         *("fairseq-hydra-train", "--config-dir", config, "--config-name", "systran_lstm"),
         *("task.data=data-bin", "model.hidden_size=16", "optimization.max_epoch=1"),
-        "+checkpoint.save_dir=by-yaml",
+        "checkpoint.save_dir=by-yaml",
     )
     assert (environment.folder / "by-yaml" / "checkpoint1.pt").exists()
     check_up(environment, *PIP)

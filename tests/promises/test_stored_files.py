@@ -70,4 +70,5 @@ def test_training_goes_on_with_its_schedule():
     assert "parallel.de-en: resuming" in result.stderr
     allow_checkpoint_types()
     saved = torch.load("work/checkpoints/de-en/parallel/checkpoint_last.pt")
-    assert saved["last_optimizer_state"]["param_groups"][0]["lr"] == pytest.approx(0.7**3)
+    # It met its plateau in epoch 3, which only the stored schedule knows.
+    assert saved["last_optimizer_state"]["param_groups"][0]["lr"] == pytest.approx(0.7**4)

@@ -1,7 +1,7 @@
 # @package _group_
 # The paper's training on parallel text, for fairseq-hydra-train:
 #   fairseq-hydra-train --config-dir "$(wmt17 plugin-dir)/config" --config-name systran_lstm task.data=data-bin
-# Any key here can be set on the command line. A key that is not here needs a + before it.
+# Keys can be set on the command line. Those of the task, criterion and optimizer need a + if not here.
 
 hydra:
   run:
