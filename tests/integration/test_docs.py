@@ -10,8 +10,6 @@ import pytest
 from installing import copy_of_the_checkout
 from support import BIN, ROOT, fairseq, lines_of, write_lines
 
-from wmt17_plugin.recipe.config_file import all_keys
-
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # What would take long becomes a dry run, or one update of a narrow model.
@@ -128,8 +126,3 @@ def test_every_link_leads_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
-
-
-def test_every_config_key_is_in_the_reference():
-    reference = (ROOT / "docs" / "config.md").read_text()
-    assert [key for key in all_keys() if not re.search(rf"`{key}\b", reference)] == []

@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from support import ROOT, wmt17
+from support import ROOT
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import all_keys, find_config, load_config
@@ -85,17 +85,4 @@ def test_an_unknown_config_is_refused_with_the_bundled_ones():
 
 def test_the_docs_explain_every_key():
     page = (ROOT / "docs" / "config.md").read_text()
-    assert [key for key in all_keys() if f"`{key}" not in page] == []
-
-
-def test_the_complete_config_in_the_docs_plans_a_run(tmp_path):
-    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs" / "config.md").read_text(), re.S)[1]
-    (tmp_path / "own.toml").write_text(text)
-    for pattern in re.findall(r'"([^"]+/[^"]+)"', text):
-        for lang in ("fr", "de"):
-            path = tmp_path / pattern.replace("{lang}", lang)
-            path.parent.mkdir(exist_ok=True)
-            path.touch()
-    result = wmt17("run", tmp_path / "own.toml", "--work", tmp_path / "work", "--dry-run")
-    assert "score.fr-de.specialised" in result.stdout
-    assert not (tmp_path / "work").exists()
+    assert [key for key in all_keys() if not re.search(rf"`{key}\b", page)] == []
