@@ -54,7 +54,7 @@ class Environment:
         output = self.run(
             *("fairseq-train", data_bin, "--arch", "transformer_tiny", "--optimizer", "adam"),
             *("--lr", 0.01, "--batch-size", 8, "--max-epoch", 3, "--num-workers", 0, "--no-save"),
-            *("--log-format", "json", "--log-interval", 1, *options),
+            *("--log-format", "json", "--log-interval", 1, "--save-dir", "stock", *options),
         )
         rows = [json.loads(x[x.index("{") :]) for x in output.split("\n") if '"update": ' in x]
         assert len(rows) == 6
