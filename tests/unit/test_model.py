@@ -25,7 +25,7 @@ def lstm_cell(gates, cell):
     return o.sigmoid() * cell.tanh(), cell
 
 
-def by_the_equations(model, symbols, source, previous):
+def by_the_equations(model, symbols, source, previous, residual=False, layer_norm=False):
     """One unpadded sentence's log probabilities [T, V], from the weights alone."""
     words = symbols[:4] + list(dict.fromkeys(map(lowercase, symbols[4:])))
     word_of = [*range(4), *(words.index(lowercase(s), 4) for s in symbols[4:])]
@@ -36,13 +36,16 @@ def by_the_equations(model, symbols, source, previous):
     def embed(table, token):
         return torch.cat([table.words.weight[word_of[token]], table.cases.weight[cases[token]]])
 
+    def norm(x):
+        return (x - x.mean()) / (x.var(unbiased=False) + 1e-5).sqrt() if layer_norm else x
+
     def read(stack, inputs):
         finals = []
-        for w_input, w_hidden, b_input, b_hidden in stack.all_weights:
+        for depth, (w_input, w_hidden, b_input, b_hidden) in enumerate(stack.all_weights):
             h, c, outputs = zero, zero, []
             for x in inputs:
-                h, c = lstm_cell(w_input @ x + w_hidden @ h + b_input + b_hidden, c)
-                outputs.append(h)
+                h, c = lstm_cell(w_input @ norm(x) + w_hidden @ h + b_input + b_hidden, c)
+                outputs.append(h + x if residual and depth else h)
             inputs = outputs
             finals.append(torch.stack([h, c]))
         return torch.stack(inputs), torch.stack(finals)
@@ -55,11 +58,11 @@ def by_the_equations(model, symbols, source, previous):
     for token in previous:
         x = fed
         for depth, layer in enumerate(decoder.layers):
-            gates = layer(torch.cat([x, layers[depth][0]]))
+            gates = layer(torch.cat([norm(x) if depth else x, layers[depth][0]]))
             if depth == 0:
-                gates = gates + decoder.embedding_gates(embed(decoder.embedding, token))
+                gates = gates + decoder.embedding_gates(norm(embed(decoder.embedding, token)))
             layers[depth] = lstm_cell(gates, layers[depth][1])
-            x = layers[depth][0]
+            x = layers[depth][0] + (x if residual and depth else 0)
         weights = (x @ decoder.attention.score.weight @ states.T).softmax(0)
         fed = (decoder.attention.combine.weight @ torch.cat([weights @ states, x])).tanh()
         case_logits = output.cases(fed)[cases] + output.variant_bias
@@ -96,6 +99,38 @@ def test_a_padded_batch_follows_the_papers_equations(
     assert_close(found.exp().sum(1), torch.ones(len(found)))
     pair = (gradients(model, each[:, ::3].mean()) for each in (found, expected))
     assert_close(*pair, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("implementation", ["plain", "tuned"])
+@pytest.mark.parametrize("options", [["residual"], ["layer_norm"], ["residual", "layer_norm"]])
+def test_residuals_and_norms_follow_their_equations(task, options, implementation):
+    options = dict.fromkeys(options, True)
+    sizes = {"encoder_layers": 3, "decoder_layers": 3, "implementation": implementation}
+    model, inputs = make_model(task, **sizes, **options), make_batch(task, [(5, 4)])["net_input"]
+    source, previous = (inputs[key][0].tolist() for key in ("src_tokens", "prev_output_tokens"))
+    expected = by_the_equations(model, task.target_dictionary.symbols, source, previous, **options)
+    assert_close(model(**inputs)[0][0], expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("implementation", ["plain", "tuned"])
+def test_variational_dropout_silences_the_same_recurrent_inputs_at_every_step(task, implementation):
+    model = make_model(task, dropout=0.0, variational_dropout=0.5, implementation=implementation)
+    model.train()(**make_batch(task, [(9, 9)])["net_input"])[0][:, :, 5].sum().backward()
+    recurrent = [p.grad for name, p in model.named_parameters() if "weight_hh" in name]
+    recurrent += [layer.weight.grad[:, 12:] for layer in model.decoder.network.layers]
+    silent = [tuple(gradient.eq(0).all(0).tolist()) for gradient in recurrent]
+    assert len(set(silent)) == 6
+    assert all(2 <= sum(columns) <= 10 for columns in silent)
+
+
+def test_embedding_dropout_silences_parts_of_both_sides_embeddings_in_training_only(task):
+    inputs = make_batch(task, [(2, 2)])["net_input"]
+    model = make_model(task, dropout=0.0, embed_dropout=0.5)
+    assert_close(model(**inputs)[0], make_model(task)(**inputs)[0])
+    model.train()(**inputs)[0][:, :, 5].sum().backward()
+    for coder in (model.encoder, model.decoder):
+        gradient = coder.network.embedding.words.weight.grad
+        assert 0.2 < gradient[gradient.any(1)].eq(0).float().mean() < 0.8
 
 
 @pytest.mark.parametrize("options", VARIANTS)

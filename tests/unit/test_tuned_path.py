@@ -33,6 +33,9 @@ SHAPES = [
     {"no_case_factor": True},
     {"encoder_layers": 1, "decoder_layers": 3},
     {"encoder_layers": 3, "decoder_layers": 1},
+    {"residual": True, "variational_dropout": 0.3},
+    {"layer_norm": True, "embed_dropout": 0.2},
+    {"residual": True, "layer_norm": True, "encoder_layers": 3, "decoder_layers": 3},
 ]
 MANY_LENGTHS = [(length % 7 + 1, length % 5 + 1) for length in range(14)]
 

@@ -26,6 +26,10 @@ model:
   embed_dim: 500
   case_embed_dim: 8
   dropout: 0.3
+  embed_dropout: 0.0
+  variational_dropout: 0.0
+  residual: false
+  layer_norm: false
   no_case_factor: false
   share_decoder_input_output_embed: false
   share_all_embeddings: false

@@ -10,16 +10,21 @@ from wmt17_plugin.nn.attention import GeneralAttention, Memory
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.packing import Packing
+from wmt17_plugin.nn.wiring import Wiring, masked
 
 
 class DecoderState(NamedTuple):
     hidden: list[Tensor]  # L of [B, H]
     cell: list[Tensor]  # L of [B, H]
     attentional: Tensor  # [B, H], the last step's output and part of the next step's input
+    masks: list[Tensor | None]  # L of [B, H], for variational dropout
 
     def select(self, rows: Tensor | slice) -> "DecoderState":
         return DecoderState(
-            [h[rows] for h in self.hidden], [c[rows] for c in self.cell], self.attentional[rows]
+            [h[rows] for h in self.hidden],
+            [c[rows] for c in self.cell],
+            self.attentional[rows],
+            [None if mask is None else mask[rows] for mask in self.masks],
         )
 
 
@@ -29,7 +34,7 @@ class InputFeedingDecoder(nn.Module):
         embedding: FactoredEmbedding | nn.Embedding,
         hidden_size: int,
         layers: int,
-        dropout: float,
+        wiring: Wiring,
     ) -> None:
         super().__init__()
         self.embedding = embedding
@@ -41,7 +46,7 @@ class InputFeedingDecoder(nn.Module):
             nn.Linear(2 * hidden_size, 4 * hidden_size, bias=depth > 0) for depth in range(layers)
         )
         self.attention = GeneralAttention(hidden_size)
-        self.dropout = dropout
+        self.wiring = wiring
 
     def start(self, source: EncodedSource) -> DecoderState:
         """Each layer starts from the encoder's. If the depths differ, the top layers pair up."""
@@ -51,7 +56,11 @@ class InputFeedingDecoder(nn.Module):
             ([zeros] * depth + list(final.unbind(1)))[-depth:]
             for final in (source.hidden, source.cell)
         )
-        return DecoderState(hidden, cell, zeros)
+        masks = [self.wiring.recurrent_mask(zeros, self.training) for _ in self.layers]
+        return DecoderState(hidden, cell, zeros, masks)
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.wiring.first_input(self.embedding(tokens), self.training)
 
     def step(
         self, embedding_gates: Tensor, state: DecoderState, memory: Memory
@@ -59,16 +68,20 @@ class InputFeedingDecoder(nn.Module):
         """One target position: `embedding_gates` [B, 4H] -> the new state and attention [B, S]."""
         hidden: list[Tensor] = []
         cell: list[Tensor] = []
-        for layer, h, c in zip(self.layers, state.hidden, state.cell, strict=True):
-            if hidden:
-                gates = layer(torch.cat([self._drop(hidden[-1]), h], 1))
+        wiring, output = self.wiring, None
+        for layer, h, c, mask in zip(self.layers, *state[:2], state.masks, strict=True):
+            if output is None:
+                gates = layer(torch.cat([state.attentional, masked(h, mask)], 1)) + embedding_gates
             else:
-                gates = layer(torch.cat([state.attentional, h], 1)) + embedding_gates
+                inputs = wiring.upper_input(output, self.training)
+                gates = layer(torch.cat([inputs, masked(h, mask)], 1))
             input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
             cell.append(forget_gate.sigmoid() * c + input_gate.sigmoid() * candidate.tanh())
             hidden.append(output_gate.sigmoid() * cell[-1].tanh())
-        attentional, weights = self.attention(hidden[-1], memory)
-        return DecoderState(hidden, cell, self._drop(attentional)), weights
+            output = wiring.output(hidden[-1], output)
+        attentional, weights = self.attention(output, memory)
+        attentional = functional.dropout(attentional, wiring.dropout, self.training)
+        return DecoderState(hidden, cell, attentional, state.masks), weights
 
     def stepper(self, source: EncodedSource) -> "Stepper":
         return Stepper(self, source)
@@ -80,7 +93,7 @@ class InputFeedingDecoder(nn.Module):
         source = source.select(packing.order)
         memory = self.attention.memorise(source.states, source.padding)
         state = self.start(source)
-        all_gates = self.embedding_gates(self.embedding(packing.pack(tokens)))
+        all_gates = self.embedding_gates(self.embed(packing.pack(tokens)))
         outputs, attention = [], []
         for gates in all_gates.split(packing.step_sizes):
             if len(gates) < len(state.attentional):
@@ -90,9 +103,6 @@ class InputFeedingDecoder(nn.Module):
             outputs.append(state.attentional)
             attention.append(weights)
         return torch.cat(outputs), torch.cat(attention)
-
-    def _drop(self, values: Tensor) -> Tensor:
-        return functional.dropout(values, self.dropout, self.training)
 
 
 class Stepper:
@@ -106,7 +116,7 @@ class Stepper:
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Each hypothesis's last token [R] -> attentional vectors [R, H] and attention [R, S]."""
-        gates = self.decoder.embedding_gates(self.decoder.embedding(tokens))
+        gates = self.decoder.embedding_gates(self.decoder.embed(tokens))
         self._state, attention = self.decoder.step(gates, self._state, self.memory)
         return self._state.attentional, attention
 

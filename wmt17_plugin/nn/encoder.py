@@ -1,5 +1,6 @@
 """Two independent LSTM stacks, one reading each way, whose outputs and final states are summed."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -8,6 +9,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.packing import Packing
+from wmt17_plugin.nn.wiring import Wiring, masked
 
 LARGEST_STATE = 2.0  # a sum of two LSTMs' outputs
 
@@ -30,20 +32,23 @@ class SummedEncoder(nn.Module):
         embedding: FactoredEmbedding | nn.Embedding,
         hidden_size: int,
         layers: int,
-        dropout: float,
+        wiring: Wiring,
     ) -> None:
         super().__init__()
-        self.embedding = embedding
+        self.embedding, self.wiring = embedding, wiring
+        dropout = wiring.dropout * (layers > 1)
         self.left_to_right, self.right_to_left = (
-            nn.LSTM(embedding.embedding_dim, hidden_size, layers, dropout=dropout * (layers > 1))
-            for _ in range(2)
+            nn.LSTM(embedding.embedding_dim, hidden_size, layers, dropout=dropout) for _ in range(2)
         )
 
     def forward(self, tokens: Tensor, padding: Tensor) -> EncodedSource:
         """`tokens` and `padding` are [B, S]."""
         real = ~padding
-        distinct, rows = tokens.unique(return_inverse=True)
-        embedded = self.embedding(distinct)
+        if self.training and self.wiring.embed_dropout:  # no two positions are alike
+            distinct, rows = tokens[real], real.flatten().cumsum(0).view_as(tokens) - 1
+        else:
+            distinct, rows = tokens.unique(return_inverse=True)
+        embedded = self.wiring.first_input(self.embedding(distinct), self.training)
         directions = [
             self._read(stack, embedded, rows, Packing.of(real, reverse))
             for stack, reverse in ((self.left_to_right, False), (self.right_to_left, True))
@@ -55,9 +60,24 @@ class SummedEncoder(nn.Module):
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, step_sizes: list[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Packed `rows` [N] of `embedded` -> top outputs [N, H], and final h and c [L, B, H]."""
-        inputs = embedded.index_select(0, rows)
-        packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(step_sizes)))
-        return packed.data, hidden, cell
+        inputs, wiring = embedded.index_select(0, rows), self.wiring
+        if self._fits_torchs_lstm():
+            packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(step_sizes)))
+            return packed.data, hidden, cell
+        zeros, below, finals = inputs.new_zeros(step_sizes[0], stack.hidden_size), None, []
+        for weights in stack.all_weights:
+            if below is not None:
+                inputs = wiring.upper_input(below, self.training)
+            mask = wiring.recurrent_mask(zeros, self.training)
+            outputs, *final = _run_layer(inputs.split(step_sizes), weights, zeros, mask)
+            below = wiring.output(outputs, below)
+            finals.append(torch.stack(final))
+        hidden, cell = torch.stack(finals, 1)
+        assert below is not None
+        return below, hidden, cell
+
+    def _fits_torchs_lstm(self) -> bool:
+        return self.wiring.feeds_h_alone and not (self.training and self.wiring.variational_dropout)
 
     def _read(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
@@ -66,3 +86,16 @@ class SummedEncoder(nn.Module):
         outputs, *finals = self.run_stack(stack, embedded, packing.pack(rows), packing.step_sizes)
         hidden, cell = (final.transpose(0, 1)[packing.order.argsort()] for final in finals)
         return packing.unpack(outputs), hidden, cell
+
+
+def _run_layer(
+    steps: Sequence[Tensor], weights: Sequence[Tensor], zeros: Tensor, mask: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each step's inputs -> every h [N, H], and each sentence's last h and c [B, H]."""
+    hidden, cell, outputs = zeros, zeros, []
+    for inputs in steps:
+        size = len(inputs)
+        h, c = torch.lstm_cell(inputs, (masked(hidden[:size], mask), cell[:size]), *weights)
+        hidden, cell = torch.cat([h, hidden[size:]]), torch.cat([c, cell[size:]])
+        outputs.append(h)
+    return torch.cat(outputs), hidden, cell

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import fields
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
@@ -18,11 +19,19 @@ from wmt17_plugin.nn.fast.encoder import FastEncoder
 from wmt17_plugin.nn.fast.hardware import PRECISIONS
 from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
 from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, ProjectedSoftmax, WordSoftmax
+from wmt17_plugin.nn.wiring import Wiring
 from wmt17_plugin.text.vocabulary import factor_vocabulary
 
 FORMAT_VERSION = 1  # of the weights in a checkpoint
 # What a checkpoint means by not naming an option.
-UNSTATED_OPTIONS = {"share_decoder_input_output_embed": False, "share_all_embeddings": False}
+UNSTATED_OPTIONS = {
+    "embed_dropout": 0.0,
+    "variational_dropout": 0.0,
+    "residual": False,
+    "layer_norm": False,
+    "share_decoder_input_output_embed": False,
+    "share_all_embeddings": False,
+}
 
 _factored = lru_cache(2)(factor_vocabulary)  # the target's is needed twice in each model
 
@@ -36,6 +45,10 @@ class Options(Protocol):
     embed_dim: int
     case_embed_dim: int
     dropout: float
+    embed_dropout: float
+    variational_dropout: float
+    residual: bool
+    layer_norm: bool
     no_case_factor: bool
     share_decoder_input_output_embed: bool
     share_all_embeddings: bool
@@ -66,24 +79,21 @@ def build_parts(options: Options, source: Entries, target: Entries) -> Parts:
         )
     # Gradients that fade into denormal numbers slow a CPU many times over.
     torch.set_flush_denormal(True)
-    hidden, dropout, arithmetic = (
-        options.hidden_size,
-        options.dropout,
-        Arithmetic(options.precision),
-    )
+    hidden, arithmetic = options.hidden_size, Arithmetic(options.precision)
+    wiring = Wiring(*(getattr(options, each.name) for each in fields(Wiring)))
     kinds: tuple[Any, ...] = (SummedEncoder, InputFeedingDecoder, WordSoftmax)
     if options.implementation == "tuned":
         tuned = (FastEncoder, FastDecoder, FastWordSoftmax)
         kinds = tuple(partial(kind, arithmetic=arithmetic) for kind in tuned)
     encoder, decoder, softmax = kinds
-    reader = encoder(_embedding(options, source), hidden, options.encoder_layers, dropout)
+    reader = encoder(_embedding(options, source), hidden, options.encoder_layers, wiring)
     embedding = reader.embedding if options.share_all_embeddings else _embedding(options, target)
     if options.share_all_embeddings or options.share_decoder_input_output_embed:
         words = embedding.words if isinstance(embedding, FactoredEmbedding) else embedding
         softmax = partial(_tied_softmax, softmax, words)
     return Parts(
         reader,
-        decoder(embedding, hidden, options.decoder_layers, dropout),
+        decoder(embedding, hidden, options.decoder_layers, wiring),
         PlainOutput(hidden, len(target.symbols), softmax)
         if options.no_case_factor
         else FactoredOutput(hidden, _factored(*target), softmax),
@@ -113,8 +123,9 @@ def _check(options: Options) -> None:
     for name in ("encoder_layers", "decoder_layers", "hidden_size", "embed_dim", "case_embed_dim"):
         if getattr(options, name) < 1:
             raise UserError(f"--{name.replace('_', '-')} must be 1 or more.")
-    if not 0 <= options.dropout < 1:
-        raise UserError("--dropout must be at least 0 and below 1.")
+    for name in ("dropout", "embed_dropout", "variational_dropout"):
+        if not 0 <= getattr(options, name) < 1:
+            raise UserError(f"--{name.replace('_', '-')} must be at least 0 and below 1.")
     for name, choices in (("precision", PRECISIONS), ("implementation", ("tuned", "plain"))):
         if getattr(options, name) not in choices:
             raise UserError(

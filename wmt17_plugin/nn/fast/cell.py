@@ -41,6 +41,7 @@ class Steps:
         # [N] each position's predecessor, among B initial states followed by the N positions.
         earlier = torch.where(step > 0, starts[step - 1] + self.sentences, 0)
         self.previous = (earlier + sentence).to(device)
+        self.sentence = sentence.to(device)  # [N]
         self.last = (starts[last_steps] + torch.arange(self.sentences)).to(device)  # [B]
         self._by_sentence = (sentence * len(sizes) + step).to(device)
 

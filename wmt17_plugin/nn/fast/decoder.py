@@ -1,5 +1,6 @@
 """The decoder, handing its loop to `teacher_forcing` or to `stepper`."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -7,10 +8,10 @@ from torch import Tensor
 
 from wmt17_plugin.nn.attention import Memory, spread
 from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
-from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
+from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import Steps
-from wmt17_plugin.nn.fast.stepper import FastStepper
+from wmt17_plugin.nn.fast.stepper import FastStepper, state_bound
 from wmt17_plugin.nn.fast.teacher_forcing import Plan, TeacherForcing
 from wmt17_plugin.nn.packing import Packing
 
@@ -34,12 +35,15 @@ class FastDecoder(InputFeedingDecoder):
         source = source.select(packing.order[: packing.step_sizes[0]])
         real = ~source.padding
         score, embedding = self.attention.score, self.embedding_gates
-        keys = arithmetic.linear(source.states[real], score.weight, None, LARGEST_STATE)
+        keys = arithmetic.linear(source.states[real], score.weight, None, state_bound(self))
         memory = Memory.of(spread(keys, real), source.states, source.padding)
-        distinct, rows = packing.pack(tokens).unique(return_inverse=True)
-        gates = arithmetic.linear(self.embedding(distinct), embedding.weight, embedding.bias, None)
-        gates = gates.index_select(0, rows)
-        hidden, cell, _ = self.start(source)
+        hidden, cell, _, masks = self.start(source)
+        tokens, rows = packing.pack(tokens), None
+        if not (self.training and self.wiring.embed_dropout):  # a word's share is always the same
+            tokens, rows = tokens.unique(return_inverse=True)
+        gates = arithmetic.linear(self.embed(tokens), embedding.weight, embedding.bias, None)
+        if rows is not None:
+            gates = gates.index_select(0, rows)
 
         weights = [each.weight for each in (*self.layers, self.attention.combine)]
         biases = [each.bias for each in list(self.layers)[1:]]
@@ -47,7 +51,8 @@ class FastDecoder(InputFeedingDecoder):
             Steps(packing.step_sizes, device),
             [arithmetic.product(weight, bound=None) for weight in weights],
             arithmetic.dtype_on(device),
-            self.dropout * self.training,
+            self.wiring if self.training else replace(self.wiring, dropout=0.0),
+            masks,
             memory.mask,
         )
         states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))

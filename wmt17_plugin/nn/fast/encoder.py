@@ -5,13 +5,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.nn import functional
 
 from wmt17_plugin.nn.encoder import SummedEncoder
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic, weight_gradient
 from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps
 from wmt17_plugin.nn.fast.memory import take
 from wmt17_plugin.nn.fast.products import Product
+from wmt17_plugin.nn.wiring import masked
 
 
 class FastEncoder(SummedEncoder):
@@ -23,23 +23,28 @@ class FastEncoder(SummedEncoder):
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, step_sizes: list[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
         arithmetic, inputs = self.arithmetic, embedded
-        if not inputs.is_cpu or not arithmetic.applies_to(inputs):
-            return super().run_stack(stack, embedded, rows, step_sizes)  # on a GPU this is cuDNN
+        is_for_cudnn = not inputs.is_cpu and self._fits_torchs_lstm()
+        if is_for_cudnn or not arithmetic.applies_to(inputs):
+            return super().run_stack(stack, embedded, rows, step_sizes)
         steps, dtype = Steps(step_sizes, inputs.device), arithmetic.dtype_on(inputs.device)
-        hidden, cell = [], []
+        wiring, zeros = self.wiring, inputs.new_zeros(steps.sentences, stack.hidden_size)
+        hidden, cell, below = [], [], None
         for depth, (input_weight, weight, input_bias, bias) in enumerate(stack.all_weights):
-            if depth:
-                inputs = functional.dropout(inputs, stack.dropout, self.training)
-            bound = 1.0 if depth and not self.training else None
+            if below is not None:
+                inputs = wiring.upper_input(below, self.training)
+            bound = 1.0 if depth and wiring.feeds_h_alone and not self.training else None
             gates = arithmetic.linear(inputs, input_weight, input_bias + bias, bound)
             if not depth:  # a word's share is the same wherever it stands
                 gates = gates.index_select(0, rows)
-            inputs, last_cell = _Recurrence.apply(
-                gates, weight, arithmetic.product(weight), steps, dtype
+            mask = wiring.recurrent_mask(zeros, self.training)
+            outputs, last_cell = _Recurrence.apply(
+                gates, weight, arithmetic.product(weight), steps, dtype, mask
             )
-            hidden.append(inputs.index_select(0, steps.last))
+            below = wiring.output(outputs, below)
+            hidden.append(outputs.index_select(0, steps.last))
             cell.append(last_cell)
-        return inputs, torch.stack(hidden), torch.stack(cell)
+        assert below is not None
+        return below, torch.stack(hidden), torch.stack(cell)
 
 
 class _Recurrence(torch.autograd.Function):
@@ -47,16 +52,23 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, gates: Tensor, weight: Tensor, product: Product, steps: Steps, dtype: torch.dtype
+        ctx: Any,
+        gates: Tensor,
+        weight: Tensor,
+        product: Product,
+        steps: Steps,
+        dtype: torch.dtype,
+        mask: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         width = weight.size(1)
         tape = CellTape(gates.detach(), gates.new_zeros(steps.sentences, width), steps)
         outputs = gates.new_empty(steps.positions, width)
         hidden = outputs.split(steps.sizes)
         for step, size in enumerate(steps.sizes):
-            tape.advance(step, product(hidden[step - 1][:size]) if step else None, hidden[step])
+            recurrent = product(masked(hidden[step - 1][:size], mask)) if step else None
+            tape.advance(step, recurrent, hidden[step])
         ctx.save_for_backward(weight, outputs)
-        ctx.tape, ctx.dtype = tape, dtype
+        ctx.tape, ctx.dtype, ctx.mask = tape, dtype, mask
         return outputs, tape.cells[steps.sentences :].index_select(0, steps.last)
 
     @staticmethod
@@ -69,8 +81,10 @@ class _Recurrence(torch.autograd.Function):
         for step in reversed(range(len(steps.sizes))):
             gates = back.retreat(step, gradients[step])
             if step:
-                gradients[step - 1][: steps.sizes[step]].add_(transposed(gates))
+                gradients[step - 1][: steps.sizes[step]].add_(masked(transposed(gates), ctx.mask))
         first = steps.sentences  # the first step's h is zero, and adds nothing
+        if ctx.mask is not None:
+            outputs = outputs * ctx.mask.index_select(0, steps.sentence)
         previous = outputs.to(ctx.dtype).index_select(0, steps.previous[first:] - first)
         gradient = weight_gradient(back.gates[first:].to(ctx.dtype), previous)
-        return back.gates, gradient, None, None, None
+        return back.gates, gradient, None, None, None, None

@@ -15,6 +15,11 @@ from wmt17_plugin.nn.fast.cell import activate, tanh
 _ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it meets
 
 
+def state_bound(decoder: InputFeedingDecoder) -> float | None:
+    """Of the source's states, which residual connections take beyond the sum of two h."""
+    return None if decoder.wiring.residual else LARGEST_STATE
+
+
 class FastStepper(Stepper):
     """Hypotheses with one parent differ only in their last word.
 
@@ -32,18 +37,19 @@ class FastStepper(Stepper):
         self._recurrent = [product(first.weight)]
         self._recurrent += [product(each.weight, columns=right) for each in upper]
         self._incoming = [product(embedding.weight, embedding.bias, bound=None)]
-        self._incoming += [product(each.weight, each.bias, columns=left) for each in upper]
-        self._combine = product(attention.combine.weight, columns=right)
-        self._encode = self._combine.encode
+        bound = 1.0 if decoder.wiring.feeds_h_alone else None
+        self._incoming += [product(each.weight, each.bias, bound, left) for each in upper]
+        self._combine = product(attention.combine.weight, None, bound, right)
+        self._encode = self._recurrent[0].encode
 
         # The values go through their half of Wc once, in place of every hypothesis's context.
         real = ~source.padding
         states = source.states[real]
-        keys = product(attention.score.weight, bound=LARGEST_STATE)(states)
-        values = product(attention.combine.weight, bound=LARGEST_STATE, columns=left)(states)
+        keys = product(attention.score.weight, bound=state_bound(decoder))(states)
+        values = product(attention.combine.weight, None, state_bound(decoder), left)(states)
         self.memory = Memory.of(spread(keys.float(), real), spread(values.float(), real), ~real)
 
-        hidden, self._cell, attentional = decoder.start(source)
+        hidden, self._cell, attentional, _ = decoder.start(source)
         # The first h may be beyond ±1, the products' bound, so it goes through them shrunk.
         self._scale = LARGEST_STATE
         self._hidden = [self._encode(h / self._scale) for h in hidden]
@@ -52,17 +58,22 @@ class FastStepper(Stepper):
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
-        fed = self.decoder.embedding(words)
+        wiring, fed, output = self.decoder.wiring, self.decoder.embed(words), None
         for depth, incoming in enumerate(self._incoming):
+            if output is not None and wiring.layer_norm:
+                fed = wiring.upper_input(output, training=False)
             shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
             gates = incoming(fed) if depth else incoming(fed).index_select(0, word_places)
             gates = gates.float().add_(shared.index_select(0, places), alpha=self._scale)
             cell = activate(gates, self._cell[depth].index_select(0, self._rows))
             hidden = tanh(cell).mul_(gates[:, -cell.size(1) :])
-            self._cell[depth], self._hidden[depth] = cell, (fed := self._encode(hidden))
+            self._cell[depth], self._hidden[depth] = cell, self._encode(hidden)
+            output = wiring.output(hidden, output)
+            fed = self._hidden[depth] if wiring.feeds_h_alone else output
 
+        assert output is not None
         keys, values, mask = self.memory
-        queries = hidden.unflatten(0, (len(keys), -1))
+        queries = output.unflatten(0, (len(keys), -1))
         weights = torch.baddbmm(mask, queries, keys.mT).softmax(2)
         combined = self._combine(fed).float()
         combined.view_as(queries).baddbmm_(weights, values)

@@ -12,6 +12,7 @@ from wmt17_plugin.nn.fast.arithmetic import weight_gradient
 from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps, tanh
 from wmt17_plugin.nn.fast.memory import take
 from wmt17_plugin.nn.fast.products import Product
+from wmt17_plugin.nn.wiring import NORM_EPSILON, Wiring, masked
 
 
 class Plan(NamedTuple):
@@ -20,7 +21,8 @@ class Plan(NamedTuple):
     steps: Steps
     products: list[Product]  # each layer's without its bias, then the attention's Wc
     dtype: torch.dtype
-    dropout: float
+    wiring: Wiring
+    recurrent_masks: list[Tensor | None]
     mask: Tensor
 
 
@@ -39,6 +41,8 @@ class _Tape:
         ]
         self.attentional = gates.new_empty(steps.positions, width)  # before dropout
         self.kept: list[list[Tensor]] = [[] for _ in self.cells]  # masks on each layer's output
+        # The input, mean and reciprocal deviation of each normalising of a layer's output.
+        self.norms: list[list[tuple[Tensor, ...]]] = [[] for _ in self.cells]
         self.weights: list[Tensor] = []
         self.queries: list[Tensor] = []
 
@@ -52,25 +56,39 @@ class _Tape:
                 running = slice(sizes[step])
                 hidden, memory = [h[running] for h in hidden], memory.select(running)
                 fed = fed[running]
+            output = None
             for depth, tape in enumerate(self.cells):
-                joined = torch.cat([fed, hidden[depth]], 1, out=inputs[depth][step])
+                recurrent = masked(hidden[depth], plan.recurrent_masks[depth])
+                joined = torch.cat([fed, recurrent], 1, out=inputs[depth][step])
                 hidden[depth] = tape.advance(step, plan.products[depth](joined))
+                output = plan.wiring.output(hidden[depth], output)
                 if depth < top:
-                    fed = self._drop(hidden[depth], depth)
-            self.queries.append(hidden[top])
-            scores = torch.baddbmm(memory.mask, hidden[top].unsqueeze(1), memory.keys.mT)
+                    fed = self._drop(self._normalise(output, depth), depth)
+            assert output is not None
+            self.queries.append(output)
+            scores = torch.baddbmm(memory.mask, output.unsqueeze(1), memory.keys.mT)
             self.weights.append(scores.softmax(2))
             context = torch.bmm(self.weights[step], memory.values).squeeze(1)
-            joined = torch.cat([context, hidden[top]], 1, out=inputs[-1][step])
+            joined = torch.cat([context, output], 1, out=inputs[-1][step])
             fed = self._drop(tanh(plan.products[-1](joined).float(), attentional), top)
             outputs.append(fed)
         return torch.cat(outputs)
 
+    def _normalise(self, values: Tensor, depth: int) -> Tensor:
+        if not self.plan.wiring.layer_norm:
+            return values
+        normal, *moments = torch.native_layer_norm(
+            values, values.shape[1:], None, None, NORM_EPSILON
+        )
+        self.norms[depth].append((values, *moments))
+        return normal
+
     def _drop(self, values: Tensor, depth: int) -> Tensor:
-        if not self.plan.dropout:
+        dropout = self.plan.wiring.dropout
+        if not dropout:
             return values
         # Drawn as the plain decoder draws them, so that a seed gives both the same masks.
-        self.kept[depth].append(functional.dropout(torch.ones_like(values), self.plan.dropout))
+        self.kept[depth].append(functional.dropout(torch.ones_like(values), dropout))
         return values * self.kept[depth][-1]
 
 
@@ -97,14 +115,15 @@ class _Gradients:
             torch.ops.aten.tanh_backward.grad_input(
                 gradient, attentional[step], grad_input=gradient
             )
-            fed = self._through_attention(step, gradient, extras[step])
+            output = self._through_attention(step, gradient, extras[step])
             for depth in reversed(range(len(self.cells))):
                 hidden = self.hidden[depth, : sizes[step]]
-                gates = self.cells[depth].retreat(step, hidden.add_(fed))
+                gates = self.cells[depth].retreat(step, hidden.add_(output))
                 fed, previous = self.transposed[depth](gates).float().chunk(2, 1)
-                hidden.copy_(previous)
+                hidden.copy_(masked(previous, tape.plan.recurrent_masks[depth]))
                 if depth:
-                    fed = self._undrop(fed, depth - 1, step)
+                    fed = self._unnormalise(self._undrop(fed, depth - 1, step), depth - 1, step)
+                    output = fed + output if tape.plan.wiring.residual else fed
             if step:
                 combined[step - 1][: sizes[step]].add_(fed)
 
@@ -129,7 +148,17 @@ class _Gradients:
         return torch.baddbmm(hidden, scores, memory.keys[:rows]).squeeze(1)
 
     def _undrop(self, gradient: Tensor, depth: int, step: int) -> Tensor:
-        return gradient.mul_(self.tape.kept[depth][step]) if self.tape.plan.dropout else gradient
+        kept = self.tape.kept[depth]
+        return gradient.mul_(kept[step]) if kept else gradient
+
+    def _unnormalise(self, gradient: Tensor, depth: int, step: int) -> Tensor:
+        if not self.tape.norms[depth]:
+            return gradient
+        values, *moments = self.tape.norms[depth][step]
+        of_values: Tensor = torch.ops.aten.native_layer_norm_backward(
+            gradient, values, values.shape[1:], *moments, None, None, [True, False, False]
+        )[0]
+        return of_values
 
 
 class TeacherForcing(torch.autograd.Function):
