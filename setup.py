@@ -30,7 +30,7 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.10,<3.13",
     packages=find_packages(include=["wmt17_plugin*"]),
-    package_data={"wmt17_plugin": ["py.typed", "compat/*.pth", "config/*.yaml"]},
+    package_data={"wmt17_plugin": ["py.typed", "compat/*.pth", "config/*.yaml", "report/*.css"]},
     # fairseq is left out, for the reasons in wmt17_plugin/environment/installer.py, which adds it.
     # torch has no lower bound, so that pip leaves an existing setup's as it is.
     install_requires=[

@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
-# back-translate.sh WORK SRC-TGT
+# back-translate.sh WORK SRC-TGT [roundN]
 # Section 3.2.2: translate monolingual TGT text into SRC with the other direction's model. The
 # real text stays the target. A rerun goes on from the last finished chunk.
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-out=back-translated/$direction
+drawn=drawn/$direction$variant
+out=back-translated/$direction$variant
 
-chunks=("drawn/$direction"/[0-9]*)
+chunks=("$drawn"/[0-9]*)
 for chunk in "${chunks[@]}"; do
   translated=$out/chunks/${chunk##*/}
   if ! in_this_share || [[ -e $translated || -e $out/text.$src ]]; then continue; fi
-  say "chunk $((10#${chunk##*/})) of ${#chunks[@]}"
+  number=$((10#${chunk##*/}))
+  say "chunk $number of ${#chunks[@]}"
   bin=$translated.data-bin
   rm -rf "$bin"
   text=("$chunk" --text-model "$reverse_model/text-model" --lang "$tgt")
@@ -21,7 +23,7 @@ for chunk in "${chunks[@]}"; do
   fairseq-preprocess --source-lang "$tgt" --target-lang "$src" --only-source \
     --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"
   cp "$reverse_model/dict.$src.txt" "$bin"
-  fairseq-generate "$bin" --path "$reverse_model/model.pt" \
+  fairseq-generate "$bin" --path "$reverse_model/model.pt" --seed $((seed + number)) \
     --source-lang "$tgt" --target-lang "$src" "${generate_flags[@]}" "${search_flags[@]}" |
     wmt17 step collect "${text[@]}" --out "$translated"
   rm -r "$bin"
@@ -29,7 +31,7 @@ done
 end_of_shared_work
 
 say "joining the chunks"
-for side in "$out/chunks:$src" "drawn/$direction:$tgt"; do
+for side in "$out/chunks:$src" "$drawn:$tgt"; do
   if begin "$out/text.${side#*:}"; then
     for chunk in "${chunks[@]}"; do cat "${side%:*}/${chunk##*/}"; done >"$partial"
     finish

@@ -1,4 +1,4 @@
-# Sourced by every phase script, each of which is called as SCRIPT WORK [SRC-TGT [MODEL]].
+# Sourced by every phase script, each of which is called as SCRIPT WORK [SRC-TGT [NAME]].
 # It enters the work folder, so that fairseq sees only plain relative paths, and loads the stage's
 # variables from WORK/settings, where `wmt17 run` wrote them.
 # shellcheck shell=bash disable=SC2034,SC2154
@@ -9,7 +9,7 @@ if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)); then set -u; fi
 stage=$(basename "$0" .sh)
 for argument in "${@:2}"; do stage+=".$argument"; done
 if [[ ! -f ${1:-}/settings/$stage.sh ]]; then
-  echo "Error: there is no ${1:-WORK}/settings/$stage.sh. Call this as $0 WORK [SRC-TGT [MODEL]]," \
+  echo "Error: there is no ${1:-WORK}/settings/$stage.sh. Call this as $0 WORK [SRC-TGT [NAME]]," \
     "after scripts/run.sh CONFIG --work WORK --until prepare." >&2
   exit 2
 fi
@@ -22,6 +22,7 @@ source settings/common.sh
 direction=${2:-}
 src=${direction%-*}
 tgt=${direction#*-}
+variant=${3:+-$3} # such as -round1 or -seed2, for the names of what a script writes
 workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
 export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1
 
@@ -51,6 +52,14 @@ begin() {
   mkdir -p "$(dirname "$1")"
 }
 finish() { mv "$partial" "$unfinished"; }
+
+# choose_search MODEL: sets chosen_search to the config's flags, and then those of tune.sh.
+choose_search() {
+  local flags=
+  if $is_tuned; then flags=$(wmt17 step search-flags "$1"); fi
+  read -ra chosen_search <<<"$flags"
+  chosen_search=("${search_flags[@]}" "${chosen_search[@]}")
+}
 
 # The number of pairs in P, which is a shard's size by default.
 parallel_size() { wc -l <"encoded/parallel/text.$src" | tr -d ' '; }

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# parallel.sh WORK SRC-TGT
+# parallel.sh WORK SRC-TGT [seedN]
 # Section 3.2.1, Table 2: train on P at a constant rate until the validation perplexity stops
 # falling, then shrink the rate every epoch.
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-run=checkpoints/$direction/parallel
+run=checkpoints/$direction/parallel$variant
 
 say "training on P"
 wmt17 step mend "$run"
@@ -15,5 +15,5 @@ wmt17 step mend "$run"
 
 say "writing the model folder"
 wmt17 step epochs "$run" --data P
-wmt17 step export "$run/checkpoint_last.pt" --languages "$src" "$tgt" --text-model text-model \
-  "${seen_flags[@]}" --out "models/$direction/parallel"
+wmt17 step export "$run" --average "$average" --languages "$src" "$tgt" --text-model text-model \
+  "${seen_flags[@]}" --out "models/$direction/parallel$variant"

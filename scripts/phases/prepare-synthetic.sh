@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
-# prepare-synthetic.sh WORK SRC-TGT
+# prepare-synthetic.sh WORK SRC-TGT [roundN]
 # Section 3.2.2: encode the synthetic pairs M, and binarise them beside P: whole, for selection,
 # and dealt into the shards M1, M2, …
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-encoded=encoded/$direction
+encoded=encoded/$direction/synthetic$variant
+dealt=encoded/$direction/shards$variant
 
 # beside_parallel PREFIX DATA_BIN: the pairs become train1, beside links to P and the validation set.
 beside_parallel() {
@@ -20,15 +21,15 @@ beside_parallel() {
 }
 
 say "encoding the synthetic pairs"
-[[ -e $encoded/synthetic ]] || wmt17 step encode-pairs "${pairs[@]}" --out "$encoded/synthetic" \
+[[ -e $encoded ]] || wmt17 step encode-pairs "${pairs[@]}" --out "$encoded" \
   --languages "$src" "$tgt" --text-model text-model --workers "$workers" \
-  --max-length "$max_length" --known-only
-beside_parallel "$encoded/synthetic/text" "data-bin/$direction/P+M"
+  --max-length "$max_length" --known-only "${augmenting_flags[@]}"
+beside_parallel "$encoded/text" "data-bin/$direction/P+M$variant"
 
 say "dealing the shards"
-[[ -e $encoded/shards ]] || wmt17 step deal "$encoded/synthetic/text" --out "$encoded/shards" \
+[[ -e $dealt ]] || wmt17 step deal "$encoded/text" --out "$dealt" \
   --languages "$src" "$tgt" --size "${shard_size:-$(parallel_size)}" --seed "$seed"
-for file in "$encoded"/shards/M*."$src"; do
+for file in "$dealt"/M*."$src"; do
   shard=${file%.*}
-  beside_parallel "$shard" "data-bin/$direction/shards/P+${shard##*/}"
+  beside_parallel "$shard" "data-bin/$direction/shards$variant/P+${shard##*/}"
 done

@@ -14,7 +14,8 @@ say "learning the text model"
 
 say "encoding"
 [[ -e encoded/parallel ]] || wmt17 step encode-pairs corpus/parallel --max-length "$max_length" \
-  --languages "$first" "$second" --text-model text-model --workers "$workers" --out encoded/parallel
+  --languages "$first" "$second" --text-model text-model --workers "$workers" \
+  "${augmenting_flags[@]}" --out encoded/parallel
 [[ -e encoded/valid ]] || wmt17 step encode-pairs corpus/valid \
   --languages "$first" "$second" --text-model text-model --out encoded/valid
 

@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# select.sh WORK SRC-TGT
+# select.sh WORK SRC-TGT [roundN|seedN|roundN-seedN]
 # Section 3.2.2, Table 3's last columns: shrink the rate every epoch, on the pairs of P and of M
 # whose sources Moore-Lewis finds closest to the test sets'.
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-run=checkpoints/$direction/selected
+run=checkpoints/$direction/selected$variant
 
 task=(--task translation)
 data=P+M
@@ -17,12 +17,12 @@ fi
 
 say "training on $data"
 wmt17 step mend "$run"
-"${launcher[@]}" fairseq-train "data-bin/$direction/P+M" "${task[@]}" "${train_flags[@]}" \
-  --finetune-from-model "checkpoints/$direction/shards/checkpoint_last.pt" \
+"${launcher[@]}" fairseq-train "data-bin/$direction/P+M$round" "${task[@]}" "${train_flags[@]}" \
+  --finetune-from-model "checkpoints/$direction/shards$variant/checkpoint_last.pt" \
   --lr "$lr" --lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1 \
   --max-epoch "$epochs" --save-dir "$run"
 
 say "writing the model folder"
 wmt17 step epochs "$run" --data "$data"
-wmt17 step export "$run/checkpoint_last.pt" --languages "$src" "$tgt" --text-model text-model \
-  "${seen_flags[@]}" --out "models/$direction/synthetic"
+wmt17 step export "$run" --average "$average" --languages "$src" "$tgt" --text-model text-model \
+  "${seen_flags[@]}" --out "models/$direction/synthetic$variant"

@@ -1,19 +1,21 @@
 #!/usr/bin/env bash
-# shards.sh WORK SRC-TGT
+# shards.sh WORK SRC-TGT [roundN|seedN|roundN-seedN]
 # Section 3.2.2, Table 3's first columns: go on from the parallel model at the full rate, on P and
 # one shard of the synthetic pairs M in each epoch.
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-run=checkpoints/$direction/shards
+run=checkpoints/$direction/shards$variant
 
-shards=("encoded/$direction/shards"/M*."$src")
+shards=("encoded/$direction/shards$round"/M*."$src")
 bins=
-for ((i = 1; i <= ${#shards[@]}; i++)); do bins+=${bins:+:}data-bin/$direction/shards/P+M$i; done
+for ((i = 1; i <= ${#shards[@]}; i++)); do
+  bins+=${bins:+:}data-bin/$direction/shards$round/P+M$i
+done
 
 say "training on P+Mi"
 wmt17 step mend "$run"
 "${launcher[@]}" fairseq-train "$bins" "${train_flags[@]}" \
-  --finetune-from-model "models/$direction/parallel/model.pt" \
+  --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" --lr-scheduler fixed --max-epoch "${#shards[@]}" --save-dir "$run"
 wmt17 step epochs "$run" --data 'P+M{epoch}'

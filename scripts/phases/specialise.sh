@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# specialise.sh WORK SRC-TGT specialised|specialised-without-final
+# specialise.sh WORK SRC-TGT specialised|specialised-without-final|specialised-seedN
 # Section 3.2.3, Table 4: one more pass over T, which is the earlier test sets with their references
 # and the final test's source with the model's own best translation.
 # shellcheck source=scripts/phases/training.sh disable=SC2154
@@ -11,8 +11,6 @@ bin=data-bin/$direction/$name
 run=checkpoints/$direction/$name
 
 pairs=()
-data=T
-[[ $name == specialised ]] || data=T-final
 for test in "${tests[@]}"; do
   if [[ $test == earlier ]]; then
     pairs+=(corpus/earlier)
@@ -21,8 +19,9 @@ for test in "${tests[@]}"; do
   say "translating the final test"
   pairs+=("$run/own-translation")
   if begin "$run/own-translation.$src"; then
+    choose_search "$start_model"
     fairseq-generate "data-bin/$direction/final" --path "$start_model/model.pt" \
-      --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${search_flags[@]}" |
+      --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${chosen_search[@]}" |
       wmt17 step collect "corpus/final.$src" --text-model text-model --lang "$src" \
         --out "$run/own-translation.$tgt"
     cp "corpus/final.$src" "$partial"
@@ -40,13 +39,28 @@ if begin "$bin"; then
   finish
 fi
 
-say "training on $data"
-wmt17 step mend "$run"
-"${launcher[@]}" fairseq-train "$bin" "${train_flags[@]}" \
-  --finetune-from-model "$start_model/model.pt" \
-  --lr "$lr" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$run"
+# train RATE SAVE_DIR MODEL
+train() {
+  say "training on $data at $1"
+  wmt17 step mend "$2"
+  "${launcher[@]}" fairseq-train "$bin" "${train_flags[@]}" \
+    --finetune-from-model "$start_model/model.pt" \
+    --lr "$1" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$2"
+  wmt17 step export "$2" --languages "$src" "$tgt" --text-model text-model \
+    "${seen_flags[@]}" --out "$3"
+}
 
-say "writing the model folder"
+# Not in the paper: of several rates, take the best on the validation set, which is not in T.
+lr=${rates[0]}
+if ((${#rates[@]} > 1)); then
+  for rate in "${rates[@]}"; do
+    trial=$run/trials/$rate
+    [[ -e $run/rates.json || -e $trial/model ]] || train "$rate" "$trial" "$trial/model"
+  done
+  say "choosing the rate"
+  lr=$(wmt17 step choose-rate "$run/trials" --start "$start_model" --out "$run/rates.json")
+  rm -rf "$run/trials"
+fi
+
+train "$lr" "$run" "models/$direction/$name"
 wmt17 step epochs "$run" --data "$data"
-wmt17 step export "$run/checkpoint_last.pt" --languages "$src" "$tgt" --text-model text-model \
-  "${seen_flags[@]}" --out "models/$direction/$name"

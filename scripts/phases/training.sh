@@ -2,11 +2,11 @@
 # shellcheck shell=bash source=scripts/phases/common.sh disable=SC2034,SC2154
 source "$(dirname "$0")/common.sh"
 
-# The paper's optimiser, and what every training run needs. The processes share one batch.
+# What every training run needs. The processes share one batch.
 ranks=$((nodes * processes))
 train_flags=(
   --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
-  --criterion factored_cross_entropy --optimizer sgd --sentence-avg
+  --criterion factored_cross_entropy --optimizer "$optimizer" --sentence-avg
   --batch-size $((batch_size / ranks)) --required-batch-size-multiple 1
   --best-checkpoint-metric ppl --upsample-primary 1
   --save-interval-updates "$save_interval_updates" --keep-interval-updates 1

@@ -1,21 +1,24 @@
 """`wmt17 adapt`"""
 
 import logging
+import math
+import shutil
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
 from wmt17_plugin.cli import options
+from wmt17_plugin.cli.model_text import read_sides
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import text_digest
+from wmt17_plugin.storage import remove, staged, text_digest
 from wmt17_plugin.streaming import with_progress
-from wmt17_plugin.text.lines import normalise, require_same_length
 from wmt17_plugin.text.model import TEXT_MODEL
-from wmt17_plugin.text.segments import Side, read_segments
 from wmt17_plugin.translation import defaults
 from wmt17_plugin.translation.manifest import Manifest, require_new_folder
+from wmt17_plugin.translation.search_file import SEARCH_FILE
 
 logger = logging.getLogger(__name__)
 
@@ -47,9 +50,11 @@ logger = logging.getLogger(__name__)
 )
 @click.option(
     "--lr",
+    "rates",
     type=click.FloatRange(0, 100, min_open=True),
-    default=defaults.ADAPTATION_RATE,
-    help="SGD's rate.",
+    multiple=True,
+    default=[defaults.ADAPTATION_RATE],
+    help="SGD's rate. Of several, the best on --valid is kept.",
 )
 @click.option(
     "--epochs",
@@ -75,7 +80,7 @@ def command(
     targets: tuple[Path, ...],
     out: Path,
     valid: tuple[Path, Path] | None,
-    lr: float,
+    rates: tuple[float, ...],
     epochs: int,
     batch_size: int,
     seed: int,
@@ -84,30 +89,17 @@ def command(
     encoding: str,
 ) -> None:
     """Fine-tune MODEL on a document, as the paper's hyper-specialisation does."""
-    manifest = Manifest.load(model)
+    manifest = Manifest.of_one_model(model)
     require_new_folder(out)
     if out.resolve().is_relative_to(model.resolve()):
         raise UserError(f"{out} is inside {model}, which must stay as it is. Name another folder.")
     if len(targets) > len(sources):
         raise UserError("Each --target needs its --source. Give them in the same order.")
-    sides = (Side(manifest.source_lang, column=0), Side(manifest.target_lang, column=1))
-
-    def read(*paths: Path) -> list[list[str]]:
-        texts = [
-            list(map(normalise, read_segments(path, side, encoding)))
-            for path, side in zip(paths, sides, strict=False)
-        ]
-        for path, text in zip(paths, texts, strict=True):
-            if not any(text):
-                raise UserError(f"{path} holds no text. Give a sentence a line.")
-        require_same_length(list(zip(paths, map(len, texts), strict=True)))
-        if len(texts) == 2 and texts[0] == texts[1]:
-            raise UserError(f"{paths[1]} is the same text as its source. Give the translation.")
-        return texts
-
-    real = [read(*pair) for pair in zip(sources, targets, strict=False)]
-    documents = [read(path)[0] for path in sources[len(targets) :]]
-    validation = read(*valid) if valid else None
+    if len(rates) > 1 and not valid:
+        raise UserError("Choosing among several --lr needs --valid SOURCE REFERENCE.")
+    real = [read_sides(pair, manifest, encoding) for pair in zip(sources, targets, strict=False)]
+    documents = [read_sides([path], manifest, encoding)[0] for path in sources[len(targets) :]]
+    validation = read_sides(valid, manifest, encoding) if valid else None
 
     from wmt17_plugin.scoring.scorer import Scorer
     from wmt17_plugin.translation import adaptation
@@ -123,25 +115,44 @@ def command(
     if not examples:
         raise UserError(f"No pair is fit for training ({reasons}). Check the files' languages.")
     click.echo(f"Training on {len(examples)} pairs; left out: {reasons or 'none'}", err=True)
-    schedule = adaptation.Schedule(lr, epochs, batch_size, seed)
-    weights = adaptation.fine_tune(folder, examples, schedule, precision, choose_device(device))
-
     seen = sorted({*manifest.seen_text, *map(text_digest, chain(*real, documents))})
-    state = folder.checkpoint | {"model": folder.checkpoint["model"] | weights}
     adapted = replace(manifest, phase="adapted", seen_text=seen)
-    export_model(state, model / TEXT_MODEL, model, adapted, out)
-    click.echo(f"Wrote {out}", err=True)
 
-    if validation:
-        source, scorer = validation[0], Scorer(validation[1], manifest.target_lang)
-        before, after = (
-            scorer.cased_bleu(each.translate(with_progress(source, "validating", len(source))))[
-                "bleu"
-            ]
-            for each in (translator, Translator(out, device=device))
-        )
-        click.echo(f"BLEU before: {before:.2f}\nBLEU after:  {after:.2f}")
-        if text_digest(validation[1]) in seen:
-            logger.warning("The model was trained on these references, so that BLEU means nothing.")
-        if round(after, 2) < round(before, 2):
-            logger.warning("The model got worse. Keep %s, or try --lr %.2g.", model, lr / 5)
+    def train(lr: float, into: Path) -> None:
+        schedule = adaptation.Schedule(lr, epochs, batch_size, seed)
+        weights = adaptation.fine_tune(folder, examples, schedule, precision, choose_device(device))
+        state = folder.checkpoint | {"model": folder.checkpoint["model"] | weights}
+        export_model(state, model / TEXT_MODEL, model, adapted, into)
+        if (model / SEARCH_FILE).exists():
+            shutil.copyfile(model / SEARCH_FILE, into / SEARCH_FILE)
+
+    if not validation:
+        with staged(out) as temporary:
+            train(rates[0], temporary)
+        click.echo(f"Wrote {out}", err=True)
+        return
+
+    source, scorer = validation[0], Scorer(validation[1], manifest.target_lang)
+
+    def bleu_of(each: Translator) -> float:
+        return scorer.bleu(each.translate(with_progress(source, "validating", len(source))))
+
+    before, after, chosen = bleu_of(translator), -math.inf, rates[0]
+    with staged(out) as best:
+        for lr in rates:
+            with TemporaryDirectory(prefix=".", dir=best.parent) as scratch:
+                trial = Path(scratch, "model")
+                train(lr, trial)
+                bleu = bleu_of(Translator(trial, device=device))
+                if len(rates) > 1:
+                    click.echo(f"BLEU at --lr {lr:g}: {bleu:.2f}")
+                if bleu > after:
+                    after, chosen = bleu, lr
+                    remove(best)
+                    trial.rename(best)
+    click.echo(f"Wrote {out}" + f", at --lr {chosen:g}" * (len(rates) > 1), err=True)
+    click.echo(f"BLEU before: {before:.2f}\nBLEU after:  {after:.2f}")
+    if text_digest(validation[1]) in seen:
+        logger.warning("The model was trained on these references, so that BLEU means nothing.")
+    if round(after, 2) < round(before, 2):
+        logger.warning("The model got worse. Keep %s, or try --lr %.2g.", model, min(rates) / 5)

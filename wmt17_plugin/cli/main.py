@@ -13,6 +13,9 @@ from wmt17_plugin.errors import UserError
 COMMANDS = (
     "translate",
     "adapt",
+    "tune",
+    "ensemble",
+    "average",
     "export",
     "run",
     "report",

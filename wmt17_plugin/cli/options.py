@@ -26,6 +26,12 @@ output_option = click.option("-o", "--output", type=OUTPUT_FILE, help="Instead o
 device_option = click.option(
     "--device", show_default="a GPU if there is one", help="cpu or cuda:N."
 )
+decoding_precision_option = click.option(
+    "--precision",
+    type=click.Choice(["auto", "fp32", "bf16", "int8"]),
+    default="fp32",
+    help="auto is the fastest that this machine has.",
+)
 lang_option = click.option("--lang", required=True, help="Language code, such as de.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 workers_option = click.option(

@@ -5,19 +5,32 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.recipe.report import summary, write_report
 
 
-def report_on(work: Path) -> None:
-    if text := summary(write_report(work)):
+def report_on(work: Path, out: Path | None = None) -> None:
+    from wmt17_plugin.report.writing import write_report
+
+    out = out or work / "report"
+    if text := write_report(work, out):
         click.echo(f"\n{text}\n")
-    click.echo(f"Report: {work / 'report' / 'report.md'}")
+    click.echo(f"Report: {out / 'report.html'}")
     if (work / "models").is_dir():
         click.echo(f"Models: {work / 'models'}")
 
 
 @click.command("report")
 @click.argument("work", type=options.FOLDER)
-def command(work: Path) -> None:
-    """Write WORK/report from the stages that have finished."""
-    report_on(work)
+@click.argument("other", type=options.FOLDER, required=False)
+@click.option("--out", type=options.FOLDER, show_default="WORK/report", help="Where to write.")
+def command(work: Path, other: Path | None, out: Path | None) -> None:
+    """Write the report of a run, finished or not. Given an OTHER run, set the two side by side."""
+    if other is None:
+        report_on(work, out)
+        return
+
+    from wmt17_plugin.report.writing import write_comparison
+
+    out = out or work / "report"
+    if text := write_comparison([work, other], out):
+        click.echo(f"{text}\n")
+    click.echo(f"Comparison: {out / 'comparison.html'}")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import click
 
-from wmt17_plugin.cli import options
+from wmt17_plugin.cli import model_steps, options
 from wmt17_plugin.recipe import checkpoint_files
+from wmt17_plugin.recipe.augmenting import Augmenting
 from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.pairs import encode_pairs
@@ -16,7 +17,6 @@ from wmt17_plugin.storage import read_json, write_json, write_lines
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.source import Token, pieces_of, prepare_source
-from wmt17_plugin.translation.manifest import Manifest
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
@@ -25,7 +25,7 @@ _seed = click.option("--seed", type=int, required=True)
 _blank_above = click.option("--blank-above", default=0, help="Take a line of more pieces as empty.")
 
 
-@click.group("step", hidden=True)
+@click.group("step", hidden=True, commands=model_steps.STEPS)
 def command() -> None:
     """Steps of the recipe's scripts."""
 
@@ -37,6 +37,10 @@ def command() -> None:
 @_out
 @click.option("--max-length", type=int, help="Leave out pairs with more pieces on a side.")
 @click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown character.")
+@click.option("--uppercase", default=0.0, help="The share of pairs to put in capitals.")
+@click.option("--noise", is_flag=True, help="Drop, blank and move some of the source's words.")
+@click.option("--tag", is_flag=True, help="Mark the source as synthetic.")
+@click.option("--seed", default=1)
 @options.workers_option
 def encode_pairs_step(
     prefixes: tuple[Path, ...],
@@ -45,11 +49,15 @@ def encode_pairs_step(
     out: Path,
     max_length: int | None,
     known_only: bool,
+    uppercase: float,
+    noise: bool,
+    tag: bool,
+    seed: int,
     workers: int,
 ) -> None:
     """Encode raw PREFIX.LANG files into OUT/text.LANG."""
-    model = TextModel.load(text_model)
-    encode_pairs(prefixes, languages, model, out, max_length, known_only, workers)
+    model, augmenting = TextModel.load(text_model), Augmenting(uppercase, noise, tag, seed)
+    encode_pairs(prefixes, languages, model, out, max_length, known_only, workers, augmenting)
 
 
 @command.command()
@@ -154,32 +162,3 @@ def prune(save_dirs: tuple[Path, ...], keep: int) -> None:
     """Remove old checkpoints."""
     for save_dir in save_dirs:
         checkpoint_files.prune(save_dir, keep)
-
-
-@command.command()
-@click.argument("checkpoint", type=options.INPUT_FILE)
-@_languages
-@_text_model
-@_out
-@click.option("--seen", multiple=True, help="The digest of a text that shaped the model.")
-def export(
-    checkpoint: Path, languages: tuple[str, str], text_model: Path, out: Path, seen: tuple[str, ...]
-) -> None:
-    """Make the model folder OUT, whose name is its phase."""
-    from wmt17_plugin.translation.checkpoints import read_our_checkpoint
-    from wmt17_plugin.translation.export import export_model
-
-    manifest = Manifest(*languages, out.name, list(seen))
-    export_model(read_our_checkpoint(checkpoint), text_model, text_model, manifest, out)
-
-
-@command.command()
-@click.argument("direction")
-@click.argument("phase")
-@click.argument("runs", nargs=-1, required=True)
-@click.option("--by-epoch", required=True, help="The folder of translations in each run's.")
-def score(direction: str, phase: str, runs: tuple[str, ...], by_epoch: str) -> None:
-    """Score a phase's translations in the current work folder."""
-    from wmt17_plugin.recipe.phase_results import score_phase
-
-    score_phase(Path(), direction, phase, runs, by_epoch)

@@ -9,12 +9,13 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import write_text
+from wmt17_plugin.storage import staged, write_text
 from wmt17_plugin.streaming import progress_bar
 from wmt17_plugin.text.files import name_of
 from wmt17_plugin.text.segments import Side, read_segments
 from wmt17_plugin.translation.defaults import BATCH_SIZE, BEAM
 from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.translation.search_file import Search
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -23,9 +24,19 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @click.argument("models", metavar="MODEL...", type=options.PATH, nargs=-1, required=True)
 @options.input_option
 @options.output_option
-@click.option("--beam", type=click.IntRange(min=1), default=BEAM, help="Hypotheses kept.")
+@click.option(
+    "--beam",
+    type=click.IntRange(min=1),
+    show_default=f"the model's, or {BEAM}",
+    help="Hypotheses kept.",
+)
 @click.option("--nbest", type=click.IntRange(min=1), help="Write so many for each line, scored.")
-@click.option("--length-penalty", default=1.0, help="Above 1 favours longer translations.")
+@click.option(
+    "--length-penalty",
+    type=float,
+    show_default="the model's, or 1",
+    help="Above 1 favours longer translations.",
+)
 @click.option(
     "--format",
     "form",
@@ -36,21 +47,16 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @click.option("--plot-attention", type=options.OUTPUT_FILE, help="Draw it, as .png, .svg or .pdf.")
 @click.option("--plot-line", type=click.IntRange(min=1), help="Draw this line, not the first.")
 @click.option("--batch-size", type=click.IntRange(min=1), default=BATCH_SIZE, help="Sentences.")
-@click.option(
-    "--precision",
-    type=click.Choice(["auto", "fp32", "bf16", "int8"]),
-    default="fp32",
-    help="auto is the fastest that this machine has.",
-)
+@options.decoding_precision_option
 @options.device_option
 @options.encoding_option
 def command(
     models: tuple[Path, ...],
     source: Path | None,
     output: Path | None,
-    beam: int,
+    beam: int | None,
     nbest: int | None,
-    length_penalty: float,
+    length_penalty: float | None,
     form: str,
     plot_attention: Path | None,
     plot_line: int | None,
@@ -60,6 +66,7 @@ def command(
     encoding: str,
 ) -> None:
     """Translate raw text, line for line. Several model folders make an ensemble."""
+    beam = beam or Search.of(models[0]).beam
     if nbest and nbest > beam:
         raise UserError(f"--nbest {nbest} needs --beam {nbest} or more.")
     if plot_attention and plot_attention.suffix.lower() not in PICTURE_SUFFIXES:
@@ -98,9 +105,10 @@ def command(
         lines = read_segments(source, side, encoding, before_waiting=writer.flush)
         writer.write(noting_the_plotted(lines))
     if plot_attention:
-        from wmt17_plugin.translation.plot import plot_attention as plot
+        from wmt17_plugin.pictures import attention_figure, save_figure
 
         attention = translator.attention("".join(plotted))
         if attention is None:
             raise UserError(f"{name_of(source)} has no such sentence to draw. Check --plot-line.")
-        plot(attention, plot_attention)
+        with staged(plot_attention) as temporary, temporary.open("wb") as picture:
+            save_figure(attention_figure(*attention), picture, plot_attention.suffix[1:].lower())

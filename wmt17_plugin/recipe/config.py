@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 FORMAT_VERSION = 1
+ADAMS_RATE = 0.001  # in place of `training.lr`'s default, which is SGD's
 
-# A path with {lang} in it, or a table: `path` or a path by language, and `name` and `lines`.
+# A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and `first`.
 Corpus = str | dict[str, str | int]
 
 
@@ -13,7 +14,7 @@ def _setting(default: object, at_least: float = 0, below: float | None = None) -
     return field(default=default, metadata={"at_least": at_least, "below": below})
 
 
-def _positive(default: float, below: float | None = None) -> Any:
+def _positive(default: float | None, below: float | None = None) -> Any:
     return field(default=default, metadata={"above": 0, "below": below})
 
 
@@ -40,6 +41,7 @@ class Text:
     joined_dictionary: bool = False
     max_length: int = _setting(80, at_least=1)
     max_length_ratio: float = _setting(3.0)
+    uppercase: float = _setting(0.0, below=1)
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,27 @@ class Model:
     embed_dim: int | None = _setting(None, at_least=1)
     case_embed_dim: int | None = _setting(None, at_least=1)
     dropout: float | None = _setting(None, below=1)
+    embed_dropout: float | None = _setting(None, below=1)
+    variational_dropout: float | None = _setting(None, below=1)
+    residual: bool = False
+    layer_norm: bool = False
     no_case_factor: bool = False
+    share_decoder_input_output_embed: bool = False
+    share_all_embeddings: bool = False
 
 
 @dataclass(frozen=True)
 class Training:
+    optimizer: Literal["sgd", "adam"] = "sgd"
     lr: float = _positive(1.0)
     lr_shrink: float = _positive(0.7, below=1)
     batch_size: int = _setting(64, at_least=1)
     clip_norm: float = _setting(5.0)
     label_smoothing: float = _setting(0.0, below=1)
+    weight_decay: float = _setting(0.0)
     precision: Literal["fp32", "bf16", "auto"] = "fp32"
+    average: int = _setting(1, at_least=1)
+    seeds: int = _setting(1, at_least=1)
     save_interval_updates: int = _setting(5000)
     keep_checkpoints: int = _setting(1)
     processes: int = _setting(1, at_least=1)
@@ -85,6 +97,11 @@ class BackTranslation:
     shard_size: int | None = _setting(None, at_least=1)
     chunk_size: int = _setting(20_000, at_least=1)
     beam: int = _setting(5, at_least=1)
+    sampling: bool = False
+    sampling_topk: int | None = _setting(None, at_least=1)
+    noise: bool = False
+    tag: bool = False
+    rounds: int = _setting(1, at_least=1)
 
 
 @dataclass(frozen=True)
@@ -97,12 +114,17 @@ class Synthetic:
 @dataclass(frozen=True)
 class Specialise:
     lr: float = _positive(0.7)
+    tune_lr: list[float] | None = _positive(None)
     epochs: int = _setting(1)
 
 
 @dataclass(frozen=True)
 class Decoding:
     beam: int = _setting(5, at_least=1)
+    length_penalty: float = _setting(1.0, below=10)
+    tune_beam: list[int] | None = _setting(None, at_least=1)
+    tune_length_penalty: list[float] | None = _setting(None, below=10)
+    epoch_interval: int = _setting(1)
     batch_size: int = _setting(64, at_least=1)
     precision: Literal["fp32", "bf16", "int8", "auto"] = "fp32"
 

@@ -13,7 +13,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config import FORMAT_VERSION, Config
+from wmt17_plugin.recipe.config import ADAMS_RATE, FORMAT_VERSION, Config
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.selection.choice import require_valid_top
 from wmt17_plugin.storage import require_known_format
@@ -65,7 +65,10 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
             _override(table, override)
         version = _convert(table.get("version") or FORMAT_VERSION, int, "version")
         require_known_format("the config", version, FORMAT_VERSION)
-        return _completed(_convert(table, Config, ""))
+        config = _convert(table, Config, "")
+        if config.training.optimizer == "adam" and table["training"].get("lr") is None:
+            config = replace(config, training=replace(config.training, lr=ADAMS_RATE))
+        return _completed(config)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
     except _SettingError as error:
@@ -140,7 +143,8 @@ def _section(table: Mapping[str, Any], kind: Any, key: str) -> Any:
             raise _SettingError(full_name, f"is not a key. Did you mean {_nearest(full_name)}?")
         if value is not None:
             values[name] = _convert(value, known[name].type, full_name)
-            _require_in_range(values[name], known[name].metadata, full_name)
+            for item in values[name] if isinstance(values[name], list) else [values[name]]:
+                _require_in_range(item, known[name].metadata, full_name)
     return kind(**values)
 
 
@@ -191,6 +195,7 @@ def _completed(config: Config) -> Config:
     if 0 < config.text.max_length_ratio <= 1:
         raise _SettingError("text.max_length_ratio", "must be above 1, or 0 to keep every pair.")
     _require_an_even_share(config)
+    _require_fitting_improvements(config)
     require_known_encoding(data.encoding)
     if not data.parallel:
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
@@ -211,6 +216,26 @@ def _require_an_even_share(config: Config) -> None:
         raise UserError(
             f"a batch of {training.batch_size} cannot be shared evenly among {ranks} processes. "
             "Change training.processes or training.batch_size."
+        )
+
+
+def _require_fitting_improvements(config: Config) -> None:
+    training, options, data = config.training, config.back_translation, config.data
+    if training.optimizer == "adam" and training.lr >= 100 * ADAMS_RATE:
+        raise _SettingError(
+            "training.lr", f"of {training.lr:g} would make Adam diverge. Try {ADAMS_RATE}."
+        )
+    if config.model.share_all_embeddings and not config.text.joined_dictionary:
+        raise _SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
+    if options.sampling_topk and not options.sampling:
+        raise _SettingError(
+            "back_translation.sampling_topk", "needs back_translation.sampling = true."
+        )
+    if options.rounds > 1 and (data.reverse_model or sum(map(bool, data.monolingual.values())) < 2):
+        raise _SettingError(
+            "back_translation.rounds",
+            "above 1 improves the models of both directions. Give data.monolingual for both "
+            "languages, and no data.reverse_model.",
         )
 
 

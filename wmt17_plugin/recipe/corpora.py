@@ -132,6 +132,7 @@ def _signature(source: Source) -> list[object]:
     return [
         source.name,
         source.languages,
+        source.first,
         *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
     ]
 

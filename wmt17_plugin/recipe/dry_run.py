@@ -29,7 +29,7 @@ def describe_plan(plan: Plan, stages: Sequence[Stage], records: Records) -> Iter
         rows = [
             [stage.phase, epoch.data, f"{epoch.pairs:,}", f"{epoch.rate:.4g}"]
             for stage in training
-            if stage.arguments[0] == direction
+            if stage.arguments[0] == direction and "-seed" not in stage.run_name
             for epoch in workload.epochs(stage.run_name)
         ]
         yield f"Epochs of {direction} (on P, a plateau can begin the decay sooner):"

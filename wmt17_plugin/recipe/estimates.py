@@ -52,7 +52,8 @@ class _Network:
         multiplied = 2 * stack(encoders, embedding) + stack(decoders, embedding + hidden)
         multiplied += 3 * hidden**2 + hidden * words
         states = 8 * hidden * (2 * encoders + decoders) + words
-        return cls(multiplied, multiplied + 2 * words * embedding, states)
+        tables = 0 if model.share_all_embeddings else 2 - model.share_decoder_input_output_embed
+        return cls(multiplied, multiplied + tables * words * embedding, states)
 
 
 class Estimates:
@@ -62,7 +63,9 @@ class Estimates:
         self._line_pieces = line_bytes / _BYTES_A_PIECE + 1
         self._network = _Network.of(config.model, config.text.merges + 200)
         self.parameters = self._network.parameters
-        self.decoder_bytes = _FAIRSEQ_BYTES + 8 * self.parameters
+        self.decoder_bytes = _FAIRSEQ_BYTES + 8 * self.parameters * config.training.seeds
+        self._optimiser_bytes = 8 * self.parameters * (config.training.optimizer == "adam")
+        self._checkpoint_bytes = 4 * self.parameters + self._optimiser_bytes
         self.corpus_bytes = line_bytes * sum(
             part.lines * len(part.digests) for parts in corpora.values() for part in parts
         )
@@ -72,18 +75,20 @@ class Estimates:
         workload, pair = self._workload(stage), 2 * self._line_bytes
         prepared = pair * (_ENCODED_GROWTH + _BINARISED_GROWTH)
         if stage.work == "training":  # with the last, the best, one inside an epoch and the model
-            return 4 * self.parameters * (len(workload.epochs(stage.run_name)) + 4)
+            return self._checkpoint_bytes * (len(workload.epochs(stage.run_name)) + 4)
         return {
             "prepare": workload.parallel * prepared,
             "draw": workload.back_translated * self._line_bytes,
             "back-translate": workload.back_translated * pair,
             "prepare-synthetic": workload.synthetic * 2 * prepared,
+            "ensemble": 4 * self.parameters * self._config.training.seeds,
             "score": self._test_lines(stage) * self._line_bytes,
         }.get(stage.script, 0)
 
     def peak_disk(self, stages: Sequence[Stage]) -> float:
         """Each direction has one phase's checkpoints at a time; the others are pruned."""
-        pruned = 4 * self.parameters * (self._config.training.keep_checkpoints + 2)
+        options = self._config.training
+        pruned = self._checkpoint_bytes * (max(options.keep_checkpoints, options.average) + 2)
         training = [stage for stage in stages if stage.work == "training"]
         total = sum(self.disk(stage) for stage in stages if stage not in training)
         total += sum(min(pruned, self.disk(stage)) for stage in training)
@@ -108,7 +113,7 @@ class Estimates:
         batch = training.batch_size / (training.nodes * training.processes)
         states = 4 * self._network.states * batch * self._config.text.max_length
         pairs = max((epoch.pairs for epoch in workload.epochs(stage.run_name)), default=0)
-        fixed = _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 12 * self.parameters
+        fixed = _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 12 * self.parameters + self._optimiser_bytes
         return fixed + states + _INDEX_BYTES_A_PAIR * pairs
 
     def core_seconds(self, stage: Stage) -> float:
@@ -128,15 +133,21 @@ class Estimates:
         if stage.work == "training":
             lines = sum(epoch.pairs for epoch in workload.epochs(stage.run_name))
         elif stage.script == "back-translate":
-            lines = workload.back_translated * _DECODING_COST * (1 + config.back_translation.beam)
+            beam = 1 if config.back_translation.sampling else config.back_translation.beam
+            lines = workload.back_translated * _DECODING_COST * (1 + beam)
+        elif stage.script == "tune":
+            beams = config.decoding.tune_beam or [config.decoding.beam]
+            lines = workload.lines("valid") * _DECODING_COST * (len(beams) + sum(beams))
         elif stage.script == "score":
             lines = self._test_lines(stage) * _DECODING_COST * (1 + config.decoding.beam)
         return lines * self._line_pieces
 
     def _test_lines(self, stage: Stage) -> int:
         workload = self._workload(stage)
-        epochs = sum(len(workload.epochs(run)) for run in stage.settings.get("runs", ()))
-        return epochs * workload.lines("earlier") + workload.lines("final")
+        if stage.script != "score":
+            return 0
+        epochs = workload.scored_epochs(stage.settings["runs"], stage.settings["epoch_interval"])
+        return max(1, epochs) * workload.lines("earlier") + workload.lines("final")
 
     def _workload(self, stage: Stage) -> Workload:
         return Workload(

@@ -9,6 +9,7 @@ SCRIPTS = _PACKAGE / "scripts" if (_PACKAGE / "scripts").is_dir() else _PACKAGE.
 WORK_FORMAT_VERSION = 1  # of every JSON file in a work folder that has no version of its own
 RUN_FILE = "run.json"
 EPOCHS_FILE = "epochs.json"  # beside a training's checkpoints
+RATES_FILE = "rates.json"  # there too, if specialisation chose its rate
 CORPUS = "corpus"
 RESULTS = "results"
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,8 @@ _CAUSE_LINES = 6
 _STEP = re.compile(r"== (.*)")  # written by `say` in scripts/phases/common.sh
 _COUNTER = re.compile(r"([\w .-]+): +(?:(\d+%)\||(\d+ lines) \[)")  # tqdm's
 _TRAINING = re.compile(r".* \| INFO \| (train_inner|valid) \| (\{.*\})")
+_EPOCH_BEGINS = re.compile(r".* \| begin training epoch (\d+)$")
+_EPOCH_ENDS = re.compile(r".* \| INFO \| (train|valid) \| (\{.*\})$")
 _ERROR = re.compile(r"(\[rank\d+\]: )?(Error: |[\w.]+(Error|Exception)\b)|.*: error: |.*\bKilled\b")
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded")
 _FULL_DISK_BYTES = 1_000_000  # with less than this free, the log itself may lack the error
@@ -59,6 +62,23 @@ def activity(log: Path) -> str:
             done = stats["update"] - stats["epoch"] + 1
             return f"epoch {stats['epoch']}, {done:.0%}, rate {stats['lr']}, ppl {stats['ppl']}"
     return counter
+
+
+def logged_epochs(log: Path) -> list[dict[str, float]]:
+    """The rate and the validation perplexity of each epoch that has ended."""
+    epochs: dict[int, dict[str, float]] = {}
+    stats: dict[str, str] = {}
+    with suppress(FileNotFoundError), log.open(encoding="utf-8", errors="replace") as lines:
+        for line in lines:
+            if begun := _EPOCH_BEGINS.match(line):  # a run may have gone back, or started again
+                epochs = {epoch: row for epoch, row in epochs.items() if epoch < int(begun[1])}
+            elif ended := _EPOCH_ENDS.match(line):
+                with suppress(ValueError, KeyError):  # another process wrote into the line
+                    stats |= json.loads(ended[2])
+                    if ended[1] == "train":
+                        rate, ppl = float(stats["train_lr"]), float(stats["valid_ppl"])
+                        epochs[int(stats["epoch"])] = {"lr": rate, "ppl": ppl}
+    return list(epochs.values())
 
 
 def failure_cause(log: Path) -> str:

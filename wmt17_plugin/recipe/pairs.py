@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.augmenting import Augmenting
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.storage import staged, write_json, write_text
 from wmt17_plugin.streaming import map_in_order, with_progress
@@ -14,6 +15,7 @@ from wmt17_plugin.text.model import TextModel
 
 COUNTS_FILE = "counts.json"
 OUTCOMES = ("kept", "empty", "too_long", "unknown_character")
+_UNCHANGED = Augmenting()
 
 
 def side(prefix: Path, lang: str) -> Path:
@@ -28,6 +30,7 @@ def encode_pairs(
     max_length: int | None,
     known_only: bool,
     workers: int,
+    augmenting: Augmenting = _UNCHANGED,
 ) -> None:
     """Encode each PREFIX.LANG into `out`/text.LANG, and count what is left out."""
     encoders = [model.encoder(lang) for lang in languages]
@@ -46,10 +49,11 @@ def encode_pairs(
     with staged(out) as folder:
         first, second = (folder / f"text.{lang}" for lang in languages)
         with write_text(first) as first_stream, write_text(second) as second_stream:
-            for outcome, lines in map_in_order(encode, with_progress(rows(), "encoding"), workers):
+            pairs = with_progress(augmenting.raw(rows()), "encoding")
+            for outcome, lines in map_in_order(encode, pairs, workers):
                 counts[outcome] += 1
                 if lines:
-                    print(lines[0], file=first_stream)
+                    print(augmenting.encoded_source(lines[0], counts["kept"]), file=first_stream)
                     print(lines[1], file=second_stream)
         if not counts["kept"]:
             reasons = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in counts.items() if n)

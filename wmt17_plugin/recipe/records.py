@@ -81,7 +81,10 @@ class Records:
 
     def _is_whole(self, output: str) -> bool:
         path, weights = self._work / output, _WEIGHTS_BY_FOLDER.get(output.partition("/")[0])
-        return is_whole_archive(path / weights) if weights else path.exists()
+        if not weights or path.suffix:
+            return path.exists()
+        members = path.glob("[0-9]*") if weights == CHECKPOINT else ()  # an ensemble's
+        return all(is_whole_archive(folder / weights) for folder in list(members) or [path])
 
     def _write(self, stage: Stage, finished: bool, seconds: float) -> None:
         record = {

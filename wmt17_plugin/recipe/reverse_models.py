@@ -39,7 +39,7 @@ def require_final_references_unseen(models: dict[str, ReverseModel], corpora: Co
 
 def _load(folder: Path, direction: str) -> ReverseModel:
     source, target = direction.split("-")
-    manifest = Manifest.load(folder)
+    manifest = Manifest.of_one_model(folder)
     if (manifest.source_lang, manifest.target_lang) != (target, source):
         raise UserError(
             f"{folder} translates {manifest.source_lang}-{manifest.target_lang}, but the reverse "

@@ -19,6 +19,7 @@ from wmt17_plugin.recipe.machine import Machine
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.preflight import Preflight
 from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.results import current_versions
 from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
 from wmt17_plugin.recipe.runner import Runner
 from wmt17_plugin.recipe.script_settings import common_settings
@@ -119,6 +120,7 @@ class Run:
             "corpora": {role: list(map(asdict, parts)) for role, parts in plan.corpora.items()},
             "stages": {stage.name: stage.fingerprint for stage in plan.stages},
             "skipped": plan.skipped,
+            "versions": current_versions(),
         }
         write_json(self.work / RUN_FILE, description, WORK_FORMAT_VERSION)
 

@@ -29,7 +29,8 @@ def expected_corpora(sources: Sources, fetched: str | None) -> tuple[Corpora, fl
 
 def _lines(source: Source) -> int:
     """The file knows better than the config, if it is there."""
-    return _sample(next(iter(source.files.values())))[0] or source.lines or 0
+    lines = _sample(next(iter(source.files.values())))[0] or source.lines or 0
+    return min(lines, source.first or lines)
 
 
 def _sample(path: Path) -> tuple[int, float]:

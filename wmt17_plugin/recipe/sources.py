@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config, Corpus
 from wmt17_plugin.text.segments import Side, names_a_format, read_segments, stem_of
 
-_OTHER_KEYS = ("path", "name", "lines")  # of a corpus's table, beside the languages
+_OTHER_KEYS = ("path", "name", "lines", "first")  # of a corpus's table, beside the languages
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,15 @@ class Source:
     languages: Sequence[str]  # the order of a TSV file's columns, unless it says otherwise
     lines: int | None = None  # as the config expects
     named: frozenset[str] = frozenset()  # languages whose file is named outright, not by a pattern
+    first: int | None = None  # only so many lines are taken
 
     def only(self, lang: str) -> "Source":
         return replace(self, files={lang: self.files[lang]})
 
     def read(self, lang: str, encoding: str) -> Iterator[str]:
         side = Side(lang, self.languages.index(lang))
-        return read_segments(self.files[lang], side, encoding, "--set data.encoding")
+        lines = read_segments(self.files[lang], side, encoding, "--set data.encoding")
+        return islice(lines, self.first)
 
 
 # By role: parallel, valid, earlier, final, in-domain-LANG, mono-LANG and synthetic-SRC-TGT.
@@ -36,6 +39,9 @@ def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> S
     data, both = config.data, config.languages
     translated = sorted({direction.split("-")[0] for direction in config.directions})
     targets = {direction.split("-")[1] for direction in config.directions}
+    selecting = translated
+    if config.back_translation.rounds > 1:  # the other direction improves too
+        selecting, targets = both, set(both)
 
     def sources(key: str, entries: Sequence[Corpus | None], needed: Sequence[str]) -> list[Source]:
         found = [_source(f"data.{key}", entry, both, needed, root) for entry in entries if entry]
@@ -47,8 +53,8 @@ def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> S
         "earlier": sources("tests", data.tests, both),
         "final": sources("final_test", [data.final_test], translated),
     }
-    for text in sources("in_domain", [data.in_domain], translated):  # its sides need not align
-        for lang in translated:
+    for text in sources("in_domain", [data.in_domain], selecting):  # its sides need not align
+        for lang in selecting:
             roles[f"in-domain-{lang}"] = [text.only(lang)]
     for lang in sorted(targets & set(data.monolingual)):
         texts = sources("monolingual", data.monolingual[lang], [lang])
@@ -85,8 +91,9 @@ def _source(
         if name not in (*_OTHER_KEYS, *languages):
             choices = ", ".join((*_OTHER_KEYS, " or ".join(languages)))
             raise UserError(f"{key} names {name!r}. Use {choices}.")
-        if isinstance(value, int) != (name == "lines") or (name == "lines" and int(value) < 1):
-            kind = "a count" if name == "lines" else "text in quotes"
+        is_count = name in ("lines", "first")
+        if isinstance(value, int) != is_count or (is_count and int(value) < 1):
+            kind = "a count" if is_count else "text in quotes"
             raise UserError(f"{key}: {name} must be {kind}, not {value!r}.")
     named = {lang: str(table[lang]) for lang in languages if lang in table}
     paths = _by_language(key, str(table["path"]), languages, needed) if "path" in table else {}
@@ -102,7 +109,9 @@ def _source(
     name = str(table.get("name") or _name(paths[needed[0]], needed[0]))
     if "/" in name or name in (".", ".."):
         raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
-    return Source(name, files, languages, int(table.get("lines", 0)) or None, frozenset(named))
+    counts = {key: int(table[key]) for key in ("lines", "first") if key in table}
+    lines = min(counts.values(), default=None)
+    return Source(name, files, languages, lines, frozenset(named), counts.get("first"))
 
 
 def _less_absent(source: Source, needed: Sequence[str]) -> Source:

@@ -11,7 +11,7 @@ from wmt17_plugin.storage import value_digest
 Work = Literal["text", "training", "decoding"]
 _WORK_BY_SCRIPT: dict[str, Work] = {
     **dict.fromkeys(("parallel", "shards", "select", "specialise"), "training"),
-    **dict.fromkeys(("back-translate", "score"), "decoding"),
+    **dict.fromkeys(("back-translate", "tune", "score"), "decoding"),
 }
 
 
@@ -98,6 +98,8 @@ def shell_variables(settings: Mapping[str, object]) -> str:
 
 
 def _quoted(value: object) -> str:
+    if isinstance(value, bool):  # the commands of these names, for `if $setting`
+        return str(value).lower()
     if isinstance(value, list | tuple):
         return f"({' '.join(map(_quoted, value))})"
     return shlex.quote("" if value is None else str(value))

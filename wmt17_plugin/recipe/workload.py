@@ -1,5 +1,7 @@
 """How many lines each phase will meet, and at what rate: the Data and LR rows of Tables 2 to 4."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from wmt17_plugin.recipe.config import Config
@@ -34,6 +36,8 @@ class Workload:
     def epochs(self, run: str) -> list[Epoch]:
         """Of a training run, by its folder's name. On P, a plateau may begin the decay sooner."""
         config, rate, shrink = self._config, self._config.training.lr, self._shrunk
+        selects = self._selects or "-round" in run
+        run = re.sub(r"-(round|seed)\d+", "", run)
         if run == "parallel":
             schedule = config.parallel
             first = schedule.force_anneal or schedule.epochs + 1
@@ -46,13 +50,18 @@ class Workload:
             return [Epoch(f"P+M{i}", self.parallel + n, rate) for i, n in enumerate(sizes, 1)]
         if run == "selected":
             data, pairs = "P+M", self.parallel + self.synthetic
-            if self._selects:
+            if selects:
                 data, pairs = "P'+M'", self._chosen(self.parallel) + self._chosen(self.synthetic)
             return [Epoch(data, pairs, shrink(n + 1)) for n in range(config.synthetic.decay_epochs)]
         data, pairs = "T-final", self.lines("earlier")
         if run == "specialised":
             data, pairs = "T", pairs + self.lines("final")
-        return [Epoch(data, pairs, config.specialise.lr)] * config.specialise.epochs
+        options = config.specialise
+        rates = options.tune_lr or [options.lr]  # each is tried
+        return [Epoch(data, pairs, rate) for rate in rates for _ in range(options.epochs)]
+
+    def scored_epochs(self, runs: Iterable[str], interval: int) -> int:
+        return sum(len(self.epochs(run)) // interval for run in runs) if interval else 0
 
     def _shrunk(self, times: int) -> float:
         return self._config.training.lr * self._config.training.lr_shrink**times

@@ -20,6 +20,11 @@ class TranslationScores:
     multi_bleu_lc: float  # the same, lowercased and with punctuation normalised, as for Multi30k
 
 
+def bleu_tokeniser(lang: str) -> str:
+    """Chinese has no spaces, and sacreBLEU a tokeniser of its own for it."""
+    return "zh" if lang == "zh" else "13a"
+
+
 class Scorer:
     """Scores hypotheses against one reference, which is prepared once."""
 
@@ -27,8 +32,7 @@ class Scorer:
         self._reference = reference
         self._lang = lang
         self._punctuation = MosesPunctNormalizer(lang)
-        # Chinese has no spaces, and sacreBLEU a tokeniser of its own for it.
-        self._tokeniser = "zh" if lang == "zh" else "13a"
+        self._tokeniser = bleu_tokeniser(lang)
 
     def score(self, hypothesis: Sequence[str]) -> TranslationScores:
         references = [self._reference]
@@ -43,12 +47,15 @@ class Scorer:
 
     def cased_bleu(self, hypothesis: Sequence[str]) -> dict[str, float]:
         """Just `bleu` and `multi_bleu`, which is all that an epoch's row shows."""
-        if len(hypothesis) != len(self._reference):
-            raise ValueError("the hypothesis and the reference differ in length")
         return {
-            "bleu": self._bleu.corpus_score(hypothesis, None).score,
+            "bleu": self.bleu(hypothesis),
             "multi_bleu": _multi_bleu(self._tokenised(hypothesis), self._tokenised_reference),
         }
+
+    def bleu(self, hypothesis: Sequence[str]) -> float:
+        if len(hypothesis) != len(self._reference):
+            raise ValueError("the hypothesis and the reference differ in length")
+        return float(self._bleu.corpus_score(hypothesis, None).score)
 
     @cached_property
     def _bleu(self) -> BLEU:

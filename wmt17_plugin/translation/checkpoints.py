@@ -1,4 +1,4 @@
-"""Reading fairseq's checkpoints, without fairseq."""
+"""Reading and writing fairseq's checkpoints, without fairseq."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.environment.requirements import require_recent_torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.network import FORMAT_VERSION
-from wmt17_plugin.storage import require_known_format
+from wmt17_plugin.storage import require_known_format, staged
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -36,6 +36,14 @@ def read_our_checkpoint(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not a checkpoint of --arch systran_lstm. Give one.") from None
     require_known_format(str(path), int(version), FORMAT_VERSION)
     return state
+
+
+def write_checkpoint(state: dict[str, Any], path: Path) -> None:
+    with staged(path) as temporary, temporary.open("wb") as stream:
+        try:
+            torch.save(state, stream)
+        except RuntimeError as error:  # which is how torch reports a full disk
+            raise error.__context__ or error from None
 
 
 def model_options(state: dict[str, Any]) -> dict[str, Any]:

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.network import dictionary_checksum
 from wmt17_plugin.storage import staged
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.translation.checkpoints import model_options
+from wmt17_plugin.translation.checkpoints import model_options, write_checkpoint
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
@@ -68,11 +66,7 @@ def export_model(
         TextModel.load(text_model).save(temporary / TEXT_MODEL)
         for lang in (manifest.source_lang, manifest.target_lang):
             shutil.copyfile(dictionaries / f"dict.{lang}.txt", temporary / f"dict.{lang}.txt")
-        with (temporary / CHECKPOINT).open("wb") as stream:
-            try:
-                torch.save(state, stream)
-            except RuntimeError as error:  # which is how torch reports a full disk
-                raise error.__context__ or error from None
+        write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
 
 

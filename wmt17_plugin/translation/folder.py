@@ -37,7 +37,7 @@ class ModelFolder:
 
     @classmethod
     def open(cls, path: Path) -> "ModelFolder":
-        manifest = Manifest.load(path)
+        manifest = Manifest.of_one_model(path)
         text_model = TextModel.load(path / TEXT_MODEL)
         checkpoint = read_our_checkpoint(path / CHECKPOINT)
         files = [path / f"dict.{lang}.txt" for lang in (manifest.source_lang, manifest.target_lang)]

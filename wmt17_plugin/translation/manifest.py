@@ -18,6 +18,7 @@ class Manifest:
     target_lang: str
     phase: str
     seen_text: list[str]  # SHA-256 of each normalised text file that shaped the model
+    members: int = 0  # of an ensemble
 
     def save(self, folder: Path) -> None:
         write_json(folder / MANIFEST, asdict(self), FORMAT_VERSION)
@@ -30,19 +31,37 @@ class Manifest:
             )
         if not folder.exists():
             raise UserError(f"There is no model folder {folder}. Check the path.")
-        for name in (MANIFEST, CHECKPOINT, TEXT_MODEL):
-            if not (folder / name).exists():
-                raise UserError(
-                    f"{folder} is not a model folder: it has no {name}. "
-                    "Give a folder such as WORK/models/en-de/parallel."
-                )
+        _require_parts(folder, MANIFEST)
         try:
             manifest = cls(**read_json(folder / MANIFEST, FORMAT_VERSION))
             for lang in (manifest.source_lang, manifest.target_lang):
                 require_language_code(lang)
+            if manifest.members < 1:
+                _require_parts(folder, CHECKPOINT, TEXT_MODEL)
             return manifest
         except TypeError:
             raise UserError(f"{folder / MANIFEST} is damaged. Restore it.") from None
+
+    @classmethod
+    def of_one_model(cls, folder: Path) -> "Manifest":
+        manifest = cls.load(folder)
+        if manifest.members:
+            raise UserError(f"{folder} is an ensemble. Give one of its models, such as {folder}/1.")
+        return manifest
+
+
+def member_folders(folder: Path) -> list[Path]:
+    """An ensemble's, or else the folder itself."""
+    return [folder / str(n + 1) for n in range(Manifest.load(folder).members)] or [folder]
+
+
+def _require_parts(folder: Path, *names: str) -> None:
+    for name in names:
+        if not (folder / name).exists():
+            raise UserError(
+                f"{folder} is not a model folder: it has no {name}. "
+                "Give a folder such as WORK/models/en-de/parallel."
+            )
 
 
 def require_new_folder(folder: Path) -> None:

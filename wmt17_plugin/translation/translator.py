@@ -21,9 +21,12 @@ from wmt17_plugin.text.source import (
     split_if_long,
 )
 from wmt17_plugin.text.target import Unit, copy_whole, render, restore
-from wmt17_plugin.translation.defaults import BATCH_SIZE, BEAM, MAX_LEN_A, MAX_LEN_B
+from wmt17_plugin.translation.defaults import BATCH_SIZE, MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
-from wmt17_plugin.translation.folder import ModelFolder, choose_device
+from wmt17_plugin.translation.ensemble import open_members
+from wmt17_plugin.translation.folder import choose_device
+from wmt17_plugin.translation.manifest import member_folders
+from wmt17_plugin.translation.search_file import Search
 
 ModelPath = str | os.PathLike[str]
 LINES_AT_ONCE = 2048  # sorted by length together
@@ -55,6 +58,7 @@ class _Part(NamedTuple):
 class Translator:
     """Translates with a model folder, or with several as an ensemble.
 
+    `beam` and `length_penalty` are by default the first folder's: 5 and 1, unless it was tuned.
     `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by default a GPU if
     there is one. Bad folders and options raise `wmt17_plugin.UserError`.
     """
@@ -63,26 +67,28 @@ class Translator:
         self,
         model: ModelPath | Sequence[ModelPath],
         *,
-        beam: int = BEAM,
-        length_penalty: float = 1.0,
+        beam: int | None = None,
+        length_penalty: float | None = None,
         batch_size: int = BATCH_SIZE,
         precision: str = "fp32",
         device: str | None = None,
     ) -> None:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
-        if not paths or beam < 1 or batch_size < 1 or not abs(length_penalty) <= 10:
+        if not paths:
+            raise UserError("Give a model folder.")
+        folders = open_members([each for path in paths for each in member_folders(Path(path))])
+        self._folder, own = folders[0], Search.of(Path(paths[0]))
+        beam = own.beam if beam is None else beam
+        length_penalty = own.length_penalty if length_penalty is None else length_penalty
+        if beam < 1 or batch_size < 1 or not abs(length_penalty) <= 10:
             raise UserError(
-                "Give a model folder, a beam and a batch size of 1 or more, and a length penalty "
-                "within ±10."
+                "Give a beam and a batch size of 1 or more, and a length penalty within ±10."
             )
-        self._folder, *others = (ModelFolder.open(Path(path)) for path in paths)
-        for other in others:
-            _require_alike(self._folder, other)
         self.source_lang = self._folder.manifest.source_lang
         self.target_lang = self._folder.manifest.target_lang
         self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
         self._device, self._encoder = choose_device(device), self._folder.encoders()[0]
-        self._members = [f.network(precision, self._device).parts for f in (self._folder, *others)]
+        self._members = [f.network(precision, self._device).parts for f in folders]
         for member in self._members:
             member.arithmetic.only_decodes = True
         words = self._members[0].output.words.out_features
@@ -95,12 +101,23 @@ class Translator:
 
     def nbest(self, lines: Iterable[str], count: int) -> Iterator[list[Translation]]:
         """For each line, `count` translations, best first; only one if the line is just copied."""
-        if isinstance(lines, str):
-            raise TypeError("give a list of lines, as in [text] or text.split('\\n')")
         if not 1 <= count <= self._beam:
             raise UserError(f"The n-best size must be from 1 to the beam, which is {self._beam}.")
-        windows = (self._window(window, count) for window in chunks(lines, LINES_AT_ONCE))
-        return (translations for window in windows for translations in window)
+        return map(_ranked, self._beams(lines, count))
+
+    def by_length_penalty(
+        self, lines: Iterable[str], penalties: Iterable[float]
+    ) -> dict[float, list[str]]:
+        """The translations at each penalty, from one search: a penalty only ranks its results."""
+        found: dict[float, list[str]] = {penalty: [] for penalty in penalties}
+        for beams in self._beams(lines, self._beam):
+            for penalty, translations in found.items():
+                power = self._length_penalty - penalty
+                best = [
+                    max(beam, key=lambda p: p.score * (p.length or 1) ** power) for beam in beams
+                ]
+                translations.append(_joined(best).text)
+        return found
 
     def attention(self, line: str) -> Attention | None:
         """Of the line's first sentence that goes through the model, if any does."""
@@ -113,7 +130,14 @@ class Translator:
     def _sentences(self, line: str) -> list[Sequence[Token]]:
         return split_if_long(prepare_source(line, self._encoder))
 
-    def _window(self, lines: list[str], count: int) -> Iterator[list[Translation]]:
+    def _beams(self, lines: Iterable[str], count: int) -> Iterator[list[list[_Part]]]:
+        """For each line, each of its sentences' best `count` hypotheses."""
+        if isinstance(lines, str):
+            raise TypeError("give a list of lines, as in [text] or text.split('\\n')")
+        windows = (self._window(window, count) for window in chunks(lines, LINES_AT_ONCE))
+        return (beams for window in windows for beams in window)
+
+    def _window(self, lines: list[str], count: int) -> Iterator[list[list[_Part]]]:
         split = list(map(self._sentences, lines))
         sentences = [sentence for line in split for sentence in line]
         found = [[_Part(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
@@ -125,11 +149,7 @@ class Translator:
                 found[place] = [self._restore(sentences[place], each) for each in beam[:count]]
         results = iter(found)
         for line in split:
-            beams_of_line = [next(results) for _ in line]
-            # The nth translation of a split line is the nth of each of its sentences.
-            ranks = range(max(map(len, beams_of_line)))
-            joined = [_joined([b[min(rank, len(b) - 1)] for b in beams_of_line]) for rank in ranks]
-            yield joined
+            yield [next(results) for _ in line]
 
     @torch.no_grad()
     def _search(self, sentences: Sequence[Sequence[Token]]) -> list[list[Hypothesis]]:
@@ -163,25 +183,13 @@ class Translator:
         return _Part(units, pieces, hypothesis.score, len(hypothesis.tokens))
 
 
+def _ranked(beams: Sequence[Sequence[_Part]]) -> list[Translation]:
+    """The nth translation of a split line is the nth of each of its sentences."""
+    ranks = range(max(map(len, beams)))
+    return [_joined([beam[min(rank, len(beam) - 1)] for beam in beams]) for rank in ranks]
+
+
 def _joined(parts: Sequence[_Part]) -> Translation:
     text, alignment = render([part.units for part in parts])
     score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
     return Translation(text, score, alignment, [piece for part in parts for piece in part.pieces])
-
-
-def _require_alike(first: ModelFolder, other: ModelFolder) -> None:
-    def traits(folder: ModelFolder) -> dict[str, object]:
-        text, manifest = folder.text_model, folder.manifest
-        compounds = {lang: splitter.counts for lang, splitter in text.compounds.items()}
-        return {
-            "directions": (manifest.source_lang, manifest.target_lang),
-            "vocabularies": (folder.source, folder.target, text.bpe.merges, compounds),
-            "case factors": "decoder.output.variant_bias" in folder.checkpoint["model"],
-        }
-
-    for (what, ours), theirs in zip(traits(first).items(), traits(other).values(), strict=True):
-        if ours != theirs:
-            raise UserError(
-                f"{first.path} and {other.path} have different {what}, so they make no ensemble. "
-                "Use models of one direction, trained with one text model."
-            )

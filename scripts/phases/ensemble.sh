@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# ensemble.sh WORK SRC-TGT MODEL
+# Not in the paper: bundle every seed's model as one model folder.
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
+
+say "bundling ${#members[@]} models"
+rm -rf "models/$direction/$3"
+wmt17 ensemble "${members[@]}" --out "models/$direction/$3"

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# tune.sh WORK SRC-TGT MODEL
+# Not in the paper: choose the model's beam and length penalty by BLEU on the validation set.
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
+
+model=models/$direction/$3
+
+say "tuning the search"
+if in_this_share && [[ ! -e $model/search.json ]]; then
+  wmt17 tune "$model" --valid "corpus/valid.$src" "corpus/valid.$tgt" "${tuning_flags[@]}"
+fi

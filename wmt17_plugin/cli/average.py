@@ -1,0 +1,46 @@
+"""`wmt17 average`"""
+
+from pathlib import Path
+
+import click
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.errors import UserError
+
+
+@click.command("average")
+@click.argument(
+    "checkpoints",
+    metavar="CHECKPOINT... | SAVE_DIR",
+    type=click.Path(exists=True, path_type=Path),
+    nargs=-1,
+    required=True,
+)
+@click.option(
+    "--last",
+    type=click.IntRange(min=1),
+    show_default="all",
+    help="Of a --save-dir's epochs, take only so many.",
+)
+@click.option("--out", type=options.OUTPUT_FILE, required=True, help="The checkpoint to write.")
+def command(checkpoints: tuple[Path, ...], last: int | None, out: Path) -> None:
+    """Average the weights of fairseq checkpoints from one training run."""
+    from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
+    from wmt17_plugin.translation.checkpoints import write_checkpoint
+
+    paths, folders = list(checkpoints), [path for path in checkpoints if path.is_dir()]
+    if folders and len(paths) > 1:
+        raise UserError(f"{folders[0]} is a folder. Give checkpoint files, or one --save-dir.")
+    if folders:
+        paths = epoch_checkpoints(folders[0])[-(last or 0) :]
+        if len(paths) < (last or 2):
+            raise UserError(
+                f"{folders[0]} has {len(paths)} epochs' checkpoints, not {last or 'several'}. "
+                "Lower --last, or train with more kept (--keep-last-epochs)."
+            )
+    elif last:
+        raise UserError("--last picks from a --save-dir. Give that folder, or drop --last.")
+    if out.exists() and any(map(out.samefile, paths)):
+        raise UserError(f"Writing {out} would overwrite an input. Name another file.")
+    write_checkpoint(average_checkpoints(paths), out)
+    click.echo(f"{out}: the mean of {', '.join(path.name for path in paths)}", err=True)

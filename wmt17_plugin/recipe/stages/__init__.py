@@ -1,0 +1,1 @@
+"""What each stage of a plan is given, and what it depends on."""

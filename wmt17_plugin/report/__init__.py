@@ -1,0 +1,1 @@
+"""What a run ends with: results.json, report.md and report.html."""

@@ -1,0 +1,74 @@
+"""A page as one HTML file, which loads nothing and runs nothing."""
+
+import re
+from base64 import b64encode
+from collections.abc import Sequence
+from html import escape
+from importlib.resources import files
+
+from wmt17_plugin.report.blocks import Block, Heading, Listing, Note, Picture, Table
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_FIGURE = re.compile(r"[(<+−-]?[\d.,]+(e-\d+)?( (s|min|h|days|to [+−-][\d.]+))?[)†]?|")
+_SEEN_REFERENCE = re.compile(r"\([\d.]+\)")
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    """The first block is the title."""
+    title, *body = blocks
+    assert isinstance(title, Heading)
+    sections = [block for block in body if isinstance(block, Heading) and block.level == 2]
+    links = (f'<a href="#{_anchor(each)}">{escape(each.text)}</a>' for each in sections)
+    lines = [
+        '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{escape(title.text)}</title>",
+        f"<style>\n{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
+        f"</head>\n<body>\n<h1>{escape(title.text)}</h1>\n<nav>{' '.join(links)}</nav>",
+        *map(_block, body),
+        "</body>\n</html>\n",
+    ]
+    return "\n".join(lines)
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Heading(text, level):
+            anchor = f' id="{_anchor(block)}"' * (level == 2)
+            return f"<h{level}{anchor}>{escape(text)}</h{level}>"
+        case Table():
+            return _folded(block.folded_as, _table(block)) if block.folded_as else _table(block)
+        case Picture(_, description, svg):
+            source = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+            return f'<img alt="{escape(description)}" src="{source}">'
+        case Listing(title, text):
+            return _folded(title, f"<pre>{escape(text)}</pre>")
+        case Note(text):
+            return f'<p class="note">{escape(text)}</p>'
+    return f"<p>{escape(block)}</p>"
+
+
+def _table(table: Table) -> str:
+    rows = [list(map(str, row)) for row in table.rows]
+    columns = zip(*rows, strict=True)
+    kinds = ["figure" if all(map(_FIGURE.fullmatch, column)) else "text" for column in columns]
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        parts = (
+            f'<{tag} class="{kind}{" seen" * bool(_SEEN_REFERENCE.fullmatch(cell))}">'
+            f"{escape(cell)}</{tag}>"
+            for kind, cell in zip(kinds, cells, strict=False)
+        )
+        return f"<tr>{''.join(parts)}</tr>\n"
+
+    body = "".join(line("td", row) for row in rows)
+    return f'<div class="table"><table>\n{line("th", table.headers)}{body}</table></div>'
+
+
+def _folded(title: str, content: str) -> str:
+    return f"<details><summary>{escape(title)}</summary>{content}</details>"
+
+
+def _anchor(heading: Heading) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", heading.text.lower()).strip("-")

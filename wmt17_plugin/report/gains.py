@@ -1,0 +1,88 @@
+"""Differences in BLEU between models, each with its interval, from the saved translations."""
+
+import re
+from dataclasses import asdict
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wmt17_plugin.recipe.layout import CORPUS
+from wmt17_plugin.recipe.results import Results
+from wmt17_plugin.scoring.significance import Gain, PairedBootstrap, gain
+from wmt17_plugin.text.lines import read_lines
+
+_SETS_SHOWN = 2
+
+
+def leading_sets(results: Results) -> list[str]:
+    """The final test and the last of the earlier ones, if they have references."""
+    return list(dict.fromkeys(score["test_set"] for score in results["scores"]))[-_SETS_SHOWN:]
+
+
+class Translations:
+    """A run's, of its test sets."""
+
+    def __init__(self, work: Path, results: Results) -> None:
+        self._work, self._corpora = work, results["corpora"]
+        self.resampled = cache(self._resampled)
+        self._bootstrap = cache(lambda name, lang: PairedBootstrap(self.text(name, lang), lang))
+
+    def text(self, test_set: str, lang: str) -> list[str]:
+        """One side of the set itself."""
+        starts = dict.fromkeys(("earlier", "final"), 0)
+        for part in (part for part in self._corpora if part["role"] in starts):
+            role = part["role"]
+            if part["name"] == test_set:
+                lines = read_lines(self._work / CORPUS / f"{role}.{lang}")
+                return list(islice(lines, starts[role], starts[role] + part["lines"]))
+            starts[role] += part["lines"]
+        raise KeyError(test_set)
+
+    def _resampled(self, direction: str, phase: str, test_set: str) -> NDArray[np.float64] | None:
+        """None if the files are gone, as from a folder that was trimmed to save room."""
+        lang = direction.partition("-")[2]
+        path = self._work / "translations" / direction / phase / f"{test_set}.{lang}"
+        try:
+            return self._bootstrap(test_set, lang).resampled(list(read_lines(path)))
+        except FileNotFoundError:
+            return None
+
+
+def gain_between(
+    before: NDArray[np.float64] | None, after: NDArray[np.float64] | None
+) -> Gain | None:
+    return None if before is None or after is None else gain(before, after)
+
+
+def phase_gains(work: Path, results: Results) -> list[Results]:
+    """Each model over the one that it came from. A set that was trained on has none."""
+    translations, rows, sets = Translations(work, results), [], leading_sets(results)
+    for score in results["scores"]:
+        direction, phase, test_set = score["direction"], score["phase"], score["test_set"]
+        phases = [s["phase"] for s in results["scores"] if s["direction"] == direction]
+        start = _start_of(phase, phases)
+        if start and test_set in sets and score["seen_in_training"] != "reference":
+            both = (translations.resampled(direction, each, test_set) for each in (start, phase))
+            if found := gain_between(*both):
+                label = {key: score[key] for key in ("direction", "phase", "test_set")}
+                seen = {"seen_in_training": score["seen_in_training"]}
+                rows.append(label | {"over": start} | asdict(found) | seen)
+    return rows
+
+
+def is_main_line(phase: str) -> bool:
+    """Whether a model is one of the first seed's, each of which goes on from the one before."""
+    return not re.search("-(seed|ensemble|without)", phase)
+
+
+def _start_of(phase: str, phases: list[str]) -> str | None:
+    if phase.endswith("-ensemble"):
+        return phase.removesuffix("-ensemble")
+    if "-seed" in phase:
+        return None
+    earlier = phases[: phases.index(phase)]
+    trained = [each for each in earlier if is_main_line(each) and each != "specialised"]
+    return trained[-1] if trained else None

@@ -1,0 +1,101 @@
+"""The sections on test sets: scores, gains, and what was chosen on the validation set."""
+
+from collections.abc import Iterator
+
+from wmt17_plugin.recipe.results import Results
+from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
+from wmt17_plugin.report.gains import leading_sets
+from wmt17_plugin.scoring.significance import RESAMPLES, Gain
+
+SEEN_NOTE = (
+    "† The set's source was in-domain text for selection, or was trained on with the model's own "
+    "translation. A score in brackets is on references that the model was trained on, and means "
+    "nothing."
+)
+GAIN_HEADERS = ("Gain", "95% interval", "p", "Verdict")
+GAIN_NOTE = (
+    f"Intervals and p-values are from a paired bootstrap of {RESAMPLES:,} resamples. They measure "
+    "the luck of the test set, not that of training: another seed can move a score as much."
+)
+_FIGURES = {
+    "bleu": "BLEU",
+    "bleu_lc": "BLEU lc",
+    "chrf": "chrF",
+    "multi_bleu": "multi-bleu",
+    "multi_bleu_lc": "multi-bleu lc",
+}
+
+
+def marked(score: Results | None, key: str = "bleu") -> str:
+    if score is None:
+        return ""
+    forms = {"none": "{}", "source": "{}†", "reference": "({})"}
+    return forms[score["seen_in_training"]].format(figure(score[key]))
+
+
+def gain_cells(gain: Gain | None) -> list[str]:
+    if gain is None:
+        return [""] * len(GAIN_HEADERS)
+    verdict = ("better" if gain.bleu > 0 else "worse") if gain.is_clear else "within the noise"
+    return [f"{gain.bleu:+.2f}", f"{gain.low:+.2f} to {gain.high:+.2f}", f"{gain.p:.3f}", verdict]
+
+
+def every_score(results: Results) -> Table:
+    rows = [
+        [row["direction"], row["phase"], row["test_set"], *(marked(row, key) for key in _FIGURES)]
+        for row in results["scores"]
+    ]
+    headers = ("Direction", "Model", "Test set", *_FIGURES.values())
+    return Table(headers, rows, "Every test set and metric")
+
+
+def scores_section(results: Results) -> Iterator[Block]:
+    if not results["scores"]:
+        return
+    scores = {(s["phase"], s["direction"], s["test_set"]): s for s in results["scores"]}
+    columns = [(d, s) for d in results["config"]["directions"] for s in leading_sets(results)]
+    rows = [
+        [phase, *(marked(scores.get((phase, *column))) for column in columns)]
+        for phase in dict.fromkeys(key[0] for key in scores)
+    ]
+    yield Heading("Scores")
+    yield Table(["Cased BLEU", *(f"{direction} {name}" for direction, name in columns)], rows)
+    yield Note(SEEN_NOTE)
+    yield every_score(results)
+
+
+def gains_section(results: Results) -> Iterator[Block]:
+    if not results["gains"]:
+        return
+    rows = []
+    for row in sorted(results["gains"], key=lambda row: (row["direction"], row["test_set"])):
+        test_set = row["test_set"] + "†" * (row["seen_in_training"] == "source")
+        cells = gain_cells(Gain(row["bleu"], row["low"], row["high"], row["p"]))
+        rows.append([row["direction"], test_set, row["phase"], row["over"], *cells])
+    yield Heading("Gains")
+    yield Table(("Direction", "Test set", "Model", "Over", *GAIN_HEADERS), rows)
+    yield Note(GAIN_NOTE)
+
+
+def choices_section(results: Results) -> Iterator[Block]:
+    if results["searches"] or results["rates"]:
+        yield Heading("Chosen on validation")
+    if results["searches"]:
+        rows = []
+        for row in results["searches"]:
+            bleu = [each["bleu"] for each in row["tried"]]
+            search = (row["beam"], f"{row['length_penalty']:g}")
+            rows.append(
+                [row["direction"], row["phase"], *search, figure(max(bleu)), figure(min(bleu))]
+            )
+        yield Table(("Direction", "Model", "Beam", "Length penalty", "BLEU", "Lowest tried"), rows)
+    if results["rates"]:
+        rates = [each["lr"] for each in results["rates"][0]["tried"]]
+        rows = [
+            [row["direction"], row["phase"], f"{row['lr']:g}", figure(row["before"])]
+            + [figure(each["bleu"]) for each in row["tried"]]
+            for row in results["rates"]
+        ]
+        yield Table(
+            ["Direction", "Model", "Rate", "BLEU before", *(f"At {r:g}" for r in rates)], rows
+        )

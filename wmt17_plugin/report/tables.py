@@ -1,0 +1,115 @@
+"""The paper's Tables 1 to 4, for this run."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from wmt17_plugin.recipe.cleaning import REASONS
+from wmt17_plugin.recipe.display import duration
+from wmt17_plugin.recipe.pairs import OUTCOMES
+from wmt17_plugin.recipe.results import Results
+from wmt17_plugin.report import paper
+from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
+from wmt17_plugin.report.scores import marked
+
+_TITLES = {
+    "parallel": "Table 2: parallel data",
+    "synthetic": "Table 3: synthetic data",
+    "specialised": "Table 4: hyper-specialisation",
+}
+_EPOCH_NOTE = (
+    "Perplexity is for each piece of the validation set. An epoch's BLEU is the mean over the "
+    "earlier test sets, and picks no model. The final test's is that of the phase's model."
+)
+_PAPER_NOTE = (
+    "The paper's BLEU is multi-bleu. Its pieces are not ours, so perplexities compare only roughly."
+)
+
+
+def data_section(results: Results) -> Iterator[Block]:
+    yield Heading("Table 1: data")
+    if results["statistics"]:
+        rows = []
+        for row in results["statistics"]:
+            name = (row["corpus"], row["lang"])
+            ours = [row[key] for key in ("sentences", "words", "vocabulary", "mean_length")]
+            rows.append([*name, *_statistics(ours)])
+            if paper.has_the_papers_data(results) and name in paper.STATISTICS:
+                rows.append(["the paper's", name[1], *_statistics(paper.STATISTICS[name])])
+        yield Table(("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length"), rows)
+    rows = [
+        [each["role"], each["name"], f"{each['lines']:,}"]
+        + [figure(each["dropped"].get(reason), ",") for reason in REASONS]
+        for each in results["corpora"]
+    ]
+    headers = ("Role", "Corpus", "Lines kept", *map(_heading, REASONS))
+    yield Table(headers, rows, "The corpora, and what cleaning left out")
+    if later := sum(each["later_test_copies"] for each in results["corpora"]):
+        yield f"{later:,} kept lines are in test sets that came after training began."
+    if results["filtering"]:
+        keys = (*OUTCOMES, "not_drawn")
+        rows = [[r["data"], *(f"{r.get(key, 0):,}" for key in keys)] for r in results["filtering"]]
+        yield Table(["Data", *map(_heading, keys)], rows, "What drawing and encoding left out")
+
+
+def epoch_sections(results: Results) -> Iterator[Block]:
+    epochs = [*results["epochs"], *results["epochs_under_way"]]
+    for kind, title in _TITLES.items():
+        rows = [r for r in epochs if r["phase"].startswith(kind) and "-seed" not in r["phase"]]
+        if rows:
+            yield Heading(title)
+            for direction in dict.fromkeys(row["direction"] for row in rows):
+                yield Heading(direction, 3)
+                yield _epoch_table([r for r in rows if r["direction"] == direction], results)
+    if epochs:
+        yield Note(_EPOCH_NOTE + f" {_PAPER_NOTE}" * paper.has_the_papers_data(results))
+
+
+def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
+    roles = {each["name"]: each["role"] for each in results["corpora"]}
+    scores = [s for s in results["scores"] if s["direction"] == epochs[0]["direction"]]
+    final = {s["phase"]: s for s in scores if roles[s["test_set"]] == "final"}
+    seen = {s["phase"]: s["seen_in_training"] for s in scores if s not in final.values()}
+    last = {row["phase"]: row for row in epochs}
+    is_papers, rows = paper.has_the_papers_data(results), []
+    met: Counter[tuple[str, str]] = Counter()
+    for row in epochs:
+        phase, kind = row["phase"], row["data"].rstrip("0123456789")
+        how = {"seen_in_training": seen.get(phase, "none")}
+        if kind == "P+M" and how["seen_in_training"] == "source" and "-round" not in phase:
+            how = {"seen_in_training": "none"}  # the shards come before selection
+        cells = {
+            "Model": phase * (len(last) > 1),
+            "Epoch": str(row["epoch"]),
+            "Data": row["data"],
+            "Time": duration(row["seconds"]) if row["seconds"] else "",
+            "Rate": figure(row["lr"], ".3g"),
+            "Perplexity": figure(row["ppl"]),
+            "BLEU": "" if row["bleu"] is None else marked(row | how),
+            "multi-bleu": "" if row["bleu"] is None else marked(row | how, "multi_bleu"),
+        }
+        ending = final.get(phase) if row is last[phase] else None
+        cells["Final test, BLEU"] = marked(ending)
+        if is_papers:
+            theirs = paper.epochs(row["direction"], kind)[met[phase, kind] :]
+            met[phase, kind] += 1
+            rate, ppl, bleu = theirs[0] if theirs else (None, None, None)
+            cells |= {
+                "Final test, multi-bleu": marked(ending, "multi_bleu"),
+                "Paper's rate": figure(rate, ".3g"),
+                "Paper's perplexity": figure(ppl),
+                "Paper's multi-bleu": figure(bleu),
+                "Paper's final test": figure(
+                    ending and paper.NEWSTEST2017.get((row["direction"], phase))
+                ),
+            }
+        rows.append(cells)
+    headers = [header for header in rows[0] if any(cells[header] for cells in rows)]
+    return Table(headers, [[cells[header] for header in headers] for cells in rows])
+
+
+def _statistics(figures: Sequence[float]) -> list[str]:
+    return [*(f"{count:,}" for count in figures[:-1]), f"{figures[-1]:.1f}"]
+
+
+def _heading(key: str) -> str:
+    return key.replace("_", " ").capitalize()

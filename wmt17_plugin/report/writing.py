@@ -1,0 +1,85 @@
+"""Putting the sections together, as files and as the text that a command ends with."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from tabulate import tabulate
+
+from wmt17_plugin.recipe.results import FORMAT_VERSION, Results, gather_results
+from wmt17_plugin.report import charts, examples, scores, settings, tables
+from wmt17_plugin.report.as_html import as_html
+from wmt17_plugin.report.as_markdown import PICTURES, as_markdown
+from wmt17_plugin.report.blocks import Block, Heading, Note, Picture, Table
+from wmt17_plugin.report.comparison import compared_scores, comparison_page
+from wmt17_plugin.report.gains import is_main_line, phase_gains
+from wmt17_plugin.storage import staged, write_json, write_text
+
+_UNFINISHED_NAMED = 4
+
+
+def write_report(work: Path, out: Path) -> str:
+    """Returns the scores, and a few translations by each direction's last model."""
+    results = gather_results(work)
+    results["gains"] = phase_gains(work, results)
+    write_json(out / "results.json", results, FORMAT_VERSION)
+    with write_text(out / "config.toml") as stream:
+        stream.write(settings.config_text(results))
+    _write_pages(run_page(results), out, "report")
+
+    blocks = [results["description"]]
+    if results["scores"]:
+        blocks += [_as_text(scores.every_score(results)), scores.SEEN_NOTE]
+    samples = [sample for sample in results["samples"] if is_main_line(sample["phase"])]
+    for direction, last in {sample["direction"]: sample for sample in samples}.items():
+        shown = (s for s in samples if (s["direction"], s["phase"]) == (direction, last["phase"]))
+        title = f"Translations: {direction}, {last['phase']}, {last['test_set']}:"
+        blocks.append(
+            "\n".join([title, *(f"  {s['source']}\n  → {s['translation']}" for s in shown)])
+        )
+    return "\n\n".join(filter(None, blocks))
+
+
+def write_comparison(works: Sequence[Path], out: Path) -> str:
+    """Returns the scores."""
+    runs = list(map(gather_results, works))
+    table = compared_scores(works, runs)
+    _write_pages(comparison_page(works, runs, table), out, "comparison")
+    legend = f"A is {works[0]}, and B is {works[1]}."
+    return "\n\n".join([legend, _as_text(table), scores.SEEN_NOTE]) if table.rows else ""
+
+
+def run_page(results: Results) -> Iterator[Block]:
+    yield Heading(results["name"], 1)
+    if results["description"]:
+        yield results["description"]
+    if left := results["unfinished"]:
+        names = ", ".join(left[:_UNFINISHED_NAMED]) + ", …" * (len(left) > _UNFINISHED_NAMED)
+        total = len(left) + len(results["stage_seconds"])
+        yield f"Not finished: {len(left)} of {total} stages are still to run ({names})."
+    yield from map(Note, results["skipped"])
+    yield from scores.scores_section(results)
+    yield from scores.gains_section(results)
+    if curves := charts.curves("curves", {results["name"]: results}):
+        yield Heading("Curves")
+        yield from curves
+    yield from scores.choices_section(results)
+    yield from tables.data_section(results)
+    yield from tables.epoch_sections(results)
+    yield from examples.selection_section(results)
+    yield from examples.translations_section(results)
+    yield from examples.attention_section(results)
+    yield from settings.repeating_section(results)
+
+
+def _write_pages(page: Iterable[Block], out: Path, name: str) -> None:
+    blocks = list(page)
+    for picture in (block for block in blocks if isinstance(block, Picture)):
+        with staged(out / PICTURES / f"{picture.name}.svg") as temporary:
+            temporary.write_bytes(picture.svg)
+    for suffix, text in (("md", as_markdown(blocks)), ("html", as_html(blocks))):
+        with write_text(out / f"{name}.{suffix}") as stream:
+            stream.write(text)
+
+
+def _as_text(table: Table) -> str:
+    return str(tabulate(table.rows, table.headers, disable_numparse=True))
