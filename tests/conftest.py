@@ -21,7 +21,9 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(config, items):
     for item in items:  # these fixtures train models, so each one's tests share a process
-        for fixture in {"demo_model", "run", "whole_demo"}.intersection(item.fixturenames):
+        for fixture in {"demo_model", "run", "better", "whole_demo"}.intersection(
+            item.fixturenames
+        ):
             item.add_marker(pytest.mark.xdist_group(fixture))
     for marker in ("full", "matrix"):
         if not config.getoption(marker):

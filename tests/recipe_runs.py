@@ -21,6 +21,11 @@ def settings(*assignments):
     return [part for assignment in assignments for part in ("--set", assignment)]
 
 
+def changed(before, after):
+    """The stages of one plan that would run again after the other."""
+    return {n for n, s in after.by_name.items() if s.fingerprint != before.by_name[n].fingerprint}
+
+
 def results_in(work):
     return json.loads((work / "report" / "results.json").read_text())
 
@@ -31,7 +36,7 @@ def outcome_of(work):
     results = results_in(work)
     outcome = {key: results[key] for key in ("scores", "filtering", "unfinished")}
     outcome["epochs"] = [row | {"seconds": None} for row in results["epochs"]]
-    for path in work.glob("models/*/*/model.pt"):
+    for path in work.glob("models/**/model.pt"):
         weights = b"".join(each.numpy().tobytes() for each in torch.load(path)["model"].values())
         outcome[str(path.relative_to(work))] = hashlib.sha256(weights).hexdigest()
     for path in (*work.glob("translations/*/*/*.*"), *work.glob("back-translated/*/text.*")):

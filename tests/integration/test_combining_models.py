@@ -1,0 +1,118 @@
+"""`wmt17 average`, `ensemble` and `tune`, and `adapt` at several rates."""
+
+import json
+import re
+import shutil
+
+import pytest
+import torch
+from sacrebleu import corpus_bleu
+from support import fairseq, lines_of, results_of, wmt17, write_lines
+from torch.testing import assert_close
+
+from wmt17_plugin import Translator
+
+
+def weights(path):
+    return torch.load(path)["model"]
+
+
+@pytest.fixture(scope="module")
+def weak_model(demo_bin, demo_model):
+    """From the third epoch, so that the search and more training matter."""
+    folder, checkpoint = demo_bin.parent / "weak", demo_model.with_name("checkpoint3.pt")
+    wmt17("export", checkpoint, "--text-model", demo_bin.parent / "text", "--out", folder)
+    return folder
+
+
+@pytest.fixture
+def valid(demo_corpus, tmp_path):
+    return [
+        write_lines(tmp_path / f"valid.{lang}", lines_of(demo_corpus / f"valid.{lang}")[:40])
+        for lang in ("en", "de")
+    ]
+
+
+def bleu(translator, valid):
+    return corpus_bleu(translator.translate(lines_of(valid[0])), [lines_of(valid[1])]).score
+
+
+@pytest.mark.parametrize("arch", ["systran_lstm_tiny", "transformer_tiny"])
+def test_an_average_has_the_mean_weights_and_generates(train, small_bin, tmp_path, arch):
+    train("--max-epoch", 10, "--lr", 0.1, "--share-decoder-input-output-embed", arch=arch)
+    out = tmp_path / "mean.pt"
+    assert wmt17("average", tmp_path / "run", "--last", 3, "--out", out).exit_code == 0
+    epochs = [weights(tmp_path / "run" / f"checkpoint{epoch}.pt") for epoch in (8, 9, 10)]
+    for name, found in weights(out).items():
+        assert_close(found, torch.stack([each[name] for each in epochs]).double().mean(0).to(found))
+    assert out.stat().st_size <= (tmp_path / "run" / "checkpoint10.pt").stat().st_size
+    output = fairseq(
+        "generate", small_bin, "--user-dir=wmt17_plugin", "--path", out, "--max-len-b=3"
+    )
+    assert len(results_of(output.stdout)) == 12
+
+
+def test_what_cannot_be_averaged_is_refused(demo_model, train, tmp_path):
+    train("--max-epoch", 1)
+    torch.save([1], tmp_path / "list.pt")
+    other, out = tmp_path / "run" / "checkpoint1.pt", tmp_path / "mean.pt"
+    for arguments, message in [
+        ([demo_model, other], "differ in their layers or dictionaries"),
+        ([demo_model.parent, "--last", 10], "has 9 epochs"),
+        ([other.parent], "has 1 epochs"),
+        ([demo_model, other.parent], "is a folder"),
+        ([demo_model, "--last", 1], "drop --last"),
+        ([tmp_path / "list.pt", other], "not a checkpoint"),
+        ([write_lines(tmp_path / "text", ["a"]), other], "damaged"),
+        ([other, "--out", other], "would overwrite"),
+    ]:
+        result = wmt17("average", "--out", out, *arguments)
+        assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
+    assert not out.exists()
+
+
+def test_an_ensembles_folder_translates_as_its_members_do(
+    model_folder, weak_model, valid, tmp_path
+):
+    members = [shutil.copytree(m, tmp_path / m.name) for m in (model_folder, weak_model)]
+    expected = list(Translator(members).nbest(lines_of(valid[0]), 2))
+    assert wmt17("ensemble", *members, "--out", tmp_path / "both").exit_code == 0
+    assert "two model folders" in wmt17("ensemble", members[0], "--out", tmp_path / "one").stderr
+    for member in members:
+        shutil.rmtree(member)
+    assert list(Translator(tmp_path / "both").nbest(lines_of(valid[0]), 2)) == expected
+    refused = wmt17("adapt", tmp_path / "both", "--source", valid[0], "--out", tmp_path / "out")
+    assert f"such as {tmp_path}/both/1" in refused.stderr
+
+
+def test_tuning_keeps_the_search_with_the_best_bleu(weak_model, valid, tmp_path):
+    model = shutil.copytree(weak_model, tmp_path / "model")
+    grid = [(beam, penalty) for beam in (1, 8) for penalty in (-2, 1, 4)]
+    expected = {g: bleu(Translator(model, beam=g[0], length_penalty=g[1]), valid) for g in grid}
+    assert len(set(expected.values())) > 2
+    options = ["--beam=1", "--beam=8", *(f"--length-penalty={p}" for p in (-2, 1, 4))]
+    assert wmt17("tune", model, "--valid", *valid, *options).exit_code == 0
+    tried = json.loads((model / "search.json").read_text())["tried"]
+    assert {(t["beam"], t["length_penalty"]): t["bleu"] for t in tried} == pytest.approx(expected)
+    found = wmt17("translate", model, "-i", valid[0]).stdout.splitlines()
+    assert corpus_bleu(found, [lines_of(valid[1])]).score == max(expected.values())
+    assert bleu(Translator(model, beam=8, length_penalty=-2), valid) == expected[8, -2]
+
+    (model / "search.json").write_text('{"format_version": 1}')
+    assert "run `wmt17 tune` again" in wmt17("translate", model, "-i", valid[0]).stderr
+
+
+def test_of_several_rates_adapting_keeps_the_best(weak_model, demo_corpus, valid, tmp_path):
+    files = [
+        write_lines(tmp_path / f"new.{lang}", lines_of(demo_corpus / f"train.{lang}")[:200])
+        for lang in ("en", "de")
+    ]
+    adapt = ["adapt", weak_model, "--source", files[0], "--target", files[1], "--batch-size", 16]
+    rates = ["--lr=20", "--lr=0.2", "--lr=10"]
+    assert "needs --valid" in wmt17(*adapt, *rates, "--out", tmp_path / "best").stderr
+    result = wmt17(*adapt, *rates, "--valid", *valid, "--out", tmp_path / "best")
+    wmt17(*adapt, "--lr=0.2", "--out", tmp_path / "one")
+    assert_close(*(weights(tmp_path / name / "model.pt") for name in ("best", "one")))
+    found = dict(re.findall(r"--lr (\S+): (\S+)", result.stdout))
+    assert found["0.2"] == f"{bleu(Translator(tmp_path / 'one'), valid):.2f}"
+    assert not list(tmp_path.glob(".*"))

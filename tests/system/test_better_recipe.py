@@ -1,0 +1,105 @@
+"""Every setting that goes beyond the paper, in one run."""
+
+import json
+
+import pytest
+import torch
+from recipe_runs import results_in, settings
+from sacrebleu import corpus_bleu
+from support import installed, lines_of
+from torch.testing import assert_close
+
+from wmt17_plugin import Translator
+from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+
+pytestmark = pytest.mark.full
+
+BETTER = [
+    *("directions=de-en", "text.joined_dictionary=true", "text.uppercase=0.05"),
+    *("model.share_all_embeddings=true", "model.decoder_layers=2", "model.residual=true"),
+    *("model.layer_norm=true", "model.embed_dropout=0.1", "model.variational_dropout=0.1"),
+    *("training.optimizer=adam", "training.lr=0.01", "training.label_smoothing=0.1"),
+    *("training.average=2", "training.seeds=2", "training.keep_checkpoints=0"),
+    *("back_translation.sampling=true", "back_translation.sampling_topk=5"),
+    *("back_translation.noise=true", "back_translation.tag=true", "back_translation.rounds=2"),
+    *("back_translation.shards=1", "decoding.epoch_interval=2", "specialise.tune_lr=[0.05, 30]"),
+    *("decoding.tune_beam=[2, 3]", "decoding.tune_length_penalty=[0, 3]"),
+]
+
+
+@pytest.fixture(scope="session")
+def better(cut, data):
+    allow_checkpoint_types()
+    work = data.with_name("better: run")
+    installed("wmt17", *cut, *settings(*BETTER), "--work", work)
+    return work
+
+
+def test_each_model_is_scored_and_none_has_seen_the_final_references(better):
+    results = results_in(better)
+    final = {
+        s["phase"]: s["seen_in_training"] for s in results["scores"] if "final" in s["test_set"]
+    }
+    unseen = [
+        f"{name}{seed}" for name in ("parallel", "synthetic-round1") for seed in ("", "-seed2")
+    ]
+    later = [f"{n}{s}" for n in ("synthetic", "specialised") for s in ("", "-seed2", "-ensemble")]
+    assert final == dict.fromkeys(unseen, "none") | dict.fromkeys(
+        [*later, "specialised-without-final"], "source"
+    )
+    assert not results["unfinished"]
+    assert {row["phase"]: row["over"] for row in results["gains"]} == {
+        "synthetic-round1": "parallel",
+        "synthetic": "synthetic-round1",
+        "synthetic-ensemble": "synthetic",
+        "specialised": "synthetic",
+        "specialised-ensemble": "specialised",
+        "specialised-without-final": "synthetic",
+    }
+
+
+def test_a_model_is_the_mean_of_its_last_epochs_and_the_seeds_differ(better):
+    first, second = (
+        torch.load(better / f"checkpoints/de-en/parallel/checkpoint{epoch}.pt") for epoch in (1, 2)
+    )
+    assert "exp_avg" in second["last_optimizer_state"]["state"][0]
+    model, other = (
+        torch.load(better / f"models/de-en/{name}/model.pt")["model"]
+        for name in ("parallel", "parallel-seed2")
+    )
+    name = "decoder.network.layers.1.weight"
+    assert_close(model[name], (first["model"][name] + second["model"][name]) / 2)
+    assert not torch.allclose(model[name], other[name], atol=0.05)
+
+
+@pytest.mark.parametrize("phase", ["parallel", "synthetic-ensemble", "specialised-seed2"])
+def test_a_folder_translates_as_it_was_scored_with_its_tuned_search(better, phase):
+    model = better / "models/de-en" / phase
+    assert json.loads((model / "search.json").read_text())["beam"] in (2, 3)
+    found = Translator(model).translate(lines_of(better / "corpus/earlier.de"))
+    assert found == lines_of(better / "translations/de-en" / phase / "earlier-test.en")
+
+
+def test_synthetic_sources_alone_are_tagged(better):
+    for name in ("synthetic-round1", "synthetic"):
+        source, target = (lines_of(better / f"encoded/de-en/{name}/text.{x}") for x in ("de", "en"))
+        assert all(line.startswith("<s> ") for line in source)
+        assert "<s>" not in "".join(target)
+    assert "<s>" not in (better / "encoded/parallel/text.de").read_text()
+
+
+def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
+    results = results_in(better)
+    (choice,) = (row for row in results["rates"] if row["phase"] == "specialised")
+    (epoch,) = (row for row in results["epochs"] if row["phase"] == "specialised")
+    assert choice["lr"] == epoch["lr"] == 0.05
+    translator = Translator(better / "models/de-en/specialised", beam=5, length_penalty=1)
+    found = translator.translate(lines_of(better / "corpus/valid.de"))
+    bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
+    assert choice["tried"][0]["bleu"] == pytest.approx(bleu)
+    assert choice["tried"][1]["bleu"] < bleu
+
+
+def test_a_rerun_runs_nothing(better, cut):
+    again = installed("wmt17", *cut, *settings(*BETTER), "--work", better)
+    assert ": done in" not in again.stderr

@@ -1,0 +1,82 @@
+"""The plan with the settings that go beyond the paper."""
+
+import pytest
+from recipe_runs import changed
+
+from wmt17_plugin.errors import UserError
+
+EVERYTHING = (
+    *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
+    "specialise.tune_lr=[0.1, 0.7]",
+)
+
+
+@pytest.mark.parametrize("directions", ["directions=", "directions=de-en"])
+def test_every_stage_comes_after_those_it_needs_and_owns_its_outputs(plan, directions):
+    stages = plan(*EVERYTHING, directions).stages
+    assert all(stages.index(need) < stages.index(s) for s in stages for need in s.needs)
+    outputs = [output for stage in stages for output in stage.outputs]
+    assert len(set(outputs)) == len(outputs)
+
+
+def test_each_round_is_back_translated_by_the_other_directions_round_before(plan):
+    stages = plan(*EVERYTHING, "directions=de-en").by_name
+    assert {n: s.settings["reverse_model"] for n, s in stages.items() if "back-t" in n} == {
+        "back-translate.de-en.round1": "models/en-de/parallel",
+        "back-translate.en-de.round1": "models/de-en/parallel",
+        "back-translate.de-en.round2": "models/en-de/synthetic-round1",
+        "back-translate.en-de.round2": "models/de-en/synthetic-round1",
+        "back-translate.de-en": "models/en-de/synthetic-round2",
+    }
+    assert stages["shards.de-en.seed2"].settings["start_model"].endswith("synthetic-round2-seed2")
+
+
+def test_no_round_passes_a_test_set_on_to_the_other_direction(plan):
+    made = plan(*EVERYTHING)
+    flags = "".join(made.by_name["select.de-en"].settings["seen_flags"])
+    for role in ("earlier", "final"):
+        assert made.corpora[role][0].digests["de"] in flags
+        assert made.corpora[role][0].digests["en"] not in flags
+
+
+def test_more_seeds_repeat_no_work_and_differ_in_their_seed(plan):
+    one, three = plan("seed=7"), plan("seed=7", "training.seeds=3")
+    assert changed(three, one) == set()
+    for script in ("parallel", "shards", "select"):
+        assert "--seed=9" in three.by_name[f"{script}.de-en.seed3"].settings["training_flags"]
+    assert three.by_name["ensemble.de-en.synthetic-ensemble"].settings["members"] == [
+        f"models/de-en/synthetic{suffix}" for suffix in ("", "-seed2", "-seed3")
+    ]
+
+
+def test_tuning_the_search_repeats_no_training_before_specialisation(plan):
+    touched = changed(plan("decoding.tune_beam=[2, 5]"), plan())
+    assert {name.partition(".")[0] for name in touched} == {"score", "specialise"}
+
+
+def test_adam_has_its_own_default_rate_and_specialisation_keeps_sgd(plan):
+    stages = plan("training.optimizer=adam").by_name
+    assert stages["parallel.de-en"].settings.items() >= {"optimizer": "adam", "lr": 0.001}.items()
+    assert stages["specialise.de-en.specialised"].settings["optimizer"] == "sgd"
+
+
+def test_a_corpus_can_be_its_first_lines(plan):
+    whole = plan("data.in_domain=demo/train.{lang}").corpora["in-domain-de"]
+    start = plan('data.in_domain={path = "demo/train.{lang}", first = 2}').corpora["in-domain-de"]
+    assert (whole[0].lines, start[0].lines) == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["training.optimizer=adam", "training.lr=1"], "would make Adam diverge"),
+        (["model.share_all_embeddings=true"], "needs text.joined_dictionary"),
+        (["back_translation.sampling_topk=5"], "needs back_translation.sampling"),
+        (["back_translation.rounds=2", "data.monolingual.de="], "for both languages"),
+        (["specialise.tune_lr=[0.1, 0]"], "above 0"),
+        (["decoding.tune_beam=[0]"], "at least 1"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(plan, overrides, message):
+    with pytest.raises(UserError, match=message):
+        plan(*overrides)
