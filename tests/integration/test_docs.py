@@ -103,7 +103,8 @@ def test_the_guide_for_a_model(home):
     shutil.copytree(work / "models" / "de-en" / "parallel", home / "MODEL")
     shutil.copytree(work / "text-model", home / "TEXT_MODEL")
     (home / "checkpoints").mkdir()
-    shutil.copy(home / "MODEL" / "model.pt", home / "checkpoints" / "checkpoint_best.pt")
+    for name in ("checkpoint1.pt", "checkpoint2.pt", "checkpoint_best.pt"):
+        shutil.copy(home / "MODEL" / "model.pt", home / "checkpoints" / name)
     pairs = zip(*(lines_of(home / "stored" / f"valid.{x}") for x in ("de", "en")), strict=True)
     units = (
         f'<tu><tuv xml:lang="de"><seg>{de}</seg></tuv><tuv xml:lang="en"><seg>{en}</seg></tuv></tu>'

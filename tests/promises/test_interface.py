@@ -24,7 +24,7 @@ def command_line():
                 yield f"{name}: argument {place + 1}" + ", repeatable" * (parameter.nargs < 0)
                 continue
             for flag in parameter.opts:
-                has_default = isinstance(default, str | int | float)
+                has_default = isinstance(default, str | int | float | list | tuple)
                 yield f"{name} {flag}" + f" = {default}" * has_default
                 yield from (f"{name} {flag} {c}" for c in getattr(parameter.type, "choices", ()))
     yield from (f"wmt17 run {name}" for name in bundled_configs())

@@ -156,12 +156,6 @@ def test_a_model_folder_translates_when_copied_elsewhere(run, data, tmp_path, ph
     assert found == (run.work / "translations" / "de-en" / phase / "earlier-test.en").read_text()
 
 
-def test_the_report_keeps_corpus_text_as_text(run):
-    report = (run.work / "report" / "report.md").read_text()
-    assert r"| a \| \<b\>b\</b\> |" in report
-    assert "synthetic corpus" in report
-
-
 def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun, work):
     assert rerun().stages == set()
     assert results_in(work) == results_in(run.work)

@@ -17,6 +17,7 @@ from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.decoder import FastDecoder
 from wmt17_plugin.nn.fast.encoder import FastEncoder
 from wmt17_plugin.nn.fast.hardware import PRECISIONS
+from wmt17_plugin.nn.fast.output import FastFactoredOutput
 from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
 from wmt17_plugin.nn.output import FactoredOutput, PlainOutput, ProjectedSoftmax, WordSoftmax
 from wmt17_plugin.nn.wiring import Wiring
@@ -82,7 +83,9 @@ def build_parts(options: Options, source: Entries, target: Entries) -> Parts:
     hidden, arithmetic = options.hidden_size, Arithmetic(options.precision)
     wiring = Wiring(*(getattr(options, each.name) for each in fields(Wiring)))
     kinds: tuple[Any, ...] = (SummedEncoder, InputFeedingDecoder, WordSoftmax)
+    factored = FactoredOutput
     if options.implementation == "tuned":
+        factored = FastFactoredOutput
         tuned = (FastEncoder, FastDecoder, FastWordSoftmax)
         kinds = tuple(partial(kind, arithmetic=arithmetic) for kind in tuned)
     encoder, decoder, softmax = kinds
@@ -96,7 +99,7 @@ def build_parts(options: Options, source: Entries, target: Entries) -> Parts:
         decoder(embedding, hidden, options.decoder_layers, wiring),
         PlainOutput(hidden, len(target.symbols), softmax)
         if options.no_case_factor
-        else FactoredOutput(hidden, _factored(*target), softmax),
+        else factored(hidden, _factored(*target), softmax),
         arithmetic,
     )
 

@@ -90,7 +90,8 @@ class FactoredOutput(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
         case_logits, bias = self.case_logits(features), self._shifted_bias()
-        per_word = self.words.log_probs(features) - self._log_normalisers(case_logits, bias)
+        normalisers = case_logits.exp() @ self._case_weights(bias)
+        per_word = self.words.log_probs(features) - normalisers.log()
         expanded = per_word.gather(1, self.table.word_of.expand(len(features), -1))
         case_columns = functional.one_hot(self.table.case_of, len(Case)).T.float()
         return expanded.add_(bias).addmm_(case_logits, case_columns)
@@ -112,7 +113,9 @@ class FactoredOutput(nn.Module):
             return chosen, None
         bias = self._shifted_bias()
         entries_per_case = table.case_of.bincount(minlength=len(Case)).float()
-        normalisers = self._log_normalisers(case_logits, bias) @ entries_per_word
+        normalisers = self.summed_logs(
+            case_logits.exp(), self._case_weights(bias), entries_per_word
+        )
         return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
 
     def case_logits(self, features: Tensor) -> Tensor:
@@ -126,16 +129,19 @@ class FactoredOutput(nn.Module):
         logits = case_logits.gather(1, self.table.case_of[variants]) + self.variant_bias[variants]
         return logits.masked_fill(self.table.unused[words], -torch.inf).log_softmax(1)
 
+    def summed_logs(self, cases: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
+        """[N, C], [C, W] and [W] -> [N]"""
+        return (cases @ weights).log() @ counts
+
     def _shifted_bias(self) -> Tensor:
         """The biases [V] less the largest of their word, which normalising cancels."""
         bias = self.variant_bias.float()
         return bias - bias.detach()[self.table.variants].amax(1)[self.table.word_of]
 
-    def _log_normalisers(self, case_logits: Tensor, bias: Tensor) -> Tensor:
-        """log Σ exp(case logit + bias) over each word's variants, as one [N, C] @ [C, W]."""
+    def _case_weights(self, bias: Tensor) -> Tensor:
+        """[C, W]. exp(case logits) @ this is Σ exp(case logit + bias) over each word's variants."""
         weights = bias.new_zeros(len(Case), len(self.table.variants))
-        weights = weights.index_put((self.table.case_of, self.table.word_of), bias.exp(), True)
-        return (case_logits.exp() @ weights).log()
+        return weights.index_put((self.table.case_of, self.table.word_of), bias.exp(), True)
 
 
 def _pick(rows: Tensor, columns: Tensor) -> Tensor:

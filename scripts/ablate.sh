@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# ablate.sh NAME --data DATA [--work DIR] [--set KEY=VALUE]...
+# Answers one question of docs/ablations.md, over three seeds. A rerun goes on. --help lists them.
+set -euo pipefail
+
+root=$(CDPATH='' cd -- "$(dirname "$0")/.." && pwd)
+python=$("$root/scripts/install.sh")
+PYTHONPATH=$root exec "$python" -m ablations "$@"
