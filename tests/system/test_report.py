@@ -35,7 +35,7 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
-        if self.lasttag in ("td", "th"):
+        if self.lasttag in ("td", "th", "span"):
             self.rows[-1][-1] += data.strip()
 
 

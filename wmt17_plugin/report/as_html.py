@@ -57,13 +57,18 @@ def _table(table: Table) -> str:
     def line(tag: str, cells: Sequence[str]) -> str:
         parts = (
             f'<{tag} class="{kind}{" seen" * bool(_SEEN_REFERENCE.fullmatch(cell))}">'
-            f"{escape(cell)}</{tag}>"
+            f"{_hanging(cell) if tag == 'td' and kind == 'figure' else escape(cell)}</{tag}>"
             for kind, cell in zip(kinds, cells, strict=False)
         )
         return f"<tr>{''.join(parts)}</tr>\n"
 
     body = "".join(line("td", row) for row in rows)
     return f'<div class="table"><table>\n{line("th", table.headers)}{body}</table></div>'
+
+
+def _hanging(figure: str) -> str:
+    """A mark after the digits must not push them out of line."""
+    return re.sub(r"[)†]$", r'<span class="mark">\g<0></span>', escape(figure))
 
 
 def _folded(title: str, content: str) -> str:
