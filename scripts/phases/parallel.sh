@@ -17,3 +17,4 @@ say "writing the model folder"
 wmt17 step epochs "$run" --data P
 wmt17 step export "$run" --average "$average" --languages "$src" "$tgt" --text-model text-model \
   "${seen_flags[@]}" --out "models/$direction/parallel$variant"
+prune_unless_scored "$run"

@@ -26,3 +26,4 @@ say "writing the model folder"
 wmt17 step epochs "$run" --data "$data"
 wmt17 step export "$run" --average "$average" --languages "$src" "$tgt" --text-model text-model \
   "${seen_flags[@]}" --out "models/$direction/synthetic$variant"
+prune_unless_scored "checkpoints/$direction/shards$variant" "$run"

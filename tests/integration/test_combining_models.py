@@ -11,6 +11,7 @@ from support import fairseq, lines_of, results_of, wmt17, write_lines
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
+from wmt17_plugin.translation.search_file import Search, save_best
 
 
 def weights(path):
@@ -52,7 +53,7 @@ def test_an_average_has_the_mean_weights_and_generates(train, small_bin, tmp_pat
     assert len(results_of(output.stdout)) == 12
 
 
-def test_what_cannot_be_averaged_is_refused(demo_model, train, tmp_path):
+def test_what_cannot_be_averaged_is_refused(demo_model, model_folder, train, tmp_path):
     train("--max-epoch", 1)
     torch.save([1], tmp_path / "list.pt")
     other, out = tmp_path / "run" / "checkpoint1.pt", tmp_path / "mean.pt"
@@ -65,16 +66,29 @@ def test_what_cannot_be_averaged_is_refused(demo_model, train, tmp_path):
         ([tmp_path / "list.pt", other], "not a checkpoint"),
         ([write_lines(tmp_path / "text", ["a"]), other], "damaged"),
         ([other, "--out", other], "would overwrite"),
+        ([other, "--out", other.with_name("checkpoint_last.pt")], "Training needs"),
+        ([model_folder], "is a model folder"),
     ]:
         result = wmt17("average", "--out", out, *arguments)
         assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
     assert not out.exists()
 
 
+def test_averaging_across_seeds_gets_a_warning(demo_model, tmp_path, caplog):
+    wmt17("average", demo_model.parent, "--last", 2, "--out", tmp_path / "mean.pt")
+    assert "seeds" not in caplog.text
+    state = torch.load(demo_model)
+    state["cfg"]["common"]["seed"] += 1
+    torch.save(state, tmp_path / "other.pt")
+    wmt17("average", demo_model, tmp_path / "other.pt", "--out", tmp_path / "mean.pt")
+    assert "different seeds" in caplog.text
+
+
 def test_an_ensembles_folder_translates_as_its_members_do(
     model_folder, weak_model, valid, tmp_path
 ):
     members = [shutil.copytree(m, tmp_path / m.name) for m in (model_folder, weak_model)]
+    save_best(members[0], {Search(beam=2, length_penalty=3): 0})
     expected = list(Translator(members).nbest(lines_of(valid[0]), 2))
     assert wmt17("ensemble", *members, "--out", tmp_path / "both").exit_code == 0
     assert "two model folders" in wmt17("ensemble", members[0], "--out", tmp_path / "one").stderr
@@ -100,6 +114,13 @@ def test_tuning_keeps_the_search_with_the_best_bleu(weak_model, valid, tmp_path)
 
     (model / "search.json").write_text('{"format_version": 1}')
     assert "run `wmt17 tune` again" in wmt17("translate", model, "-i", valid[0]).stderr
+
+
+def test_tuning_on_text_that_the_model_saw_gets_a_warning(weak_model, valid, tmp_path, caplog):
+    wmt17("adapt", weak_model, "--source", valid[0], "--target", valid[1], "--out", tmp_path / "m")
+    assert "has no search.json" in wmt17("step", "search-flags", tmp_path / "m").stderr
+    wmt17("tune", tmp_path / "m", "--valid", *valid, "--beam=1")
+    assert "was trained on" in caplog.text
 
 
 def test_of_several_rates_adapting_keeps_the_best(weak_model, demo_corpus, valid, tmp_path):

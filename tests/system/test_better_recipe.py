@@ -16,6 +16,7 @@ pytestmark = pytest.mark.full
 
 BETTER = [
     *("directions=de-en", "text.joined_dictionary=true", "text.uppercase=0.05"),
+    "parallel.force_anneal=3",
     *("model.share_all_embeddings=true", "model.decoder_layers=2", "model.residual=true"),
     *("model.layer_norm=true", "model.embed_dropout=0.1", "model.variational_dropout=0.1"),
     *("training.optimizer=adam", "training.lr=0.01", "training.label_smoothing=0.1"),
@@ -60,7 +61,7 @@ def test_each_model_is_scored_and_none_has_seen_the_final_references(better):
 
 def test_a_model_is_the_mean_of_its_last_epochs_and_the_seeds_differ(better):
     first, second = (
-        torch.load(better / f"checkpoints/de-en/parallel/checkpoint{epoch}.pt") for epoch in (1, 2)
+        torch.load(better / f"checkpoints/de-en/parallel/checkpoint{epoch}.pt") for epoch in (2, 3)
     )
     assert "exp_avg" in second["last_optimizer_state"]["state"][0]
     model, other = (
@@ -98,6 +99,11 @@ def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
     bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
     assert choice["tried"][0]["bleu"] == pytest.approx(bleu)
     assert choice["tried"][1]["bleu"] < bleu
+
+
+def test_the_direction_that_only_back_translates_is_pruned_too(better):
+    kept = sorted(path.name for path in better.glob("checkpoints/en-de/parallel/*.pt"))
+    assert kept == ["checkpoint2.pt", "checkpoint3.pt", "checkpoint_last.pt"]  # two are averaged
 
 
 def test_a_rerun_runs_nothing(better, cut):

@@ -31,11 +31,12 @@ def test_each_round_is_back_translated_by_the_other_directions_round_before(plan
     assert stages["shards.de-en.seed2"].settings["start_model"].endswith("synthetic-round2-seed2")
 
 
-def test_no_round_passes_a_test_set_on_to_the_other_direction(plan):
-    made = plan(*EVERYTHING)
+@pytest.mark.parametrize("in_domain", ["", "demo/final-test.{lang}"])
+def test_no_round_passes_a_test_set_on_to_the_other_direction(plan, in_domain):
+    made = plan(*EVERYTHING, f"data.in_domain={in_domain}")
     flags = "".join(made.by_name["select.de-en"].settings["seen_flags"])
+    assert made.corpora["final"][0].digests["de"] in flags
     for role in ("earlier", "final"):
-        assert made.corpora[role][0].digests["de"] in flags
         assert made.corpora[role][0].digests["en"] not in flags
 
 

@@ -164,6 +164,16 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
     assert [path.read_text() for path in tmp_path.glob("superseded/x/*/out")] == ["a slip\n"]
 
 
+def test_a_log_goes_aside_and_comes_back_with_its_outputs(tmp_path):
+    first, second = (Stage("prepare", "x", (), {"lr": lr}, ()) for lr in (1, 2))
+    Records(tmp_path).begin(first)
+    log = write_lines(tmp_path / "logs" / "x.log", ["an epoch"])
+    Records(tmp_path).begin(second)
+    assert not log.exists()
+    Records(tmp_path).begin(first)
+    assert log.read_text() == "an epoch\n"
+
+
 @pytest.mark.parametrize("saved", ["checkpoint3.pt", "checkpoint_3_70.pt", "epochs.json"])
 def test_another_number_of_epochs_costs_no_training(tmp_path, saved):
     def begin(epochs):
@@ -200,6 +210,7 @@ def test_in_domain_text_need_not_be_parallel(plan, data):
     assert stage.settings["in_domain"] == ["corpus/in-domain-de.de"]
 
 
-def test_validating_on_the_final_test_gets_a_warning(plan, caplog):
-    plan("data.valid=demo/final-test.{lang}")
+@pytest.mark.parametrize("test", ["earlier-test", "final-test"])
+def test_validating_on_a_test_set_gets_a_warning(plan, caplog, test):
+    plan(f"data.valid=demo/{test}.{{lang}}")
     assert "steers the rate" in caplog.text

@@ -51,6 +51,16 @@ def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
     assert records.is_current(last)
 
 
+def test_a_folder_that_is_made_again_gets_back_what_another_stage_put_there(run_stages, tmp_path):
+    train = Stage("parallel", "train", (), {}, ("weights", "model"))
+    tune = Stage("parallel", "choose", (), {}, ("model/search.json",), (train,))
+    scripts = {train: "touch weights; rm -rf model; mkdir model", tune: "touch model/search.json"}
+    run_stages(scripts)
+    (tmp_path / "weights").unlink()
+    run_stages(scripts)
+    assert (tmp_path / "model/search.json").exists()
+
+
 def test_shares_run_side_by_side_on_a_gpu_each_and_the_whole_script_after_them(
     run_stages, tmp_path
 ):

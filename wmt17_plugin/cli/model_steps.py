@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import options
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.checkpoint_files import LAST
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.storage import read_json, write_json
@@ -44,6 +45,8 @@ def export(
 @click.argument("model", type=options.FOLDER)
 def search_flags(model: Path) -> None:
     """Print a model folder's search as flags of fairseq-generate."""
+    if not (model / SEARCH_FILE).exists():
+        raise UserError(f"{model} has no {SEARCH_FILE}. Run tune.sh on it, or the recipe again.")
     search = Search.of(model)
     click.echo(f"--beam={search.beam} --lenpen={search.length_penalty}")
 

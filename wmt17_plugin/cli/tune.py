@@ -1,5 +1,6 @@
 """`wmt17 tune`"""
 
+import logging
 from pathlib import Path
 
 import click
@@ -7,9 +8,12 @@ from tabulate import tabulate
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.cli.model_text import read_sides
+from wmt17_plugin.storage import text_digest
 from wmt17_plugin.streaming import with_progress
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import Search, save_best
+
+logger = logging.getLogger(__name__)
 
 
 @click.command("tune")
@@ -53,6 +57,9 @@ def command(
     """Find the beam and length penalty with the best BLEU, and make them MODEL's defaults."""
     manifest = Manifest.load(model)
     source, reference = read_sides(valid, manifest, encoding)
+
+    if text_digest(reference) in manifest.seen_text:
+        logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
 
     from wmt17_plugin.scoring.scorer import Scorer
     from wmt17_plugin.translation.translator import Translator

@@ -88,9 +88,13 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
 
 def _require_final_test_apart(corpora: Corpora) -> None:
     final = {digest for test in corpora.get("final", []) for digest in test.digests.values()}
-    if final & set(corpora["valid"][0].digests.values()):
-        logger.warning("The validation set is the final test, which so steers the rate.")
+    valid = set(corpora["valid"][0].digests.values())
+    flattered = "which so steers the rate and any tuning. Its scores will be too high."
+    if final & valid:
+        logger.warning("The validation set is the final test, %s", flattered)
     for part in corpora.get("earlier", []):
+        if valid & set(part.digests.values()):
+            logger.warning("The validation set is the test set %s, %s", part.name, flattered)
         if final & set(part.digests.values()):
             raise UserError(
                 f"{part.name} is the same text as the final test, whose references must not "

@@ -7,7 +7,7 @@ from typing import Any
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.checkpoint_files import LAST, latest_epoch
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.stage import Stage, Task
 from wmt17_plugin.storage import is_whole_archive, read_json, remove, write_json
 from wmt17_plugin.translation.manifest import CHECKPOINT
 
@@ -31,7 +31,13 @@ class Records:
         )
 
     def is_current(self, stage: Stage) -> bool:
-        return self.is_finished(stage.name, stage.fingerprint)
+        """A stage that writes into another's folder loses its work when that one runs again."""
+        hosts = [
+            need
+            for need in stage.needs
+            if any(path.rpartition("/")[0] in need.outputs for path in stage.outputs)
+        ]
+        return self.is_finished(stage.name, stage.fingerprint) and all(map(self.is_current, hosts))
 
     def begin(self, stage: Stage) -> str:
         """Get the folder ready for a stage, and say how it starts.
@@ -51,10 +57,11 @@ class Records:
         # Outputs without a record are from a script that was run by hand.
         aside = self._aside(stage.name, record.get("fingerprint", "unrecorded"))
         _move({*stage.outputs, *record.get("outputs", ())}, self._work, aside)
+        notes = [_record_path(stage.name), Task(stage).log]  # the report reads a training's log
         if record:
-            _move([_record_path(stage.name)], self._work, aside)
+            _move(notes, self._work, aside)
         if comes_back:
-            _move([_record_path(stage.name), *stage.outputs], earlier, self._work)
+            _move([*notes, *stage.outputs], earlier, self._work)
             remove(earlier)
             self.end(stage.name, finished=False, seconds=0.0)
             return "resuming from the outputs that were set aside"

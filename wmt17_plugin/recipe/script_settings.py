@@ -13,6 +13,7 @@ def common_settings(config: Config) -> dict[str, object]:
     return {
         "save_interval_updates": training.save_interval_updates,
         "keep_checkpoints": max(training.keep_checkpoints, averaged),
+        "scored_directions": " ".join(config.directions),
         # These change which pairs meet in a batch, but not its size.
         "processes": training.processes,
         "nodes": training.nodes,

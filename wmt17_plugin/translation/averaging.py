@@ -1,5 +1,6 @@
 """Checkpoint averaging: the mean of several epochs' weights."""
 
+import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.translation.checkpoints import read_checkpoint
+
+logger = logging.getLogger(__name__)
 
 _OF_AN_EPOCH = re.compile(r"checkpoint(\d+)\.pt")
 
@@ -25,11 +28,18 @@ def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
     weights = state["model"]
     totals = {name: w.double().clone() for name, w in weights.items() if w.is_floating_point()}
     for path in others:
-        found = _read(path)["model"]
+        other = _read(path)
+        found = other["model"]
         if _layout(found) != _layout(weights):
             raise UserError(
                 f"{path} and {last} differ in their layers or dictionaries. Average checkpoints "
                 "of one training run."
+            )
+        if _seed(other) != _seed(state):
+            logger.warning(
+                "%s and %s were trained with different seeds. Unless they began from one model, "
+                "their mean will translate badly: make an ensemble of them.",
+                *(path, last),
             )
         for name, total in totals.items():
             total += found[name]
@@ -47,6 +57,10 @@ def _read(path: Path) -> dict[str, Any]:
     if not (isinstance(state, dict) and isinstance(state.get("model"), dict)):
         raise UserError(f"{path} is not a checkpoint of fairseq. Give one.")
     return state
+
+
+def _seed(state: dict[str, Any]) -> object:
+    return (state.get("cfg") or {}).get("common", {}).get("seed")
 
 
 def _layout(weights: dict[str, Any]) -> dict[str, object]:

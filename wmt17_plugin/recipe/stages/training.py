@@ -39,10 +39,11 @@ def shards(given: Inputs, variant: Variant, data: Stage, start: Model) -> Stage:
 
 
 def in_domain_roles(given: Inputs, variant: Variant) -> list[str]:
-    if (own := f"in-domain-{variant.source}") in given.corpora:
-        return [own]
-    # An early round's model back-translates, and its test sources are the other's references.
-    return ["valid"] if variant.early_round else given.test_roles
+    own = f"in-domain-{variant.source}"
+    roles = [own] if own in given.corpora else given.test_roles
+    # An early round's model back-translates, and its test sources are the other's references. The
+    # user's own in-domain text may well hold them.
+    return ["valid"] if variant.early_round and roles else roles
 
 
 def select(given: Inputs, variant: Variant, sharded: Stage, seen: Sequence[str]) -> Model:
