@@ -20,7 +20,9 @@ class Search:
     @classmethod
     def of(cls, folder: Path) -> "Search":
         """The paper's, unless the folder has been tuned, or an ensemble's first member has."""
-        path = next((p for p in (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE) if p.exists()), None)
+        path = next(
+            (p for p in (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE) if p.exists()), None
+        )
         if not path:
             return cls()
         saved = read_json(path, FORMAT_VERSION)
