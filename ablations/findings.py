@@ -37,11 +37,11 @@ def compare(
     lowercase: bool = False,
 ) -> Iterator[Finding]:
     """Each system has a translation for each seed. The first is the baseline."""
-    bootstrap, baseline = PairedBootstrap(reference, lang, lowercase), None
-    for system, translations in systems.items():
-        scores = list(map(bootstrap.resampled, translations))
-        gains = list(map(gain, baseline, scores)) if baseline else []
-        baseline = baseline or scores
+    bootstrap = PairedBootstrap(reference, lang, lowercase)
+    resampled = {name: list(map(bootstrap.resampled, each)) for name, each in systems.items()}
+    baseline = next(iter(resampled.values()))
+    for system, scores in resampled.items():
+        gains = [] if scores is baseline else list(map(gain, baseline, scores))
         bleu = [float(each[0]) for each in scores]
         yield Finding(setting, system, bleu, [g.bleu for g in gains], [g.p for g in gains])
 

@@ -9,11 +9,12 @@ from types import TracebackType
 from typing import Any
 
 from fairseq import checkpoint_utils, models, options, search, utils
-from fairseq.data import data_utils
+from fairseq.data import Dictionary, data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
+from torch import Tensor
 
 from wmt17_plugin.compat.help_text import add_our_options
 from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
@@ -98,6 +99,18 @@ def _shard_generation_with_our_models() -> None:
             cfg.distributed_training.distributed_rank = shard
 
     models.BaseFairseqModel.prepare_for_inference_ = prepare_for_inference_
+
+
+def _spell_sentences_from_plain_numbers() -> None:
+    """fairseq compares each piece as a tensor, which takes as long as a small model's search."""
+    stock = Dictionary.string
+
+    @functools.wraps(stock)
+    def string(dictionary: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        is_a_sentence = isinstance(tensor, Tensor) and tensor.dim() == 1
+        return stock(dictionary, tensor.tolist() if is_a_sentence else tensor, *args, **kwargs)
+
+    Dictionary.string = string
 
 
 def _list_our_options_in_the_help() -> None:
@@ -203,6 +216,7 @@ _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
 _let_models_check_the_training_options()
 _shard_generation_with_our_models()
+_spell_sentences_from_plain_numbers()
 _list_our_options_in_the_help()
 _let_the_scheduler_do_without_validation_data()
 _copy_checkpoints_whole()
