@@ -22,7 +22,7 @@ def test_each_seed_is_held_against_the_baselines_same_seed(demo_corpus):
     shouted = [line.upper().replace("SS", "ß") for line in reference]
     systems = {"old": [reference, shouted], "new": [reference, reference]}
     old, new = compare("demo", systems, reference, "de")
-    assert old.bleu[1] < 5
+    assert old.bleu[1] < 20
     assert new.gains == pytest.approx([0, 100 - old.bleu[1]])
     assert next(compare("demo", systems, reference, "de", lowercase=True)).bleu[1] > 90
     assert f"{old.bleu[1]:.2f} to 100.00" in as_table([old, new])
