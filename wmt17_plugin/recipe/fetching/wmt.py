@@ -83,7 +83,7 @@ def bytes_to_fetch(source: str | None, root: Path, wanted: Sequence[Path]) -> fl
 
 
 def fetch_news_small(root: Path, wanted: Sequence[Path], mirror: str | None) -> None:
-    """The start of Europarl and of the news, and the whole test sets."""
+    """The start of Europarl, of the news and of the earlier test sets."""
     whole = root / "wmt17"
     for path, (source, lang, lines) in _cuts(root, whole).items():
         if path in wanted and not path.exists():
