@@ -85,6 +85,7 @@ def test_twenty_kills_of_the_demo_change_no_result(whole_demo, work):
     assert outcome_of(work) == outcome_of(whole_demo)
 
 
+@pytest.mark.full
 def test_truncated_checkpoints_and_models_are_made_again(run, rerun, work):
     damaged = ["parallel/checkpoint_last.pt", "parallel/checkpoint2.pt"]
     for name in (*(f"checkpoints/de-en/{x}" for x in damaged), "models/en-de/synthetic/model.pt"):
@@ -101,6 +102,7 @@ def can_mount():
 
 
 @pytest.mark.skipif(not can_mount(), reason="needs `unshare -rm`, for a small disk of its own")
+@pytest.mark.full
 def test_a_full_disk_is_named_and_a_rerun_goes_on(cut, run, rerun, work, tmp_path):
     checkpoint = (work / "checkpoints" / LAST_TRAINING / "checkpoint_last.pt").stat().st_size
     for top in ("encoded", "data-bin", "checkpoints", "models"):

@@ -62,6 +62,7 @@ def test_pruning_loses_no_figure_and_more_epochs_go_on_from_it(run, rerun, work)
     assert after[1]["updates"] == after[0]["updates"]
 
 
+@pytest.mark.full
 def test_several_processes_share_the_batch(run, rerun, work, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     for top in ("checkpoints", "models"):

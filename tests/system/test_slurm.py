@@ -76,9 +76,8 @@ def run_with_a_requeue(command, work, requeue=preempt):
     assert not list(work.parent.rglob("ran"))
 
 
-@pytest.mark.parametrize(
-    "requeue", [preempt, pytest.param(warn_of_the_time_limit, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("requeue", [preempt, warn_of_the_time_limit])
 def test_a_requeued_training_ends_as_a_local_one(slurm, cut, run, work, requeue):
     options = ["--until", "parallel", *settings("directions=de-en", "data.monolingual.en=")]
     run_with_a_requeue([*cut, *options], work, requeue)
@@ -102,6 +101,7 @@ def test_the_preempted_demo_ends_as_a_local_one(whole_demo, slurm, work):
     assert outcome_of(work) == outcome_of(whole_demo)
 
 
+@pytest.mark.full
 def test_a_detached_run_holds_its_folder_and_its_last_job_reports(slurm, rerun, run, work):
     shutil.rmtree(work / "report")
     (work / "results/de-en/specialised.json").unlink()
