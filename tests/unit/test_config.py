@@ -1,10 +1,13 @@
 import re
+from dataclasses import replace
 
 import pytest
 from support import ROOT
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import all_keys, find_config, load_config
+from wmt17_plugin.recipe.sizing import expected_corpora
+from wmt17_plugin.recipe.sources import locate_sources
 
 MINIMAL = 'languages = ["fr", "de"]\n[data]\nparallel = "train.{lang}"\nvalid = "valid.{lang}"\n'
 
@@ -51,6 +54,7 @@ def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
         ("training.merges=3", "Did you mean text.merges?"),
         ("parallel.epochs=many", "must be a whole number"),
         ("parallel.epochs=true", "must be a whole number"),
+        ("data.in_domain=['a.{lang}']", "must be text in quotes or a table"),
         ("parallel.epochs=0", "at least 1"),
         ("training.lr=nan", "above 0"),
         ("model.dropout=1", "below 1"),
@@ -79,10 +83,25 @@ def test_a_mistake_in_the_file_is_refused_with_its_line(load, mistake):
 
 
 def test_an_unknown_config_is_refused_with_the_bundled_ones():
-    with pytest.raises(UserError, match="demo, multi30k, news-small, wmt17"):
+    with pytest.raises(UserError, match="demo, multi30k, multi30k-best, news-small, wmt17"):
         find_config("demmo")
 
 
 def test_the_docs_explain_every_key():
     page = (ROOT / "docs" / "config.md").read_text()
     assert [key for key in all_keys() if not re.search(rf"`{key}\b", page)] == []
+
+
+@pytest.mark.parametrize("name", ["multi30k", "wmt17"])
+def test_a_better_recipe_has_the_data_of_the_faithful_one(name):
+    faithful, better = (load_config(find_config(each)) for each in (name, f"{name}-best"))
+    assert replace(better.data, in_domain=None) == faithful.data
+    assert (faithful.training.optimizer, better.training.optimizer) == ("sgd", "adam")
+
+
+@pytest.mark.parametrize(("stated", "is_believed"), [(70_000, True), (7_000_000, False)])
+def test_a_plausible_size_is_believed_over_a_files_start(load, tmp_path, stated, is_believed):
+    (tmp_path / "train.fr").write_text(f"{'a' * 99}\n" * 30_000 + f"{'a' * 49}\n" * 40_000)
+    config = load(f"data.parallel={{ path = 'train.{{lang}}', lines = {stated} }}")
+    corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), None)
+    assert corpora["parallel"][0].lines == pytest.approx(stated if is_believed else 50_000, 0.01)

@@ -37,8 +37,8 @@ def command(
 ) -> None:
     """Run the recipe, from raw text to trained and scored models.
 
-    CONFIG is a TOML file, or demo, multi30k, news-small or wmt17. A rerun goes on where the last
-    one stopped.
+    CONFIG is a TOML file, or a bundled one: demo, multi30k, multi30k-best, news-small, wmt17 or
+    wmt17-best. A rerun goes on where the last one stopped.
     """
     path = find_config(config)
     run = Run(load_config(path, overrides), path, work or Path("work", path.stem), data)

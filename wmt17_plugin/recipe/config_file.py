@@ -44,7 +44,7 @@ class _SettingError(UserError):
 
 
 def bundled_configs() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((SCRIPTS / "configs").glob("*.toml"))}
+    return dict(sorted((path.stem, path) for path in (SCRIPTS / "configs").glob("*.toml")))
 
 
 def find_config(name: str) -> Path:
@@ -115,8 +115,10 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         return _section(value, kind, key)
     if origin in (Union, UnionType):
         choices = [choice for choice in arguments if choice is not NoneType]
-        fitting = (c for c in choices if type(value) is (get_origin(c) or c))
-        return _convert(value, next(fitting, choices[0]), key)
+        fitting = [c for c in choices if type(value) is (get_origin(c) or c)]
+        if not fitting and len(choices) > 1:
+            raise _wrong_type(value, choices, key)
+        return _convert(value, (fitting or choices)[0], key)
     if origin is Literal:
         if value not in arguments:
             raise _SettingError(key, f"must be {' or '.join(arguments)}, not {value!r}.")
@@ -129,9 +131,12 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         return {name: _convert(item, arguments[1], f"{key}.{name}") for name, item in given.items()}
     if type(value) is kind or (kind is float and type(value) is int):
         return kind(value)
-    raise _SettingError(
-        key, f"must be {_TYPE_NAMES.get(origin or kind, 'a table')}, not {value!r}."
-    )
+    raise _wrong_type(value, [kind], key)
+
+
+def _wrong_type(value: Any, kinds: Iterable[Any], key: str) -> _SettingError:
+    names = (_TYPE_NAMES.get(get_origin(kind) or kind, "a table") for kind in kinds)
+    return _SettingError(key, f"must be {' or '.join(names)}, not {value!r}.")
 
 
 def _section(table: Mapping[str, Any], kind: Any, key: str) -> Any:

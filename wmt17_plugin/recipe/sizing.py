@@ -28,8 +28,12 @@ def expected_corpora(sources: Sources, fetched: str | None) -> tuple[Corpora, fl
 
 
 def _lines(source: Source) -> int:
-    """The file knows better than the config, if it is there."""
-    lines = _sample(next(iter(source.files.values())))[0] or source.lines or 0
+    """A file's start can mislead, as when it is sorted by length, but not by a factor of two."""
+    lines, length = _sample(next(iter(source.files.values())))
+    stated = source.lines or 0
+    is_a_guess = lines * length > _SAMPLE_BYTES
+    if not lines or (is_a_guess and lines / 2 < stated < lines * 2):
+        lines = stated
     return min(lines, source.first or lines)
 
 
