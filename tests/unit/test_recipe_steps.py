@@ -8,6 +8,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import logs, shards
 from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.pairs import encode_pairs
+from wmt17_plugin.recipe.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.source import prepare_source
 from wmt17_plugin.text.tokeniser import moses_tokens
@@ -91,3 +92,11 @@ def test_the_demo_is_no_copy_task_and_its_tests_are_unseen(demo_corpus):
 def test_the_demo_has_compounds_to_split(text_model):
     assert text_model.compounds["de"].counts["bahnhof"] >= MIN_COUNT
     assert text_model.compounds["de"].split("Bahnhofslampe") == ["Bahnhofs", "lampe"]
+
+
+@pytest.mark.parametrize(("scores", "best", "worst"), [("1129349", "123", "349"), ("55", "5", "5")])
+def test_a_selections_ends_show_a_repeated_line_once(tmp_path, scores, best, worst):
+    write_lines(tmp_path / "lines", scores)
+    summary = summarise_selection(tmp_path / "lines", tmp_path / "lines", 0.5)
+    shown = ["".join(line["text"] for line in summary[end]) for end in ("best", "worst")]
+    assert shown == [best, worst]

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from wmt17_plugin.recipe.augmenting import TAG
 from wmt17_plugin.selection.choice import choose
@@ -20,14 +21,13 @@ def summarise_selection(scores_file: Path, encoded: Path, top: float) -> dict[st
     chosen = choose(scores, top)
     low, high = np.percentile(scores, _SHOWN_PERCENTILES)
     counts, edges = np.histogram(scores.clip(low, high), _BINS)
-    few = min(_LINES_AT_EACH_END, len(scores))
-    ends = {"best": choose(scores, few), "worst": choose(-scores, few)}
+    ends = {"best": _lowest_rows(scores), "worst": _lowest_rows(-scores)}
     lines: dict[str, list[dict[str, Any]]] = {end: [] for end in ends}
-    wanted = {int(row) for marks in ends.values() for row in np.flatnonzero(marks)}
+    wanted = ends["best"] | ends["worst"]
     for row, line in enumerate(read_lines(encoded)):
         if row in wanted:
             text = join_pieces(piece for piece in line.split() if piece != TAG)
-            for end in (end for end, marks in ends.items() if marks[row]):
+            for end in (end for end, rows in ends.items() if row in rows):
                 lines[end].append({"score": float(scores[row]), "text": text})
     return {
         "lines": len(scores),
@@ -37,3 +37,14 @@ def summarise_selection(scores_file: Path, encoded: Path, top: float) -> dict[st
         "counts": counts.tolist(),
         **{end: sorted(found, key=lambda each: each["score"]) for end, found in lines.items()},
     }
+
+
+def _lowest_rows(scores: NDArray[np.float32]) -> set[int]:
+    """One for each score, since a corpus's oddest line is often there many times."""
+    rows, remaining = set(), scores.copy()
+    for _ in range(_LINES_AT_EACH_END):
+        row = int(remaining.argmin())
+        if remaining[row] < np.inf:
+            rows.add(row)
+        remaining[remaining == remaining[row]] = np.inf
+    return rows

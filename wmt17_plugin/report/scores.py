@@ -15,7 +15,8 @@ SEEN_NOTE = (
 GAIN_HEADERS = ("Gain", "95% interval", "p", "Verdict")
 GAIN_NOTE = (
     f"Intervals and p-values are from a paired bootstrap of {RESAMPLES:,} resamples. They measure "
-    "the luck of the test set, not that of training: another seed can move a score as much."
+    "the luck of the test set, not that of training: another seed can move a score as much. "
+    "A verdict follows the interval, which is stricter than sacreBLEU's p-value."
 )
 _FIGURES = {
     "bleu": "BLEU",
@@ -67,8 +68,8 @@ def scores_section(results: Results) -> Iterator[Block]:
 def gains_section(results: Results) -> Iterator[Block]:
     if not results["gains"]:
         return
-    rows = []
-    for row in sorted(results["gains"], key=lambda row: (row["direction"], row["test_set"])):
+    rows, place = [], results["config"]["directions"].index
+    for row in sorted(results["gains"], key=lambda row: (place(row["direction"]), row["test_set"])):
         test_set = row["test_set"] + "†" * (row["seen_in_training"] == "source")
         cells = gain_cells(Gain(row["bleu"], row["low"], row["high"], row["p"]))
         rows.append([row["direction"], test_set, row["phase"], row["over"], *cells])
