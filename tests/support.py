@@ -23,6 +23,11 @@ needs_real_text = pytest.mark.skipif(
 )
 
 
+def slow(*values):
+    """Parameters that only --full runs."""
+    return [pytest.param(value, marks=pytest.mark.full) for value in values]
+
+
 def wmt17(*arguments, stdin=None):
     """`wmt17` in this process. An exception that would be a traceback fails the test."""
     return CliRunner().invoke(wmt17_group, list(map(str, arguments)), stdin, catch_exceptions=False)
@@ -52,6 +57,7 @@ def fairseq(command, *arguments, before=None, stdin="", check=True):
     `before` runs in the fork first.
     """
     module = importlib.import_module(f"fairseq_cli.{command}")
+    importlib.import_module("torch._dynamo")  # or each fork's optimizer would, which takes seconds
     line = [f"fairseq-{command}", *map(str, arguments)]
 
     def child(folder):

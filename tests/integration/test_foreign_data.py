@@ -8,7 +8,7 @@ import sentencepiece
 import torch
 from subword_nmt.apply_bpe import BPE
 from subword_nmt.learn_bpe import learn_bpe
-from support import fairseq, lines_of, results_of, write_lines
+from support import fairseq, lines_of, results_of, slow, write_lines
 
 MIXED_CASE = "The GmbH and GMBH in İzmir"
 LEARN_BY_HEART = ["--optimizer", "adam", "--lr", 0.02, "--dropout", 0, "--disable-validation"]
@@ -41,7 +41,7 @@ def with_sentencepiece(lines, path):
 
 
 @pytest.mark.parametrize("learn", [with_subword_nmt, with_sentencepiece])
-@pytest.mark.parametrize("is_joined", [False, True])
+@pytest.mark.parametrize("is_joined", [False, *slow(True)])
 def test_cased_pieces_are_learnt_and_come_back_as_raw_text(
     train, demo_corpus, tmp_path, learn, is_joined
 ):

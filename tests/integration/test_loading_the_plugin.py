@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 from installing import Environment
-from support import BIN, ROOT, fairseq, installed, results_of, wmt17, write_lines
+from support import BIN, ROOT, fairseq, installed, results_of, slow, wmt17, write_lines
 from torch.testing import assert_close
 
 PLUGIN = ROOT / "wmt17_plugin"
@@ -19,7 +19,7 @@ def my_lstm(args): ...
 
 
 @pytest.mark.parametrize(
-    "user_dir", ["wmt17_plugin/", "{relative}", "{relative}/", "{absolute}/", "mine"]
+    "user_dir", ["{relative}/", "mine", *slow("wmt17_plugin/", "{relative}", "{absolute}/")]
 )
 def test_the_user_dir_may_be_named_in_any_way(small_bin, tmp_path, user_dir):
     """The bare name and the absolute path are those of every other test."""

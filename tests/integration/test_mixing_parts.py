@@ -4,7 +4,7 @@ import json
 
 import pytest
 import torch
-from support import fairseq, results_of, write_lines
+from support import fairseq, results_of, slow, write_lines
 from torch.testing import assert_close
 
 
@@ -90,7 +90,7 @@ def test_loader_workers_change_no_weight(train, tmp_path):
     assert_close(weights(tmp_path / "0"), weights(tmp_path / "2"), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("sizes", [[], ["--embed-dim", 24], ["--no-case-factor"]])
+@pytest.mark.parametrize("sizes", [["--embed-dim", 24], *slow([], ["--no-case-factor"])])
 def test_the_output_shares_the_decoders_embeddings(train, small_bin, tmp_path, sizes):
     options = ["--share-decoder-input-output-embed", *sizes, "--max-epoch", 2]
     for name in ("tuned", "plain"):

@@ -49,6 +49,7 @@ def test_table_2s_perplexities_give_its_rates(rates, values, constant):
     assert rates(values, "--force-anneal", 10) == rates_of(constant, 13 - constant)
 
 
+@pytest.mark.full
 def test_a_restart_after_every_update_changes_no_rate_and_no_weight(rates, tmp_path):
     assert rates(PLATEAU, save="whole") == rates_of(3, 2)
     for update in range(1, 16):
