@@ -7,7 +7,7 @@ import click
 
 from ablations.experiments import EXPERIMENTS
 from ablations.findings import as_table
-from ablations.lab import Lab
+from ablations.lab import CORPORA, Lab
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import write_json
 
@@ -29,11 +29,21 @@ _LISTED = "\n".join(f"{name}: {each.__doc__}" for name, each in EXPERIMENTS.item
     default="work/ablations",
     help="The experiments share models through it.",
 )
+@click.option(
+    "--corpus",
+    "corpora",
+    type=click.Choice(CORPORA),
+    multiple=True,
+    default=CORPORA,
+    help="Run only this corpus's part.",
+)
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="For every run.")
-def main(name: str, data: Path, work: Path, overrides: tuple[str, ...]) -> None:
+def main(
+    name: str, data: Path, work: Path, corpora: tuple[str, ...], overrides: tuple[str, ...]
+) -> None:
     """Run one experiment, print its table, and write its figures to WORK/NAME.json."""
     try:
-        findings = list(EXPERIMENTS[name](Lab(data, work, overrides)))
+        findings = list(EXPERIMENTS[name](Lab(data, work, overrides, corpora)))
     except (UserError, OSError) as error:
         raise click.ClickException(str(error)) from None
     rows = [asdict(each) | {"verdict": each.verdict} for each in findings]

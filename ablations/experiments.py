@@ -7,10 +7,10 @@ from string import capwords
 
 from ablations.findings import Finding, compare
 from ablations.lab import Lab, wmt17
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import file_digest, write_lines
 from wmt17_plugin.text.lines import read_aligned
 
-CORPORA = ("captions", "news")
 RATES = (0.7, 0.2, 0.05, 0.01)
 POOL = ("multi30k/train", "europarl/train", *(f"newstest/newstest{y}" for y in range(2009, 2015)))
 SELECTED_SHARE = 0.25
@@ -18,7 +18,7 @@ SELECTED_SHARE = 0.25
 
 def case(lab: Lab) -> Iterator[Finding]:
     """The case factor against a cased vocabulary, on normal, shouted and title-case input."""
-    for corpus in CORPORA:
+    for corpus in lab.corpora:
         arms = {
             "cased vocabulary": lab.train(corpus, "en-de", "cased", "model.no_case_factor=true"),
             "case factor": lab.train(corpus, "en-de", "base"),
@@ -40,6 +40,8 @@ def case(lab: Lab) -> Iterator[Finding]:
 def compounds(lab: Lab) -> Iterator[Finding]:
     """German compounds split before BPE, or left whole."""
     for corpus, direction in (("captions", "en-de"), ("captions", "de-en"), ("news", "en-de")):
+        if corpus not in lab.corpora:
+            continue
         whole = lab.train(corpus, direction, "whole", "text.split_compounds=[]")
         arms = {"whole": whole, "split": lab.train(corpus, direction, "base")}
         source, reference = whole.final_test()
@@ -49,6 +51,8 @@ def compounds(lab: Lab) -> Iterator[Finding]:
 
 def selection(lab: Lab) -> Iterator[Finding]:
     """Moore-Lewis against a random sample of the same size, from captions, Europarl and news."""
+    if "captions" not in lab.corpora:
+        raise UserError("selection is measured on captions alone. Leave out --corpus.")
     folder, languages = lab.work / "pool", ("en", "de")
     files = ([lab.data / f"{name}.{lang}.gz" for lang in languages] for name in POOL)
     pool = [pair for sides in files for pair in read_aligned(sides)]
@@ -71,7 +75,7 @@ def selection(lab: Lab) -> Iterator[Finding]:
 
 def specialisation(lab: Lab) -> Iterator[Finding]:
     """Hyper-specialisation at several rates, on each part of T."""
-    for corpus in CORPORA:
+    for corpus in lab.corpora:
         arm = lab.train(corpus, "en-de", "base")
         earlier, final = arm.files("earlier"), arm.files("final")
         real, own = ["--source", earlier[0], "--target", earlier[1]], ["--source", final[0]]

@@ -14,6 +14,7 @@ from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.translation.manifest import CHECKPOINT
 
 SEEDS = 3
+CORPORA = ("captions", "news")
 
 
 def wmt17(*arguments: object) -> None:
@@ -51,6 +52,7 @@ class Lab:
     data: Path
     work: Path
     overrides: Sequence[str]
+    corpora: Sequence[str]
 
     def train(self, corpus: str, direction: str, name: str, *settings: str) -> Arm:
         """`corpus` names a config here. Experiments that give one `name` share the models."""

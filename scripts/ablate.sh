@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ablate.sh NAME --data DATA [--work DIR] [--set KEY=VALUE]...
+# ablate.sh NAME --data DATA [--work DIR] [--corpus captions|news] [--set KEY=VALUE]...
 # Answers one question of docs/ablations.md, over three seeds. A rerun goes on. --help lists them.
 set -euo pipefail
 

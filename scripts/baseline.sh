@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# baseline.sh WORK SRC-TGT [--try FLAGS]... [--trial-share SHARE] [--minutes MINUTES]
+# Gives fairseq's own lstm a run's pairs and training time, and compares. A rerun goes on.
+set -euo pipefail
+
+root=$(CDPATH='' cd -- "$(dirname "$0")/.." && pwd)
+python=$("$root/scripts/install.sh")
+PYTHONPATH=$root exec "$python" -m ablations.baseline "$@"
