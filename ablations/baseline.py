@@ -18,8 +18,14 @@ from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.translation.search_file import Search
 
 FORMAT_VERSION = 1
-SETTINGS = ("", "--lr 0.006", "--dropout 0.1", "--encoder-hidden-size 256", "--upsample-primary 8")
-SEARCHES = [Search(beam, penalty) for beam, penalty in product((5, 10), (1.0, 0.6, 1.4))]
+# In the same time the stock model makes far fewer updates than ours, so these favour a quick start.
+_BRISK = "--lr 0.006 --dropout 0.1 --batch-size 48"
+_NARROW = (
+    "--encoder-embed-dim 128 --encoder-hidden-size 64 --decoder-embed-dim 128 "
+    "--decoder-hidden-size 128 --decoder-out-embed-dim 128"
+)
+SETTINGS = ("", "--lr 0.006", _BRISK, f"{_BRISK} --upsample-primary 8", f"{_BRISK} {_NARROW}")
+SEARCHES = [Search(beam, penalty) for beam, penalty in product((5, 10), (1.0, 1.4, 1.8))]
 
 Row = dict[str, Any]
 
