@@ -3,6 +3,13 @@
 from dataclasses import dataclass
 
 
+def share_of_rate(decays: int, shrink: float, linear_epochs: int | None) -> float:
+    """In the `decays`th epoch of decay. A linear one has its stretch's mean of a line to zero."""
+    if decays and linear_epochs:
+        return max(0.0, 1 - (decays - 0.5) / linear_epochs)
+    return shrink**decays
+
+
 @dataclass
 class PlateauState:
     """All that a resumed run needs."""
@@ -21,9 +28,10 @@ class PlateauRule:
     patience: int
     force_anneal: int | None
     maximise: bool
+    linear_epochs: int | None = None
 
     def rate(self, state: PlateauState) -> float:
-        return self.initial_rate * self.shrink**state.decays
+        return self.initial_rate * share_of_rate(state.decays, self.shrink, self.linear_epochs)
 
     def begin_epoch(self, state: PlateauState, epoch: int) -> None:
         """Decide an epoch's rate. Only the first call for an epoch counts."""

@@ -84,6 +84,12 @@ def test_stop_min_lr_ends_the_run_before_the_next_decay_also_on_a_rerun(rates):
         assert rates([*PLATEAU, 10, 9], "--stop-min-lr", 0.4) == rates_of(3, 2)
 
 
+def test_a_linear_decay_ends_the_run_as_it_reaches_zero_also_on_a_rerun(rates):
+    for _ in range(2):
+        found = rates([*PLATEAU, 10, 9, 8, 7], "--linear-decay", 4, "--stop-min-lr", 0)
+        assert found == pytest.approx([1, 1, 1, 7 / 8, 5 / 8, 3 / 8, 1 / 8])
+
+
 def test_no_validation_needs_force_anneal(rates, train):
     refused = train("--lr-scheduler", "plateau_decay", "--disable-validation", check=False)
     assert refused.returncode == 1

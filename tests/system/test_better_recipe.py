@@ -16,10 +16,10 @@ pytestmark = pytest.mark.full
 
 BETTER = [
     *("directions=de-en", "text.joined_dictionary=true", "text.uppercase=0.05"),
-    "parallel.force_anneal=3",
+    *("parallel.force_anneal=3", "training.decay=linear"),
     *("model.share_all_embeddings=true", "model.decoder_layers=2", "model.residual=true"),
     *("model.layer_norm=true", "model.embed_dropout=0.1", "model.variational_dropout=0.1"),
-    *("training.optimizer=adam", "training.lr=0.01", "training.label_smoothing=0.1"),
+    *("training.optimizer=muon", "training.lr=0.01", "training.label_smoothing=0.1"),
     *("training.average=2", "training.seeds=2", "training.keep_checkpoints=0"),
     *("back_translation.sampling=true", "back_translation.sampling_topk=5"),
     *("back_translation.noise=true", "back_translation.tag=true", "back_translation.rounds=2"),

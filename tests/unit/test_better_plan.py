@@ -4,6 +4,8 @@ import pytest
 from recipe_runs import changed
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.workload import Workload
 
 EVERYTHING = (
     *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
@@ -55,10 +57,32 @@ def test_tuning_the_search_repeats_no_training_before_specialisation(plan):
     assert {name.partition(".")[0] for name in touched} == {"score", "specialise"}
 
 
-def test_adam_has_its_own_default_rate_and_specialisation_keeps_sgd(plan):
-    stages = plan("training.optimizer=adam").by_name
-    assert stages["parallel.de-en"].settings.items() >= {"optimizer": "adam", "lr": 0.001}.items()
+@pytest.mark.parametrize("name", ["adam", "muon"])
+def test_another_optimizer_has_its_own_default_rate_and_specialisation_keeps_sgd(plan, name):
+    stages = plan(f"training.optimizer={name}").by_name
+    assert stages["parallel.de-en"].settings.items() >= {"optimizer": name, "lr": 0.001}.items()
     assert stages["specialise.de-en.specialised"].settings["optimizer"] == "sgd"
+
+
+@pytest.mark.parametrize(
+    ("schedule", "epochs", "rates"),
+    [
+        (["parallel.epochs=4", "parallel.force_anneal=3"], 2, [1, 1, 3 / 4, 1 / 4]),
+        (["parallel.epochs=9", "parallel.force_anneal=2", "parallel.decay_epochs=1"], 1, [1, 0.5]),
+    ],
+)
+def test_a_linear_decay_spans_each_trainings_epochs_of_decay(plan, schedule, epochs, rates):
+    overrides = ["training.decay=linear", "training.lr=1", "synthetic.decay_epochs=5", *schedule]
+    made = plan(*overrides)
+    parallel, shards, select = (
+        made.by_name[f"{n}.de-en"] for n in ("parallel", "shards", "select")
+    )
+    assert {f"--linear-decay={epochs}", "--stop-min-lr=0"} <= {*parallel.settings["schedule_flags"]}
+    assert "--linear-decay=5" in select.settings["training_flags"]
+    assert "linear" not in str(shards.settings)
+    workload = Workload(load_config(find_config("demo"), overrides), made.corpora, "de-en")
+    for run, expected in (("parallel", rates), ("selected", [0.9, 0.7, 0.5, 0.3, 0.1])):
+        assert [epoch.rate for epoch in workload.epochs(run)] == pytest.approx(expected)
 
 
 def test_a_corpus_can_be_its_first_lines(plan):
@@ -71,6 +95,9 @@ def test_a_corpus_can_be_its_first_lines(plan):
     ("overrides", "message"),
     [
         (["training.optimizer=adam", "training.lr=1"], "would make Adam diverge"),
+        (["training.optimizer=muon", "training.lr=1"], "would make Muon diverge"),
+        (["training.decay=linear", "parallel.force_anneal="], "needs a length"),
+        (["training.decay=linear", "parallel.force_anneal=99"], "needs a length"),
         (["model.share_all_embeddings=true"], "needs text.joined_dictionary"),
         (["back_translation.sampling_topk=5"], "needs back_translation.sampling"),
         (["back_translation.rounds=2", "data.monolingual.de="], "for both languages"),

@@ -27,6 +27,7 @@ def add_our_options(parser: ArgumentParser, arguments: Sequence[str]) -> None:
         parts = {
             **{title: models[title] for title in chosen[:1]},
             **_ours("--criterion", REGISTRIES["criterion"]["dataclass_registry"]),
+            **_ours("--optimizer", REGISTRIES["optimizer"]["dataclass_registry"]),
             **_ours("--lr-scheduler", REGISTRIES["lr_scheduler"]["dataclass_registry"]),
             **_ours("--task", TASK_DATACLASS_REGISTRY),
             **parts,

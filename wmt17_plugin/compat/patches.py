@@ -12,6 +12,7 @@ from fairseq import checkpoint_utils, models, options, search, utils
 from fairseq.data import Dictionary, data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
+from fairseq.optim import OPTIMIZER_REGISTRY
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 from torch import Tensor
@@ -80,6 +81,20 @@ def _let_models_check_the_training_options() -> None:
         stock(trainer, cfg, task, model, *args, **kw)
 
     Trainer.__init__ = initialise
+
+
+def _show_the_model_to_our_optimizer() -> None:
+    """It gets a bare list of weights, in which an embedding looks like any other matrix."""
+    stock = Trainer._build_optimizer
+
+    @functools.wraps(stock)
+    def build_optimizer(trainer: Any) -> None:
+        kind = OPTIMIZER_REGISTRY.get(getattr(trainer.cfg.optimizer, "_name", None))
+        if hasattr(kind, "prepare_model"):
+            kind.prepare_model(trainer.get_model())
+        stock(trainer)
+
+    Trainer._build_optimizer = build_optimizer
 
 
 def _shard_generation_with_our_models() -> None:
@@ -215,6 +230,7 @@ _tell_models_that_weights_will_be_loaded()
 _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
 _let_models_check_the_training_options()
+_show_the_model_to_our_optimizer()
 _shard_generation_with_our_models()
 _spell_sentences_from_plain_numbers()
 _list_our_options_in_the_help()

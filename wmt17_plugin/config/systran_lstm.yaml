@@ -58,6 +58,7 @@ lr_scheduler:
   lr_threshold: 0.0
   lr_patience: 0
   force_anneal: null
+  linear_decay: null
 
 dataset:
   batch_size: 64

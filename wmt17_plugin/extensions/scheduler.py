@@ -30,6 +30,10 @@ class PlateauDecayConfig(FairseqDataclass):
     force_anneal: Optional[int] = field(
         default=None, metadata={"help": "decay from this epoch at the latest (default: never)"}
     )
+    linear_decay: Optional[int] = field(
+        default=None,
+        metadata={"help": "epochs of decay to zero, in place of --lr-shrink (default: none)"},
+    )
     lr: list[float] = II("optimization.lr")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
     disable_validation: bool = II("dataset.disable_validation")
@@ -49,6 +53,7 @@ class PlateauDecayScheduler(FairseqLRScheduler):
             patience=cfg.lr_patience,
             force_anneal=cfg.force_anneal,
             maximise=cfg.maximize_best_checkpoint_metric,
+            linear_epochs=cfg.linear_decay,
         )
         self.state = PlateauState()
         self._in_epoch = False
@@ -110,3 +115,5 @@ def _check(cfg: PlateauDecayConfig) -> None:
         raise UserError("--lr-patience must be 0 or more.")
     if cfg.force_anneal is not None and cfg.force_anneal < 1:
         raise UserError("--force-anneal is an epoch, and the first is 1.")
+    if cfg.linear_decay is not None and cfg.linear_decay < 1:
+        raise UserError("--linear-decay is a number of epochs: 1 or more.")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 FORMAT_VERSION = 1
-ADAMS_RATE = 0.001  # in place of `training.lr`'s default, which is SGD's
+ADAMS_RATE = 0.001  # and Muon's, in place of `training.lr`'s default, which is SGD's
 
 # A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and `first`.
 Corpus = str | dict[str, str | int]
@@ -66,8 +66,9 @@ class Model:
 
 @dataclass(frozen=True)
 class Training:
-    optimizer: Literal["sgd", "adam"] = "sgd"
+    optimizer: Literal["sgd", "adam", "muon"] = "sgd"
     lr: float = _positive(1.0)
+    decay: Literal["geometric", "linear"] = "geometric"
     lr_shrink: float = _positive(0.7, below=1)
     batch_size: int = _setting(64, at_least=1)
     clip_norm: float = _setting(5.0)
@@ -156,3 +157,12 @@ class Config:
     specialise: Specialise = field(default_factory=Specialise)
     decoding: Decoding = field(default_factory=Decoding)
     slurm: Slurm = field(default_factory=Slurm)
+
+    def linear_epochs(self, run: Literal["parallel", "selected"]) -> int | None:
+        """In how many epochs that training's rate falls to zero, if its decay is linear."""
+        schedule = self.parallel
+        if self.training.decay != "linear":
+            return None
+        if run == "selected":
+            return self.synthetic.decay_epochs
+        return schedule.decay_epochs or schedule.epochs + 1 - (schedule.force_anneal or 1)

@@ -66,7 +66,7 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
         version = _convert(table.get("version") or FORMAT_VERSION, int, "version")
         require_known_format("the config", version, FORMAT_VERSION)
         config = _convert(table, Config, "")
-        if config.training.optimizer == "adam" and table["training"].get("lr") is None:
+        if config.training.optimizer != "sgd" and table["training"].get("lr") is None:
             config = replace(config, training=replace(config.training, lr=ADAMS_RATE))
         return _completed(config)
     except tomllib.TOMLDecodeError as error:
@@ -226,9 +226,18 @@ def _require_an_even_share(config: Config) -> None:
 
 def _require_fitting_improvements(config: Config) -> None:
     training, options, data = config.training, config.back_translation, config.data
-    if training.optimizer == "adam" and training.lr >= 100 * ADAMS_RATE:
+    if training.optimizer != "sgd" and training.lr >= 100 * ADAMS_RATE:
+        name = training.optimizer.title()
         raise _SettingError(
-            "training.lr", f"of {training.lr:g} would make Adam diverge. Try {ADAMS_RATE}."
+            "training.lr", f"of {training.lr:g} would make {name} diverge. Try {ADAMS_RATE}."
+        )
+    schedule = config.parallel
+    decays_in_time = schedule.force_anneal and schedule.force_anneal <= schedule.epochs
+    if training.decay == "linear" and not (schedule.decay_epochs or decays_in_time):
+        raise _SettingError(
+            "training.decay",
+            "is linear, so it needs a length. Give parallel.decay_epochs, or a "
+            "parallel.force_anneal within parallel.epochs.",
         )
     if config.model.share_all_embeddings and not config.text.joined_dictionary:
         raise _SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")

@@ -64,7 +64,7 @@ class Estimates:
         self._network = _Network.of(config.model, config.text.merges + 200)
         self.parameters = self._network.parameters
         self.decoder_bytes = _FAIRSEQ_BYTES + 8 * self.parameters * config.training.seeds
-        self._optimiser_bytes = 8 * self.parameters * (config.training.optimizer == "adam")
+        self._optimiser_bytes = 8 * self.parameters * (config.training.optimizer != "sgd")
         self._checkpoint_bytes = 4 * self.parameters + self._optimiser_bytes
         self.corpus_bytes = line_bytes * sum(
             part.lines * len(part.digests) for parts in corpora.values() for part in parts

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import Corpora
+from wmt17_plugin.schedule import share_of_rate
 
 
 @dataclass(frozen=True)
@@ -35,15 +37,15 @@ class Workload:
 
     def epochs(self, run: str) -> list[Epoch]:
         """Of a training run, by its folder's name. On P, a plateau may begin the decay sooner."""
-        config, rate, shrink = self._config, self._config.training.lr, self._shrunk
+        config, rate = self._config, self._config.training.lr
         selects = self._selects or "-round" in run
         run = re.sub(r"-(round|seed)\d+", "", run)
         if run == "parallel":
             schedule = config.parallel
             first = schedule.force_anneal or schedule.epochs + 1
             last = min(schedule.epochs, first - 1 + (schedule.decay_epochs or schedule.epochs))
-            decays = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
-            return [Epoch("P", self.parallel, shrink(times)) for times in decays]
+            times = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
+            return [Epoch("P", self.parallel, self._rate("parallel", n)) for n in times]
         if run == "shards":
             starts = range(0, self.synthetic, self.shard_size)
             sizes = (min(self.shard_size, self.synthetic - start) for start in starts)
@@ -52,7 +54,8 @@ class Workload:
             data, pairs = "P+M", self.parallel + self.synthetic
             if selects:
                 data, pairs = "P'+M'", self._chosen(self.parallel) + self._chosen(self.synthetic)
-            return [Epoch(data, pairs, shrink(n + 1)) for n in range(config.synthetic.decay_epochs)]
+            decays = range(1, config.synthetic.decay_epochs + 1)
+            return [Epoch(data, pairs, self._rate("selected", n)) for n in decays]
         data, pairs = "T-final", self.lines("earlier")
         if run == "specialised":
             data, pairs = "T", pairs + self.lines("final")
@@ -63,8 +66,9 @@ class Workload:
     def scored_epochs(self, runs: Iterable[str], interval: int) -> int:
         return sum(len(self.epochs(run)) // interval for run in runs) if interval else 0
 
-    def _shrunk(self, times: int) -> float:
-        return self._config.training.lr * self._config.training.lr_shrink**times
+    def _rate(self, run: Literal["parallel", "selected"], decays: int) -> float:
+        training, linear_epochs = self._config.training, self._config.linear_epochs(run)
+        return training.lr * share_of_rate(decays, training.lr_shrink, linear_epochs)
 
     def _chosen(self, lines: int) -> int:
         top = self._config.synthetic.select_top

@@ -12,7 +12,9 @@ def parallel(given: Inputs, variant: Variant, prepared: Stage) -> Model:
     config, training = given.config, given.config.training
     schedule = asdict(config.parallel)
     epochs, decay_epochs = schedule.pop("epochs"), schedule.pop("decay_epochs")
-    if decay_epochs:  # between the last rate wanted and the next
+    if linear_epochs := config.linear_epochs("parallel"):
+        schedule |= {"linear_decay": linear_epochs, "stop_min_lr": 0}
+    elif decay_epochs:  # between the last rate wanted and the next
         schedule["stop_min_lr"] = training.lr * training.lr_shrink ** (decay_epochs + 0.5)
     seen = seen_with((), given.digests(["parallel"], config.languages))
     settings = training_settings(config, variant.member) | {
@@ -49,8 +51,8 @@ def in_domain_roles(given: Inputs, variant: Variant) -> list[str]:
 def select(given: Inputs, variant: Variant, sharded: Stage, seen: Sequence[str]) -> Model:
     config, selection = given.config, asdict(given.config.synthetic)
     inputs = given.digests(in_domain_roles(given, variant), [variant.source])
-    seen = seen_with(seen, inputs)
-    settings = training_settings(config, variant.member) | {
+    seen, linear_decay = seen_with(seen, inputs), config.linear_epochs("selected")
+    settings = training_settings(config, variant.member, linear_decay=linear_decay) | {
         "in_domain": list(inputs),
         "epochs": selection.pop("decay_epochs"),
         "selection_flags": flags(selection),

@@ -1,0 +1,80 @@
+"""Muon (Jordan et al., 2024) for the hidden matrices, and AdamW for the other weights.
+
+torch has a Muon from 2.9 on, but for matrices alone, and always in bf16, which many CPUs emulate.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from wmt17_plugin.nn.fast.hardware import supports
+
+# The value of a parameter's `param_group`, the one attribute that fairseq's --fp16 copies with it.
+HIDDEN = "hidden"
+_OUTPUT_LAYERS = ("decoder.output", "decoder.fc_out", "decoder.embed_out")  # ours and fairseq's
+
+_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
+_ADAMS_TYPICAL_STEP = 0.2  # matching it lets one rate serve both (Liu et al., 2025)
+_MOMENTUM, _SQUARES_MOMENTUM, _EPSILON = 0.9, 0.98, 1e-8
+
+
+def mark_hidden_matrices(model: nn.Module) -> None:
+    """Those that have no row for each word. Embeddings and output layers do better under Adam."""
+    embeddings = {each.weight for each in model.modules() if isinstance(each, nn.Embedding)}
+    for name, weights in model.named_parameters():
+        if weights.dim() == 2 and weights not in embeddings and not name.startswith(_OUTPUT_LAYERS):
+            weights.param_group = HIDDEN  # type: ignore[attr-defined]
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float, weight_decay: float, adam_lr_factor: float
+    ) -> None:
+        options = {"lr": lr, "weight_decay": weight_decay, "adam_lr_factor": adam_lr_factor}
+        super().__init__(parameters, options)
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            rate = group["lr"]
+            for weights in (each for each in group["params"] if each.grad is not None):
+                state = self.state[weights]
+                if not state:
+                    state["exp_avg"] = torch.zeros_like(weights)
+                state["exp_avg"].lerp_(weights.grad, 1 - _MOMENTUM)
+                weights.mul_(1 - rate * group["weight_decay"])
+                if getattr(weights, "param_group", None) == HIDDEN:
+                    _muon_step(weights, weights.grad, state["exp_avg"], rate)
+                else:
+                    _adam_step(weights, weights.grad, state, rate * group["adam_lr_factor"])
+
+
+def _muon_step(weights: Tensor, gradient: Tensor, mean: Tensor, rate: float) -> None:
+    direction = _orthogonalised(gradient.lerp(mean, _MOMENTUM))  # Nesterov's look ahead
+    weights.sub_(direction, alpha=rate * _ADAMS_TYPICAL_STEP * max(weights.shape) ** 0.5)
+
+
+def _adam_step(weights: Tensor, gradient: Tensor, state: dict[str, Any], rate: float) -> None:
+    if "step" not in state:
+        state |= {"step": 0, "exp_avg_sq": torch.zeros_like(weights)}
+    state["step"] += 1
+    squares = state["exp_avg_sq"].mul_(_SQUARES_MOMENTUM)
+    squares.addcmul_(gradient, gradient, value=1 - _SQUARES_MOMENTUM)
+    unbiased = (1 - _SQUARES_MOMENTUM ** state["step"]) ** 0.5 / (1 - _MOMENTUM ** state["step"])
+    weights.addcdiv_(state["exp_avg"], squares.sqrt().add_(_EPSILON), value=-rate * unbiased)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """With the same singular vectors, and singular values near 1."""
+    if matrix.size(0) > matrix.size(1):
+        return _orthogonalised(matrix.T).T
+    dtype = torch.bfloat16 if supports("bf16", matrix.device) else torch.float32
+    matrix = (matrix / matrix.norm().clamp(min=_EPSILON)).to(dtype)
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    for _ in range(_ITERATIONS):
+        gram = matrix @ matrix.T
+        factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrix = torch.addmm(matrix, factor, matrix, beta=linear)
+    return matrix
