@@ -68,13 +68,14 @@ def _adam_step(weights: Tensor, gradient: Tensor, state: dict[str, Any], rate: f
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
     """With the same singular vectors, and singular values near 1."""
-    if matrix.size(0) > matrix.size(1):
+    if matrix.size(0) < matrix.size(1):
         return _orthogonalised(matrix.T).T
     dtype = torch.bfloat16 if supports("bf16", matrix.device) else torch.float32
     matrix = (matrix / matrix.norm().clamp(min=_EPSILON)).to(dtype)
     linear, cubic, quintic = _NEWTON_SCHULZ
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
+        gram = matrix.T @ matrix
         factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrix = torch.addmm(matrix, factor, matrix, beta=linear)
+        factor.diagonal().add_(linear)
+        matrix = matrix @ factor.T  # it is symmetric, and oneDNN is faster this way round
     return matrix
