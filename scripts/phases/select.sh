@@ -15,12 +15,17 @@ if ((${#in_domain[@]})); then
   data="P'+M'"
 fi
 
+schedule=(--lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1)
+# This training's length is known, so a linear decay can lower the rate with every update.
+if [[ -n ${decay_updates:-} ]]; then
+  schedule=(--lr-scheduler polynomial_decay --total-num-update "$decay_updates")
+fi
+
 say "training on $data"
 wmt17 step mend "$run"
 "${launcher[@]}" fairseq-train "data-bin/$direction/P+M$round" "${task[@]}" "${train_flags[@]}" \
   --finetune-from-model "checkpoints/$direction/shards$variant/checkpoint_last.pt" \
-  --lr "$lr" --lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1 \
-  --max-epoch "$epochs" --save-dir "$run"
+  --lr "$lr" "${schedule[@]}" --max-epoch "$epochs" --save-dir "$run"
 
 say "writing the model folder"
 wmt17 step epochs "$run" --data "$data"

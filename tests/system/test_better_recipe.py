@@ -81,6 +81,14 @@ def test_a_folder_translates_as_it_was_scored_with_its_tuned_search(better, phas
     assert found == lines_of(better / "translations/de-en" / phase / "earlier-test.en")
 
 
+def test_a_linear_decay_reaches_zero_and_each_epoch_has_its_mean_rate(better):
+    rows = [row for row in results_in(better)["epochs"] if row["phase"] == "synthetic"]
+    rates = [row["lr"] / 0.01 for row in rows if row["data"] == "P'+M'"]
+    assert rates == pytest.approx([1 - (n + 0.5) / len(rates) for n in range(len(rates))], abs=0.03)
+    last = torch.load(better / "checkpoints/de-en/selected/checkpoint_last.pt")
+    assert last["last_optimizer_state"]["param_groups"][0]["lr"] < 0.03 * 0.01
+
+
 def test_synthetic_sources_alone_are_tagged(better):
     for name in ("synthetic-round1", "synthetic"):
         source, target = (lines_of(better / f"encoded/de-en/{name}/text.{x}") for x in ("de", "en"))

@@ -73,12 +73,13 @@ def test_another_optimizer_has_its_own_default_rate_and_specialisation_keeps_sgd
 )
 def test_a_linear_decay_spans_each_trainings_epochs_of_decay(plan, schedule, epochs, rates):
     overrides = ["training.decay=linear", "training.lr=1", "synthetic.decay_epochs=5", *schedule]
+    overrides += ["synthetic.select_top=2", "training.batch_size=2"]
     made = plan(*overrides)
     parallel, shards, select = (
         made.by_name[f"{n}.de-en"] for n in ("parallel", "shards", "select")
     )
     assert {f"--linear-decay={epochs}", "--stop-min-lr=0"} <= {*parallel.settings["schedule_flags"]}
-    assert "--linear-decay=5" in select.settings["training_flags"]
+    assert select.settings["decay_updates"] == 5 * 2  # two pairs each of P and M, in twos
     assert "linear" not in str(shards.settings)
     workload = Workload(load_config(find_config("demo"), overrides), made.corpora, "de-en")
     for run, expected in (("parallel", rates), ("selected", [0.9, 0.7, 0.5, 0.3, 0.1])):

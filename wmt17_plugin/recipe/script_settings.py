@@ -22,7 +22,7 @@ def common_settings(config: Config) -> dict[str, object]:
     }
 
 
-def training_settings(config: Config, member: int, **more_flags: object) -> dict[str, object]:
+def training_settings(config: Config, member: int) -> dict[str, object]:
     """What all training shares. Each phase has its own schedule."""
     training = config.training
     options = {
@@ -35,7 +35,7 @@ def training_settings(config: Config, member: int, **more_flags: object) -> dict
     return {
         "model_flags": flags(asdict(config.model)),
         "optimizer": training.optimizer,
-        "training_flags": flags(options | more_flags),
+        "training_flags": flags(options),
         "batch_size": training.batch_size,
     }
 

@@ -82,8 +82,15 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
             row["ppl"] = float(state["extra_state"]["val_loss"])
             if before:
                 row["seconds"], row["updates"] = totals[0] - before[0], totals[1] - before[1]
+                row["lr"] += _fall_per_update(state) * row["updates"] / 2  # the epoch's mean
         rows.append(row)
     return rows
+
+
+def _fall_per_update(state: dict[str, Any]) -> float:
+    """Of the rate, which is level within an epoch unless the recipe's decay is linear."""
+    updates = (state["cfg"]["lr_scheduler"] or {}).get("total_num_update")
+    return float(state["cfg"]["optimization"]["lr"][0] / updates) if updates else 0.0
 
 
 def _training_time(state: dict[str, Any]) -> float:

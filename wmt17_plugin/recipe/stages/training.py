@@ -1,5 +1,6 @@
 """The stages that make models."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -51,8 +52,8 @@ def in_domain_roles(given: Inputs, variant: Variant) -> list[str]:
 def select(given: Inputs, variant: Variant, sharded: Stage, seen: Sequence[str]) -> Model:
     config, selection = given.config, asdict(given.config.synthetic)
     inputs = given.digests(in_domain_roles(given, variant), [variant.source])
-    seen, linear_decay = seen_with(seen, inputs), config.linear_epochs("selected")
-    settings = training_settings(config, variant.member, linear_decay=linear_decay) | {
+    seen = seen_with(seen, inputs)
+    settings = training_settings(config, variant.member) | {
         "in_domain": list(inputs),
         "epochs": selection.pop("decay_epochs"),
         "selection_flags": flags(selection),
@@ -62,6 +63,10 @@ def select(given: Inputs, variant: Variant, sharded: Stage, seen: Sequence[str])
         "round": variant.round_suffix,
         "seen_flags": seen_flags(seen),
     }
+    if config.training.decay == "linear":
+        epochs = given.workload(variant.direction).epochs(f"selected{variant.suffix}")
+        batch_size = config.training.batch_size
+        settings["decay_updates"] = sum(math.ceil(epoch.pairs / batch_size) for epoch in epochs)
     folder = f"models/{variant.direction}/synthetic{variant.suffix}"
     outputs = (f"checkpoints/{variant.direction}/selected{variant.suffix}", folder)
     stage = Stage("synthetic", "select", variant.arguments, settings, outputs, (sharded,), inputs)
