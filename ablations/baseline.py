@@ -50,7 +50,7 @@ Row = dict[str, Any]
 @click.option(
     "--minutes",
     type=click.FloatRange(0, min_open=True),
-    show_default="what our synthetic model took",
+    show_default="what our model took",
     help="The training time.",
 )
 def main(
@@ -64,7 +64,8 @@ def main(
         seconds = 60 * minutes if minutes else _our_seconds(results, direction)
         if not seconds:
             raise UserError(
-                f"{work} has no scored synthetic model. Finish that phase, or give --minutes."
+                f"{work} has no scored {_our_model(results)} model. Finish the synthetic phase, "
+                "or give --minutes."
             )
         stock = StockLstm(work, *direction.split("-"))
         model, tables = _best_model(stock, settings, trial_share * seconds, seconds)
@@ -79,12 +80,16 @@ def main(
         click.echo(f"## {name}\n\n{tabulate(rows, 'keys', 'github', floatfmt='.3f')}\n")
 
 
+def _our_model(results: Results) -> str:
+    return "polished" if results["config"].get("polish", {}).get("epochs") else "synthetic"
+
+
 def _our_seconds(results: Results, direction: str) -> float:
-    """Of every epoch that led to the synthetic model, or 0 until that is scored."""
+    """Of every epoch that led to our model, or 0 until that is scored."""
     rows = [row for row in results["epochs"] if row["direction"] == direction]
-    if all(row["phase"] != "synthetic" for row in rows):
+    if all(row["phase"] != _our_model(results) for row in rows):
         return 0.0
-    phases = ("parallel", "synthetic")
+    phases = ("parallel", "synthetic", "polished")
     ours = [row for row in rows if row["phase"].split("-round")[0] in phases]
     return float(sum(row["seconds"] or 0 for row in ours if "-seed" not in row["phase"]))
 
@@ -124,7 +129,7 @@ def _tests(stock: StockLstm, model: Trained, search: Search, results: Results) -
             theirs = stock.translate(model, role, search)[place]
             row = {"test_set": part["name"], "stock": Scorer(reference, lang).bleu(theirs)}
             if _our_seconds(results, direction):
-                path = stock.run / "translations" / direction / "synthetic" / part["name"]
+                path = stock.run / "translations" / direction / _our_model(results) / part["name"]
                 ours = list(read_lines(Path(f"{path}.{lang}")))
                 found = vars(gain(*map(PairedBootstrap(reference, lang).resampled, (theirs, ours))))
                 row |= {"ours": Scorer(reference, lang).bleu(ours), "gain": found.pop("bleu")}

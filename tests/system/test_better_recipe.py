@@ -16,7 +16,7 @@ pytestmark = pytest.mark.full
 
 BETTER = [
     *("directions=de-en", "text.joined_dictionary=true", "text.uppercase=0.05"),
-    *("parallel.force_anneal=3", "training.decay=linear"),
+    *("parallel.force_anneal=3", "training.decay=linear", "polish.epochs=1"),
     *("model.share_all_embeddings=true", "model.decoder_layers=2", "model.residual=true"),
     *("model.layer_norm=true", "model.embed_dropout=0.1", "model.variational_dropout=0.1"),
     *("training.optimizer=muon", "training.lr=0.01", "training.label_smoothing=0.1"),
@@ -44,18 +44,19 @@ def test_each_model_is_scored_and_none_has_seen_the_final_references(better):
     unseen = [
         f"{name}{seed}" for name in ("parallel", "synthetic-round1") for seed in ("", "-seed2")
     ]
-    later = [f"{n}{s}" for n in ("synthetic", "specialised") for s in ("", "-seed2", "-ensemble")]
+    later = [f"{n}{s}" for n in ("polished", "specialised") for s in ("", "-seed2", "-ensemble")]
     assert final == dict.fromkeys(unseen, "none") | dict.fromkeys(
-        [*later, "specialised-without-final"], "source"
+        ["synthetic", "synthetic-seed2", *later, "specialised-without-final"], "source"
     )
     assert not results["unfinished"]
     assert {row["phase"]: row["over"] for row in results["gains"]} == {
         "synthetic-round1": "parallel",
         "synthetic": "synthetic-round1",
-        "synthetic-ensemble": "synthetic",
-        "specialised": "synthetic",
+        "polished": "synthetic",
+        "polished-ensemble": "polished",
+        "specialised": "polished",
         "specialised-ensemble": "specialised",
-        "specialised-without-final": "synthetic",
+        "specialised-without-final": "polished",
     }
 
 
@@ -73,7 +74,7 @@ def test_a_model_is_the_mean_of_its_last_epochs_and_the_seeds_differ(better):
     assert not torch.allclose(model[name], other[name], atol=0.05)
 
 
-@pytest.mark.parametrize("phase", ["parallel", "synthetic-ensemble", "specialised-seed2"])
+@pytest.mark.parametrize("phase", ["parallel", "polished-ensemble", "specialised-seed2"])
 def test_a_folder_translates_as_it_was_scored_with_its_tuned_search(better, phase):
     model = better / "models/de-en" / phase
     assert json.loads((model / "search.json").read_text())["beam"] in (2, 3)

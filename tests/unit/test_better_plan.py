@@ -9,7 +9,7 @@ from wmt17_plugin.recipe.workload import Workload
 
 EVERYTHING = (
     *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
-    "specialise.tune_lr=[0.1, 0.7]",
+    *("specialise.tune_lr=[0.1, 0.7]", "polish.epochs=1"),
 )
 
 
@@ -84,6 +84,28 @@ def test_a_linear_decay_spans_each_trainings_epochs_of_decay(plan, schedule, epo
     workload = Workload(load_config(find_config("demo"), overrides), made.corpora, "de-en")
     for run, expected in (("parallel", rates), ("selected", [0.9, 0.7, 0.5, 0.3, 0.1])):
         assert [epoch.rate for epoch in workload.epochs(run)] == pytest.approx(expected)
+
+
+def test_polishing_repeats_no_earlier_training_and_what_follows_starts_from_it(plan):
+    common = ("training.seeds=2", "model.dropout=0.3", "model.embed_dropout=0.2")
+    before, stages = (
+        plan(*common),
+        plan(*common, "polish.epochs=2", "polish.embed_dropout=0").by_name,
+    )
+    kept = [s for s in before.until("synthetic") if "ensemble" not in s.name]
+    assert all(stages[stage.name].fingerprint == stage.fingerprint for stage in kept)
+    settings = stages["polish.de-en.seed2"].settings
+    assert settings["start_model"] == "models/de-en/synthetic-seed2"
+    assert {"--dropout=0.3", "--embed-dropout=0.0"} <= {*settings["model_flags"]}
+    assert settings["seen_flags"] == stages["select.de-en"].settings["seen_flags"]
+    assert stages["specialise.de-en.specialised"].settings["start_model"].endswith("/polished")
+    assert "ensemble.de-en.polished-ensemble" in stages
+
+
+def test_without_synthetic_data_nothing_is_polished(plan):
+    made = plan("polish.epochs=1", "data.monolingual.en=")
+    assert [name for name in made.by_name if name.startswith("polish")] == ["polish.en-de"]
+    assert "de-en: skipping polish: no synthetic data." in made.skipped
 
 
 def test_a_corpus_can_be_its_first_lines(plan):

@@ -96,7 +96,7 @@ def test_the_docs_explain_every_key():
 def test_a_better_recipe_has_the_data_of_the_faithful_one(name):
     faithful, better = (load_config(find_config(each)) for each in (name, f"{name}-best"))
     assert replace(better.data, in_domain=None) == faithful.data
-    assert (faithful.training.optimizer, better.training.optimizer) == ("sgd", "adam")
+    assert (faithful.training.optimizer, better.training.optimizer) == ("sgd", "muon")
 
 
 @pytest.mark.parametrize(("stated", "is_believed"), [(70_000, True), (7_000_000, False)])

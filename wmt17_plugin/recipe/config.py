@@ -113,6 +113,14 @@ class Synthetic:
 
 
 @dataclass(frozen=True)
+class Polish:
+    epochs: int = _setting(0)
+    lr_factor: float = _positive(0.3)
+    dropout: float | None = _setting(None, below=1)
+    embed_dropout: float | None = _setting(None, below=1)
+
+
+@dataclass(frozen=True)
 class Specialise:
     lr: float = _positive(0.7)
     tune_lr: list[float] | None = _positive(None)
@@ -154,6 +162,7 @@ class Config:
     parallel: Parallel = field(default_factory=Parallel)
     back_translation: BackTranslation = field(default_factory=BackTranslation)
     synthetic: Synthetic = field(default_factory=Synthetic)
+    polish: Polish = field(default_factory=Polish)
     specialise: Specialise = field(default_factory=Specialise)
     decoding: Decoding = field(default_factory=Decoding)
     slurm: Slurm = field(default_factory=Slurm)

@@ -39,6 +39,10 @@ class Plan:
             models = [self._after_round(number, Variant(direction, member=m)) for m in members]
             for model in models:
                 self._score(model)
+        if self.config.polish.epochs and rounds:
+            models = [self._polish(start, m) for m, start in enumerate(models, 1)]
+        elif self.config.polish.epochs:
+            self._skip(direction, "polish: no synthetic data")
         self._ensemble(models)
         roles = self._given.test_roles
         if not self.config.specialise.epochs:
@@ -95,6 +99,12 @@ class Plan:
             translated = self._add(data.back_translate(given, variant, drawn, reverse))
             seen = seen_with([*seen, *reverse.seen_text], given.digests([mono], [variant.target]))
         return self._add(data.prepare_synthetic(given, variant, self._prepared, translated)), seen
+
+    def _polish(self, start: Model, member: int) -> Model:
+        variant = Variant(start.direction, member=member)
+        model = self._add_model(training.polish(self._given, variant, start))
+        self._score(model)
+        return model
 
     def _specialise(self, start: Model, member: int, name: str, roles: list[str]) -> Model:
         variant, needs = Variant(start.direction, member=member), self._for_translating(start)

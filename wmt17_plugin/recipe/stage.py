@@ -10,7 +10,7 @@ from wmt17_plugin.storage import value_digest
 
 Work = Literal["text", "training", "decoding"]
 _WORK_BY_SCRIPT: dict[str, Work] = {
-    **dict.fromkeys(("parallel", "shards", "select", "specialise"), "training"),
+    **dict.fromkeys(("parallel", "shards", "select", "polish", "specialise"), "training"),
     **dict.fromkeys(("back-translate", "tune", "score"), "decoding"),
 }
 

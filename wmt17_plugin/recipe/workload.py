@@ -1,5 +1,6 @@
 """How many lines each phase will meet, and at what rate: the Data and LR rows of Tables 2 to 4."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -56,12 +57,20 @@ class Workload:
                 data, pairs = "P'+M'", self._chosen(self.parallel) + self._chosen(self.synthetic)
             decays = range(1, config.synthetic.decay_epochs + 1)
             return [Epoch(data, pairs, self._rate("selected", n)) for n in decays]
+        if run == "polished":
+            count, rate = config.polish.epochs, rate * config.polish.lr_factor
+            shares = (share_of_rate(n + 1, 1, count) for n in range(count))
+            return [Epoch("P", self.parallel, rate * share) for share in shares]
         data, pairs = "T-final", self.lines("earlier")
         if run == "specialised":
             data, pairs = "T", pairs + self.lines("final")
         options = config.specialise
         rates = options.tune_lr or [options.lr]  # each is tried
         return [Epoch(data, pairs, rate) for rate in rates for _ in range(options.epochs)]
+
+    def updates(self, run: str) -> int:
+        batch_size = self._config.training.batch_size
+        return sum(math.ceil(epoch.pairs / batch_size) for epoch in self.epochs(run))
 
     def scored_epochs(self, runs: Iterable[str], interval: int) -> int:
         return sum(len(self.epochs(run)) // interval for run in runs) if interval else 0

@@ -14,6 +14,7 @@ from wmt17_plugin.report.scores import marked
 _TITLES = {
     "parallel": "Table 2: parallel data",
     "synthetic": "Table 3: synthetic data",
+    "polished": "Polishing on the parallel data",
     "specialised": "Table 4: hyper-specialisation",
 }
 _EPOCH_NOTE = (
@@ -89,7 +90,7 @@ def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
         }
         ending = final.get(phase) if row is last[phase] else None
         cells["Final test, BLEU"] = marked(ending)
-        if is_papers:
+        if is_papers and phase != "polished":
             theirs = paper.epochs(row["direction"], kind)[met[phase, kind] :]
             met[phase, kind] += 1
             rate, ppl, bleu = theirs[0] if theirs else (None, None, None)

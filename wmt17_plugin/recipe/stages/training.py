@@ -1,8 +1,8 @@
 """The stages that make models."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import Any
 
 from wmt17_plugin.recipe.script_settings import flags, search_flags, seen_flags, training_settings
 from wmt17_plugin.recipe.stage import Stage
@@ -64,13 +64,28 @@ def select(given: Inputs, variant: Variant, sharded: Stage, seen: Sequence[str])
         "seen_flags": seen_flags(seen),
     }
     if config.training.decay == "linear":
-        epochs = given.workload(variant.direction).epochs(f"selected{variant.suffix}")
-        batch_size = config.training.batch_size
-        settings["decay_updates"] = sum(math.ceil(epoch.pairs / batch_size) for epoch in epochs)
+        workload = given.workload(variant.direction)
+        settings["decay_updates"] = workload.updates(f"selected{variant.suffix}")
     folder = f"models/{variant.direction}/synthetic{variant.suffix}"
     outputs = (f"checkpoints/{variant.direction}/selected{variant.suffix}", folder)
     stage = Stage("synthetic", "select", variant.arguments, settings, outputs, (sharded,), inputs)
     return Model(stage, folder, seen, (sharded.run_name, stage.run_name))
+
+
+def polish(given: Inputs, variant: Variant, start: Model) -> Model:
+    config, options, name = given.config, given.config.polish, f"polished{variant.suffix}"
+    dropouts: dict[str, Any] = {"dropout": options.dropout, "embed_dropout": options.embed_dropout}
+    model = replace(config.model, **{key: p for key, p in dropouts.items() if p is not None})
+    settings = training_settings(replace(config, model=model), variant.member) | {
+        "start_model": start.folder,
+        "lr": config.training.lr * options.lr_factor,
+        "epochs": options.epochs,
+        "decay_updates": given.workload(variant.direction).updates(name),
+        "seen_flags": seen_flags(start.seen_text),
+    }
+    outputs = tuple(f"{top}/{variant.direction}/{name}" for top in ("checkpoints", "models"))
+    stage = Stage("synthetic", "polish", variant.arguments, settings, outputs, (start.stage,))
+    return Model(stage, outputs[1], start.seen_text, (name,))
 
 
 def specialise(

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# polish.sh WORK SRC-TGT [seedN]
+# Beyond the paper: go on from the synthetic model on P alone, while the rate falls to zero.
+# shellcheck source=scripts/phases/training.sh disable=SC2154
+source "$(dirname "$0")/training.sh"
+
+run=checkpoints/$direction/polished$variant
+
+say "training on P"
+wmt17 step mend "$run"
+"${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
+  --finetune-from-model "$start_model/model.pt" \
+  --lr "$lr" --lr-scheduler polynomial_decay --total-num-update "$decay_updates" \
+  --max-epoch "$epochs" --save-dir "$run"
+
+say "writing the model folder"
+wmt17 step epochs "$run" --data P
+wmt17 step export "$run" --languages "$src" "$tgt" --text-model text-model \
+  "${seen_flags[@]}" --out "models/$direction/polished$variant"
