@@ -7,7 +7,8 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config import Config, Model, Text
+from wmt17_plugin.nn.muon import Muon, mark_hidden_matrices
+from wmt17_plugin.recipe.config import Config, Model, Text, Training
 from wmt17_plugin.recipe.estimates import ARCHITECTURES, Estimates
 from wmt17_plugin.text.case import case_of, lowercase
 
@@ -220,6 +221,19 @@ def test_a_dry_run_knows_each_architectures_size(arch):
     estimates = Estimates(Config(text=Text(merges=1000), model=Model(arch)), {}, line_bytes=1)
     parameters = sum(parameter.numel() for parameter in model.parameters())
     assert estimates.parameters == pytest.approx(parameters, rel=0.03)
+
+
+@pytest.mark.parametrize("arch", ["systran_lstm_small", "systran_lstm_tiny"])
+def test_a_dry_run_counts_muons_matrix_products(task, arch):
+    model = MODEL_REGISTRY[arch].build_model(MODEL_DATACLASS_REGISTRY[arch](), task)
+    mark_hidden_matrices(model)
+    for parameter in model.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    with FlopCounterMode(display=False) as counter:
+        Muon(model.parameters(), 0.01, 0, 1).step()
+    config = Config(model=Model(arch), training=Training(optimizer="muon"))
+    estimated = Estimates(config, {}, line_bytes=1).update_operations
+    assert estimated == pytest.approx(counter.get_total_flops(), rel=0.3)
 
 
 def test_weights_start_uniform_within_a_tenth(task):

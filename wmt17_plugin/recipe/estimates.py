@@ -27,6 +27,7 @@ _LEARNING_BYTES = (300 * MB, 100_000, 0.6)  # a + b × bytes of text ** c, as a 
 # One core of the machine in docs/performance.md, in fp32.
 _OPERATIONS_A_SECOND = 150e9
 _SECONDS_A_PIECE = 60e-6  # all that is not a matrix product
+_MUON_OPERATIONS = 23  # for each hidden weight and cell: five rounds of three matrix products
 _DECODING_COST = 0.15  # of a piece, against training on it: once, and for each hypothesis
 _TEXT_BYTES_A_SECOND = 0.8 * MB  # to encode and binarise
 _START_SECONDS = 8
@@ -39,6 +40,7 @@ class _Network:
     multiplied: int  # weights that each piece meets
     parameters: int
     states: int  # numbers that training keeps for each piece
+    muon_operations: float  # in each update
 
     @classmethod
     def of(cls, model: Model, words: int) -> "_Network":
@@ -50,10 +52,12 @@ class _Network:
             return 4 * hidden * (inputs + hidden + (depth - 1) * 2 * hidden)
 
         multiplied = 2 * stack(encoders, embedding) + stack(decoders, embedding + hidden)
-        multiplied += 3 * hidden**2 + hidden * words
+        multiplied += 3 * hidden**2
+        muon_operations = _MUON_OPERATIONS * hidden * multiplied
+        multiplied += hidden * words
         states = 8 * hidden * (2 * encoders + decoders) + words
         tables = 0 if model.share_all_embeddings else 2 - model.share_decoder_input_output_embed
-        return cls(multiplied, multiplied + tables * words * embedding, states)
+        return cls(multiplied, multiplied + tables * words * embedding, states, muon_operations)
 
 
 class Estimates:
@@ -63,6 +67,8 @@ class Estimates:
         self._line_pieces = line_bytes / _BYTES_A_PIECE + 1
         self._network = _Network.of(config.model, config.text.merges + 200)
         self.parameters = self._network.parameters
+        is_muon = config.training.optimizer == "muon"  # the others' updates cost next to nothing
+        self.update_operations = self._network.muon_operations * is_muon
         self.decoder_bytes = _FAIRSEQ_BYTES + 8 * self.parameters * config.training.seeds
         self._optimiser_bytes = 8 * self.parameters * (config.training.optimizer != "sgd")
         self._checkpoint_bytes = 4 * self.parameters + self._optimiser_bytes
@@ -121,11 +127,18 @@ class Estimates:
         pairs = {"prepare": 2 * workload.parallel, "prepare-synthetic": 1.5 * workload.synthetic}
         text = pairs.get(stage.script, 0) * 2 * self._line_bytes / _TEXT_BYTES_A_SECOND
         piece = _SECONDS_A_PIECE + 6 * self._network.multiplied / _OPERATIONS_A_SECOND
-        return _START_SECONDS + text + self._pieces(stage) * piece
+        updates = self._optimiser_operations(stage) / _OPERATIONS_A_SECOND
+        return _START_SECONDS + text + self._pieces(stage) * piece + updates
 
     def gpu_seconds(self, stage: Stage) -> float:
         """At the speed that the paper reports."""
-        return self._pieces(stage) * 6 * self._network.multiplied / _PAPERS_OPERATIONS_A_SECOND
+        operations = self._pieces(stage) * 6 * self._network.multiplied
+        return (operations + self._optimiser_operations(stage)) / _PAPERS_OPERATIONS_A_SECOND
+
+    def _optimiser_operations(self, stage: Stage) -> float:
+        if stage.work != "training":
+            return 0
+        return self.update_operations * self._workload(stage).updates(stage.run_name)
 
     def _pieces(self, stage: Stage) -> float:
         """The network's work, as pieces of training."""
