@@ -60,6 +60,10 @@ def test_each_model_is_scored_and_none_has_seen_the_final_references(better):
     }
 
 
+def test_the_attention_picture_is_the_polished_models(better):
+    assert "The attention of de-en's polished model" in (better / "report/report.md").read_text()
+
+
 def test_a_model_is_the_mean_of_its_last_epochs_and_the_seeds_differ(better):
     first, second = (
         torch.load(better / f"checkpoints/de-en/parallel/checkpoint{epoch}.pt") for epoch in (2, 3)

@@ -82,6 +82,18 @@ def test_scores_on_what_training_saw_are_marked(run):
     assert shapes["specialised"] == ["(N)", "N†"]
 
 
+def test_the_marks_are_explained_only_where_there_are_some(run, copy, tmp_path):
+    for record in copy.glob("records/*.json"):
+        if re.search("specialise|synthetic", record.name):
+            edit(record, lambda content: content.update(finished=False))
+    for number, works in enumerate([[copy], [copy, copy], [run.work], [copy, run.work]]):
+        printed = wmt17("report", *works, "--out", tmp_path / str(number)).output
+        (page,) = (tmp_path / str(number)).glob("*.html")
+        for text in (printed, Page(page).text):
+            assert "earlier-test" in text
+            assert ("† The set's source" in text) == (run.work in works)
+
+
 def test_each_gain_is_sacrebleus_and_none_is_on_trained_references(run):
     gains = [row for row in results_in(run.work)["gains"] if row["direction"] == "de-en"]
     assert [(row["phase"], row["over"], row["test_set"]) for row in gains] == [

@@ -7,7 +7,7 @@ from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import charts
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table
 from wmt17_plugin.report.gains import Translations, gain_between, leading_sets
-from wmt17_plugin.report.scores import GAIN_HEADERS, GAIN_NOTE, SEEN_NOTE, gain_cells, marked
+from wmt17_plugin.report.scores import GAIN_HEADERS, GAIN_NOTE, gain_cells, marked, seen_notes
 from wmt17_plugin.report.settings import settings_of, stage_time
 
 
@@ -22,7 +22,9 @@ def comparison_page(
     ]
     yield Table(("Run", "Work folder", "Description", "Stage time", "Finished"), rows)
     if scores.rows:
-        yield from (Heading("Scores"), scores, Note(SEEN_NOTE))
+        yield Heading("Scores")
+        yield scores
+        yield from map(Note, seen_notes(*runs))
         yield Note(f"A gain is B's over A, where both have the same test text. {GAIN_NOTE}")
     labels = (f"{letter}: {name}" for letter, name in zip("AB", names, strict=True))
     if curves := charts.curves("comparison-curves", dict(zip(labels, runs, strict=True))):

@@ -7,7 +7,7 @@ from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
 from wmt17_plugin.report.gains import leading_sets
 from wmt17_plugin.scoring.significance import RESAMPLES, Gain
 
-SEEN_NOTE = (
+_SEEN_NOTE = (
     "† The set's source was in-domain text for selection, or was trained on with the model's own "
     "translation. A score in brackets is on references that the model was trained on, and means "
     "nothing."
@@ -32,6 +32,12 @@ def marked(score: Results | None, key: str = "bleu") -> str:
         return ""
     forms = {"none": "{}", "source": "{}†", "reference": "({})"}
     return forms[score["seen_in_training"]].format(figure(score[key]))
+
+
+def seen_notes(*runs: Results) -> list[str]:
+    """The marks' legend. Under scores that have no mark, it would read as said of them all."""
+    is_marked = any(row["seen_in_training"] != "none" for run in runs for row in run["scores"])
+    return [_SEEN_NOTE] if is_marked else []
 
 
 def gain_cells(gain: Gain | None) -> list[str]:
@@ -61,7 +67,7 @@ def scores_section(results: Results) -> Iterator[Block]:
     ]
     yield Heading("Scores")
     yield Table(["Cased BLEU", *(f"{direction} {name}" for direction, name in columns)], rows)
-    yield Note(SEEN_NOTE)
+    yield from map(Note, seen_notes(results))
     yield every_score(results)
 
 

@@ -28,7 +28,7 @@ def write_report(work: Path, out: Path) -> str:
 
     blocks = [results["description"]]
     if results["scores"]:
-        blocks += [_as_text(scores.every_score(results)), scores.SEEN_NOTE]
+        blocks += [_as_text(scores.every_score(results)), *scores.seen_notes(results)]
     samples = [sample for sample in results["samples"] if is_main_line(sample["phase"])]
     for direction, last in {sample["direction"]: sample for sample in samples}.items():
         shown = (s for s in samples if (s["direction"], s["phase"]) == (direction, last["phase"]))
@@ -45,7 +45,7 @@ def write_comparison(works: Sequence[Path], out: Path) -> str:
     table = compared_scores(works, runs)
     _write_pages(comparison_page(works, runs, table), out, "comparison")
     legend = f"A is {works[0]}, and B is {works[1]}."
-    return "\n\n".join([legend, _as_text(table), scores.SEEN_NOTE]) if table.rows else ""
+    return "\n\n".join([legend, _as_text(table), *scores.seen_notes(*runs)]) if table.rows else ""
 
 
 def run_page(results: Results) -> Iterator[Block]:

@@ -30,7 +30,7 @@ def score(given: Inputs, model: Model, for_translating: Sequence[Stage]) -> Stag
         "is_last_epoch": not is_tuned and model.stage.settings.get("average", 1) == 1,
         "epoch_interval": interval,
         "by_epoch": f"translations/{value_digest([earlier, search])[:12]}",
-        "draws_attention": bool(roles) and name in ("parallel", "synthetic"),
+        "draws_attention": bool(roles) and name in ("parallel", "synthetic", "polished"),
     }
     inputs = {role: [[p.name, p.digests] for p in given.corpora[role]] for role in roles}
     translations = (f"translations/{direction}/{name}",) if roles else ()
