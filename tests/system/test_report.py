@@ -50,6 +50,12 @@ def edit(path, change):
     path.write_text(json.dumps(content))
 
 
+def mark_unfinished(work, stages):
+    for record in work.glob("records/*.json"):
+        if re.search(stages, record.name):
+            edit(record, lambda content: content.update(finished=False))
+
+
 def test_the_page_stands_alone_and_has_its_pictures(run):
     page = Page(run.work / "report/report.html")
     pictures = [address for address in page.addresses if not address.startswith("#")]
@@ -83,9 +89,7 @@ def test_scores_on_what_training_saw_are_marked(run):
 
 
 def test_the_marks_are_explained_only_where_there_are_some(run, copy, tmp_path):
-    for record in copy.glob("records/*.json"):
-        if re.search("specialise|synthetic", record.name):
-            edit(record, lambda content: content.update(finished=False))
+    mark_unfinished(copy, "specialise|synthetic")
     for number, works in enumerate([[copy], [copy, copy], [run.work], [copy, run.work]]):
         printed = wmt17("report", *works, "--out", tmp_path / str(number)).output
         (page,) = (tmp_path / str(number)).glob("*.html")
@@ -134,9 +138,7 @@ def test_the_reports_config_is_the_runs(run, cut):
 
 
 def test_a_run_in_progress_shows_the_epochs_that_have_ended(run, copy):
-    for record in copy.glob("records/*.json"):
-        if re.search("specialise|score.*synthetic|select", record.name):
-            edit(record, lambda content: content.update(finished=False))
+    mark_unfinished(copy, "specialise|score.*synthetic|select")
     log = copy / "logs/select.de-en.log"
     log.write_text(log.read_text() + "… | INFO | fairseq.trainer | begin training epoch 1\n")
     assert wmt17("report", copy).exit_code == 0
