@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # store.sh NAME
-# Makes stored/NAME.tar.xz with today's code: a tiny whole run, its config and its text.
+# Makes stored/NAME.tar.xz with today's code: two tiny whole runs, their configs and their text.
 set -euo pipefail
 
 archive=$(CDPATH='' cd -- "$(dirname "$0")" && pwd)/stored/$1.tar.xz
@@ -33,5 +33,20 @@ wmt17 run config.toml --work work
 wmt17 translate work/models/de-en/specialised -i final.de -o translated.jsonl --format jsonl
 wmt17 text encode work/text-model --lang de -i final.de -o pieces.de
 wmt17 select train.de --in-domain mono.de --top 9 --scores scores.txt --out chosen
-rm -r work/logs # they hold this machine's paths
+
+# Only the settings beyond the paper store an ensemble, a tuned search and Muon's state.
+{ head -n 4 config.toml && cat; } >better.toml <<'TOML'
+text = { merges = 40, joined_dictionary = true }
+model = { arch = "systran_lstm_tiny", hidden_size = 8, embed_dim = 8, dropout = 0, decoder_layers = 2, residual = true, layer_norm = true, share_all_embeddings = true }
+training = { optimizer = "muon", lr = 0.02, decay = "linear", batch_size = 8, seeds = 2, keep_checkpoints = 0 }
+parallel = { epochs = 3, force_anneal = 2, decay_epochs = 4 }
+back_translation.tag = true
+synthetic.decay_epochs = 1
+polish.epochs = 1
+specialise.epochs = 0
+decoding = { tune_beam = [2], tune_length_penalty = [3.0], epoch_interval = 0 }
+TOML
+wmt17 run better.toml --work better
+wmt17 translate better/models/de-en/polished-ensemble -i final.de -o ensemble.jsonl --format jsonl
+rm -r work/logs better/logs # they hold this machine's paths
 tar -cJf "$archive" --owner 0 --group 0 --numeric-owner -- *

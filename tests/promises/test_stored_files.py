@@ -22,9 +22,16 @@ def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_a_model_folder_gives_the_same_translations_and_scores():
-    rows = list(map(json.loads, lines_of(Path("translated.jsonl"))))
-    found = list(Translator("work/models/de-en/specialised").nbest(lines_of(Path("final.de")), 1))
+@pytest.mark.parametrize(
+    ("model", "translated"),
+    [
+        ("work/models/de-en/specialised", "translated.jsonl"),
+        ("better/models/de-en/polished-ensemble", "ensemble.jsonl"),
+    ],
+)
+def test_a_model_folder_gives_the_same_translations_and_scores(model, translated):
+    rows = list(map(json.loads, lines_of(Path(translated))))
+    found = list(Translator(model).nbest(lines_of(Path("final.de")), 1))
     assert [best.text for (best,) in found] == [row["translation"] for row in rows]
     assert [best.score for (best,) in found] == pytest.approx([r["score"] for r in rows], abs=1e-3)
 
@@ -52,12 +59,13 @@ def test_kept_selection_scores_are_reused():
     assert Path("scores.txt").stat().st_ino == before
 
 
-def test_the_config_and_the_records_leave_nothing_to_run_and_the_report_keeps_its_figures():
-    before = results_in(Path("work"))
-    result = wmt17("run", "config.toml", "--work", "work")
+@pytest.mark.parametrize(("config", "work"), [("config.toml", "work"), ("better.toml", "better")])
+def test_the_records_leave_nothing_to_run_and_the_report_keeps_its_figures(config, work):
+    before = results_in(Path(work))
+    result = wmt17("run", config, "--work", work)
     assert result.exit_code == 0, result.output
-    assert not list(Path("work").glob("logs/*"))
-    after = results_in(Path("work"))
+    assert not list(Path(work).glob("logs/*"))
+    after = results_in(Path(work))
     for key in ("scores", "epochs", "corpora", "filtering"):
         assert all(
             old.items() <= new.items() for old, new in zip(before[key], after[key], strict=True)
@@ -72,3 +80,16 @@ def test_training_goes_on_with_its_schedule():
     saved = torch.load("work/checkpoints/de-en/parallel/checkpoint_last.pt")
     # It met its plateau in epoch 3, which only the stored schedule knows.
     assert saved["last_optimizer_state"]["param_groups"][0]["lr"] == pytest.approx(0.7**4)
+
+
+@pytest.mark.full
+def test_muon_goes_on_with_its_state_and_its_linear_decay():
+    allow_checkpoint_types()
+    path = "better/checkpoints/de-en/parallel/checkpoint_last.pt"
+    before = torch.load(path)["optimizer_history"][-1]["num_updates"]
+    more = ["--set", "parallel.epochs=4", "--set", "training.seeds=1", "--until", "parallel"]
+    result = installed("wmt17", "run", "better.toml", "--work", "better", *more)
+    assert "parallel.de-en: resuming" in result.stderr
+    saved = torch.load(path)["last_optimizer_state"]
+    assert {each["step"] for each in saved["state"].values() if "step" in each} == {before * 4 / 3}
+    assert saved["param_groups"][0]["lr"] == pytest.approx(0.02 * 3 / 8)
