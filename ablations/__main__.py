@@ -41,13 +41,14 @@ _LISTED = "\n".join(f"{name}: {each.__doc__}" for name, each in EXPERIMENTS.item
 def main(
     name: str, data: Path, work: Path, corpora: tuple[str, ...], overrides: tuple[str, ...]
 ) -> None:
-    """Run one experiment, print its table, and write its figures to WORK/NAME.json."""
+    """Run one experiment, print its table, and write its figures to WORK/NAME[-CORPUS].json."""
     try:
         findings = list(EXPERIMENTS[name](Lab(data, work, overrides, corpora)))
     except (UserError, OSError) as error:
         raise click.ClickException(str(error)) from None
     rows = [asdict(each) | {"verdict": each.verdict} for each in findings]
-    write_json(work / f"{name}.json", {"overrides": overrides, "findings": rows}, FORMAT_VERSION)
+    stem = name if set(corpora) == set(CORPORA) else f"{name}-{corpora[0]}"
+    write_json(work / f"{stem}.json", {"overrides": overrides, "findings": rows}, FORMAT_VERSION)
     click.echo(as_table(findings))
 
 

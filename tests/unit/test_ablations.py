@@ -1,6 +1,10 @@
+import json
+import runpy
+
 import pytest
 from support import lines_of
 
+from ablations.experiments import EXPERIMENTS
 from ablations.findings import Finding, as_table, compare
 
 
@@ -26,3 +30,18 @@ def test_each_seed_is_held_against_the_baselines_same_seed(demo_corpus):
     assert new.gains == pytest.approx([0, 100 - old.bleu[1]])
     assert next(compare("demo", systems, reference, "de", lowercase=True)).bleu[1] > 90
     assert f"{old.bleu[1]:.2f} to 100.00" in as_table([old, new])
+
+
+def test_one_corpus_does_not_overwrite_the_figures_of_another(tmp_path, monkeypatch):
+    monkeypatch.setitem(
+        EXPERIMENTS, "case", lambda lab: (Finding(c, "", [1], [], []) for c in lab.corpora)
+    )
+    for part in ([], ["--corpus=captions"], ["--corpus=news"]):
+        folders = [f"--data={tmp_path}", f"--work={tmp_path}"]
+        monkeypatch.setattr("sys.argv", ["ablate.sh", "case", *folders, *part])
+        with pytest.raises(SystemExit, match="0"):
+            runpy.run_module("ablations")
+    assert {
+        path.stem: [row["setting"] for row in json.loads(path.read_text())["findings"]]
+        for path in tmp_path.glob("*.json")
+    } == {"case": ["captions", "news"], "case-captions": ["captions"], "case-news": ["news"]}
