@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from recipe_runs import results_in
+from recipe_runs import results_in, settings
 from support import fairseq, installed, lines_of, results_of, wmt17
 
 from wmt17_plugin import Translator
@@ -73,7 +73,7 @@ def test_the_records_leave_nothing_to_run_and_the_report_keeps_its_figures(confi
 
 
 def test_training_goes_on_with_its_schedule():
-    more = ["--set", "parallel.epochs=7", "--until", "parallel"]
+    more = [*settings("parallel.epochs=7"), "--until", "parallel"]
     result = installed("wmt17", "run", "config.toml", "--work", "work", *more)
     assert "parallel.de-en: resuming" in result.stderr
     allow_checkpoint_types()
@@ -87,7 +87,7 @@ def test_muon_goes_on_with_its_state_and_its_linear_decay():
     allow_checkpoint_types()
     path = "better/checkpoints/de-en/parallel/checkpoint_last.pt"
     before = torch.load(path)["optimizer_history"][-1]["num_updates"]
-    more = ["--set", "parallel.epochs=4", "--set", "training.seeds=1", "--until", "parallel"]
+    more = [*settings("parallel.epochs=4", "training.seeds=1"), "--until", "parallel"]
     result = installed("wmt17", "run", "better.toml", "--work", "better", *more)
     assert "parallel.de-en: resuming" in result.stderr
     saved = torch.load(path)["last_optimizer_state"]
