@@ -1,0 +1,1 @@
+"""What steers a training, apart from fairseq."""
