@@ -41,7 +41,7 @@ setup(
         "matplotlib>=3.6",
         "numpy",
         "psutil",
-        "py3langid",
+        "py3langid==0.2.2",  # later ones need numpy 2, and would upgrade an existing setup's
         "requests",
         "sacrebleu>=2.0",
         "sacremoses",
@@ -50,7 +50,6 @@ setup(
         "tomli; python_version < '3.11'",
         "torch",
         "tqdm",
-        "webencodings",
         "xopen>=2.1",
     ],
     extras_require={

@@ -1,17 +1,20 @@
 """Writing files whole or not at all, and the versioned JSON that describes what we store."""
 
 import hashlib
+import io
 import json
 import os
 import re
 import shutil
 import zipfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from wmt17_plugin.errors import UserError
+
+COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 
 _TEMPORARY_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.(partial|replaced)")
 
@@ -24,27 +27,51 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def temporary_name(path: Path) -> Path:
+    # Not the process id, which another machine on the same file system may have too.
+    return path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+
+
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds."""
+    """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds.
+
+    What it replaces hands on its mode, so that private text is never open to others.
+    """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Not the process id, which another machine on the same file system may have too.
-    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    temporary = temporary_name(path)
     try:
+        if path.is_dir():
+            temporary.mkdir(0o700)
+        elif path.exists():
+            temporary.touch(0o600)
         yield temporary
+        if temporary.is_file():  # or a power cut could leave the name without its content
+            with temporary.open("ab") as stream:
+                os.fsync(stream.fileno())
+        if path.exists():
+            _copy_access(path, temporary)
         if temporary.is_dir() and path.is_dir():
             # A folder cannot be renamed over another.
             replaced = path.rename(temporary.with_suffix(".replaced"))
             temporary.rename(path)
             remove(replaced)
         else:
-            if temporary.is_file():  # or a power cut could leave the name without its content
-                with temporary.open("ab") as stream:
-                    os.fsync(stream.fileno())
             temporary.replace(path)
     finally:
         remove(temporary)
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    with suppress(FileNotFoundError):  # another process may be replacing it too
+        status = old.stat()
+        # Only root may give a file away, and some file systems know neither owners nor modes.
+        for owner in (-1, status.st_uid):
+            with suppress(OSError):
+                os.chown(new, owner, status.st_gid)
+        with suppress(OSError):
+            new.chmod(status.st_mode)
 
 
 def remove_leftovers(folder: Path) -> None:
@@ -61,13 +88,19 @@ def is_whole_archive(path: Path, thorough: bool = False) -> bool:
             # On a full disk fairseq tries again in the same file, behind its first attempt.
             starts_well = min(member.header_offset for member in archive.infolist()) == 0
             return starts_well and not (thorough and archive.testzip())
-    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, NotImplementedError):
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, RuntimeError):
         return False
+
+
+def require_whole_weights(path: Path) -> None:
+    """A checkpoint's zip file has a checksum for each tensor, which torch does not look at."""
+    if zipfile.is_zipfile(path) and not is_whole_archive(path, thorough=True):
+        raise UserError(f"{path} is damaged. Restore it from a copy, or make it again.")
 
 
 @contextmanager
 def write_text(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file that takes its name only when it is complete."""
+    """Open a UTF-8 file that takes its name only when it is complete, compressed as that says."""
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")
     is_open_already = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
@@ -75,8 +108,19 @@ def write_text(path: Path) -> Iterator[TextIO]:
         with path.open("a", encoding="utf-8", newline="\n") as stream:
             yield stream
         return
-    with staged(path) as temporary, temporary.open("w", encoding="utf-8", newline="\n") as stream:
+    with (
+        staged(path) as temporary,
+        io.TextIOWrapper(_compressing(temporary, path.suffix), "utf-8", newline="\n") as stream,
+    ):
         yield stream
+
+
+def _compressing(path: Path, suffix: str) -> Any:
+    if suffix.lower() not in COMPRESSED_SUFFIXES:
+        return path.open("wb")
+    from xopen import xopen  # here, so that the model loads without it
+
+    return xopen(path, "wb", threads=0, format=suffix.lower()[1:])
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -99,6 +143,14 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
         raise UserError(f"{path} is damaged. Restore it, or make it again.") from None
     require_known_format(str(path), found, version)
     return content
+
+
+def is_our_json(path: Path, key: str) -> bool:
+    """Whether `write_json` wrote it, with that key. A user's file may have the same name."""
+    try:
+        return path.is_file() and {"format_version", key} <= json.loads(path.read_bytes()).keys()
+    except (OSError, ValueError, AttributeError):
+        return False
 
 
 def require_known_format(what: str, found: int, newest: int) -> None:

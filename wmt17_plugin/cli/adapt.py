@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 @click.command("adapt")
-@click.argument("model", type=options.PATH)
+@click.argument("model", type=options.MODEL)
 @click.option(
     "--source",
     "sources",
@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
     multiple=True,
     help="A real translation of the --source in the same place. The model translates the others.",
 )
-@click.option("--out", type=options.FOLDER, required=True, help="The model folder to write.")
+@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The model folder to write.")
 @click.option(
     "--valid",
     type=options.INPUT_FILE,

@@ -16,7 +16,7 @@ FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")
 @click.argument(
     "checkpoints",
     metavar="CHECKPOINT... | SAVE_DIR",
-    type=click.Path(exists=True, path_type=Path),
+    type=options.INPUT_PATH,
     nargs=-1,
     required=True,
 )
@@ -50,8 +50,8 @@ def command(checkpoints: tuple[Path, ...], last: int | None, out: Path) -> None:
             )
     elif last:
         raise UserError("--last picks from a --save-dir. Give that folder, or drop --last.")
-    if out.exists() and any(map(out.samefile, paths)):
-        raise UserError(f"Writing {out} would overwrite an input. Name another file.")
+    for path in paths:
+        options.command_files().reads(path)
     if out.exists() and FAIRSEQS_OWN.fullmatch(out.name):
         raise UserError(f"Training needs {out} to go on. Name another file, such as average.pt.")
     write_checkpoint(average_checkpoints(paths), out)

@@ -10,8 +10,8 @@ from wmt17_plugin.translation.manifest import member_folders, require_new_folder
 
 
 @click.command("ensemble")
-@click.argument("models", metavar="MODEL...", type=options.PATH, nargs=-1, required=True)
-@click.option("--out", type=options.FOLDER, required=True, help="The model folder to write.")
+@click.argument("models", metavar="MODEL...", type=options.MODEL, nargs=-1, required=True)
+@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The model folder to write.")
 def command(models: tuple[Path, ...], out: Path) -> None:
     """Bundle model folders as one, which translates with all of them."""
     require_new_folder(out)

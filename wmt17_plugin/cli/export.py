@@ -10,11 +10,11 @@ from wmt17_plugin.translation.manifest import Manifest, require_new_folder
 
 @click.command("export")
 @click.argument("checkpoint", type=options.INPUT_FILE)
-@click.option("--text-model", type=options.FOLDER, required=True, help="It encoded the data.")
-@click.option("--out", type=options.FOLDER, required=True, help="The model folder to write.")
+@click.option("--text-model", type=options.INPUT_FOLDER, required=True, help="It encoded the data.")
+@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The model folder to write.")
 @click.option(
     "--dictionaries",
-    type=options.FOLDER,
+    type=options.INPUT_FOLDER,
     show_default="the text model's",
     help="The data-bin, if fairseq-preprocess made dictionaries of its own.",
 )

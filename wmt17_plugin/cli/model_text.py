@@ -10,7 +10,8 @@ from wmt17_plugin.translation.manifest import Manifest
 
 
 def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list[list[str]]:
-    sides = (Side(manifest.source_lang, column=0), Side(manifest.target_lang, column=1))
+    source, target = manifest.source_lang, manifest.target_lang
+    sides = (Side(source, column=0, other_lang=target), Side(target, column=1, other_lang=source))
     texts = [
         list(map(normalise, read_segments(path, side, encoding)))
         for path, side in zip(paths, sides, strict=False)

@@ -1,15 +1,46 @@
 """Options and argument types that several commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from wmt17_plugin.cli.command_files import CommandFiles, require_no_archive_name
 from wmt17_plugin.streaming import available_cores
 from wmt17_plugin.text.files import require_known_encoding
 
+
+def command_files() -> CommandFiles:
+    files: CommandFiles = click.get_current_context().find_root().ensure_object(CommandFiles)
+    return files
+
+
+class Input(click.Path):
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        path = Path(super().convert(value, param, ctx))  # type: ignore[arg-type]
+        command_files().reads(path)
+        return path
+
+
+class Output(click.Path):
+    """Refused as it is parsed if writing it would lose anything but what it holds."""
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        path = Path(super().convert(value, param, ctx))  # type: ignore[arg-type]
+        command_files().writes(path, param.opts[0])
+        if self.file_okay:
+            require_no_archive_name(path)
+        return path
+
+
+INPUT_FILE = Input(exists=True, dir_okay=False)
+INPUT_FOLDER = Input(file_okay=False)
+INPUT_PATH = Input(exists=True)
+MODEL = Input()  # its manifest has better words for a missing folder, or a file
+OUTPUT_FILE = Output(dir_okay=False, readable=False)
+OUTPUT_FOLDER = Output(file_okay=False)
+# Only for `wmt17 step`, whose paths are the recipe's own.
 PATH = click.Path(path_type=Path)
-INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 

@@ -10,14 +10,19 @@ from wmt17_plugin.cli.report import report_on
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.layout import PHASES
 from wmt17_plugin.recipe.run import Run
+from wmt17_plugin.recipe.version_1 import kept_copies, splits_compounds_in_version_1
+from wmt17_plugin.report.folder import REPORT, RUN_FILES, report_folder
+from wmt17_plugin.text.learning import splits_compounds
 
 
 @click.command("run")
 @click.argument("config")
-@click.option("--work", type=options.FOLDER, show_default="work/NAME", help="The run's folder.")
+@click.option(
+    "--work", type=options.OUTPUT_FOLDER, show_default="work/NAME", help="The run's folder."
+)
 @click.option(
     "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=options.Input(exists=True, file_okay=False),
     help="The folder that the config's paths are relative to.",
 )
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
@@ -41,10 +46,13 @@ def command(
     wmt17-best. A rerun goes on where the last one stopped.
     """
     path = find_config(config)
-    run = Run(load_config(path, overrides), path, work or Path("work", path.stem), data)
+    work = work or Path("work", path.stem)
+    splits = splits_compounds_in_version_1 if kept_copies(work) else splits_compounds
+    run = Run(load_config(path, overrides, splits), path, work, data)
     if dry_run:
         click.echo("\n".join(run.describe(until)))
         return
+    report_folder(work / REPORT).require_free(RUN_FILES)  # now, and not after weeks
     run.execute(until, not skip_checks, detach)
     if detach:
         folder = shlex.quote(str(run.work))

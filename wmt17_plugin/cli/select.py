@@ -1,6 +1,5 @@
 """`wmt17 select`"""
 
-from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import click
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.selection.choice import choose, require_valid_top
-from wmt17_plugin.selection.chosen_files import Pool, write_chosen
+from wmt17_plugin.selection.chosen_files import ChosenFiles, Pool
 from wmt17_plugin.selection.moore_lewis import (
     DEFAULT_ORDER,
     Domain,
@@ -18,20 +17,25 @@ from wmt17_plugin.selection.moore_lewis import (
     plain_text,
     score_corpus,
 )
-from wmt17_plugin.selection.score_file import kept_scores
+from wmt17_plugin.selection.score_file import kept_scores, record_of
 from wmt17_plugin.storage import file_digest
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.lines import require_same_length
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.text.segments import Side, reading_of
 
 
 @click.command("select")
 @click.argument("files", type=options.INPUT_FILE, nargs=-1, required=True)
 @click.option("--in-domain", type=options.INPUT_FILE, help="Text like what you want to select.")
 @click.option("--top", type=float, required=True, help="A count of lines, or a fraction below 1.")
-@click.option("--out", type=options.FOLDER, required=True, help="Folder for the chosen lines.")
+@click.option(
+    "--out", type=options.OUTPUT_FOLDER, required=True, help="Folder for the chosen lines."
+)
 @click.option("--scores", type=options.OUTPUT_FILE, help="Keep the scores here, and reuse them.")
-@click.option("--text-model", type=options.FOLDER, help="Rank raw text by this model's pieces.")
+@click.option(
+    "--text-model", type=options.INPUT_FOLDER, help="Rank raw text by this model's pieces."
+)
 @click.option(
     "--lang",
     "langs",
@@ -68,16 +72,20 @@ def command(
         raise UserError("Say what to select for, with --in-domain FILE or --in-domain-lm FILE.")
     if len(langs) > len(files):
         raise UserError("Give --lang at most once for each file, in the files' order.")
-    pools = [Pool(path, lang, encoding) for path, lang in zip_longest(files, langs)]
-    lang = pools[0].lang
+    pools = [Pool(path, Side(lang, 0), encoding) for path, lang in zip_longest(files, langs)]
+    lang = pools[0].side.lang
     domain = Domain(in_domain, in_domain_lm, general_lm, order, seed, encoding, lang)
     prepare = _preparer(text_model, lang)
     inputs = [*files, *filter(None, (in_domain, in_domain_lm, general_lm))]
     for path in inputs:
         if not path.is_file():
             raise UserError(f"{path} is a pipe, and is read more than once. Save it to a file.")
-    outputs = [out / pool.output_name() for pool in pools]
-    _require_safe_paths(inputs, [*outputs, *filter(None, [scores])])
+    chosen_files = ChosenFiles(pools, out)
+    for path in chosen_files.paths:
+        options.command_files().writes(path, "--out")
+    if scores:
+        options.command_files().writes(record_of(scores), "--scores")
+    chosen_files.require_free()
     if len(pools) > 1:
         require_same_length([(pool.path, sum(1 for _ in pool.segments())) for pool in pools])
     if next(pools[0].segments(), None) is None:
@@ -91,9 +99,10 @@ def command(
     else:
         read = [files[0], *(sorted(text_model.glob("*.*")) if text_model else [])]
         fingerprint = [domain.fingerprint(), list(map(file_digest, read)), lang]
+        fingerprint += reading_of(files[0], pools[0].side, encoding)
         ranking = kept_scores(scores, fingerprint, compute)
     chosen = choose(ranking, top)
-    write_chosen(pools, chosen, outputs)
+    chosen_files.write(chosen)
     click.echo(f"{out}: {chosen.sum()} of {len(chosen)} lines", err=True)
 
 
@@ -104,14 +113,3 @@ def _preparer(text_model: Path | None, lang: str | None) -> Preparer:
         raise UserError("--text-model needs --lang, the first file's language.")
     encoder = TextModel.load(text_model).encoder(lang)
     return lambda line: lowercase(" ".join(encoder.encode(line)))
-
-
-def _require_safe_paths(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
-    taken = {path.resolve(): "an input" for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise UserError(
-                f"Writing {path} would overwrite {taken[path.resolve()]}. "
-                "Choose another place, and give each file a name of its own."
-            )
-        taken[path.resolve()] = "another output"

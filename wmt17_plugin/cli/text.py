@@ -14,14 +14,15 @@ from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import write_text
 from wmt17_plugin.streaming import map_in_order, with_progress
-from wmt17_plugin.text.learning import COMPOUND_LANGUAGES, learn_text_model
-from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.text.files import TextFile
+from wmt17_plugin.text.learning import learn_text_model
+from wmt17_plugin.text.lines import lines_of
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.model import TextModel, require_replaceable
-from wmt17_plugin.text.segments import Side, read_segments
+from wmt17_plugin.text.segments import Side, locate, read_segments
 from wmt17_plugin.text.statistics import corpus_statistics
 
-_text_model = click.argument("text_model", type=options.FOLDER)
+_text_model = click.argument("text_model", type=options.INPUT_FOLDER)
 
 
 @click.group("text")
@@ -40,11 +41,11 @@ def command() -> None:
     help="Raw training text. Repeat for each file.",
 )
 @click.option("--merges", type=click.IntRange(min=0), required=True, help="Joint BPE merges.")
-@click.option("--out", type=options.FOLDER, required=True, help="The text model to write.")
+@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The text model to write.")
 @click.option(
     "--split-compounds",
     metavar="LANG,...",
-    show_default=",".join(COMPOUND_LANGUAGES),
+    show_default="German",
     help="Languages whose compounds are split; '' for none.",
 )
 @click.option("--joined-dictionary", is_flag=True, help="One dictionary for all languages.")
@@ -65,10 +66,11 @@ def learn(
     def lines(wanted: str) -> Iterator[str]:
         for lang, path in corpora:
             if lang == wanted:
-                yield from read_segments(path, Side(lang), encoding)
+                other = next((k for k, each in corpora if each == path and k != lang), None)
+                yield from read_segments(path, Side(lang, other_lang=other), encoding)
 
     text = {lang: lines(lang) for lang, _ in corpora}
-    split = list(COMPOUND_LANGUAGES)
+    split = None
     if split_compounds is not None:
         split = split_compounds.replace(",", " ").split()
         for lang in set(split) - set(text):
@@ -113,7 +115,8 @@ def decode(
 ) -> None:
     """Pieces to raw lines."""
     TextModel.load(text_model).require_language(lang)
-    _write((join_pieces(line.split()) for line in read_lines(source, encoding)), output)
+    lines = lines_of(locate(TextFile(source, encoding), Side(lang)))
+    _write((join_pieces(line.split()) for line in lines), output)
 
 
 @command.command()

@@ -21,7 +21,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
 
 @click.command("translate")
-@click.argument("models", metavar="MODEL...", type=options.PATH, nargs=-1, required=True)
+@click.argument("models", metavar="MODEL...", type=options.MODEL, nargs=-1, required=True)
 @options.input_option
 @options.output_option
 @click.option(
@@ -73,10 +73,8 @@ def command(
         raise UserError(f"End the name {plot_attention} in {' or '.join(PICTURE_SUFFIXES)}.")
     if plot_line and not plot_attention:
         raise UserError("--plot-line needs --plot-attention FILE.")
-    if source and output and output.is_file() and output.samefile(source):
-        raise UserError(f"Writing {output} would overwrite the source. Name another file.")
     manifests = [Manifest.load(model) for model in models]
-    side = Side(manifests[0].source_lang, column=0)
+    side = Side(manifests[0].source_lang, column=0, other_lang=manifests[0].target_lang)
     # Counting also finds a bad line before any work is done.
     is_file = source is not None and source.is_file()
     total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None

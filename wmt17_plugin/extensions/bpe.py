@@ -10,6 +10,7 @@ from omegaconf import II
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.text.target import RESERVED
 
@@ -31,7 +32,10 @@ class TextModelBPE:
         if not cfg.source_lang:
             raise UserError("--bpe wmt17 needs --source-lang.")
         folder = Path(cfg.text_model) if cfg.text_model else Path(str(cfg.data), TEXT_MODEL)
-        self._encoder = TextModel.load(folder).encoder(cfg.source_lang)
+        model = TextModel.load(folder)
+        self._encoder = model.encoder(cfg.source_lang)
+        if (dictionary := Path(str(cfg.data), f"dict.{cfg.source_lang}.txt")).is_file():
+            require_matching(model, folder, dictionary)
 
     def encode(self, line: str) -> str:
         return " ".join(self._encoder.encode(line))

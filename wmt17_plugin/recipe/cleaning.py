@@ -1,12 +1,23 @@
 """Which lines of raw training text are left out, and why."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
+from statistics import median
 
 from wmt17_plugin.recipe.config import Text
 
 REASONS = ("empty", "too_long", "length_mismatch", "test_copy")
 # Added to both lengths, because a short line and its translation can differ many times over.
 _SLACK_CHARACTERS = 5
+_PAIRS_SAMPLED = 10_000
+_LEVEL_UP_TO = 1.5  # languages in one kind of script differ less, and are judged as level
+
+
+def usual_ratio(pairs: Iterable[Sequence[str]]) -> float:
+    """Of the first side's characters to the second's: about 3 for English and Chinese."""
+    ratios = [len(a) / len(b) for a, b in islice(pairs, _PAIRS_SAMPLED) if a and b]
+    ratio = median(ratios or [1.0])
+    return 1.0 if 1 / _LEVEL_UP_TO <= ratio <= _LEVEL_UP_TO else ratio
 
 
 class Cleaner:
@@ -19,8 +30,8 @@ class Cleaner:
     def copies_a_later_test(self, row: Sequence[str]) -> bool:
         return bool(self._later_tests) and not self._later_tests.isdisjoint(map(_letters, row))
 
-    def reason_to_drop(self, row: Sequence[str]) -> str | None:
-        """For a pair, or a single monolingual line, in normal form."""
+    def reason_to_drop(self, row: Sequence[str], ratio: float) -> str | None:
+        """For a pair, or a monolingual line, in normal form. `ratio` is its corpus's usual one."""
         if not all(row):
             return "empty"
         for line in row:
@@ -30,7 +41,8 @@ class Cleaner:
             if _letters(line) in self._tests:
                 return "test_copy"
         if len(row) > 1 and self._max_ratio:
-            shorter, longer = sorted(len(line) + _SLACK_CHARACTERS for line in row)
+            scaled = (len(row[0]) * max(1, 1 / ratio), len(row[1]) * max(1, ratio))
+            shorter, longer = sorted(length + _SLACK_CHARACTERS for length in scaled)
             if longer > self._max_ratio * shorter:
                 return "length_mismatch"
         return None

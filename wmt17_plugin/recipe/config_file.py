@@ -3,7 +3,7 @@
 import difflib
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass, replace
 from functools import reduce
@@ -18,7 +18,7 @@ from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.selection.choice import require_valid_top
 from wmt17_plugin.storage import require_known_format
 from wmt17_plugin.text.files import require_known_encoding
-from wmt17_plugin.text.learning import COMPOUND_LANGUAGES
+from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import require_language_code
 
@@ -57,7 +57,10 @@ def find_config(name: str) -> Path:
     return bundled[name]
 
 
-def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+def load_config(
+    path: Path, overrides: Sequence[str] = (), splits: Callable[[str], bool] = splits_compounds
+) -> Config:
+    """`splits` says whether a language's compounds are split, where the config does not."""
     lines = list(read_lines(path, encoding_option=None))
     try:
         table = tomllib.loads("\n".join(lines))
@@ -68,7 +71,7 @@ def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
         config = _convert(table, Config, "")
         if config.training.optimizer != "sgd" and table["training"].get("lr") is None:
             config = replace(config, training=replace(config.training, lr=ADAMS_RATE))
-        return _completed(config)
+        return _completed(config, splits)
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
     except _SettingError as error:
@@ -176,7 +179,7 @@ def _nearest(key: str) -> str:
     return difflib.get_close_matches(key, misplaced or candidates, n=1, cutoff=0)[0]
 
 
-def _completed(config: Config) -> Config:
+def _completed(config: Config, splits: Callable[[str], bool]) -> Config:
     """Check the settings against each other, and fill in those that follow from the languages."""
     languages, data = config.languages, config.data
     if len(languages) != 2 or len(set(languages)) != 2:
@@ -186,7 +189,7 @@ def _completed(config: Config) -> Config:
     both = ["-".join(languages), "-".join(reversed(languages))]
     split = config.text.split_compounds
     if split is None:
-        split = [lang for lang in languages if lang in COMPOUND_LANGUAGES]
+        split = list(filter(splits, languages))
     _require_among(config.directions, both, "directions")
     _require_among(split, languages, "text.split_compounds")
     _require_among(data.monolingual, languages, "data.monolingual")

@@ -8,17 +8,19 @@ import hashlib
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
 from itertools import zip_longest
 from pathlib import Path
 from typing import TextIO
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.cleaning import REASONS, Cleaner
+from wmt17_plugin.outputs import not_ours
+from wmt17_plugin.recipe.cleaning import REASONS, Cleaner, usual_ratio
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.sources import Source, Sources
+from wmt17_plugin.recipe.sources import Source, Sources, files_of
+from wmt17_plugin.recipe.version_1 import KeptCopies, kept_copies
 from wmt17_plugin.storage import (
     file_digest,
     read_json,
@@ -29,6 +31,7 @@ from wmt17_plugin.storage import (
 )
 from wmt17_plugin.streaming import with_progress
 from wmt17_plugin.text.lines import normalise, read_lines, require_same_length
+from wmt17_plugin.text.segments import READING_VERSION
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +60,10 @@ Corpora = dict[str, list[Part]]  # by role
 def gather(sources: Sources, work: Path, config: Config) -> Corpora:
     """Copy what has changed since the last run, cleaning the training text, and describe it all."""
     folder, encoding, text = work / CORPUS, config.data.encoding, config.text
+    _require_copies_apart(sources, folder)
+    kept = kept_copies(work)
     corpora = {
-        role: _gather_role(role, each, folder, encoding)
+        role: _gather_role(role, each, folder, encoding, kept)
         for role, each in sources.items()
         if not role.startswith(_TRAINING_ROLES)
     }
@@ -76,7 +81,7 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
     cleaner = Cleaner(text, read_lines(to_drop), sentences)
     rules = [text.max_length, text.max_length_ratio, tests, file_digest(to_drop)]
     for role in (role for role in sources if role not in corpora):
-        corpora[role] = _gather_role(role, sources[role], folder, encoding, cleaner, rules)
+        corpora[role] = _gather_role(role, sources[role], folder, encoding, kept, cleaner, rules)
     if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
         logger.warning(
             "Training keeps %d lines that are in test sets which came after it began. "
@@ -84,6 +89,19 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
             *(later, to_drop),
         )
     return {role: corpora[role] for role in sources}
+
+
+def _require_copies_apart(sources: Sources, folder: Path) -> None:
+    inputs = {path.resolve(): path for path in files_of(sources)}
+    for role, found in sources.items():
+        for copy in (folder / f"{role}.{lang}" for lang in found[0].files):
+            if copy.resolve() in inputs:
+                raise UserError(
+                    f"{inputs[copy.resolve()]} is an input, and the run writes its cleaned copy to "
+                    f"{copy}. Move it out of {folder}, or give another --work folder."
+                )
+            if copy.exists() and not (folder / f"{role}.json").exists():
+                raise not_ours(copy)
 
 
 def _require_final_test_apart(corpora: Corpora) -> None:
@@ -107,6 +125,7 @@ def _gather_role(
     sources: Sequence[Source],
     folder: Path,
     encoding: str,
+    kept: KeptCopies,
     cleaner: Cleaner | None = None,
     rules: object = None,
 ) -> list[Part]:
@@ -116,7 +135,8 @@ def _gather_role(
 
     def signature() -> str:
         sizes = [copy.exists() and copy.stat().st_size for copy in copies.values()]
-        return value_digest([encoding, rules, sizes, *map(_signature, sources)])
+        reading = [] if kept else [READING_VERSION]
+        return value_digest([encoding, rules, sizes, *map(_signature, sources), *reading])
 
     if record.exists():
         saved = read_json(record, WORK_FORMAT_VERSION)
@@ -124,8 +144,15 @@ def _gather_role(
             return [Part(**part) for part in saved["parts"]]
     with ExitStack() as stack:
         streams = {lang: stack.enter_context(write_text(copy)) for lang, copy in copies.items()}
-        parts = [_copy(source, streams, encoding, cleaner) for source in sources]
-        record.unlink(missing_ok=True)  # it must never describe other copies than its own
+        parts = [
+            _copy_as_kept(source, streams, encoding, cleaner, kept.get(role, []))
+            or _copy(source, streams, encoding, cleaner)
+            for source in sources
+        ]
+        # It must never describe other copies than its own, and it marks these as ours.
+        write_json(record, {"signature": None}, WORK_FORMAT_VERSION)
+    for part, source in zip(parts, sources, strict=True):
+        _warn_if_suspect(part, source.lines)
     content = {"signature": signature(), "parts": [asdict(part) for part in parts]}
     write_json(record, content, WORK_FORMAT_VERSION)
     return parts
@@ -141,14 +168,43 @@ def _signature(source: Source) -> list[object]:
     ]
 
 
+def _copy_as_kept(
+    source: Source,
+    streams: dict[str, TextIO],
+    encoding: str,
+    cleaner: Cleaner | None,
+    kept: Sequence[dict[str, str]],
+) -> Part | None:
+    """The copy that format version 1 made, if the source still gives it."""
+    if not kept:
+        return None
+    starts = [(stream, stream.tell()) for stream in streams.values()]
+    with suppress(UserError):
+        part = _copy(source, streams, encoding, cleaner, as_version_1=True)
+        # A final test's reference may have arrived since.
+        if any(digests.items() <= part.digests.items() for digests in kept):
+            return part
+    for stream, start in starts:
+        stream.seek(start)
+        stream.truncate()
+    return None
+
+
 def _copy(
-    source: Source, streams: dict[str, TextIO], encoding: str, cleaner: Cleaner | None
+    source: Source,
+    streams: dict[str, TextIO],
+    encoding: str,
+    cleaner: Cleaner | None,
+    as_version_1: bool = False,
 ) -> Part:
+    judges_lengths = cleaner and len(source.files) == 2 and not as_version_1
+    ratio = usual_ratio(_rows(source, encoding)) if judges_lengths else 1.0
     digests = {lang: hashlib.sha256() for lang in source.files}
     outcomes: Counter[str | None] = Counter()
     later_test_copies = 0
-    for row in with_progress(_rows(source, encoding), f"reading {source.name}", source.lines):
-        reason = cleaner.reason_to_drop(row) if cleaner else None
+    rows = _rows(source, encoding, as_version_1)
+    for row in with_progress(rows, f"reading {source.name}", source.lines):
+        reason = cleaner.reason_to_drop(row, ratio) if cleaner else None
         outcomes[reason] += 1
         if reason is None:
             later_test_copies += bool(cleaner and cleaner.copies_a_later_test(row))
@@ -163,19 +219,20 @@ def _copy(
         {reason: outcomes[reason] for reason in REASONS if cleaner},
         later_test_copies,
     )
-    _check(part, source.lines)
+    _require_text(part)
     return part
 
 
-def _rows(source: Source, encoding: str) -> Iterator[tuple[str, ...]]:
-    for row in zip_longest(*(map(normalise, source.read(k, encoding)) for k in source.files)):
+def _rows(source: Source, encoding: str, as_version_1: bool = False) -> Iterator[tuple[str, ...]]:
+    sides = (source.read(lang, encoding, as_version_1) for lang in source.files)
+    for row in zip_longest(*(map(normalise, side) for side in sides)):
         if None in row:
             counts = {lang: sum(1 for _ in source.read(lang, encoding)) for lang in source.files}
             require_same_length([(source.files[lang], count) for lang, count in counts.items()])
         yield row
 
 
-def _check(part: Part, expected: int | None) -> None:
+def _require_text(part: Part) -> None:
     files, read = " and ".join(dict.fromkeys(part.files.values())), lines_read(part)
     if not read:
         raise UserError(f"{files} is empty. Fill it, or take it out of the config.")
@@ -184,6 +241,15 @@ def _check(part: Part, expected: int | None) -> None:
             f"Cleaning leaves nothing of {files} ({describe_dropped(part)}). Training text must "
             "differ from the validation and test sets, and fit text.max_length."
         )
+    if len(part.files) > len(set(part.files.values())) == len(set(part.digests.values())):
+        raise UserError(
+            f"{files} gives the same text for {' and '.join(part.files)}. Give a file that holds "
+            "both, or a file for each."
+        )
+
+
+def _warn_if_suspect(part: Part, expected: int | None) -> None:
+    read = lines_read(part)
     if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected:
         logger.warning(
             "%s has %d lines, where the config expects %d. Check its edition.",

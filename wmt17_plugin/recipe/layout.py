@@ -12,5 +12,10 @@ EPOCHS_FILE = "epochs.json"  # beside a training's checkpoints
 RATES_FILE = "rates.json"  # there too, if specialisation chose its rate
 CORPUS = "corpus"
 RESULTS = "results"
+OWN_NAMES = (  # all that a run makes at the top of its folder, but for `data` if it downloads
+    *("back-translated", "checkpoints", CORPUS, "data-bin", "drawn", "encoded", "logs", "models"),
+    *("records", "report", RESULTS, "reverse-models", RUN_FILE, "settings", "slurm.json"),
+    *("superseded", "text-model", "translations"),
+)
 
 PHASES = ("prepare", "parallel", "back-translate", "synthetic", "specialise")

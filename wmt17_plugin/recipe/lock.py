@@ -2,24 +2,26 @@
 
 import fcntl
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import processes
+from wmt17_plugin.recipe.layout import OWN_NAMES, RUN_FILE
+from wmt17_plugin.storage import is_our_json
 
 logger = logging.getLogger(__name__)
 
 LOCK_FILE = ".wmt17-lock"
 
 
-def require_work_folder(work: Path) -> None:
+def require_work_folder(work: Path, downloads: bool) -> None:
     """A run replaces what it finds under its own names, so it must not start among other files."""
-    if work.is_dir() and not (work / LOCK_FILE).exists() and not (work / "records").is_dir():
-        ours = {"corpus", "data-bin", "models", "checkpoints", "results", "report", "text-model"}
-        ours |= {"encoded", "translations", "back-translated", "logs", "settings", "run.json"}
-        for name in sorted({*ours, "drawn"} & {entry.name for entry in work.iterdir()}):
+    has_begun = (work / LOCK_FILE).exists() or is_our_json(work / RUN_FILE, "stages")
+    for name in () if has_begun else (*OWN_NAMES, *(["data"] if downloads else [])):
+        if os.path.lexists(work / name):
             raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import Corpora
-from wmt17_plugin.storage import file_digest, value_digest
+from wmt17_plugin.storage import file_digest, require_whole_weights, value_digest
+from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
 
@@ -50,7 +51,11 @@ def _load(folder: Path, direction: str) -> ReverseModel:
             f"{folder} was specialised on test sets, and would pass them on. "
             "Back-translate with a model of the parallel phase."
         )
-    TextModel.load(folder / TEXT_MODEL).require_language(target)
+    text_model = TextModel.load(folder / TEXT_MODEL)
+    text_model.require_language(target)
+    for lang in (source, target):
+        require_matching(text_model, folder / TEXT_MODEL, folder / f"dict.{lang}.txt")
+    require_whole_weights(folder / CHECKPOINT)
     files = [folder / CHECKPOINT, *sorted((folder / TEXT_MODEL).glob("*.*"))]
     digest = value_digest([file_digest(path) for path in files])
     return ReverseModel(folder.resolve(), manifest.seen_text, digest)

@@ -29,6 +29,7 @@ from wmt17_plugin.recipe.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.sources import Sources, files_of, locate_sources, require_files
 from wmt17_plugin.recipe.stage import Stage, shell_variables
+from wmt17_plugin.recipe.version_1 import KEPT_COPIES, kept_copies
 from wmt17_plugin.storage import remove_leftovers, write_json, write_text
 
 
@@ -39,7 +40,7 @@ class Run:
         self.config, self.name, self.work = config, config_path.stem, work
         self._fetched = config.data.source if data is None else None
         self._root = work / "data" if self._fetched else data or config_path.parent
-        require_work_folder(work)
+        require_work_folder(work, downloads=bool(self._fetched))
         sources = self._sources()
         if not self._fetched:
             require_files(sources)
@@ -119,6 +120,7 @@ class Run:
             "config": asdict(self.config),
             "corpora": {role: list(map(asdict, parts)) for role, parts in plan.corpora.items()},
             "stages": {stage.name: stage.fingerprint for stage in plan.stages},
+            KEPT_COPIES: kept_copies(self.work),
             "skipped": plan.skipped,
             "versions": current_versions(),
         }

@@ -1,19 +1,16 @@
 """The sizes of corpora that have not been read, or not yet downloaded."""
 
-import bz2
-import gzip
-import lzma
-import zlib
+import zipfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from wmt17_plugin.recipe.corpora import Corpora, Part
 from wmt17_plugin.recipe.sources import Source, Sources
+from wmt17_plugin.text.files import TextFile, decompressed, open_unnamed
+from wmt17_plugin.text.segments import locate
 
 _SAMPLE_BYTES = 2_000_000
 _LINE_BYTES: dict[str | None, int] = {"demo": 55, "multi30k": 65}  # before there is a file to see
-_OPENERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open, b"BZ": bz2.open}
 
 
 def expected_corpora(sources: Sources, fetched: str | None) -> tuple[Corpora, float]:
@@ -22,14 +19,14 @@ def expected_corpora(sources: Sources, fetched: str | None) -> tuple[Corpora, fl
         role: [Part(s.name, {}, _lines(s), dict.fromkeys(s.files, s.name)) for s in found]
         for role, found in sources.items()
     }
-    files = [path for source in sources["parallel"] for path in source.files.values()]
-    lengths = [length for path in files if (length := _sample(path)[1])]
+    sides = [(source, lang) for source in sources["parallel"] for lang in source.files]
+    lengths = [length for source, lang in sides if (length := _sample(source, lang)[1])]
     return corpora, sum(lengths) / len(lengths) if lengths else _LINE_BYTES.get(fetched, 135)
 
 
 def _lines(source: Source) -> int:
     """A file's start can mislead, as when it is sorted by length, but not by a factor of two."""
-    lines, length = _sample(next(iter(source.files.values())))
+    lines, length = _sample(source, next(iter(source.files)))
     stated = source.lines or 0
     is_a_guess = lines * length > _SAMPLE_BYTES
     if not lines or (is_a_guess and lines / 2 < stated < lines * 2):
@@ -37,13 +34,23 @@ def _lines(source: Source) -> int:
     return min(lines, source.first or lines)
 
 
-def _sample(path: Path) -> tuple[int, float]:
+def _sample(source: Source, lang: str) -> tuple[int, float]:
     """A file's lines and their mean length, judged by its start. A fault shows when it is read."""
-    with suppress(OSError, EOFError, lzma.LZMAError, zlib.error), path.open("rb") as raw:
-        opener = _OPENERS.get(raw.peek(2)[:2])
-        stream = opener(raw) if opener else raw
-        text = stream.read(_SAMPLE_BYTES)
+    with suppress(Exception):  # each decompressor has errors of its own
+        path = source.files[lang]
+        text, share = _start_of(path, locate(TextFile(path), source.side(lang)).member)
         if lines := text.count(b"\n") or text.count(b"\r"):
-            share = raw.tell() / path.stat().st_size if len(text) == _SAMPLE_BYTES else 1
             return round(lines / share), len(text) / lines
     return 0, 0
+
+
+def _start_of(path: Path, member: str | None) -> tuple[bytes, float]:
+    """And the share of the file that it is."""
+    if member:
+        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+            text = stream.read(_SAMPLE_BYTES)
+            return text, len(text) / archive.getinfo(member).file_size
+    with open_unnamed(path) as raw:
+        stream = decompressed(raw)
+        text = stream.read(_SAMPLE_BYTES)
+        return text, raw.tell() / path.stat().st_size if len(text) == _SAMPLE_BYTES else 1

@@ -7,7 +7,15 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config, Corpus
-from wmt17_plugin.text.segments import Side, names_a_format, read_segments, stem_of
+from wmt17_plugin.text.files import TextFile
+from wmt17_plugin.text.formats.names import (
+    BILINGUAL,
+    format_by_name,
+    require_readable_format,
+    stem_of,
+)
+from wmt17_plugin.text.formats.version_1 import read_as_version_1
+from wmt17_plugin.text.segments import Side, read_segments
 
 _OTHER_KEYS = ("path", "name", "lines", "first")  # of a corpus's table, beside the languages
 
@@ -16,7 +24,7 @@ _OTHER_KEYS = ("path", "name", "lines", "first")  # of a corpus's table, beside 
 class Source:
     name: str
     files: dict[str, Path]  # by language
-    languages: Sequence[str]  # the order of a TSV file's columns, unless it says otherwise
+    languages: Sequence[str]  # the order of a table's columns, unless it says otherwise
     lines: int | None = None  # as the config expects
     named: frozenset[str] = frozenset()  # languages whose file is named outright, not by a pattern
     first: int | None = None  # only so many lines are taken
@@ -24,9 +32,16 @@ class Source:
     def only(self, lang: str) -> "Source":
         return replace(self, files={lang: self.files[lang]})
 
-    def read(self, lang: str, encoding: str) -> Iterator[str]:
-        side = Side(lang, self.languages.index(lang))
-        lines = read_segments(self.files[lang], side, encoding, "--set data.encoding")
+    def side(self, lang: str) -> Side:
+        column = self.languages.index(lang)
+        return Side(lang, column, other_lang=self.languages[1 - column])
+
+    def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:
+        path, side = self.files[lang], self.side(lang)
+        if as_version_1:
+            lines = read_as_version_1(TextFile(path, encoding), lang, self.languages.index(lang))
+        else:
+            lines = read_segments(path, side, encoding, "--set data.encoding")
         return islice(lines, self.first)
 
 
@@ -124,13 +139,14 @@ def _less_absent(source: Source, needed: Sequence[str]) -> Source:
 def _by_language(
     key: str, path: str, languages: Sequence[str], needed: Sequence[str]
 ) -> dict[str, str]:
-    if "{lang}" in path or names_a_format(path) in ("xml", "tsv"):
+    if "{lang}" in path or format_by_name(path) in BILINGUAL:
         return dict.fromkeys(languages, path)
     if len(needed) > 1:
+        require_readable_format(TextFile(Path(path)), None)
         raise UserError(
             f'{key} needs a file for each language: write "NAME.{{lang}}", or a table as in '
             f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}, '
-            "or one .tsv, .tmx or .xml file that holds both."
+            "or one .tsv, .csv, .jsonl, .tmx, .xml or .zip file that holds both."
         )
     return dict.fromkeys(needed, path)
 

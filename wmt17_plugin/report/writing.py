@@ -11,8 +11,9 @@ from wmt17_plugin.report.as_html import as_html
 from wmt17_plugin.report.as_markdown import PICTURES, as_markdown
 from wmt17_plugin.report.blocks import Block, Heading, Note, Picture, Table
 from wmt17_plugin.report.comparison import compared_scores, comparison_page
+from wmt17_plugin.report.folder import COMPARISON, CONFIG_FILE, REPORT, RESULTS_FILE, report_folder
 from wmt17_plugin.report.gains import is_main_line, phase_gains
-from wmt17_plugin.storage import staged, write_json, write_text
+from wmt17_plugin.storage import write_json
 
 _UNFINISHED_NAMED = 4
 
@@ -21,10 +22,10 @@ def write_report(work: Path, out: Path) -> str:
     """Returns the scores, and a few translations by each direction's last model."""
     results = gather_results(work)
     results["gains"] = phase_gains(work, results)
-    write_json(out / "results.json", results, FORMAT_VERSION)
-    with write_text(out / "config.toml") as stream:
-        stream.write(settings.config_text(results))
-    _write_pages(run_page(results), out, "report")
+    with report_folder(out).writing() as scratch:
+        write_json(scratch / RESULTS_FILE, results, FORMAT_VERSION)
+        (scratch / CONFIG_FILE).write_bytes(settings.config_text(results).encode())
+        _write_pages(run_page(results), scratch, REPORT)
 
     blocks = [results["description"]]
     if results["scores"]:
@@ -43,7 +44,8 @@ def write_comparison(works: Sequence[Path], out: Path) -> str:
     """Returns the scores."""
     runs = list(map(gather_results, works))
     table = compared_scores(works, runs)
-    _write_pages(comparison_page(works, runs, table), out, "comparison")
+    with report_folder(out).writing() as scratch:
+        _write_pages(comparison_page(works, runs, table), scratch, COMPARISON)
     legend = f"A is {works[0]}, and B is {works[1]}."
     return "\n\n".join([legend, _as_text(table), *scores.seen_notes(*runs)]) if table.rows else ""
 
@@ -74,11 +76,10 @@ def run_page(results: Results) -> Iterator[Block]:
 def _write_pages(page: Iterable[Block], out: Path, name: str) -> None:
     blocks = list(page)
     for picture in (block for block in blocks if isinstance(block, Picture)):
-        with staged(out / PICTURES / f"{picture.name}.svg") as temporary:
-            temporary.write_bytes(picture.svg)
+        (out / PICTURES).mkdir(exist_ok=True)
+        (out / PICTURES / f"{picture.name}.svg").write_bytes(picture.svg)
     for suffix, text in (("md", as_markdown(blocks)), ("html", as_html(blocks))):
-        with write_text(out / f"{name}.{suffix}") as stream:
-            stream.write(text)
+        (out / f"{name}.{suffix}").write_bytes(text.encode())
 
 
 def _as_text(table: Table) -> str:

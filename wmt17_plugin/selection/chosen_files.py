@@ -1,50 +1,90 @@
 """A file to select from, and writing its chosen lines."""
 
-import bz2
-import gzip
-import lzma
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain, compress, repeat, zip_longest
 from pathlib import Path
-from typing import Any
 
-from wmt17_plugin.storage import staged
-from wmt17_plugin.text.formats.tsv import is_header
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.outputs import OutputFolder, not_ours
+from wmt17_plugin.storage import write_lines
+from wmt17_plugin.text.files import TextFile
+from wmt17_plugin.text.formats.names import TABLES, Format, stem_of
 from wmt17_plugin.text.lines import read_lines
-from wmt17_plugin.text.segments import Side, format_of, read_segments, stem_of
-
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
+from wmt17_plugin.text.segments import Side, format_of, locate, open_table, read_segments
 
 
 @dataclass(frozen=True)
 class Pool:
     path: Path
-    lang: str | None
+    side: Side
     encoding: str
 
     def segments(self) -> Iterator[str]:
-        return read_segments(self.path, Side(self.lang, column=0), self.encoding)
+        return read_segments(self.path, self.side, self.encoding)
 
     def output_name(self) -> str:
         """The file's own, unless it is markup, whose chosen segments become plain lines."""
-        if format_of(self.path, self.encoding) in ("plain", "tsv"):
-            return self.path.name
-        return f"{stem_of(self.path.name)}.{self.lang or 'txt'}"
+        file = self._file()
+        if format_of(file, self.side) in (Format.PLAIN, *TABLES):
+            return file.file_name
+        return f"{stem_of(file.file_name)}.{self.side.lang or 'txt'}"
 
     def chosen_lines(self, chosen: Iterable[bool]) -> Iterator[str]:
-        """A TSV file keeps both columns, and its header."""
-        if format_of(self.path, self.encoding) != "tsv":
+        """A table keeps all of its columns, and its header."""
+        table = open_table(self._file(), self.side)
+        if table is None:
             return compress(self.segments(), chosen)
-        header = [True] * is_header(next(read_lines(self.path, self.encoding)))
-        return compress(read_lines(self.path, self.encoding), chain(header, chosen))
+        rows = chain(table.preamble, (row.text for row in compress(table.rows, chosen)))
+        return (line for row in rows for line in row.split("\n"))
+
+    def _file(self) -> TextFile:
+        return locate(TextFile(self.path, self.encoding), self.side)
 
 
-def write_chosen(pools: Sequence[Pool], chosen: Iterable[bool], outputs: Sequence[Path]) -> None:
-    """All the files or none, each compressed as its name says. `chosen` is read once for each."""
-    with ExitStack() as stack:
-        for pool, path in zip(pools, outputs, strict=True):
-            with _OPENERS.get(path.suffix, open)(stack.enter_context(staged(path)), "wb") as stream:
-                for line in pool.chosen_lines(chosen):
-                    stream.write(f"{line}\n".encode())
+class ChosenFiles:
+    """Making one refuses, before any work, what could not be written.
+
+    A file that is not known as ours may still hold the very lines that are chosen, as after a run
+    of a release that kept no ledger. It is then left as it is.
+    """
+
+    def __init__(self, pools: Sequence[Pool], out: Path) -> None:
+        self._folder = OutputFolder(out)
+        self._pools: dict[str, Pool] = {}
+        for pool in pools:
+            if self._pools.setdefault(name := pool.output_name(), pool) is not pool:
+                raise UserError(
+                    f"Two files would be written as {out / name}. Give each a name of its own, "
+                    "and a table only once."
+                )
+        self.paths = [out / name for name in self._pools]
+
+    def require_free(self) -> None:
+        for name, pool in self._pools.items():
+            if not self._folder.is_free(name):
+                lines = pool.chosen_lines(repeat(True))
+                self._require(name, (line in lines for line in self._lines_in(name)))
+
+    def write(self, chosen: Iterable[bool]) -> None:
+        """All the files or none, each compressed as its name says. `chosen` is read for each."""
+        with self._folder.writing() as scratch:
+            for name, pool in self._pools.items():
+                lines = pool.chosen_lines(chosen)
+                if self._folder.is_free(name):
+                    write_lines(scratch / name, lines)
+                else:
+                    self._require(
+                        name, (a == b for a, b in zip_longest(lines, self._lines_in(name)))
+                    )
+
+    def _lines_in(self, name: str) -> Iterator[str]:
+        return read_lines(self._folder.path / name)
+
+    def _require(self, name: str, lines_agree: Iterable[bool]) -> None:
+        try:
+            is_same = all(lines_agree)
+        except UserError:  # it is not even text
+            is_same = False
+        if not is_same:
+            raise not_ours(self._folder.path / name)

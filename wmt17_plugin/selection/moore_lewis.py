@@ -17,7 +17,7 @@ from wmt17_plugin.storage import file_digest
 from wmt17_plugin.streaming import map_in_order, with_progress
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.lines import normalise
-from wmt17_plugin.text.segments import Side, read_segments
+from wmt17_plugin.text.segments import Side, read_segments, reading_of
 
 DEFAULT_ORDER = 3
 VOCABULARY_MIN_COUNT = 2
@@ -51,6 +51,7 @@ class Domain:
             self.order,
             self.seed,
             self.encoding,
+            *(reading_of(self.text, Side(self.lang), self.encoding) if self.text else ()),
         ]
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from wmt17_plugin.outputs import not_ours, require_writable
 from wmt17_plugin.selection.moore_lewis import Scores
 from wmt17_plugin.storage import (
     file_digest,
+    is_our_json,
     read_json,
     value_digest,
     write_json,
@@ -21,15 +23,22 @@ from wmt17_plugin.text.lines import read_lines
 FORMAT_VERSION = 1
 
 
+def record_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
 def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Scores:
     """The scores in `path` if they came from the same `inputs`; otherwise new ones, kept there."""
-    record = path.with_name(f"{path.name}.json")
+    record = record_of(path)
+    if record.exists() and not is_our_json(record, "scores"):
+        raise not_ours(record)
 
     def description() -> dict[str, str]:
         return {"inputs": value_digest(inputs), "scores": file_digest(path)}
 
     if path.is_file() and record.is_file() and read_json(record, FORMAT_VERSION) == description():
         return np.fromiter(map(float, read_lines(path)), np.float32)
+    require_writable(record)
     scores = compute()
     write_lines(path, (f"{score:.9g}" for score in scores))  # nine digits hold any float32
     if path.is_file():

@@ -22,7 +22,7 @@ class LineEncoder:
     def __init__(
         self, lang: str, compounds: CompoundSplitter, bpe: BytePairEncoder, known: Collection[str]
     ) -> None:
-        """`known` is the dictionary's pieces, or empty while the dictionary is being learnt."""
+        """`lang` is Moses' code. `known` is the dictionary's pieces, or none while it is learnt."""
         self.lang = lang
         self.known = frozenset(known)
         self._compounds = compounds

@@ -1,76 +1,126 @@
 """From a file's bytes to text: compression, encodings, and pipes that wait."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
-import re
+import json
+import os
 import select
 import sys
-import zlib
+import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from wmt17_plugin.errors import UserError
 
-COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2")
 LONGEST_LINE = 1_000_000  # characters
 
 _PATIENCE = 0.01  # seconds of silence after which a pipe counts as waiting
-_UTF16_WITHOUT_BOM = re.compile(rb"(?:[^\0]\0){4}|(?:\0[^\0]){4}")
-_DECOMPRESSORS: list[tuple[bytes, Callable[[Any], Any]]] = [
-    (rb"\x1f\x8b", gzip.open),
-    (rb"\xfd7zXZ\0", lzma.open),
-    (rb"BZh[1-9](?:1AY&SY|\x17rE8P)", bz2.open),
-]
-_BYTE_ORDER_MARKS = [  # UTF-32 first: its little-endian mark starts with UTF-16's
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-    ((codecs.BOM_UTF8,), "utf-8-sig"),
-]
+
+
+class EncodingError(UserError):
+    pass
 
 
 def name_of(path: Path | None) -> str:
     return "standard input" if path is None else str(path)
 
 
-def read_stretches(
-    path: Path | None,
-    encoding: str = "utf-8",
-    encoding_option: str | None = "--encoding",
-    before_waiting: Callable[[], None] | None = None,
-) -> Iterator[str]:
-    """Stream a file, or stdin for None, up to each LF. A line beyond the limit comes in parts.
+def open_unnamed(path: Path) -> IO[bytes]:
+    """So that `decompressed` goes by the content, and not by the name."""
+    with path.open("rb") as named:
+        return os.fdopen(os.dup(named.fileno()), "rb")
 
-    Compression is recognised by content, and a byte order mark overrides `encoding`. Errors offer
-    `encoding_option` as a cure. `before_waiting` is called whenever the input has nothing ready.
-    """
-    name, lines = name_of(path), 0
+
+def decompressed(raw: Any) -> Any:
+    from xopen import xopen  # here, so that the model loads without it
+
+    return xopen(raw, "rb", threads=0)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path | None  # None for stdin
+    encoding: str = "utf-8"  # unless it has a byte order mark
+    encoding_option: str | None = "--encoding"  # which errors offer as a cure
+    before_waiting: Callable[[], None] | None = None  # called whenever a pipe has nothing ready
+    member: str | None = None  # of a zip archive
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return f"{self.path} ({self.member})" if self.member else name_of(self.path)
+
+    @property
+    def file_name(self) -> str:
+        """Which may tell its format and its languages. After `< FILE`, stdin has one too."""
+        if self.path:
+            return Path(self.member or self.path).name
+        with suppress(OSError, ValueError):  # stdin may be closed, or a stand-in
+            return Path(os.path.realpath(f"/dev/fd/{sys.stdin.fileno()}")).name
+        return ""
+
+    @property
+    def can_be_read_again(self) -> bool:
+        return self.path is not None and self.path.is_file()
+
+    def chunks(self) -> Iterator[str]:
+        """Stream the text up to each LF. A line beyond the limit comes in parts."""
+        lines = 0
+        try:
+            with ExitStack() as stack:
+                text = _decoded(decompressed(self._open(stack)), self.encoding)
+                stack.callback(text.detach)  # or it would close stdin
+                while chunk := text.readline(LONGEST_LINE + len("\r\n")):
+                    if lines < 2 and "\0" in chunk:  # as each line end of UTF-16 has one
+                        raise self._not_text(lines + 1, "holds NUL bytes", "utf-16-le")
+                    chunk.encode()  # the quickest search for bytes that were not decoded
+                    lines += chunk[-1] == "\n"
+                    yield chunk
+        except UserError:
+            raise
+        except _NotTheReadersError as error:
+            raise error.args[0] from None
+        except UnicodeEncodeError:
+            raise self._not_text(lines + 1, f"not valid {self.encoding}", "cp1252") from None
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise UserError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
+        except Exception as error:  # each decompressor has errors of its own
+            raise UserError(
+                f"{self.name} is damaged or cut short after line {lines} ({error}). "
+                "Get a whole copy."
+            ) from None
+
+    def _open(self, stack: ExitStack) -> Any:
+        raw: Any = stack.enter_context(open_unnamed(self.path)) if self.path else sys.stdin.buffer
+        if self.member:
+            archive = stack.enter_context(zipfile.ZipFile(raw))
+            return stack.enter_context(archive.open(self.member))
+        if self.before_waiting and not raw.seekable():
+            return io.BufferedReader(_WatchedPipe(raw.fileno(), self.before_waiting))
+        return raw if hasattr(raw, "peek") else io.BufferedReader(raw)  # stdin may be a stand-in
+
+    def _not_text(self, line: int, problem: str, likely_encoding: str) -> EncodingError:
+        cure = "Save it as UTF-8 text"
+        if self.encoding_option:
+            cure += f", or name its encoding, as in {self.encoding_option}={likely_encoding}"
+        return EncodingError(f"{self.name}, line {line}: {problem}. {cure}.")
+
+
+def require_known_encoding(name: str) -> None:
     try:
-        with ExitStack() as stack:
-            raw: Any = sys.stdin.buffer if path is None else stack.enter_context(path.open("rb"))
-            if before_waiting and not raw.seekable():
-                raw = _WatchedPipe(raw.fileno(), before_waiting)
-            text = _as_text(raw, encoding, name, encoding_option)
-            stack.callback(text.detach)  # or it would close stdin
-            while stretch := text.readline(LONGEST_LINE + len("\r\n")):
-                stretch.encode()  # the quickest search for bytes that were not decoded
-                lines += stretch[-1] == "\n"
-                yield stretch
-    except _NotTheReadersError as error:
-        raise error.args[0] from None
-    except UnicodeEncodeError:
-        cure = _encoding_cure(encoding_option, "cp1252")
-        raise UserError(f"{name}, line {lines + 1}: not valid {encoding}. {cure}") from None
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise UserError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
-    except (OSError, EOFError, UnicodeError, lzma.LZMAError, zlib.error) as error:
-        raise UserError(
-            f"{name} is damaged or cut short after line {lines} ({error}). Get a whole copy."
-        ) from None
+        "a".encode(name)
+    except LookupError:
+        raise UserError(f"There is no encoding {name!r}. Try utf-8, cp1252 or utf-16.") from None
+
+
+def _decoded(stream: Any, encoding: str) -> io.TextIOWrapper:
+    # The standard library's reader of byte order marks. Its other answers are guesses.
+    if (marked := json.detect_encoding(stream.peek(4))) in ("utf-8-sig", "utf-16", "utf-32"):
+        encoding = marked
+    # Bad bytes are let through so that the error can name their line.
+    return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="\n")
 
 
 class _NotTheReadersError(Exception):
@@ -92,32 +142,3 @@ class _WatchedPipe(io.RawIOBase):
             except Exception as error:
                 raise _NotTheReadersError(error) from None
         return self._file.readinto(buffer)
-
-
-def require_known_encoding(name: str) -> None:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise UserError(f"There is no encoding {name!r}. Try utf-8, cp1252 or utf-16.") from None
-
-
-def _encoding_cure(option: str | None, guess: str) -> str:
-    return "Save it as UTF-8" + (
-        f", or name its encoding, as in {option}={guess}." if option else "."
-    )
-
-
-def _as_text(raw: Any, encoding: str, name: str, option: str | None) -> io.TextIOWrapper:
-    if not hasattr(raw, "peek"):  # a watched pipe, or a stand-in for stdin
-        raw = io.BufferedReader(raw)
-    for signature, decompress in _DECOMPRESSORS:
-        if re.match(signature, raw.peek(16)):
-            raw = decompress(raw)
-            break
-    head = raw.peek(16)
-    encoding = next((to for marks, to in _BYTE_ORDER_MARKS if head.startswith(marks)), encoding)
-    if codecs.lookup(encoding).name == "utf-8" and _UTF16_WITHOUT_BOM.match(head):
-        cure = _encoding_cure(option, "utf-16-le" if head[0] else "utf-16-be")
-        raise UserError(f"{name}, line 1: looks like UTF-16 without a byte order mark. {cure}")
-    # Bad bytes are let through so that the error can name their line.
-    return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")

@@ -1,14 +1,58 @@
-"""Language codes, as people write them: de, DE, deu, ger and de_AT are all German."""
+"""Languages as people write them: de, DE, deu, ger, de_AT and German are one language."""
 
-from functools import cache
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from langcodes import Language, LanguageTagError
+if TYPE_CHECKING:
+    from langcodes import Language
+
+_CODE = re.compile(r"[a-z]{2,3}([-_][a-z0-9]{2,8})*", re.IGNORECASE)
+_SHORTEST_NAME = 4  # letters; shorter Latin words are codes
+_CACHED = 4096
 
 
-@cache
+@lru_cache(_CACHED)
+def parse_language(written: str) -> "Language | None":
+    """From a code, or from a name in any language. All that we know of languages starts here."""
+    import langcodes  # here, so that the model loads without it
+
+    try:
+        if _CODE.fullmatch(written):
+            found = langcodes.Language.get(written)
+        elif len(written) >= _SHORTEST_NAME or not written.isascii():
+            found = langcodes.find(written.replace("_", " "))
+        else:
+            return None
+    except (ValueError, LookupError):
+        return None
+    is_known = found.language and langcodes.tag_is_valid(found.language)
+    return found.prefer_macrolanguage() if is_known else None
+
+
 def language_of(code: str) -> str:
     """The short code by which other tools know its language. An unknown code stays as it is."""
-    try:
-        return Language.get(code).prefer_macrolanguage().language or code
-    except LanguageTagError:
-        return code
+    found = parse_language(code)
+    return found.language if found and found.language else code
+
+
+@lru_cache(_CACHED)
+def distance(wanted: str, offered: str) -> int | None:
+    """0 for the same code, more for a farther variety, and None for what will not do.
+
+    de is found in de-AT, and pt_BR in pt. But pt_BR is not in pt-PT, nor zh_CN in zh-Hant.
+    """
+    if wanted.lower().replace("_", "-") == offered.lower().replace("_", "-"):
+        return 0
+    ours, theirs = parse_language(wanted), parse_language(offered)
+    if ours is None or theirs is None:
+        return None
+    apart = ours.distance(theirs)
+    if ours.language != theirs.language and apart > 1:  # no and nb are one apart
+        return None
+    if ours.territory and theirs.territory and ours.territory != theirs.territory:
+        return None
+    are_varieties = all(each.territory or each.script for each in (ours, theirs))
+    if are_varieties and ours.maximize().script != theirs.maximize().script:
+        return None
+    return 1 + apart

@@ -9,24 +9,30 @@ from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
 from wmt17_plugin.text.case import lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.encoder import LineEncoder, word_parts
+from wmt17_plugin.text.languages import language_of
 from wmt17_plugin.text.lines import normalise
 from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.model import TextModel, require_language_code
 from wmt17_plugin.text.tokeniser import tokenise
 
-COMPOUND_LANGUAGES = ("de",)
+
+def splits_compounds(lang: str) -> bool:
+    """By default."""
+    return language_of(lang) == "de"
 
 
 def learn_text_model(
     corpora: Mapping[str, Iterable[str]],
     merges: int,
-    split_compounds: Collection[str] = COMPOUND_LANGUAGES,
+    split_compounds: Collection[str] | None = None,
     joined_dictionary: bool = False,
     workers: int = 1,
 ) -> TextModel:
     """Learn from each language's raw training lines."""
     for lang in corpora:
         require_language_code(lang)
+    if split_compounds is None:
+        split_compounds = list(filter(splits_compounds, corpora))
     tokens = {lang: _count_tokens(lines, lang, workers) for lang, lines in corpora.items()}
     no_splitting = CompoundSplitter({})
     compounds = {
@@ -47,13 +53,15 @@ def learn_text_model(
                 pieces[lang][piece] += count
     if joined_dictionary:
         pieces = dict.fromkeys(pieces, sum(pieces.values(), Counter()))
-    return TextModel(bpe, compounds, {lang: _dictionary(each) for lang, each in pieces.items()})
+    dictionaries = {lang: _dictionary(each) for lang, each in pieces.items()}
+    return TextModel(bpe, compounds, dictionaries, {lang: language_of(lang) for lang in corpora})
 
 
 def _count_tokens(lines: Iterable[str], lang: str, workers: int) -> Counter[str]:
     counts: Counter[str] = Counter()
     lines = with_progress(lines, f"counting {lang} words")
-    for tokens in map_in_order(lambda line: tokenise(normalise(line), lang), lines, workers):
+    language = language_of(lang)
+    for tokens in map_in_order(lambda line: tokenise(normalise(line), language), lines, workers):
         counts.update(tokens)
     if not counts:
         raise UserError(f"The {lang} corpus holds no text. Give a file with a sentence a line.")

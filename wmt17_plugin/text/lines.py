@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.files import LONGEST_LINE, name_of, read_stretches
+from wmt17_plugin.text.files import LONGEST_LINE, TextFile
 
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
@@ -23,12 +23,16 @@ def read_lines(
     path: Path | None, encoding: str = "utf-8", encoding_option: str | None = "--encoding"
 ) -> Iterator[str]:
     """Stream the lines of a file, or of stdin for None. For users' corpora, see `read_segments`."""
-    return split_lines(read_stretches(path, encoding, encoding_option), name_of(path))
+    return lines_of(TextFile(path, encoding, encoding_option))
 
 
-def split_lines(stretches: Iterable[str], name: str) -> Iterator[str]:
+def lines_of(file: TextFile) -> Iterator[str]:
+    return split_lines(file.chunks(), file.name)
+
+
+def split_lines(chunks: Iterable[str], name: str) -> Iterator[str]:
     """Only LF and CRLF end a line, and CR in a file that has no LF. The ends are dropped."""
-    remaining = iter(stretches)
+    remaining = iter(chunks)
     first = next(remaining, "")
     every = chain([first], remaining)
     lines = every if first.endswith("\n") else _lines_ended_by_cr(every)
@@ -46,10 +50,10 @@ def too_long(name: str, line: int) -> UserError:
     )
 
 
-def _lines_ended_by_cr(stretches: Iterable[str]) -> Iterator[str]:
+def _lines_ended_by_cr(chunks: Iterable[str]) -> Iterator[str]:
     rest = ""
-    for stretch in stretches:
-        *lines, rest = (rest + stretch).split("\r")
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split("\r")
         yield from lines
         if len(rest) > LONGEST_LINE:
             break

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import read_json, staged, write_json
+from wmt17_plugin.outputs import require_writable
+from wmt17_plugin.storage import is_our_json, read_json, staged, write_json
 from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.encoder import LineEncoder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "text_model.json"
 CODES = "bpe.codes"
 TEXT_MODEL = "text-model"  # its name inside a model folder
+PARTS = re.compile(rf"{MANIFEST}|{CODES}|(dict|compounds)\.\w+\.txt")
 
 
 def require_language_code(lang: str) -> None:
@@ -26,9 +28,11 @@ def require_language_code(lang: str) -> None:
 def require_replaceable(folder: Path) -> None:
     """Refuse to save a text model over anything but an empty folder or another text model."""
     if folder.is_dir():
-        ours = re.compile(rf"{MANIFEST}|{CODES}|(dict|compounds)\.\w+\.txt")
         names = [entry.name for entry in folder.iterdir()]
-        if not names or (MANIFEST in names and all(map(ours.fullmatch, names))):
+        is_ours = is_our_json(folder / MANIFEST, "languages") and all(map(PARTS.fullmatch, names))
+        if is_ours or not names:
+            for name in names:
+                require_writable(folder / name)
             return
     if folder.exists():
         raise UserError(f"{folder} holds something other than a text model. Name a new folder.")
@@ -39,6 +43,7 @@ class TextModel:
     bpe: BytePairEncoder
     compounds: Mapping[str, CompoundSplitter]  # only for the languages that are split
     dictionaries: Mapping[str, Mapping[str, int]]  # language -> piece -> count, in fairseq's order
+    tokenised_as: Mapping[str, str]  # language -> the code that Moses is given
 
     def require_language(self, lang: str) -> None:
         if lang not in self.dictionaries:
@@ -49,7 +54,8 @@ class TextModel:
         """`known` is a model's dictionary, where that may not be our own."""
         self.require_language(lang)
         compounds = self.compounds.get(lang, CompoundSplitter({}))
-        return LineEncoder(lang, compounds, self.bpe, known or self.dictionaries[lang])
+        known = known or self.dictionaries[lang]
+        return LineEncoder(self.tokenised_as[lang], compounds, self.bpe, known)
 
     def save(self, folder: Path) -> None:
         require_replaceable(folder)
@@ -63,6 +69,7 @@ class TextModel:
         manifest = {
             "languages": list(self.dictionaries),
             "split_compounds": list(self.compounds),
+            "tokenised_as": dict(self.tokenised_as),
             "lines": {name: len(lines) for name, lines in files.items()},
         }
         with staged(folder) as temporary:
@@ -89,6 +96,8 @@ class TextModel:
             return {entry: int(count) for entry, count in (row.split(" ") for row in lines(name))}
 
         try:
+            # Version 1 gave Moses each code as it was, so that de_AT had English abbreviations.
+            tokenised_as = {lang: lang for lang in manifest["languages"]}
             return cls(
                 BytePairEncoder(parse_merges(lines(CODES)[1:])),
                 {
@@ -96,6 +105,7 @@ class TextModel:
                     for lang in manifest["split_compounds"]
                 },
                 {lang: counts(f"dict.{lang}.txt") for lang in manifest["languages"]},
+                tokenised_as | manifest.get("tokenised_as", {}),
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(

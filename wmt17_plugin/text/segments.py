@@ -1,24 +1,43 @@
-"""The one reader of users' corpora: plain text, SGML, XML, TMX or TSV, a segment at a time."""
+"""The one reader of users' corpora, a segment at a time. `formats/` has a module for each kind."""
 
 import re
-from collections.abc import Callable, Iterator
-from itertools import chain, dropwhile
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-from wmt17_plugin.text.files import COMPRESSED_SUFFIXES, name_of, read_stretches
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.files import TextFile
+from wmt17_plugin.text.formats.columns import choose_column
+from wmt17_plugin.text.formats.delimited import open_csv, open_tsv, uneven
+from wmt17_plugin.text.formats.jsonl import open_jsonl
+from wmt17_plugin.text.formats.names import TABLES, Format, format_by_name, require_readable_format
+from wmt17_plugin.text.formats.rows import Table
 from wmt17_plugin.text.formats.sgml import read_sgml
 from wmt17_plugin.text.formats.side import Side
-from wmt17_plugin.text.formats.tsv import read_tsv
-from wmt17_plugin.text.formats.xml_corpora import read_xml
-from wmt17_plugin.text.lines import split_lines
+from wmt17_plugin.text.formats.xml_corpora import in_declared_encoding, read_xml
+from wmt17_plugin.text.formats.zipped import member_for
+from wmt17_plugin.text.lines import lines_of, split_lines
 
-__all__ = ["Side", "format_of", "names_a_format", "read_segments", "stem_of"]
+__all__ = [
+    "READING_VERSION",
+    "Side",
+    "format_by_start",
+    "format_of",
+    "locate",
+    "open_table",
+    "read_segments",
+    "reading_of",
+]
 
-_BY_SUFFIX = {".sgm": "sgml", ".sgml": "sgml", ".xml": "xml", ".tmx": "xml", ".tsv": "tsv"}
+READING_VERSION = 2  # raise it when some file comes to give other segments
+
 _BY_START = {
-    "sgml": re.compile(r"\s*<(srcset|refset|tstset)[\s>]", re.IGNORECASE),
-    "xml": re.compile(r"\s*(<\?xml\s|<(!DOCTYPE\s+)?(tmx|dataset|mteval)[\s>])"),
+    Format.SGML: re.compile(r"\s*<(srcset|refset|tstset)[\s>]", re.IGNORECASE),
+    Format.XML: re.compile(r"\s*(<\?xml\s|<(!DOCTYPE\s+)?(tmx|dataset|mteval)[\s>])"),
+    Format.JSONL: re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*$'),
 }
+_OPENERS = {Format.TSV: open_tsv, Format.CSV: open_csv, Format.JSONL: open_jsonl}
+_FEWEST_TABBED_LINES, _LINES_LOOKED_AT = 5, 100
 
 
 def read_segments(
@@ -28,40 +47,74 @@ def read_segments(
     encoding_option: str | None = "--encoding",
     before_waiting: Callable[[], None] | None = None,
 ) -> Iterator[str]:
-    """Stream one side of a file, or of stdin for None. The rest is as for `read_stretches`."""
-    name, rest = name_of(path), read_stretches(path, encoding, encoding_option, before_waiting)
+    """Stream one side of a file, or of stdin for None. The rest is as for a `TextFile`."""
+    file = locate(TextFile(path, encoding, encoding_option, before_waiting), side)
+    rest = file.chunks()
     first = next(rest, "")
     if not first:
         return
-    kind, stretches = _format(path, first), chain([first], rest)
-    if kind == "xml":
-        yield from read_xml(dropwhile(str.isspace, stretches), name, side)
-    elif kind == "sgml":
-        yield from read_sgml(split_lines(stretches, name), name)
-    elif kind == "tsv" and path:
-        yield from read_tsv(split_lines(stretches, name), path, side)
+    kind, chunks = _format(file, first, side), chain([first], rest)
+    if kind is Format.XML:
+        yield from read_xml(chunks, file.name, side)
+        return
+    lines = split_lines(chunks, file.name)
+    if kind is Format.SGML:
+        yield from read_sgml(lines, file.name)
+    elif kind in TABLES:
+        yield from _column(_OPENERS[kind](lines, file, side), file, side)
     else:
-        yield from split_lines(stretches, name)
+        if side.lang and "\t" in first and file.can_be_read_again:
+            _require_no_table(lines_of(file), file.name)
+        yield from lines
 
 
-def format_of(path: Path, encoding: str = "utf-8") -> str:
-    """plain, sgml, xml or tsv."""
-    return _format(path, next(read_stretches(path, encoding), ""))
+def locate(file: TextFile, side: Side) -> TextFile:
+    """The text to read: an archive's member, and in the encoding that it declares."""
+    if format_by_name(file.file_name, side.lang) is Format.ZIP:
+        file = member_for(file, side)
+    require_readable_format(file, side.lang)
+    return in_declared_encoding(file)
 
 
-def stem_of(name: str) -> str:
-    """A file's name, less what says how it is compressed and its format."""
-    for suffixes in (COMPRESSED_SUFFIXES, _BY_SUFFIX):
-        if Path(name).suffix.lower() in suffixes:
-            name = Path(name).stem
-    return name
+def format_of(file: TextFile, side: Side) -> Format:
+    """Of a located file."""
+    return _format(file, next(file.chunks(), ""), side)
 
 
-def names_a_format(name: str) -> str | None:
-    suffixes = [s for s in map(str.lower, Path(name).suffixes) if s not in COMPRESSED_SUFFIXES]
-    return _BY_SUFFIX.get(suffixes[-1]) if suffixes else None
+def reading_of(path: Path, side: Side, encoding: str) -> list[int]:
+    """For the fingerprint of what is made from a file. Plain text has always been read alike."""
+    is_plain = format_of(locate(TextFile(path, encoding), side), side) is Format.PLAIN
+    return [] if is_plain else [READING_VERSION]
 
 
-def _format(path: Path | None, first_line: str) -> str:
-    found = next((kind for kind, start in _BY_START.items() if start.match(first_line)), None)
-    return found or (path and names_a_format(path.name)) or "plain"
+def format_by_start(first_line: str) -> Format | None:
+    return next((kind for kind, start in _BY_START.items() if start.match(first_line)), None)
+
+
+def open_table(file: TextFile, side: Side) -> Table | None:
+    """All the columns of a located file, if it is a table."""
+    opener = _OPENERS.get(format_of(file, side))
+    return opener(lines_of(file), file, side) if opener else None
+
+
+def _format(file: TextFile, first_line: str, side: Side) -> Format:
+    return format_by_start(first_line) or format_by_name(file.file_name, side.lang)
+
+
+def _column(table: Table, file: TextFile, side: Side) -> Iterator[str]:
+    column = choose_column(table, file, side)
+    for row in table.rows:
+        if column >= len(row.cells):
+            raise uneven(file, row, table.width)
+        yield row.cells[column]
+
+
+def _require_no_table(lines: Iterable[str], name: str) -> None:
+    """Spreadsheets and Tatoeba give their tables the suffix .txt."""
+    rows = [line.split("\t") for line in islice(lines, _LINES_LOOKED_AT) if line.strip()]
+    with_words = (sum(any(map(str.isalpha, cell)) for cell in cells) for cells in rows)
+    if len(rows) >= _FEWEST_TABBED_LINES and min(with_words) > 1:
+        raise UserError(
+            f"{name} has tabs between the words of every line, as a table does. End its name in "
+            ".tsv, or if each line is one text, make the tabs spaces."
+        )

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from wmt17_plugin.streaming import map_in_order, with_progress
+from wmt17_plugin.text.languages import language_of
 from wmt17_plugin.text.lines import normalise
 from wmt17_plugin.text.tokeniser import moses_tokens
 
@@ -21,7 +22,8 @@ def corpus_statistics(lines: Iterable[str], lang: str, workers: int = 1) -> Corp
     sentences = words = 0
     vocabulary: set[str] = set()
     lines = with_progress(lines, f"counting {lang} words")
-    for tokens in map_in_order(lambda line: moses_tokens(normalise(line), lang), lines, workers):
+    language = language_of(lang)
+    for tokens in map_in_order(lambda x: moses_tokens(normalise(x), language), lines, workers):
         sentences += 1
         words += len(tokens)
         vocabulary.update(tokens)

@@ -9,13 +9,12 @@ from typing import Any
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.network import dictionary_checksum
 from wmt17_plugin.storage import staged
+from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.checkpoints import model_options, write_checkpoint
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
-
-_LEAST_SHARED_PIECES = 0.5
 
 
 def find_languages(
@@ -39,13 +38,6 @@ def find_languages(
             )
         if len(fitting) > 1:
             raise UserError(f"The dictionary is joined, so give --{side}-lang.")
-        entries = loaded[fitting[0]].ids
-        known = {piece for pieces in model.dictionaries.values() for piece in pieces}
-        if len(known & entries.keys()) < _LEAST_SHARED_PIECES * len(entries):
-            raise UserError(
-                f"Most of {paths[fitting[0]]} is not in the pieces of {text_model}. "
-                "Give the text model that encoded the checkpoint's data."
-            )
         found.append(fitting[0])
     return found[0], found[1]
 
@@ -62,9 +54,11 @@ def export_model(
     state["cfg"] = copy.deepcopy(state["cfg"])
     state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
     _configure_for_raw_text(state, manifest)
+    model = TextModel.load(text_model)
     with staged(folder) as temporary:
-        TextModel.load(text_model).save(temporary / TEXT_MODEL)
+        model.save(temporary / TEXT_MODEL)
         for lang in (manifest.source_lang, manifest.target_lang):
+            require_matching(model, text_model, dictionaries / f"dict.{lang}.txt")
             shutil.copyfile(dictionaries / f"dict.{lang}.txt", temporary / f"dict.{lang}.txt")
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)

@@ -19,6 +19,7 @@ from wmt17_plugin.nn.network import (
     dictionary_checksum,
 )
 from wmt17_plugin.text.encoder import LineEncoder
+from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.text.target import RESERVED
 from wmt17_plugin.translation.checkpoints import model_options, read_our_checkpoint
@@ -46,6 +47,9 @@ class ModelFolder:
         for file, dictionary, checksum in zip(files, (source, target), checksums, strict=True):
             if dictionary_checksum(dictionary.symbols) != checksum:
                 raise UserError(f"{file} is cut short, or is not this model's. Restore it.")
+            require_matching(text_model, path / TEXT_MODEL, file)
+        for lang in (manifest.source_lang, manifest.target_lang):
+            text_model.require_language(lang)
         return cls(path, manifest, text_model, source, target, checkpoint)
 
     def encoders(self) -> tuple[LineEncoder, LineEncoder]:

@@ -1,11 +1,13 @@
 """XML as a stream of events, within limits that keep memory small. Nothing is ever fetched."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
-from xml.parsers import expat
+from typing import Any, NamedTuple
+from xml.sax import SAXParseException
+from xml.sax.handler import ContentHandler
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.files import LONGEST_LINE
+from wmt17_plugin.text.lines import too_long
 
 LONGEST_ENTITY = 100  # characters
 DEEPEST_NESTING = 100
@@ -19,50 +21,78 @@ class Event(NamedTuple):
     line: int
 
 
-def xml_events(stretches: Iterable[str], name: str) -> Iterator[Event]:
-    parser = expat.ParserCreate("utf-8")  # decoded already, whatever the declaration says
-    parser.buffer_text = True
-    events: list[Event] = []
-    depth = fed = 0
+def xml_events(chunks: Iterable[str], name: str) -> Iterator[Event]:
+    from defusedxml.expatreader import create_parser  # here, so that the model loads without it
 
-    def refuse(problem: str) -> UserError:
-        return UserError(f"{name}, line {parser.CurrentLineNumber}: {problem}")
+    # Nearly every TMX names its DTD. The parser passes over it, as over all that is external.
+    parser: Any = create_parser(forbid_external=False)
+    handler, unparsed = _Handler(parser, name), 0
+    parser.defused_entity_decl = handler.allow_plain_entity
+    parser.setContentHandler(handler)
+    try:
+        for chunk in chunks:
+            for start in range(0, len(chunk), _FED_AT_ONCE):
+                parser.feed(text := chunk[start : start + _FED_AT_ONCE])
+                unparsed = 0 if handler.events else unparsed + len(text)
+                if unparsed > LONGEST_LINE:
+                    problem = f"a tag or comment is over {LONGEST_LINE:,} characters. Close it."
+                    raise handler.refusal(problem)
+                yield from handler.events
+                handler.events.clear()
+        parser.feed("")  # or an empty document would pass
+        parser.close()
+    except SAXParseException as error:
+        raise UserError(
+            f"{name}, line {error.getLineNumber()}: not valid XML ({error.getMessage()}). "
+            "Mend it, or get a whole copy."
+        ) from None
+    except ValueError as error:  # defusedxml's
+        raise handler.refusal(f"{error} is not read. Remove that declaration.") from None
+    yield from handler.events
 
-    def note(kind: str, value: str, attributes: dict[str, str] | None = None) -> None:
-        nonlocal depth
-        depth += {"start": 1, "end": -1}.get(kind, 0)
-        if depth > DEEPEST_NESTING:
-            raise refuse(f"elements are nested over {DEEPEST_NESTING} deep. Close them.")
-        events.append(Event(kind, value, attributes or {}, parser.CurrentLineNumber))
 
-    def declare(entity: str, is_parameter: bool, value: str | None, *_: object) -> None:
+class _Handler(ContentHandler):
+    def __init__(self, parser: Any, name: str) -> None:
+        super().__init__()
+        self.events: list[Event] = []
+        self._parser, self._name, self._depth = parser, name, 0
+
+    def refusal(self, problem: str) -> UserError:
+        return UserError(f"{self._name}, line {self._parser.getLineNumber()}: {problem}")
+
+    def startElement(self, name: str, attrs: Any) -> None:
+        self._depth += 1
+        if self._depth > DEEPEST_NESTING:
+            raise self.refusal(f"elements are nested over {DEEPEST_NESTING} deep. Close them.")
+        self.events.append(Event("start", name, dict(attrs.items()), self._parser.getLineNumber()))
+
+    def endElement(self, name: str) -> None:
+        self._depth -= 1
+        self.events.append(Event("end", name, {}, self._parser.getLineNumber()))
+
+    def characters(self, content: str) -> None:
+        self.events.append(Event("text", content, {}, self._parser.getLineNumber()))
+
+    def skippedEntity(self, name: str) -> None:
+        raise self.refusal(f"the entity &{name}; is not defined in the file. Write its text out.")
+
+    def allow_plain_entity(self, name: str, is_parameter: bool, value: str | None, *_: Any) -> None:
+        """defusedxml would refuse even a company's name."""
         if is_parameter or value is None or "&" in value or len(value) > LONGEST_ENTITY:
-            raise refuse(
-                f"the entity {entity} is not plain text of at most {LONGEST_ENTITY} characters. "
+            raise self.refusal(
+                f"the entity {name} is not plain text of at most {LONGEST_ENTITY} characters. "
                 "Write its text out."
             )
 
-    def skip(entity: str, _: bool) -> None:
-        raise refuse(f"the entity &{entity}; is not defined in the file. Write its text out.")
 
-    parser.StartElementHandler = lambda element, attributes: note("start", element, attributes)
-    parser.EndElementHandler = lambda element: note("end", element)
-    parser.CharacterDataHandler = lambda text: note("text", text)
-    parser.EntityDeclHandler, parser.SkippedEntityHandler = declare, skip
-    try:
-        for stretch in stretches:
-            for start in range(0, len(stretch), _FED_AT_ONCE):
-                data = stretch[start : start + _FED_AT_ONCE].encode()
-                parser.Parse(data)
-                fed += len(data)
-                if fed - parser.CurrentByteIndex > LONGEST_LINE:
-                    raise refuse(f"a tag or comment is over {LONGEST_LINE:,} bytes. Close it.")
-                yield from events
-                events.clear()
-        parser.Parse(b"", True)
-    except expat.ExpatError as error:
-        raise UserError(
-            f"{name}, line {error.lineno}: not valid XML ({expat.ErrorString(error.code)}). "
-            "Mend it, or get a whole copy."
-        ) from None
-    yield from events
+def content_of(events: Iterator[Event], name: str) -> Iterator[Event]:
+    """What is inside the element that has just started, which may be as long as a line."""
+    depth = size = 0
+    for event in events:
+        depth += {"start": 1, "end": -1}.get(event.kind, 0)
+        if depth < 0:
+            return
+        size += len(event.value) if event.kind == "text" else 1
+        if size > LONGEST_LINE:
+            raise too_long(name, event.line)
+        yield event

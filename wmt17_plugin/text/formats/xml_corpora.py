@@ -1,22 +1,51 @@
-"""TMX, and WMT's XML in both its forms. A segment that lacks the language is a blank line."""
+"""The corpora that are XML. A segment that lacks the language is a blank line."""
 
-from collections.abc import Iterable, Iterator
-from itertools import repeat
+import codecs
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import dropwhile, repeat
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.files import LONGEST_LINE
+from wmt17_plugin.text.files import EncodingError, TextFile, require_known_encoding
 from wmt17_plugin.text.formats.guarded_xml import Event, xml_events
 from wmt17_plugin.text.formats.side import Side
-from wmt17_plugin.text.lines import too_long
+from wmt17_plugin.text.formats.tmx import read_tmx
+from wmt17_plugin.text.formats.wmt_xml import SETS, read_dataset, read_first_set
 
-_NATIVE_CODE = ("bpt", "ept", "it", "ph", "ut")  # TMX's elements for the original's formatting
-_SETS = ("srcset", "refset", "tstset")
+Reader = Callable[[Iterator[Event], str, Side], Iterator[str | None]]
+
+READERS: Mapping[str, Reader] = {  # by the root element
+    "tmx": read_tmx,
+    "dataset": read_dataset,
+    **dict.fromkeys(("mteval", *SETS), read_first_set),
+}
+_DECLARED_ENCODING = re.compile(r"""\s*<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.-]+)["']""")
 
 
-def read_xml(stretches: Iterable[str], name: str, side: Side) -> Iterator[str]:
-    events = xml_events(stretches, name)
+def in_declared_encoding(file: TextFile) -> TextFile:
+    """An editor that saves a file as UTF-8 leaves its declaration, so that counts only if not."""
+    if file.encoding != "utf-8" or not file.can_be_read_again:
+        return file
+    declared = _DECLARED_ENCODING.match(next(replace(file, encoding="latin-1").chunks(), ""))
+    if not declared or declared[1].lower().startswith("utf"):
+        return file
+    try:
+        deque(file.chunks(), maxlen=0)
+    except EncodingError:
+        require_known_encoding(declared[1])
+        # Windows' tools declare Latin-1, and write its superset.
+        is_latin_1 = codecs.lookup(declared[1]) == codecs.lookup("latin-1")
+        return replace(file, encoding="cp1252" if is_latin_1 else declared[1])
+    return file
+
+
+def read_xml(
+    chunks: Iterable[str], name: str, side: Side, readers: Mapping[str, Reader] = READERS
+) -> Iterator[str]:
+    events = xml_events(dropwhile(str.isspace, chunks), name)
     root = next(events)
-    readers = {"tmx": _tmx, "dataset": _wmt} | dict.fromkeys(("mteval", *_SETS), _first_set)
     if root.value not in readers:
         raise UserError(
             f"{name}, line {root.line}: <{root.value}> starts neither TMX nor WMT's XML. "
@@ -34,67 +63,3 @@ def read_xml(stretches: Iterable[str], name: str, side: Side) -> Iterator[str]:
         wanted = "system's output" if side.is_hypothesis else "text"
         raise UserError(f"{name} has no {wanted} in {side.lang}. Check the file and the language.")
     yield from repeat("", missing)
-
-
-def _tmx(events: Iterator[Event], name: str, side: Side) -> Iterator[str | None]:
-    found, is_wanted = None, False
-    for event in events:
-        if event[:2] == ("start", "tuv"):
-            code = event.attributes.get("xml:lang") or event.attributes.get("lang", "")
-            side = side if side.lang else Side(code)
-            is_wanted = found is None and side.is_in(code)
-        elif event[:2] == ("start", "seg") and is_wanted:
-            found = _text(events, name)
-        elif event[:2] == ("end", "tu"):
-            yield found
-            found, is_wanted = None, False
-
-
-def _wmt(events: Iterator[Event], name: str, side: Side) -> Iterator[str | None]:
-    """Each document holds a source, then references and outputs, whose segments share its ids."""
-    kinds = ("hyp",) if side.is_hypothesis else ("src", "ref")
-    source_ids: list[str | None] = []
-    found: dict[str | None, list[str]] = {}
-    kind, is_wanted = "", False
-    for event in events:
-        if event.kind == "start" and event.value in ("src", "ref", "hyp", "supplemental"):
-            code = event.attributes.get("lang") or event.attributes.get("language", "")
-            kind, is_wanted = event.value, not found and event.value in kinds and side.is_in(code)
-        elif event[:2] == ("start", "seg"):
-            if kind == "src":
-                source_ids.append(event.attributes.get("id"))
-            if is_wanted:
-                found.setdefault(event.attributes.get("id"), []).append(_text(events, name))
-        elif event[:2] == ("end", "doc"):
-            texts = {key: iter(each) for key, each in found.items()}
-            ids = source_ids or [key for key, each in found.items() for _ in each]
-            yield from (next(texts[key], None) if key in texts else None for key in ids)
-            source_ids, found, kind, is_wanted = [], {}, "", False
-
-
-def _first_set(events: Iterator[Event], name: str, _: Side) -> Iterator[str | None]:
-    """The older form, which is WMT's SGML made well-formed."""
-    is_over = False
-    for event in events:
-        is_over |= event.kind == "end" and event.value in _SETS
-        if event[:2] == ("start", "seg") and not is_over:
-            yield _text(events, name)
-
-
-def _text(events: Iterator[Event], name: str) -> str:
-    """The content of the element that has just started."""
-    parts, size = [], 0
-    inside: list[str] = []
-    for event in events:
-        if event.kind == "start":
-            inside.append(event.value)
-        elif event.kind == "end":
-            if not inside:
-                break
-            inside.pop()
-        elif not any(element in _NATIVE_CODE for element in inside):
-            parts.append(event.value)
-            size += len(event.value)
-            if size > LONGEST_LINE:
-                raise too_long(name, event.line)
-    return "".join(parts)

@@ -1,0 +1,103 @@
+"""The rule for the outputs that a user names. The types in `options.py` apply it as they parse."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.outputs import require_writable
+from wmt17_plugin.storage import is_our_json
+from wmt17_plugin.text import model as text_model
+from wmt17_plugin.translation.manifest import CHECKPOINT, MANIFEST
+from wmt17_plugin.translation.search_file import SEARCH_FILE
+
+_MODEL_PARTS = (MANIFEST, CHECKPOINT, SEARCH_FILE, text_model.TEXT_MODEL)
+_UNWRITTEN_ARCHIVES = (".zip", ".7z", ".rar", ".lz4", ".tar", ".tgz")
+
+Identity = tuple[int, int]  # a file's device and inode, which all of its paths share
+
+
+class CommandFiles:
+    """What one command reads and writes. They may be told in any order."""
+
+    def __init__(self) -> None:
+        self._inputs: dict[Identity, str] = {}
+        self._outputs: dict[Identity, str] = {}
+        self._written_by: dict[Path, str] = {}
+        for stream, name, known in (
+            (sys.stdin, "standard input", self._inputs),
+            (sys.stdout, "standard output", self._outputs),
+        ):
+            if identity := _identity(stream):
+                known[identity] = name
+        self._require_apart()
+
+    def reads(self, path: Path) -> None:
+        """A file, or the parts of a model folder or a text model."""
+        for file in _parts(path) if path.is_dir() else [path]:
+            if identity := _identity(file):
+                self._inputs[identity] = str(file)
+        self._require_apart()
+
+    def writes(self, path: Path, option: str) -> None:
+        """A file or a folder."""
+        if identity := _identity(path):
+            self._outputs[identity] = str(path)
+        self._require_apart()
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            return  # a pipe or a device
+        if (other := self._written_by.setdefault(path.resolve(), option)) != option:
+            raise UserError(f"{other} and {option} both write {path}. Give each its own name.")
+        # A link in a model folder is a part of it, and so is what a link from outside leads to.
+        for place in (path.parent.resolve() / path.name, path.resolve()):
+            _require_outside_models(place, path)
+        require_writable(path)
+
+    def _require_apart(self) -> None:
+        for identity in self._inputs.keys() & self._outputs.keys():
+            raise UserError(
+                f"Writing {self._outputs[identity]} would overwrite an input "
+                f"({self._inputs[identity]}). Name another place for the output."
+            )
+
+
+def require_no_archive_name(path: Path) -> None:
+    if path.suffix.lower() in _UNWRITTEN_ARCHIVES:
+        raise UserError(
+            f"We do not write {path.suffix} archives. To compress {path}, end its name in .gz, "
+            ".xz, .bz2 or .zst."
+        )
+
+
+def _identity(file: Path | IO[Any] | None) -> Identity | None:
+    """Only a regular file has content to lose."""
+    with suppress(OSError, ValueError):  # missing, or a closed stream
+        if file is not None:
+            status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+            return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def _is_a_part(name: str) -> bool:
+    return name in _MODEL_PARTS or bool(text_model.PARTS.fullmatch(name))
+
+
+def _parts(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        is_member = re.fullmatch(r"\d+", path.name) and (path / MANIFEST).exists()
+        if is_member or _is_a_part(path.name):
+            yield from _parts(path) if path.is_dir() else [path]
+
+
+def _require_outside_models(place: Path, named: Path) -> None:
+    for part in (place, *place.parents):
+        if _is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
+            raise UserError(
+                f"{named} is part of the model folder {part.parent}, whose parts must stay "
+                "together. Name another place for the output."
+            )
