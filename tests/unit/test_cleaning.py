@@ -61,6 +61,23 @@ def test_the_length_ratio_can_be_turned_off(gathered):
     assert gathered("text.max_length_ratio=0", pairs=pairs)["parallel"][0].lines == len(pairs)
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_lengths_are_judged_against_the_corpuss_own_ratio(gathered, order):
+    good = [
+        (
+            "The weather is really nice today, so we are going for a walk.",
+            "今天天气很好，我们去散步。",
+        ),
+        ("International cooperation is absolutely indispensable.", "国际合作必不可少。"),
+        ("My younger brother works at the university.", "我弟弟在大学工作。"),
+        ("Thank you very much.", "非常感谢。"),
+        ("Windows 10", "Windows 10"),
+    ]
+    bad = [(good[0][0] * 3, "好。"), ("Yes.", good[0][1] * 2)]
+    (part,) = gathered(pairs=[pair[::order] for pair in good + bad])["parallel"]
+    assert (part.lines, part.dropped["length_mismatch"]) == (len(good), len(bad))
+
+
 def test_a_new_test_set_changes_the_training_text_only_until_training_begins(
     gathered, tmp_path, caplog
 ):

@@ -3,6 +3,7 @@ import gzip
 import lzma
 
 import pytest
+from backports import zstd
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.lines import normalise, read_aligned, read_lines
@@ -29,11 +30,18 @@ def read(tmp_path, content, **options):
         gzip.compress(CLEAN.encode("utf-16"), mtime=0),
         lzma.compress(CLEAN.encode()),
         bz2.compress(CLEAN.encode()),
+        zstd.compress(CLEAN.encode()),
     ],
-    ids=["bom", "utf16", "utf16be", "utf32", "crlf", "cr", "no-end", "gz", "xz", "bz2"],
+    ids=["bom", "utf16", "utf16be", "utf32", "crlf", "cr", "no-end", "gz", "xz", "bz2", "zst"],
 )
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, content):
     assert read(tmp_path, content) == ["Grüße.", "", "BZh9 € 5"]
+
+
+def test_compression_is_known_by_content_whatever_the_name_says(tmp_path):
+    for content in (b"text\n", lzma.compress(b"text\n")):
+        (tmp_path / "a.gz").write_bytes(content)
+        assert list(read_lines(tmp_path / "a.gz")) == ["text"]
 
 
 def test_only_line_feeds_end_lines(tmp_path):
@@ -48,12 +56,14 @@ def test_another_encoding_is_refused_with_its_line_and_read_on_request(tmp_path)
     assert read(tmp_path, content, encoding="cp1252") == ["plain", "Grüße"]
 
 
-def test_utf16_without_a_mark_is_refused(tmp_path):
+@pytest.mark.parametrize("text", ["plain text\n", "Привет\nмир\n", "\nplain\n"])
+def test_utf16_without_a_mark_is_refused_and_read_on_request(tmp_path, text):
     with pytest.raises(UserError, match="utf-16-le"):
-        read(tmp_path, "plain text\n".encode("utf-16-le"))
+        read(tmp_path, text.encode("utf-16-le"))
+    assert read(tmp_path, text.encode("utf-16-le"), encoding="utf-16-le") == text.splitlines()
 
 
-@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bz2.compress])
+@pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, bz2.compress, zstd.compress])
 def test_a_truncated_archive_is_refused(tmp_path, compress):
     with pytest.raises(UserError, match="cut short"):
         read(tmp_path, compress(CLEAN.encode() * 100)[:-12])

@@ -17,6 +17,8 @@ from wmt17_plugin.translation.manifest import Manifest
 def reverse_model(data, text_model_folder):
     def make(source="de", target="en", phase="parallel", seen=()):
         shutil.copytree(text_model_folder, data / "model" / "text-model")
+        for path in text_model_folder.glob("dict.*"):
+            shutil.copy(path, data / "model")
         (data / "model" / "model.pt").touch()
         Manifest(source, target, phase, list(seen)).save(data / "model")
         return "data.reverse_model.en-de=model"

@@ -9,6 +9,7 @@ from xml.sax.saxutils import escape
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
@@ -55,6 +56,8 @@ BILINGUAL = {
     "memory.tmx": as_tmx(EN, DE),
     "test.xml": as_wmt_xml(EN, DE),
     "news.de-en.tsv": as_tsv(DE, EN),
+    "news.csv": "de;en\n" + as_tsv(DE, EN).replace("\t", ";"),
+    "news.jsonl": "".join(f"{json.dumps(dict(en=a, de=b))}\n" for a, b in zip(EN, DE, strict=True)),
     "headed.tsv": "DE\ten-US\n" + as_tsv(DE, EN),
 }
 
@@ -142,8 +145,8 @@ def test_the_corners_of_the_formats(tmp_path, name, content, expected):
         ("a.tmx", as_tmx(EN, DE).replace("DE-at", "fr"), "no text in de"),
         ("a.tmx", as_tmx(EN, DE).replace("&amp;", "&nbsp;"), "line 3.*nbsp"),
         ("a.xml", "<html/>", "neither TMX nor"),
-        ("a.en-de.tsv", "a\tb\nc\td\te\n", "line 2: 2 tabs"),
-        ("a.tsv", "id\ten\tde\n1\ta\tb\n", "line 1: 2 tabs"),
+        ("a.en-de.tsv", "a\tb\nc\td\te\n", "line 2: the table has 2 columns, and this row 3"),
+        ("a.tmx", "\n", "not valid XML"),
         ("a.tsv", "a\tb\n", "which column is de"),
         ("a.tsv", "en\tfr\na\tb\n", "line 1: the columns are en and fr"),
     ],
@@ -241,7 +244,7 @@ def test_every_command_and_a_config_read_the_format(tmp_path, text_model_folder,
 
     options = ["--in-domain", path, "--top", 3, "--out", tmp_path / "out", "--lang", "de"]
     assert wmt17("select", path, *options).exit_code == 0
-    (chosen,) = (tmp_path / "out").iterdir()
+    (chosen,) = (tmp_path / "out").glob("[!.]*")
     assert list(read_segments(chosen, Side("de"))) == [line for line in DE if line]
 
     (tmp_path / "valid.en-de.tsv").write_text("Good night\tGute Nacht\n")
@@ -259,3 +262,89 @@ def test_every_command_and_a_config_read_the_format(tmp_path, text_model_folder,
 
 def test_a_hypothesis_in_wmts_xml_is_the_systems_output(tmp_path):
     assert read(tmp_path, "a.xml", as_wmt_xml(EN, DE), is_hypothesis=True) == ["system"] * 4
+
+
+def tmx_of(*variants):
+    inside = "".join(f"<tuv xml:lang='{code}'><seg>{text}</seg></tuv>" for code, text in variants)
+    return f"<tmx><tu>{inside}</tu></tmx>"
+
+
+@pytest.mark.parametrize(
+    ("segment", "expected"),
+    [
+        ("Hi <ph>{0}</ph>, wait.<ph>&lt;br/&gt;</ph>Go.", "Hi {0}, wait. Go."),
+        ("<bpt>&lt;li></bpt>one<ept>&lt;/li></ept><it>&lt;li></it>two", "one two"),
+        ("(<bpt>{\\b </bpt>bold<ept>}</ept>), a<ut>&lt;i></ut>.NET", "(bold), a .NET"),
+        ("one<ph x='1'/>two <hi><ph>%s</ph></hi>%", "one two %s%"),
+        ("See<ph>&lt;img alt='<sub>a <ph>%d</ph> cat</sub>'></ph>here", "See a %d cat here"),
+    ],
+)
+def test_an_inline_code_is_text_or_a_space(tmp_path, segment, expected):
+    assert read(tmp_path, "a.tmx", tmx_of(("de", segment))) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("lang", "codes", "expected"),
+    [
+        ("fr_CA", ["fr", "fr-CA"], "fr-CA"),
+        ("fr", ["fr-CA", "fr-FR", "fr"], "fr"),
+        ("fr", ["fr-CA", "fr-FR"], "fr-FR"),
+        ("pt_BR", ["pt-PT", "pt"], "pt"),
+        ("zh_CN", ["zh-Hant", "zh-Hans-CN"], "zh-Hans-CN"),
+        ("deu", ["en", "DE-at"], "DE-at"),
+        ("no", ["da", "nb-NO"], "nb-NO"),
+    ],
+)
+def test_the_closest_language_is_taken(tmp_path, lang, codes, expected):
+    assert read(tmp_path, "a.tmx", tmx_of(*zip(codes, codes, strict=True)), lang) == [expected]
+    references = "".join(f"<ref lang='{code}'><seg id='1'>{code}</seg></ref>" for code in codes)
+    assert read(tmp_path, "a.xml", f"<dataset><doc>{references}</doc></dataset>", lang) == [
+        expected
+    ]
+
+
+def test_test_suites_are_left_out_as_sacrebleu_leaves_them(tmp_path):
+    document = (
+        "<doc id='d' origlang='en' {0}><src lang='en'><p><seg id='1'>{1}</seg></p></src>"
+        "<ref lang='de' translator='A'><p><seg id='1'>{1}</seg></p></ref></doc>"
+    )
+    documents = [("", "news"), ("testsuite='gender'", "suite"), ("", "more news")]
+    content = f"<dataset>{''.join(document.format(*each) for each in documents)}</dataset>"
+    found = read(tmp_path, "a.xml", content)
+    assert found == WMTXMLDataset._unwrap_wmt21_or_later(tmp_path / "a.xml")["ref:A"]
+    assert found == ["news", "more news"]
+
+
+@pytest.mark.parametrize(
+    ("declared", "real", "text"),
+    [
+        ("ISO-8859-1", "latin-1", "Grüße"),
+        ("ISO-8859-1", "cp1252", "„groß“"),
+        ("Shift_JIS", "shift_jis", "日本語"),
+        ("ISO-8859-1", "utf-8", "Grüße"),  # an editor saved it again
+        ("UTF-8", "utf-16", "Grüße"),
+    ],
+)
+def test_xml_is_read_in_the_encoding_that_it_declares_or_was_saved_in(
+    tmp_path, declared, real, text
+):
+    content = f'<?xml version="1.0" encoding="{declared}"?>{tmx_of(("de", text))}'
+    assert read(tmp_path, "a.tmx", content.encode(real)) == [text]
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    {
+        **{"a.po": "gettext", "a.xlf": "XLIFF", "a.de.SRT": "subtitles", "a.tar.gz": "tar"},
+        **{"a.docx": "Word", "a.xlsx": "Excel", "a.pdf": "PDF", "a.html": "HTML"},
+    }.items(),
+)
+def test_a_format_that_we_do_not_read_is_refused_by_name(tmp_path, text_model_folder, name, kind):
+    path = write_lines(tmp_path / name, ["text"])
+    for command in ("encode", "decode"):
+        result = wmt17("text", command, text_model_folder, "--lang", "de", "-i", path)
+        assert re.search(f"{name} is .*{kind}.*TSV, CSV, JSONL, TMX", result.stderr)
+
+
+def test_a_suffix_that_is_the_language_is_no_format(tmp_path):
+    assert read(tmp_path, "train.tar", "Kuira.", "tar") == ["Kuira."]

@@ -158,7 +158,7 @@ def test_only_the_chosen_languages_have_compounds_split():
     [
         ("bpe.codes", lambda text: text[:100], "damaged"),
         ("text_model.json", lambda text: text[:20], "damaged"),
-        ("text_model.json", lambda text: text.replace('version": 1', 'version": 2'), "Upgrade"),
+        ("text_model.json", lambda text: text.replace('version": ', 'version": 9'), "Upgrade"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(text_model_folder, tmp_path, name, edit, message):

@@ -40,12 +40,16 @@ class Cleaner:
                 return "too_long"
             if _letters(line) in self._tests:
                 return "test_copy"
-        if len(row) > 1 and self._max_ratio:
-            scaled = (len(row[0]) * max(1, 1 / ratio), len(row[1]) * max(1, ratio))
-            shorter, longer = sorted(length + _SLACK_CHARACTERS for length in scaled)
-            if longer > self._max_ratio * shorter:
-                return "length_mismatch"
+        if len(row) > 1 and 0 < self._max_ratio < _times_longer(row, ratio):
+            # Names and commands are as long in a Chinese line as in an English one.
+            is_in_one_script = ratio != 1 and _times_longer(row, 1) <= _LEVEL_UP_TO
+            return None if is_in_one_script else "length_mismatch"
         return None
+
+
+def _times_longer(pair: Sequence[str], ratio: float) -> float:
+    scaled = (len(pair[0]) * max(1, 1 / ratio), len(pair[1]) * max(1, ratio))
+    return (max(scaled) + _SLACK_CHARACTERS) / (min(scaled) + _SLACK_CHARACTERS)
 
 
 def _letters(line: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import processes
-from wmt17_plugin.recipe.layout import OWN_NAMES, RUN_FILE
+from wmt17_plugin.recipe.layout import OWN_NAMES
 from wmt17_plugin.storage import is_our_json
 
 logger = logging.getLogger(__name__)
@@ -19,8 +19,10 @@ LOCK_FILE = ".wmt17-lock"
 
 def require_work_folder(work: Path, downloads: bool) -> None:
     """A run replaces what it finds under its own names, so it must not start among other files."""
-    has_begun = (work / LOCK_FILE).exists() or is_our_json(work / RUN_FILE, "stages")
-    for name in () if has_begun else (*OWN_NAMES, *(["data"] if downloads else [])):
+    has_records = any(is_our_json(path, "fingerprint") for path in work.glob("records/*.json"))
+    if has_records or (work / LOCK_FILE).exists():
+        return
+    for name in (*OWN_NAMES, "data") if downloads else OWN_NAMES:
         if os.path.lexists(work / name):
             raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
 

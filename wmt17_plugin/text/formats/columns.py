@@ -12,7 +12,8 @@ from wmt17_plugin.text.identifier import could_be, identify, is_close
 from wmt17_plugin.text.languages import distance
 
 _LONGEST_TITLE = 50  # rows
-_KEY = re.compile(r"\S*([\d_]|://)\S*|[\W\d_]+")  # a number, an identifier or an address
+# An identifier or an address, a number, or a language's code.
+_KEY = re.compile(r"(?=.*?(?:[\d_]|://))\S+|[\W\d_]+|[a-z]{2}(-[A-Z]{2})?")
 _LONGEST_KEY = 2000  # characters that are looked at
 _NAME_THEM = "Put each column's language code in a first row"
 
