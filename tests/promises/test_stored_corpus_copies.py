@@ -49,7 +49,7 @@ def test_it_keeps_its_copies_and_its_finished_stages_in_this_run_and_the_next():
 
 def test_a_slip_in_a_setting_costs_no_copy():
     before = copies()
-    assert gathered("text.max_length=4") != before
+    assert gathered("text.max_length_ratio=1.1") != before
     assert gathered() == before
 
 

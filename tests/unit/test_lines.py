@@ -49,6 +49,10 @@ def test_only_line_feeds_end_lines(tmp_path):
     assert list(map(normalise, lines)) == ["red door", "a b c d", "nul here"]
 
 
+def test_a_stray_nul_in_the_first_line_is_text(tmp_path):
+    assert read(tmp_path, b"nul\0here\n") == ["nul\0here"]
+
+
 def test_another_encoding_is_refused_with_its_line_and_read_on_request(tmp_path):
     content = "plain\nGrüße\n".encode("cp1252")
     with pytest.raises(UserError, match=r"line 2.*--encoding"):

@@ -57,7 +57,9 @@ BILINGUAL = {
     "test.xml": as_wmt_xml(EN, DE),
     "news.de-en.tsv": as_tsv(DE, EN),
     "news.csv": "de;en\n" + as_tsv(DE, EN).replace("\t", ";"),
-    "news.jsonl": "".join(f"{json.dumps(dict(en=a, de=b))}\n" for a, b in zip(EN, DE, strict=True)),
+    "news.jsonl": "".join(
+        json.dumps({"en": a, "de": b}) + "\n" for a, b in zip(EN, DE, strict=True)
+    ),
     "headed.tsv": "DE\ten-US\n" + as_tsv(DE, EN),
 }
 

@@ -96,6 +96,8 @@ TABLES = {
     "Sentence pairs in German-English - 2024-01-01.tsv": as_tsv(
         *((str(n), de, str(n + 70), en) for n, (en, de) in enumerate(PAIRS))
     ),
+    "quoted.tsv": as_csv(*PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "spaced.jsonl": as_jsonl(lambda en, de: {"de": de, "en": en}).replace("\n", "\n\n"),
     "keys.tsv": as_tsv(*((f"menu_{n}", *pair) for n, pair in enumerate(PAIRS))),
     "commas.csv": as_csv(("de", "en"), *SWAPPED),
     "semicolons.csv": as_csv(("A title, with a comma",), ("de", "en"), *SWAPPED, delimiter=";"),
@@ -178,6 +180,7 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("a.tsv", "en\tde\na\tb\nc\td\te\n", "line 3: the table has 2 columns, and this row 3"),
         ("a.tsv", "en\tde\na\tb\nc d\n", "line 3: the table has 2 columns, and this row 1"),
         ("a.tsv", "a b\nc d\n", "has one column"),
+        ("a.tsv", "en,de\na,b\n", "has one column.*csv for commas"),
         ("a.csv", 'en,de\na,b\n"c,d\ne,f\n', "line 3: not valid CSV"),
         ("a.csv", "en,de\na,b\nYes, sir,Ja\n", "line 3: the table has 2 columns"),
         ("a.json", '[\n{"en": "a", "de": "b"}\n]', "line 1: not a whole JSON object"),
@@ -188,7 +191,7 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("a.zip", as_zip(OPUS)[:-30], "not a whole zip"),
         ("a.zip", as_zip({"a.docx": "x"}), "Word"),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_a_wrong_or_doubtful_table_is_refused_with_its_cure(tmp_path, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import select
 import sys
 import zipfile
@@ -17,6 +18,8 @@ from wmt17_plugin.errors import UserError
 LONGEST_LINE = 1_000_000  # characters
 
 _PATIENCE = 0.01  # seconds of silence after which a pipe counts as waiting
+# UTF-16 and binary files can be valid UTF-8. One stray NUL inside a line is just a space.
+_NULS_OF_NO_TEXT = re.compile(r"^\0|\0.?\0|\0\n")
 
 
 class EncodingError(UserError):
@@ -73,7 +76,7 @@ class TextFile:
                 text = _decoded(decompressed(self._open(stack)), self.encoding)
                 stack.callback(text.detach)  # or it would close stdin
                 while chunk := text.readline(LONGEST_LINE + len("\r\n")):
-                    if lines < 2 and "\0" in chunk:  # as each line end of UTF-16 has one
+                    if lines < 2 and _NULS_OF_NO_TEXT.search(chunk):
                         raise self._not_text(lines + 1, "holds NUL bytes", "utf-16-le")
                     chunk.encode()  # the quickest search for bytes that were not decoded
                     lines += chunk[-1] == "\n"

@@ -22,7 +22,8 @@ def open_tsv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
     rows = (Row(number, line.split("\t"), line) for number, line in enumerate(lines, 1))
     sample = take_sample(rows)
     header = find_header(sample, file, side)
-    all_are_quoted = bool(header and header.text.startswith('"'))  # as R writes tables
+    # As R writes tables. A line or two may just be speech.
+    all_are_quoted = header.text.startswith('"') if header else _are_all_quoted(sample)
 
     def unquote(row: Row) -> Row:
         if '"' not in row.text:
@@ -30,6 +31,12 @@ def open_tsv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
         return row._replace(cells=[unquoted(cell, all_are_quoted) for cell in row.cells])
 
     return _table(list(map(unquote, sample)), map(unquote, rows), header, file)
+
+
+def _are_all_quoted(rows: Sequence[Row]) -> bool:
+    filled = [row for row in rows if row.text.strip()]
+    cells = (cell for row in filled for cell in row.cells if any(map(str.isalpha, cell)))
+    return len(filled) > 2 and all(unquoted(cell, True) != cell for cell in cells)
 
 
 def unquoted(cell: str, all_are_quoted: bool) -> str:
@@ -97,8 +104,9 @@ def _table(
         width = len(header.cells)
     elif width < 2:
         raise UserError(
-            f"{file.name} has one column. Put its language code in a first row, or if it is a "
-            "sentence a line, end its name in .txt."
+            f"{file.name} has one column. Put its language code in a first row, or end its name in "
+            ".txt for a sentence a line, .tsv for tabs between columns, or .csv for commas or "
+            "semicolons."
         )
 
     def checked(rows: Iterable[Row]) -> Iterator[Row]:

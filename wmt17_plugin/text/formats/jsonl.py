@@ -20,6 +20,8 @@ def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:
 
     def rows() -> Iterator[Row]:
         for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
             texts = _texts_of(line, f"{file.name}, line {number}")
             if not is_sampled:
                 columns.update(dict.fromkeys(key for key in texts if _is_wanted(key, side)))
@@ -47,7 +49,7 @@ def _is_wanted(key: str, side: Side) -> bool:
 
 def _texts_of(line: str, place: str) -> dict[str, str]:
     try:
-        content = json.loads(line, parse_int=str, parse_float=str) if line.strip() else {}
+        content = json.loads(line, parse_int=str, parse_float=str)
         texts = dict(_flattened(content))
         "".join(texts.values()).encode()  # JSON can spell half a character
     except (ValueError, AttributeError, RecursionError):

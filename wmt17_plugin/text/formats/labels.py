@@ -21,6 +21,7 @@ _FILLERS = {"text", "sentence", "sent", "segment", "string", "term", "phrase", "
 _NUMBERINGS = {"id", "no", "nr"}  # likelier than Indonesian, Norwegian and Ndebele
 _WORD = re.compile(r"[^\W_]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{3})(?=[A-Z])")
+_DELIMITER = re.compile(r"[,;|\t]")  # `en,de` is two headings, not English in Germany
 _LONGEST_HEADING = 60  # characters
 _MOST_SUBTAGS = 3
 
@@ -32,7 +33,7 @@ class Label(NamedTuple):
 
 def label_of(heading: str, side: Side) -> Label:
     """Such as `de-AT`, `German (Austria)`, `text_de`, `Target` or `Source (en)`."""
-    if len(heading) > _LONGEST_HEADING:
+    if len(heading) > _LONGEST_HEADING or _DELIMITER.search(heading.partition("(")[0]):
         return Label()
     if (whole := heading.strip(' "')).lower() in _own_codes(side):
         return Label(whole)
