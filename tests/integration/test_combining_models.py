@@ -74,14 +74,16 @@ def test_what_cannot_be_averaged_is_refused(demo_model, model_folder, train, tmp
     assert not out.exists()
 
 
-def test_averaging_across_seeds_gets_a_warning(demo_model, tmp_path, caplog):
-    wmt17("average", demo_model.parent, "--last", 2, "--out", tmp_path / "mean.pt")
-    assert "seeds" not in caplog.text
-    state = torch.load(demo_model)
-    state["cfg"]["common"]["seed"] += 1
-    torch.save(state, tmp_path / "other.pt")
-    wmt17("average", demo_model, tmp_path / "other.pt", "--out", tmp_path / "mean.pt")
-    assert "different seeds" in caplog.text
+def test_averaging_across_seeds_is_refused_unless_they_began_from_one_model(train, tmp_path):
+    train("--max-epoch=1", save="one")
+    start = tmp_path / "one" / "checkpoint1.pt"
+    train("--max-epoch=1", "--seed=2", save="apart")
+    train("--max-epoch=1", "--seed=2", "--finetune-from-model", start, save="branch")
+    out = tmp_path / "mean.pt"
+    result = wmt17("average", start, tmp_path / "apart" / start.name, "--out", out)
+    assert "different seeds" in result.stderr
+    assert not out.exists()
+    assert wmt17("average", start, tmp_path / "branch" / start.name, "--out", out).exit_code == 0
 
 
 def test_an_ensembles_folder_translates_as_its_members_do(

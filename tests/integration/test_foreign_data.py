@@ -93,7 +93,12 @@ def test_shards_take_turns_and_train1_joins_train(
     assert [updates(tmp_path / "run", epoch) for epoch in (1, 2, 3)] == batches
 
 
-def test_in_domain_text_in_other_pieces_gets_a_warning(train, tmp_path):
-    domain = write_lines(tmp_path / "domain", ["▁The ▁man ▁sees"] * 3)
-    log = train("--task=moore_lewis", "--select-top=4", "--in-domain", domain, "--max-epoch=1")
+@pytest.mark.parametrize(("line", "status"), [("▁The ▁man ▁sees", 1), ("Rare words only", 0)])
+def test_in_domain_text_in_other_pieces_is_refused_and_unknown_words_are_not(
+    train, tmp_path, line, status
+):
+    domain = write_lines(tmp_path / "domain", [line] * 3)
+    options = ["--task=moore_lewis", "--select-top=4", "--in-domain", domain, "--max-epoch=1"]
+    log = train(*options, check=False)
     assert f"100% of the tokens in {domain} are not in the dictionary" in log.stdout
+    assert log.returncode == status

@@ -46,6 +46,13 @@ def test_paired_files_keep_corpus_order_their_names_and_their_compression(select
     assert gzip.decompress((tmp_path / "out" / "pair.gz").read_bytes()) == b"2\n5\n"
 
 
+def test_ranking_by_another_language_than_the_domains_is_refused(select):
+    pool = ["Die Katze sitzt schon seit Stunden auf der Matte und schläft dort sehr tief."]
+    domain = ["The cat has been sitting on the mat for hours, and it is sleeping there."]
+    assert "would be ranked in de" in select("--top", 1, pool=pool, in_domain=domain).stderr
+    assert select("--top", 1, "--lang", "de", pool=pool, in_domain=domain).lines == pool
+
+
 def test_one_sentence_three_times_is_enough(select):
     assert select("--top", 1, in_domain=["the cat saw the mat"] * 3).lines == [POOL[4]]
 

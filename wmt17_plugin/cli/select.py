@@ -1,6 +1,6 @@
 """`wmt17 select`"""
 
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import click
@@ -20,9 +20,12 @@ from wmt17_plugin.selection.moore_lewis import (
 from wmt17_plugin.selection.score_file import kept_scores, record_of
 from wmt17_plugin.storage import file_digest
 from wmt17_plugin.text.case import lowercase
+from wmt17_plugin.text.identifier import identify, is_close
 from wmt17_plugin.text.lines import require_same_length
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.segments import Side, reading_of
+
+_LINES_IDENTIFIED = 3000
 
 
 @click.command("select")
@@ -90,6 +93,8 @@ def command(
         require_same_length([(pool.path, sum(1 for _ in pool.segments())) for pool in pools])
     if next(pools[0].segments(), None) is None:
         raise UserError(f"{files[0]} is empty. Give a corpus with a sentence a line.")
+    if in_domain and not lang:
+        _require_one_language(pools[0], Pool(in_domain, pools[0].side, encoding))
 
     def compute() -> Scores:
         return score_corpus(pools[0].segments, domain, prepare, workers)
@@ -104,6 +109,18 @@ def command(
     chosen = choose(ranking, top)
     chosen_files.write(chosen)
     click.echo(f"{out}: {chosen.sum()} of {len(chosen)} lines", err=True)
+
+
+def _require_one_language(ranked: Pool, domain: Pool) -> None:
+    """Without --lang, the first file and each file's first language may not be the ones meant."""
+    ours, theirs = (
+        identify(islice(each.segments(), _LINES_IDENTIFIED)) for each in (ranked, domain)
+    )
+    if ours and theirs and not is_close(ours, theirs):
+        raise UserError(
+            f"{ranked.path} would be ranked in {ours}, but {domain.path} is in {theirs}. Put the "
+            "file in the domain's language first, or name the language to rank by with --lang."
+        )
 
 
 def _preparer(text_model: Path | None, lang: str | None) -> Preparer:

@@ -1,7 +1,7 @@
 """`--task moore_lewis`: translation, trained on the pairs that are closest to a domain."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import count, islice
 from pathlib import Path
@@ -76,17 +76,24 @@ class _Subset(BaseWrapperDataset):
         self.dataset.prefetch(self.rows[list(indices)])
 
 
-def _warn_if_not_in_pieces(text: Path, dictionary: Dictionary) -> None:
+def _check_pieces(text: Path, dictionary: Dictionary) -> None:
     known = set(map(lowercase, dictionary.symbols))
     lines = islice(read_segments(text, Side(None, column=0), "utf-8"), _LINES_SAMPLED)
-    is_unknown = [word not in known for line in lines for word in plain_text(line).split()]
-    if is_unknown and np.mean(is_unknown) > _MOST_UNKNOWN:
-        logger.warning(
-            "%.0f%% of the tokens in %s are not in the dictionary. Tokenise and segment it as "
-            "the training text was, or the selection will be poor.",
-            100 * np.mean(is_unknown),
-            text,
+    words = [word for line in lines for word in plain_text(line).split()]
+    unknown = sum(word not in known for word in words) / max(len(words), 1)
+    if unknown <= _MOST_UNKNOWN:
+        return
+    problem = f"{unknown:.0%} of the tokens in {text} are not in the dictionary"
+    if _subword_marks(words) != _subword_marks(known):
+        raise UserError(
+            f"{problem}, and its subword marks are not the dictionary's. Tokenise and segment it "
+            "as the training text was."
         )
+    logger.warning("%s. Check that it is tokenised as the training text was.", problem)
+
+
+def _subword_marks(pieces: Collection[str]) -> set[str]:
+    return {mark for mark in ("@@", "▁") if any(mark in piece for piece in pieces)}
 
 
 @register_task("moore_lewis", dataclass=MooreLewisConfig)
@@ -134,7 +141,7 @@ class MooreLewisTask(TranslationTask):
             if path and not Path(path).is_file():
                 raise UserError(f"The in-domain text {path} does not exist. Check the path.")
             if path:
-                _warn_if_not_in_pieces(Path(path), words)
+                _check_pieces(Path(path), words)
 
     def _parts(self, folder: Path) -> Iterator[tuple[str, LanguagePairDataset]]:
         """train, train1, train2 and so on."""

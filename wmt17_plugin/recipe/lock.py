@@ -43,13 +43,22 @@ def locked(work: Path) -> Iterator[int]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            machine, process = [*holder.split(), "unknown", "unknown"][:2]
-            raise UserError(
-                f"Another run is using {work}: process {process} on {machine}. "
-                "Wait for it, stop it, or give another --work folder."
-            ) from None
-        except OSError as error:
-            logger.warning("%s cannot be locked (%s). Start no second run.", work, error.strerror)
+            raise _in_use(work, holder) from None
+        except OSError as error:  # a file system without locks, where the holder's name must do
+            if holder.startswith(f"{os.uname().nodename} ") and processes.is_alive(holder):
+                raise _in_use(work, holder) from None
+            logger.warning(
+                "%s cannot be locked (%s). Start no second run on another machine.",
+                *(work, error.strerror),
+            )
         lock.truncate(0)
         print(processes.own_mark(), file=lock, flush=True)
         yield lock.fileno()
+
+
+def _in_use(work: Path, holder: str) -> UserError:
+    machine, process = [*holder.split(), "unknown", "unknown"][:2]
+    return UserError(
+        f"Another run is using {work}: process {process} on {machine}. "
+        "Wait for it, stop it, or give another --work folder."
+    )

@@ -1,17 +1,18 @@
 """Checkpoint averaging: the mean of several epochs' weights."""
 
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import Any
+
+import torch
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.translation.checkpoints import read_checkpoint
 
-logger = logging.getLogger(__name__)
-
 _OF_AN_EPOCH = re.compile(r"checkpoint(\d+)\.pt")
+_LEAST_CORRELATION = 0.3  # weights from different starts have next to none
 
 
 def epoch_checkpoints(save_dir: Path) -> list[Path]:
@@ -35,11 +36,10 @@ def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
                 f"{path} and {last} differ in their layers or dictionaries. Average checkpoints "
                 "of one training run."
             )
-        if _seed(other) != _seed(state):
-            logger.warning(
-                "%s and %s were trained with different seeds. Unless they began from one model, "
-                "their mean will translate badly: make an ensemble of them.",
-                *(path, last),
+        if _seed(other) != _seed(state) and _correlation(found, weights) < _LEAST_CORRELATION:
+            raise UserError(
+                f"{path} and {last} were trained apart, with different seeds, so their mean would "
+                "not translate. Export each, and combine them with `wmt17 ensemble`."
             )
         for name, total in totals.items():
             total += found[name]
@@ -61,6 +61,16 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _seed(state: dict[str, Any]) -> object:
     return (state.get("cfg") or {}).get("common", {}).get("seed")
+
+
+def _correlation(first: dict[str, Any], second: dict[str, Any]) -> float:
+    """Of the matrices, as their median. Gains and biases start alike under any seed."""
+    found = [
+        torch.cosine_similarity(w.flatten().float(), second[name].flatten().float(), 0).item()
+        for name, w in first.items()
+        if w.dim() == 2 and w.is_floating_point()
+    ]
+    return float(median(found or [1.0]))
 
 
 def _layout(weights: dict[str, Any]) -> dict[str, object]:
