@@ -198,6 +198,16 @@ def test_a_wrong_or_doubtful_table_is_refused_with_its_cure(tmp_path, name, cont
         pairs_in(tmp_path, name, content)
 
 
+@pytest.mark.parametrize(
+    "content",
+    ["key\tGerman\nx_1\tHaus\nx_2\tTür\n", "1\tdeu\tHaus\n2\tdeu\tTür\n", "de\nHaus\nTür\n"],
+)
+def test_a_sole_column_of_text_is_read_on_either_side(tmp_path, content):
+    for column in (0, 1, None):
+        found = read_segments(saved(tmp_path, "a.tsv", content), Side("de", column))
+        assert list(found) == ["Haus", "Tür"]
+
+
 def test_a_label_stands_where_the_identifier_cannot_be_sure(tmp_path):
     glossary = [("Haus", "house"), ("die Katze", "the cat"), ("Eisenbahn", "railway")] * 20
     assert pairs_in(tmp_path, "a.en-de.tsv", as_tsv(*glossary)) == glossary

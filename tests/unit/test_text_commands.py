@@ -79,3 +79,9 @@ def test_no_command_imports_torch_or_fairseq_to_start():
         "print({'torch', 'fairseq'} & set(sys.modules))"
     )
     assert installed("python", "-c", code).stdout == "set()\n"
+
+
+def test_a_blank_line_is_no_sentence(tmp_path):
+    text = write_lines(tmp_path / "text", ["Ein Haus.", "", " "])
+    (row,) = json.loads(wmt17("text", "stats", text, "--lang", "de", "--json").stdout)
+    assert (row["sentences"], row["mean_length"]) == (1, 3)

@@ -18,13 +18,13 @@ class CorpusStatistics:
 
 
 def corpus_statistics(lines: Iterable[str], lang: str, workers: int = 1) -> CorpusStatistics:
-    """Words are cased Moses tokens, before compound splitting and BPE."""
+    """Words are cased Moses tokens, before any splitting. A blank line is no sentence."""
     sentences = words = 0
     vocabulary: set[str] = set()
     lines = with_progress(lines, f"counting {lang} words")
     language = language_of(lang)
     for tokens in map_in_order(lambda x: moses_tokens(normalise(x), language), lines, workers):
-        sentences += 1
+        sentences += bool(tokens)
         words += len(tokens)
         vocabulary.update(tokens)
     return CorpusStatistics(sentences, words, len(vocabulary), words / max(sentences, 1))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.files import TextFile
@@ -12,8 +13,8 @@ from wmt17_plugin.text.identifier import could_be, identify, is_close
 from wmt17_plugin.text.languages import distance
 
 _LONGEST_TITLE = 50  # rows
-# An identifier or an address, a number, or a language's code.
-_KEY = re.compile(r"(?=.*?(?:[\d_]|://))\S+|[\W\d_]+|[a-z]{2}(-[A-Z]{2})?")
+_KEY = re.compile(r"(?=.*?(?:[\d_]|://))\S+|[\W\d_]+")  # an identifier, an address or a number
+_CODE = re.compile(r"[a-z]{2,3}(-\w+)?")
 _LONGEST_KEY = 2000  # characters that are looked at
 _NAME_THEM = "Put each column's language code in a first row"
 
@@ -41,19 +42,18 @@ def find_header(rows: Sequence[Row], file: TextFile, side: Side) -> Row | None:
 
 
 def _labels_one_column(row: Row, rows: Sequence[Row], side: Side) -> bool:
-    """As `key, German, comment` does. `German, Deutsch` is a pair, and `German` may be a title."""
-    labelled = sum(label_of(cell, side) != Label() for cell in row.cells)
-    filled = [sum(map(bool, each.cells)) for each in rows]
-    own = sum(map(bool, row.cells))
-    return labelled == 1 and (own > 2 or max(filled) == 1)
+    """As `key, German` does. But `German, Deutsch` is a pair, and `German` may be a title."""
+    labelled = [n for n, cell in enumerate(row.cells) if label_of(cell, side) != Label()]
+    below = [each.cells for each in rows if each.line > row.line]
+    columns = zip_longest(*below, fillvalue="")
+    texts = [place for place, cells in enumerate(columns) if _holds_text(cells)]
+    return len(labelled) == 1 and (sum(map(bool, row.cells)) > 2 or texts in ([], labelled))
 
 
 def choose_column(table: Table, file: TextFile, side: Side) -> int:
     """By the header, or else the file's name, or else the position. The text must bear it out."""
     labels = [label_of(heading, side) for heading in table.headings or [""] * table.width]
     texts = [place for place in range(table.width) if _holds_text(table.sample_of(place))]
-    if len(texts) < 2:
-        texts = list(range(table.width))
     if side.lang and (places := side.closest([label.lang for label in labels])):
         column, basis = _one_of(places, labels, texts, table, file, side), "its header"
     else:
@@ -100,8 +100,8 @@ def _by_position(
             )
         if languages and len(free) == 1:  # as in `English, Translation`
             return free[0]
-    if table.width == 1:
-        return 0
+    if table.width == 1 or (len(texts) == 1 and position is None and not any(map(any, labels))):
+        return texts[0] if texts else 0
     position = (side.column if side.lang else side.column or 0) if position is None else position
     if position is None:
         raise UserError(
@@ -114,7 +114,7 @@ def _by_position(
     for role in roles:
         if places := [place for place, label in enumerate(labels) if label.role is role]:
             return _one_of(places, labels, texts, table, file, side)
-    return texts[position]
+    return texts[position] if len(texts) > 1 else position
 
 
 def _target_roles(side: Side) -> list[Role]:
@@ -144,6 +144,8 @@ def _one_of(
 
 def _holds_text(cells: Sequence[str]) -> bool:
     filled = [cell for cell in map(str.strip, cells) if cell]
+    if 2 * len(set(filled)) <= len(filled) and all(map(_CODE.fullmatch, filled)):
+        return False  # each row's language
     return 2 * sum(not _KEY.fullmatch(cell[:_LONGEST_KEY]) for cell in filled) > len(filled)
 
 
