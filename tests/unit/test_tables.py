@@ -98,6 +98,7 @@ TABLES = {
     ),
     "quoted.tsv": as_csv(*PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "spaced.jsonl": as_jsonl(lambda en, de: {"de": de, "en": en}).replace("\n", "\n\n"),
+    "codes.tsv": as_tsv(*(("eng", en, "deu", de) for en, de in PAIRS)),
     "keys.tsv": as_tsv(*((f"menu_{n}", *pair) for n, pair in enumerate(PAIRS))),
     "commas.csv": as_csv(("de", "en"), *SWAPPED),
     "semicolons.csv": as_csv(("A title, with a comma",), ("de", "en"), *SWAPPED, delimiter=";"),

@@ -23,9 +23,12 @@ def find_header(rows: Sequence[Row], file: TextFile, side: Side) -> Row | None:
     """The first row that labels the columns. Whatever is above it is a title."""
     ours = [code for code in (side.lang, side.other_lang) if code]
     named = [code for pair in pairs_in_name(file.file_name, side) for code in pair]
-    is_first = True
-    for row in rows[:_LONGEST_TITLE]:
-        labels = {label_of(cell, side) for cell in row.cells} - {Label()}
+    is_first, start = True, rows[:_LONGEST_TITLE]
+    columns = zip_longest(*(row.cells for row in start), fillvalue="")
+    of_codes = {place for place, cells in enumerate(columns) if _holds_codes(cells)}
+    for row in start:
+        cells = (cell for place, cell in enumerate(row.cells) if place not in of_codes)
+        labels = {label_of(cell, side) for cell in cells} - {Label()}
         codes = [label.lang for label in labels if label.lang]
         found = [code for code in ours if any(distance(code, x) is not None for x in codes)]
         filled = sum(map(bool, map(str.strip, row.cells)))
@@ -144,9 +147,14 @@ def _one_of(
 
 def _holds_text(cells: Sequence[str]) -> bool:
     filled = [cell for cell in map(str.strip, cells) if cell]
-    if 2 * len(set(filled)) <= len(filled) and all(map(_CODE.fullmatch, filled)):
-        return False  # each row's language
-    return 2 * sum(not _KEY.fullmatch(cell[:_LONGEST_KEY]) for cell in filled) > len(filled)
+    keys = sum(bool(_KEY.fullmatch(cell[:_LONGEST_KEY])) for cell in filled)
+    return 2 * keys < len(filled) and not _holds_codes(filled)
+
+
+def _holds_codes(cells: Sequence[str]) -> bool:
+    """Each row's language, as in Tatoeba's exports."""
+    filled = list(filter(None, cells))
+    return 0 < 2 * len(set(filled)) <= len(filled) and all(map(_CODE.fullmatch, filled))
 
 
 def _require_language(
