@@ -1,7 +1,15 @@
 import json
+import subprocess
+import tracemalloc
 
 import pytest
-from support import DATA, needs_real_text, wmt17, write_lines
+from hypothesis import given
+from hypothesis import strategies as st
+from sacrebleu.metrics import BLEU, CHRF
+from sacremoses import MosesPunctNormalizer, MosesTokenizer
+from support import BIN, DATA, lines_of, needs_real_text, wmt17, write_lines
+
+from wmt17_plugin.scoring.scorer import Scorer, _punctuation_normaliser
 
 REFERENCE = ["Ein Hund läuft über die Straße.", "Sie rief: „Halt, sofort stehen bleiben!“"]
 
@@ -47,3 +55,60 @@ def test_a_hypothesis_one_line_short_is_refused(score):
 def test_marks_are_scored_with_a_warning(score, caplog, line):
     assert json.loads(score([REFERENCE[0], line]).stdout)[0]["bleu"] > 0
     assert "line 2 still holds BPE marks" in caplog.text
+
+
+def test_every_figure_is_sacrebleus_for_the_whole_corpus(demo_corpus):
+    reference = ["", *lines_of(demo_corpus / "valid.de")[:60], "Ja."]
+    hypothesis = ["Nein.", *(line.replace("er ", "Er „", 1) for line in reference[1:-1]), ""]
+    moses, punctuation = MosesTokenizer("de"), MosesPunctNormalizer("de")
+
+    def multi_bleu(prepare):
+        ours, theirs = (
+            [moses.tokenize(prepare(line), return_str=True, escape=False) for line in lines]
+            for lines in (hypothesis, reference)
+        )
+        return BLEU(tokenize="none", smooth_method="none").corpus_score(ours, [theirs]).score
+
+    found = Scorer(reference, "de").score(hypothesis)
+    assert found.bleu == BLEU().corpus_score(hypothesis, [reference]).score < 99
+    assert found.bleu_lc == BLEU(lowercase=True).corpus_score(hypothesis, [reference]).score
+    assert found.chrf == CHRF().corpus_score(hypothesis, [reference]).score
+    assert found.multi_bleu == multi_bleu(str)
+    assert found.multi_bleu_lc == multi_bleu(lambda line: punctuation.normalize(line.lower()))
+
+
+@given(st.text('..."" <a,', max_size=14))
+def test_punctuation_is_normalised_as_moses_does(line):
+    expected = MosesPunctNormalizer("de").normalize(line)
+    assert _punctuation_normaliser("de").normalize(line) == expected
+
+
+def test_memory_does_not_grow_with_the_lines(tmp_path):
+    def peak(count):
+        path = write_lines(tmp_path / "text", (f"{count} {n} {'a' * 300}" for n in range(count)))
+        tracemalloc.start()
+        try:
+            assert wmt17("score", path, "--ref", path, "--lang", "de").exit_code == 0
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)  # which loads what is loaded once
+    assert peak(300) - peak(30) < 270 * 300  # less than one copy of the further lines
+
+
+def test_pipes_are_scored_and_counted_to_their_ends():
+    line = f"{BIN}/wmt17 score --lang en <(seq -f 'a b c %g' $0) --ref <(seq -f 'a b c %g' 50)"
+    same, longer = (
+        subprocess.run(["bash", "-c", line, count], capture_output=True, text=True)
+        for count in ("50", "75")
+    )
+    assert same.stdout.count("100.00") == 5
+    assert "has 75 lines, but" in longer.stderr
+    assert "has 50 lines." in longer.stderr
+
+
+@pytest.mark.parametrize("lines", [[], ["", " "]])
+def test_an_empty_reference_is_refused(tmp_path, lines):
+    hyp, ref = write_lines(tmp_path / "hyp", REFERENCE), write_lines(tmp_path / "ref", lines)
+    assert "ref is empty" in wmt17("score", hyp, "--ref", ref, "--lang", "de").stderr

@@ -1,13 +1,21 @@
 """Every figure that we report for a translation."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
+from itertools import zip_longest
+from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacremoses import MosesPunctNormalizer
 
+from wmt17_plugin.scoring.tokenisers import FOR_SPACED_TEXT, suitable_tokeniser
+from wmt17_plugin.text.languages import language_of
 from wmt17_plugin.text.tokeniser import moses_tokens
+
+FIGURES = ("bleu", "bleu_lc", "chrf", "multi_bleu", "multi_bleu_lc")
 
 
 @dataclass(frozen=True)
@@ -20,62 +28,107 @@ class TranslationScores:
     multi_bleu_lc: float  # the same, lowercased and with punctuation normalised, as for Multi30k
 
 
-def bleu_tokeniser(lang: str) -> str:
-    """Chinese has no spaces, and sacreBLEU a tokeniser of its own for it."""
-    return "zh" if lang == "zh" else "13a"
+class RunningScores:
+    """A translation's figures, from a line at a time. It keeps their counts, and no text."""
+
+    def __init__(
+        self,
+        lang: str,
+        reference_start: Sequence[str],
+        tokeniser: str | None = None,
+        figures: Sequence[str] = FIGURES,
+    ) -> None:
+        """`tokeniser` is for `bleu` and `bleu_lc`, in place of the one that suits the reference."""
+        suitable, language = suitable_tokeniser(lang, reference_start), language_of(lang)
+        is_spaced = suitable == FOR_SPACED_TEXT  # or Moses would take a clause for one word
+
+        def tokenised(line: str) -> str:
+            return " ".join(moses_tokens(line, language)) if is_spaced else line
+
+        def folded(line: str) -> str:
+            return tokenised(_punctuation_normaliser(language).normalize(line.lower()))
+
+        tokeniser = tokeniser or suitable
+        unsmoothed = BLEU(
+            tokenize="none" if is_spaced else suitable, smooth_method="none", force=True
+        )
+        tallies = {
+            "bleu": _Tally(BLEU(tokenize=tokeniser, force=True)),
+            "bleu_lc": _Tally(BLEU(tokenize=tokeniser, force=True, lowercase=True)),
+            "chrf": _Tally(CHRF()),
+            "multi_bleu": _Tally(unsmoothed, tokenised),
+            "multi_bleu_lc": _Tally(unsmoothed, folded),
+        }
+        self._tallies = {name: tallies[name] for name in figures}
+
+    def add(self, hypothesis: str, reference: str) -> None:
+        for tally in self._tallies.values():
+            tally.add(hypothesis, reference)
+
+    def figures(self) -> dict[str, float]:
+        return {name: tally.score() for name, tally in self._tallies.items()}
+
+    def scores(self) -> TranslationScores:
+        signature = str(self._tallies["bleu"].metric.get_signature())
+        return TranslationScores(**self.figures(), signature=signature)
 
 
 class Scorer:
-    """Scores hypotheses against one reference, which is prepared once."""
+    """Scores whole translations against one reference."""
 
     def __init__(self, reference: Sequence[str], lang: str) -> None:
         self._reference = reference
         self._lang = lang
-        self._punctuation = MosesPunctNormalizer(lang)
-        self._tokeniser = bleu_tokeniser(lang)
 
     def score(self, hypothesis: Sequence[str]) -> TranslationScores:
-        references = [self._reference]
-        bleu_lc = BLEU(tokenize=self._tokeniser, force=True, lowercase=True)
-        return TranslationScores(
-            **self.cased_bleu(hypothesis),
-            bleu_lc=bleu_lc.corpus_score(hypothesis, references).score,
-            chrf=CHRF().corpus_score(hypothesis, references).score,
-            signature=str(self._bleu.get_signature()),
-            multi_bleu_lc=_multi_bleu(self._folded(hypothesis), self._folded_reference),
-        )
+        return self._run(hypothesis, FIGURES).scores()
 
     def cased_bleu(self, hypothesis: Sequence[str]) -> dict[str, float]:
         """Just `bleu` and `multi_bleu`, which is all that an epoch's row shows."""
-        return {
-            "bleu": self.bleu(hypothesis),
-            "multi_bleu": _multi_bleu(self._tokenised(hypothesis), self._tokenised_reference),
-        }
+        return self._run(hypothesis, ["bleu", "multi_bleu"]).figures()
 
     def bleu(self, hypothesis: Sequence[str]) -> float:
-        if len(hypothesis) != len(self._reference):
-            raise ValueError("the hypothesis and the reference differ in length")
-        return float(self._bleu.corpus_score(hypothesis, None).score)
+        return self._run(hypothesis, ["bleu"]).figures()["bleu"]
 
-    @cached_property
-    def _bleu(self) -> BLEU:
-        return BLEU(tokenize=self._tokeniser, force=True, references=[self._reference])
-
-    @cached_property
-    def _tokenised_reference(self) -> list[str]:
-        return self._tokenised(self._reference)
-
-    @cached_property
-    def _folded_reference(self) -> list[str]:
-        return self._folded(self._reference)
-
-    def _tokenised(self, lines: Sequence[str]) -> list[str]:
-        return [" ".join(moses_tokens(line, self._lang)) for line in lines]
-
-    def _folded(self, lines: Sequence[str]) -> list[str]:
-        return self._tokenised([self._punctuation.normalize(line.lower()) for line in lines])
+    def _run(self, hypothesis: Sequence[str], figures: Sequence[str]) -> RunningScores:
+        running = RunningScores(self._lang, self._reference, figures=figures)
+        for line, expected in zip(hypothesis, self._reference, strict=True):
+            running.add(line, expected)
+        return running
 
 
-def _multi_bleu(hypothesis: Sequence[str], reference: Sequence[str]) -> float:
-    bleu = BLEU(tokenize="none", smooth_method="none", force=True)
-    return float(bleu.corpus_score(hypothesis, [reference]).score)
+class _Tally:
+    """One metric's sums of n-gram counts, by the two methods that sacreBLEU's bootstrap calls."""
+
+    def __init__(self, metric: Any, prepare: Callable[[str], str] = str) -> None:
+        self.metric, self._prepare = metric, prepare
+        self._sums: list[int] = []
+
+    def add(self, hypothesis: str, reference: str) -> None:
+        hypothesis, reference = self._prepare(hypothesis), self._prepare(reference)
+        (counts,) = self.metric._extract_corpus_statistics([hypothesis], [[reference]])
+        self._sums = list(map(sum, zip_longest(self._sums, counts, fillvalue=0)))
+        if isinstance(self.metric, BLEU):
+            _clear_caches(self.metric.tokenizer)
+
+    def score(self) -> float:
+        return float(self.metric._compute_score_from_stats(self._sums).score)
+
+
+def _clear_caches(tokeniser: object) -> None:
+    """sacreBLEU's tokenisers keep their last 65,536 lines, however long those are."""
+    for kind in (type(tokeniser), TokenizerRegexp):
+        if hasattr(kind.__call__, "cache_clear"):
+            kind.__call__.cache_clear()
+
+
+@cache
+def _punctuation_normaliser(language: str) -> Any:
+    normaliser = MosesPunctNormalizer(language)
+    # One rule tries every dot of a run as its start, which is quadratic. No match can start after
+    # the second dot.
+    normaliser.substitutions = [
+        (re.compile(pattern.replace(r'(\.+)"', r'(?<!\.\.)(\.+)"')), replacement)
+        for pattern, replacement in normaliser.substitutions
+    ]
+    return normaliser

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU
 
-from wmt17_plugin.scoring.scorer import bleu_tokeniser
+from wmt17_plugin.scoring.tokenisers import suitable_tokeniser
 
 RESAMPLES, SEED = 1000, 12345
 _ORDER = 4
@@ -32,7 +32,8 @@ class Gain:
 class PairedBootstrap:
     def __init__(self, reference: Sequence[str], lang: str, lowercase: bool = False) -> None:
         self._reference = reference
-        self._metric = BLEU(lowercase, tokenize=bleu_tokeniser(lang), effective_order=True)
+        tokeniser = suitable_tokeniser(lang, reference)
+        self._metric = BLEU(lowercase, tokenize=tokeniser, effective_order=True)
         size = len(reference)
         drawn = np.random.default_rng(SEED).choice(size, (RESAMPLES, size))
         # How often each resample has each sentence. The first row is the set itself.
