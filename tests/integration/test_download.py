@@ -42,6 +42,19 @@ def test_a_rerun_goes_on_where_a_failed_one_stopped(fetch, server, tmp_path):
     assert starts(server) == [QUARTER]
 
 
+@pytest.mark.parametrize("tells_size", [True, False])
+def test_a_range_that_comes_in_parts_is_fetched_to_its_end(fetch, server, caplog, tells_size):
+    server.most_bytes, server.tells_size = QUARTER // 2, tells_size
+    assert fetch("cut") == CONTENT
+    assert starts(server)[:7] == [0, *range(QUARTER, len(CONTENT), QUARTER // 2)]
+    assert caplog.text.count("Trying again") == 1
+
+
+def test_a_files_start_that_comes_in_parts_is_fetched_whole(fetch, server):
+    server.most_bytes = 1000
+    assert fetch("cut", first_bytes=QUARTER + 2500) == CONTENT[: QUARTER + 2500]
+
+
 @pytest.mark.parametrize("status", [403, 404])
 def test_a_refusal_is_not_retried(fetch, server, status):
     with pytest.raises(UserError, match=str(status)):

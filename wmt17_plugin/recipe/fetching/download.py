@@ -5,6 +5,7 @@ pooch and its like start a cut download again from its first byte.
 
 import hashlib
 import logging
+import re
 import time
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 PAUSES = (1, 2, 5, 15, 60)  # seconds, after each attempt in a row that brought nothing new
 _TIMEOUT_SECONDS = 60
 _BLOCK_BYTES = 1 << 16
+_CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?:(?P<size>\d+)|\*)")
 _WORTH_RETRYING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
@@ -60,7 +62,10 @@ def _fetch_with_retries(remote: Remote, part: Path, record_path: Path) -> None:
     pauses, furthest = iter(PAUSES), part.stat().st_size
     while True:
         try:
-            return _fetch_the_rest(remote, part, record_path)
+            is_whole = _fetch_more(remote, part, record_path)
+            while not is_whole:
+                is_whole = _fetch_more(remote, part, record_path, goes_on=True)
+            return
         except (requests.RequestException, _CutShortError) as error:
             if (reached := part.stat().st_size) > furthest:
                 pauses, furthest = iter(PAUSES), reached
@@ -71,7 +76,11 @@ def _fetch_with_retries(remote: Remote, part: Path, record_path: Path) -> None:
             time.sleep(pause)
 
 
-def _fetch_the_rest(remote: Remote, part: Path, record_path: Path) -> None:
+def _fetch_more(remote: Remote, part: Path, record_path: Path, goes_on: bool = False) -> bool:
+    """Whether that was all: a server may send less than the range that was asked for.
+
+    `goes_on` is for the request that follows such a reply.
+    """
     record, start, limit = _read(record_path), part.stat().st_size, remote.first_bytes
     headers = {"Accept-Encoding": "identity"}  # the bytes as they are stored, so that offsets hold
     if start:
@@ -81,19 +90,23 @@ def _fetch_the_rest(remote: Remote, part: Path, record_path: Path) -> None:
     with requests.get(remote.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as reply:
         span = reply.headers.get("Content-Range", "")
         if reply.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            if span == f"bytes */{start}":
-                return
+            if span == f"bytes */{start}" or (goes_on and not span):
+                return True
             part.write_bytes(b"")
             raise _CutShortError("the server cannot resume it")
         reply.raise_for_status()
-        if reply.status_code != HTTPStatus.PARTIAL_CONTENT:
-            start = 0
-        elif not span.startswith(f"bytes {start}-"):
+        sent = _CONTENT_RANGE.fullmatch(span)
+        is_partial = reply.status_code == HTTPStatus.PARTIAL_CONTENT
+        if not is_partial:
+            length = reply.headers.get("Content-Length", "")
+            start, end = 0, int(length) if length.isdecimal() else None
+            size = end
+        elif sent and int(sent["first"]) == start <= int(sent["last"]):
+            end, size = int(sent["last"]) + 1, int(sent["size"]) if sent["size"] else None
+        else:
             part.write_bytes(b"")
             raise _CutShortError("the server sent another part of it")
-        length = reply.headers.get("Content-Length", "")
-        ends = [start + int(length)] if length.isdecimal() else []
-        total = min([*ends, *filter(None, [limit])], default=None)
+        total = min(filter(None, [size, limit]), default=None)
         with part.open("ab") as stream, byte_progress_bar(part.stem, start, total) as bar:
             stream.truncate(start)
             write_json(record_path, record | {"edition": _edition(reply)}, WORK_FORMAT_VERSION)
@@ -104,8 +117,11 @@ def _fetch_the_rest(remote: Remote, part: Path, record_path: Path) -> None:
                 bar.update(len(wanted))
                 if start == limit:
                     break
-    if total and start < total:
+    if start == limit:
+        return True
+    if end and start < end:
         raise _CutShortError("the connection was cut")
+    return not is_partial or start == size
 
 
 def _edition(reply: requests.Response) -> str | None:
