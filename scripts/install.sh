@@ -6,6 +6,8 @@
 #   PYTHON        the interpreter to build .venv with
 #   WMT17_TORCH   pip arguments for another build of torch, such as "torch --index-url URL"
 set -euo pipefail
+# shellcheck source=scripts/python.sh
+source "$(dirname "$0")/python.sh"
 
 root=$(CDPATH='' cd -- "$(dirname "$0")/.." && pwd)
 venv=$root/.venv
@@ -21,10 +23,10 @@ fail() {
   exit 1
 }
 
-# has PYTHON MODULE...   -I keeps the current folder from passing for an install.
+# has PYTHON MODULE...
 has() {
-  "$1" -I -c 'import sys, importlib.util as u; sys.exit(not all(map(u.find_spec, sys.argv[1:])))' \
-    "${@:2}" 2>/dev/null
+  "$1" -c "$without_current_folder; from importlib.util import find_spec
+sys.exit(not all(map(find_spec, sys.argv[1:])))" "${@:2}" 2>/dev/null
 }
 
 is_supported() {
@@ -86,7 +88,7 @@ if [[ $(cat "$venv/installed" 2>/dev/null) != "$stamp" ]] || ! has "$python" "${
   read -ra torch <<<"${WMT17_TORCH:-torch==2.13.0}"
   if [[ -n ${WMT17_TORCH:-} ]] || ! has "$python" torch; then install torch "${torch[@]}"; fi
   install "wmt17_plugin and its libraries" -e "$root$extras"
-  "$python" -I -m wmt17_plugin install-fairseq
+  "$python" -c "$run_module" wmt17_plugin install-fairseq
   echo "$stamp" >"$venv/installed"
 fi
 echo "$python"

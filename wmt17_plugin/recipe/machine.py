@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from wmt17_plugin.environment.interpreter import code_command
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.stage import Work
@@ -26,7 +26,7 @@ def usable_gpus() -> list[str]:
     if shutil.which("nvidia-smi") is None:  # which saves starting torch
         return []
     question = "import torch; print(torch.cuda.device_count())"
-    answer = subprocess.run([sys.executable, "-I", "-c", question], capture_output=True, check=True)
+    answer = subprocess.run(code_command(question), capture_output=True, check=True)
     count, visible = int(answer.stdout.split()[-1]), os.environ.get("CUDA_VISIBLE_DEVICES")
     return (visible.split(",") if visible else list(map(str, range(count))))[:count]
 
