@@ -9,8 +9,16 @@ import tempfile
 from contextlib import contextmanager
 
 import pytest
+from fake_slurm import AT_THE_LIMIT
 from recipe_runs import outcome_of, processes_in, results_in, settings, started, wait_until
-from support import ROOT, installed
+from support import ROOT, installed, lines_of, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.slurm import commands
+from wmt17_plugin.recipe.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.stage import Stage
 
 _DAEMONS = f"{os.environ['PATH']}:/usr/sbin"
 pytestmark = pytest.mark.skipif(
@@ -151,3 +159,56 @@ def test_training_on_two_nodes_equals_two_processes_on_one(cut, tmp_path, monkey
         assert jobs("parallel.de-en")[0]["NodeList"] == "node[1-2]"
     assert results_in(tmp_path / "two")["epochs"]
     assert outcome_of(tmp_path / "two") == outcome_of(tmp_path / "one")
+
+
+# In place of each phase's script, as BASH_ENV.
+STAND_IN_SCRIPT = 'echo "$(basename "$0" .sh)${WMT17_SHARE:+ $WMT17_SHARE}" >>ran; exit'
+PREPARE = Stage("prepare", "prepare", (), {}, ())
+SCORE = Stage("parallel", "score", (), {}, (), (PREPARE,), pieces=2)
+
+
+def limit_jobs(monkeypatch, folder, limit):
+    """With the words of Slurm's own limit, which needs an accounting database."""
+    script = f"""#!/bin/sh
+        tasks=$(($(echo "$*" | sed -n 's/.*--array=\\([0-9]*\\)-\\([0-9]*\\).*/\\2-\\1/p') + 1))
+        [ $(($(squeue --noheader --array | wc -l) + tasks)) -gt {limit} ] ||
+          exec {shutil.which("sbatch")} "$@"
+        echo "{AT_THE_LIMIT}" >&2
+        exit 1"""
+    write_lines(folder / "bin" / "sbatch", [script]).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder / 'bin'}:{os.environ['PATH']}")
+
+
+def test_jobs_submit_the_backlog_whatever_the_users_variables(slurm, tmp_path, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    with monkeypatch.context() as user:
+        limit_jobs(user, tmp_path, 2)
+        user.setenv("BASH_ENV", str(write_lines(tmp_path / "phase.sh", [STAND_IN_SCRIPT])))
+        for name in ("SQUEUE_NAMES", "SQUEUE_PARTITION", "SCANCEL_NAME", "SBATCH_ERROR"):
+            user.setenv(name, "urgent")
+        user.setenv("SBATCH_ARRAY_INX", "1-2")
+        write_lines(tmp_path / "select.py", ["raise SystemExit('the work folder shadows select')"])
+
+        call("scontrol", "update", "PartitionName=main", "State=DOWN")
+        run_on_slurm(tmp_path, Config(), [PREPARE, SCORE], detach=True)
+        with pytest.raises(UserError, match=r"scancel 1 2$"):
+            require_no_jobs(tmp_path)
+        commands.cancel(["1", "2"])
+        require_no_jobs(tmp_path)
+
+        user.setenv("SBATCH_WAIT", "1")
+        run_on_slurm(tmp_path, Config(), [PREPARE, SCORE], detach=True)
+        call("scontrol", "update", "PartitionName=main", "State=UP")
+    wait_until(queue_is_empty)
+    assert sorted(lines_of(tmp_path / "ran")) == ["prepare", "score", "score 1/2", "score 2/2"]
+    assert jobs("report")
+    assert not (tmp_path / "urgent").exists()
+
+
+@pytest.mark.full
+def test_a_detached_run_under_a_job_limit_ends_as_a_local_one(slurm, cut, run, work, monkeypatch):
+    limit_jobs(monkeypatch, work.parent, 3)
+    result = installed("wmt17", *cut, "--work", work, *ON_SLURM, "--detach")
+    assert "The rest are submitted as those end" in result.stderr
+    wait_until(queue_is_empty)
+    assert outcome_of(work) == outcome_of(run.work)

@@ -25,7 +25,7 @@ def calls(monkeypatch):
     """The first job is complete, and the report's waits."""
     made = []
 
-    def call(command, stdin=""):
+    def call(command, *_):
         made.append(command)
         if command[0] == "squeue":
             return "1|N/A|COMPLETED|None|wmt17.prepare\n2|N/A|PENDING|Priority|wmt17.report"

@@ -1,22 +1,20 @@
-"""Submitting a run's stages at once, each job waiting for those that it needs."""
+"""Submitting as many of a run's jobs as the site allows, each waiting for those that it needs."""
 
 import os
+import re
 import shlex
-import sys
 from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
+from wmt17_plugin.environment.interpreter import module_command
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import logs
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.slurm import commands
-from wmt17_plugin.recipe.stage import Stage, Task
-from wmt17_plugin.storage import read_json, write_json
+from wmt17_plugin.recipe.slurm.job_list import JOBS_FILE, REPORT, Job, JobList, Status
+from wmt17_plugin.storage import read_json
 
-JOBS_FILE = "slurm.json"
-_WARNING_SECONDS = 60  # before the time limit, when a job requeues itself
+_CLUSTERS_OPTION = re.compile(r"(?:^| )(?:-M ?|--clusters?[= ])(\S+)")
 
 
 def require_no_jobs(work: Path) -> None:
@@ -26,79 +24,108 @@ def require_no_jobs(work: Path) -> None:
     saved = read_json(work / JOBS_FILE, WORK_FORMAT_VERSION)
     if saved["work"] != str(work.resolve()) or not commands.is_installed():
         return
-    ours = saved["jobs"].items()
-    live = {e.job for e in commands.queue(saved["user"]) if _is_live(e) and (e.job, e.name) in ours}
+    queue = commands.queue(saved["user"], map(commands.cluster_of, saved["jobs"]))
+    live = [e.job for e in queue if _is_live(e) and saved["jobs"].get(e.job) == e.name]
     if live:
-        raise UserError(
-            f"Another run is using {work}, through Slurm. Wait for it, or stop it with:\n"
-            f"    scancel {' '.join(sorted(live, key=int))}"
-        )
+        cures = (f"    scancel {' '.join(each)}" for each in commands.scancel_arguments(live))
+        problem = f"Another run is using {work}, through Slurm. Wait for it, or stop it with:"
+        raise UserError("\n".join([problem, *cures]))
 
 
 def _is_live(entry: commands.QueueEntry) -> bool:
     """The report's job harms no other run."""
-    return entry.state not in commands.ENDED and entry.name != "wmt17.report"
+    return entry.state not in commands.ENDED and entry.name != f"wmt17.{REPORT}"
 
 
 class Submission:
-    def __init__(self, work: Path, config: Config) -> None:
-        self.work, self._config = work, config
-        self.jobs: dict[Task, str] = {}  # the tasks of an array have one id
-        self._names: dict[str, str] = {}
+    """One round of submitting. Whoever makes it holds the list's lock."""
 
-    def submit(self, stages: Sequence[Stage]) -> None:
-        """Stages come after those they need. A last job writes the report."""
-        records = Records(self.work)
-        for stage in stages:
-            records.begin(stage)
-            *shares, last = stage.tasks(self._config.slurm.array_size)
-            needs = [job for task, job in self.jobs.items() if task.stage in stage.all_needs]
-            if shares:
-                needs = [self._submit_tasks(shares, needs)]
-            self._submit_tasks([last], needs)
-        if stages:
-            options = [f"--dependency=afterany:{':'.join(self._names)}", "--output=logs/report.log"]
-            self._submit("report", [*options, *self._config.slurm.options], "report .")
+    def __init__(self, jobs: JobList, queue: Sequence[commands.QueueEntry]) -> None:
+        self._list, self._queue = jobs, queue
+        self.statuses = jobs.statuses(queue)
 
-    def cancel(self) -> None:
-        commands.cancel(self._names)
+    def submit_what_fits(self) -> str | None:
+        """Slurm's refusal, if it took no more jobs for now."""
+        jobs = self._list.jobs.values()
+        if Status.QUEUED not in self.statuses.values():
+            # A job that is done went back into the queue only to try this again. Free its place.
+            done = (job for job in jobs if job.is_done)
+            commands.cancel(job.id for job in done if job.state_in(self._queue) == "PENDING")
+        backlog = [job for job in jobs if self.statuses[job.name] is Status.UNSUBMITTED]
+        for _, group in groupby(backlog, lambda job: (job.stage, job.index is None)):
+            tasks = list(group)
+            if not self._can_wait_in_queue(tasks[0]):
+                continue
+            refusal = self._submit(tasks)
+            if refusal and len(tasks) > 1:  # each task counts against a limit, and some may fit
+                refusal = next(filter(None, (self._submit([task]) for task in tasks)), None)
+            if refusal:
+                return refusal
+        return None
 
-    def _submit_tasks(self, tasks: Sequence[Task], needs: Sequence[str]) -> str:
-        stage, slurm, training = tasks[0].stage, self._config.slurm, self._config.training
-        nodes, cores, own = 1, slurm.cores, {"text": [], "decoding": slurm.decoding_options}
-        if tasks[0].work == "training":
-            nodes, cores = training.nodes, cores * training.processes
-        options = [f"--nodes={nodes}", "--ntasks-per-node=1", f"--cpus-per-task={cores}"]
-        options += ["--requeue", f"--signal=B:USR1@{_WARNING_SECONDS}"]
-        if needs:
-            after = ":".join(dict.fromkeys(needs))
-            options += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-        command = f"step job {shlex.quote(stage.name)}"
-        if tasks[0].share:
-            options += [f"--array=1-{len(tasks)}", f"--output=logs/{stage.name}.%a.log"]
-            command += f' --share "$SLURM_ARRAY_TASK_ID/{len(tasks)}"'
-        else:
-            options.append(f"--output={tasks[0].log}")
-        for task in tasks:
-            logs.opened(self.work / task.log).close()
-        # The user's come last, and so override ours.
-        options += [*slurm.options, *own.get(tasks[0].work, slurm.training_options)]
-        job = self._submit(stage.name, options, command)
-        self.jobs |= dict.fromkeys(tasks, job)
-        return job
+    def _can_wait_in_queue(self, job: Job) -> bool:
+        """Slurm can hold it only for jobs that it has, on the same cluster."""
+        return all(
+            need.id and _clusters_asked(need) == _clusters_asked(job)
+            for need in self._open_needs(job)
+        )
 
-    def _submit(self, name: str, options: Sequence[str], command: str) -> str:
-        work, name = self.work.resolve(), f"wmt17.{name}"
+    def _open_needs(self, job: Job) -> list[Job]:
+        is_open = (Status.UNSUBMITTED, Status.QUEUED)
+        return [self._list.jobs[name] for name in job.needs if self.statuses[name] in is_open]
+
+    def _submit(self, tasks: Sequence[Job]) -> str | None:
+        job, work = tasks[0], self._list.work.resolve()
         script = (
             f"#!/bin/sh\ncd {shlex.quote(str(work))} || exit\n"
-            f"exec {shlex.quote(sys.executable)} -I -m wmt17_plugin {command}\n"
+            f"exec {shlex.join(module_command('wmt17_plugin'))} {job.command}\n"
         )
-        place = [f"--chdir={work}", "--open-mode=append", "--export=ALL"]
+        options = [f"--chdir={work}", "--open-mode=append", "--export=ALL", *job.options]
+        if job.index:
+            options.append(f"--array={job.index}-{tasks[-1].index}")
+        # The user's come after ours, and so override them.
+        options += [*self._dependency(job), *job.user_options, *self._cluster(job)]
+        options.append(f"--job-name=wmt17.{job.stage}")
         try:
-            job = commands.submit([*place, *options, f"--job-name={name}"], script)
+            submitted = commands.submit(options, script, self._list.environment())
         except UserError as error:
-            raise UserError(f"{error}\nCheck the config's slurm options for {name}.") from None
-        self._names[job] = name
-        content = {"work": str(work), "user": os.getuid(), "jobs": self._names}
-        write_json(work / JOBS_FILE, content, WORK_FORMAT_VERSION)
-        return job
+            if self._may_pass(job, str(error)):
+                return str(error)
+            cure = f"Check the config's slurm options for wmt17.{job.stage}."
+            raise UserError(f"{error}\n{cure}") from None
+        for task in tasks:
+            task.id, self.statuses[task.name] = submitted, Status.QUEUED
+        self._list.save()
+        return None
+
+    def _dependency(self, job: Job) -> list[str]:
+        after = ":".join(dict.fromkeys(commands.number_of(n.id) for n in self._open_needs(job)))
+        if not after:
+            return []
+        if job.stage == REPORT:
+            return [f"--dependency=afterany:{after}"]
+        return [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
+
+    def _cluster(self, job: Job) -> list[str]:
+        """Given a choice of clusters, sbatch would choose anew for each job."""
+        for other in self._list.submitted:
+            if commands.cluster_of(other.id) and _clusters_asked(other) == _clusters_asked(job):
+                return [f"--clusters={commands.cluster_of(other.id)}"]
+        return []
+
+    def _may_pass(self, job: Job, refusal: str) -> bool:
+        """Whether Slurm may take a refused job once others have ended."""
+        has_queued = Status.QUEUED in self.statuses.values()
+        was_accepted = any(each.user_options == job.user_options for each in self._list.submitted)
+        if not commands.is_job_limit(refusal):
+            return has_queued and was_accepted  # a site's own plugin words its limit as it likes
+        if has_queued or was_accepted:
+            return True
+        # Sites close an account by a limit of 0.
+        queue = commands.queue(os.getuid(), [_clusters_asked(job)])
+        return any(entry.state not in commands.ENDED for entry in queue)
+
+
+def _clusters_asked(job: Job) -> str:
+    names: list[str] = _CLUSTERS_OPTION.findall(" ".join(job.user_options))
+    return names[-1] if names else ""
