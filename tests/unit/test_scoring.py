@@ -3,13 +3,11 @@ import subprocess
 import tracemalloc
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU, CHRF
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from support import BIN, DATA, lines_of, needs_real_text, wmt17, write_lines
 
-from wmt17_plugin.scoring.scorer import Scorer, _punctuation_normaliser
+from wmt17_plugin.scoring.scorer import Scorer
 
 REFERENCE = ["Ein Hund läuft über die Straße.", "Sie rief: „Halt, sofort stehen bleiben!“"]
 
@@ -75,12 +73,6 @@ def test_every_figure_is_sacrebleus_for_the_whole_corpus(demo_corpus):
     assert found.chrf == CHRF().corpus_score(hypothesis, [reference]).score
     assert found.multi_bleu == multi_bleu(str)
     assert found.multi_bleu_lc == multi_bleu(lambda line: punctuation.normalize(line.lower()))
-
-
-@given(st.text('..."" <a,', max_size=14))
-def test_punctuation_is_normalised_as_moses_does(line):
-    expected = MosesPunctNormalizer("de").normalize(line)
-    assert _punctuation_normaliser("de").normalize(line) == expected
 
 
 def test_memory_does_not_grow_with_the_lines(tmp_path):

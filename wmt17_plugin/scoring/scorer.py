@@ -1,18 +1,16 @@
 """Every figure that we report for a translation."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import zip_longest
 from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
-from sacremoses import MosesPunctNormalizer
 
 from wmt17_plugin.scoring.tokenisers import FOR_SPACED_TEXT, suitable_tokeniser
 from wmt17_plugin.text.languages import language_of
+from wmt17_plugin.text.moses import PunctuationNormalizer
 from wmt17_plugin.text.tokeniser import moses_tokens
 
 FIGURES = ("bleu", "bleu_lc", "chrf", "multi_bleu", "multi_bleu_lc")
@@ -41,12 +39,13 @@ class RunningScores:
         """`tokeniser` is for `bleu` and `bleu_lc`, in place of the one that suits the reference."""
         suitable, language = suitable_tokeniser(lang, reference_start), language_of(lang)
         is_spaced = suitable == FOR_SPACED_TEXT  # or Moses would take a clause for one word
+        punctuation = PunctuationNormalizer(language)
 
         def tokenised(line: str) -> str:
             return " ".join(moses_tokens(line, language)) if is_spaced else line
 
         def folded(line: str) -> str:
-            return tokenised(_punctuation_normaliser(language).normalize(line.lower()))
+            return tokenised(punctuation.normalize(line.lower()))
 
         tokeniser = tokeniser or suitable
         unsmoothed = BLEU(
@@ -120,15 +119,3 @@ def _clear_caches(tokeniser: object) -> None:
     for kind in (type(tokeniser), TokenizerRegexp):
         if hasattr(kind.__call__, "cache_clear"):
             kind.__call__.cache_clear()
-
-
-@cache
-def _punctuation_normaliser(language: str) -> Any:
-    normaliser = MosesPunctNormalizer(language)
-    # One rule tries every dot of a run as its start, which is quadratic. No match can start after
-    # the second dot.
-    normaliser.substitutions = [
-        (re.compile(pattern.replace(r'(\.+)"', r'(?<!\.\.)(\.+)"')), replacement)
-        for pattern, replacement in normaliser.substitutions
-    ]
-    return normaliser

@@ -1,5 +1,6 @@
 """Byte pair encoding by subword-nmt: learnt on lowercased text, applied without regard to case."""
 
+import heapq
 import io
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stderr, suppress
@@ -13,7 +14,11 @@ from wmt17_plugin.text.marks import CONTINUATION
 
 CODES_HEADER = "#version: 0.2"
 _CODES_VERSION = (0, 2)
+_END_OF_WORD = "</w>"
 _CACHED_WORDS = 100_000
+# subword-nmt goes through the whole word for each merge, both to learn and to apply it.
+LONGEST_LEARNT_WORD = 1000  # characters: more than a sentence that is written without spaces
+_LONG_WORD = 30
 
 Merge = tuple[str, str]
 
@@ -23,7 +28,8 @@ def learn_merges(word_counts: Mapping[str, int], merges: int) -> list[Merge]:
     from subword_nmt.learn_bpe import learn_bpe
 
     codes: list[str] = []
-    entries = [f"{word} {count}" for word, count in sorted(word_counts.items())]
+    words = sorted(word for word in word_counts if len(word) <= LONGEST_LEARNT_WORD)
+    entries = [f"{word} {word_counts[word]}" for word in words]
     with progress_bar("learning merges", merges, "merges") as bar:
 
         def write(line: str) -> None:
@@ -42,20 +48,60 @@ def parse_merges(lines: Sequence[str]) -> list[Merge]:
 
 class BytePairEncoder:
     def __init__(self, merges: Sequence[Merge]) -> None:
-        from subword_nmt.apply_bpe import encode  # so that the plugin loads without it
+        from subword_nmt import apply_bpe  # so that the plugin loads without it
 
-        self._encode = encode
+        self._encode, self._split_back = apply_bpe.encode, apply_bpe.check_vocab_and_split
         self.merges = list(merges)
         self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
         self._sources = {left + right: (left, right) for left, right in self._ranks}
-        self._cuts = lru_cache(_CACHED_WORDS)(self._find_cuts)
+        # Not by `known` too: two languages' equal dictionaries would be compared at every hit.
+        self._merged = lru_cache(_CACHED_WORDS)(self._merge)
 
     def split(self, word: str, known: frozenset[str] = frozenset()) -> list[str]:
         """The word's pieces, in its own case. Those outside `known`, if given, are split back."""
-        pieces = [word[start:end] for start, end in pairwise(self._cuts(lowercase(word), known))]
+        lower = self._merged(lowercase(word))
+        if known:
+            lower = self._split_back(lower, self._sources, known, CONTINUATION)
+        cuts = accumulate(map(len, lower), initial=0)
+        pieces = [word[start:end] for start, end in pairwise(cuts)]
         return [piece + CONTINUATION for piece in pieces[:-1]] + pieces[-1:]
 
-    def _find_cuts(self, word: str, known: frozenset[str]) -> tuple[int, ...]:
+    def _merge(self, word: str) -> Sequence[str]:
+        if len(word) >= _LONG_WORD:
+            return self._merge_long_word(word)
         codes = (self._ranks, self._sources)
-        pieces = self._encode(word, *codes, known, CONTINUATION, _CODES_VERSION, {})
-        return tuple(accumulate(map(len, pieces), initial=0))
+        return tuple(self._encode(word, *codes, None, CONTINUATION, _CODES_VERSION, {}))
+
+    def _merge_long_word(self, word: str) -> list[str]:
+        """As subword-nmt does: the best merge at all its places, from the left, then the next best.
+
+        Each merge's places are noted as they arise, and not searched for.
+        """
+        # A piece is at the place of its first character. An empty one stands at each end.
+        pieces = ["", *word[:-1], word[-1] + _END_OF_WORD, ""]
+        before, after = list(range(-1, len(pieces))), list(range(1, len(pieces) + 1))
+        places_by_rank: dict[int, list[int]] = {}
+        waiting: list[int] = []  # a heap of those ranks
+
+        def note(place: int) -> None:
+            rank = self._ranks.get((pieces[place], pieces[after[place]]))
+            if rank in places_by_rank:
+                places_by_rank[rank].append(place)
+            elif rank is not None:
+                places_by_rank[rank] = [place]
+                heapq.heappush(waiting, rank)
+
+        for place in range(1, len(word)):
+            note(place)
+        while waiting:
+            rank = heapq.heappop(waiting)
+            left, right = self.merges[rank]
+            for place in sorted(places_by_rank.pop(rank)):
+                second = after[place]
+                if pieces[place] == left and pieces[second] == right:  # or a merge has taken one
+                    pieces[place], pieces[second] = left + right, ""
+                    after[place], before[after[second]] = after[second], place
+                    note(before[place])
+                    note(place)
+        *others, last = filter(None, pieces)
+        return [*others, last.removesuffix(_END_OF_WORD)]

@@ -24,13 +24,14 @@ class Unit:
 def restore(source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int]) -> list[Unit]:
     """`attended` is the source piece on which each of `pieces` has most attention."""
     units = _units(source, pieces, attended)
+    shared = {token.text for token in source}
     start = 0
     while start < len(source):
         end = start + 1
         if source[start].is_copied:
             while end < len(source) and (source[end].is_copied or not source[end].text):
                 end += 1
-            _place(_copy(source, start, end), range(start, end), source, units)
+            _place(_copy(source, start, end), range(start, end), source, units, shared)
         start = end
     return units
 
@@ -41,24 +42,24 @@ def copy_whole(source: Sequence[Token]) -> list[Unit]:
 
 def render(parts: Sequence[Sequence[Unit]]) -> tuple[str, list[tuple[int, int]]]:
     """One line of the parts, and its alignment: pairs of a source and a target word's place."""
-    words: list[str] = []
+    words: list[list[str]] = []  # joined at the end, since one may have very many units
     links: set[tuple[int, int]] = set()
     for units in parts:
         previous = None
         for unit in (unit for unit in units if unit.text):
             if previous is None or not _touch(previous, unit):
-                words.append("")
+                words.append([])
             first, *others = unit.text.split(" ")
-            words[-1] += first
+            words[-1].append(first)
             if others:  # a copy of several words
                 links.update(
                     (word, len(words) - 1 + n) for n, word in enumerate(sorted(unit.words))
                 )
-                words += others
+                words += [[other] for other in others]
             else:
                 links.update((word, len(words) - 1) for word in unit.words)
             previous = unit
-    return " ".join(words), sorted(links)
+    return " ".join(map("".join, words)), sorted(links)
 
 
 def _touch(left: Unit, right: Unit) -> bool:
@@ -94,11 +95,14 @@ def _copy(source: Sequence[Token], start: int, end: int) -> Unit:
     return Unit(text_of(tokens), joins_left, joins_right, start, {t.word for t in tokens}, True)
 
 
-def _place(copy: Unit, tokens: range, source: Sequence[Token], units: list[Unit]) -> None:
-    """In place of the model's guess at it, or else beside its source neighbour's translation."""
+def _place(
+    copy: Unit, tokens: range, source: Sequence[Token], units: list[Unit], shared: set[str]
+) -> None:
+    """In place of the model's guess at it, or else beside its source neighbour's translation.
+
+    `shared` is the source's words. One that the model repeats, such as a number, is no guess.
+    """
     is_mark = not is_content(copy.text)
-    # A word that the source also has, such as a number, is no guess.
-    shared = {token.text for token in source}
     words = [n for n, unit in enumerate(units) if unit.text[:1].isalnum() or unit.is_copy]
     guesses = [n for n in words if units[n].token in tokens and units[n].text not in shared]
     earlier = [(units[n].token, n) for n in words if units[n].token < tokens.stop]

@@ -17,9 +17,9 @@ _STAND_IN = "Xq"
 
 @cache
 def _moses(lang: str) -> Any:
-    from sacremoses import MosesTokenizer  # slow to import, and decoding never needs it
+    from wmt17_plugin.text.moses import Tokenizer  # slow to import, and decoding never needs it
 
-    return MosesTokenizer(lang)
+    return Tokenizer(lang)
 
 
 @cache
