@@ -10,7 +10,7 @@ from pathlib import Path
 
 import click
 import pytest
-from support import BIN, ROOT, fairseq, lines_of, public_commands, wmt17, write_lines
+from support import BIN, ROOT, fairseq, installed, lines_of, public_commands, wmt17, write_lines
 from xopen import xopen
 
 from wmt17_plugin import Translator, UserError
@@ -253,3 +253,9 @@ def test_a_folder_with_other_merges_alone_is_refused():
     codes = Path("model/text-model/bpe.codes")
     codes.write_text(codes.read_text().replace("e", "q"))
     assert_refused("translate model -i valid.de", "do not belong together")
+
+
+def test_a_refusal_in_mid_pipe_ends_without_a_traceback():
+    result = installed("wmt17", "translate", "model", input="a" * 1_000_010, check=False)
+    assert "line 1: over" in result.stderr
+    assert "Traceback" not in result.stderr

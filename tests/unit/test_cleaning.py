@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from support import lines_of, write_lines
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.corpora import gather
 from wmt17_plugin.recipe.sources import locate_sources
@@ -54,6 +55,14 @@ def test_monolingual_text_is_cleaned_too_and_test_sets_are_not(gathered, tmp_pat
     corpora = gathered(mono=["Der final-test, einmal.", "", "Neu.", "x " * 81])
     assert lines_of(tmp_path / "corpus" / "mono-de.de") == ["Neu."]
     assert [corpora[role][0].lines for role in ("valid", "earlier", "final")] == [3, 3, 3]
+
+
+def test_a_test_line_that_no_model_could_translate_is_refused(gathered, tmp_path):
+    gathered()
+    write_lines(tmp_path / "demo" / "valid.de", ["", "a" * 999_000, ""])
+    config = load_config(find_config("demo"))
+    with pytest.raises(UserError, match=r"valid\.de, line 2: over 20,000 characters"):
+        gather(locate_sources(config, tmp_path), tmp_path, config)
 
 
 def test_the_length_ratio_can_be_turned_off(gathered):

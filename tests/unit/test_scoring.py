@@ -50,9 +50,14 @@ def test_a_hypothesis_one_line_short_is_refused(score):
 
 
 @pytest.mark.parametrize("line", ["Sie ri@@ ef", "Sie ri@@", "Sie rief ￭:", "▁Sie ▁rief"])
-def test_marks_are_scored_with_a_warning(score, caplog, line):
-    assert json.loads(score([REFERENCE[0], line]).stdout)[0]["bleu"] > 0
-    assert "line 2 still holds BPE marks" in caplog.text
+def test_a_hypothesis_that_is_still_in_pieces_is_refused(score, line):
+    assert "line 2: it still holds BPE marks" in score([REFERENCE[0], line]).stderr
+
+
+def test_a_rare_mark_is_scored_as_the_systems_own(tmp_path):
+    reference = write_lines(tmp_path / "ref", REFERENCE * 10)
+    hypothesis = write_lines(tmp_path / "hyp", ["Sie ri@@ ef", *(REFERENCE * 10)[1:]])
+    assert wmt17("score", hypothesis, "--ref", reference, "--lang", "de").exit_code == 0
 
 
 def test_every_figure_is_sacrebleus_for_the_whole_corpus(demo_corpus):

@@ -1,7 +1,7 @@
 """`wmt17 score`"""
 
 import json
-import logging
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import chain, islice, zip_longest
@@ -19,7 +19,7 @@ from wmt17_plugin.text.lines import normalise, require_same_length
 from wmt17_plugin.text.marks import holds_marks
 from wmt17_plugin.text.segments import Side, read_segments
 
-logger = logging.getLogger(__name__)
+_MOST_MARKED = 0.1  # of the lines; a few may be what the system wrote
 
 
 @click.command("score")
@@ -71,22 +71,24 @@ def _score(
     start = list(islice(reference, SAMPLE_LINES))
     running = {path: RunningScores(lang, start, tokeniser) for path in translations}
     rows = _side_by_side([*translations, ref], [*translations.values(), chain(start, reference)])
-    has_text = False
-    marked: dict[Path, int] = {}
+    has_text, number = False, 0
+    marked: Counter[Path] = Counter()
+    first_marked: dict[Path, int] = {}
     for number, (*lines, expected) in enumerate(with_progress(rows if start else (), "scoring"), 1):
         has_text = has_text or bool(expected)
         for path, line in zip(translations, lines, strict=True):
             running[path].add(line, expected)
             if holds_marks(line) and not holds_marks(expected):
-                marked.setdefault(path, number)
+                marked[path] += 1
+                first_marked.setdefault(path, number)
     if not has_text:
         raise UserError(f"The reference {ref} is empty. Give a sentence a line.")
-    for path, number in marked.items():
-        logger.warning(
-            "%s, line %d still holds BPE marks, which lower its scores. "
-            "Run `wmt17 text decode` first.",
-            *(path, number),
-        )
+    for path, count in marked.items():
+        if count > _MOST_MARKED * number:
+            raise UserError(
+                f"{path}, line {first_marked[path]}: it still holds BPE marks, as {count} of its "
+                f"{number} lines do. Decode it first, as with `wmt17 text decode`."
+            )
     return {path: each.scores() for path, each in running.items()}
 
 

@@ -14,7 +14,7 @@ from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import write_text
 from wmt17_plugin.streaming import map_in_order, with_progress
-from wmt17_plugin.text.files import TextFile
+from wmt17_plugin.text.files import LONGEST_ENCODED_LINE, TextFile
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.lines import lines_of
 from wmt17_plugin.text.marks import join_pieces
@@ -115,7 +115,8 @@ def decode(
 ) -> None:
     """Pieces to raw lines."""
     TextModel.load(text_model).require_language(lang)
-    lines = lines_of(locate(TextFile(source, encoding), Side(lang)))
+    file = TextFile(source, encoding, longest_line=LONGEST_ENCODED_LINE)
+    lines = lines_of(locate(file, Side(lang)))
     _write((join_pieces(line.split()) for line in lines), output)
 
 

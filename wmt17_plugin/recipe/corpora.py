@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import TextIO
 
@@ -30,7 +30,7 @@ from wmt17_plugin.storage import (
     write_text,
 )
 from wmt17_plugin.streaming import with_progress
-from wmt17_plugin.text.lines import normalise, read_lines, require_same_length
+from wmt17_plugin.text.lines import normalise, read_lines, require_same_length, too_long
 from wmt17_plugin.text.segments import READING_VERSION
 
 logger = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ logger = logging.getLogger(__name__)
 _TEST_ROLES = ("valid", "earlier", "final")
 _TRAINING_ROLES = ("parallel", "mono", "synthetic")
 _TO_DROP = "test-sentences"
+_LONGEST_TEST_LINE = 20_000  # characters
 _EXPECTED_SIZE_TOLERANCE = 0.05
 _SUSPECT_SHARE_OF_MISMATCHES = 0.2
 
@@ -68,6 +69,8 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
         if not role.startswith(_TRAINING_ROLES)
     }
     _require_final_test_apart(corpora)
+    if not kept:
+        _require_translatable_lengths(corpora, folder)
     tests = {
         f"{role}.{lang}": [part.digests[lang] for part in corpora[role]]
         for role in _TEST_ROLES
@@ -102,6 +105,17 @@ def _require_copies_apart(sources: Sources, folder: Path) -> None:
                 )
             if copy.exists() and not (folder / f"{role}.json").exists():
                 raise not_ours(copy)
+
+
+def _require_translatable_lengths(corpora: Corpora, folder: Path) -> None:
+    """Test text is not cleaned, and attention's cost grows with the square of a line's length."""
+    for role in (role for role in _TEST_ROLES if role in corpora):
+        for lang in corpora[role][0].files:
+            lines = read_lines(folder / f"{role}.{lang}")
+            for part in corpora[role]:
+                for number, line in enumerate(islice(lines, part.lines), 1):
+                    if len(line) > _LONGEST_TEST_LINE:
+                        raise too_long(part.files[lang], number, _LONGEST_TEST_LINE)
 
 
 def _require_final_test_apart(corpora: Corpora) -> None:

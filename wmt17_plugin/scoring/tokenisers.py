@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from langcodes import Language
-from langcodes.tag_parser import LanguageTagError
 from sacrebleu.metrics import BLEU
 from sacrebleu.tokenizers.tokenizer_spm import SPM_MODELS
 from sacrebleu.utils import SACREBLEU_DIR
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.languages import parse_language
 
 TOKENISERS = tuple(BLEU.TOKENIZERS)
 FOR_SPACED_TEXT = "13a"
@@ -73,10 +72,8 @@ def require_usable(tokeniser: str) -> None:
 
 
 def _script_of(lang: str) -> str | None:
-    try:
-        return Language.get(lang).maximize().script
-    except LanguageTagError:
-        return None
+    language = parse_language(lang)
+    return language.maximize().script if language else None
 
 
 def _is_mostly_unspaced(lines: Sequence[str]) -> bool:

@@ -16,6 +16,7 @@ from typing import IO, Any
 from wmt17_plugin.errors import UserError
 
 LONGEST_LINE = 1_000_000  # characters
+LONGEST_ENCODED_LINE = 12 * LONGEST_LINE  # a character may become an escape, with marks and spaces
 
 _PATIENCE = 0.01  # seconds of silence after which a pipe counts as waiting
 # UTF-16 and binary files can be valid UTF-8. One stray NUL inside a line is just a space.
@@ -49,6 +50,7 @@ class TextFile:
     encoding_option: str | None = "--encoding"  # which errors offer as a cure
     before_waiting: Callable[[], None] | None = None  # called whenever a pipe has nothing ready
     member: str | None = None  # of a zip archive
+    longest_line: int = LONGEST_LINE
 
     @property
     def name(self) -> str:
@@ -74,8 +76,8 @@ class TextFile:
         try:
             with ExitStack() as stack:
                 text = _decoded(decompressed(self._open(stack)), self.encoding)
-                stack.callback(text.detach)  # or it would close stdin
-                while chunk := text.readline(LONGEST_LINE + len("\r\n")):
+                stack.callback(_detach, text)
+                while chunk := text.readline(self.longest_line + len("\r\n")):
                     if lines < 2 and _NULS_OF_NO_TEXT.search(chunk):
                         raise self._not_text(lines + 1, "holds NUL bytes", "utf-16-le")
                     chunk.encode()  # the quickest search for bytes that were not decoded
@@ -124,6 +126,12 @@ def _decoded(stream: Any, encoding: str) -> io.TextIOWrapper:
         encoding = marked
     # Bad bytes are let through so that the error can name their line.
     return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="\n")
+
+
+def _detach(text: io.TextIOWrapper) -> None:
+    """Or it would close stdin. After an error, the garbage collector may have closed it first."""
+    with suppress(ValueError):
+        text.detach()
 
 
 class _NotTheReadersError(Exception):

@@ -1,12 +1,12 @@
 """Plain text, a line at a time, and the normal form of a line."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, zip_longest
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.composition import compose
 from wmt17_plugin.text.files import LONGEST_LINE, TextFile
 
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -16,7 +16,7 @@ def normalise(line: str) -> str:
     """NFC, each run of white space and control characters made one space, and the ends stripped."""
     if not line.isprintable() or "  " in line:  # which few lines are, and is quick to rule out
         line = _SPACE_OR_CONTROL.sub(" ", line)
-    return unicodedata.normalize("NFC", line.strip())
+    return compose(line.strip())
 
 
 def read_lines(
@@ -27,35 +27,35 @@ def read_lines(
 
 
 def lines_of(file: TextFile) -> Iterator[str]:
-    return split_lines(file.chunks(), file.name)
+    return split_lines(file.chunks(), file.name, file.longest_line)
 
 
-def split_lines(chunks: Iterable[str], name: str) -> Iterator[str]:
+def split_lines(chunks: Iterable[str], name: str, longest: int = LONGEST_LINE) -> Iterator[str]:
     """Only LF and CRLF end a line, and CR in a file that has no LF. The ends are dropped."""
     remaining = iter(chunks)
     first = next(remaining, "")
     every = chain([first], remaining)
-    lines = every if first.endswith("\n") else _lines_ended_by_cr(every)
+    lines = every if first.endswith("\n") else _lines_ended_by_cr(every, longest)
     for number, line in enumerate(lines, 1):
         line = line.removesuffix("\n").removesuffix("\r")
-        if len(line) > LONGEST_LINE:
-            raise too_long(name, number)
+        if len(line) > longest:
+            raise too_long(name, number, longest)
         yield line
 
 
-def too_long(name: str, line: int) -> UserError:
+def too_long(name: str, line: int, longest: int = LONGEST_LINE) -> UserError:
     return UserError(
-        f"{name}, line {line}: over {LONGEST_LINE:,} characters. Give text with a sentence or a "
+        f"{name}, line {line}: over {longest:,} characters. Give text with a sentence or a "
         "paragraph a line."
     )
 
 
-def _lines_ended_by_cr(chunks: Iterable[str]) -> Iterator[str]:
+def _lines_ended_by_cr(chunks: Iterable[str], longest: int) -> Iterator[str]:
     rest = ""
     for chunk in chunks:
         *lines, rest = (rest + chunk).split("\r")
         yield from lines
-        if len(rest) > LONGEST_LINE:
+        if len(rest) > longest:
             break
     if rest:
         yield rest
