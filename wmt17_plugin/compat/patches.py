@@ -12,7 +12,7 @@ from fairseq import checkpoint_utils, models, options, search, utils
 from fairseq.data import Dictionary, data_utils
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
-from fairseq.optim import OPTIMIZER_REGISTRY
+from fairseq.optim import OPTIMIZER_REGISTRY, AMPOptimizer
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 from torch import Tensor
@@ -95,6 +95,19 @@ def _show_the_model_to_our_optimizer() -> None:
         stock(trainer)
 
     Trainer._build_optimizer = build_optimizer
+
+
+def _unscale_amp_gradients_once() -> None:
+    """fairseq unscales for torch's optimizer, then steps its own wrapper of that one.
+
+    The scaler takes them for two, and unscales again, so an SGD update is 128 times too small.
+    """
+
+    def step(optimizer: Any) -> None:
+        optimizer.scaler.step(optimizer.optimizer)
+        optimizer.scaler.update()
+
+    AMPOptimizer.step = step
 
 
 def _shard_generation_with_our_models() -> None:
@@ -231,6 +244,7 @@ _let_models_choose_the_beam_search()
 _hand_the_saved_validation_to_the_scheduler()
 _let_models_check_the_training_options()
 _show_the_model_to_our_optimizer()
+_unscale_amp_gradients_once()
 _shard_generation_with_our_models()
 _spell_sentences_from_plain_numbers()
 _list_our_options_in_the_help()

@@ -1,11 +1,13 @@
 """Output layers: from the attentional vector to a distribution over the dictionary."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wmt17_plugin.nn.fast.hardware import is_autocast
 from wmt17_plugin.nn.variants import VariantTable
 from wmt17_plugin.text.case import Case
 from wmt17_plugin.text.vocabulary import FactoredVocabulary
@@ -90,7 +92,8 @@ class FactoredOutput(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
         case_logits, bias = self.case_logits(features), self._shifted_bias()
-        normalisers = case_logits.exp() @ self._case_weights(bias)
+        with _in_fp32(features.device):
+            normalisers = case_logits.exp() @ self._case_weights(bias)
         per_word = self.words.log_probs(features) - normalisers.log()
         expanded = per_word.gather(1, self.table.word_of.expand(len(features), -1))
         case_columns = functional.one_hot(self.table.case_of, len(Case)).T.float()
@@ -113,10 +116,11 @@ class FactoredOutput(nn.Module):
             return chosen, None
         bias = self._shifted_bias()
         entries_per_case = table.case_of.bincount(minlength=len(Case)).float()
-        normalisers = self.summed_logs(
-            case_logits.exp(), self._case_weights(bias), entries_per_word
-        )
-        return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
+        with _in_fp32(features.device):
+            normalisers = self.summed_logs(
+                case_logits.exp(), self._case_weights(bias), entries_per_word
+            )
+            return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
 
     def case_logits(self, features: Tensor) -> Tensor:
         """[N, H] -> [N, C], at most zero."""
@@ -142,6 +146,11 @@ class FactoredOutput(nn.Module):
         """[C, W]. exp(case logits) @ this is Σ exp(case logit + bias) over each word's variants."""
         weights = bias.new_zeros(len(Case), len(self.table.variants))
         return weights.index_put((self.table.case_of, self.table.word_of), bias.exp(), True)
+
+
+def _in_fp32(device: torch.device) -> AbstractContextManager[object]:
+    """In autocast's fp16, an unlikely case's probability is 0, and a dictionary's sum infinite."""
+    return torch.autocast(device.type, enabled=False) if is_autocast(device) else nullcontext()
 
 
 def _pick(rows: Tensor, columns: Tensor) -> Tensor:

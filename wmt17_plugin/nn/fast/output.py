@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from wmt17_plugin.nn.fast.hardware import is_autocast
 from wmt17_plugin.nn.output import FactoredOutput
 
 NUMBERS_IN_A_BLOCK = 200_000
@@ -14,7 +13,7 @@ NUMBERS_IN_A_BLOCK = 200_000
 
 class FastFactoredOutput(FactoredOutput):
     def summed_logs(self, cases: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
-        if not cases.is_cpu or is_autocast(cases.device):
+        if not cases.is_cpu:
             return super().summed_logs(cases, weights, counts)
         sums: Tensor = _SummedLogs.apply(cases, weights, counts)
         return sums
