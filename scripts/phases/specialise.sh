@@ -9,6 +9,7 @@ name=$3
 encoded=encoded/$direction/$name
 bin=data-bin/$direction/$name
 run=checkpoints/$direction/$name
+export WMT17_WATCH=specialise.lr
 
 pairs=()
 for test in "${tests[@]}"; do
@@ -53,6 +54,7 @@ train() {
 # Not in the paper: of several rates, take the best on the validation set, which is not in T.
 lr=${rates[0]}
 if ((${#rates[@]} > 1)); then
+  WMT17_WATCH=specialise.tune_lr
   for rate in "${rates[@]}"; do
     trial=$run/trials/$rate
     [[ -e $run/rates.json || -e $trial/model ]] || train "$rate" "$trial" "$trial/model"

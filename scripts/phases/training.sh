@@ -2,6 +2,10 @@
 # shellcheck shell=bash source=scripts/phases/common.sh disable=SC2034,SC2154
 source "$(dirname "$0")/common.sh"
 
+# fairseq-train now goes back from a ruined epoch and lowers its rate, or stops: see docs/recipe.md.
+# This names the setting that the rate comes from. Later trainings on the same one start as low.
+export WMT17_WATCH=training.lr
+
 # What every training run needs. The processes share one batch.
 ranks=$((nodes * processes))
 train_flags=(
@@ -31,7 +35,7 @@ if ((ranks > 1)); then
     # This script runs on the job's first node.
     meeting_point=$(hostname):$((20000 + SLURM_JOB_ID % 10000))
     launcher=(
-      srun --ntasks-per-node 1 --cpus-per-task "$workers" --kill-on-bad-exit
+      srun --ntasks-per-node 1 --cpus-per-task "$workers" --kill-on-bad-exit --export ALL
       "${launcher[@]}" --rdzv-endpoint "$meeting_point" --rdzv-id "$SLURM_JOB_ID"
     )
   else

@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from wmt17_plugin.recipe.checkpoint_files import mend, prune
+from wmt17_plugin.optim.save_dir import mend
+from wmt17_plugin.recipe.checkpoint_files import prune
 
 NAMES = ["checkpoint2.pt", "checkpoint9.pt", "checkpoint10.pt", "checkpoint_11_70.pt"]
 

@@ -6,7 +6,9 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.checkpoint_files import LAST
+from wmt17_plugin.optim.incidents import Incidents
+from wmt17_plugin.optim.save_dir import LAST
+from wmt17_plugin.recipe.incidents import keep_trials_incidents
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.storage import read_json, write_json
 from wmt17_plugin.text.lines import read_lines
@@ -72,12 +74,17 @@ def choose_rate(trials: Path, start: Path, out: Path) -> None:
             translator = Translator(model, beam=paper.beam, length_penalty=paper.length_penalty)
             return scorer.bleu(translator.translate(source))
 
-        found = {float(path.parent.name): bleu(path) for path in trials.glob("*/model")}
-        tried = [{"lr": rate, "bleu": found[rate]} for rate in sorted(found)]
+        tried = []
+        for model in sorted(trials.glob("*/model"), key=lambda path: float(path.parent.name)):
+            trial = {"lr": float(model.parent.name), "bleu": bleu(model)}
+            setbacks = Incidents.load(model.parent).setbacks
+            if setbacks and setbacks[-1].lowered_to:
+                trial["lowered_to"] = setbacks[-1].lowered_to
+            tried.append(trial)
         best = max(tried, key=lambda trial: trial["bleu"])  # of equals, the lowest rate
-        write_json(
-            out, {"lr": best["lr"], "before": bleu(start), "tried": tried}, WORK_FORMAT_VERSION
-        )
+        rate = best.get("lowered_to", best["lr"])
+        keep_trials_incidents(trials)
+        write_json(out, {"lr": rate, "before": bleu(start), "tried": tried}, WORK_FORMAT_VERSION)
     click.echo(read_json(out, WORK_FORMAT_VERSION)["lr"])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import model_steps, options
+from wmt17_plugin.optim.save_dir import mend as mend_checkpoints
 from wmt17_plugin.recipe import checkpoint_files
 from wmt17_plugin.recipe.augmenting import Augmenting
 from wmt17_plugin.recipe.generation import collect_translations
@@ -131,7 +132,7 @@ def epochs(save_dir: Path, data: str) -> None:
 @click.argument("save_dir", type=options.FOLDER)
 def mend(save_dir: Path) -> None:
     """If SAVE_DIR's last checkpoint is damaged, put the newest whole one in its place."""
-    for message in checkpoint_files.mend(save_dir):
+    for message in mend_checkpoints(save_dir):
         click.echo(f"Warning: {message}", err=True)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wmt17_plugin.recipe import logs
+from wmt17_plugin.recipe.incidents import stage_incidents
 from wmt17_plugin.recipe.stage import Stage, Task
 
 _LIVE_SECONDS = 0.25
@@ -29,21 +30,25 @@ def size(count: float) -> str:
 
 
 class StageDisplay:
-    def __init__(self, stages: Sequence[Stage], up_to_date: int) -> None:
-        self._stages = stages
+    def __init__(self, work: Path, stages: Sequence[Stage], up_to_date: int) -> None:
+        self._work, self._stages = work, stages
+        self._incidents_told: set[tuple[str, str]] = set()
         self._live_lines = 0
         self._last_shown = time.monotonic()
         if up_to_date:
             self.say(f"{up_to_date} of {len(stages)} stages are up to date.")
 
     def announce(self, stage: Stage, message: str) -> None:
-        self.say(f"[{self._stages.index(stage) + 1}/{len(self._stages)}] {stage.name}: {message}")
+        self._tell_incidents(stage)  # a short training can end between two looks at its progress
+        self._say_of(stage, message)
 
     def say(self, message: str) -> None:
         self.clear()
         print(message, file=sys.stderr, flush=True)
 
     def progress(self, work: Path, running: Sequence[Task], more: Sequence[str] = ()) -> None:
+        for task in running:
+            self._tell_incidents(task.stage)
         is_live = sys.stderr.isatty()
         if time.monotonic() - self._last_shown < (_LIVE_SECONDS if is_live else _LOGGED_SECONDS):
             return
@@ -58,3 +63,12 @@ class StageDisplay:
     def clear(self) -> None:
         sys.stderr.write((_LINE_UP + _ERASE_LINE) * self._live_lines)
         self._live_lines = 0
+
+    def _say_of(self, stage: Stage, message: str) -> None:
+        self.say(f"[{self._stages.index(stage) + 1}/{len(self._stages)}] {stage.name}: {message}")
+
+    def _tell_incidents(self, stage: Stage) -> None:
+        for incident in stage_incidents(self._work, stage.outputs):
+            if (key := (stage.name, incident["message"])) not in self._incidents_told:
+                self._incidents_told.add(key)
+                self._say_of(stage, incident["message"])

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.incidents import reason_for_stopping
 from wmt17_plugin.recipe.stage import Task
 
 _TAIL_BYTES = 16_000
@@ -38,6 +39,8 @@ def failure(work: Path, task: Task, how: str) -> UserError:
             f"The stage {task.stage.name} stopped, because the disk that holds {work} is full. "
             "Make room, and run the same command again to go on from there."
         )
+    if task.stage.save_dir and (reason := reason_for_stopping(work / task.stage.save_dir)):
+        return UserError(f"The stage {task.stage.name} stopped. {reason}\nIts full log is {log}.")
     return UserError(
         f"The stage {task.stage.name} failed {how}:\n{cause}\n"
         f"Its full log is {log}. Run the same command again to go on from there."

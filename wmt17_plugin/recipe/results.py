@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.incidents import stage_incidents
 from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.logs import logged_epochs
 from wmt17_plugin.recipe.pairs import COUNTS_FILE
@@ -49,6 +50,7 @@ def gather_results(work: Path) -> Results:
         ),
         "epochs": [],
         "epochs_under_way": [],
+        "incidents": [],
         "scores": [],
         **{key: [] for key in ("samples", "attention", "selections", "searches", "rates")},
         "skipped": run["skipped"],
@@ -66,6 +68,7 @@ def gather_results(work: Path) -> Results:
     for name, fingerprint in run["stages"].items():
         if (record := records.read(name)).get("fingerprint") == fingerprint:
             _add_unscored_epochs(results, work / "logs" / f"{name}.log", record["outputs"])
+            results["incidents"] += stage_incidents(work, record["outputs"])
     return results
 
 

@@ -33,7 +33,7 @@ class Runner:
         self._work, self._machine, self._lock = work, machine, lock
         self._records = Records(work)
         self._done = {stage for stage in stages if self._records.is_current(stage)}
-        self._display = StageDisplay(stages, len(self._done))
+        self._display = StageDisplay(work, stages, len(self._done))
         self._waiting = [
             task for s in stages if s not in self._done for task in s.tasks(machine.decoders)
         ]

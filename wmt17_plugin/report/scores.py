@@ -100,9 +100,15 @@ def choices_section(results: Results) -> Iterator[Block]:
         rates = [each["lr"] for each in results["rates"][0]["tried"]]
         rows = [
             [row["direction"], row["phase"], f"{row['lr']:g}", figure(row["before"])]
-            + [figure(each["bleu"]) for each in row["tried"]]
+            + [_trial_cell(each) for each in row["tried"]]
             for row in results["rates"]
         ]
         yield Table(
             ["Direction", "Model", "Rate", "BLEU before", *(f"At {r:g}" for r in rates)], rows
         )
+
+
+def _trial_cell(trial: Results) -> str:
+    if "lowered_to" in trial:
+        return f"{figure(trial['bleu'])}, lowered to {trial['lowered_to']:g}"
+    return figure(trial["bleu"])

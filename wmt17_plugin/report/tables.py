@@ -9,6 +9,7 @@ from wmt17_plugin.recipe.pairs import OUTCOMES
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import paper
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
+from wmt17_plugin.report.incidents import incidents_section
 from wmt17_plugin.report.scores import marked
 
 _TITLES = {
@@ -53,6 +54,7 @@ def data_section(results: Results) -> Iterator[Block]:
 
 
 def epoch_sections(results: Results) -> Iterator[Block]:
+    yield from incidents_section(results)
     epochs = [*results["epochs"], *results["epochs_under_way"]]
     for kind, title in _TITLES.items():
         rows = [r for r in epochs if r["phase"].startswith(kind) and "-seed" not in r["phase"]]

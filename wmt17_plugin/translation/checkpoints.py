@@ -39,6 +39,14 @@ def read_our_checkpoint(path: Path) -> dict[str, Any]:
 
 
 def write_checkpoint(state: dict[str, Any], path: Path) -> None:
+    """Every model that we make is written here, so none has weights that are not finite."""
+    for name, weights in state["model"].items():
+        # fairseq's sinusoidal embeddings save one uninitialised number, for its type alone.
+        if not name.endswith("._float_tensor") and not weights.isfinite().all():
+            raise UserError(
+                f"The weights {name} are not finite, so no model is written. The training "
+                "diverged: repeat it at a lower rate, or take an earlier checkpoint."
+            )
     with staged(path) as temporary, temporary.open("wb") as stream:
         try:
             torch.save(state, stream)
@@ -71,7 +79,7 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
         row["epoch"] = epoch
         before, totals = totals, None
         path = save_dir / f"checkpoint{epoch}.pt"
-        if epoch <= len(known):
+        if epoch <= len(known) and not _was_trained_again(path, known[epoch - 1]):
             row = known[epoch - 1]
             if before and row["updates"] is not None:
                 totals = (before[0] + row["seconds"], before[1] + row["updates"])
@@ -85,6 +93,11 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
                 row["lr"] += _fall_per_update(state) * row["updates"] / 2  # the epoch's mean
         rows.append(row)
     return rows
+
+
+def _was_trained_again(path: Path, row: dict[str, Any]) -> bool:
+    """After a setback, an epoch's checkpoint may be newer than what is known of it."""
+    return path.exists() and float(read_checkpoint(path)["extra_state"]["val_loss"]) != row["ppl"]
 
 
 def _fall_per_update(state: dict[str, Any]) -> float:

@@ -25,7 +25,7 @@ def run_on_slurm(work: Path, config: Config, stages: Sequence[Stage], detach: bo
     """A failure, Ctrl-C or SIGTERM cancels the jobs. They go on if the terminal is lost."""
     records, submission = Records(work), Submission(work, config)
     waiting = [stage for stage in stages if not records.is_current(stage)]
-    display = StageDisplay(stages, len(stages) - len(waiting))
+    display = StageDisplay(work, stages, len(stages) - len(waiting))
     try:
         submission.submit(waiting)
     except BaseException:

@@ -1,0 +1,253 @@
+"""fairseq-train under the recipe's watch. An epoch has three updates."""
+
+import os
+import subprocess
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+from fairseq.criterions.cross_entropy import CrossEntropyCriterion
+from faults import lack_memory, spoil
+from support import BIN, ROOT, slow, wmt17
+from torch.testing import assert_close
+
+from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+from wmt17_plugin.optim import watch
+from wmt17_plugin.optim.incidents import Incidents
+from wmt17_plugin.translation.checkpoints import epoch_history
+
+COMMON = ["--best-checkpoint-metric", "ppl", "--save-interval-updates", 1, "--lr", 0.5]
+IN_EPOCH_3 = partial(spoil, 8, at_rate=0.5)
+
+
+@pytest.fixture
+def watched(train):
+    def run(*options, epochs=3, fault=None, setting="training.lr", **how):
+        def before():
+            os.environ["WMT17_WATCH"] = setting
+            if fault:
+                fault()
+
+        return train(*COMMON, "--max-epoch", epochs, *options, before=before, **how)
+
+    return run
+
+
+@pytest.fixture
+def plain(watched):
+    return partial(watched, setting="")
+
+
+def weights(save_dir):
+    allow_checkpoint_types()
+    return torch.load(save_dir / "checkpoint_last.pt")["model"]
+
+
+def assert_same_weights(first, second):
+    assert_close(weights(first), weights(second), atol=0, rtol=0)
+
+
+def rates(save_dir):
+    return [row["lr"] for row in epoch_history(save_dir)]
+
+
+def test_a_sound_training_has_the_weights_of_an_unwatched_one(watched, plain, tmp_path):
+    watched()
+    plain(save="plain")
+    assert_same_weights(tmp_path / "run", tmp_path / "plain")
+    assert not list(tmp_path.glob("run/*.json"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--lr-scheduler fixed",
+        "--lr-scheduler polynomial_decay --total-num-update 9 --optimizer muon",
+        *slow("--lr-scheduler plateau_decay --force-anneal 2 --optimizer adam"),
+    ],
+)
+def test_a_ruined_last_epoch_is_repeated_as_by_hand_at_half_the_rate(
+    watched, plain, tmp_path, options
+):
+    options = options.split()
+    at_rate = {"fixed": 0.01, "polynomial_decay": 0.002, "plateau_decay": 0.004}[options[1]]
+    result = watched(*options, "--lr", 0.01, fault=partial(spoil, 8, at_rate))
+    assert "went back to the end of epoch 2, and lowered the rate to 0.005" in result.stdout
+    plain(*options, "--lr", 0.01, epochs=2, save="by-hand")
+    plain(*options, "--lr", 0.005, save="by-hand")
+    assert_same_weights(tmp_path / "run", tmp_path / "by-hand")
+    assert not (tmp_path / "run" / "crash.pt").exists()
+
+
+def test_a_lowered_rate_decays_for_as_many_epochs(watched, tmp_path):
+    schedule = ["--lr-scheduler", "plateau_decay", "--force-anneal", 4, "--stop-min-lr", 0.2]
+    watched(*schedule, epochs=9, fault=IN_EPOCH_3)
+    assert rates(tmp_path / "run") == pytest.approx([0.5, 0.5, 0.25, 0.175, 0.1225])
+
+
+def test_an_infinite_loss_is_ruin_even_with_a_finite_gradient(watched):
+    def fault(stock=CrossEntropyCriterion.compute_loss):
+        CrossEntropyCriterion.compute_loss = lambda *a, **k: (stock(*a, **k)[0] + torch.inf, None)
+
+    assert "the loss is not finite" in watched(fault=fault, check=False).stdout
+
+
+def test_a_fine_tuning_is_judged_against_the_model_that_it_starts_from(watched, tmp_path):
+    watched("--lr", 0.01, "--optimizer", "adam", "--save-interval-updates", 0, epochs=12)
+
+    def fault():
+        watch.SETTLING_UPDATES = 30
+        spoil(3, at_rate=0.01, factor=0.3)
+
+    start = ["--finetune-from-model", tmp_path / "run/checkpoint_last.pt"]
+    watched(*start, "--lr", 0.01, epochs=1, fault=fault, save="next")
+    (setback,) = Incidents.load(tmp_path / "next").setbacks
+    assert "leapt" in setback.cause
+    assert rates(tmp_path / "next") == [0.005]
+
+
+def test_learning_next_to_nothing_is_no_ruin(watched, tmp_path):
+    watched("--lr", 1e-7, fault=lambda: setattr(watch, "SETTLING_UPDATES", 0))
+    assert Incidents.load(tmp_path / "run") == Incidents()
+
+
+def test_later_trainings_start_as_low_if_their_rate_is_the_same_setting(watched, tmp_path):
+    watched(fault=IN_EPOCH_3)
+    for name, start, setting, rate in [
+        ("second", "run", "training.lr", 0.25),
+        ("third", "second", "training.lr", 0.25),
+        ("own", "third", "specialise.lr", 0.5),
+    ]:
+        model = tmp_path / start / "checkpoint_last.pt"
+        watched("--finetune-from-model", model, epochs=1, save=name, setting=setting)
+        assert rates(tmp_path / name) == [rate]
+        assert Incidents.load(tmp_path / name).inherited_factor == rate / 0.5
+
+
+def test_the_fourth_failure_stops_it_and_a_rerun_trains_no_more(watched, tmp_path):
+    first = watched(fault=partial(spoil, 5, at_rate=0), check=False)
+    again = watched(check=False)
+    for result in (first, again):
+        assert result.returncode == 1
+        assert "Traceback" not in result.stdout
+        assert (
+            "ruined at each of the rates 0.5, 0.25, 0.05, 0.005, last in epoch 2" in result.stdout
+        )
+    assert "begin training epoch" not in again.stdout
+    assert rates(tmp_path / "run") == [0.5]
+
+
+def killed_at(count):
+    """Die before that one of the changes to a file that follow the first ruin."""
+    IN_EPOCH_3()
+    changes, stock_setback = [], watch.Watch.setback
+
+    def counted(stock):
+        def change(path, *args, **options):
+            if os.path.lexists(path):
+                changes.append(path)
+                if len(changes) == count:
+                    os._exit(137)
+            return stock(path, *args, **options)
+
+        return change
+
+    def setback(*args):
+        for owner, name in ((Path, "unlink"), (Path, "replace"), (os, "rename")):
+            setattr(owner, name, counted(getattr(owner, name)))
+        return stock_setback(*args)
+
+    watch.Watch.setback = setback
+
+
+@pytest.mark.parametrize("moments", [(3, 5), *slow(range(1, 99))], ids=["some", "all"])
+def test_a_kill_while_it_goes_back_changes_nothing(watched, tmp_path, moments):
+    watched(fault=IN_EPOCH_3)
+    for moment in moments:
+        name = f"killed-{moment}"
+        status = watched(fault=partial(killed_at, moment), save=name, check=False).returncode
+        if status == 0 and moment > 8:
+            break
+        assert status == 137
+        wmt17("step", "mend", tmp_path / name)
+        watched(fault=IN_EPOCH_3, save=name)
+        assert_same_weights(tmp_path / "run", tmp_path / name)
+        assert Incidents.load(tmp_path / name) == Incidents.load(tmp_path / "run")
+
+
+def test_a_checkpoint_from_before_the_setback_leads_to_the_same_weights(watched, tmp_path):
+    watched(fault=IN_EPOCH_3)
+    expected = weights(tmp_path / "run")
+    for path in tmp_path.glob("run/*.pt"):
+        if path.name != "checkpoint1.pt":
+            path.write_bytes(b"")
+    wmt17("step", "mend", tmp_path / "run")
+    watched()
+    assert_close(weights(tmp_path / "run"), expected, atol=0, rtol=0)
+
+
+def test_a_pruned_training_that_goes_on_keeps_its_state_to_go_back_to(watched, tmp_path):
+    watched(epochs=2)
+    wmt17("step", "prune", tmp_path / "run", "--keep", 0)
+    output = watched(fault=IN_EPOCH_3).stdout
+    assert "begin training epoch 1" not in output
+    assert rates(tmp_path / "run") == [None, 0.5, 0.25]
+
+
+def test_a_ruined_checkpoint_of_an_unwatched_training_is_not_gone_on_from(watched, plain, tmp_path):
+    fault = partial(spoil, 5, at_rate=0.5, factor=1000)
+    plain(fault=fault)  # which ends well, as fairseq alone does
+    known = epoch_history(tmp_path / "run")
+    assert known[-1]["ppl"] > 1e9
+
+    start = ["--finetune-from-model", tmp_path / "run/checkpoint_last.pt"]
+    assert "starts from, is ruined" in watched(*start, save="next", check=False).stdout
+
+    watched(fault=fault)
+    watched(fault=fault, save="always-watched")
+    assert_same_weights(tmp_path / "run", tmp_path / "always-watched")
+    assert [row["lr"] for row in epoch_history(tmp_path / "run", known)] == [0.5, 0.25, 0.25]
+
+
+def test_skipped_batches_are_counted_across_runs_and_the_sixth_stops_it(watched, tmp_path):
+    def skipped():
+        return Incidents.load(tmp_path / "run").skipped_batches
+
+    watched(epochs=2, fault=partial(lack_memory, 2, 4, 5))
+    assert skipped() == 3
+    at_epochs_ends = ["--save-interval-updates", 0]
+    result = watched(*at_epochs_ends, epochs=4, fault=partial(lack_memory, 1, 4, 5), check=False)
+    assert result.returncode == 1
+    assert "Error: Training skipped 6 batches for lack of memory" in result.stdout
+    assert "training.batch_size" in Incidents.load(tmp_path / "run").stopped
+
+    watched(epochs=4)  # with the memory back, the last two are trained on after all
+    assert Incidents.load(tmp_path / "run") == Incidents(skipped_batches=4)
+
+
+@pytest.mark.full
+def test_two_processes_go_back_and_skip_a_batch_together(small_bin, tmp_path):
+    def torchrun(fault, name, epochs=3, rate=0.5, setting="training.lr"):
+        command = [
+            *(BIN / "torchrun", "--nproc-per-node", 2, "--rdzv-backend", "c10d"),
+            *("--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"),
+            *(ROOT / "tests" / "faults.py", fault, small_bin, "--user-dir", "wmt17_plugin"),
+            *("--distributed-world-size", 2, "--distributed-backend", "gloo", "--cpu"),
+            *("--ddp-backend", "legacy_ddp", "--load-checkpoint-on-all-dp-ranks"),
+            *("--arch", "systran_lstm_tiny", "--criterion", "factored_cross_entropy"),
+            *("--optimizer", "sgd", "--clip-norm", 5, *COMMON, "--lr", rate, "--num-workers", 0),
+            *("--batch-size", 2, "--required-batch-size-multiple", 1, "--max-epoch", epochs),
+            *("--save-dir", tmp_path / name),
+        ]
+        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "WMT17_WATCH": setting}
+        result = subprocess.run(list(map(str, command)), env=environment, capture_output=True)
+        assert result.returncode == 0, result.stderr.decode()[-3000:]
+
+    torchrun("spoil(8, at_rate=0.5)", "run")
+    torchrun("None", "by-hand", epochs=2, setting="")
+    torchrun("None", "by-hand", rate=0.25, setting="")
+    assert_same_weights(tmp_path / "run", tmp_path / "by-hand")
+
+    torchrun("lack_memory(1, 5, rank=1)", "short-of-memory")
+    assert Incidents.load(tmp_path / "short-of-memory") == Incidents(skipped_batches=2)

@@ -1,0 +1,194 @@
+"""fairseq's trainer, which shows its losses and skipped batches to the watch of `optim/`."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq.distributed import utils as distributed_utils
+from fairseq.logging import metrics
+from fairseq.trainer import Trainer
+
+from wmt17_plugin.optim.incidents import Incidents, Setback
+from wmt17_plugin.optim.save_dir import keep_last_as_epoch
+from wmt17_plugin.optim.watch import FORMAT_VERSION, MOST_SKIPPED_BATCHES, Watch
+from wmt17_plugin.storage import require_known_format
+
+
+class Ruined(Exception):
+    def __init__(self, setback: Setback) -> None:
+        self.setback = setback
+
+
+class RuinedEarlier(Exception):
+    """The checkpoint to resume from is ruined, and was saved without the watch."""
+
+    def __init__(self, epoch: int, cause: str) -> None:
+        super().__init__(f"The checkpoint of epoch {epoch} is dropped: {cause}.")
+        self.back_to = epoch - 1
+
+
+class WrongRate(Exception):
+    """The coming epoch needs another share of `--lr` than this trainer was built with."""
+
+    def __init__(self, factor: float) -> None:
+        self.factor = factor
+
+
+class Hopeless(Exception):
+    """No lower rate would help. The message has the cure."""
+
+
+class _SkippedBatch(Exception):
+    pass
+
+
+class WatchedTrainer(Trainer):
+    def __init__(self, rate_setting: str, factor: float, incidents: Incidents, *args: Any) -> None:
+        super().__init__(*args)
+        self._factor, self._incidents = factor, incidents
+        self._save_dir = Path(self.cfg.checkpoint.save_dir)
+        self._watch = Watch(rate_setting, chance=len(self.task.target_dictionary))
+        self._epoch = 0
+        self._resumed_after: int | None = None  # the epoch whose end the loaded checkpoint is
+        self._is_out_of_memory = False
+
+    def state_dict(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().state_dict()
+        state["extra_state"]["watch"] = {"format_version": FORMAT_VERSION, **asdict(self._watch)}
+        return state
+
+    def load_checkpoint(self, filename: str, reset_optimizer: bool, *args: Any, **kw: Any) -> Any:
+        extra_state = super().load_checkpoint(filename, reset_optimizer, *args, **kw)
+        saved = _saved_watch(filename, extra_state)
+        if extra_state is None:
+            self._start_untrained()
+        elif reset_optimizer:
+            self._start_from_a_model(filename, saved)
+        else:
+            self._resume(extra_state["train_iterator"], saved)
+        self._publish()
+        return extra_state
+
+    def begin_epoch(self, epoch: int) -> None:
+        self._epoch, setbacks = epoch, self._incidents.setbacks
+        if setbacks and setbacks[-1].lowered_to is None and epoch > setbacks[-1].back_to:
+            raise Ruined(setbacks[-1])
+        self._watch.factor = self._watch.factor_in(epoch, setbacks)
+        if self._watch.factor != self._factor:
+            raise WrongRate(self._watch.factor)
+        if self._resumed_after == epoch - 1 and self.is_data_parallel_master:
+            keep_last_as_epoch(self._save_dir, epoch - 1)
+        super().begin_epoch(epoch)
+
+    def train_step(self, samples: Any, raise_oom: bool = False) -> Any:
+        self._is_out_of_memory = False
+        try:
+            logged = super().train_step(samples, raise_oom)
+        except _SkippedBatch:
+            logged, self._is_out_of_memory = None, True
+        if self._is_out_of_memory:
+            self._is_out_of_memory = False
+            self._count_skipped_batch()
+        elif logged is not None and not math.isfinite(logged["loss"]):
+            raise self._ruined("the loss is not finite")
+        return logged
+
+    def clip_grad_norm(self, clip_norm: float) -> Any:
+        """fairseq would save the ruined model as crash.pt, and end with a traceback."""
+        try:
+            norm = super().clip_grad_norm(clip_norm)
+        except FloatingPointError:  # --fp16 or --amp has come to its lowest loss scale
+            raise self._ruined("the gradient is not finite") from None
+        if not self.cfg.common.amp and not math.isfinite(norm):  # --amp tries a lower scale first
+            raise self._ruined("the gradient is not finite")
+        return norm
+
+    def judge_epoch(self, perplexity: float) -> None:
+        if cause := self._watch.ruin(perplexity, self._age()):
+            raise self._ruined(cause)
+        self._watch.accept(self._epoch, perplexity, self._age())
+
+    def _log_oom(self, exc: Exception) -> None:
+        super()._log_oom(exc)
+        self._is_out_of_memory = self.model.training  # validation tries again, and skips nothing
+
+    def _aggregate_logging_outputs(self, *args: Any, **kwargs: Any) -> Any:
+        """All processes skip a batch together. One alone would send too few figures, and crash."""
+        if self.model.training:
+            failures = torch.tensor(int(self._is_out_of_memory), device=self.device)
+            if distributed_utils.all_reduce(failures, self.data_parallel_process_group):
+                raise _SkippedBatch
+        return super()._aggregate_logging_outputs(*args, **kwargs)
+
+    def _start_untrained(self) -> None:
+        """Random weights can do worse than an even guess, and may stay so through a warm-up."""
+        self._watch.chance = max(self._watch.chance, self._perplexity())
+
+    def _start_from_a_model(self, filename: str, parent: Watch | None) -> None:
+        perplexity = self._perplexity()
+        if parent is None and (cause := self._watch.ruin(perplexity, self._age())):
+            raise Hopeless(
+                f"{filename}, which this training starts from, is ruined: {cause}. "
+                "Lower training.lr, so that it is trained again."
+            )
+        if parent is not None:
+            self._watch.chance = parent.chance
+            if parent.rate_setting == self._watch.rate_setting:
+                self._watch.inherited_factor = parent.factor
+        self._watch.accept(0, perplexity, self._age())
+
+    def _resume(self, position: dict[str, Any], saved: Watch | None) -> None:
+        ended = position["epoch"] - 1  # at an epoch's end, the position names the next one
+        if position["iterations_in_epoch"] == 0:
+            self._resumed_after = ended
+        if saved is not None:
+            self._watch = saved
+            return
+        perplexity = self._perplexity()
+        if cause := self._watch.ruin(perplexity, self._age()):
+            raise RuinedEarlier(self._resumed_after or ended + 1, cause)
+        self._watch.accept(ended, perplexity, self._age())
+
+    def _perplexity(self) -> float:
+        """On the validation set, without the line in the log that would pass for an epoch's."""
+        batches = self.get_valid_iterator(self.cfg.dataset.valid_subset.split(",")[0])
+        with metrics.aggregate(new_root=True) as meters:
+            for batch in batches.next_epoch_itr(shuffle=False, set_dataset_epoch=False):
+                self.valid_step(batch)
+        return float(meters.get_smoothed_values()["ppl"])
+
+    def _age(self) -> int:
+        """The updates of this training, or of a longer one that it goes on from."""
+        earlier = [each["num_updates"] for each in self._optim_history]
+        return int(max([self.get_num_updates(), *earlier]))
+
+    def _ruined(self, cause: str) -> Ruined:
+        rate, earlier = self.cfg.optimization.lr[0], self._incidents.setbacks
+        return Ruined(self._watch.setback(self._epoch, cause, rate, earlier))
+
+    def _count_skipped_batch(self) -> None:
+        self._watch.skipped_batches += 1
+        self._publish()
+        if (count := self._watch.skipped_batches) > MOST_SKIPPED_BATCHES:
+            raise Hopeless(
+                f"Training skipped {count} batches for lack of memory. Free the GPU or raise "
+                "training.processes, and run the same command again to go on. Or lower "
+                "training.batch_size or text.max_length, which starts the training again."
+            )
+
+    def _publish(self) -> None:
+        """The count is the checkpoint's and what came since, so no batch is counted twice."""
+        self._incidents.skipped_batches = self._watch.skipped_batches
+        self._incidents.inherited_factor = self._watch.inherited_factor
+        if self.is_data_parallel_master:
+            self._incidents.save(self._save_dir)
+
+
+def _saved_watch(filename: str, extra_state: dict[str, Any] | None) -> Watch | None:
+    if not extra_state or "watch" not in extra_state:
+        return None
+    saved = dict(extra_state["watch"])
+    require_known_format(filename, saved.pop("format_version"), FORMAT_VERSION)
+    return Watch(**saved)

@@ -1,0 +1,73 @@
+"""When a training counts as ruined, and by how much its rate is then lowered."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from wmt17_plugin.optim.incidents import Setback
+
+FORMAT_VERSION = 1  # of `Watch`, in a checkpoint
+
+# Times the last epoch's perplexity. The paper's and the bundled runs' bumps stay below 1.3.
+LEAP = 3
+# In the first updates of a sound training at the paper's rate, the perplexity swings between a
+# tenth of chance and a thousand times it. So only the cube of chance counts as ruin there.
+SETTLING_UPDATES = 100
+_SETTLING_POWER = 3
+# A model that learns next to nothing stays at chance, a little above or below.
+_CHANCE_MARGIN = 1.1
+
+# What the rate is divided by. One failure may be bad luck; more from the same state are not.
+_RATE_DIVISORS = (2, 5, 10)
+MOST_SETBACKS = len(_RATE_DIVISORS)
+MOST_SKIPPED_BATCHES = 5
+
+
+@dataclass
+class Watch:
+    """What a training is judged against. Each checkpoint holds it, so it goes back with them."""
+
+    rate_setting: str  # such as training.lr
+    chance: float  # the perplexity of a model that knows nothing
+    previous: float | None = None  # the last epoch's perplexity, once training has settled
+    good_epoch: int = 0  # the one to go back to; 0 is the start
+    inherited_factor: float = 1.0  # by which earlier trainings lowered the same setting's rate
+    factor: float = 1.0  # that, and this training's own setbacks
+    skipped_batches: int = 0
+
+    def ruin(self, perplexity: float, updates: int) -> str | None:
+        """Why this validation perplexity shows a ruined model, if it does."""
+        if not math.isfinite(perplexity):
+            return "the validation perplexity is not finite"
+        is_settled = updates >= SETTLING_UPDATES
+        limit = self.chance * _CHANCE_MARGIN if is_settled else self.chance**_SETTLING_POWER
+        if perplexity > limit:
+            return (
+                f"the validation perplexity of {perplexity:.4g} is worse than chance "
+                f"({self.chance:.0f})"
+            )
+        if self.previous is not None and perplexity > LEAP * self.previous:
+            return f"the validation perplexity leapt from {self.previous:.4g} to {perplexity:.4g}"
+        return None
+
+    def accept(self, epoch: int, perplexity: float, updates: int) -> None:
+        """Note an epoch that is not ruined. One that only passed as unsettled is not good yet."""
+        if updates >= SETTLING_UPDATES:
+            self.previous = perplexity
+        if perplexity <= self.chance * _CHANCE_MARGIN:
+            self.good_epoch = epoch
+
+    def setback(self, epoch: int, cause: str, lr: float, earlier: Sequence[Setback]) -> Setback:
+        """What to do about a ruined epoch that had the base rate `lr`."""
+        if len(earlier) >= MOST_SETBACKS:
+            return Setback(epoch, cause, self.good_epoch, lr, lowered_to=None)
+        repeats = sum(each.back_to == self.good_epoch for each in earlier)
+        return Setback(epoch, cause, self.good_epoch, lr, lr / _RATE_DIVISORS[repeats])
+
+    def factor_in(self, epoch: int, setbacks: Sequence[Setback]) -> float:
+        """Epochs before a setback keep their rate, so any checkpoint leads to the same weights."""
+        return self.inherited_factor * math.prod(
+            each.lowered_to / each.lr
+            for each in setbacks
+            if each.lowered_to is not None and epoch > each.back_to
+        )
