@@ -176,6 +176,7 @@ def test_a_kill_while_it_goes_back_changes_nothing(watched, tmp_path, moments):
         assert Incidents.load(tmp_path / name) == Incidents.load(tmp_path / "run")
 
 
+@pytest.mark.full
 def test_a_checkpoint_from_before_the_setback_leads_to_the_same_weights(watched, tmp_path):
     watched(fault=IN_EPOCH_3)
     expected = weights(tmp_path / "run")
@@ -187,6 +188,7 @@ def test_a_checkpoint_from_before_the_setback_leads_to_the_same_weights(watched,
     assert_close(weights(tmp_path / "run"), expected, atol=0, rtol=0)
 
 
+@pytest.mark.full
 def test_a_pruned_training_that_goes_on_keeps_its_state_to_go_back_to(watched, tmp_path):
     watched(epochs=2)
     wmt17("step", "prune", tmp_path / "run", "--keep", 0)
@@ -195,6 +197,7 @@ def test_a_pruned_training_that_goes_on_keeps_its_state_to_go_back_to(watched, t
     assert rates(tmp_path / "run") == [None, 0.5, 0.25]
 
 
+@pytest.mark.full
 def test_a_ruined_checkpoint_of_an_unwatched_training_is_not_gone_on_from(watched, plain, tmp_path):
     fault = partial(spoil, 5, at_rate=0.5, factor=1000)
     plain(fault=fault)  # which ends well, as fairseq alone does

@@ -40,7 +40,8 @@ class Incidents:
             saved = read_json(save_dir / INCIDENTS_FILE, FORMAT_VERSION)
         except FileNotFoundError:
             return cls()
-        return cls(**saved | {"setbacks": [Setback(**each) for each in saved["setbacks"]]})
+        saved["setbacks"] = [Setback(**each) for each in saved["setbacks"]]
+        return cls(**saved)
 
     def save(self, save_dir: Path) -> None:
         if self == Incidents():
