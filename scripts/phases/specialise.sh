@@ -40,16 +40,15 @@ if begin "$bin"; then
   finish
 fi
 
-# train RATE SAVE_DIR MODEL
+# train RATE SAVE_DIR
 train() {
   say "training on $data at $1"
-  wmt17 step mend "$2"
+  wmt17 step mend "$2" || exit
   "${launcher[@]}" fairseq-train "$bin" "${train_flags[@]}" \
     --finetune-from-model "$start_model/model.pt" \
     --lr "$1" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$2"
-  wmt17 step export "$2" --languages "$src" "$tgt" --text-model text-model \
-    "${seen_flags[@]}" --out "$3"
 }
+export_flags=(--languages "$src" "$tgt" --text-model text-model "${seen_flags[@]}")
 
 # Not in the paper: of several rates, take the best on the validation set, which is not in T.
 lr=${rates[0]}
@@ -57,12 +56,18 @@ if ((${#rates[@]} > 1)); then
   WMT17_WATCH=specialise.tune_lr
   for rate in "${rates[@]}"; do
     trial=$run/trials/$rate
-    [[ -e $run/rates.json || -e $trial/model ]] || train "$rate" "$trial" "$trial/model"
+    if [[ -e $run/rates.json || -e $trial/model ]]; then continue; fi
+    if train "$rate" "$trial"; then
+      wmt17 step export "$trial" "${export_flags[@]}" --out "$trial/model"
+    else
+      wmt17 step drop-trial "$trial"
+    fi
   done
   say "choosing the rate"
   lr=$(wmt17 step choose-rate "$run/trials" --start "$start_model" --out "$run/rates.json")
   rm -rf "$run/trials"
 fi
 
-train "$lr" "$run" "models/$direction/$name"
+train "$lr" "$run"
+wmt17 step export "$run" "${export_flags[@]}" --out "models/$direction/$name"
 wmt17 step epochs "$run" --data "$data"

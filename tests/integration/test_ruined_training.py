@@ -107,6 +107,16 @@ def test_a_fine_tuning_is_judged_against_the_model_that_it_starts_from(watched, 
     assert rates(tmp_path / "next") == [0.005]
 
 
+def test_a_very_short_training_may_end_worse_than_chance_but_not_after_a_setback(watched, tmp_path):
+    poor = partial(spoil, 3, at_rate=0.005, factor=6)
+    watched("--lr", 0.01, epochs=1, fault=poor, save="poor")
+    assert epoch_history(tmp_path / "poor")[0]["ppl"] > 200  # chance is about 80
+    assert rates(tmp_path / "poor") == [0.01]
+
+    watched("--lr", 0.01, epochs=1, fault=lambda: (poor(), spoil(1, at_rate=0.01)))
+    assert rates(tmp_path / "run") == [0.001]
+
+
 def test_learning_next_to_nothing_is_no_ruin(watched, tmp_path):
     watched("--lr", 1e-7, fault=lambda: setattr(watch, "SETTLING_UPDATES", 0))
     assert Incidents.load(tmp_path / "run") == Incidents()

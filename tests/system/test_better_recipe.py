@@ -111,7 +111,7 @@ def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
     found = translator.translate(lines_of(better / "corpus/valid.de"))
     bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
     assert choice["tried"][0]["bleu"] == pytest.approx(bleu)
-    assert choice["tried"][1]["bleu"] < bleu
+    assert (choice["tried"][1]["bleu"] or 0) < bleu  # none, if it never recovered
 
 
 def test_the_direction_that_only_back_translates_is_pruned_too(better):

@@ -1,5 +1,7 @@
 """A rate that is far too high, through `wmt17 run`."""
 
+from itertools import product
+
 import pytest
 from recipe_runs import results_in, settings
 from support import installed
@@ -25,7 +27,7 @@ def test_a_hopeless_rate_stops_the_run_with_its_cause_and_no_model(cut, work, pr
 
 @pytest.mark.full
 def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
-    options = ["training.lr=100", "polish.epochs=1", "specialise.tune_lr=[0.01, 50]"]
+    options = ["training.lr=100", "polish.epochs=1", "specialise.tune_lr=[0.01, 50, 1e6]"]
     result = installed("wmt17", *cut, *settings(*ONE_DIRECTION, *options), "--work", work)
     assert "shards.de-en: Training began at 0.01 times its rate" in result.stderr
     assert "In the trial of the rate 50: Epoch 1 was ruined" in result.stderr
@@ -38,8 +40,9 @@ def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     assert {(row["training"], row["trial"], row["kind"]) for row in results["incidents"]} == {
         ("parallel", None, "setback"),
         *((name, None, "inherited_rate") for name in ("shards", "selected", "polished")),
-        *((name, 50, "setback") for name in ("specialised", "specialised-without-final")),
+        *product(("specialised", "specialised-without-final"), (50, 1e6), ["setback"]),
     }
     for choice in results["rates"]:
-        low, high = choice["tried"]
+        low, high, hopeless = choice["tried"]
+        assert hopeless == {"lr": 1e6, "bleu": None}
         assert first_rates[choice["phase"]] == choice["lr"] in (low["lr"], high["lowered_to"])

@@ -1,6 +1,8 @@
 """`wmt17 step …`: those of the recipe's steps that make, choose or score a model."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -53,6 +55,17 @@ def search_flags(model: Path) -> None:
     click.echo(f"--beam={search.beam} --lenpen={search.length_penalty}")
 
 
+@click.command("drop-trial")
+@click.argument("trial", type=options.FOLDER)
+def drop_trial(trial: Path) -> None:
+    """After TRIAL's training failed: if it was ruined, its rate just loses. Otherwise fail too."""
+    incidents = Incidents.load(trial)
+    if not incidents.gave_up:
+        sys.exit(1)
+    incidents.stopped = None  # it is not why the stage stops, should that happen later
+    incidents.save(trial)
+
+
 @click.command("choose-rate")
 @click.argument("trials", type=options.FOLDER)
 @click.option("--start", type=options.FOLDER, required=True, help="The model before training.")
@@ -75,13 +88,18 @@ def choose_rate(trials: Path, start: Path, out: Path) -> None:
             return scorer.bleu(translator.translate(source))
 
         tried = []
-        for model in sorted(trials.glob("*/model"), key=lambda path: float(path.parent.name)):
-            trial = {"lr": float(model.parent.name), "bleu": bleu(model)}
-            setbacks = Incidents.load(model.parent).setbacks
-            if setbacks and setbacks[-1].lowered_to:
-                trial["lowered_to"] = setbacks[-1].lowered_to
+        for folder in sorted(trials.glob("[0-9]*"), key=lambda path: float(path.name)):
+            incidents = Incidents.load(folder)
+            trial: dict[str, Any] = {"lr": float(folder.name), "bleu": None}
+            if not incidents.gave_up:
+                trial["bleu"] = bleu(folder / "model")
+                if incidents.setbacks:
+                    trial["lowered_to"] = incidents.setbacks[-1].lowered_to
             tried.append(trial)
-        best = max(tried, key=lambda trial: trial["bleu"])  # of equals, the lowest rate
+        scored = [trial for trial in tried if trial["bleu"] is not None]
+        if not scored:
+            raise UserError("Every rate of specialise.tune_lr ruined the model. Give lower ones.")
+        best = max(scored, key=lambda trial: trial["bleu"])  # of equals, the lowest rate
         rate = best.get("lowered_to", best["lr"])
         keep_trials_incidents(trials)
         write_json(out, {"lr": rate, "before": bleu(start), "tried": tried}, WORK_FORMAT_VERSION)
@@ -121,4 +139,4 @@ def score(
     results.save()
 
 
-STEPS = (export, search_flags, choose_rate, score)
+STEPS = (export, search_flags, drop_trial, choose_rate, score)

@@ -73,7 +73,7 @@ class WatchedTrainer(Trainer):
 
     def begin_epoch(self, epoch: int) -> None:
         self._epoch, setbacks = epoch, self._incidents.setbacks
-        if setbacks and setbacks[-1].lowered_to is None and epoch > setbacks[-1].back_to:
+        if self._incidents.gave_up and epoch > setbacks[-1].back_to:
             raise Ruined(setbacks[-1])
         self._watch.factor = self._watch.factor_in(epoch, setbacks)
         if self._watch.factor != self._factor:
@@ -106,7 +106,8 @@ class WatchedTrainer(Trainer):
         return norm
 
     def judge_epoch(self, perplexity: float) -> None:
-        if cause := self._watch.ruin(perplexity, self._age()):
+        is_last = self._epoch == self.cfg.optimization.max_epoch
+        if cause := self._watch.ruin(perplexity, self._age(), is_last):
             raise self._ruined(cause)
         self._watch.accept(self._epoch, perplexity, self._age())
 

@@ -34,6 +34,10 @@ class Incidents:
     skipped_batches: int = 0
     stopped: str | None = None  # why the latest run stopped, with the cure
 
+    @property
+    def gave_up(self) -> bool:
+        return bool(self.setbacks) and self.setbacks[-1].lowered_to is None
+
     @classmethod
     def load(cls, save_dir: Path) -> "Incidents":
         try:

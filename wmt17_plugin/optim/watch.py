@@ -11,7 +11,7 @@ FORMAT_VERSION = 1  # of `Watch`, in a checkpoint
 # Times the last epoch's perplexity. The paper's and the bundled runs' bumps stay below 1.3.
 LEAP = 3
 # In the first updates of a sound training at the paper's rate, the perplexity swings between a
-# tenth of chance and a thousand times it. So only the cube of chance counts as ruin there.
+# tenth of chance and over a thousand times it. So only the cube of chance counts as ruin there.
 SETTLING_UPDATES = 100
 _SETTLING_POWER = 3
 # A model that learns next to nothing stays at chance, a little above or below.
@@ -35,12 +35,16 @@ class Watch:
     factor: float = 1.0  # that, and this training's own setbacks
     skipped_batches: int = 0
 
-    def ruin(self, perplexity: float, updates: int) -> str | None:
+    def ruin(self, perplexity: float, updates: int, is_last_epoch: bool = False) -> str | None:
         """Why this validation perplexity shows a ruined model, if it does."""
         if not math.isfinite(perplexity):
             return "the validation perplexity is not finite"
-        is_settled = updates >= SETTLING_UPDATES
-        limit = self.chance * _CHANCE_MARGIN if is_settled else self.chance**_SETTLING_POWER
+        # However short it is, a training that has had a setback must show that it recovered.
+        had_a_setback = self.factor < self.inherited_factor
+        if updates >= SETTLING_UPDATES or (had_a_setback and is_last_epoch):
+            limit = self.chance * _CHANCE_MARGIN
+        else:
+            limit = self.chance**_SETTLING_POWER
         if perplexity > limit:
             return (
                 f"the validation perplexity of {perplexity:.4g} is worse than chance "

@@ -109,6 +109,8 @@ def choices_section(results: Results) -> Iterator[Block]:
 
 
 def _trial_cell(trial: Results) -> str:
+    if trial["bleu"] is None:
+        return "ruined"
     if "lowered_to" in trial:
         return f"{figure(trial['bleu'])}, lowered to {trial['lowered_to']:g}"
     return figure(trial["bleu"])
