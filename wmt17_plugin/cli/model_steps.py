@@ -1,12 +1,16 @@
 """`wmt17 step …`: those of the recipe's steps that make, choose or score a model."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.checkpoint_files import LAST
+from wmt17_plugin.optim.incidents import Incidents
+from wmt17_plugin.optim.save_dir import LAST
+from wmt17_plugin.recipe.incidents import keep_trials_incidents
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.storage import read_json, write_json
 from wmt17_plugin.text.lines import read_lines
@@ -51,6 +55,17 @@ def search_flags(model: Path) -> None:
     click.echo(f"--beam={search.beam} --lenpen={search.length_penalty}")
 
 
+@click.command("drop-trial")
+@click.argument("trial", type=options.FOLDER)
+def drop_trial(trial: Path) -> None:
+    """After TRIAL's training failed: if it was ruined, its rate just loses. Otherwise fail too."""
+    incidents = Incidents.load(trial)
+    if not incidents.gave_up:
+        sys.exit(1)
+    incidents.stopped = None  # it is not why the stage stops, should that happen later
+    incidents.save(trial)
+
+
 @click.command("choose-rate")
 @click.argument("trials", type=options.FOLDER)
 @click.option("--start", type=options.FOLDER, required=True, help="The model before training.")
@@ -72,12 +87,22 @@ def choose_rate(trials: Path, start: Path, out: Path) -> None:
             translator = Translator(model, beam=paper.beam, length_penalty=paper.length_penalty)
             return scorer.bleu(translator.translate(source))
 
-        found = {float(path.parent.name): bleu(path) for path in trials.glob("*/model")}
-        tried = [{"lr": rate, "bleu": found[rate]} for rate in sorted(found)]
-        best = max(tried, key=lambda trial: trial["bleu"])  # of equals, the lowest rate
-        write_json(
-            out, {"lr": best["lr"], "before": bleu(start), "tried": tried}, WORK_FORMAT_VERSION
-        )
+        tried = []
+        for folder in sorted(trials.glob("[0-9]*"), key=lambda path: float(path.name)):
+            incidents = Incidents.load(folder)
+            trial: dict[str, Any] = {"lr": float(folder.name), "bleu": None}
+            if not incidents.gave_up:
+                trial["bleu"] = bleu(folder / "model")
+                if incidents.setbacks:
+                    trial["lowered_to"] = incidents.setbacks[-1].lowered_to
+            tried.append(trial)
+        scored = [trial for trial in tried if trial["bleu"] is not None]
+        if not scored:
+            raise UserError("Every rate of specialise.tune_lr ruined the model. Give lower ones.")
+        best = max(scored, key=lambda trial: trial["bleu"])  # of equals, the lowest rate
+        rate = best.get("lowered_to", best["lr"])
+        keep_trials_incidents(trials)
+        write_json(out, {"lr": rate, "before": bleu(start), "tried": tried}, WORK_FORMAT_VERSION)
     click.echo(read_json(out, WORK_FORMAT_VERSION)["lr"])
 
 
@@ -114,4 +139,4 @@ def score(
     results.save()
 
 
-STEPS = (export, search_flags, choose_rate, score)
+STEPS = (export, search_flags, drop_trial, choose_rate, score)
