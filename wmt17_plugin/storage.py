@@ -95,7 +95,7 @@ def is_whole_archive(path: Path, thorough: bool = False) -> bool:
 def require_whole_weights(path: Path) -> None:
     """A checkpoint's zip file has a checksum for each tensor, which torch does not look at."""
     if zipfile.is_zipfile(path) and not is_whole_archive(path, thorough=True):
-        raise UserError(f"{path} is damaged. Restore it from a copy, or make it again.")
+        raise UserError(f"{path} is damaged or cut short. Restore it, or delete it.")
 
 
 @contextmanager

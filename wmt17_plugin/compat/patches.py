@@ -21,7 +21,7 @@ from wmt17_plugin.compat.help_text import add_our_options
 from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import is_whole_archive, staged
+from wmt17_plugin.storage import is_whole_archive, require_whole_weights, staged
 
 
 def _tell_models_that_weights_will_be_loaded() -> None:
@@ -192,16 +192,17 @@ def _copy_checkpoints_whole() -> None:
     PathManager.copy = staticmethod(copy)
 
 
-def _name_a_damaged_checkpoint() -> None:
-    """torch's own error names no file."""
+def _refuse_a_damaged_checkpoint() -> None:
+    """torch loads damaged weights without a word, and its error for a cut file names none."""
     stock = checkpoint_utils.load_checkpoint_to_cpu
 
     @functools.wraps(stock)
     def load_checkpoint_to_cpu(path: str, *args: Any, **kwargs: Any) -> Any:
+        require_whole_weights(Path(path))
         try:
             return stock(path, *args, **kwargs)
         except (RuntimeError, EOFError, OSError):
-            if not Path(path).is_file() or is_whole_archive(Path(path), thorough=True):
+            if not Path(path).is_file() or is_whole_archive(Path(path)):
                 raise
             raise UserError(f"{path} is damaged or cut short. Restore it, or delete it.") from None
 
@@ -250,6 +251,6 @@ _spell_sentences_from_plain_numbers()
 _list_our_options_in_the_help()
 _let_the_scheduler_do_without_validation_data()
 _copy_checkpoints_whole()
-_name_a_damaged_checkpoint()
+_refuse_a_damaged_checkpoint()
 _keep_the_transformer_off_its_fast_path()
 _show_user_errors_without_traceback()

@@ -27,7 +27,8 @@ def write_report(work: Path, out: Path) -> str:
         (scratch / CONFIG_FILE).write_bytes(settings.config_text(results).encode())
         _write_pages(run_page(results), scratch, REPORT)
 
-    blocks = [results["description"]]
+    incidents = ("{direction}, {training}: {message}".format(**row) for row in results["incidents"])
+    blocks = [results["description"], "\n".join(incidents)]
     if results["scores"]:
         blocks += [_as_text(scores.every_score(results)), *scores.seen_notes(results)]
     samples = [sample for sample in results["samples"] if is_main_line(sample["phase"])]

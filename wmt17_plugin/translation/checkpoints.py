@@ -10,12 +10,13 @@ from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.environment.requirements import require_recent_torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.network import FORMAT_VERSION
-from wmt17_plugin.storage import require_known_format, staged
+from wmt17_plugin.storage import require_known_format, require_whole_weights, staged
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     require_recent_torch()
     allow_checkpoint_types()
+    require_whole_weights(path)
     try:
         state: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
     except (FileNotFoundError, PermissionError):
