@@ -190,7 +190,7 @@ def test_an_output_is_compressed_as_its_name_says(suffix):
     wmt17(*command, "-o", f"out.{suffix}")
     with xopen(f"out.{suffix}", format=suffix, threads=0) as stream:
         assert stream.read() == wmt17(*command).stdout != ""
-    assert_refused([*command, "-o", "out.zip"], "do not write .zip")
+    assert_refused([*command, "-o", f"out.tar.{suffix}"], "do not write .tar")
 
 
 def test_private_text_is_never_open_to_others_while_it_is_written():
@@ -259,3 +259,25 @@ def test_a_refusal_in_mid_pipe_ends_without_a_traceback():
     result = installed("wmt17", "translate", "model", input="a" * 1_000_010, check=False)
     assert "line 1: over" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_users_file_among_a_models_parts_stays():
+    learn = "text learn --corpus de valid.de --merges 5 --out"
+    assert_refused(f"{learn} work/text-model", "needs its text model")
+    wmt17(*learn.split(), "own")
+    write_lines(Path("own/dict.fr.txt"), ["mine 1"])
+    assert_refused(f"{learn} own", "something other than a text model")
+
+    notes = write_lines(Path("model/notes/model.pt"), ["mine"])
+    write_lines(Path("model/search.json"), ["for the old weights"])
+    export = (
+        "step export work/checkpoints/de-en/parallel --languages de en --text-model work/text-model"
+    )
+    assert wmt17(*export.split(), "--out", "model").exit_code == 0
+    assert lines_of(notes) == ["mine"]
+    assert not Path("model/search.json").exists()
+
+
+def test_a_loop_of_links_is_an_error_like_any_other():
+    Path("loop").symlink_to("loop")
+    assert_refused(writing("text encode -o", "loop"), "loop: Too many levels")

@@ -3,6 +3,7 @@
 Today the same files give other text, other tokens and split compounds.
 """
 
+import os
 import shutil
 import tarfile
 from pathlib import Path
@@ -59,7 +60,7 @@ def test_a_new_or_an_edited_file_is_read_by_todays_rules():
     after = gathered("data.tests=test.tsv")
     assert after == before | {"earlier.de_AT": "ein Haus\n", "earlier.en": "a house\n"}
     Path("memory.tmx").write_text(Path("memory.tmx").read_text().replace("Ende", "Schluss"))
-    assert gathered()["parallel.de_AT"].startswith("bzw. {0}Schluss !\n")
+    assert gathered()["parallel.de_AT"].startswith("bzw. {0}Schluss!\n")
 
 
 def test_before_training_has_begun_nothing_is_kept():
@@ -87,6 +88,13 @@ def test_its_reports_count_as_ours_but_an_edited_config_does_not(out):
         assert wmt17("report", *works, "--out", out).exit_code == 0
     write_lines(Path("edited/config.toml"), ["seed = 7"])
     assert "config.toml would be replaced" in wmt17("report", "work", "--out", "edited").stderr
+
+
+def test_a_page_that_the_user_edited_or_wrote_is_not_its_own():
+    os.utime("work/report/report.md")
+    assert "report.md would be replaced" in wmt17("report", "work").stderr
+    write_lines(Path("elsewhere/comparison.md"), ["mine"])
+    assert "would be replaced" in wmt17("report", "work", "work", "--out", "elsewhere").stderr
 
 
 @pytest.mark.full

@@ -277,7 +277,11 @@ def tmx_of(*variants):
         ("Hi <ph>{0}</ph>, wait.<ph>&lt;br/&gt;</ph>Go.", "Hi {0}, wait. Go."),
         ("<bpt>&lt;li></bpt>one<ept>&lt;/li></ept><it>&lt;li></it>two", "one two"),
         ("(<bpt>{\\b </bpt>bold<ept>}</ept>), a<ut>&lt;i></ut>.NET", "(bold), a .NET"),
-        ("one<ph x='1'/>two <hi><ph>%s</ph></hi>%", "one two %s%"),
+        ("one<ph x='1'/>two <hi><ph>%s</ph></hi>%", "one {1} two %s%"),
+        (
+            "Hi <ut>{0}</ut> <ph>&lt;mq:rxt val='%s'/></ph>, go<ph x='1' type='lb'/>on",
+            "Hi {0} %s, go on",
+        ),
         ("See<ph>&lt;img alt='<sub>a <ph>%d</ph> cat</sub>'></ph>here", "See a %d cat here"),
     ],
 )

@@ -81,6 +81,9 @@ HEADERS = [
     *(("text_de", "text_en"), ("Target (de)", "Source (en)")),
     *(("GermanText", "EnglishText"), ("Target", "Source"), ("Translation", "English")),
     *(("German translation", "British English"), (" de ", " en "), ("allemand", "anglais")),
+    *(("German - Germany", "English [en-US]"), ("german_sentences", "English words/sentences")),
+    *(("German_Germany", "English_United_States"), ("title_de", "title_en"), ("DEUTSCH?", "EN")),
+    *(("Texte cible", "Texte source"), ("译文", "原文"), ("translation", "text")),
     *(("Target text", "Source text"), ("tgt", "src"), ("de:", "en:")),
 ]
 TABLES = {
@@ -99,6 +102,30 @@ TABLES = {
     "quoted.tsv": as_csv(*PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "spaced.jsonl": as_jsonl(lambda en, de: {"de": de, "en": en}).replace("\n", "\n\n"),
     "codes.tsv": as_tsv(*(("eng", en, "deu", de) for en, de in PAIRS)),
+    "dated.tsv": as_tsv(("Exported by", "the team"), ("German", "English"), *SWAPPED),
+    "properties.csv": as_csv(
+        ("Source:", "en-US"), ("Target:", "de-DE"), ("German", "English"), *SWAPPED
+    ),
+    "two-rows.tsv": as_tsv(("Source", "Target"), ("German", "English"), *SWAPPED),
+    "late-header.tsv": as_tsv(*SWAPPED[:2], ("de", "en"), *SWAPPED[2:]),
+    "origin.csv": as_csv(("source", "translation", "text"), *(("web", *pair) for pair in SWAPPED)),
+    "phrasebook.csv": as_csv(*(("English", "German", *pair) for pair in PAIRS)),
+    "numbered.csv": as_csv(
+        ("lang1", "lang2", "text1", "text2"), *(("en", "de", *x) for x in PAIRS)
+    ),
+    "domain.en-de.tsv": as_tsv(*(("News", *pair) for pair in PAIRS)),
+    "pandas.csv": as_csv(("", 0, 1), *((n, *pair) for n, pair in enumerate(PAIRS))),
+    "sentences.csv": as_csv(("sentence1", "sentence2"), *PAIRS),
+    "covost.tsv": as_tsv(("path", "sentence", "translation"), *(("a_1.mp3", *x) for x in PAIRS)),
+    "roles.csv": as_csv(
+        ("Source language", "Target language", "Source text", "Target text"),
+        *(("en", "de", *pair) for pair in PAIRS),
+    ),
+    "post-edited.jsonl": as_jsonl(
+        lambda en, de: {"source": en, "original_target": "a b", "target": de}
+    ),
+    "ragged.tsv": as_tsv(("en", "de", "note"), (*PAIRS[0], "checked"), *PAIRS[1:]),
+    "my_de.tsv": as_tsv(*PAIRS),
     "keys.tsv": as_tsv(*((f"menu_{n}", *pair) for n, pair in enumerate(PAIRS))),
     "commas.csv": as_csv(("de", "en"), *SWAPPED),
     "semicolons.csv": as_csv(("A title, with a comma",), ("de", "en"), *SWAPPED, delimiter=";"),
@@ -120,7 +147,7 @@ NAMES = [
         "DE_EN.TSV",
         "German to English.tsv",
     ),
-    *("my-de-en.tsv", "de2en.tsv", "m.de.en.tsv", "de_CH-en_CA.tsv"),
+    *("my-de-en.tsv", "de2en.tsv", "m.de.en.tsv", "de_CH-en_CA.tsv", "m.deen.tsv", "m_de-EN.tsv"),
 ]
 
 
@@ -147,6 +174,12 @@ def test_each_kind_of_table_gives_its_pairs(tmp_path, name):
         ("a.en-de.tsv", [("to", "zu"), ("source", "Quelle")], ("en", "de")),
         ("a.tsv", [("casa", "house"), ("es", "is")], ("es", "en")),
         ("a.tsv", [('"Hi', "Hallo"), ("Go.", 'Geh."')], ("en", "de")),
+        ("a.tsv", [("house", "Haus"), ("reference", "Quelle"), ("cat", "Katze")], ("en", "de")),
+        ("a.tsv", [("File", "Datei"), ("English", "Deutsch"), ("Help", "Hilfe")], ("en", "de")),
+        ("a.tsv", [("input", "Eingabe"), ("German shepherd", "Schäferhund")], ("en", "de")),
+        ("a.tsv", [("German shepherd", "Schäferhund"), ("text", "Text")], ("en", "de")),
+        ("a.tsv", [("text", "Text"), ("cat", "Katze")], ("en", "de")),
+        ("a.tsv", [("Go", "Geh"), ("Go", "Lauf")], ("en", "de")),
         ("a.fr-CA.tsv", [("house", "maison")], ("en", "fr")),
     ],
 )
@@ -160,6 +193,7 @@ def test_text_that_looks_like_a_label_or_a_quote_stays_text(tmp_path, name, rows
         (("fr_CA", "fr"), ("fr", "fr_CA")),
         (("Portuguese (Brazil)", "Portuguese (Portugal)"), ("pt_PT", "pt_BR")),
         (("Chinese (Traditional)", "Simplified Chinese"), ("zh_CN", "zh_TW")),
+        (("CZ", "EN"), ("en", "cs")),
         (("id", "en"), ("en", "id")),
         (("gloss", "xx1"), ("xx1", "gloss")),
     ],
@@ -180,6 +214,10 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("a.tsv", "en\tde\tGerman\na\tb\tc\n", "'de' and 'German' could each be"),
         ("a.tsv", "en\tde\na\tb\nc\td\te\n", "line 3: the table has 2 columns, and this row 3"),
         ("a.tsv", "en\tde\na\tb\nc d\n", "line 3: the table has 2 columns, and this row 1"),
+        ("a.tsv", 'en\tde\tnote\nOne\t"Eins\nzwei"\tok\n', "line 2: the table has 3 columns"),
+        ("a.tsv", "id\ten\tde\tnote\n1\ta\tb\t\n2\ta\tb\t\n3\ta\tb\t\nc\td\tok\n", "line 5: the"),
+        ("a.csv", "en,de,note\na,b,\nHello, world,Hallo,\n", "line 3: the table has 3 columns"),
+        ("a.tsv", "id\ten\tfr\n1\ta\tb\n", "the columns are en and fr, not de"),
         ("a.tsv", "a b\nc d\n", "has one column"),
         ("a.tsv", "en,de\na,b\n", "has one column.*csv for commas"),
         ("a.csv", 'en,de\na,b\n"c,d\ne,f\n', "line 3: not valid CSV"),
@@ -192,7 +230,7 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("a.zip", as_zip(OPUS)[:-30], "not a whole zip"),
         ("a.zip", as_zip({"a.docx": "x"}), "Word"),
     ],
-    ids=range(20),
+    ids=range(24),
 )
 def test_a_wrong_or_doubtful_table_is_refused_with_its_cure(tmp_path, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):
@@ -201,7 +239,15 @@ def test_a_wrong_or_doubtful_table_is_refused_with_its_cure(tmp_path, name, cont
 
 @pytest.mark.parametrize(
     "content",
-    ["key\tGerman\nx_1\tHaus\nx_2\tTür\n", "1\tdeu\tHaus\n2\tdeu\tTür\n", "de\nHaus\nTür\n"],
+    [
+        "key\tGerman\nx_1\tHaus\nx_2\tTür\n",
+        "1\tdeu\tHaus\n2\tdeu\tTür\n",
+        "de\nHaus\nTür\n",
+        "text\nHaus\nTür\n",
+        "Key\tText\nmenu.open\tHaus\nmenu.shut\tTür\n",
+        "id\tsentence\tlocale\n1\tHaus\tde\n2\tTür\tde\n",
+        '{"text": "Haus", "source": "wikipedia"}\n{"text": "Tür", "source": "web"}\n',
+    ],
 )
 def test_a_sole_column_of_text_is_read_on_either_side(tmp_path, content):
     for column in (0, 1, None):
@@ -284,3 +330,19 @@ def test_a_file_of_one_language_never_serves_as_both(tmp_path):
     config = load_config(write_lines(tmp_path / "config.toml", keys))
     with pytest.raises(UserError, match="the same text for en and xx"):
         gather(locate_sources(config, tmp_path), tmp_path / "work", config)
+
+
+def test_a_column_of_numbers_is_no_language(tmp_path):
+    assert pairs_in(tmp_path, "a.csv", "No,Source,Target\n1,hus,house\n", ("no", "en")) == [
+        ("hus", "house")
+    ]
+
+
+def test_a_table_named_txt_is_refused_when_redirected_too_and_dialogue_is_not(
+    tmp_path, text_model_folder
+):
+    with saved(tmp_path, "a.txt", as_tsv(*PAIRS * 2)).open() as stdin:
+        command = ["text", "encode", text_model_folder, "--lang", "de"]
+        assert "as a table does" in installed("wmt17", *command, stdin=stdin, check=False).stderr
+    dialogue = write_lines(tmp_path / "b.txt", ["Anna:\tGuten Tag."] * 200)
+    assert list(read_segments(dialogue, Side("de"))) == lines_of(dialogue)

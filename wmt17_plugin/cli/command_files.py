@@ -11,12 +11,12 @@ from typing import IO, Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.outputs import require_writable
+from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.storage import is_our_json
-from wmt17_plugin.text import model as text_model
-from wmt17_plugin.translation.manifest import CHECKPOINT, MANIFEST
-from wmt17_plugin.translation.search_file import SEARCH_FILE
+from wmt17_plugin.text.formats.names import suffix_of
+from wmt17_plugin.text.model import TEXT_MODEL
+from wmt17_plugin.translation.manifest import MANIFEST, is_a_part
 
-_MODEL_PARTS = (MANIFEST, CHECKPOINT, SEARCH_FILE, text_model.TEXT_MODEL)
 _UNWRITTEN_ARCHIVES = (".zip", ".7z", ".rar", ".lz4", ".tar", ".tgz")
 
 Identity = tuple[int, int]  # a file's device and inode, which all of its paths share
@@ -46,6 +46,8 @@ class CommandFiles:
 
     def writes(self, path: Path, option: str) -> None:
         """A file or a folder."""
+        with suppress(FileNotFoundError):
+            path.stat()  # a loop of links, or a file in place of a folder, is an error here
         if identity := _identity(path):
             self._outputs[identity] = str(path)
         self._require_apart()
@@ -67,9 +69,9 @@ class CommandFiles:
 
 
 def require_no_archive_name(path: Path) -> None:
-    if path.suffix.lower() in _UNWRITTEN_ARCHIVES:
+    if (suffix := suffix_of(path.name)) in _UNWRITTEN_ARCHIVES:
         raise UserError(
-            f"We do not write {path.suffix} archives. To compress {path}, end its name in .gz, "
+            f"We do not write {suffix} archives. To compress {path}, end its name in .gz, "
             ".xz, .bz2 or .zst."
         )
 
@@ -83,21 +85,23 @@ def _identity(file: Path | IO[Any] | None) -> Identity | None:
     return None
 
 
-def _is_a_part(name: str) -> bool:
-    return name in _MODEL_PARTS or bool(text_model.PARTS.fullmatch(name))
-
-
 def _parts(folder: Path) -> Iterator[Path]:
     for path in folder.iterdir():
         is_member = re.fullmatch(r"\d+", path.name) and (path / MANIFEST).exists()
-        if is_member or _is_a_part(path.name):
+        if is_member or is_a_part(path.name):
             yield from _parts(path) if path.is_dir() else [path]
 
 
 def _require_outside_models(place: Path, named: Path) -> None:
     for part in (place, *place.parents):
-        if _is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
+        if is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
             raise UserError(
                 f"{named} is part of the model folder {part.parent}, whose parts must stay "
                 "together. Name another place for the output."
+            )
+        is_text_model = part.name == TEXT_MODEL and part.exists()
+        if is_text_model and is_our_json(part.parent / RUN_FILE, "stages"):
+            raise UserError(
+                f"The run in {part.parent} needs its text model, {named}. Name another place for "
+                "the output."
             )

@@ -1,9 +1,9 @@
 """The folder that a report is written into."""
 
+import re
 from pathlib import Path
 
 from wmt17_plugin.outputs import OutputFolder
-from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.recipe.results import FORMAT_VERSION
 from wmt17_plugin.report.as_markdown import PICTURES
 from wmt17_plugin.report.settings import config_text
@@ -14,6 +14,11 @@ COMPARISON = "comparison"
 RESULTS_FILE, CONFIG_FILE = "results.json", "config.toml"
 RUN_FILES = (RESULTS_FILE, CONFIG_FILE, f"{REPORT}.md", f"{REPORT}.html")
 
+_START_OF_OUR_PAGE = re.compile(
+    rb"<!DOCTYPE html>.*Content-Security-Policy.*default-src 'none'", re.I | re.S
+)
+_SECONDS_BETWEEN_PAGES = 5
+
 
 def report_folder(path: Path) -> OutputFolder:
     folder = OutputFolder(path)
@@ -23,16 +28,22 @@ def report_folder(path: Path) -> OutputFolder:
 
 
 def _written_by_version_1(path: Path) -> list[str]:
-    """It kept no ledger. But a report is known by its results.json, from which all else follows."""
-    names = []
+    """It kept no ledger, so its files are known by their content."""
+    names = [*_unedited_pages(path, REPORT), *_unedited_pages(path, COMPARISON)]
     if is_our_json(path / RESULTS_FILE, "stage_seconds"):
-        names += [RESULTS_FILE, f"{REPORT}.md", f"{REPORT}.html"]
+        names.append(RESULTS_FILE)
         config = config_text(read_json(path / RESULTS_FILE, FORMAT_VERSION)).encode()
         if (path / CONFIG_FILE).is_file() and (path / CONFIG_FILE).read_bytes() == config:
             names.append(CONFIG_FILE)
-    if names or (path.name == REPORT and is_our_json(path.parent / RUN_FILE, "stages")):
-        names += [f"{COMPARISON}.md", f"{COMPARISON}.html"]
-    names = [name for name in names if (path / name).is_file()]
     pages = "".join((path / name).read_text("utf-8", "replace") for name in names if ".md" in name)
     pictures = (f"{PICTURES}/{picture.name}" for picture in path.glob(f"{PICTURES}/*.svg"))
     return names + [name for name in pictures if f"]({name})" in pages]
+
+
+def _unedited_pages(folder: Path, name: str) -> list[str]:
+    """The two were written at one moment, so one that is younger has been edited."""
+    html, markdown = folder / f"{name}.html", folder / f"{name}.md"
+    if not (html.is_file() and _START_OF_OUR_PAGE.match(html.read_bytes()[:1000])):
+        return []
+    times = {page.name: page.stat().st_mtime for page in (html, markdown) if page.is_file()}
+    return [page for page in times if times[page] - min(times.values()) < _SECONDS_BETWEEN_PAGES]

@@ -64,6 +64,7 @@ class ChosenFiles:
         for name, pool in self._pools.items():
             if not self._folder.is_free(name):
                 lines = pool.chosen_lines(repeat(True))
+                # Each `in` reads on from the last, so this asks for a subsequence of the pool.
                 self._require(name, (line in lines for line in self._lines_in(name)))
 
     def write(self, chosen: Iterable[bool]) -> None:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import stat
 import sys
 import zipfile
 from collections.abc import Callable, Iterator
@@ -70,6 +71,12 @@ class TextFile:
     def can_be_read_again(self) -> bool:
         return self.path is not None and self.path.is_file()
 
+    @property
+    def never_waits(self) -> bool:
+        with suppress(OSError, ValueError):
+            return stat.S_ISREG((self.path.stat() if self.path else os.fstat(0)).st_mode)
+        return False
+
     def chunks(self) -> Iterator[str]:
         """Stream the text up to each LF. A line beyond the limit comes in parts."""
         lines = 0
@@ -121,7 +128,7 @@ def require_known_encoding(name: str) -> None:
 
 
 def _decoded(stream: Any, encoding: str) -> io.TextIOWrapper:
-    # The standard library's reader of byte order marks. Its other answers are guesses.
+    # json has the standard library's one reader of byte order marks. Its other answers are guesses.
     if (marked := json.detect_encoding(stream.peek(4))) in ("utf-8-sig", "utf-16", "utf-32"):
         encoding = marked
     # Bad bytes are let through so that the error can name their line.

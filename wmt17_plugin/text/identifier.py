@@ -21,7 +21,7 @@ _CONFIDENCE = 0.9999
 
 def identify(lines: Iterable[str]) -> str | None:
     """The language of their sentences. None for a glossary, little text, or mixed languages."""
-    sentences = [line[:_LONGEST_SENTENCE] for line in dict.fromkeys(lines) if _is_sentence(line)]
+    sentences = [line[:_LONGEST_SENTENCE] for line in dict.fromkeys(lines) if is_sentence(line)]
     size = sum(len(sentence.encode()) for sentence in sentences)
     count = min(_BLOCKS, len(sentences), size // _FEWEST_BLOCK_BYTES)
     # A line alone is often mistaken, so lines are joined, and all the blocks must agree.
@@ -42,7 +42,7 @@ def is_close(identified: str, code: str) -> bool:
     return len(pair) == 1 or any(pair <= group for group in _CLOSE)
 
 
-def _is_sentence(line: str) -> bool:
+def is_sentence(line: str) -> bool:
     words = [word for word in line[:_LONGEST_SENTENCE].split() if any(map(str.isalpha, word))]
     ideographs = sum("\u3040" <= character <= "\u9fff" for character in line[:_LONGEST_SENTENCE])
     return len(words) >= _FEWEST_WORDS or ideographs >= _FEWEST_IDEOGRAPHS

@@ -36,6 +36,12 @@ def language_of(code: str) -> str:
     return found.language if found and found.language else code
 
 
+def is_own_name(written: str) -> bool:
+    """As Deutsch is, and German is not."""
+    found = parse_language(written)
+    return bool(found and found.autonym().casefold() == written.casefold())
+
+
 @lru_cache(_CACHED)
 def distance(wanted: str, offered: str) -> int | None:
     """0 for the same code, more for a farther variety, and None for what will not do.

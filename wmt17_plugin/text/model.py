@@ -29,8 +29,9 @@ def require_replaceable(folder: Path) -> None:
     """Refuse to save a text model over anything but an empty folder or another text model."""
     if folder.is_dir():
         names = [entry.name for entry in folder.iterdir()]
-        is_ours = is_our_json(folder / MANIFEST, "languages") and all(map(PARTS.fullmatch, names))
-        if is_ours or not names:
+        is_ours = is_our_json(folder / MANIFEST, "lines")
+        own = read_json(folder / MANIFEST, FORMAT_VERSION)["lines"] if is_ours else None
+        if not names or (own and set(names) <= {MANIFEST, *own}):
             for name in names:
                 require_writable(folder / name)
             return

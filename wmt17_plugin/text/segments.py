@@ -63,8 +63,10 @@ def read_segments(
     elif kind in TABLES:
         yield from _column(_OPENERS[kind](lines, file, side), file, side)
     else:
-        if side.lang and "\t" in first and file.can_be_read_again:
-            _require_no_table(lines_of(file), file.name)
+        if side.lang and "\t" in first and file.never_waits:
+            start = list(islice(lines, _LINES_LOOKED_AT))
+            _require_no_table(start, file.name)
+            yield from start
         yield from lines
 
 
@@ -109,10 +111,15 @@ def _column(table: Table, file: TextFile, side: Side) -> Iterator[str]:
         yield row.cells[column]
 
 
+def _holds_words(cell: str) -> bool:
+    """And not just a speaker's name or a list's letter, as in `Anna:` or `a)`."""
+    return any(map(str.isalpha, cell)) and (" " in cell or not cell.endswith((":", ")")))
+
+
 def _require_no_table(lines: Iterable[str], name: str) -> None:
     """Spreadsheets and Tatoeba give their tables the suffix .txt."""
-    rows = [line.split("\t") for line in islice(lines, _LINES_LOOKED_AT) if line.strip()]
-    with_words = (sum(any(map(str.isalpha, cell)) for cell in cells) for cells in rows)
+    rows = [line.split("\t") for line in lines if line.strip()]
+    with_words = (sum(map(_holds_words, cells)) for cells in rows)
     if len(rows) >= _FEWEST_TABBED_LINES and min(with_words) > 1:
         raise UserError(
             f"{name} has tabs between the words of every line, as a table does. End its name in "

@@ -2,7 +2,7 @@
 
 import copy
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.checkpoints import model_options, write_checkpoint
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import Dictionary
-from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
+from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, is_a_part
 
 
 def find_languages(
@@ -62,6 +62,12 @@ def export_model(
             shutil.copyfile(dictionaries / f"dict.{lang}.txt", temporary / f"dict.{lang}.txt")
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
+        if folder.is_dir():  # a run that trains on writes it again, and a user's notes must stay
+            shutil.copytree(folder, temporary, True, _parts_of(folder), dirs_exist_ok=True)
+
+
+def _parts_of(folder: Path) -> Callable[[str, list[str]], list[str]]:
+    return lambda parent, names: list(filter(is_a_part, names)) if Path(parent) == folder else []
 
 
 def _configure_for_raw_text(state: dict[str, Any], manifest: Manifest) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.storage import read_json, write_json
-from wmt17_plugin.text.model import TEXT_MODEL, require_language_code
+from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
+from wmt17_plugin.translation.search_file import SEARCH_FILE
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -48,6 +49,11 @@ class Manifest:
         if manifest.members:
             raise UserError(f"{folder} is an ensemble. Give one of its models, such as {folder}/1.")
         return manifest
+
+
+def is_a_part(name: str) -> bool:
+    """Of a model folder or a text model."""
+    return name in (MANIFEST, CHECKPOINT, SEARCH_FILE, TEXT_MODEL) or bool(PARTS.fullmatch(name))
 
 
 def member_folders(folder: Path) -> list[Path]:

@@ -9,7 +9,8 @@ from itertools import chain
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.files import LONGEST_LINE, TextFile
-from wmt17_plugin.text.formats.columns import find_header
+from wmt17_plugin.text.formats.cells import filled
+from wmt17_plugin.text.formats.header import Header, find_header
 from wmt17_plugin.text.formats.rows import Row, Table, take_sample
 from wmt17_plugin.text.formats.side import Side
 
@@ -23,7 +24,7 @@ def open_tsv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
     sample = take_sample(rows)
     header = find_header(sample, file, side)
     # As R writes tables. A line or two may just be speech.
-    all_are_quoted = header.text.startswith('"') if header else _are_all_quoted(sample)
+    all_are_quoted = header.row.text.startswith('"') if header else _are_all_quoted(sample)
 
     def unquote(row: Row) -> Row:
         if '"' not in row.text:
@@ -34,9 +35,9 @@ def open_tsv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
 
 
 def _are_all_quoted(rows: Sequence[Row]) -> bool:
-    filled = [row for row in rows if row.text.strip()]
-    cells = (cell for row in filled for cell in row.cells if any(map(str.isalpha, cell)))
-    return len(filled) > 2 and all(unquoted(cell, True) != cell for cell in cells)
+    rows = [row for row in rows if row.text.strip()]
+    cells = (cell for row in rows for cell in row.cells if any(map(str.isalpha, cell)))
+    return len(rows) > 2 and all(unquoted(cell, True) != cell for cell in cells)
 
 
 def unquoted(cell: str, all_are_quoted: bool) -> str:
@@ -64,7 +65,7 @@ def _fit(lines: Sequence[str], delimiter: str, file: TextFile, side: Side) -> tu
         rows += _csv_rows(lines, delimiter, file.name)
     header = find_header(rows, file, side)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
-    return bool(header and len(header.cells) > 1), max(widths.values(), default=0)
+    return bool(header and len(header.row.cells) > 1), max(widths.values(), default=0)
 
 
 def _csv_rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
@@ -92,37 +93,54 @@ def _csv_rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
 def _table(
     sample: list[Row],
     rest: Iterator[Row],
-    header: Row | None,
+    header: Header | None,
     file: TextFile,
-    title: Sequence[str] = (),
+    stated: Sequence[str] = (),
 ) -> Table:
-    preamble = [*title, *(row.text for row in sample if header and row.line <= header.line)]
-    sample = sample[len(preamble) - len(title) :]
-    widths = Counter(len(row.cells) for row in sample if any(map(str.strip, row.cells)))
-    width = max(widths, key=widths.__getitem__, default=2)
-    if header:
-        width = len(header.cells)
-    elif width < 2:
+    """`stated` is a line before the sample, which names the delimiter."""
+    title: list[Row] = []
+    if header and header.has_a_title:
+        title = [row for row in sample if row.line < header.row.line]
+    sample = sample[len(title) :]
+    widths = Counter(len(row.cells) for row in sample if filled(row.cells))
+    usual = max(widths, key=widths.__getitem__, default=2)
+    width = len(header.row.cells) if header else usual
+    if width < 2 and not header:
         raise UserError(
             f"{file.name} has one column. Put its language code in a first row, or end its name in "
             ".txt for a sentence a line, .tsv for tabs between columns, or .csv for commas or "
             "semicolons."
         )
+    is_numbered = 2 * sum(row.text[:1].isdigit() for row in sample) > len(sample)
 
     def checked(rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            if header and row.text == header.text:  # as where files were joined
+            if header and row.text == header.row.text:  # also where files were joined
                 continue
             if not any(map(str.strip, row.cells)):
                 row = row._replace(cells=[""] * width)
-            # Spreadsheets add empty columns. Any other cell too many may have shifted the rest.
-            elif len(row.cells) < min(width, 2) or any(map(str.strip, row.cells[width:])):
+            elif len(row.cells) != width and _may_be_shifted(row, width, usual, is_numbered):
                 raise uneven(file, row, width)
             yield row
 
     sample = list(checked(sample))
-    headings, line = (header.cells, header.line) if header else ((), 1)
-    return Table(preamble, headings, line, width, sample, chain(sample, checked(rest)))
+    rows, preamble = chain(sample, checked(rest)), [*stated, *(row.text for row in title)]
+    if header is None:
+        return Table(preamble, (), 1, width, sample, rows)
+    # Its cells may still have their quotes, which no label minds.
+    return Table(
+        [*preamble, header.row.text], header.row.cells, header.row.line, width, sample, rows
+    )
+
+
+def _may_be_shifted(row: Row, width: int, usual: int, is_numbered: bool) -> bool:
+    """Of a row with another count of cells. Spreadsheets add and drop empty ones at the end."""
+    if len(row.cells) > width:
+        # Among three columns, a stray delimiter may have pushed out only an empty note.
+        return bool(filled(row.cells[width:])) or (width > 2 and len(row.cells) > usual)
+    is_cut_in_a_cell = row.cells[-1].startswith('"') and row.cells[-1].count('"') % 2 == 1
+    lacks_its_number = is_numbered and not row.text[:1].isdigit()
+    return len(row.cells) < 2 or is_cut_in_a_cell or lacks_its_number
 
 
 def uneven(file: TextFile, row: Row, width: int) -> UserError:

@@ -7,11 +7,9 @@ from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.files import TextFile
-from wmt17_plugin.text.formats.labels import Label, label_of
+from wmt17_plugin.text.formats.labels import Label, label_of, loose_label_of
 from wmt17_plugin.text.formats.rows import SAMPLE_ROWS, Row, Table, take_sample
 from wmt17_plugin.text.formats.side import Side
-
-_MONOLINGUAL_KEY = "text"
 
 
 def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:
@@ -34,7 +32,7 @@ def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:
             yield Row(number, cells, line)
 
     remaining = rows()
-    answers_each_line = file.before_waiting and not file.can_be_read_again
+    answers_each_line = file.before_waiting and not file.never_waits
     sample = take_sample(remaining, 1 if answers_each_line else SAMPLE_ROWS)
     is_sampled, width = True, len(columns)
     sample = [row._replace(cells=[*row.cells, *[""] * (width - len(row.cells))]) for row in sample]
@@ -44,7 +42,7 @@ def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:
 
 
 def _is_wanted(key: str, side: Side) -> bool:
-    return key == _MONOLINGUAL_KEY or label_of(key, side) != Label()
+    return label_of(key, side) != Label() or loose_label_of(key, side) != Label()
 
 
 def _texts_of(line: str, place: str) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What a column's heading, or a file's name, says of its languages."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from itertools import product
 from typing import NamedTuple
@@ -11,24 +11,51 @@ from wmt17_plugin.text.languages import language_of, parse_language
 
 
 class Role(Enum):
-    SOURCE = "source src original input quelle quelltext ausgangstext ausgangssprache"
-    TARGET = "target tgt trg reference ref translation ziel zieltext zielsprache übersetzung"
+    SOURCE = "source src original input 原文 quelle quelltext ausgangstext ausgangssprache"
+    TARGET = (
+        "target tgt trg reference ref translation cible 译文 ziel zieltext zielsprache übersetzung"
+    )
     HYPOTHESIS = "hypothesis hyp output prediction"
+    TEXT = ""  # a heading such as `sentence`, which says no more than that
 
 
 _ROLES = {word: role for role in Role for word in role.value.split()}
-_FILLERS = {"text", "sentence", "sent", "segment", "string", "term", "phrase", "language", "lang"}
+_TEXT_WORD = re.compile(r"(text|texte|sentence|sent|segment|string|term|phrase|word)s?\d?")
+_FILLERS = ("language", "lang")
 _NUMBERINGS = {"id", "no", "nr"}  # likelier than Indonesian, Norwegian and Ndebele
 _WORD = re.compile(r"[^\W_]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{3})(?=[A-Z])")
 _DELIMITER = re.compile(r"[,;|\t]")  # `en,de` is two headings, not English in Germany
 _LONGEST_HEADING = 60  # characters
-_MOST_SUBTAGS = 3
+_MOST_SUBTAGS, _MOST_WORDS = 3, 4
 
 
 class Label(NamedTuple):
     lang: str | None = None
     role: Role | None = None
+    is_exact: bool = True  # unlike `en_comment` or `original_target`
+
+
+def labels_of(headings: Sequence[str], side: Side) -> list[Label]:
+    """A heading may have words of its own, as `English UK` has, if two such name two languages."""
+    exact = [label_of(heading, side) for heading in headings]
+    loose = [
+        label if label != Label() else loose_label_of(heading, side)
+        for heading, label in zip(headings, exact, strict=True)
+    ]
+    return loose if len({label.lang for label in loose} - {None}) > 1 else exact
+
+
+def loose_label_of(heading: str, side: Side) -> Label:
+    """By a language's name at its start, or a code at an end of one such as `title_en`."""
+    words = _WORD.findall(heading[:_LONGEST_HEADING])
+    if not 1 < len(words) <= _MOST_WORDS or _DELIMITER.search(heading) or heading[-1] in ".!?":
+        return Label()
+    names = [words[0]] if len(words[0]) > 3 else []
+    codes = [words[0], words[-1]] if "_" in heading and " " not in heading else []
+    found = (_language([word], side) for word in [*names, *(c for c in codes if len(c) <= 3)])
+    lang = next(filter(None, found), None)
+    return Label(lang, is_exact=False) if lang else Label()
 
 
 def label_of(heading: str, side: Side) -> Label:
@@ -38,10 +65,14 @@ def label_of(heading: str, side: Side) -> Label:
     if (whole := heading.strip(' "')).lower() in _own_codes(side):
         return Label(whole)
     words = _WORD.findall(_CAMEL_HUMP.sub(" ", heading))
-    role = next((_ROLES[word.lower()] for word in words if word.lower() in _ROLES), None)
-    rest = [word for word in words if word.lower() not in (*_ROLES, *_FILLERS)]
+    roles = [_ROLES[word.lower()] for word in words if word.lower() in _ROLES]
+    texts = [word for word in words if _TEXT_WORD.fullmatch(word.lower())]
+    rest = [
+        word for word in words if word.lower() not in (*_ROLES, *_FILLERS) and word not in texts
+    ]
+    role = roles[-1] if roles else None
     if not rest:
-        return Label(None, role)
+        return Label(None, role or (Role.TEXT if texts else None), is_exact=len(roles) < 2)
     lang = _language(rest, side) or _named_variety(heading, rest, side)
     return Label(lang, role) if lang else Label()
 
@@ -51,6 +82,9 @@ def pairs_in_name(file_name: str, side: Side) -> Iterator[tuple[str, str]]:
     words = _WORD.findall(
         re.sub(r"(?<=[a-zA-Z]{2})(2|[-_ ]to[-_ ])(?=[a-zA-Z]{2})", "-", file_name)
     )
+    if side.lang and side.other_lang:  # as WMT writes `deen`
+        both = (language_of(side.lang), language_of(side.other_lang))
+        yield from (pair for pair in (both, both[::-1]) if "".join(pair) in map(str.lower, words))
     lengths = range(1, _MOST_SUBTAGS + 1)
     for start, first, second in product(range(len(words)), lengths, lengths):
         middle, end = start + first, start + first + second
@@ -105,7 +139,8 @@ def _is_likely(written: str, side: Side) -> bool:
 
 
 def _is_region(word: str) -> bool:
-    return len(word) == 2 and word.isupper()
+    locale = parse_language(f"en-{word}")
+    return len(word) == 2 and word.isupper() and bool(locale and locale.is_valid())
 
 
 def _own_codes(side: Side) -> list[str]:
