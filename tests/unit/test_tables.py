@@ -26,6 +26,9 @@ PAIRS = [
     ("My brother works in a small town.", "Mein Bruder arbeitet in einer kleinen Stadt."),
 ]
 SWAPPED = [pair[::-1] for pair in PAIRS]
+BOTH_WAYS = [("English", "German", *x) for x in PAIRS] + [
+    ("German", "English", *x) for x in SWAPPED
+]
 FRENCH = [
     "Il fait beau aujourd'hui, n'est-ce pas ?",
     "Elle a dit non et elle a quitté la maison.",
@@ -124,7 +127,9 @@ TABLES = {
     "post-edited.jsonl": as_jsonl(
         lambda en, de: {"source": en, "original_target": "a b", "target": de}
     ),
+    "mt.csv": as_csv(("source", "mt"), *PAIRS),
     "ragged.tsv": as_tsv(("en", "de", "note"), (*PAIRS[0], "checked"), *PAIRS[1:]),
+    "my_en.tsv": as_tsv(*PAIRS),
     "my_de.tsv": as_tsv(*PAIRS),
     "keys.tsv": as_tsv(*((f"menu_{n}", *pair) for n, pair in enumerate(PAIRS))),
     "commas.csv": as_csv(("de", "en"), *SWAPPED),
@@ -218,6 +223,12 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("a.tsv", "id\ten\tde\tnote\n1\ta\tb\t\n2\ta\tb\t\n3\ta\tb\t\nc\td\tok\n", "line 5: the"),
         ("a.csv", "en,de,note\na,b,\nHello, world,Hallo,\n", "line 3: the table has 3 columns"),
         ("a.tsv", "id\ten\tfr\n1\ta\tb\n", "the columns are en and fr, not de"),
+        ("a.csv", as_csv(*BOTH_WAYS * 3), "in several languages"),
+        (
+            "a.jsonl",
+            '{"text": "Hi", "lang": "en"}\n{"text": "Ja", "lang": "de"}',
+            "in several lang",
+        ),
         ("a.tsv", "a b\nc d\n", "has one column"),
         ("a.tsv", "en,de\na,b\n", "has one column.*csv for commas"),
         ("a.csv", 'en,de\na,b\n"c,d\ne,f\n', "line 3: not valid CSV"),
@@ -230,7 +241,7 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("a.zip", as_zip(OPUS)[:-30], "not a whole zip"),
         ("a.zip", as_zip({"a.docx": "x"}), "Word"),
     ],
-    ids=range(24),
+    ids=range(26),
 )
 def test_a_wrong_or_doubtful_table_is_refused_with_its_cure(tmp_path, name, content, message):
     with pytest.raises(UserError, match=f"{name}.*{message}"):

@@ -37,7 +37,7 @@ _BY_START = {
     Format.JSONL: re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*$'),
 }
 _OPENERS = {Format.TSV: open_tsv, Format.CSV: open_csv, Format.JSONL: open_jsonl}
-_FEWEST_TABBED_LINES, _LINES_LOOKED_AT = 5, 100
+_FEWEST_TABBED_LINES, _LINES_LOOKED_AT = 3, 100
 
 
 def read_segments(

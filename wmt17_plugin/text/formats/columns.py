@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.text.files import TextFile
 from wmt17_plugin.text.formats.cells import filled, holds_text
-from wmt17_plugin.text.formats.labels import Label, Role, labels_of, pairs_in_name
+from wmt17_plugin.text.formats.labels import Label, Role, label_of, labels_of, pairs_in_name
 from wmt17_plugin.text.formats.rows import Table
 from wmt17_plugin.text.formats.side import Side
 from wmt17_plugin.text.identifier import could_be, identify, is_close
 
+_MOST_LANGUAGES = 300
 _NAME_THEM = "Put each column's language code in a first row"
 
 
@@ -23,6 +24,7 @@ def choose_column(table: Table, file: TextFile, side: Side) -> int:
     else:
         column, basis = columns.without_a_language(), None
     if side.lang:
+        columns.require_one_direction(column)
         columns.require_language(column, side.lang, basis)
     return column
 
@@ -32,16 +34,17 @@ def _position_by_name(file: TextFile, side: Side) -> int | None:
     if side.lang is None:
         return None
     pairs = list(pairs_in_name(file.file_name, side))
-    other = Side(side.other_lang, other_lang=side.lang)
-    fitting = [(pair, places[0]) for pair in pairs if (places := side.closest(pair))]
-    for pair in pairs if side.other_lang and not fitting else ():
-        if other.closest(pair) and "-".join(pair).lower() in file.file_name.lower():  # not my_de
+    if side.other_lang:
+        other = Side(side.other_lang, other_lang=side.lang)
+        ours = [pair for pair in pairs if side.closest(pair) and other.closest(pair)]
+        # Beside another language than ours, only a hyphen makes a pair: my_en is not Burmese.
+        pairs = ours or [x for x in pairs if "-".join(x).lower() in file.file_name.lower()]
+        if not any(map(side.closest, pairs)) and (pair := next(filter(other.closest, pairs), None)):
             raise UserError(
                 f"By its name, {file.name} holds {' and '.join(pair)}, not {side.lang}. "
                 f"{_NAME_THEM}, or rename it."
             )
-    with_both = {place for pair, place in fitting if other.closest(pair) == [1 - place]}
-    positions = with_both or {place for _, place in fitting}
+    positions = {place for pair in pairs for place in side.closest(pair)}
     return positions.pop() if len(positions) == 1 else None
 
 
@@ -100,6 +103,21 @@ class _Columns:
             return headed[0]  # as in `text, translation`
         choices = (headed, self._texts, range(self._table.width), (0, 0))
         return next(places for places in choices if len(places) > 1)[position]
+
+    def require_one_direction(self, column: int) -> None:
+        """Some tables name the language in each row, and it may change from row to row."""
+        if self._labels[column].lang or (self._table.width == 2 and not self._table.headings):
+            return
+        for place in set(range(self._table.width)) - {column}:
+            values = sorted(set(filled(self._table.sample_of(place))))
+            if not 1 < len(values) <= _MOST_LANGUAGES:
+                continue
+            codes = [label_of(value, self._side).lang for value in values]
+            if all(codes) and 0 < len(self._side.closest(codes)) < len(codes):
+                raise UserError(
+                    f"{self._name}: column {place + 1} says that its rows are in several "
+                    f"languages ({', '.join(values)}). Give each language a column of its own."
+                )
 
     def require_language(self, column: int, lang: str, basis: str | None) -> None:
         """`basis` is what says that `column` is in `lang`, if anything does."""

@@ -50,7 +50,7 @@ def _labels(row: Row, rows: Sequence[Row], side: Side) -> list[Label]:
 
     def is_common(place: int) -> bool:
         repeats = sum(row.cells[place] in cells[place : place + 1] for cells in others)
-        return repeats > 0 and 2 * repeats >= len(others)
+        return repeats > 0 and 4 * repeats >= len(others)
 
     labels = enumerate(labels_of(row.cells, side))
     return [label for place, label in labels if label != Label() and not is_common(place)]

@@ -42,7 +42,11 @@ def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:
 
 
 def _is_wanted(key: str, side: Side) -> bool:
-    return label_of(key, side) != Label() or loose_label_of(key, side) != Label()
+    return (
+        key in ("lang", "language")
+        or label_of(key, side) != Label()
+        or loose_label_of(key, side) != Label()
+    )
 
 
 def _texts_of(line: str, place: str) -> dict[str, str]:

@@ -15,12 +15,14 @@ class Role(Enum):
     TARGET = (
         "target tgt trg reference ref translation cible 译文 ziel zieltext zielsprache übersetzung"
     )
-    HYPOTHESIS = "hypothesis hyp output prediction"
+    HYPOTHESIS = "hypothesis hyp mt output prediction"
     TEXT = ""  # a heading such as `sentence`, which says no more than that
 
 
 _ROLES = {word: role for role in Role for word in role.value.split()}
-_TEXT_WORD = re.compile(r"(text|texte|sentence|sent|segment|string|term|phrase|word)s?\d?")
+_TEXT_WORD = re.compile(
+    r"(text|texte|sentence|sent|segment|string|term|phrase|word|col|column)s?\d?"
+)
 _FILLERS = ("language", "lang")
 _NUMBERINGS = {"id", "no", "nr"}  # likelier than Indonesian, Norwegian and Ndebele
 _WORD = re.compile(r"[^\W_]+")
