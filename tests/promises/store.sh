@@ -48,5 +48,5 @@ decoding = { tune_beam = [2], tune_length_penalty = [3.0], epoch_interval = 0 }
 TOML
 wmt17 run better.toml --work better
 wmt17 translate better/models/de-en/polished-ensemble -i final.de -o ensemble.jsonl --format jsonl
-rm -r work/logs better/logs # they hold this machine's paths
+rm -r {work,better}/{logs,.wmt17-lock} # they name this machine and its paths
 tar -cJf "$archive" --owner 0 --group 0 --numeric-owner -- *
