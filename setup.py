@@ -43,8 +43,8 @@ setup(
         "psutil",
         "py3langid==0.2.2",  # later ones need numpy 2, and would upgrade an existing setup's
         "requests",
-        "sacrebleu>=2.6",
-        "sacremoses>=0.2",
+        "sacrebleu>=2.3.1",
+        "sacremoses>=0.1.1",
         "subword-nmt",
         "tabulate",
         "tomli; python_version < '3.11'",

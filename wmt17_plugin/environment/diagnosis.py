@@ -15,7 +15,10 @@ _PACKAGES = (
     *("wmt17_plugin", "torch", "fairseq", "hydra-core", "omegaconf", "numpy"),
     *("sacrebleu", "sacremoses", "subword-nmt", "kenlm"),
 )
-_LIBRARIES = ("numpy", "sacrebleu", "sacremoses", "subword_nmt", "kenlm", "matplotlib", "psutil")
+_LIBRARIES = (
+    *("numpy", "sacrebleu", "sacremoses", "subword_nmt", "kenlm", "matplotlib", "psutil"),
+    *("xopen", "defusedxml", "langcodes"),
+)
 
 
 @dataclass
