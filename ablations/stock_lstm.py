@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ablations.lab import wmt17
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.checkpoint_files import LAST
+from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.logs import failure_cause
 from wmt17_plugin.storage import file_digest, staged, value_digest, write_lines

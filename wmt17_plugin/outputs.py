@@ -8,7 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import file_digest, read_json, remove, staged, temporary_name, write_json
+from wmt17_plugin.storage import (
+    file_digest,
+    is_our_json,
+    read_json,
+    remove,
+    staged,
+    temporary_name,
+    write_json,
+)
 
 FORMAT_VERSION = 1
 LEDGER = ".wmt17-written.json"
@@ -25,6 +33,12 @@ def not_ours(path: Path) -> UserError:
         f"{path} would be replaced, but we did not write it, or it has been changed since. "
         "Move it away, or name another place for the output."
     )
+
+
+def require_our_json(path: Path, key: str) -> None:
+    """For a file that we write beside another, and know by a key of its own."""
+    if path.exists() and not is_our_json(path, key):
+        raise not_ours(path)
 
 
 class OutputFolder:

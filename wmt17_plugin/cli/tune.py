@@ -8,8 +8,8 @@ from tabulate import tabulate
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.cli.model_text import read_sides
-from wmt17_plugin.outputs import not_ours, require_writable
-from wmt17_plugin.storage import is_our_json, text_digest
+from wmt17_plugin.outputs import require_our_json, require_writable
+from wmt17_plugin.storage import text_digest
 from wmt17_plugin.streaming import with_progress
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search, save_best
@@ -57,8 +57,7 @@ def command(
 ) -> None:
     """Find the beam and length penalty with the best BLEU, and make them MODEL's defaults."""
     manifest, saved = Manifest.load(model), model / SEARCH_FILE
-    if saved.exists() and not is_our_json(saved, "beam"):
-        raise not_ours(saved)
+    require_our_json(saved, "beam")
     for path in (model, saved):
         require_writable(path)
     source, reference = read_sides(valid, manifest, encoding)

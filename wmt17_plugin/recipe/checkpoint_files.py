@@ -6,8 +6,6 @@ from wmt17_plugin.optim.save_dir import LAST, newest_first
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.storage import read_json, remove
 
-__all__ = ["LAST", "latest_epoch", "prune"]
-
 
 def prune(save_dir: Path, keep: int) -> None:
     """Leave the last checkpoint, and those of the last `keep` epochs."""

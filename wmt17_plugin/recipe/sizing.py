@@ -7,7 +7,7 @@ from pathlib import Path
 from wmt17_plugin.recipe.corpora import Corpora, Part
 from wmt17_plugin.recipe.sources import Source, Sources
 from wmt17_plugin.text.files import TextFile, decompressed, open_unnamed
-from wmt17_plugin.text.segments import locate
+from wmt17_plugin.text.segments import unzipped
 
 _SAMPLE_BYTES = 2_000_000
 _LINE_BYTES: dict[str | None, int] = {"demo": 55, "multi30k": 65}  # before there is a file to see
@@ -38,7 +38,7 @@ def _sample(source: Source, lang: str) -> tuple[int, float]:
     """A file's lines and their mean length, judged by its start. A fault shows when it is read."""
     with suppress(Exception):  # each decompressor has errors of its own
         path = source.files[lang]
-        text, share = _start_of(path, locate(TextFile(path), source.side(lang)).member)
+        text, share = _start_of(path, unzipped(TextFile(path), source.side(lang)).member)
         if lines := text.count(b"\n") or text.count(b"\r"):
             return round(lines / share), len(text) / lines
     return 0, 0

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from wmt17_plugin.outputs import not_ours, require_writable
+from wmt17_plugin.outputs import require_our_json, require_writable
 from wmt17_plugin.selection.moore_lewis import Scores
 from wmt17_plugin.storage import (
     file_digest,
-    is_our_json,
     read_json,
     value_digest,
     write_json,
@@ -30,8 +29,7 @@ def record_of(path: Path) -> Path:
 def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Scores:
     """The scores in `path` if they came from the same `inputs`; otherwise new ones, kept there."""
     record = record_of(path)
-    if record.exists() and not is_our_json(record, "scores"):
-        raise not_ours(record)
+    require_our_json(record, "scores")
 
     def description() -> dict[str, str]:
         return {"inputs": value_digest(inputs), "scores": file_digest(path)}

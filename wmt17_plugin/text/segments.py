@@ -27,6 +27,7 @@ __all__ = [
     "open_table",
     "read_segments",
     "reading_of",
+    "unzipped",
 ]
 
 READING_VERSION = 2  # raise it when some file comes to give other segments
@@ -72,10 +73,15 @@ def read_segments(
 
 def locate(file: TextFile, side: Side) -> TextFile:
     """The text to read: an archive's member, and in the encoding that it declares."""
+    return in_declared_encoding(unzipped(file, side))
+
+
+def unzipped(file: TextFile, side: Side) -> TextFile:
+    """An archive's member, or else the file itself. It must be in a format that we read."""
     if format_by_name(file.file_name, side.lang) is Format.ZIP:
         file = member_for(file, side)
     require_readable_format(file, side.lang)
-    return in_declared_encoding(file)
+    return file
 
 
 def format_of(file: TextFile, side: Side) -> Format:

@@ -1,6 +1,5 @@
 """Checkpoint averaging: the mean of several epochs' weights."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
@@ -9,17 +8,15 @@ from typing import Any
 import torch
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.optim.save_dir import newest_first
 from wmt17_plugin.translation.checkpoints import read_checkpoint
 
-_OF_AN_EPOCH = re.compile(r"checkpoint(\d+)\.pt")
 _LEAST_CORRELATION = 0.3  # weights from different starts have next to none
 
 
 def epoch_checkpoints(save_dir: Path) -> list[Path]:
     """Oldest first."""
-    names = {path: _OF_AN_EPOCH.fullmatch(path.name) for path in save_dir.iterdir()}
-    epochs = {path: int(name[1]) for path, name in names.items() if name}
-    return sorted(epochs, key=epochs.__getitem__)
+    return [each.path for each in reversed(newest_first(save_dir)) if each.ends_its_epoch]
 
 
 def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
