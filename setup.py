@@ -41,6 +41,7 @@ setup(
         "matplotlib>=3.6",
         "numpy",
         "psutil",
+        "pydantic>=2.7",
         "py3langid==0.2.2",  # later ones need numpy 2, and would upgrade an existing setup's
         "requests",
         "sacrebleu>=2.3.1",
@@ -48,6 +49,7 @@ setup(
         "subword-nmt",
         "tabulate",
         "tomli; python_version < '3.11'",
+        "tomli-w",
         "torch",
         "tqdm",
         "xopen>=2.1",

@@ -5,9 +5,9 @@ os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the models are tiny, 
 import pytest
 from hypothesis import settings
 
-from wmt17_plugin.recipe.demo.corpus import write_demo_corpus
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
 from wmt17_plugin.text.learning import learn_text_model
-from wmt17_plugin.text.lines import read_lines
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -8,7 +8,7 @@ source "$(dirname "$0")/training.sh"
 run=checkpoints/$direction/parallel$variant
 
 say "training on P"
-wmt17 step mend "$run"
+wmt17 step repair "$run"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --lr "$lr" --lr-scheduler plateau_decay "${schedule_flags[@]}" --max-epoch "$epochs" \
   --save-dir "$run"

@@ -7,7 +7,7 @@ source "$(dirname "$0")/training.sh"
 run=checkpoints/$direction/polished$variant
 
 say "training on P"
-wmt17 step mend "$run"
+wmt17 step repair "$run"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" --lr-scheduler polynomial_decay --total-num-update "$decay_updates" \

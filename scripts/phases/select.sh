@@ -22,7 +22,7 @@ if [[ -n ${decay_updates:-} ]]; then
 fi
 
 say "training on $data"
-wmt17 step mend "$run"
+wmt17 step repair "$run"
 "${launcher[@]}" fairseq-train "data-bin/$direction/P+M$round" "${task[@]}" "${train_flags[@]}" \
   --finetune-from-model "checkpoints/$direction/shards$variant/checkpoint_last.pt" \
   --lr "$lr" "${schedule[@]}" --max-epoch "$epochs" --save-dir "$run"

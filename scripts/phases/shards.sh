@@ -14,7 +14,7 @@ for ((i = 1; i <= ${#shards[@]}; i++)); do
 done
 
 say "training on P+Mi"
-wmt17 step mend "$run"
+wmt17 step repair "$run"
 "${launcher[@]}" fairseq-train "$bins" "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" --lr-scheduler fixed --max-epoch "${#shards[@]}" --save-dir "$run"

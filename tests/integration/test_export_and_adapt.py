@@ -8,7 +8,7 @@ from support import fairseq, installed, lines_of, wmt17, write_lines
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
-from wmt17_plugin.storage import file_digest
+from wmt17_plugin.io.storage import file_digest
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import hashlib
 import pytest
 from support import DATA, needs_real_text, wmt17
 
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.fetching import multi30k
-from wmt17_plugin.recipe.sources import locate_sources, require_files
-from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.recipe.sources.fetching import multi30k
+from wmt17_plugin.recipe.sources.locating import locate_sources, require_files
 
 
 @needs_real_text

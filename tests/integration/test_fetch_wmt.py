@@ -11,9 +11,9 @@ import pytest
 from support import lines_of, wmt17
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.fetching import wmt
-from wmt17_plugin.recipe.fetching.archives import unpack
-from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.recipe.sources.fetching import wmt
+from wmt17_plugin.recipe.sources.fetching.archives import unpack
 
 PLAIN = {
     "training-parallel-europarl-v7.tgz": [

@@ -10,12 +10,12 @@ import pytest
 from installing import copy_of_the_checkout
 from support import write_lines
 
-from wmt17_plugin.recipe import machine
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.slurm import commands
-from wmt17_plugin.recipe.slurm.job_list import JobList
-from wmt17_plugin.recipe.slurm.planning import plan_jobs
-from wmt17_plugin.recipe.slurm.submission import Submission
+from wmt17_plugin.recipe.engines import machine
+from wmt17_plugin.recipe.engines.slurm import commands
+from wmt17_plugin.recipe.engines.slurm.job_list import JobList
+from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
+from wmt17_plugin.recipe.engines.slurm.submission import Submission
 from wmt17_plugin.recipe.stage import Stage
 
 BASE_PYTHON = Path(sys.executable).resolve()  # a virtual environment has no user site
@@ -74,10 +74,10 @@ def test_the_scripts_run_the_users_install_and_take_no_folder_for_one(home, monk
     scripts = copy_of_the_checkout(home.with_name("checkout")) / "scripts"
     assert output_of(scripts / "run.sh", "demo") == "ok run demo\n"
     write_lines(
-        scripts.with_name("ablations") / "__main__.py",
+        scripts.with_name("experiments") / "ablations" / "__main__.py",
         ["import torch; print(torch.cuda.device_count())"],
     )
-    assert output_of(scripts / "ablate.sh") == "2\n"
+    assert output_of(scripts / "dev" / "ablate.sh") == "2\n"
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("PYTHONUSERBASE", str(home / "nothing"))
     assert "PYTHON=false is not Python" in output_of(scripts / "run.sh", "demo")

@@ -180,7 +180,7 @@ def test_a_kill_while_it_goes_back_changes_nothing(watched, tmp_path, moments):
         if status == 0 and moment > 8:
             break
         assert status == 137
-        wmt17("step", "mend", tmp_path / name)
+        wmt17("step", "repair", tmp_path / name)
         watched(fault=IN_EPOCH_3, save=name)
         assert_same_weights(tmp_path / "run", tmp_path / name)
         assert Incidents.load(tmp_path / name) == Incidents.load(tmp_path / "run")
@@ -193,7 +193,7 @@ def test_a_checkpoint_from_before_the_setback_leads_to_the_same_weights(watched,
     for path in tmp_path.glob("run/*.pt"):
         if path.name != "checkpoint1.pt":
             path.write_bytes(b"")
-    wmt17("step", "mend", tmp_path / "run")
+    wmt17("step", "repair", tmp_path / "run")
     watched()
     assert_close(weights(tmp_path / "run"), expected, atol=0, rtol=0)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_lines
 
 from wmt17_plugin import Translator, UserError
-from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.io.lines import normalise
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from xopen import xopen
 
 from wmt17_plugin import Translator, UserError
 from wmt17_plugin.cli import options
-from wmt17_plugin.outputs import OutputFolder
-from wmt17_plugin.storage import write_text
+from wmt17_plugin.io.outputs import OutputFolder
+from wmt17_plugin.io.storage import write_text
 
 PAIR = "--source valid.de --target valid.en"
 SELECT = "select train.de --in-domain valid.de --top 3"

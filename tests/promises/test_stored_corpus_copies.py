@@ -13,8 +13,8 @@ from recipe_runs import results_in, settings
 from support import installed, lines_of, wmt17, write_lines
 
 from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.corpora import gather
-from wmt17_plugin.recipe.sources import locate_sources
+from wmt17_plugin.recipe.sources.corpora import gather
+from wmt17_plugin.recipe.sources.locating import locate_sources
 from wmt17_plugin.text.model import TextModel
 
 RUN = ("run", "config.toml", "--work", "work")

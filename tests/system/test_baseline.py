@@ -1,4 +1,4 @@
-"""scripts/baseline.sh, on the cut of the demo."""
+"""scripts/dev/baseline.sh, on the cut of the demo."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ SMALL = (
 
 
 def baseline(*arguments):
-    command = [ROOT / "scripts" / "baseline.sh", *arguments]
+    command = [ROOT / "scripts" / "dev" / "baseline.sh", *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

@@ -15,9 +15,9 @@ from support import ROOT, installed, lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.slurm import commands
-from wmt17_plugin.recipe.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.engines.slurm import commands
+from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.stage import Stage
 
 _DAEMONS = f"{os.environ['PATH']}:/usr/sbin"

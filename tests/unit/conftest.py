@@ -2,10 +2,13 @@ import pytest
 from support import write_lines
 
 from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.corpora import gather
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
-from wmt17_plugin.recipe.sources import locate_sources
+from wmt17_plugin.recipe.sources.corpora import gather
+from wmt17_plugin.recipe.sources.locating import locate_sources
+from wmt17_plugin.recipe.sources.reverse_models import (
+    load_reverse_models,
+    require_final_references_unseen,
+)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import runpy
 import pytest
 from support import lines_of
 
-from ablations.experiments import EXPERIMENTS
-from ablations.findings import Finding, as_table, compare
+from experiments.ablations.experiments import EXPERIMENTS
+from experiments.ablations.findings import Finding, as_table, compare
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_one_corpus_does_not_overwrite_the_figures_of_another(tmp_path, monkeypa
         folders = [f"--data={tmp_path}", f"--work={tmp_path}"]
         monkeypatch.setattr("sys.argv", ["ablate.sh", "case", *folders, *part])
         with pytest.raises(SystemExit, match="0"):
-            runpy.run_module("ablations")
+            runpy.run_module("experiments.ablations")
     assert {
         path.stem: [row["setting"] for row in json.loads(path.read_text())["findings"]]
         for path in tmp_path.glob("*.json")

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from support import lines_of, wmt17, write_lines
 
-from wmt17_plugin.recipe.augmenting import TAG, Augmenting
+from wmt17_plugin.corpus.augmenting import TAG, Augmenting
 from wmt17_plugin.text.marks import join_pieces
 
 

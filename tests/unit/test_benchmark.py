@@ -10,12 +10,12 @@ from models import make_batch, make_model, make_task
 from support import DATA, ROOT, installed, needs_real_text
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks import sizes
-from benchmarks.comparison import PEERS, UNFACTORED, Comparison
-from benchmarks.growing_text import growing_lines
-from benchmarks.peak_memory import measure
-from benchmarks.worker import Batch
-from wmt17_plugin.text.lines import read_lines
+from experiments.benchmarks import sizes
+from experiments.benchmarks.comparison import PEERS, UNFACTORED, Comparison
+from experiments.benchmarks.growing_text import growing_lines
+from experiments.benchmarks.peak_memory import measure
+from experiments.benchmarks.worker import Batch
+from wmt17_plugin.io.lines import read_lines
 
 
 def test_the_counted_operations_are_those_that_torch_counts_in_the_plain_model(monkeypatch):
@@ -49,7 +49,7 @@ def test_ratios_are_against_the_faster_peer_within_each_repeat():
 
 
 def test_missing_text_is_refused_before_anything_is_installed(tmp_path):
-    arguments = ["-m", "benchmarks", "--data", tmp_path, "--work", tmp_path / "work"]
+    arguments = ["-m", "experiments.benchmarks", "--data", tmp_path, "--work", tmp_path / "work"]
     result = installed("python", *arguments, cwd=ROOT, check=False)
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
     assert "europarl/train.en.gz" in result.stderr

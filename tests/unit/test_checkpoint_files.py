@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from wmt17_plugin.optim.save_dir import mend
+from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe.checkpoint_files import prune
 
 NAMES = ["checkpoint2.pt", "checkpoint9.pt", "checkpoint10.pt", "checkpoint_11_70.pt"]
@@ -34,7 +34,7 @@ def last_name(save_dir):
 
 
 def test_a_whole_last_checkpoint_and_a_new_folder_are_left_alone(save_dir):
-    assert [*mend(save_dir), *mend(save_dir / "new")] == []
+    assert [*repair_checkpoints(save_dir), *mend(save_dir / "new")] == []
     assert last_name(save_dir) == "checkpoint_last.pt"
 
 
@@ -42,11 +42,11 @@ def test_a_whole_last_checkpoint_and_a_new_folder_are_left_alone(save_dir):
 def test_the_newest_whole_checkpoint_replaces_a_damaged_last_one(save_dir, how):
     for expected in reversed(NAMES):
         damage(save_dir / "checkpoint_last.pt", how)
-        assert list(mend(save_dir))[-1] == f"Going on from {expected}."
+        assert list(repair_checkpoints(save_dir))[-1] == f"Going on from {expected}."
         assert last_name(save_dir) == expected
         damage(save_dir / expected, how)
     damage(save_dir / "checkpoint_last.pt", how)
-    assert "starts again" in list(mend(save_dir))[-1]
+    assert "starts again" in list(repair_checkpoints(save_dir))[-1]
     assert not (save_dir / "checkpoint_last.pt").exists()
 
 

@@ -6,8 +6,8 @@ from support import lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.corpora import gather
-from wmt17_plugin.recipe.sources import locate_sources
+from wmt17_plugin.recipe.sources.corpora import gather
+from wmt17_plugin.recipe.sources.locating import locate_sources
 
 KEPT = [
     ("A house.", "Ein Haus."),

@@ -6,8 +6,8 @@ from support import ROOT
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import all_keys, find_config, load_config
-from wmt17_plugin.recipe.sizing import expected_corpora
-from wmt17_plugin.recipe.sources import locate_sources
+from wmt17_plugin.recipe.sources.locating import locate_sources
+from wmt17_plugin.recipe.sources.sizing import expected_corpora
 
 MINIMAL = 'languages = ["fr", "de"]\n[data]\nparallel = "train.{lang}"\nvalid = "valid.{lang}"\n'
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.source import (
     LONGEST_SENTENCE,

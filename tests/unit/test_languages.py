@@ -1,7 +1,7 @@
 import pytest
 
+from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.text.languages import language_of
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.statistics import corpus_statistics
 

@@ -6,7 +6,7 @@ import pytest
 from backports import zstd
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.lines import normalise, read_aligned, read_lines
+from wmt17_plugin.io.lines import normalise, read_aligned, read_lines
 
 CLEAN = "Grüße.\n\nBZh9 € 5\n"
 

@@ -4,7 +4,7 @@ import fcntl
 import pytest
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.lock import locked
+from wmt17_plugin.recipe.engines.lock import locked
 
 
 def test_a_second_run_is_refused_on_a_file_system_without_locks(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from subword_nmt.apply_bpe import encode
 
-from wmt17_plugin.text import composition
+from wmt17_plugin.io import composition
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.moses import PunctuationNormalizer, Tokenizer

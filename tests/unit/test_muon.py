@@ -5,8 +5,8 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from wmt17_plugin.nn import muon
-from wmt17_plugin.nn.muon import Muon, mark_hidden_matrices
+from wmt17_plugin.optim import muon
+from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
 
 RATE, DECAY, FACTOR = 0.01, 0.5, 4.0
 

@@ -4,10 +4,11 @@ import pytest
 from sacrebleu import corpus_bleu
 from support import lines_of, wmt17, write_lines
 
+from wmt17_plugin.corpus import shards
+from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import logs, shards
+from wmt17_plugin.recipe.engines import logs
 from wmt17_plugin.recipe.generation import collect_translations
-from wmt17_plugin.recipe.pairs import encode_pairs
 from wmt17_plugin.recipe.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.source import prepare_source

@@ -9,12 +9,12 @@ import pytest
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import machine, processes
 from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.lock import LOCK_FILE, locked
-from wmt17_plugin.recipe.machine import Machine
+from wmt17_plugin.recipe.engines import machine, processes
+from wmt17_plugin.recipe.engines.local import Runner
+from wmt17_plugin.recipe.engines.lock import LOCK_FILE, locked
+from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.runner import Runner
 from wmt17_plugin.recipe.stage import Stage
 
 TWO_CORES = Machine(jobs=2, threads=1, decoders=2)
@@ -145,7 +145,8 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
     write_lines(tmp_path / "phases" / "slow.sh", ['echo $$ >"$1/pid"; exec sleep 60'])
     program = """if True:
         import pathlib, time
-        from wmt17_plugin.recipe import lock, processes
+        from wmt17_plugin.recipe.engines import lock
+        from wmt17_plugin.recipe.engines import processes
         processes.SCRIPTS = work = pathlib.Path()
         with lock.locked(work) as held:
             processes.start_script(work, "slow", {}, inherited=[held]).wait()"""

@@ -13,12 +13,12 @@ from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import LONGEST_LINE
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.corpora import gather
-from wmt17_plugin.recipe.sources import locate_sources
-from wmt17_plugin.text.files import LONGEST_LINE
-from wmt17_plugin.text.lines import normalise
-from wmt17_plugin.text.segments import Side, read_segments
+from wmt17_plugin.recipe.sources.corpora import gather
+from wmt17_plugin.recipe.sources.locating import locate_sources
 
 EN = ["A & B < C", "the man sees the table", "", 'He said "no".']
 DE = ["Ä & B < C", "der Mann sieht den Tisch", "", "Er sagte „nein“."]

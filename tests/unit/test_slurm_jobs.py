@@ -7,14 +7,14 @@ import pytest
 from support import write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import processes
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.display import StageDisplay
+from wmt17_plugin.recipe.engines import processes
+from wmt17_plugin.recipe.engines.display import StageDisplay
+from wmt17_plugin.recipe.engines.slurm import commands
+from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.engines.slurm.job import run_job
+from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.slurm import commands
-from wmt17_plugin.recipe.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.slurm.job import run_job
-from wmt17_plugin.recipe.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.stage import Stage
 
 PREPARE = Stage("prepare", "prepare", (), {}, ())

@@ -10,10 +10,10 @@ from fake_slurm import POLICY, FakeSlurm
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config, Slurm
-from wmt17_plugin.recipe.slurm import commands
-from wmt17_plugin.recipe.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.slurm.job import run_job
-from wmt17_plugin.recipe.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.engines.slurm import commands
+from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.engines.slurm.job import run_job
+from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.stage import Stage
 
 PREPARE = Stage("prepare", "prepare", (), {}, ())

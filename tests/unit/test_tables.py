@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from support import DATA, installed, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import normalise, read_lines
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.corpora import gather
-from wmt17_plugin.recipe.sizing import expected_corpora
-from wmt17_plugin.recipe.sources import locate_sources
-from wmt17_plugin.text.lines import normalise, read_lines
-from wmt17_plugin.text.segments import Side, read_segments
+from wmt17_plugin.recipe.sources.corpora import gather
+from wmt17_plugin.recipe.sources.locating import locate_sources
+from wmt17_plugin.recipe.sources.sizing import expected_corpora
 
 PAIRS = [
     ("The weather is fine today, isn't it?", "Das Wetter ist heute schön, nicht wahr?"),

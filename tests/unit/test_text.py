@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DATA, needs_real_text
 
-from wmt17_plugin import streaming
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.streaming import available_cores, map_in_order
+from wmt17_plugin.io import streaming
+from wmt17_plugin.io.lines import normalise, read_lines
+from wmt17_plugin.io.streaming import available_cores, map_in_order
 from wmt17_plugin.text.case import Case, case_of, cut_at_case_changes, lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.learning import learn_text_model
-from wmt17_plugin.text.lines import normalise, read_lines
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.tokeniser import tokenise

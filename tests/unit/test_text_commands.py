@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from support import BIN, installed, lines_of, wmt17, write_lines
 
-from wmt17_plugin.streaming import CHUNK_SIZE
+from wmt17_plugin.io.streaming import CHUNK_SIZE
 
 
 def test_learn_encode_and_decode_keep_every_line_in_its_place(tmp_path, demo_corpus):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DATA, needs_real_text
 
+from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.lines import normalise, read_lines
 from wmt17_plugin.text.tokeniser import tokenise, tokenise_at_once
 
 AWKWARD = [*" " * 6, *".,'`-\"aAßé1²s(@￭ⓐ", "No", "Mr", "z.B", "..", "pp", "l'", "Xq", "Art"]

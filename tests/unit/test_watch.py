@@ -8,7 +8,7 @@ import torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.incidents import Incidents, Setback
 from wmt17_plugin.optim.watch import Watch
-from wmt17_plugin.recipe.display import StageDisplay
+from wmt17_plugin.recipe.engines.display import StageDisplay
 from wmt17_plugin.recipe.stage import Stage, Task
 from wmt17_plugin.translation.checkpoints import write_checkpoint
 

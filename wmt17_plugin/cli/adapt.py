@@ -13,8 +13,8 @@ import click
 from wmt17_plugin.cli import options
 from wmt17_plugin.cli.model_text import read_sides
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import remove, staged, text_digest
-from wmt17_plugin.streaming import with_progress
+from wmt17_plugin.io.storage import remove, staged, text_digest
+from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation import defaults
 from wmt17_plugin.translation.manifest import Manifest, require_new_folder

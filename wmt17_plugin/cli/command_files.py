@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import IO, Any
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.outputs import require_writable
+from wmt17_plugin.io.formats.names import suffix_of
+from wmt17_plugin.io.outputs import require_writable
+from wmt17_plugin.io.storage import is_our_json
 from wmt17_plugin.recipe.layout import RUN_FILE
-from wmt17_plugin.storage import is_our_json
-from wmt17_plugin.text.formats.names import suffix_of
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation.manifest import MANIFEST, is_a_part
 

@@ -8,12 +8,12 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.incidents import Incidents
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.incidents import keep_trials_incidents
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
-from wmt17_plugin.storage import read_json, write_json
-from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.lines import normalise, require_same_length
-from wmt17_plugin.text.segments import Side, read_segments
+from wmt17_plugin.io.lines import normalise, require_same_length
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.translation.manifest import Manifest
 
 

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from wmt17_plugin.cli.command_files import CommandFiles, require_no_archive_name
-from wmt17_plugin.streaming import available_cores
-from wmt17_plugin.text.files import require_known_encoding
+from wmt17_plugin.io.files import require_known_encoding
+from wmt17_plugin.io.streaming import available_cores
 
 
 def command_files() -> CommandFiles:

@@ -10,7 +10,7 @@ from wmt17_plugin.cli.report import report_on
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.layout import PHASES
 from wmt17_plugin.recipe.run import Run
-from wmt17_plugin.recipe.version_1 import kept_copies, splits_compounds_in_version_1
+from wmt17_plugin.recipe.sources.version_1 import kept_copies, splits_compounds_in_version_1
 from wmt17_plugin.report.folder import REPORT, RUN_FILES, report_folder
 from wmt17_plugin.text.learning import splits_compounds
 

@@ -12,12 +12,12 @@ from tabulate import tabulate
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import normalise, require_same_length
+from wmt17_plugin.io.segments import Side, read_segments
+from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.scoring.scorer import RunningScores, TranslationScores
 from wmt17_plugin.scoring.tokenisers import SAMPLE_LINES, TOKENISERS, require_usable
-from wmt17_plugin.streaming import with_progress
-from wmt17_plugin.text.lines import normalise, require_same_length
 from wmt17_plugin.text.marks import holds_marks
-from wmt17_plugin.text.segments import Side, read_segments
 
 _MOST_MARKED = 0.1  # of the lines; a few may be what the system wrote
 

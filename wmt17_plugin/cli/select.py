@@ -7,6 +7,10 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import require_same_length
+from wmt17_plugin.io.segments import Side, reading_of
+from wmt17_plugin.io.storage import file_digest
+from wmt17_plugin.languages.identifier import identify, is_close
 from wmt17_plugin.selection.choice import choose, require_valid_top
 from wmt17_plugin.selection.chosen_files import ChosenFiles, Pool
 from wmt17_plugin.selection.moore_lewis import (
@@ -18,12 +22,8 @@ from wmt17_plugin.selection.moore_lewis import (
     score_corpus,
 )
 from wmt17_plugin.selection.score_file import kept_scores, record_of
-from wmt17_plugin.storage import file_digest
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.identifier import identify, is_close
-from wmt17_plugin.text.lines import require_same_length
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.text.segments import Side, reading_of
 
 _LINES_IDENTIFIED = 3000
 

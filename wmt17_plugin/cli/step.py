@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import model_steps, options
-from wmt17_plugin.optim.save_dir import mend as mend_checkpoints
+from wmt17_plugin.corpus.augmenting import Augmenting
+from wmt17_plugin.corpus.pairs import encode_pairs
+from wmt17_plugin.corpus.shards import deal_shards, draw_chunks
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import read_json, write_json, write_lines
+from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe import checkpoint_files
-from wmt17_plugin.recipe.augmenting import Augmenting
 from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.pairs import encode_pairs
-from wmt17_plugin.recipe.shards import deal_shards, draw_chunks
-from wmt17_plugin.storage import read_json, write_json, write_lines
-from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.source import Token, pieces_of, prepare_source
 
@@ -130,9 +130,9 @@ def epochs(save_dir: Path, data: str) -> None:
 
 @command.command()
 @click.argument("save_dir", type=options.FOLDER)
-def mend(save_dir: Path) -> None:
+def repair(save_dir: Path) -> None:
     """If SAVE_DIR's last checkpoint is damaged, put the newest whole one in its place."""
-    for message in mend_checkpoints(save_dir):
+    for message in repair_checkpoints(save_dir):
         click.echo(f"Warning: {message}", err=True)
 
 
@@ -140,7 +140,7 @@ def mend(save_dir: Path) -> None:
 @click.option("--at-least", type=int, required=True, help="If there are any.")
 def gpus(at_least: int) -> None:
     """Print the number of GPUs that torch can use."""
-    from wmt17_plugin.recipe.machine import require_a_gpu_each, usable_gpus
+    from wmt17_plugin.recipe.engines.machine import require_a_gpu_each, usable_gpus
 
     require_a_gpu_each(at_least, count := len(usable_gpus()))
     click.echo(count)
@@ -151,7 +151,7 @@ def gpus(at_least: int) -> None:
 @click.option("--share", default="", metavar="I/N")
 def job(stage: str, share: str) -> None:
     """Run a stage of the current work folder as a Slurm job."""
-    from wmt17_plugin.recipe.slurm.job import run_job
+    from wmt17_plugin.recipe.engines.slurm.job import run_job
 
     sys.exit(run_job(Path(), stage, share))
 

@@ -12,14 +12,14 @@ from tabulate import tabulate
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import write_text
-from wmt17_plugin.streaming import map_in_order, with_progress
-from wmt17_plugin.text.files import LONGEST_ENCODED_LINE, TextFile
+from wmt17_plugin.io.files import LONGEST_ENCODED_LINE, TextFile
+from wmt17_plugin.io.lines import lines_of
+from wmt17_plugin.io.segments import Side, locate, read_segments
+from wmt17_plugin.io.storage import write_text
+from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.text.learning import learn_text_model
-from wmt17_plugin.text.lines import lines_of
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.model import TextModel, require_replaceable
-from wmt17_plugin.text.segments import Side, locate, read_segments
 from wmt17_plugin.text.statistics import corpus_statistics
 
 _text_model = click.argument("text_model", type=options.INPUT_FOLDER)

@@ -9,10 +9,10 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import staged, write_text
-from wmt17_plugin.streaming import progress_bar
-from wmt17_plugin.text.files import name_of
-from wmt17_plugin.text.segments import Side, read_segments
+from wmt17_plugin.io.files import name_of
+from wmt17_plugin.io.segments import Side, read_segments
+from wmt17_plugin.io.storage import staged, write_text
+from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.translation.defaults import BATCH_SIZE, BEAM
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import Search
@@ -103,7 +103,7 @@ def command(
         lines = read_segments(source, side, encoding, before_waiting=writer.flush)
         writer.write(noting_the_plotted(lines))
     if plot_attention:
-        from wmt17_plugin.pictures import attention_figure, save_figure
+        from wmt17_plugin.report.pictures import attention_figure, save_figure
 
         attention = translator.attention("".join(plotted))
         if attention is None:

@@ -8,9 +8,9 @@ from tabulate import tabulate
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.cli.model_text import read_sides
-from wmt17_plugin.outputs import require_our_json, require_writable
-from wmt17_plugin.storage import text_digest
-from wmt17_plugin.streaming import with_progress
+from wmt17_plugin.io.outputs import require_our_json, require_writable
+from wmt17_plugin.io.storage import text_digest
+from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search, save_best
 

@@ -21,7 +21,7 @@ from wmt17_plugin.compat.help_text import add_our_options
 from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import is_whole_archive, require_whole_weights, staged
+from wmt17_plugin.io.storage import is_whole_archive, require_whole_weights, staged
 
 
 def _tell_models_that_weights_will_be_loaded() -> None:

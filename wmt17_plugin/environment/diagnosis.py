@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from wmt17_plugin.environment import installer, requirements
 from wmt17_plugin.environment.requirements import FAIRSEQ, version_of
-from wmt17_plugin.streaming import available_cores
+from wmt17_plugin.io.streaming import available_cores
 
 _PACKAGES = (
     *("wmt17_plugin", "torch", "fairseq", "hydra-core", "omegaconf", "numpy"),

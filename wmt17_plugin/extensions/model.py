@@ -12,11 +12,11 @@ from wmt17_plugin.extensions import refusals
 from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
 from wmt17_plugin.extensions.model_options import SystranLSTMConfig, resized
 from wmt17_plugin.extensions.search import search_by_word
+from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
 from wmt17_plugin.nn.network import FORMAT_VERSION, Entries, build_parts, dictionary_checksum
 from wmt17_plugin.nn.output import FactoredOutput
-from wmt17_plugin.storage import require_known_format
 
 
 @register_model("systran_lstm", dataclass=SystranLSTMConfig)

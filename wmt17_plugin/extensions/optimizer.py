@@ -10,7 +10,7 @@ from omegaconf import II
 from torch import Tensor, nn
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.muon import Muon, mark_hidden_matrices
+from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
 
 
 @dataclass

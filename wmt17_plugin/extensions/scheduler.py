@@ -8,8 +8,8 @@ from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
 from omegaconf import II
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.schedule import PlateauRule, PlateauState
-from wmt17_plugin.storage import require_known_format
+from wmt17_plugin.io.storage import require_known_format
+from wmt17_plugin.optim.schedule import PlateauRule, PlateauState
 
 FORMAT_VERSION = 1
 

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 from omegaconf import II
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.segments import Side, read_segments
+from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.selection.choice import choose, require_valid_top
 from wmt17_plugin.selection.moore_lewis import (
     DEFAULT_ORDER,
@@ -25,9 +27,7 @@ from wmt17_plugin.selection.moore_lewis import (
     score_corpus,
 )
 from wmt17_plugin.selection.score_file import kept_scores
-from wmt17_plugin.storage import file_digest, value_digest
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.segments import Side, read_segments
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from fairseq.distributed import utils as distributed_utils
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 
+from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.optim.incidents import Incidents, Setback
 from wmt17_plugin.optim.save_dir import keep_last_as_epoch
 from wmt17_plugin.optim.watch import FORMAT_VERSION, MOST_SKIPPED_BATCHES, Watch
-from wmt17_plugin.storage import require_known_format
 
 
 class Ruined(Exception):

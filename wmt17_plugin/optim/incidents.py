@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.storage import read_json, write_json
+from wmt17_plugin.io.storage import read_json, write_json
 
 INCIDENTS_FILE = "incidents.json"
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wmt17_plugin.storage import is_whole_archive, staged
+from wmt17_plugin.io.storage import is_whole_archive, staged
 
 LAST = "checkpoint_last.pt"
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_(\d+)_(\d+))\.pt")
@@ -33,7 +33,7 @@ def newest_first(save_dir: Path) -> list[Checkpoint]:
     return sorted(found, key=lambda each: (each.epoch, each.updates), reverse=True)
 
 
-def mend(save_dir: Path) -> Iterator[str]:
+def repair_checkpoints(save_dir: Path) -> Iterator[str]:
     """Put the newest whole checkpoint in place of a damaged or missing last one, and say so.
 
     A run repeats itself exactly from any of its checkpoints, so this costs only time.
@@ -63,7 +63,7 @@ def roll_back(save_dir: Path, epoch: int) -> None:
         if checkpoint.epoch > epoch:
             checkpoint.path.unlink()
     (save_dir / LAST).unlink(missing_ok=True)
-    list(mend(save_dir))
+    list(repair_checkpoints(save_dir))
 
 
 def keep_last_as_epoch(save_dir: Path, epoch: int) -> None:

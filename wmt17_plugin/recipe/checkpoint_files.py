@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from wmt17_plugin.io.storage import read_json, remove
 from wmt17_plugin.optim.save_dir import LAST, newest_first
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
-from wmt17_plugin.storage import read_json, remove
 
 
 def prune(save_dir: Path, keep: int) -> None:

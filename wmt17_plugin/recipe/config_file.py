@@ -13,13 +13,13 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import require_known_encoding
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.recipe.config import ADAMS_RATE, FORMAT_VERSION, Config
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.selection.choice import require_valid_top
-from wmt17_plugin.storage import require_known_format
-from wmt17_plugin.text.files import require_known_encoding
 from wmt17_plugin.text.learning import splits_compounds
-from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.model import require_language_code
 
 if sys.version_info >= (3, 11):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wmt17_plugin.recipe.config import Config, Model
-from wmt17_plugin.recipe.corpora import Corpora
+from wmt17_plugin.recipe.sources.corpora import Corpora
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.recipe.workload import Workload
 

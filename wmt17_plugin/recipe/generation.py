@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.streaming import with_progress
+from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.text.source import Token, needs_translating, text_of
 from wmt17_plugin.text.target import render, restore
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from wmt17_plugin.recipe.corpora import Part
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import read_json, write_json, write_lines
 from wmt17_plugin.recipe.layout import (
     CORPUS,
     EPOCHS_FILE,
@@ -18,9 +19,8 @@ from wmt17_plugin.recipe.layout import (
     WORK_FORMAT_VERSION,
 )
 from wmt17_plugin.recipe.selection_summary import summarise_selection
+from wmt17_plugin.recipe.sources.corpora import Part
 from wmt17_plugin.scoring.scorer import Scorer, TranslationScores
-from wmt17_plugin.storage import read_json, write_json, write_lines
-from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import FORMAT_VERSION as SEARCH_FORMAT_VERSION
 from wmt17_plugin.translation.search_file import SEARCH_FILE

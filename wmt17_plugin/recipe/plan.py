@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.corpora import Corpora
 from wmt17_plugin.recipe.layout import PHASES
-from wmt17_plugin.recipe.reverse_models import ReverseModel
 from wmt17_plugin.recipe.script_settings import tuning_flags
+from wmt17_plugin.recipe.sources.corpora import Corpora
+from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.recipe.stages import data, scoring, training
 from wmt17_plugin.recipe.stages.inputs import Inputs, Model, Variant, seen_with

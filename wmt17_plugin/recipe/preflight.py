@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.display import duration, size
+from wmt17_plugin.recipe.engines.display import duration, size
+from wmt17_plugin.recipe.engines.machine import Machine, total_memory
 from wmt17_plugin.recipe.estimates import Estimates
 from wmt17_plugin.recipe.layout import CORPUS
-from wmt17_plugin.recipe.machine import Machine, total_memory
 from wmt17_plugin.recipe.stage import Stage
 
 logger = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import is_whole_archive, read_json, remove, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.checkpoint_files import latest_epoch
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.stage import Stage, Task
-from wmt17_plugin.storage import is_whole_archive, read_json, remove, write_json
 from wmt17_plugin.translation.manifest import CHECKPOINT
 
 _WEIGHTS_BY_FOLDER = {"checkpoints": LAST, "models": CHECKPOINT}

@@ -7,13 +7,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from wmt17_plugin.corpus.pairs import COUNTS_FILE
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import read_json
+from wmt17_plugin.recipe.engines.logs import logged_epochs
 from wmt17_plugin.recipe.incidents import stage_incidents
 from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.logs import logged_epochs
-from wmt17_plugin.recipe.pairs import COUNTS_FILE
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.storage import read_json
 
 Results = dict[str, Any]
 

@@ -7,30 +7,33 @@ from pathlib import Path
 
 from wmt17_plugin.environment import installer, requirements
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import remove_leftovers, write_json, write_text
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.corpora import Corpora, describe_dropped, gather, lines_read
-from wmt17_plugin.recipe.demo.corpus import write_demo_corpus
 from wmt17_plugin.recipe.dry_run import changed_settings, describe_plan
+from wmt17_plugin.recipe.engines.local import Runner
+from wmt17_plugin.recipe.engines.lock import locked, require_work_folder
+from wmt17_plugin.recipe.engines.machine import Machine
+from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
+from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.estimates import Estimates
-from wmt17_plugin.recipe.fetching import multi30k, wmt
 from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.lock import locked, require_work_folder
-from wmt17_plugin.recipe.machine import Machine
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.preflight import Preflight
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.results import current_versions
-from wmt17_plugin.recipe.reverse_models import load_reverse_models, require_final_references_unseen
-from wmt17_plugin.recipe.runner import Runner
 from wmt17_plugin.recipe.script_settings import common_settings
-from wmt17_plugin.recipe.sizing import expected_corpora
-from wmt17_plugin.recipe.slurm.commands import require_slurm
-from wmt17_plugin.recipe.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.slurm.submission import require_no_jobs
-from wmt17_plugin.recipe.sources import Sources, files_of, locate_sources, require_files
+from wmt17_plugin.recipe.sources.corpora import Corpora, describe_dropped, gather, lines_read
+from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
+from wmt17_plugin.recipe.sources.fetching import multi30k, wmt
+from wmt17_plugin.recipe.sources.locating import Sources, files_of, locate_sources, require_files
+from wmt17_plugin.recipe.sources.reverse_models import (
+    load_reverse_models,
+    require_final_references_unseen,
+)
+from wmt17_plugin.recipe.sources.sizing import expected_corpora
+from wmt17_plugin.recipe.sources.version_1 import KEPT_COPIES, kept_copies
 from wmt17_plugin.recipe.stage import Stage, shell_variables
-from wmt17_plugin.recipe.version_1 import KEPT_COPIES, kept_copies
-from wmt17_plugin.storage import remove_leftovers, write_json, write_text
 
 
 class Run:

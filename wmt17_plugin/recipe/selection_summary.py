@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmt17_plugin.recipe.augmenting import TAG
+from wmt17_plugin.corpus.augmenting import TAG
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.selection.choice import choose
-from wmt17_plugin.text.lines import read_lines
 from wmt17_plugin.text.marks import join_pieces
 
 _BINS, _LINES_AT_EACH_END = 50, 3

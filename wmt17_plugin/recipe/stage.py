@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from wmt17_plugin.storage import value_digest
+from wmt17_plugin.io.storage import value_digest
 
 Work = Literal["text", "training", "decoding"]
 _WORK_BY_SCRIPT: dict[str, Work] = {

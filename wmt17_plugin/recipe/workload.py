@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from wmt17_plugin.optim.schedule import share_of_rate
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.corpora import Corpora
-from wmt17_plugin.schedule import share_of_rate
+from wmt17_plugin.recipe.sources.corpora import Corpora
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from wmt17_plugin.pictures import attention_figure, save_figure
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report.blocks import Picture
 from wmt17_plugin.report.gains import is_main_line
+from wmt17_plugin.report.pictures import attention_figure, save_figure
 
 _COLOURS = ("#1a5fb4", "#c64600")
 _PALE = "#b9c2cf"

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from wmt17_plugin.outputs import OutputFolder
+from wmt17_plugin.io.outputs import OutputFolder
+from wmt17_plugin.io.storage import is_our_json, read_json
 from wmt17_plugin.recipe.results import FORMAT_VERSION
 from wmt17_plugin.report.as_markdown import PICTURES
 from wmt17_plugin.report.settings import config_text
-from wmt17_plugin.storage import is_our_json, read_json
 
 REPORT = "report"  # the folder's name in a work folder, and that of a run's pages
 COMPARISON = "comparison"

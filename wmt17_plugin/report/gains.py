@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.recipe.layout import CORPUS
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.scoring.significance import Gain, PairedBootstrap, gain
-from wmt17_plugin.text.lines import read_lines
 
 _SETS_SHOWN = 2
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from wmt17_plugin.recipe.display import duration
+from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report.blocks import Block, Heading, Listing, Table
 from wmt17_plugin.scoring.significance import RESAMPLES, SEED

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from wmt17_plugin.recipe.cleaning import REASONS
-from wmt17_plugin.recipe.display import duration
-from wmt17_plugin.recipe.pairs import OUTCOMES
+from wmt17_plugin.corpus.cleaning import REASONS
+from wmt17_plugin.corpus.pairs import OUTCOMES
+from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import paper
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure

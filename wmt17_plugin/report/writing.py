@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
+from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.recipe.results import FORMAT_VERSION, Results, gather_results
 from wmt17_plugin.report import charts, examples, scores, settings, tables
 from wmt17_plugin.report.as_html import as_html
@@ -13,7 +14,6 @@ from wmt17_plugin.report.blocks import Block, Heading, Note, Picture, Table
 from wmt17_plugin.report.comparison import compared_scores, comparison_page
 from wmt17_plugin.report.folder import COMPARISON, CONFIG_FILE, REPORT, RESULTS_FILE, report_folder
 from wmt17_plugin.report.gains import is_main_line, phase_gains
-from wmt17_plugin.storage import write_json
 
 _UNFINISHED_NAMED = 4
 

@@ -8,8 +8,8 @@ from typing import Any
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 
+from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.scoring.tokenisers import FOR_SPACED_TEXT, suitable_tokeniser
-from wmt17_plugin.text.languages import language_of
 from wmt17_plugin.text.moses import PunctuationNormalizer
 from wmt17_plugin.text.tokeniser import moses_tokens
 

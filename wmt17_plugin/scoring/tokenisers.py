@@ -10,7 +10,7 @@ from sacrebleu.tokenizers.tokenizer_spm import SPM_MODELS
 from sacrebleu.utils import SACREBLEU_DIR
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.languages import parse_language
+from wmt17_plugin.languages.codes import parse_language
 
 TOKENISERS = tuple(BLEU.TOKENIZERS)
 FOR_SPACED_TEXT = "13a"

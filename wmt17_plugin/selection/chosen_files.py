@@ -6,12 +6,12 @@ from itertools import chain, compress, repeat, zip_longest
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.outputs import OutputFolder, not_ours
-from wmt17_plugin.storage import write_lines
-from wmt17_plugin.text.files import TextFile
-from wmt17_plugin.text.formats.names import TABLES, Format, stem_of
-from wmt17_plugin.text.lines import read_lines
-from wmt17_plugin.text.segments import Side, format_of, locate, open_table, read_segments
+from wmt17_plugin.io.files import TextFile
+from wmt17_plugin.io.formats.names import TABLES, Format, stem_of
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.outputs import OutputFolder, not_ours
+from wmt17_plugin.io.segments import Side, format_of, locate, open_table, read_segments
+from wmt17_plugin.io.storage import write_lines
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.io.segments import Side, read_segments, reading_of
+from wmt17_plugin.io.storage import file_digest
+from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, LanguageModel
-from wmt17_plugin.storage import file_digest
-from wmt17_plugin.streaming import map_in_order, with_progress
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.lines import normalise
-from wmt17_plugin.text.segments import Side, read_segments, reading_of
 
 DEFAULT_ORDER = 3
 VOCABULARY_MIN_COUNT = 2

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from wmt17_plugin.outputs import require_our_json, require_writable
-from wmt17_plugin.selection.moore_lewis import Scores
-from wmt17_plugin.storage import (
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.outputs import require_our_json, require_writable
+from wmt17_plugin.io.storage import (
     file_digest,
     read_json,
     value_digest,
     write_json,
     write_lines,
 )
-from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.selection.moore_lewis import Scores
 
 FORMAT_VERSION = 1
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 from types import SimpleNamespace
 
-from wmt17_plugin.streaming import progress_bar
+from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.marks import CONTINUATION
 

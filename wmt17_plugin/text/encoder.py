@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.bpe import BytePairEncoder
 from wmt17_plugin.text.case import cut_at_case_changes
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.lines import normalise
 from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.tokeniser import tokenise
 
@@ -56,7 +56,7 @@ class LineEncoder:
         return [part for part in (left, text, right) if part]
 
 
-def unfitness(
+def rejection_reason(
     sides: Sequence[Sequence[str]], max_length: int | None, encoders: Sequence[LineEncoder]
 ) -> str | None:
     """Why an encoded pair should be left out of training. With no `encoders`, any piece will do."""

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.streaming import map_in_order, with_progress
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.io.streaming import map_in_order, with_progress
+from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
 from wmt17_plugin.text.case import lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.encoder import LineEncoder, word_parts
-from wmt17_plugin.text.languages import language_of
-from wmt17_plugin.text.lines import normalise
 from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.model import TextModel, require_language_code
 from wmt17_plugin.text.tokeniser import tokenise

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.outputs import require_writable
-from wmt17_plugin.storage import is_our_json, read_json, staged, write_json
+from wmt17_plugin.io.outputs import require_writable
+from wmt17_plugin.io.storage import is_our_json, read_json, staged, write_json
 from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.encoder import LineEncoder

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.lines import normalise
 from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.tokeniser import tokenise
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from wmt17_plugin.streaming import map_in_order, with_progress
-from wmt17_plugin.text.languages import language_of
-from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.io.streaming import map_in_order, with_progress
+from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.text.tokeniser import moses_tokens
 
 

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.streaming import chunks, with_progress
 from wmt17_plugin.nn.network import Parts
 from wmt17_plugin.nn.packing import Packing
-from wmt17_plugin.streaming import chunks, with_progress
-from wmt17_plugin.text.encoder import unfitness
+from wmt17_plugin.text.encoder import rejection_reason
 from wmt17_plugin.text.source import LONGEST_SENTENCE, prepare_source, split_if_long, text_of
 from wmt17_plugin.translation.defaults import CLIP_NORM
 from wmt17_plugin.translation.dictionary import EOS, PAD
@@ -52,7 +52,7 @@ def encode_examples(
     left_out: Counter[str] = Counter()
     for pair in pairs:
         sides = [encoder.encode(line) for encoder, line in zip(encoders, pair, strict=True)]
-        if reason := unfitness(sides, LONGEST_SENTENCE, encoders):
+        if reason := rejection_reason(sides, LONGEST_SENTENCE, encoders):
             left_out[reason] += 1
         else:
             source, target = folder.source.sentence(sides[0]), folder.target.sentence(sides[1])

@@ -9,8 +9,8 @@ import torch
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.environment.requirements import require_recent_torch
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import require_known_format, require_whole_weights, staged
 from wmt17_plugin.nn.network import FORMAT_VERSION
-from wmt17_plugin.storage import require_known_format, require_whole_weights, staged
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from wmt17_plugin.text.lines import read_lines
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.text.target import RESERVED
 
 PAD, EOS, UNK = 1, 2, 3

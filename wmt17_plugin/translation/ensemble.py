@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import staged
+from wmt17_plugin.io.storage import staged
 from wmt17_plugin.translation.folder import ModelFolder
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import staged
 from wmt17_plugin.nn.network import dictionary_checksum
-from wmt17_plugin.storage import staged
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.checkpoints import model_options, write_checkpoint

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import read_json, write_json
+from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
 from wmt17_plugin.translation.search_file import SEARCH_FILE
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TextIO
 
-from wmt17_plugin.text.lines import normalise
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.translation.translator import LINES_AT_ONCE, Translation, Translator
 
 _FIRST_WINDOW = 8  # lines; windows then grow, so that the first answer comes soon

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.storage import read_json, write_json
+from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.translation.defaults import BEAM
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
-from wmt17_plugin.streaming import chunks
 from wmt17_plugin.text.source import (
     Token,
     needs_translating,

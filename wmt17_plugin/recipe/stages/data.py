@@ -3,8 +3,8 @@
 import math
 
 from wmt17_plugin.recipe.layout import RESULTS
-from wmt17_plugin.recipe.reverse_models import ReverseModel
 from wmt17_plugin.recipe.script_settings import augmenting_flags, back_translation_flags, flags
+from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.recipe.stages.inputs import Inputs, Model, Variant
 

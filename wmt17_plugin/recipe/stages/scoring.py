@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from wmt17_plugin.io.storage import value_digest
 from wmt17_plugin.recipe.layout import RESULTS
 from wmt17_plugin.recipe.script_settings import search_flags, tuning_flags
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.recipe.stages.inputs import Inputs, Model, Variant
-from wmt17_plugin.storage import value_digest
 from wmt17_plugin.translation.search_file import SEARCH_FILE
 
 

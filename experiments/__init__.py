@@ -1,0 +1,1 @@
+"""Benchmarks and ablations. The scripts in scripts/dev run them."""

@@ -1,0 +1,1 @@
+"""Experiments that measure one part of the recipe at a time. scripts/dev/ablate.sh runs them."""

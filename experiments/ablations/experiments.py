@@ -1,0 +1,98 @@
+"""The questions that the paper leaves open."""
+
+import json
+import random
+from collections.abc import Callable, Iterator
+from string import capwords
+
+from experiments.ablations.findings import Finding, compare
+from experiments.ablations.lab import Lab, wmt17
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import read_aligned
+from wmt17_plugin.io.storage import file_digest, write_lines
+
+RATES = (0.7, 0.2, 0.05, 0.01)
+POOL = ("multi30k/train", "europarl/train", *(f"newstest/newstest{y}" for y in range(2009, 2015)))
+SELECTED_SHARE = 0.25
+
+
+def case(lab: Lab) -> Iterator[Finding]:
+    """The case factor against a cased vocabulary, on normal, shouted and title-case input."""
+    for corpus in lab.corpora:
+        arms = {
+            "cased vocabulary": lab.train(corpus, "en-de", "cased", "model.no_case_factor=true"),
+            "case factor": lab.train(corpus, "en-de", "base"),
+            "case factor, 5% in capitals": lab.train(
+                corpus, "en-de", "shouted", "text.uppercase=0.05"
+            ),
+        }
+        source, reference = arms["case factor"].final_test()
+        for setting, lines, lowercase in (
+            ("normal, cased BLEU", source, False),
+            ("normal", source, True),
+            ("ALL CAPITALS", [line.upper() for line in source], True),
+            ("Title Case", list(map(capwords, source)), True),
+        ):
+            systems = {name: lab.translate(arm.models, lines) for name, arm in arms.items()}
+            yield from compare(f"{corpus}, {setting}", systems, reference, "de", lowercase)
+
+
+def compounds(lab: Lab) -> Iterator[Finding]:
+    """German compounds split before BPE, or left whole."""
+    for corpus, direction in (("captions", "en-de"), ("captions", "de-en"), ("news", "en-de")):
+        if corpus not in lab.corpora:
+            continue
+        whole = lab.train(corpus, direction, "whole", "text.split_compounds=[]")
+        arms = {"whole": whole, "split": lab.train(corpus, direction, "base")}
+        source, reference = whole.final_test()
+        systems = {name: lab.translate(arm.models, source) for name, arm in arms.items()}
+        yield from compare(f"{corpus}, {direction}", systems, reference, whole.languages[1])
+
+
+def selection(lab: Lab) -> Iterator[Finding]:
+    """Moore-Lewis against a random sample of the same size, from captions, Europarl and news."""
+    if "captions" not in lab.corpora:
+        raise UserError("selection is measured on captions alone. Leave out --corpus.")
+    folder, languages = lab.work / "pool", ("en", "de")
+    files = ([lab.data / f"{name}.{lang}.gz" for lang in languages] for name in POOL)
+    pool = [pair for sides in files for pair in read_aligned(sides)]
+    size = round(SELECTED_SHARE * len(pool))
+    for name, pairs in (("all", pool), ("random", random.Random(1).sample(pool, size))):
+        for lang, lines in zip(languages, zip(*pairs, strict=True), strict=True):
+            write_lines(folder / name / f"text.{lang}", lines)
+    wmt17(
+        *("select", *(folder / "all" / f"text.{lang}" for lang in languages), "--top", size),
+        *("--in-domain", lab.data / "multi30k/val.en.gz", "--out", folder / "Moore-Lewis"),
+    )
+    systems = {}
+    for name in ("random", "Moore-Lewis"):
+        text = json.dumps(str(folder.resolve() / name / "text.{lang}"), ensure_ascii=False)
+        arm = lab.train("captions", "en-de", name, f"data.parallel={text}")
+        source, reference = arm.final_test()
+        systems[name] = lab.translate(arm.models, source)
+    yield from compare(f"captions, {size:,} of {len(pool):,} pairs", systems, reference, "de")
+
+
+def specialisation(lab: Lab) -> Iterator[Finding]:
+    """Hyper-specialisation at several rates, on each part of T."""
+    for corpus in lab.corpora:
+        arm = lab.train(corpus, "en-de", "base")
+        earlier, final = arm.files("earlier"), arm.files("final")
+        real, own = ["--source", earlier[0], "--target", earlier[1]], ["--source", final[0]]
+        texts = {"T": [*real, *own], "T without the final test": real, "own output alone": own}
+        digests = list(map(file_digest, (*earlier, final[0])))
+        source, reference = arm.final_test()
+        systems = {"not specialised": lab.translate(arm.models, source)}
+        for name, text in texts.items():
+            for rate in RATES:
+                adapted = [lab.place("adapted", m, name, rate, digests) for m in arm.models]
+                for seed, (model, out) in enumerate(zip(arm.models, adapted, strict=True), 1):
+                    if not out.exists():
+                        wmt17("adapt", model, *text, "--lr", rate, "--seed", seed, "--out", out)
+                systems[f"{name}, at {rate}"] = lab.translate(adapted, source)
+        yield from compare(corpus, systems, reference, "de")
+
+
+EXPERIMENTS: dict[str, Callable[[Lab], Iterator[Finding]]] = {
+    each.__name__: each for each in (case, compounds, selection, specialisation)
+}

@@ -1,0 +1,94 @@
+"""The command behind scripts/dev/bench.sh."""
+
+import platform
+from pathlib import Path
+
+import click
+import torch
+
+from experiments.benchmarks.hook import hook_report
+from experiments.benchmarks.models import ModelBenchmark
+from experiments.benchmarks.opennmt_environment import opennmt_python
+from experiments.benchmarks.scale import scale_report
+from experiments.benchmarks.sizes import SIZES
+from experiments.benchmarks.text import text_report
+from experiments.benchmarks.workload import Workload
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.streaming import available_cores
+from wmt17_plugin.nn.fast.hardware import cpu_features
+
+DEFAULT_PARTS = (*SIZES, "text")
+PARTS = (*DEFAULT_PARTS, "scale", "hook")
+ROOT = Path(__file__).parents[2]
+_FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--quick", is_flag=True, help="Shorter batches, no text: under five minutes.")
+@click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
+@click.option("--repeats", type=click.IntRange(1), help="[default: 3, or 2 with --quick]")
+@click.option("--threads", type=click.IntRange(1), default=1, help="For every system.")
+@click.option("--lines", type=click.IntRange(1000), default=3_000_000, help="For --only scale.")
+@click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
+@click.option(
+    "--data",
+    type=_FOLDER,
+    envvar="WMT17_TEST_DATA",
+    default=ROOT.parent / "shared" / "data",
+    show_default="the tests' real text",
+    help="Europarl and newstest, laid out as docs/development.md says.",
+)
+@click.option(
+    "--work",
+    type=_FOLDER,
+    default=ROOT / "work" / "bench",
+    show_default="work/bench",
+    help="For OpenNMT-py's environment, the batches and the logs.",
+)
+def main(
+    quick: bool,
+    only: tuple[str, ...],
+    repeats: int | None,
+    threads: int,
+    lines: int,
+    device: str,
+    data: Path,
+    work: Path,
+) -> None:
+    """Measure our speed against fairseq's lstm, OpenNMT-py, sacremoses and subword-nmt."""
+    if device == "cuda" and not torch.cuda.is_available():
+        raise click.ClickException("torch sees no GPU. See WMT17_TORCH in docs/install.md.")
+    parts = only or (tuple(SIZES) if quick else DEFAULT_PARTS)
+    repeats = repeats or (2 if quick else 3)
+    work.mkdir(parents=True, exist_ok=True)
+    click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
+    try:
+        if sizes := [part for part in parts if part in SIZES]:
+            workload = Workload.prepare(data, work / "workload")
+            peer = opennmt_python(work / "opennmt")
+            benchmark = ModelBenchmark(workload, work, peer, device, threads, repeats, quick)
+            for size in sizes:
+                for comparison in benchmark.run(size):
+                    click.echo(comparison)
+        if "text" in parts:
+            click.echo(text_report(data, work / "text", repeats))
+        if "hook" in parts:
+            click.echo(hook_report())
+        if "scale" in parts:
+            click.echo(scale_report(data, work / "scale", lines))
+    except UserError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _machine(device: str) -> str:
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().split("\n") if listing.exists() else []
+    names = [line.partition(": ")[2] for line in lines if line.startswith("model name")]
+    name = names[0] if names else platform.processor()
+    return f"{name}, {available_cores()} cores ({', '.join(cpu_features()) or platform.machine()})"
+
+
+if __name__ == "__main__":
+    main(prog_name="scripts/dev/bench.sh")

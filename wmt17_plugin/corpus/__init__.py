@@ -1,0 +1,1 @@
+"""Cleaning, encoding, sampling and sharding sentence pairs."""

@@ -1,0 +1,1 @@
+"""Opening, decoding and writing files, and a reader for each corpus format."""

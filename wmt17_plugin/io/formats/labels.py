@@ -1,0 +1,151 @@
+"""What a column's heading, or a file's name, says of its languages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from itertools import product
+from typing import NamedTuple
+
+from wmt17_plugin.io.formats.side import Side
+from wmt17_plugin.languages.codes import language_of, parse_language
+
+
+class Role(Enum):
+    SOURCE = "source src original input 原文 quelle quelltext ausgangstext ausgangssprache"
+    TARGET = (
+        "target tgt trg reference ref translation cible 译文 ziel zieltext zielsprache übersetzung"
+    )
+    HYPOTHESIS = "hypothesis hyp mt output prediction"
+    TEXT = ""  # a heading such as `sentence`, which says no more than that
+
+
+_ROLES = {word: role for role in Role for word in role.value.split()}
+_TEXT_WORD = re.compile(
+    r"(text|texte|sentence|sent|segment|string|term|phrase|word|col|column)s?\d?"
+)
+_FILLERS = ("language", "lang")
+_NUMBERINGS = {"id", "no", "nr"}  # likelier than Indonesian, Norwegian and Ndebele
+_WORD = re.compile(r"[^\W_]+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z]{3})(?=[A-Z])")
+_DELIMITER = re.compile(r"[,;|\t]")  # `en,de` is two headings, not English in Germany
+_LONGEST_HEADING = 60  # characters
+_MOST_SUBTAGS, _MOST_WORDS = 3, 4
+
+
+class Label(NamedTuple):
+    lang: str | None = None
+    role: Role | None = None
+    is_exact: bool = True  # unlike `en_comment` or `original_target`
+
+
+def labels_of(headings: Sequence[str], side: Side) -> list[Label]:
+    """A heading may have words of its own, as `English UK` has, if two such name two languages."""
+    exact = [label_of(heading, side) for heading in headings]
+    loose = [
+        label if label != Label() else loose_label_of(heading, side)
+        for heading, label in zip(headings, exact, strict=True)
+    ]
+    return loose if len({label.lang for label in loose} - {None}) > 1 else exact
+
+
+def loose_label_of(heading: str, side: Side) -> Label:
+    """By a language's name at its start, or a code at an end of one such as `title_en`."""
+    words = _WORD.findall(heading[:_LONGEST_HEADING])
+    if not 1 < len(words) <= _MOST_WORDS or _DELIMITER.search(heading) or heading[-1] in ".!?":
+        return Label()
+    names = [words[0]] if len(words[0]) > 3 else []
+    codes = [words[0], words[-1]] if "_" in heading and " " not in heading else []
+    found = (_language([word], side) for word in [*names, *(c for c in codes if len(c) <= 3)])
+    lang = next(filter(None, found), None)
+    return Label(lang, is_exact=False) if lang else Label()
+
+
+def label_of(heading: str, side: Side) -> Label:
+    """Such as `de-AT`, `German (Austria)`, `text_de`, `Target` or `Source (en)`."""
+    if len(heading) > _LONGEST_HEADING or _DELIMITER.search(heading.partition("(")[0]):
+        return Label()
+    if (whole := heading.strip(' "')).lower() in _own_codes(side):
+        return Label(whole)
+    words = _WORD.findall(_CAMEL_HUMP.sub(" ", heading))
+    roles = [_ROLES[word.lower()] for word in words if word.lower() in _ROLES]
+    texts = [word for word in words if _TEXT_WORD.fullmatch(word.lower())]
+    rest = [
+        word for word in words if word.lower() not in (*_ROLES, *_FILLERS) and word not in texts
+    ]
+    role = roles[-1] if roles else None
+    if not rest:
+        return Label(None, role or (Role.TEXT if texts else None), is_exact=len(roles) < 2)
+    lang = _language(rest, side) or _named_variety(heading, rest, side)
+    return Label(lang, role) if lang else Label()
+
+
+def pairs_in_name(file_name: str, side: Side) -> Iterator[tuple[str, str]]:
+    """Each way to read two languages in a name such as `m.en-US_de-DE.tsv` or `English-German`."""
+    words = _WORD.findall(
+        re.sub(r"(?<=[a-zA-Z]{2})(2|[-_ ]to[-_ ])(?=[a-zA-Z]{2})", "-", file_name)
+    )
+    if side.lang and side.other_lang:  # as WMT writes `deen`
+        both = (language_of(side.lang), language_of(side.other_lang))
+        yield from (pair for pair in (both, both[::-1]) if "".join(pair) in map(str.lower, words))
+    lengths = range(1, _MOST_SUBTAGS + 1)
+    for start, first, second in product(range(len(words)), lengths, lengths):
+        middle, end = start + first, start + first + second
+        if end > len(words) or (words[middle - 1].islower() and _is_region(words[middle])):
+            continue  # fr-CA is not French and Catalan
+        source, target = _language(words[start:middle], side), _language(words[middle:end], side)
+        if source and target and source.lower() != target.lower():
+            yield source, target
+
+
+def _language(words: list[str], side: Side) -> str | None:
+    """Of a code with its subtags, or of a name of one word."""
+    written = "-".join(words)
+    if written.lower() in _own_codes(side):
+        return written
+    found = parse_language(written)
+    is_name = len(words[0]) > 3 or not words[0].isascii()
+    if not found or (is_name and len(words) > 1) or not _is_likely(written, side):
+        return None
+    has_other_subtags = not found.is_valid() or found.extlangs or found.variants
+    return None if has_other_subtags else str(found)
+
+
+def _named_variety(heading: str, words: list[str], side: Side) -> str | None:
+    """Of `Brazilian Portuguese`, `Portuguese (Brazil)` or `German (de-AT)`."""
+    name, _, detail = heading.partition("(")
+    if detail:
+        lang = label_of(name, side).lang
+        variety = label_of(detail, side).lang
+        if lang and variety and language_of(lang) == language_of(variety):
+            return variety
+        return lang and _with_detail(lang, detail.strip(' )"'))
+    found = parse_language(" ".join(words)) if len(words) == 2 else None
+    # langcodes also takes a name with anything after it, as in "French fries".
+    is_variety = found and (found.territory or found.script)
+    return str(found) if is_variety and _is_likely(str(found), side) else None
+
+
+def _with_detail(lang: str, detail: str) -> str:
+    """Its region or script, if `detail` names one."""
+    from language_data.names import name_to_code
+
+    subtag = name_to_code("territory", detail, "en") or name_to_code("script", detail, "en")
+    return f"{lang}-{subtag}" if subtag else lang
+
+
+def _is_likely(written: str, side: Side) -> bool:
+    """Most short words are the code of some rare language."""
+    lang = language_of(written)
+    is_ours = lang in (language_of(code) for code in (side.lang, side.other_lang) if code)
+    return is_ours or (len(lang) == 2 and written.lower() not in _NUMBERINGS)
+
+
+def _is_region(word: str) -> bool:
+    locale = parse_language(f"en-{word}")
+    return len(word) == 2 and word.isupper() and bool(locale and locale.is_valid())
+
+
+def _own_codes(side: Side) -> list[str]:
+    """These count even if they are codes of the user's own making."""
+    codes = (code.lower() for code in (side.lang, side.other_lang) if code)
+    return [spelt for code in codes for spelt in (code, code.replace("_", "-"))]

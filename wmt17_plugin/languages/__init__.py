@@ -1,0 +1,1 @@
+"""Which language a code names, and which a text is in."""

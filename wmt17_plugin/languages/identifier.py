@@ -1,0 +1,55 @@
+"""Which language a text is in, where that is beyond doubt."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from wmt17_plugin.languages.codes import language_of
+
+# The identifier takes these for one another, however much text it has.
+_CLOSE = [
+    *({"bs", "hr", "sr"}, {"id", "ms"}, {"da", "nb", "nn", "no"}, {"cs", "sk"}, {"bg", "mk"}),
+    *({"an", "es", "gl", "pt"}, {"ca", "oc"}, {"af", "nl"}, {"de", "lb"}, {"xh", "zu"}),
+    *({"hi", "mr", "ne"}, {"as", "bn"}),
+]
+_FEWEST_WORDS = 3  # terms and names are often another language's
+_FEWEST_IDEOGRAPHS = 6
+_LONGEST_SENTENCE = 500  # characters that are read of one
+_BLOCKS, _FEWEST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 5, 60, 2000
+_CONFIDENCE = 0.9999
+
+
+def identify(lines: Iterable[str]) -> str | None:
+    """The language of their sentences. None for a glossary, little text, or mixed languages."""
+    sentences = [line[:_LONGEST_SENTENCE] for line in dict.fromkeys(lines) if is_sentence(line)]
+    size = sum(len(sentence.encode()) for sentence in sentences)
+    count = min(_BLOCKS, len(sentences), size // _FEWEST_BLOCK_BYTES)
+    # A line alone is often mistaken, so lines are joined, and all the blocks must agree.
+    blocks = [" ".join(sentences[n::count]).encode()[-_MOST_BLOCK_BYTES:] for n in range(count)]
+    answers = [_identifier().classify(block) for block in blocks]
+    found = {lang if confidence >= _CONFIDENCE else None for lang, confidence in answers}
+    return found.pop() if len(found) == 1 else None
+
+
+def could_be(identified: str, code: str) -> bool:
+    """Whether text in `code` might be identified so, as any might if its language is unknown."""
+    lang = language_of(code)
+    return is_close(identified, code) or lang not in _identifier().nb_classes
+
+
+def is_close(identified: str, code: str) -> bool:
+    pair = {language_of(identified), language_of(code)}
+    return len(pair) == 1 or any(pair <= group for group in _CLOSE)
+
+
+def is_sentence(line: str) -> bool:
+    words = [word for word in line[:_LONGEST_SENTENCE].split() if any(map(str.isalpha, word))]
+    ideographs = sum("\u3040" <= character <= "\u9fff" for character in line[:_LONGEST_SENTENCE])
+    return len(words) >= _FEWEST_WORDS or ideographs >= _FEWEST_IDEOGRAPHS
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # slow to load
+
+    return LanguageIdentifier.from_pickled_model(MODEL_FILE, norm_probs=True)

@@ -1,0 +1,1 @@
+"""What runs the stages of a plan: this machine, or Slurm."""

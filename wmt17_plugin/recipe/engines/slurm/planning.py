@@ -1,0 +1,43 @@
+"""The jobs that a run's stages become."""
+
+import shlex
+from collections.abc import Sequence
+
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.engines.slurm.job_list import REPORT, Job
+from wmt17_plugin.recipe.stage import Stage, Task
+
+_WARNING_SECONDS = 60  # before the time limit, when a job requeues itself
+
+
+def plan_jobs(stages: Sequence[Stage], config: Config) -> list[Job]:
+    """Each comes after those that it needs. A last one writes the report."""
+    jobs: list[Job] = []
+    # Early stages first, so that both directions go on where only a few jobs may be queued.
+    for stage in sorted(stages, key=lambda stage: len(stage.all_needs)):
+        *shares, whole = stage.tasks(config.slurm.array_size)
+        needs = [each.name for each in stages if each in stage.all_needs]
+        jobs += [_job(share, needs, config) for share in shares]
+        jobs.append(_job(whole, [share.name for share in shares] or needs, config))
+    if not jobs:
+        return []
+    options, needs = ["--output=logs/report.log"], [job.name for job in jobs]
+    return [*jobs, Job(REPORT, None, "report .", options, config.slurm.options, needs)]
+
+
+def _job(task: Task, needs: list[str], config: Config) -> Job:
+    stage, slurm, training = task.stage.name, config.slurm, config.training
+    nodes, cores = 1, slurm.cores
+    if task.work == "training":
+        nodes, cores = training.nodes, cores * training.processes
+    options = [f"--nodes={nodes}", "--ntasks-per-node=1", f"--cpus-per-task={cores}"]
+    options += ["--requeue", f"--signal=B:USR1@{_WARNING_SECONDS}"]
+    command, index = f"step job {shlex.quote(stage)}", None
+    if task.share:
+        index, count = task.share
+        options.append(f"--output=logs/{stage}.%a.log")
+        command += f' --share "$SLURM_ARRAY_TASK_ID/{count}"'
+    else:
+        options.append(f"--output={task.log}")
+    by_work = {"text": [], "training": slurm.training_options, "decoding": slurm.decoding_options}
+    return Job(stage, index, command, options, [*slurm.options, *by_work[task.work]], needs)

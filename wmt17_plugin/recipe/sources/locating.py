@@ -1,0 +1,162 @@
+"""The files that a config names, by the role that each plays in the recipe."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import TextFile
+from wmt17_plugin.io.formats.names import (
+    BILINGUAL,
+    format_by_name,
+    require_readable_format,
+    stem_of,
+)
+from wmt17_plugin.io.formats.version_1 import read_as_version_1
+from wmt17_plugin.io.segments import Side, read_segments
+from wmt17_plugin.recipe.config import Config, Corpus
+
+_OTHER_KEYS = ("path", "name", "lines", "first")  # of a corpus's table, beside the languages
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    files: dict[str, Path]  # by language
+    languages: Sequence[str]  # the order of a table's columns, unless it says otherwise
+    lines: int | None = None  # as the config expects
+    named: frozenset[str] = frozenset()  # languages whose file is named outright, not by a pattern
+    first: int | None = None  # only so many lines are taken
+
+    def only(self, lang: str) -> "Source":
+        return replace(self, files={lang: self.files[lang]})
+
+    def side(self, lang: str) -> Side:
+        column = self.languages.index(lang)
+        return Side(lang, column, other_lang=self.languages[1 - column])
+
+    def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:
+        path, side = self.files[lang], self.side(lang)
+        if as_version_1:
+            lines = read_as_version_1(TextFile(path, encoding), lang, self.languages.index(lang))
+        else:
+            lines = read_segments(path, side, encoding, "--set data.encoding")
+        return islice(lines, self.first)
+
+
+# By role: parallel, valid, earlier, final, in-domain-LANG, mono-LANG and synthetic-SRC-TGT.
+Sources = dict[str, list[Source]]
+
+
+def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> Sources:
+    """The files for each role that has any, relative to `root`."""
+    data, both = config.data, config.languages
+    translated = sorted({direction.split("-")[0] for direction in config.directions})
+    targets = {direction.split("-")[1] for direction in config.directions}
+    selecting = translated
+    if config.back_translation.rounds > 1:  # the other direction improves too
+        selecting, targets = both, set(both)
+
+    def sources(key: str, entries: Sequence[Corpus | None], needed: Sequence[str]) -> list[Source]:
+        found = [_source(f"data.{key}", entry, both, needed, root) for entry in entries if entry]
+        return found if to_be_fetched else [_less_absent(source, needed) for source in found]
+
+    roles = {
+        "parallel": sources("parallel", data.parallel, both),
+        "valid": sources("valid", [data.valid], both),
+        "earlier": sources("tests", data.tests, both),
+        "final": sources("final_test", [data.final_test], translated),
+    }
+    for text in sources("in_domain", [data.in_domain], selecting):  # its sides need not align
+        for lang in selecting:
+            roles[f"in-domain-{lang}"] = [text.only(lang)]
+    for lang in sorted(targets & set(data.monolingual)):
+        texts = sources("monolingual", data.monolingual[lang], [lang])
+        roles[f"mono-{lang}"] = [text.only(lang) for text in texts]
+    for direction in config.directions:
+        roles[f"synthetic-{direction}"] = sources(
+            "synthetic", data.synthetic.get(direction, []), both
+        )
+    names = [source.name for source in roles["earlier"] + roles["final"]]
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"Two test sets are called {name}. List each once, or set its `name`.")
+    return {role: found for role, found in roles.items() if found}
+
+
+def files_of(sources: Sources) -> list[Path]:
+    return [path for role in sources.values() for each in role for path in each.files.values()]
+
+
+def require_files(sources: Sources) -> None:
+    for path in files_of(sources):
+        if not path.is_file():
+            raise UserError(
+                f"There is no file {path}. A config's paths are relative to --data, or without "
+                "it to the config's own folder."
+            )
+
+
+def _source(
+    key: str, entry: Corpus, languages: Sequence[str], needed: Sequence[str], root: Path
+) -> Source:
+    table: dict[str, str | int] = {"path": entry} if isinstance(entry, str) else entry
+    for name, value in table.items():
+        if name not in (*_OTHER_KEYS, *languages):
+            choices = ", ".join((*_OTHER_KEYS, " or ".join(languages)))
+            raise UserError(f"{key} names {name!r}. Use {choices}.")
+        is_count = name in ("lines", "first")
+        if isinstance(value, int) != is_count or (is_count and int(value) < 1):
+            kind = "a count" if is_count else "text in quotes"
+            raise UserError(f"{key}: {name} must be {kind}, not {value!r}.")
+    named = {lang: str(table[lang]) for lang in languages if lang in table}
+    paths = _by_language(key, str(table["path"]), languages, needed) if "path" in table else {}
+    paths |= named
+    for lang in needed:
+        if lang not in paths:
+            raise UserError(f"{key} has no file for {lang}. Add one.")
+    files = {
+        lang: root / Path(paths[lang].replace("{lang}", lang)).expanduser()
+        for lang in languages
+        if lang in paths
+    }
+    name = str(table.get("name") or _name(paths[needed[0]], needed[0]))
+    if "/" in name or name in (".", ".."):
+        raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
+    counts = {key: int(table[key]) for key in ("lines", "first") if key in table}
+    lines = min(counts.values(), default=None)
+    return Source(name, files, languages, lines, frozenset(named), counts.get("first"))
+
+
+def _less_absent(source: Source, needed: Sequence[str]) -> Source:
+    """A final test's reference may not exist yet, as in a shared task."""
+    required = {*needed, *source.named}
+    files = {lang: path for lang, path in source.files.items() if lang in required or path.exists()}
+    return replace(source, files=files)
+
+
+def _by_language(
+    key: str, path: str, languages: Sequence[str], needed: Sequence[str]
+) -> dict[str, str]:
+    if "{lang}" in path or format_by_name(path) in BILINGUAL:
+        return dict.fromkeys(languages, path)
+    if len(needed) > 1:
+        require_readable_format(TextFile(Path(path)), None)
+        raise UserError(
+            f'{key} needs a file for each language: write "NAME.{{lang}}", or a table as in '
+            f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}, '
+            "or one .tsv, .csv, .jsonl, .tmx, .xml or .zip file that holds both."
+        )
+    return dict.fromkeys(needed, path)
+
+
+def _name(pattern: str, lang: str) -> str:
+    name = stem_of(Path(pattern).name)
+    for suffix in (".txt", f".{lang}"):
+        name = name.removesuffix(suffix)
+    return (
+        name.replace(".{lang}", "").replace("{lang}", "").strip("._-")
+        or Path(pattern).parent.name
+        or "text"
+    )
