@@ -34,7 +34,7 @@ def last_name(save_dir):
 
 
 def test_a_whole_last_checkpoint_and_a_new_folder_are_left_alone(save_dir):
-    assert [*repair_checkpoints(save_dir), *mend(save_dir / "new")] == []
+    assert [*repair_checkpoints(save_dir), *repair_checkpoints(save_dir / "new")] == []
     assert last_name(save_dir) == "checkpoint_last.pt"
 
 
