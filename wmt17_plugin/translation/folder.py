@@ -58,9 +58,11 @@ class ModelFolder:
             self.text_model.encoder(self.manifest.target_lang, self.target.ids),
         )
 
-    def network(self, precision: str, device: torch.device) -> "Network":
+    def network(
+        self, precision: str, device: torch.device, implementation: str = "tuned"
+    ) -> "Network":
         """Its weights are the checkpoint's own tensors, mapped from the file and never written."""
-        chosen = {"precision": precision, "implementation": "tuned"}
+        chosen = {"precision": precision, "implementation": implementation}
         saved = UNSTATED_OPTIONS | model_options(self.checkpoint)
         options = cast("Options", SimpleNamespace(**saved | chosen))
         source, target = (Entries(d.symbols, len(RESERVED)) for d in (self.source, self.target))

@@ -1,0 +1,95 @@
+"""The model's options. fairseq's flags and the recipe's `[model]` keys are made from them.
+
+This module imports no torch, because the recipe reads it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from wmt17_plugin.errors import UserError
+
+PRECISIONS = ("auto", "fp32", "bf16", "int8")
+IMPLEMENTATIONS = ("tuned", "plain")
+
+
+def _option(default: object, help: str, **limits: object) -> Any:
+    """The limits are `ge` (at least), `lt` (below) and `choices`."""
+    return field(default=default, metadata={"help": help, **limits})
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """The defaults are the paper's model.
+
+    Add a new option at the end, with a default that leaves the model as it was: a checkpoint that
+    does not name an option means its default.
+    """
+
+    encoder_layers: int = _option(4, "layers in each of the two encoders", ge=1)
+    decoder_layers: int = _option(4, "layers in the decoder", ge=1)
+    hidden_size: int = _option(1000, "LSTM cells in a layer", ge=1)
+    embed_dim: int = _option(500, "size of a word's embedding", ge=1)
+    case_embed_dim: int = _option(8, "size of a case's embedding", ge=1)
+    dropout: float = _option(
+        0.3, "dropout on the inputs of layers 2 and up, and on the attentional vector", ge=0, lt=1
+    )
+    embed_dropout: float = _option(0.0, "dropout on the embeddings of both sides", ge=0, lt=1)
+    variational_dropout: float = _option(
+        0.0, "dropout on every layer's recurrent input, with one mask for a sentence", ge=0, lt=1
+    )
+    residual: bool = _option(False, "layers 2 and up add their input to their output")
+    layer_norm: bool = _option(False, "normalise the embeddings, and the inputs of layers 2 and up")
+    no_case_factor: bool = _option(False, "treat each casing as a word of its own")
+    share_decoder_input_output_embed: bool = _option(
+        False, "score words with the decoder's embeddings"
+    )
+    share_all_embeddings: bool = _option(
+        False, "the same, and one embedding for both sides of a joined dictionary"
+    )
+    precision: str = _option(
+        "fp32",
+        "of the matrix products: fp32, bf16, int8 (decoding only) or auto, the fastest",
+        choices=PRECISIONS,
+    )
+    implementation: str = _option(
+        "tuned", "tuned, or plain: the slower reference, in fp32", choices=IMPLEMENTATIONS
+    )
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "ModelOptions":
+        """Ours, among the `values` of a checkpoint or a command line, which hold others too."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            _check_limits(option.name, getattr(self, option.name), option.metadata)
+        if self.implementation == "plain" and self.precision not in ("fp32", "auto"):
+            raise UserError(
+                f"The plain implementation has no {self.precision}. Set the precision to fp32, or "
+                "the implementation to tuned."
+            )
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _check_limits(name: str, value: Any, limits: Mapping[str, Any]) -> None:
+    if "choices" in limits and value not in limits["choices"]:
+        raise UserError(f"The {name} is {value!r}. Use {' or '.join(limits['choices'])}.")
+    if "lt" in limits and not limits["ge"] <= value < limits["lt"]:
+        raise UserError(f"{flag(name)} must be at least {limits['ge']} and below {limits['lt']}.")
+    if "ge" in limits and value < limits["ge"]:
+        raise UserError(f"{flag(name)} must be {limits['ge']} or more.")
+
+
+ARCHITECTURES = {
+    "systran_lstm": ModelOptions(),
+    "systran_lstm_small": ModelOptions(
+        encoder_layers=2, decoder_layers=2, hidden_size=256, embed_dim=256
+    ),
+    "systran_lstm_tiny": ModelOptions(
+        encoder_layers=1, decoder_layers=1, hidden_size=64, embed_dim=64
+    ),
+}
