@@ -6,7 +6,7 @@ import pytest
 from backports import zstd
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise, read_aligned, read_lines
+from wmt17_plugin.io.lines import normalise, read_aligned, read_lines, zip_aligned
 
 CLEAN = "Grüße.\n\nBZh9 € 5\n"
 
@@ -82,3 +82,9 @@ def test_files_of_different_lengths_are_refused_with_both_counts(tmp_path):
 
 def test_normalising_composes_and_keeps_format_characters():
     assert normalise(" Tu\u0308r\ta\u00a0 b\u00adc\u200b ") == "Tür a b\u00adc\u200b"
+
+
+def test_aligned_texts_that_can_be_read_only_once_are_counted_to_their_ends():
+    texts = [("same", iter("abc")), (None, iter("abcde")), ("reference", iter("abc"))]
+    with pytest.raises(UserError, match="standard input has 5 lines, but reference has 3 lines"):
+        list(zip_aligned(texts))

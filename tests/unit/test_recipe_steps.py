@@ -4,7 +4,7 @@ import pytest
 from sacrebleu import corpus_bleu
 from support import lines_of, wmt17, write_lines
 
-from wmt17_plugin.corpus import shards
+from wmt17_plugin.corpus import sampling, shards
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import logs
@@ -29,7 +29,7 @@ def test_shards_hold_every_pair_once_and_only_the_last_is_short(tmp_path, monkey
     monkeypatch.setattr(shards, "SHARDS_AT_ONCE", 2)
     write_lines(tmp_path / "all.a", range(250))
     write_lines(tmp_path / "all.b", range(0, 500, 2))
-    assert shards.deal_shards(tmp_path / "all", "ab", tmp_path / "out", size=100, seed=1) == 3
+    assert shards.write_shards(tmp_path / "all", "ab", tmp_path / "out", size=100, seed=1) == 3
     a, b = ([list(map(int, lines_of(tmp_path / f"out/M{i}.{x}"))) for i in (1, 2, 3)] for x in "ab")
     assert list(map(len, a)) == [100, 100, 50]
     assert sorted(number for shard in a for number in shard) == list(range(250))
@@ -39,7 +39,7 @@ def test_shards_hold_every_pair_once_and_only_the_last_is_short(tmp_path, monkey
 
 def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path):
     text = write_lines(tmp_path / "mono", range(1000))
-    shards.draw_chunks(text, tmp_path / "out", limit=50, chunk_size=30, seed=1)
+    sampling.sample_chunks(text, tmp_path / "out", limit=50, chunk_size=30, seed=1)
     chunks = [lines_of(chunk) for chunk in sorted(tmp_path.glob("out/0*"))]
     assert list(map(len, chunks)) == [30, 20]
     drawn = [int(line) for chunk in chunks for line in chunk]

@@ -9,7 +9,8 @@ import click
 from wmt17_plugin.cli import model_steps, options
 from wmt17_plugin.corpus.augmenting import Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
-from wmt17_plugin.corpus.shards import deal_shards, draw_chunks
+from wmt17_plugin.corpus.sampling import sample_chunks
+from wmt17_plugin.corpus.shards import write_shards
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import read_json, write_json, write_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
@@ -69,7 +70,7 @@ def encode_pairs_step(
 @_seed
 def draw(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
     """Draw monolingual lines into chunks for back-translation."""
-    draw_chunks(text, out, limit, chunk_size, seed)
+    sample_chunks(text, out, limit, chunk_size, seed)
 
 
 @command.command()
@@ -80,7 +81,7 @@ def draw(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
 @_seed
 def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: int) -> None:
     """Deal the pairs of PREFIX.LANG into the shards OUT/M1.LANG, OUT/M2.LANG, …"""
-    click.echo(f"{deal_shards(prefix, languages, out, size, seed)} shards", err=True)
+    click.echo(f"{write_shards(prefix, languages, out, size, seed)} shards", err=True)
 
 
 @command.command("encode-source")

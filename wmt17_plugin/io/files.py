@@ -28,7 +28,7 @@ class EncodingError(UserError):
     pass
 
 
-def name_of(path: Path | None) -> str:
+def name_of(path: Path | str | None) -> str:
     return "standard input" if path is None else str(path)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.composition import compose
-from wmt17_plugin.io.files import LONGEST_LINE, TextFile
+from wmt17_plugin.io.files import LONGEST_LINE, TextFile, name_of
 
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
@@ -61,20 +61,34 @@ def _lines_ended_by_cr(chunks: Iterable[str], longest: int) -> Iterator[str]:
         yield rest
 
 
-def read_aligned(paths: Sequence[Path], encoding: str = "utf-8") -> Iterator[tuple[str, ...]]:
-    """Stream line-aligned files side by side, refusing them if one ends early."""
-    for row in zip_longest(*(read_lines(path, encoding) for path in paths)):
+def read_aligned(paths: Sequence[Path]) -> Iterator[tuple[str, ...]]:
+    return zip_aligned([(path, read_lines(path)) for path in paths])
+
+
+def zip_aligned(
+    texts: Sequence[tuple[Path | str | None, Iterable[str]]],
+) -> Iterator[tuple[str, ...]]:
+    """Stream line-aligned texts side by side. Each is a name for the error, and its lines.
+
+    A text that is not as long as the last one is refused. Each is read once, so pipes will do.
+    """
+    streams = [iter(lines) for _, lines in texts]
+    for done, row in enumerate(zip_longest(*streams)):
         if None in row:
-            require_same_length([(path, count_lines(path, encoding)) for path in paths])
-            raise UserError(f"{' and '.join(map(str, paths))} differ in length. Align them.")
+            *counts, last = (
+                (name, done if line is None else done + 1 + sum(1 for _ in rest))
+                for (name, _), line, rest in zip(texts, row, streams, strict=True)
+            )
+            for count in counts:
+                require_same_length([count, last])
         yield row
 
 
-def count_lines(path: Path, encoding: str = "utf-8") -> int:
-    return sum(1 for _ in read_lines(path, encoding))
+def count_lines(path: Path) -> int:
+    return sum(1 for _ in read_lines(path))
 
 
-def require_same_length(counts: Sequence[tuple[Path, int]]) -> None:
+def require_same_length(counts: Sequence[tuple[Path | str | None, int]]) -> None:
     if len({count for _, count in counts}) > 1:
-        sizes = ", but ".join(f"{path} has {count} lines" for path, count in counts)
+        sizes = ", but ".join(f"{name_of(name)} has {count} lines" for name, count in counts)
         raise UserError(f"{sizes}. They must match line for line, blank lines included.")
