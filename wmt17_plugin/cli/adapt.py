@@ -1,7 +1,6 @@
 """`wmt17 adapt`"""
 
 import logging
-import math
 import shutil
 from dataclasses import replace
 from itertools import chain
@@ -14,9 +13,9 @@ from wmt17_plugin.cli import options
 from wmt17_plugin.cli.model_text import read_sides
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, staged, text_digest
-from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation import defaults
+from wmt17_plugin.translation.choosing import best_rate, validation_bleu
 from wmt17_plugin.translation.manifest import Manifest, require_new_folder
 from wmt17_plugin.translation.search_file import SEARCH_FILE
 
@@ -101,7 +100,6 @@ def command(
     documents = [read_sides([path], manifest, encoding)[0] for path in sources[len(targets) :]]
     validation = read_sides(valid, manifest, encoding) if valid else None
 
-    from wmt17_plugin.scoring.scorer import Scorer
     from wmt17_plugin.translation import adaptation
     from wmt17_plugin.translation.export import export_model
     from wmt17_plugin.translation.folder import ModelFolder, choose_device
@@ -132,24 +130,22 @@ def command(
         click.echo(f"Wrote {out}", err=True)
         return
 
-    source, scorer = validation[0], Scorer(validation[1], manifest.target_lang)
-
-    def bleu_of(each: Translator) -> float:
-        return scorer.bleu(each.translate(with_progress(source, "validating", len(source))))
-
-    before, after, chosen = bleu_of(translator), -math.inf, rates[0]
+    source, reference = validation
+    before = validation_bleu(model, source, reference, device=device)
+    bleu: dict[float, float] = {}
     with staged(out) as best:
         for lr in rates:
             with TemporaryDirectory(prefix=".", dir=best.parent) as scratch:
                 trial = Path(scratch, "model")
                 train(lr, trial)
-                bleu = bleu_of(Translator(trial, device=device))
+                bleu[lr] = validation_bleu(trial, source, reference, device=device)
                 if len(rates) > 1:
-                    click.echo(f"BLEU at --lr {lr:g}: {bleu:.2f}")
-                if bleu > after:
-                    after, chosen = bleu, lr
+                    click.echo(f"BLEU at --lr {lr:g}: {bleu[lr]:.2f}")
+                if best_rate(bleu) == lr:
                     remove(best)
                     trial.rename(best)
+    chosen = best_rate(bleu)
+    after = bleu[chosen]
     click.echo(f"Wrote {out}" + f", at --lr {chosen:g}" * (len(rates) > 1), err=True)
     click.echo(f"BLEU before: {before:.2f}\nBLEU after:  {after:.2f}")
     if text_digest(validation[1]) in seen:
