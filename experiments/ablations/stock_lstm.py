@@ -15,10 +15,9 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest, staged, value_digest, write_lines
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.engines.logs import failure_cause
-from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.text.source import prepare_source
 from wmt17_plugin.translation.checkpoints import read_checkpoint
+from wmt17_plugin.translation.generation import collect_translations
 from wmt17_plugin.translation.search_file import Search
 
 _PROBE_UPDATES, _WARMUP_SHARE = 50, 0.05
@@ -77,9 +76,9 @@ class StockLstm:
                 *("--max-len-a", 2, "--max-len-b", 10, "--batch-size", 64),
             )
             encoder = TextModel.load(self.run / "text-model").encoder(self.source)
-            sources = [prepare_source(line, encoder) for line in read_lines(self._raw(role))]
-            results = (line for line in read_lines(output) if line.startswith(("H-", "A-")))
-            write_lines(path, collect_translations(results, sources))
+            sources = list(read_lines(self._raw(role)))
+            results = (line for line in read_lines(output) if line.startswith(("S-", "H-", "A-")))
+            write_lines(path, collect_translations(results, sources, encoder))
         return list(read_lines(path))
 
     @cached_property

@@ -8,11 +8,10 @@ from wmt17_plugin.corpus import sampling, shards
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import logs
-from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
-from wmt17_plugin.text.source import prepare_source
 from wmt17_plugin.text.tokeniser import moses_tokens
+from wmt17_plugin.translation.generation import collect_translations
 
 
 def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
@@ -51,10 +50,11 @@ def test_translations_are_put_in_order_with_their_copies_and_blank_lines(text_mo
     output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us da ￭.", "A-2\t0-0 0-1 1-2 2-3"]
     output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-1 x@@", "A-0\t0-0 0-1"]
     lines = ["the", "", "the www.example.org/a_b.", "the"]
-    sources = [prepare_source(line, text_model.encoder("en")) for line in lines]
-    assert collect_translations(output, sources[:3]) == ["H-1 x", "", "Haus www.example.org/a_b."]
+    encoder = text_model.encoder("en")
+    found = collect_translations(output, lines[:3], encoder)
+    assert found == ["H-1 x", "", "Haus www.example.org/a_b."]
     with pytest.raises(UserError, match="3 lines of 4"):
-        collect_translations(output, sources)
+        collect_translations(output, lines, encoder)
 
 
 def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):

@@ -1,33 +1,28 @@
 """`wmt17 step …`: the text and bookkeeping steps that scripts/phases calls."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
-from wmt17_plugin.cli import model_steps, options
+from wmt17_plugin.cli import generation_steps, model_steps, options
 from wmt17_plugin.corpus.augmenting import Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.corpus.sampling import sample_chunks
 from wmt17_plugin.corpus.shards import write_shards
-from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.io.storage import read_json, write_json, write_lines
+from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe import checkpoint_files
-from wmt17_plugin.recipe.generation import collect_translations
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.text.source import Token, pieces_of, prepare_source
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
 _out = click.option("--out", type=options.PATH, required=True)
 _seed = click.option("--seed", type=int, required=True)
-_blank_above = click.option("--blank-above", default=0, help="Take a line of more pieces as empty.")
 
 
-@click.group("step", hidden=True, commands=model_steps.STEPS)
+@click.group("step", hidden=True, commands=[*generation_steps.STEPS, *model_steps.STEPS])
 def command() -> None:
     """Steps of the recipe's scripts."""
 
@@ -82,37 +77,6 @@ def draw(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
 def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: int) -> None:
     """Deal the pairs of PREFIX.LANG into the shards OUT/M1.LANG, OUT/M2.LANG, …"""
     click.echo(f"{write_shards(prefix, languages, out, size, seed)} shards", err=True)
-
-
-@command.command("encode-source")
-@click.argument("source", type=options.INPUT_FILE)
-@_text_model
-@options.lang_option
-@_out
-@_blank_above
-def encode_source(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
-    """Encode text to translate. Each address becomes <unk>, for `collect` to copy."""
-    lines = _prepared(source, text_model, lang, blank_above)
-    write_lines(out, (" ".join(pieces_of(line)) for line in lines))
-
-
-@command.command()
-@click.argument("source", type=options.INPUT_FILE)
-@_text_model
-@options.lang_option
-@_out
-@_blank_above
-def collect(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
-    """Turn fairseq-generate's output for SOURCE, on stdin, into raw lines in order."""
-    lines = list(_prepared(source, text_model, lang, blank_above))
-    write_lines(out, collect_translations(read_lines(None), lines))
-
-
-def _prepared(source: Path, text_model: Path, lang: str, blank_above: int) -> Iterator[list[Token]]:
-    encoder = TextModel.load(text_model).encoder(lang)
-    for line in read_lines(source):
-        tokens = prepare_source(line, encoder)
-        yield [] if 0 < blank_above < len(pieces_of(tokens)) else tokens
 
 
 @command.command()

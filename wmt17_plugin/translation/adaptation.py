@@ -14,10 +14,11 @@ from wmt17_plugin.io.streaming import chunks, with_progress
 from wmt17_plugin.nn.network import Parts
 from wmt17_plugin.nn.packing import Packing
 from wmt17_plugin.text.encoder import rejection_reason
-from wmt17_plugin.text.source import LONGEST_SENTENCE, prepare_source, split_if_long, text_of
+from wmt17_plugin.text.source import LONGEST_SENTENCE, text_of
 from wmt17_plugin.translation.defaults import CLIP_NORM
 from wmt17_plugin.translation.dictionary import EOS, PAD
 from wmt17_plugin.translation.folder import ModelFolder
+from wmt17_plugin.translation.sentences import sentences_of
 from wmt17_plugin.translation.translator import LINES_AT_ONCE, Translator
 
 Example = tuple[Tensor, Tensor]
@@ -36,7 +37,7 @@ def own_translations(
 ) -> Iterator[tuple[str, str]]:
     """Each sentence with its best translation. Over-long lines are split, and so not lost."""
     encoder = folder.encoders()[0]
-    split = (split_if_long(prepare_source(line, encoder)) for line in lines)
+    split = (sentences_of(line, encoder) for line in lines)
     sentences = (
         text_of(sentence) for line in with_progress(split, "translating") for sentence in line
     )

@@ -13,20 +13,15 @@ from torch.nn.utils.rnn import pad_sequence
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
-from wmt17_plugin.text.source import (
-    Token,
-    needs_translating,
-    pieces_of,
-    prepare_source,
-    split_if_long,
-)
-from wmt17_plugin.text.target import Unit, copy_whole, render, restore
+from wmt17_plugin.text.source import needs_translating, pieces_of
+from wmt17_plugin.text.target import Unit, copy_whole, render
 from wmt17_plugin.translation.defaults import BATCH_SIZE, MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.ensemble import open_members
 from wmt17_plugin.translation.folder import choose_device
 from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.sentences import Sentence, sentences_of, translation_of
 
 ModelPath = str | os.PathLike[str]
 LINES_AT_ONCE = 2048  # sorted by length together
@@ -121,14 +116,11 @@ class Translator:
 
     def attention(self, line: str) -> Attention | None:
         """Of the line's first sentence that goes through the model, if any does."""
-        for sentence in filter(needs_translating, self._sentences(line)):
+        for sentence in filter(needs_translating, sentences_of(line, self._encoder)):
             best = self._search([sentence])[0][0]
             target = [self._folder.target.symbols[token] for token in best.tokens.tolist()]
             return Attention([*pieces_of(sentence), target[-1]], target, best.attention.tolist())
         return None
-
-    def _sentences(self, line: str) -> list[Sequence[Token]]:
-        return split_if_long(prepare_source(line, self._encoder))
 
     def _beams(self, lines: Iterable[str], count: int) -> Iterator[list[list[_Part]]]:
         """For each line, each of its sentences' best `count` hypotheses."""
@@ -138,7 +130,7 @@ class Translator:
         return (beams for window in windows for beams in window)
 
     def _window(self, lines: list[str], count: int) -> Iterator[list[list[_Part]]]:
-        split = list(map(self._sentences, lines))
+        split = [sentences_of(line, self._encoder) for line in lines]
         sentences = [sentence for line in split for sentence in line]
         found = [[_Part(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
         waiting = [place for place, each in enumerate(sentences) if needs_translating(each)]
@@ -152,7 +144,7 @@ class Translator:
             yield [next(results) for _ in line]
 
     @torch.no_grad()
-    def _search(self, sentences: Sequence[Sequence[Token]]) -> list[list[Hypothesis]]:
+    def _search(self, sentences: Sequence[Sentence]) -> list[list[Hypothesis]]:
         ids = [self._folder.source.sentence(pieces_of(sentence)) for sentence in sentences]
         tokens = pad_sequence(list(map(torch.tensor, ids)), True, PAD).to(self._device)
         members = [
@@ -174,12 +166,10 @@ class Translator:
             raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
         return beams
 
-    def _restore(self, sentence: Sequence[Token], hypothesis: Hypothesis) -> _Part:
+    def _restore(self, sentence: Sentence, hypothesis: Hypothesis) -> _Part:
         pieces = [self._folder.target.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
         attended = hypothesis.attention[:-1, : len(pieces_of(sentence))].argmax(1).tolist()
-        units = restore(sentence, pieces, attended)
-        if not any(unit.text for unit in units):  # the model wrote only marks
-            units = copy_whole(sentence)
+        units = translation_of(sentence, pieces, attended)
         return _Part(units, pieces, hypothesis.score, len(hypothesis.tokens))
 
 

@@ -1,0 +1,95 @@
+"""The recipe scores what fairseq-generate gives through two steps: it must be `Translator`'s."""
+
+import shutil
+
+import pytest
+import torch
+from support import fairseq, lines_of, wmt17, write_lines
+
+from wmt17_plugin import Translator
+from wmt17_plugin.translation.checkpoints import read_checkpoint
+from wmt17_plugin.translation.choosing import best_rate
+
+BY_SENTENCE = ("--task", "translation_by_sentence")
+
+
+@pytest.fixture(scope="module")
+def hard_lines(demo_corpus):
+    plain = lines_of(demo_corpus / "valid.en")[:20]
+    return [
+        *(plain[0], "", "  ", " ".join(plain), "the red door, " * 40, "the", "...", "₿ 5"),
+        *("The man sees https://example.org/A_b?c=1 and the door.", "a.b@example.org"),
+        *("The man sees the ₿ and Erdoğan sees the table.", "„The“ soft\u00adhyphen ￭ <unk> @@"),
+        *plain[1:8],
+    ]
+
+
+def favouring(model_folder, out, boosts):
+    """A copy of the model that likes some reserved tokens or pieces more, or less, than it did."""
+    shutil.copytree(model_folder, out)
+    state = read_checkpoint(out / "model.pt")
+    words = Translator(out)._members[0].output.table.variants
+    symbols = ["<s>", "<pad>", "</s>", "<unk>"]
+    symbols += [line.split()[0] for line in lines_of(out / "dict.de.txt")]
+    for piece, boost in boosts.items():
+        word = (words == symbols.index(piece)).nonzero()[0, 0]
+        state["model"]["decoder.output.words.bias"][word] += boost
+    (out / "model.pt").unlink()
+    torch.save(state, out / "model.pt")
+    return out
+
+
+def generate(model, lines, folder, *flags, encoding=(), collecting=()):
+    """As prepare-tests.sh and score.sh do."""
+    text = [write_lines(folder / "raw", lines), "--text-model", model / "text-model", "--lang=en"]
+    wmt17("step", "encode-source", *text, *encoding, "--out", folder / "text.en")
+    fairseq(
+        *("preprocess", "-s", "en", "-t", "de", "--only-source", "--testpref", folder / "text"),
+        *("--srcdict", model / "dict.en.txt", "--destdir", folder),
+    )
+    shutil.copy(model / "dict.de.txt", folder)
+    output = fairseq(
+        *("generate", folder, "--user-dir", "wmt17_plugin", "--path", model / "model.pt"),
+        *("-s", "en", "-t", "de", "--max-len-a", 2, "--max-len-b", 10, "--unkpen", 1000),
+        *("--print-alignment", "hard", "--batch-size", 64, "--num-workers", 0, *flags),
+    ).stdout
+    result = wmt17("step", "collect", *text, *collecting, "--out", folder / "out", stdin=output)
+    assert result.exit_code == 0, result.output
+    return lines_of(folder / "out")
+
+
+@pytest.mark.parametrize(
+    "boosts",
+    [{}, {"</s>": -100}, {"<s>": 18}, {"￭": 100}],
+    ids=["trained", "runs away", "writes <s>", "writes only marks"],
+)
+def test_the_steps_give_the_translators_lines(model_folder, hard_lines, tmp_path, boosts):
+    model = favouring(model_folder, tmp_path / "model", boosts)
+    expected = Translator(model).translate(hard_lines)
+    assert generate(model, hard_lines, tmp_path / "ours", *BY_SENTENCE) == expected
+    if "</s>" in boosts or "<s>" in boosts:  # or these cases would not need our task
+        assert generate(model, hard_lines, tmp_path / "stock") != expected
+
+
+def test_a_stored_data_bin_whose_long_lines_are_whole_is_collected(
+    model_folder, hard_lines, tmp_path
+):
+    whole = ("--blank-above", 10_000)
+    found = generate(model_folder, hard_lines, tmp_path / "old", *BY_SENTENCE, encoding=whole)
+    assert len(lines_of(tmp_path / "old/text.en")) == len(found) == len(hard_lines)
+    assert all(found[3:5])
+    assert found[5:] == Translator(model_folder).translate(hard_lines[5:])
+
+
+def test_back_translation_splits_no_line_and_copies_none_that_failed(
+    model_folder, hard_lines, tmp_path
+):
+    model, limit = favouring(model_folder, tmp_path / "model", {"￭": 100}), ("--blank-above", 999)
+    lines = [hard_lines[0], hard_lines[3], "a.b@example.org"]
+    found = generate(model, lines, tmp_path, encoding=limit, collecting=limit)
+    assert len(lines_of(tmp_path / "text.en")) == len(lines)
+    assert found == ["", "", "a.b@example.org"]
+
+
+def test_the_best_rate_has_the_highest_bleu_and_of_equals_is_the_lowest():
+    assert best_rate({0.7: 30.0, 0.2: 30.0, 0.1: 29.9, 0.5: 30.0}) == 0.2
