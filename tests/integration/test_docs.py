@@ -10,7 +10,10 @@ import pytest
 from installing import copy_of_the_checkout
 from support import BIN, ROOT, fairseq, lines_of, write_lines
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    *(ROOT / name for name in ("README.md", "CHANGELOG.md", "experiments/README.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 # What would take long becomes a dry run, or one update of a narrow model.
 SHORTENED = """
@@ -121,7 +124,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
