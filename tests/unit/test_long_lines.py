@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from subword_nmt.apply_bpe import encode
 
-from wmt17_plugin.io import composition
+from wmt17_plugin.io.lines import compose
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.moses import PunctuationNormalizer, Tokenizer
@@ -98,7 +98,7 @@ def test_tokens_and_punctuation_are_sacremoses(lang):
 @given(st.lists(st.text(MARKS, min_size=25, max_size=45) | st.text("aệǖ가 "), max_size=4))
 def test_composing_is_nfc(parts):
     text = "a" * 500 + "".join(parts)
-    assert composition.compose(text) == unicodedata.normalize("NFC", text)
+    assert compose(text) == unicodedata.normalize("NFC", text)
 
 
 def test_every_kind_of_mark_reaches_unicodedata_in_order(monkeypatch):
@@ -110,7 +110,7 @@ def test_every_kind_of_mark_reaches_unicodedata_in_order(monkeypatch):
         "normalize",
         lambda form, text: text if form == "NFC" else normalize(form, text),
     )
-    assert composition.compose(marks) == ordered != marks
+    assert compose(marks) == ordered != marks
 
 
 @pytest.mark.full

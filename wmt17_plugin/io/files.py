@@ -19,9 +19,9 @@ from wmt17_plugin.errors import UserError
 LONGEST_LINE = 1_000_000  # characters
 LONGEST_ENCODED_LINE = 12 * LONGEST_LINE  # a character may become an escape, with marks and spaces
 
-_PATIENCE = 0.01  # seconds of silence after which a pipe counts as waiting
+_IDLE_SECONDS = 0.01  # a pipe that is silent for this long has nothing ready
 # UTF-16 and binary files can be valid UTF-8. One stray NUL inside a line is just a space.
-_NULS_OF_NO_TEXT = re.compile(r"^\0|\0.?\0|\0\n")
+_BINARY_NULS = re.compile(r"^\0|\0.?\0|\0\n")
 
 
 class EncodingError(UserError):
@@ -33,7 +33,7 @@ def name_of(path: Path | str | None) -> str:
 
 
 def open_unnamed(path: Path) -> IO[bytes]:
-    """So that `decompressed` goes by the content, and not by the name."""
+    """Open a file without its name, so that `decompressed` judges it by its content alone."""
     with path.open("rb") as named:
         return os.fdopen(os.dup(named.fileno()), "rb")
 
@@ -48,7 +48,7 @@ def decompressed(raw: Any) -> Any:
 class TextFile:
     path: Path | None  # None for stdin
     encoding: str = "utf-8"  # unless it has a byte order mark
-    encoding_option: str | None = "--encoding"  # which errors offer as a cure
+    encoding_option: str | None = "--encoding"  # the flag or key that an error suggests
     before_waiting: Callable[[], None] | None = None  # called whenever a pipe has nothing ready
     member: str | None = None  # of a zip archive
     longest_line: int = LONGEST_LINE
@@ -60,7 +60,7 @@ class TextFile:
 
     @property
     def file_name(self) -> str:
-        """Which may tell its format and its languages. After `< FILE`, stdin has one too."""
+        """The name that may tell its format and languages. Stdin has one too after `< FILE`."""
         if self.path:
             return Path(self.member or self.path).name
         with suppress(OSError, ValueError):  # stdin may be closed, or a stand-in
@@ -78,21 +78,21 @@ class TextFile:
         return False
 
     def chunks(self) -> Iterator[str]:
-        """Stream the text up to each LF. A line beyond the limit comes in parts."""
+        """Stream the text in chunks that end in LF. An over-long line comes as several."""
         lines = 0
         try:
             with ExitStack() as stack:
                 text = _decoded(decompressed(self._open(stack)), self.encoding)
                 stack.callback(_detach, text)
                 while chunk := text.readline(self.longest_line + len("\r\n")):
-                    if lines < 2 and _NULS_OF_NO_TEXT.search(chunk):
+                    if lines < 2 and _BINARY_NULS.search(chunk):
                         raise self._not_text(lines + 1, "holds NUL bytes", "utf-16-le")
                     chunk.encode()  # the quickest search for bytes that were not decoded
                     lines += chunk[-1] == "\n"
                     yield chunk
         except UserError:
             raise
-        except _NotTheReadersError as error:
+        except _CallbackError as error:
             raise error.args[0] from None
         except UnicodeEncodeError:
             raise self._not_text(lines + 1, f"not valid {self.encoding}", "cp1252") from None
@@ -136,12 +136,12 @@ def _decoded(stream: Any, encoding: str) -> io.TextIOWrapper:
 
 
 def _detach(text: io.TextIOWrapper) -> None:
-    """Or it would close stdin. After an error, the garbage collector may have closed it first."""
-    with suppress(ValueError):
+    """Keep the wrapper from closing stdin."""
+    with suppress(ValueError):  # after an error, the garbage collector may have closed it already
         text.detach()
 
 
-class _NotTheReadersError(Exception):
+class _CallbackError(Exception):
     """Carries an error of `before_waiting`, such as a full disk, past the reader's own handlers."""
 
 
@@ -154,9 +154,9 @@ class _WatchedPipe(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        if not select.select([self._file], [], [], _PATIENCE)[0]:
+        if not select.select([self._file], [], [], _IDLE_SECONDS)[0]:
             try:
                 self._before_waiting()
             except Exception as error:
-                raise _NotTheReadersError(error) from None
+                raise _CallbackError(error) from None
         return self._file.readinto(buffer)

@@ -1,22 +1,38 @@
 """Plain text, a line at a time, and the normal form of a line."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, groupby, zip_longest
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.composition import compose
 from wmt17_plugin.io.files import LONGEST_LINE, TextFile, name_of
 
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+# Combining marks are neither ASCII, nor letters or digits. Real text has a few in a row at most.
+_MAYBE_MANY_MARKS = re.compile(r"[^\x00-\x7f\w]{32,}")
+_SHORT_TEXT = 500  # characters, for which the search would cost more than it saves
 
 
 def normalise(line: str) -> str:
     """NFC, each run of white space and control characters made one space, and the ends stripped."""
-    if not line.isprintable() or "  " in line:  # which few lines are, and is quick to rule out
+    if not line.isprintable() or "  " in line:  # a quick test, which spares most lines the search
         line = _SPACE_OR_CONTROL.sub(" ", line)
     return compose(line.strip())
+
+
+def compose(text: str) -> str:
+    """NFC in linear time. `unicodedata` sorts a run of marks slowly, so we sort long runs first."""
+    if len(text) > _SHORT_TEXT:
+        text = _MAYBE_MANY_MARKS.sub(_in_canonical_order, text)
+    return unicodedata.normalize("NFC", text)
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    decomposed = "".join(unicodedata.normalize("NFD", character) for character in run[0])
+    groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
 
 
 def read_lines(

@@ -36,7 +36,7 @@ def not_ours(path: Path) -> UserError:
 
 
 def require_our_json(path: Path, key: str) -> None:
-    """For a file that we write beside another, and know by a key of its own."""
+    """Refuse to replace a JSON file unless we wrote it, which its `key` shows."""
     if path.exists() and not is_our_json(path, key):
         raise not_ours(path)
 
@@ -52,7 +52,7 @@ class OutputFolder:
         return (self.path / LEDGER).exists()
 
     def is_free(self, name: str) -> bool:
-        """Whether nothing has that name, or only what we wrote."""
+        """Whether we may write it: it is not there, or it is still as we wrote it."""
         path = self.path / name
         if not os.path.lexists(path):
             return True
@@ -66,7 +66,7 @@ class OutputFolder:
             require_writable(self.path / name)
 
     def claim(self, names: Iterable[str]) -> None:
-        """Enter files that a release without ledgers wrote."""
+        """Add to the ledger files that we wrote in a release that kept none."""
         with self._locked():
             self._save({name: [file_digest(self.path / name)] for name in names})
 
@@ -83,7 +83,7 @@ class OutputFolder:
             with self._locked():
                 self.require_free(files)
                 old = self._ledger()
-                # After a kill in between, either version of a file is known as ours.
+                # If we are killed among the moves, both the old and the new files count as ours.
                 self._save({name: old.get(name, []) + new[name] for name in files})
                 for name, path in files.items():
                     with staged(self.path / name) as temporary:

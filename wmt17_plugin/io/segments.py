@@ -11,24 +11,12 @@ from wmt17_plugin.io.formats.columns import choose_column
 from wmt17_plugin.io.formats.delimited import open_csv, open_tsv, uneven
 from wmt17_plugin.io.formats.jsonl import open_jsonl
 from wmt17_plugin.io.formats.names import TABLES, Format, format_by_name, require_readable_format
-from wmt17_plugin.io.formats.rows import Table
 from wmt17_plugin.io.formats.sgml import read_sgml
-from wmt17_plugin.io.formats.side import Side
+from wmt17_plugin.io.formats.side import Side as Side
+from wmt17_plugin.io.formats.table import Table
 from wmt17_plugin.io.formats.xml_corpora import in_declared_encoding, read_xml
 from wmt17_plugin.io.formats.zipped import member_for
 from wmt17_plugin.io.lines import lines_of, split_lines
-
-__all__ = [
-    "READING_VERSION",
-    "Side",
-    "format_by_start",
-    "format_of",
-    "locate",
-    "open_table",
-    "read_segments",
-    "reading_of",
-    "unzipped",
-]
 
 READING_VERSION = 2  # raise it when some file comes to give other segments
 
@@ -48,7 +36,7 @@ def read_segments(
     encoding_option: str | None = "--encoding",
     before_waiting: Callable[[], None] | None = None,
 ) -> Iterator[str]:
-    """Stream one side of a file, or of stdin for None. The rest is as for a `TextFile`."""
+    """Stream one side of a file, or of stdin for None. The other arguments are `TextFile`'s."""
     file = locate(TextFile(path, encoding, encoding_option, before_waiting), side)
     rest = file.chunks()
     first = next(rest, "")
@@ -72,7 +60,7 @@ def read_segments(
 
 
 def locate(file: TextFile, side: Side) -> TextFile:
-    """The text to read: an archive's member, and in the encoding that it declares."""
+    """Find the text to read: inside the file if it is a zip, and in the encoding it declares."""
     return in_declared_encoding(unzipped(file, side))
 
 
@@ -85,12 +73,12 @@ def unzipped(file: TextFile, side: Side) -> TextFile:
 
 
 def format_of(file: TextFile, side: Side) -> Format:
-    """Of a located file."""
+    """The format of a file that `locate` has returned."""
     return _format(file, next(file.chunks(), ""), side)
 
 
 def reading_of(path: Path, side: Side, encoding: str) -> list[int]:
-    """For the fingerprint of what is made from a file. Plain text has always been read alike."""
+    """The reader's version, for a fingerprint. Plain text needs none: it has never changed."""
     is_plain = format_of(locate(TextFile(path, encoding), side), side) is Format.PLAIN
     return [] if is_plain else [READING_VERSION]
 
@@ -118,7 +106,7 @@ def _column(table: Table, file: TextFile, side: Side) -> Iterator[str]:
 
 
 def _holds_words(cell: str) -> bool:
-    """And not just a speaker's name or a list's letter, as in `Anna:` or `a)`."""
+    """Whether it is more than a speaker's name or a list's letter, such as `Anna:` or `a)`."""
     return any(map(str.isalpha, cell)) and (" " in cell or not cell.endswith((":", ")")))
 
 

@@ -36,7 +36,7 @@ def temporary_name(path: Path) -> Path:
 def staged(path: Path) -> Iterator[Path]:
     """Yield a temporary name for a file or folder, which becomes `path` if the block succeeds.
 
-    What it replaces hands on its mode, so that private text is never open to others.
+    The new file gets the mode of the one it replaces, so private text is never open to others.
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +100,7 @@ def require_whole_weights(path: Path) -> None:
 
 @contextmanager
 def write_text(path: Path) -> Iterator[TextIO]:
-    """Open a UTF-8 file that takes its name only when it is complete, compressed as that says."""
+    """Open a UTF-8 file that appears only once it is complete. A name like a.gz compresses it."""
     if path.is_dir():
         raise UserError(f"{path} is a folder. Name a file to write.")
     is_open_already = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
@@ -161,8 +161,8 @@ def require_known_format(what: str, found: int, newest: int) -> None:
         )
 
 
-def file_digest(path: Path) -> str:
-    digest = hashlib.sha256()
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
     with path.open("rb") as stream:
         while block := stream.read(1 << 20):
             digest.update(block)
@@ -175,7 +175,7 @@ def value_digest(value: object) -> str:
 
 
 def text_digest(lines: Iterable[str]) -> str:
-    """That of the file that `write_lines` would write."""
+    """The digest of the file that `write_lines` would write."""
     digest = hashlib.sha256()
     for line in lines:
         digest.update(f"{line}\n".encode())

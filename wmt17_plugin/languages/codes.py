@@ -37,16 +37,16 @@ def language_of(code: str) -> str:
 
 
 def is_own_name(written: str) -> bool:
-    """As Deutsch is, and German is not."""
+    """Whether it is a language's name for itself: Deutsch is, and German is not."""
     found = parse_language(written)
     return bool(found and found.autonym().casefold() == written.casefold())
 
 
 @lru_cache(_CACHED)
 def distance(wanted: str, offered: str) -> int | None:
-    """0 for the same code, more for a farther variety, and None for what will not do.
+    """0 for the same code, more for a farther variety, and None if it cannot stand in.
 
-    de is found in de-AT, and pt_BR in pt. But pt_BR is not in pt-PT, nor zh_CN in zh-Hant.
+    de-AT can stand in for de, and pt for pt_BR. pt-PT cannot for pt_BR, nor zh-Hant for zh_CN.
     """
     if wanted.lower().replace("_", "-") == offered.lower().replace("_", "-"):
         return 0

@@ -32,7 +32,7 @@ def identify(lines: Iterable[str]) -> str | None:
 
 
 def could_be(identified: str, code: str) -> bool:
-    """Whether text in `code` might be identified so, as any might if its language is unknown."""
+    """Whether the text may be in `code` after all: it is close, or the identifier lacks it."""
     lang = language_of(code)
     return is_close(identified, code) or lang not in _identifier().nb_classes
 

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.formats.cells import filled, holds_text
 from wmt17_plugin.io.formats.labels import Label, Role, label_of, labels_of, pairs_in_name
-from wmt17_plugin.io.formats.rows import Table
 from wmt17_plugin.io.formats.side import Side
+from wmt17_plugin.io.formats.table import Table, filled, holds_text
 from wmt17_plugin.languages.identifier import could_be, identify, is_close
 
 _MOST_LANGUAGES = 300
@@ -15,7 +14,10 @@ _NAME_THEM = "Put each column's language code in a first row"
 
 
 def choose_column(table: Table, file: TextFile, side: Side) -> int:
-    """By the header, or else the file's name, or else the position. The text must bear it out."""
+    """Choose by the header, or else by the file's name, or else by position.
+
+    The choice is refused if the column's text is plainly in another language.
+    """
     columns = _Columns(table, file, side)
     if (column := columns.by_language()) is not None:
         basis = "its header"
@@ -24,7 +26,7 @@ def choose_column(table: Table, file: TextFile, side: Side) -> int:
     else:
         column, basis = columns.without_a_language(), None
     if side.lang:
-        columns.require_one_direction(column)
+        columns.require_unmixed(column)
         columns.require_language(column, side.lang, basis)
     return column
 
@@ -37,7 +39,7 @@ def _position_by_name(file: TextFile, side: Side) -> int | None:
     if side.other_lang:
         other = Side(side.other_lang, other_lang=side.lang)
         ours = [pair for pair in pairs if side.closest(pair) and other.closest(pair)]
-        # Beside another language than ours, only a hyphen makes a pair: my_en is not Burmese.
+        # A pair that is not ours counts only with a hyphen: my_en.tsv need not hold Burmese.
         pairs = ours or [x for x in pairs if "-".join(x).lower() in file.file_name.lower()]
         if not any(map(side.closest, pairs)) and (pair := next(filter(other.closest, pairs), None)):
             raise UserError(
@@ -53,7 +55,7 @@ class _Columns:
         self._table, self._name, self._side = table, file.name, side
         self._labels = labels_of(table.headings, side) or [Label()] * table.width
         self._texts = [place for place in range(table.width) if self._holds_text(place)]
-        # In `No, Source, Target`, the numbers are not Norwegian.
+        # A column that holds no text loses its label: `No` above numbers is not Norwegian.
         labels = (self._labels[place] for place in self._texts)
         if len(self._texts) > 1 or any(label.role for label in labels):
             for place in set(range(table.width)) - set(self._texts):
@@ -61,7 +63,7 @@ class _Columns:
                     self._labels[place] = Label()
 
     def by_language(self) -> int | None:
-        """By the header, if it names any language."""
+        """Our language's column, or None if the header names no language."""
         codes = [label.lang for label in self._labels]
         if self._side.lang is None or not any(codes):
             return None
@@ -78,7 +80,7 @@ class _Columns:
         )
 
     def without_a_language(self) -> int:
-        """Where neither the header nor the name has ours."""
+        """The column to read when neither the header nor the file's name gives our language."""
         labelled = [place for place, label in enumerate(self._labels) if label != Label()]
         for places in (range(self._table.width), labelled or self._texts):
             if len(places) == 1:
@@ -91,7 +93,7 @@ class _Columns:
         return self.at(self._side.column or 0)
 
     def at(self, position: int) -> int:
-        """The source for 0, and the target for 1."""
+        """The source's column for position 0, and the target's for 1."""
         languages = [place for place, label in enumerate(self._labels) if label.lang]
         if len(languages) > 1:
             return languages[position]
@@ -104,8 +106,8 @@ class _Columns:
         choices = (headed, self._texts, range(self._table.width), (0, 0))
         return next(places for places in choices if len(places) > 1)[position]
 
-    def require_one_direction(self, column: int) -> None:
-        """Some tables name the language in each row, and it may change from row to row."""
+    def require_unmixed(self, column: int) -> None:
+        """Refuse a table in which a column of language codes shows that the rows are mixed."""
         if self._labels[column].lang or (self._table.width == 2 and not self._table.headings):
             return
         for place in set(range(self._table.width)) - {column}:
@@ -154,6 +156,7 @@ class _Columns:
         return [place for place, label in enumerate(self._labels) if label.role is role]
 
     def _one_of(self, places: Sequence[int]) -> int:
+        """Prefer a column of text, then one with an exact label, then one in our side's role."""
         exact = [place for place, label in enumerate(self._labels) if label.is_exact]
         in_role = self._with(self._roles(self._side.column)[0])
         for preferred in (self._texts, exact, in_role):

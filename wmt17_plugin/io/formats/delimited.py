@@ -9,10 +9,9 @@ from itertools import chain
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import LONGEST_LINE, TextFile
-from wmt17_plugin.io.formats.cells import filled
 from wmt17_plugin.io.formats.header import Header, find_header
-from wmt17_plugin.io.formats.rows import Row, Table, take_sample
 from wmt17_plugin.io.formats.side import Side
+from wmt17_plugin.io.formats.table import Row, Table, filled, take_sample
 
 _DELIMITERS = "\t;|,"  # the least likely in a sentence first
 _STATED_DELIMITER = re.compile(r'"?sep=(.)"?')  # Excel's own first line
@@ -23,7 +22,7 @@ def open_tsv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
     rows = (Row(number, line.split("\t"), line) for number, line in enumerate(lines, 1))
     sample = take_sample(rows)
     header = find_header(sample, file, side)
-    # As R writes tables. A line or two may just be speech.
+    # R puts every cell in quotes. In a file of a line or two, quotes may just be speech.
     all_are_quoted = header.row.text.startswith('"') if header else _are_all_quoted(sample)
 
     def unquote(row: Row) -> Row:
@@ -59,7 +58,7 @@ def open_csv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
 
 
 def _fit(lines: Sequence[str], delimiter: str, file: TextFile, side: Side) -> tuple[int, int]:
-    """The right delimiter gives a header, or else the most rows of one width."""
+    """Score a delimiter: first by whether it gives a header, then by the rows of one width."""
     rows: list[Row] = []
     with suppress(UserError):  # the lines may end inside a cell
         rows += _csv_rows(lines, delimiter, file.name)
@@ -69,20 +68,22 @@ def _fit(lines: Sequence[str], delimiter: str, file: TextFile, side: Side) -> tu
 
 
 def _csv_rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Row]:
-    taken: list[str] = []
+    row_lines: list[str] = []
 
-    def noted() -> Iterator[str]:
+    def recorded() -> Iterator[str]:
         for line in lines:
-            taken.append(line)
+            row_lines.append(line)
             yield line.replace("\r", " ").replace("\0", " ") + "\n"
 
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     number = 1
     try:
-        for cells in csv.reader(noted(), delimiter=delimiter, skipinitialspace=True, strict=True):
-            yield Row(number, [cell.replace("\n", " ") for cell in cells], "\n".join(taken))
-            number += len(taken)
-            taken.clear()
+        for cells in csv.reader(
+            recorded(), delimiter=delimiter, skipinitialspace=True, strict=True
+        ):
+            yield Row(number, [cell.replace("\n", " ") for cell in cells], "\n".join(row_lines))
+            number += len(row_lines)
+            row_lines.clear()
     except csv.Error as error:
         raise UserError(
             f"{name}, line {number}: not valid CSV ({error}). A cell that starts with a quote must "
@@ -97,7 +98,7 @@ def _table(
     file: TextFile,
     stated: Sequence[str] = (),
 ) -> Table:
-    """`stated` is a line before the sample, which names the delimiter."""
+    """`stated` holds the line that named the delimiter, if the file began with one."""
     title: list[Row] = []
     if header and header.has_a_title:
         title = [row for row in sample if row.line < header.row.line]
@@ -127,14 +128,15 @@ def _table(
     rows, preamble = chain(sample, checked(rest)), [*stated, *(row.text for row in title)]
     if header is None:
         return Table(preamble, (), 1, width, sample, rows)
-    # Its cells may still have their quotes, which no label minds.
-    return Table(
-        [*preamble, header.row.text], header.row.cells, header.row.line, width, sample, rows
-    )
+    line, headings, text = header.row  # they may still be in quotes, which labels ignore
+    return Table([*preamble, text], headings, line, width, sample, rows)
 
 
 def _may_be_shifted(row: Row, width: int, usual: int, is_numbered: bool) -> bool:
-    """Of a row with another count of cells. Spreadsheets add and drop empty ones at the end."""
+    """Whether a row with too many or too few cells may have text in the wrong column.
+
+    Many such rows are sound, because spreadsheets add and drop empty cells at the end.
+    """
     if len(row.cells) > width:
         # Among three columns, a stray delimiter may have pushed out only an empty note.
         return bool(filled(row.cells[width:])) or (width > 2 and len(row.cells) > usual)
@@ -146,6 +148,6 @@ def _may_be_shifted(row: Row, width: int, usual: int, is_numbered: bool) -> bool
 def uneven(file: TextFile, row: Row, width: int) -> UserError:
     return UserError(
         f"{file.name}, line {row.line}: the table has {width} columns, and this row "
-        f"{len(row.cells)}. Mend the row, or name every column in a header. A cell that holds a "
+        f"{len(row.cells)}. Correct the row, or name every column in a header. A cell that holds a "
         "line break or the delimiter needs CSV's quotes."
     )

@@ -24,7 +24,7 @@ class Event(NamedTuple):
 def xml_events(chunks: Iterable[str], name: str) -> Iterator[Event]:
     from defusedxml.expatreader import create_parser  # here, so that the model loads without it
 
-    # Nearly every TMX names its DTD. The parser passes over it, as over all that is external.
+    # Nearly every TMX names an external DTD, so we cannot forbid those. The parser skips them.
     parser: Any = create_parser(forbid_external=False)
     handler, unparsed = _Handler(parser, name), 0
     parser.defused_entity_decl = handler.allow_plain_entity
@@ -44,7 +44,7 @@ def xml_events(chunks: Iterable[str], name: str) -> Iterator[Event]:
     except SAXParseException as error:
         raise UserError(
             f"{name}, line {error.getLineNumber()}: not valid XML ({error.getMessage()}). "
-            "Mend it, or get a whole copy."
+            "Fix it, or get a whole copy."
         ) from None
     except ValueError as error:  # defusedxml's
         raise handler.refusal(f"{error} is not read. Remove that declaration.") from None
@@ -77,7 +77,7 @@ class _Handler(ContentHandler):
         raise self.refusal(f"the entity &{name}; is not defined in the file. Write its text out.")
 
     def allow_plain_entity(self, name: str, is_parameter: bool, value: str | None, *_: Any) -> None:
-        """defusedxml would refuse even a company's name."""
+        """defusedxml refuses every entity. We allow short plain text, such as a company's name."""
         if is_parameter or value is None or "&" in value or len(value) > LONGEST_ENTITY:
             raise self.refusal(
                 f"the entity {name} is not plain text of at most {LONGEST_ENTITY} characters. "
@@ -86,7 +86,7 @@ class _Handler(ContentHandler):
 
 
 def content_of(events: Iterator[Event], name: str) -> Iterator[Event]:
-    """What is inside the element that has just started, which may be as long as a line."""
+    """The events inside the element that has just started. Its text has a line's length limit."""
     depth = size = 0
     for event in events:
         depth += {"start": 1, "end": -1}.get(event.kind, 0)

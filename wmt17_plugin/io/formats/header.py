@@ -5,10 +5,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.formats.cells import filled, holds_text
 from wmt17_plugin.io.formats.labels import Label, Role, labels_of, pairs_in_name
-from wmt17_plugin.io.formats.rows import Row
 from wmt17_plugin.io.formats.side import Side
+from wmt17_plugin.io.formats.table import Row, filled, holds_text
 from wmt17_plugin.languages.codes import distance, is_own_name
 from wmt17_plugin.languages.identifier import is_sentence
 
@@ -18,7 +17,7 @@ _MOST_FULL_ROWS_IN_A_TITLE = 5
 
 class Header(NamedTuple):
     row: Row
-    has_a_title: bool  # or else the rows above it are text, as where two files were joined
+    has_a_title: bool  # if not, the rows above it are data, as where two files were joined
 
 
 def find_header(rows: Sequence[Row], file: TextFile, side: Side) -> Header | None:
@@ -43,12 +42,13 @@ def find_header(rows: Sequence[Row], file: TextFile, side: Side) -> Header | Non
 
 
 def _labels(row: Row, rows: Sequence[Row], side: Side) -> list[Label]:
-    """A row with a number is data, and a value that many rows have is their language or origin."""
+    """The labels that the row would give its columns, if it were the header."""
     others = [each.cells for each in rows if each.text != row.text]
     if any(map(str.isdigit, filled(row.cells))) or _is_a_property(row):
         return []
 
     def is_common(place: int) -> bool:
+        """A value that many rows share, such as `eng`, is data and not a heading."""
         repeats = sum(row.cells[place] in cells[place : place + 1] for cells in others)
         return repeats > 0 and 4 * repeats >= len(others)
 
@@ -58,21 +58,20 @@ def _labels(row: Row, rows: Sequence[Row], side: Side) -> list[Label]:
 
 def _names_our_languages(labels: Sequence[Label], side: Side) -> bool:
     codes = {label.lang for label in labels if label.lang}
-    ours = [code for code in (side.lang, side.other_lang) if code]
-    return len(codes) > 1 and bool(ours) and all(_is_among(code, codes) for code in ours)
+    return len(codes) > 1 and bool(side.codes) and all(_is_among(c, codes) for c in side.codes)
 
 
 def _reads_as_headings(
     row: Row, labels: Sequence[Label], below: Sequence[Row], named: Sequence[str], side: Side
 ) -> bool:
-    """Of the first row of a table."""
+    """Whether a table's first row is its header. `named` are the codes in the file's name."""
     cells, codes = filled(row.cells), {label.lang for label in labels if label.lang}
     if len(cells) > 1 and cells == list(map(str, range(len(cells)))):  # as pandas heads them
         return True
     columns = list(zip_longest(*(each.cells for each in below), fillvalue=""))
     if not labels or len(cells) < min(2, len(list(filter(filled, columns)))):
         return False
-    has_our_language = any(_is_among(code, codes) for code in (side.lang, side.other_lang) if code)
+    has_our_language = any(_is_among(code, codes) for code in side.codes)
     if len(set(labels)) > 1:  # but in a.en-de.tsv, `to, zu` is not Tongan and Zulu
         fits_the_name = any(_is_among(code, codes) for code in named)
         return has_our_language or fits_the_name or not (codes and named)
@@ -88,13 +87,13 @@ def _is_among(code: str, codes: set[str]) -> bool:
 
 
 def _is_as_full(row: Row, header: Row) -> bool:
-    """A title's rows are mostly narrower than the table, or name a property."""
+    """Whether it could be a row of the table. A title's rows have fewer cells, as a rule."""
     fewest = 3 if len(filled(header.cells)) > 2 else 2
     return len(filled(row.cells)) >= fewest and not _is_a_property(row)
 
 
 def _is_a_property(row: Row) -> bool:
-    """Such as `Source:, en-US`."""
+    """Whether it is a name and its value, such as the cells `Source:` and `en-US`."""
     cells = filled(row.cells)
     return len(cells) == 2 and cells[0].endswith(":") and not cells[1].endswith(":")
 
@@ -104,5 +103,5 @@ def _is_text(row: Row) -> bool:
 
 
 def _lists_languages(row: Row, labels: Sequence[Label]) -> bool:
-    """`English, Deutsch` is a pair of a program's menu."""
+    """Whether each language has its own name, as in `English, Deutsch` from a program's menu."""
     return sum(map(is_own_name, filled(row.cells))) >= len(labels)

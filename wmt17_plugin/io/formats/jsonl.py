@@ -8,8 +8,8 @@ from typing import Any
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import TextFile
 from wmt17_plugin.io.formats.labels import Label, label_of, loose_label_of
-from wmt17_plugin.io.formats.rows import SAMPLE_ROWS, Row, Table, take_sample
 from wmt17_plugin.io.formats.side import Side
+from wmt17_plugin.io.formats.table import SAMPLE_ROWS, Row, Table, take_sample
 
 
 def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:

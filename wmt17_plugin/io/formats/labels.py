@@ -35,11 +35,11 @@ _MOST_SUBTAGS, _MOST_WORDS = 3, 4
 class Label(NamedTuple):
     lang: str | None = None
     role: Role | None = None
-    is_exact: bool = True  # unlike `en_comment` or `original_target`
+    is_exact: bool = True  # False if the heading has other words, as `en_comment` has
 
 
 def labels_of(headings: Sequence[str], side: Side) -> list[Label]:
-    """A heading may have words of its own, as `English UK` has, if two such name two languages."""
+    """Loose headings, such as `English UK`, count only if the row then names two languages."""
     exact = [label_of(heading, side) for heading in headings]
     loose = [
         label if label != Label() else loose_label_of(heading, side)
@@ -49,7 +49,7 @@ def labels_of(headings: Sequence[str], side: Side) -> list[Label]:
 
 
 def loose_label_of(heading: str, side: Side) -> Label:
-    """By a language's name at its start, or a code at an end of one such as `title_en`."""
+    """Find a language among other words: `English UK`, `title_en` or `en_title`."""
     words = _WORD.findall(heading[:_LONGEST_HEADING])
     if not 1 < len(words) <= _MOST_WORDS or _DELIMITER.search(heading) or heading[-1] in ".!?":
         return Label()
@@ -61,7 +61,7 @@ def loose_label_of(heading: str, side: Side) -> Label:
 
 
 def label_of(heading: str, side: Side) -> Label:
-    """Such as `de-AT`, `German (Austria)`, `text_de`, `Target` or `Source (en)`."""
+    """Read a heading such as `de-AT`, `German (Austria)`, `text_de`, `Target` or `Source (en)`."""
     if len(heading) > _LONGEST_HEADING or _DELIMITER.search(heading.partition("(")[0]):
         return Label()
     if (whole := heading.strip(' "')).lower() in _own_codes(side):
@@ -98,7 +98,7 @@ def pairs_in_name(file_name: str, side: Side) -> Iterator[tuple[str, str]]:
 
 
 def _language(words: list[str], side: Side) -> str | None:
-    """Of a code with its subtags, or of a name of one word."""
+    """The language of a code and its subtags, such as `de`, `AT`, or of a one-word name."""
     written = "-".join(words)
     if written.lower() in _own_codes(side):
         return written
@@ -111,7 +111,7 @@ def _language(words: list[str], side: Side) -> str | None:
 
 
 def _named_variety(heading: str, words: list[str], side: Side) -> str | None:
-    """Of `Brazilian Portuguese`, `Portuguese (Brazil)` or `German (de-AT)`."""
+    """The language of `Brazilian Portuguese`, `Portuguese (Brazil)` or `German (de-AT)`."""
     name, _, detail = heading.partition("(")
     if detail:
         lang = label_of(name, side).lang
@@ -126,7 +126,7 @@ def _named_variety(heading: str, words: list[str], side: Side) -> str | None:
 
 
 def _with_detail(lang: str, detail: str) -> str:
-    """Its region or script, if `detail` names one."""
+    """Add the region or script that `detail` names, if any: pt and `Brazil` give pt-BR."""
     from language_data.names import name_to_code
 
     subtag = name_to_code("territory", detail, "en") or name_to_code("script", detail, "en")
@@ -134,9 +134,9 @@ def _with_detail(lang: str, detail: str) -> str:
 
 
 def _is_likely(written: str, side: Side) -> bool:
-    """Most short words are the code of some rare language."""
+    """Nearly any short word is some rare language's code, so take only ours and common ones."""
     lang = language_of(written)
-    is_ours = lang in (language_of(code) for code in (side.lang, side.other_lang) if code)
+    is_ours = lang in map(language_of, side.codes)
     return is_ours or (len(lang) == 2 and written.lower() not in _NUMBERINGS)
 
 
@@ -146,6 +146,5 @@ def _is_region(word: str) -> bool:
 
 
 def _own_codes(side: Side) -> list[str]:
-    """These count even if they are codes of the user's own making."""
-    codes = (code.lower() for code in (side.lang, side.other_lang) if code)
-    return [spelt for code in codes for spelt in (code, code.replace("_", "-"))]
+    """The user's codes, which count as headings even if no standard knows them."""
+    return [spelt.lower() for code in side.codes for spelt in (code, code.replace("_", "-"))]

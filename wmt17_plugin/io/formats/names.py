@@ -41,7 +41,7 @@ _UNREAD = {
 
 
 def suffix_of(name: str) -> str:
-    """The last one that is not about compression."""
+    """The last suffix that is not about compression: .tsv for a.tsv.gz."""
     suffixes = [s for s in map(str.lower, Path(name).suffixes) if s not in COMPRESSED_SUFFIXES]
     return suffixes[-1] if suffixes else ""
 
@@ -53,7 +53,7 @@ def format_by_name(name: str, lang: str | None = None) -> Format:
 
 
 def stem_of(name: str) -> str:
-    """A file's name, less what says how it is compressed and its format."""
+    """The name without the suffixes of its format and compression: a.en for a.en.tsv.gz."""
     for suffixes in (COMPRESSED_SUFFIXES, _BY_SUFFIX):
         if Path(name).suffix.lower() in suffixes:
             name = Path(name).stem

@@ -14,7 +14,7 @@ _ENTITY = re.compile("|".join(_ENTITIES))
 
 
 def read_sgml(lines: Iterable[str], name: str) -> Iterator[str]:
-    """Of several references or systems in one file, the first."""
+    """If the file holds several references or systems, only the first is read."""
     segment: str | None = None
     first_system = system = None
     is_closed, number = False, 0
@@ -23,7 +23,7 @@ def read_sgml(lines: Iterable[str], name: str) -> Iterator[str]:
         for tag in _TAG.finditer(line):
             closes, kind, attributes = bool(tag[1]), tag[2].lower(), tag[3] or ""
             if kind == "seg" and closes == (segment is None):
-                raise UserError(f"{name}, line {number}: <seg> and </seg> do not pair. Mend it.")
+                raise UserError(f"{name}, line {number}: <seg> and </seg> do not pair. Fix it.")
             if segment is not None:
                 if kind == "seg":
                     if system == first_system:

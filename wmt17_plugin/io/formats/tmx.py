@@ -12,12 +12,12 @@ _MARKUP = re.compile(r"\s*(<|\{?\\|$)|.*>\s*$", re.DOTALL)  # a tag or part of o
 _PLACEHOLDER = re.compile(r"%(\d+\$)?[sd]\b|\$?\{\w+\}")
 _BREAKS = ("lb", "pb", "cb")  # a code's type, for the end of a line, a page or a column
 _FORMATTING = "\0"  # holds a code's place; XML cannot spell it
-# Formatting that ends before a comma, or starts inside a bracket, parts no words.
+# Formatting just before a comma, or just after an opening bracket, must leave no space.
 _BESIDE_PUNCTUATION = re.compile(r"(?<!\0)\0+(?=[.,;:!?…)\]”»]+(?:\0*\s|\0*$))|(?<=[(\[„¿¡])\0+")
 
 
 def read_tmx(events: Iterator[Event], name: str, side: Side) -> Iterator[str | None]:
-    """Each unit's segment in the closest language."""
+    """Each unit's segment in the language closest to ours, or None if it has none."""
     found, best, distance = None, None, None
     for event in events:
         if event[:2] == ("start", "tuv"):
@@ -37,7 +37,7 @@ def language_in(variant: Event) -> str:
 
 def _segment(events: Iterable[Event]) -> str:
     open_elements: list[tuple[dict[str, str], list[str]]] = [({}, [])]  # attributes, text so far
-    footnotes: list[str] = []  # text within a code, which follows that code
+    footnotes: list[str] = []  # the text of a <sub> inside a code goes after that code
     for event in events:
         if event.kind == "start":
             open_elements.append((event.attributes, []))

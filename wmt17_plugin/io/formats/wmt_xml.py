@@ -39,7 +39,7 @@ def read_dataset(
 
 
 def read_first_set(events: Iterator[Event], name: str, _: Side) -> Iterator[str | None]:
-    """The older form, which is WMT's SGML made well-formed."""
+    """The older form, which is WMT's SGML made well-formed. Only its first set is read."""
     is_over = False
     for event in events:
         is_over |= event.kind == "end" and event.value in SETS

@@ -25,7 +25,10 @@ _DECLARED_ENCODING = re.compile(r"""\s*<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([
 
 
 def in_declared_encoding(file: TextFile) -> TextFile:
-    """An editor that saves a file as UTF-8 leaves its declaration, so that counts only if not."""
+    """Use the encoding that the XML declares, but only if the file is not valid UTF-8.
+
+    An editor that saves a file as UTF-8 leaves the old declaration in it.
+    """
     if file.encoding != "utf-8" or not file.can_be_read_again:
         return file
     declared = _DECLARED_ENCODING.match(next(replace(file, encoding="latin-1").chunks(), ""))

@@ -37,5 +37,5 @@ def member_for(file: TextFile, side: Side) -> TextFile:
 
 
 def _is_a_users_file(member: zipfile.ZipInfo) -> bool:
-    """macOS adds a hidden twin of each."""
+    """macOS adds a hidden file beside each of the user's."""
     return not member.is_dir() and not Path(member.filename).name.startswith(".")
