@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from wmt17_plugin.text.marks import CONTINUATION, JOINER
 
-# fairseq reserves it and never writes it, and no user's text can spell it. So any model can be
-# trained on with tags, and <unk> stays free to mean "copy this".
+# fairseq reserves it and never writes it, and no user's text can spell it. So every model's
+# dictionary has the tag already, and <unk> stays free to mean "copy this".
 TAG = "<s>"
-# Those of Edunov et al. (2018).
+# The noise of Edunov et al. (2018): the shares of words dropped and blanked, and how far one moves.
 _DROPPED, _BLANKED, _FURTHEST_MOVE = 0.1, 0.1, 3
 
 
@@ -21,9 +21,9 @@ class Augmenting:
     seed: int = 1
 
     def raw(self, rows: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
-        draws = random.Random(self.seed)
+        rng = random.Random(self.seed)
         for row in rows:
-            yield tuple(line.upper() for line in row) if draws.random() < self.uppercase else row
+            yield tuple(line.upper() for line in row) if rng.random() < self.uppercase else row
 
     def encoded_source(self, line: str, number: int) -> str:
         if self.noise:
@@ -32,7 +32,7 @@ class Augmenting:
 
 
 def _words(pieces: Sequence[str]) -> list[str]:
-    """The pieces of each stretch of text between two spaces."""
+    """Group the pieces by the space-separated word that they spell."""
     words: list[str] = []
     for piece in pieces:
         if words and (piece.startswith(JOINER) or words[-1].endswith((JOINER, CONTINUATION))):
@@ -42,8 +42,8 @@ def _words(pieces: Sequence[str]) -> list[str]:
     return words
 
 
-def _noised(words: Sequence[str], draws: random.Random) -> list[str]:
-    kept = [word for word in words if draws.random() >= _DROPPED] or words
-    kept = [TAG if draws.random() < _BLANKED else word for word in kept]
-    places = [place + draws.uniform(0, _FURTHEST_MOVE + 1) for place in range(len(kept))]
+def _noised(words: Sequence[str], rng: random.Random) -> list[str]:
+    kept = [word for word in words if rng.random() >= _DROPPED] or words
+    kept = [TAG if rng.random() < _BLANKED else word for word in kept]
+    places = [place + rng.uniform(0, _FURTHEST_MOVE + 1) for place in range(len(kept))]
     return [word for _, word in sorted(zip(places, kept, strict=True))]

@@ -1,7 +1,8 @@
-"""Encoding sentence pairs for training, less those that would harm it."""
+"""Encoding sentence pairs for training, and leaving out those that would harm it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from wmt17_plugin.corpus.augmenting import Augmenting
@@ -33,10 +34,8 @@ def encode_pairs(
 ) -> None:
     """Encode each PREFIX.LANG into `out`/text.LANG, and count what is left out."""
     encoders = [model.encoder(lang) for lang in languages]
-
-    def rows() -> Iterator[tuple[str, ...]]:
-        for prefix in prefixes:
-            yield from read_aligned([side(prefix, lang) for lang in languages])
+    files = [[side(prefix, lang) for lang in languages] for prefix in prefixes]
+    rows = chain.from_iterable(map(read_aligned, files))
 
     def encode(row: tuple[str, ...]) -> tuple[str, list[str]]:
         sides = [encoder.encode(line) for encoder, line in zip(encoders, row, strict=True)]
@@ -48,7 +47,7 @@ def encode_pairs(
     with staged(out) as folder:
         first, second = (folder / f"text.{lang}" for lang in languages)
         with write_text(first) as first_stream, write_text(second) as second_stream:
-            pairs = with_progress(augmenting.raw(rows()), "encoding")
+            pairs = with_progress(augmenting.raw(rows), "encoding")
             for outcome, lines in map_in_order(encode, pairs, workers):
                 counts[outcome] += 1
                 if lines:

@@ -10,7 +10,7 @@ from wmt17_plugin.io.lines import count_lines, read_aligned
 from wmt17_plugin.io.storage import staged, write_text
 from wmt17_plugin.io.streaming import chunks, with_progress
 
-SHARDS_AT_ONCE = 100  # each takes two open files
+SHARDS_AT_ONCE = 100  # each takes two open files, so more shards take another pass over the pairs
 
 
 def write_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, seed: int) -> int:

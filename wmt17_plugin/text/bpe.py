@@ -54,7 +54,7 @@ class BytePairEncoder:
         self.merges = list(merges)
         self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
         self._sources = {left + right: (left, right) for left, right in self._ranks}
-        # Not by `known` too: two languages' equal dictionaries would be compared at every hit.
+        # `known` is not in the key, or two equal dictionaries would be compared at every hit.
         self._merged = lru_cache(_CACHED_WORDS)(self._merge)
 
     def split(self, word: str, known: frozenset[str] = frozenset()) -> list[str]:
@@ -73,9 +73,9 @@ class BytePairEncoder:
         return tuple(self._encode(word, *codes, None, CONTINUATION, _CODES_VERSION, {}))
 
     def _merge_long_word(self, word: str) -> list[str]:
-        """As subword-nmt does: the best merge at all its places, from the left, then the next best.
+        """Give subword-nmt's result without searching the whole word for each merge.
 
-        Each merge's places are noted as they arise, and not searched for.
+        The best merge is applied at all its places, from the left, and then the next best.
         """
         # A piece is at the place of its first character. An empty one stands at each end.
         pieces = ["", *word[:-1], word[-1] + _END_OF_WORD, ""]
@@ -98,7 +98,7 @@ class BytePairEncoder:
             left, right = self.merges[rank]
             for place in sorted(places_by_rank.pop(rank)):
                 second = after[place]
-                if pieces[place] == left and pieces[second] == right:  # or a merge has taken one
+                if pieces[place] == left and pieces[second] == right:  # unless merged since
                     pieces[place], pieces[second] = left + right, ""
                     after[place], before[after[second]] = after[second], place
                     note(before[place])

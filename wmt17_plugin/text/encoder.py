@@ -47,7 +47,7 @@ class LineEncoder:
         return [known for piece in pieces for known in self._as_known(piece)]
 
     def _as_known(self, piece: str) -> list[str]:
-        """Take the marks off a piece that the dictionary has only without them."""
+        """If the dictionary lacks a piece with its marks, make the marks pieces of their own."""
         if not self.known or piece in self.known:
             return [piece]
         left, text, right = split_joiners(piece)

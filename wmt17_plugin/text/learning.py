@@ -17,7 +17,7 @@ from wmt17_plugin.text.tokeniser import tokenise
 
 
 def splits_compounds(lang: str) -> bool:
-    """By default."""
+    """Whether the language's compounds are split by default."""
     return language_of(lang) == "de"
 
 

@@ -8,8 +8,8 @@ from wmt17_plugin.text.marks import CONTINUATION, JOINER
 from wmt17_plugin.text.model import TextModel
 
 _SAMPLED = 2000  # entries, so that the time does not grow with the dictionary
-_LEAST_UNSEEN_IN_A_COPY = 0.1  # a text model lists casings that it never saw; fairseq lists none
-_MOST_STRANGERS = 0.05
+_LEAST_ZERO_COUNTS = 0.1  # a text model lists casings that it never saw; fairseq lists none
+_MOST_UNMERGED = 0.05  # the share of entries that none of the text model's merges gives
 
 
 def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
@@ -17,7 +17,7 @@ def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
     lines = dictionary.read_text(encoding="utf-8-sig", errors="replace").split("\n")[:-1]
     places = range(0, len(lines), 1 + len(lines) // _SAMPLED)
     sample = {place: lines[place].rpartition(" ")[0] for place in places}
-    is_a_copy = sum(lines[n].endswith(" 0") for n in places) > _LEAST_UNSEEN_IN_A_COPY * len(places)
+    is_a_copy = sum(lines[n].endswith(" 0") for n in places) > _LEAST_ZERO_COUNTS * len(places)
     if not _is_spelt_by_merges(model, sample) or (is_a_copy and not _is_copy_of(model, sample)):
         raise UserError(
             f"{dictionary} and the text model {folder} do not belong together. Use the text model "
@@ -29,7 +29,7 @@ def _is_spelt_by_merges(model: TextModel, sample: dict[int, str]) -> bool:
     merged = {(left + right).removesuffix("</w>") for left, right in model.bpe.merges}
     pieces = (entry.strip(JOINER).removesuffix(CONTINUATION) for entry in sample.values())
     words = [lowercase(piece) for piece in pieces if len(piece) > 1 and piece.isalpha()]  # no tags
-    return sum(word not in merged for word in words) <= _MOST_STRANGERS * len(words)
+    return sum(word not in merged for word in words) <= _MOST_UNMERGED * len(words)
 
 
 def _is_copy_of(model: TextModel, sample: dict[int, str]) -> bool:

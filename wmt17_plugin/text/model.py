@@ -7,7 +7,7 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import require_writable
-from wmt17_plugin.io.storage import is_our_json, read_json, staged, write_json
+from wmt17_plugin.io.storage import is_our_json, read_json, staged, write_json, write_lines
 from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.encoder import LineEncoder
@@ -60,13 +60,11 @@ class TextModel:
 
     def save(self, folder: Path) -> None:
         require_replaceable(folder)
-        codes = [CODES_HEADER, *(" ".join(merge) for merge in self.bpe.merges)]
         tables = {f"dict.{lang}.txt": counts for lang, counts in self.dictionaries.items()}
         tables |= {f"compounds.{lang}.txt": each.counts for lang, each in self.compounds.items()}
-        files = {CODES: codes} | {
-            name: [f"{entry} {count}" for entry, count in counts.items()]
-            for name, counts in tables.items()
-        }
+        files = {CODES: [CODES_HEADER, *map(" ".join, self.bpe.merges)]}
+        for name, counts in tables.items():
+            files[name] = [f"{entry} {count}" for entry, count in counts.items()]
         manifest = {
             "languages": list(self.dictionaries),
             "split_compounds": list(self.compounds),
@@ -76,7 +74,7 @@ class TextModel:
         with staged(folder) as temporary:
             write_json(temporary / MANIFEST, manifest, FORMAT_VERSION)
             for name, lines in files.items():
-                (temporary / name).write_bytes("".join(f"{line}\n" for line in lines).encode())
+                write_lines(temporary / name, lines)
 
     @classmethod
     def load(cls, folder: Path) -> "TextModel":

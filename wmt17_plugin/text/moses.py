@@ -1,7 +1,6 @@
 """sacremoses' tokeniser and normaliser: their results, in time that is linear in the line."""
 
 import re
-from functools import cached_property
 
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
@@ -10,20 +9,16 @@ class Tokenizer(MosesTokenizer):
     # Without the look back, each DOT of a long run is tried as a start.
     MULTIDOT_MARKER = re.compile(r"(?<!DOT)(?:DOT)+MULTI")
 
-    # sacremoses builds these sets of thousands of letters anew for each word with a full stop.
+    def __init__(self, lang: str) -> None:
+        super().__init__(lang)
+        # sacremoses builds these sets of thousands of letters anew for each word with a full stop.
+        self._lower_case, self._letters = frozenset(self.IsLower), frozenset(self.IsAlpha)
+
     def islower(self, text: str) -> bool:
         return self._lower_case.issuperset(text)
 
     def isanyalpha(self, text: str) -> bool:
         return not self._letters.isdisjoint(text)
-
-    @cached_property
-    def _lower_case(self) -> frozenset[str]:
-        return frozenset(self.IsLower)
-
-    @cached_property
-    def _letters(self) -> frozenset[str]:
-        return frozenset(self.IsAlpha)
 
 
 class PunctuationNormalizer(MosesPunctNormalizer):

@@ -34,15 +34,15 @@ class Token:
 
 
 def prepare_source(line: str, encoder: LineEncoder) -> list[Token]:
-    """The pieces are `encoder.encode`'s, but for addresses and unknown punctuation."""
-    line = normalise(_INVISIBLE.sub(lambda c: c[0] * (c[0] in encoder.known), normalise(line)))
+    """The pieces are `encoder.encode`'s, except for addresses and unknown punctuation."""
+    line = _INVISIBLE.sub(lambda c: c[0] if c[0] in encoder.known else "", normalise(line))
     addresses: list[str] = []
 
     def hold(match: re.Match[str]) -> str:
         addresses.append(_without_closing_punctuation(match[0]))
         return _STAND_IN + match[0][len(addresses[-1]) :]
 
-    marked = tokenise(_ADDRESS.sub(hold, line), encoder.lang)
+    marked = tokenise(_ADDRESS.sub(hold, normalise(line)), encoder.lang)
     tokens: list[Token] = []
     held, is_joined, word = iter(addresses), True, 0
     for token in marked:
@@ -50,7 +50,8 @@ def prepare_source(line: str, encoder: LineEncoder) -> list[Token]:
         pieces = tuple(encoder.cached_pieces(token))
         is_copied = not encoder.known.issuperset(pieces)
         if text == _STAND_IN or len(pieces) > LONGEST_SENTENCE:
-            text, pieces, is_copied = next(held) if text == _STAND_IN else text, (UNKNOWN,), True
+            text = next(held) if text == _STAND_IN else text
+            pieces, is_copied = (UNKNOWN,), True
         elif text == ESCAPED_JOINER:
             text = JOINER
         if is_copied and not is_content(text):
@@ -72,17 +73,17 @@ def pieces_of(tokens: Sequence[Token]) -> list[str]:
 
 
 def text_of(tokens: Sequence[Token]) -> str:
-    return "".join(" " * token.follows_space + token.text for token in tokens).strip()
+    return "".join(f" {t.text}" if t.follows_space else t.text for t in tokens).strip()
 
 
 def needs_translating(tokens: Sequence[Token]) -> bool:
-    """Not if it is blank, or holds only what is copied and punctuation."""
+    """False for a blank line, and for one with only copied tokens and their punctuation."""
     rest = [token.text for token in tokens if not token.is_copied]
     return bool(tokens) and (len(rest) == len(tokens) or any(map(str.isalnum, "".join(rest))))
 
 
 def split_if_long(tokens: Sequence[Token]) -> list[Sequence[Token]]:
-    """An over-long line's sentences; an over-long sentence's clauses, or failing that its words."""
+    """Cut a long line into sentences, and a long sentence at a clause's end or else at a space."""
     if len(pieces_of(tokens)) <= LONGEST_SENTENCE:
         return [tokens]
     parts = (part for sentence in _sentences(tokens) for part in _short_parts(sentence))

@@ -11,7 +11,7 @@ RESERVED = ("<s>", "<pad>", "</s>", UNKNOWN)
 
 @dataclass
 class Unit:
-    """A word, a punctuation mark or a copied stretch of the source."""
+    """A word, a punctuation mark or a copied span of the source."""
 
     text: str
     joins_left: bool
@@ -24,14 +24,14 @@ class Unit:
 def restore(source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int]) -> list[Unit]:
     """`attended` is the source piece on which each of `pieces` has most attention."""
     units = _units(source, pieces, attended)
-    shared = {token.text for token in source}
+    source_words = {token.text for token in source}
     start = 0
     while start < len(source):
         end = start + 1
         if source[start].is_copied:
             while end < len(source) and (source[end].is_copied or not source[end].text):
                 end += 1
-            _place(_copy(source, start, end), range(start, end), source, units, shared)
+            _place(_copy(source, start, end), range(start, end), source, units, source_words)
         start = end
     return units
 
@@ -41,7 +41,7 @@ def copy_whole(source: Sequence[Token]) -> list[Unit]:
 
 
 def render(parts: Sequence[Sequence[Unit]]) -> tuple[str, list[tuple[int, int]]]:
-    """One line of the parts, and its alignment: pairs of a source and a target word's place."""
+    """Join the parts into a line. Also return its alignment, as (source word, target word)."""
     words: list[list[str]] = []  # joined at the end, since one may have very many units
     links: set[tuple[int, int]] = set()
     for units in parts:
@@ -64,7 +64,7 @@ def render(parts: Sequence[Sequence[Unit]]) -> tuple[str, list[tuple[int, int]]]
 
 def _touch(left: Unit, right: Unit) -> bool:
     if (left.is_copy or right.is_copy) and (left.text[-1] + right.text[0]).isalnum():
-        return False  # what it touched in the source is gone
+        return False  # a copy is never glued to a translated word
     return left.joins_right or right.joins_left
 
 
@@ -96,15 +96,15 @@ def _copy(source: Sequence[Token], start: int, end: int) -> Unit:
 
 
 def _place(
-    copy: Unit, tokens: range, source: Sequence[Token], units: list[Unit], shared: set[str]
+    copy: Unit, tokens: range, source: Sequence[Token], units: list[Unit], source_words: set[str]
 ) -> None:
-    """In place of the model's guess at it, or else beside its source neighbour's translation.
+    """Put the copy in place of the model's guess at it, or else beside its neighbour's translation.
 
-    `shared` is the source's words. One that the model repeats, such as a number, is no guess.
+    A target word that is also in the source, such as a number, is not taken for a guess.
     """
     is_mark = not is_content(copy.text)
     words = [n for n, unit in enumerate(units) if unit.text[:1].isalnum() or unit.is_copy]
-    guesses = [n for n in words if units[n].token in tokens and units[n].text not in shared]
+    guesses = [n for n in words if units[n].token in tokens and units[n].text not in source_words]
     earlier = [(units[n].token, n) for n in words if units[n].token < tokens.stop]
     later = [(units[n].token, n) for n in words if units[n].token >= tokens.stop]
     if guesses:

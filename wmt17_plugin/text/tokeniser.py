@@ -7,10 +7,11 @@ from typing import Any
 
 from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER
 
-# Hyphens, so that US-Präsident shares its words; the others keep our marks unambiguous.
+# Hyphens are cut off so that US-Präsident gives known words, and the rest to keep our marks unique.
 _CUT_OFF = re.compile(f"(-+|[@&<{JOINER}])")
 _CACHED_WORDS = 100_000
-# Moses treats all runs of these letters alike, but for the abbreviations in its list.
+# Moses treats all runs of these letters alike, except its abbreviations. So the cached answer for
+# `(Xq),` serves `(house),` too.
 _ONE_RUN_OF_LETTERS = re.compile(r"[^\w']*([A-Za-zÀ-ÖØ-öø-ÿ]+)[^\w']*")
 _STAND_IN = "Xq"
 
@@ -36,9 +37,9 @@ def moses_tokens(line: str, lang: str) -> list[str]:
 def tokenise(line: str, lang: str) -> list[str]:
     """Cut a normalised line into tokens, with a joiner wherever two of them touched.
 
-    Moses sees only a word and the characters next to it, so its answers are kept word by word.
+    Moses sees only a word and the characters next to it, so its answers are cached word by word.
     """
-    if "' '" in line:  # the one place where its rule for a word uses up the space before the next
+    if "' '" in line:  # the one case where Moses' rule for a word affects the next word
         return tokenise_at_once(line, lang)
     words = line.split()
     tokens: list[str] = []
@@ -46,9 +47,10 @@ def tokenise(line: str, lang: str) -> list[str]:
         if word.isalnum() and word.isascii():
             tokens.append(word)
         else:
-            # Only a full stop depends on what follows. Otherwise any letter stands for it.
+            # An x stands for each neighbour. Only a full stop depends on the real next character.
+            before = "x" if place > 1 else ""
             after = "" if place == len(words) else words[place][0] if word[-1] == "." else "x"
-            tokens += _word_tokens("x" * (place > 1), word, after, lang)
+            tokens += _word_tokens(before, word, after, lang)
     return tokens
 
 
