@@ -21,9 +21,9 @@ def write_demo_corpus(folder: Path) -> None:
     sets += [("mono", MONOLINGUAL_SIZE, [lang]) for lang in Pair._fields]
     with staged(folder) as temporary:
         for name, size, languages in sets:
-            drawn = list(islice(pairs, size))
+            rows = list(islice(pairs, size))
             for lang in languages:
-                write_lines(temporary / f"{name}.{lang}", (getattr(pair, lang) for pair in drawn))
+                write_lines(temporary / f"{name}.{lang}", (getattr(pair, lang) for pair in rows))
 
 
 def _distinct_pairs() -> Iterator[Pair]:

@@ -3,7 +3,6 @@
 pooch and its like start a cut download again from its first byte.
 """
 
-import hashlib
 import logging
 import re
 import time
@@ -15,13 +14,13 @@ from typing import Any
 import requests
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import read_json, write_json
+from wmt17_plugin.io.storage import file_digest, read_json, write_json
 from wmt17_plugin.io.streaming import byte_progress_bar
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
 
-PAUSES = (1, 2, 5, 15, 60)  # seconds, after each attempt in a row that brought nothing new
+PAUSES = (1, 2, 5, 15, 60)  # seconds before each retry; any progress starts them again
 _TIMEOUT_SECONDS = 60
 _BLOCK_BYTES = 1 << 16
 _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?:(?P<size>\d+)|\*)")
@@ -47,9 +46,10 @@ def download(remote: Remote, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     part.touch()
     _fetch_with_retries(remote, part, record_path)
-    record, digest = _read(record_path), _digest(part, "sha256")
-    wanted = remote.checksum or record.get("checksum") or digest
-    found = digest if wanted.startswith("sha256:") else _digest(part, wanted.partition(":")[0])
+    digest = f"sha256:{file_digest(part)}"
+    wanted = remote.checksum or _read(record_path).get("checksum") or digest
+    algorithm = wanted.partition(":")[0]
+    found = digest if algorithm == "sha256" else f"{algorithm}:{file_digest(part, algorithm)}"
     if found != wanted:
         part.unlink()
         cure = "" if remote.checksum else f" If the file has really changed, delete {record_path}."
@@ -64,33 +64,33 @@ def _fetch_with_retries(remote: Remote, part: Path, record_path: Path) -> None:
         try:
             is_whole = _fetch_more(remote, part, record_path)
             while not is_whole:
-                is_whole = _fetch_more(remote, part, record_path, goes_on=True)
+                is_whole = _fetch_more(remote, part, record_path, follow_up=True)
             return
         except (requests.RequestException, _CutShortError) as error:
             if (reached := part.stat().st_size) > furthest:
                 pauses, furthest = iter(PAUSES), reached
-            pause = next(pauses, None) if _may_pass(error) else None
+            pause = next(pauses, None) if _is_transient(error) else None
             if pause is None:
                 raise _failure(remote, _described(error)) from None
             logger.warning("%s: %s Trying again in %g s.", remote.url, _described(error), pause)
             time.sleep(pause)
 
 
-def _fetch_more(remote: Remote, part: Path, record_path: Path, goes_on: bool = False) -> bool:
-    """Whether that was all: a server may send less than the range that was asked for.
+def _fetch_more(remote: Remote, part: Path, record_path: Path, follow_up: bool = False) -> bool:
+    """Ask for the rest of the file, and return whether it is now whole.
 
-    `goes_on` is for the request that follows such a reply.
+    A server may send only some of the range. The next request is then a `follow_up`.
     """
     record, start, limit = _read(record_path), part.stat().st_size, remote.first_bytes
     headers = {"Accept-Encoding": "identity"}  # the bytes as they are stored, so that offsets hold
     if start:
         headers["Range"] = f"bytes={start}-"
-        if record.get("edition"):  # the server then sends a file that has changed from its start
+        if record.get("edition"):  # if the file has changed since, the server then sends all of it
             headers["If-Range"] = record["edition"]
     with requests.get(remote.url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as reply:
         span = reply.headers.get("Content-Range", "")
         if reply.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-            if span == f"bytes */{start}" or (goes_on and not span):
+            if span == f"bytes */{start}" or (follow_up and not span):
                 return True
             part.write_bytes(b"")
             raise _CutShortError("the server cannot resume it")
@@ -116,9 +116,7 @@ def _fetch_more(remote: Remote, part: Path, record_path: Path, goes_on: bool = F
                 start += stream.write(wanted)
                 bar.update(len(wanted))
                 if start == limit:
-                    break
-    if start == limit:
-        return True
+                    return True
     if end and start < end:
         raise _CutShortError("the connection was cut")
     return not is_partial or start == size
@@ -129,7 +127,7 @@ def _edition(reply: requests.Response) -> str | None:
     return tag if tag and not tag.startswith("W/") else reply.headers.get("Last-Modified")
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_transient(error: Exception) -> bool:
     if isinstance(error, requests.HTTPError) and error.response is not None:
         status = error.response.status_code
         return status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in _WORTH_RETRYING
@@ -156,11 +154,3 @@ def _failure(remote: Remote, reason: str) -> UserError:
 
 def _read(record_path: Path) -> dict[str, Any]:
     return read_json(record_path, WORK_FORMAT_VERSION) if record_path.exists() else {}
-
-
-def _digest(path: Path, algorithm: str) -> str:
-    digest = hashlib.new(algorithm, usedforsecurity=False)
-    with path.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return f"{algorithm}:{digest.hexdigest()}"

@@ -1,12 +1,11 @@
 """Downloading Multi30k (Elliott et al., 2016 and 2017) into the layout that its config expects."""
 
-import gzip
 import shutil
 import sys
 from pathlib import Path
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.io.storage import staged
+from wmt17_plugin.io.storage import staged, write_lines
 from wmt17_plugin.recipe.sources.fetching.download import Remote, download
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a"
@@ -38,23 +37,18 @@ def fetch_multi30k(root: Path, url: str | None = None) -> None:
     folder = root / "multi30k"
     if folder.is_dir():
         return
-    files = _download(root / "downloads", (url or URL).rstrip("/"))
-    with staged(folder) as temporary:
-        temporary.mkdir()
-        for lang in ("en", "de"):
-            own = {name: path for name, path in files.items() if name.endswith(f".{lang}.gz")}
-            translated = [path for name, path in own.items() if name.startswith("task1")]
-            for path in translated:
-                shutil.copy(path, temporary)
-            # Task 1's English was picked from task 2's, and no test line may become training text.
-            taken = {""} | {line.strip() for path in translated for line in read_lines(path)}
-            with gzip.open(temporary / f"mono.{lang}.gz", "wt", encoding="utf-8") as mono:
-                for path in sorted(set(own.values()) - set(translated)):
-                    mono.writelines(f"{x}\n" for x in read_lines(path) if x.strip() not in taken)
-
-
-def _download(cache: Path, url: str) -> dict[str, Path]:
+    cache, url = root / "downloads", (url or URL).rstrip("/")
     for number, (name, checksum) in enumerate(CHECKSUMS.items(), 1):
         print(f"Fetching {name} ({number} of {len(CHECKSUMS)})", file=sys.stderr)
         download(Remote(f"{url}/data/{name}", f"sha256:{checksum}"), cache / name)
-    return {name: cache / name for name in CHECKSUMS}
+    with staged(folder) as temporary:
+        for lang in ("en", "de"):
+            names = [name for name in CHECKSUMS if name.endswith(f".{lang}.gz")]
+            translated = [cache / name for name in names if name.startswith("task1")]
+            described = [cache / name for name in names if name.startswith("task2")]
+            # Task 1's English was picked from task 2's, and no test line may become training text.
+            taken = {""} | {line.strip() for path in translated for line in read_lines(path)}
+            lines = (line for path in described for line in read_lines(path))
+            write_lines(temporary / f"mono.{lang}.gz", (x for x in lines if x.strip() not in taken))
+            for path in translated:
+                shutil.copy(path, temporary)

@@ -1,16 +1,14 @@
 """Downloading WMT17's English-German data, whole or as the cut that `news-small` expects."""
 
-import gzip
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.io.storage import remove, staged
+from wmt17_plugin.io.storage import remove, write_lines
 from wmt17_plugin.recipe.config_file import bundled_configs, load_config
 from wmt17_plugin.recipe.sources.fetching.archives import (
     DamagedArchiveError,
@@ -18,7 +16,7 @@ from wmt17_plugin.recipe.sources.fetching.archives import (
     unpack,
 )
 from wmt17_plugin.recipe.sources.fetching.download import Remote, download
-from wmt17_plugin.recipe.sources.locating import Source, Sources, files_of, locate_sources
+from wmt17_plugin.recipe.sources.locating import Sources, files_of, locate_sources
 
 _WMT13 = "https://www.statmt.org/wmt13"
 _WMT17 = "https://data.statmt.org/wmt17/translation-task"
@@ -30,7 +28,7 @@ _NEWS_SMALL_BYTES = 1.4e9  # Europarl's archive and our pair of it, for a moment
 class _Download:
     url: str
     holds: str  # the start of the paths that come from it
-    megabytes: int  # for the estimate of the disk: roughly, of the download
+    megabytes: int  # the download's rough size
     checksum: str | None = None
 
 
@@ -79,7 +77,7 @@ def fetch_wmt17(root: Path, wanted: Sequence[Path], mirror: str | None) -> None:
 
 
 def bytes_to_fetch(source: str | None, root: Path, wanted: Sequence[Path]) -> float:
-    """Roughly. Our language pair of an archive, unpacked, is about as large as the archive."""
+    """Estimate the disk needed. Our two languages unpack to about the size of their archive."""
     if source == "news-small":
         return 0 if all(path.exists() for path in wanted) else _NEWS_SMALL_BYTES
     missing = _missing(root, wanted) if source == "wmt17" else ()
@@ -87,18 +85,21 @@ def bytes_to_fetch(source: str | None, root: Path, wanted: Sequence[Path]) -> fl
 
 
 def fetch_news_small(root: Path, wanted: Sequence[Path], mirror: str | None) -> None:
-    """The start of Europarl, of the news and of the earlier test sets."""
+    """Each file of news-small.toml is the start of the one in its place in wmt17.toml."""
     whole = root / "wmt17"
-    for path, (source, lang, lines) in _cuts(root, whole).items():
-        if path in wanted and not path.exists():
-            origin = source.files[lang]
-            for entry, names in _missing(
-                whole, files_of(_bundled("wmt17", whole)), including=origin
-            ):
+    originals = _bundled("wmt17", whole)
+    cuts = {
+        path: (original, lang, small.lines)
+        for role, smalls in _bundled("news-small", root).items()
+        for small, original in zip(smalls, originals[role], strict=False)
+        for lang, path in small.files.items()
+        if path in wanted and not path.exists()
+    }
+    for path, (original, lang, lines) in cuts.items():
+        for entry, names in _missing(whole, files_of(originals)):
+            if str(original.files[lang].relative_to(whole)) in names:
                 _fetch(entry, names, whole, mirror, _START_OF_NEWS_BYTES)
-            with staged(path) as temporary, gzip.open(temporary, "wt", encoding="utf-8") as stream:
-                segments = islice(source.read(lang, "utf-8"), lines)
-                stream.writelines(f"{normalise(line)}\n" for line in segments)
+        write_lines(path, map(normalise, islice(original.read(lang, "utf-8"), lines)))
     remove(whole)
 
 
@@ -106,36 +107,24 @@ def _bundled(name: str, root: Path) -> Sources:
     return locate_sources(load_config(bundled_configs()[name]), root, to_be_fetched=True)
 
 
-def _cuts(root: Path, whole: Path) -> Mapping[Path, tuple[Source, str, int | None]]:
-    """Each file of news-small.toml is the start of the one in its place in wmt17.toml."""
-    origins = _bundled("wmt17", whole)
-    return {
-        path: (origin, lang, cut.lines)
-        for role, cuts in _bundled("news-small", root).items()
-        for cut, origin in zip(cuts, origins[role], strict=False)
-        for lang, path in cut.files.items()
-    }
-
-
-def _missing(
-    root: Path, wanted: Sequence[Path], including: Path | None = None
-) -> Iterator[tuple[_Download, list[str]]]:
+def _missing(root: Path, wanted: Sequence[Path]) -> Iterator[tuple[_Download, list[str]]]:
+    """Each download that holds some of the missing files, with their names."""
     names = [str(p.relative_to(root)) for p in wanted if p.is_relative_to(root) and not p.exists()]
     for entry in DOWNLOADS:
-        held = [name for name in dict.fromkeys(names) if name.startswith(entry.holds)]
-        if held and (including is None or str(including.relative_to(root)) in held):
+        if held := [name for name in dict.fromkeys(names) if name.startswith(entry.holds)]:
             yield entry, held
 
 
 def _fetch(
     entry: _Download, names: Sequence[str], root: Path, mirror: str | None, cut: int | None = None
 ) -> None:
+    """With `cut`, only that many bytes are fetched of a download that is not an archive."""
     name = entry.url.rpartition("/")[2]
     url, path = f"{mirror.rstrip('/')}/{name}" if mirror else entry.url, root / "downloads" / name
     is_archive = name.endswith(".tgz")
     print(f"Fetching {url}", file=sys.stderr)
     download(Remote(url, entry.checksum, None if is_archive else cut), path)
-    with _forgotten_if_damaged(path):
+    try:
         if is_archive:
             unpack(path, names, root)
             path.unlink()
@@ -143,14 +132,7 @@ def _fetch(
             if not cut:
                 require_whole_gzip(path)
             path.rename(root / name)
-
-
-@contextmanager
-def _forgotten_if_damaged(path: Path) -> Iterator[None]:
-    """Its recorded checksum would otherwise refuse a good copy."""
-    try:
-        yield
     except DamagedArchiveError as error:
         path.unlink()
-        remove(path.with_name(f"{path.name}.json"))
+        remove(path.with_name(f"{name}.json"))  # its recorded checksum would refuse a good copy
         raise UserError(f"{error} Run again to download it afresh.") from None
