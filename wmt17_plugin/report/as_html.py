@@ -35,7 +35,7 @@ def as_html(blocks: Sequence[Block]) -> str:
 def _block(block: Block) -> str:
     match block:
         case Heading(text, level):
-            anchor = f' id="{_anchor(block)}"' * (level == 2)
+            anchor = f' id="{_anchor(block)}"' if level == 2 else ""
             return f"<h{level}{anchor}>{escape(text)}</h{level}>"
         case Table():
             return _folded(block.folded_as, _table(block)) if block.folded_as else _table(block)
@@ -55,20 +55,19 @@ def _table(table: Table) -> str:
     kinds = ["figure" if all(map(_FIGURE.fullmatch, column)) else "text" for column in columns]
 
     def line(tag: str, cells: Sequence[str]) -> str:
-        parts = (
-            f'<{tag} class="{kind}{" seen" * bool(_SEEN_REFERENCE.fullmatch(cell))}">'
-            f"{_hanging(cell) if tag == 'td' and kind == 'figure' else escape(cell)}</{tag}>"
-            for kind, cell in zip(kinds, cells, strict=False)
-        )
+        parts = (_cell(tag, kind, text) for kind, text in zip(kinds, cells, strict=False))
         return f"<tr>{''.join(parts)}</tr>\n"
 
     body = "".join(line("td", row) for row in rows)
     return f'<div class="table"><table>\n{line("th", table.headers)}{body}</table></div>'
 
 
-def _hanging(figure: str) -> str:
-    """A mark after the digits must not push them out of line."""
-    return re.sub(r"[)†]$", r'<span class="mark">\g<0></span>', escape(figure))
+def _cell(tag: str, kind: str, text: str) -> str:
+    content = escape(text)
+    if tag == "td" and kind == "figure":  # a mark after the digits must not push them out of line
+        content = re.sub(r"[)†]$", r'<span class="mark">\g<0></span>', content)
+    classes = f"{kind} seen" if _SEEN_REFERENCE.fullmatch(text) else kind
+    return f'<{tag} class="{classes}">{content}</{tag}>'
 
 
 def _folded(title: str, content: str) -> str:

@@ -21,7 +21,7 @@ class Note:
 class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
-    folded_as: str = ""  # where a page can, it shows just this title until it is opened
+    folded_as: str = ""  # if given, the HTML shows only this title until it is clicked
 
 
 @dataclass(frozen=True)

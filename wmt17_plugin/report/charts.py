@@ -35,8 +35,8 @@ def curves(name: str, runs: Mapping[str, Results]) -> list[Picture]:
         for colour, (label, rows) in zip(_COLOURS, lines.items(), strict=False):
             rows = [row for row in rows if row["direction"] == direction]
             for axes, key in zip(column, keys, strict=True):
-                points = [(n, row[key]) for n, row in enumerate(rows, 1) if row[key] is not None]
-                x, y = ([point[axis] for point in points] for axis in (0, 1))
+                points = {n: row[key] for n, row in enumerate(rows, 1) if row[key] is not None}
+                x, y = list(points), list(points.values())
                 axes.plot(x, y, "o-", color=colour, markersize=3, label=label)
                 _mark_phases(axes, rows, colour if len(runs) > 1 else None, axes is column[0])
     for row, key in zip(grid, keys, strict=True):
@@ -54,9 +54,8 @@ def curves(name: str, runs: Mapping[str, Results]) -> list[Picture]:
 
 def histograms(direction: str, selections: Sequence[Results]) -> Picture:
     figure = Figure(figsize=(5 * len(selections), 2.4), layout="constrained")
-    for axes, each in zip(
-        figure.subplots(1, len(selections), squeeze=False)[0], selections, strict=True
-    ):
+    (row,) = figure.subplots(1, len(selections), squeeze=False)
+    for axes, each in zip(row, selections, strict=True):
         edges, threshold = each["edges"], each["threshold"]
         colours = [_COLOURS[0] if edge <= threshold else _PALE for edge in edges[:-1]]
         axes.bar(edges[:-1], each["counts"], edges[1] - edges[0], align="edge", color=colours)
@@ -82,7 +81,7 @@ def _main_line(results: Results) -> list[Results]:
 
 
 def _mark_phases(axes: Axes, rows: Sequence[Results], colour: str | None, named: bool) -> None:
-    """With bands or, given the `colour` of one of two runs, with lines between them."""
+    """Shade every other phase. With two runs, draw lines between phases in the run's `colour`."""
     start = 0.5
     for number, (phase, epochs) in enumerate(groupby(row["phase"] for row in rows)):
         end = start + len(list(epochs))
@@ -97,7 +96,7 @@ def _mark_phases(axes: Axes, rows: Sequence[Results], colour: str | None, named:
                 0.98,
                 phase.replace("synthetic-round", "round "),
                 transform=axes.get_xaxis_transform(),
-                rotation=90 * is_narrow,
+                rotation=90 if is_narrow else 0,
                 fontsize=9,
                 ha="center",
                 va="top",

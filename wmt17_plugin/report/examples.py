@@ -36,15 +36,9 @@ def translations_section(results: Results) -> Iterator[Block]:
             found = {sample["phase"]: sample for sample in samples if sample["source"] == source}
             rows, previous = [], None
             for phase, sample in found.items():
-                rows.append(
-                    [
-                        phase,
-                        "(the same)"
-                        if sample["translation"] == previous
-                        else sample["translation"],
-                    ]
-                )
-                previous = sample["translation"]
+                text = sample["translation"]
+                rows.append([phase, "(the same)" if text == previous else text])
+                previous = text
             if sample["reference"]:
                 rows.append(["reference", sample["reference"]])
             yield Table(("source", source), rows)

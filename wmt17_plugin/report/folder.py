@@ -28,7 +28,7 @@ def report_folder(path: Path) -> OutputFolder:
 
 
 def _written_by_version_1(path: Path) -> list[str]:
-    """It kept no ledger, so its files are known by their content."""
+    """The first release kept no ledger, so we recognise its files by their content."""
     names = [*_unedited_pages(path, REPORT), *_unedited_pages(path, COMPARISON)]
     if is_our_json(path / RESULTS_FILE, "stage_seconds"):
         names.append(RESULTS_FILE)
@@ -41,7 +41,7 @@ def _written_by_version_1(path: Path) -> list[str]:
 
 
 def _unedited_pages(folder: Path, name: str) -> list[str]:
-    """The two were written at one moment, so one that is younger has been edited."""
+    """The HTML and the Markdown were written together, so a newer one has been edited."""
     html, markdown = folder / f"{name}.html", folder / f"{name}.md"
     if not (html.is_file() and _START_OF_OUR_PAGE.match(html.read_bytes()[:1000])):
         return []

@@ -23,7 +23,7 @@ def leading_sets(results: Results) -> list[str]:
 
 
 class Translations:
-    """A run's, of its test sets."""
+    """A run's translations of its test sets, resampled for the bootstrap."""
 
     def __init__(self, work: Path, results: Results) -> None:
         self._work, self._corpora = work, results["corpora"]
@@ -31,7 +31,7 @@ class Translations:
         self._bootstrap = cache(lambda name, lang: PairedBootstrap(self.text(name, lang), lang))
 
     def text(self, test_set: str, lang: str) -> list[str]:
-        """One side of the set itself."""
+        """The test set's own text. All the sets of one role are in one file."""
         starts = dict.fromkeys(("earlier", "final"), 0)
         for part in (part for part in self._corpora if part["role"] in starts):
             role = part["role"]
@@ -58,7 +58,7 @@ def gain_between(
 
 
 def phase_gains(work: Path, results: Results) -> list[Results]:
-    """Each model over the one that it came from. A set that was trained on has none."""
+    """Each model's gain over the one that it came from, except on references it was trained on."""
     translations, rows, sets = Translations(work, results), [], leading_sets(results)
     for score in results["scores"]:
         direction, phase, test_set = score["direction"], score["phase"], score["test_set"]

@@ -1,4 +1,4 @@
-"""Drawing that both a translator and a report need."""
+"""The picture of attention, which `wmt17 translate` and the report both draw."""
 
 import warnings
 from collections.abc import Sequence
@@ -30,9 +30,7 @@ def attention_figure(
 
 def save_figure(figure: Figure, stream: IO[bytes], kind: str) -> None:
     """The same figure gives the same SVG."""
+    undated: dict[str, Any] = {"metadata": {"Date": None, "Creator": None}} if kind == "svg" else {}
     with warnings.catch_warnings(), rc_context({"svg.hashsalt": "wmt17"}):
         warnings.filterwarnings("ignore", "Glyph")  # a character that the font lacks is a box
-        undated: dict[str, Any] = (
-            {"metadata": {"Date": None, "Creator": None}} if kind == "svg" else {}
-        )
         figure.savefig(stream, format=kind, bbox_inches="tight", **undated)

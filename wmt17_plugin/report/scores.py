@@ -7,6 +7,7 @@ from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
 from wmt17_plugin.report.gains import leading_sets
 from wmt17_plugin.scoring.significance import RESAMPLES, Gain
 
+_MARKS = {"none": "{}", "source": "{}†", "reference": "({})"}  # by the side that training saw
 _SEEN_NOTE = (
     "† The set's source was in-domain text for selection, or was trained on with the model's own "
     "translation. A score in brackets is on references that the model was trained on, and means "
@@ -28,14 +29,12 @@ _FIGURES = {
 
 
 def marked(score: Results | None, key: str = "bleu") -> str:
-    if score is None:
-        return ""
-    forms = {"none": "{}", "source": "{}†", "reference": "({})"}
-    return forms[score["seen_in_training"]].format(figure(score[key]))
+    """A score, with the mark for what training saw of its test set."""
+    return _MARKS[score["seen_in_training"]].format(figure(score[key])) if score else ""
 
 
 def seen_notes(*runs: Results) -> list[str]:
-    """The marks' legend. Under scores that have no mark, it would read as said of them all."""
+    """The marks' legend, only if a score has a mark. Otherwise it would seem to apply to all."""
     is_marked = any(row["seen_in_training"] != "none" for run in runs for row in run["scores"])
     return [_SEEN_NOTE] if is_marked else []
 
@@ -76,7 +75,7 @@ def gains_section(results: Results) -> Iterator[Block]:
         return
     rows, place = [], results["config"]["directions"].index
     for row in sorted(results["gains"], key=lambda row: (place(row["direction"]), row["test_set"])):
-        test_set = row["test_set"] + "†" * (row["seen_in_training"] == "source")
+        test_set = _MARKS[row["seen_in_training"]].format(row["test_set"])
         cells = gain_cells(Gain(row["bleu"], row["low"], row["high"], row["p"]))
         rows.append([row["direction"], test_set, row["phase"], row["over"], *cells])
     yield Heading("Gains")
@@ -91,21 +90,17 @@ def choices_section(results: Results) -> Iterator[Block]:
         rows = []
         for row in results["searches"]:
             bleu = [each["bleu"] for each in row["tried"]]
-            search = (row["beam"], f"{row['length_penalty']:g}")
-            rows.append(
-                [row["direction"], row["phase"], *search, figure(max(bleu)), figure(min(bleu))]
-            )
+            chosen = (row["beam"], f"{row['length_penalty']:g}", figure(max(bleu)))
+            rows.append([row["direction"], row["phase"], *chosen, figure(min(bleu))])
         yield Table(("Direction", "Model", "Beam", "Length penalty", "BLEU", "Lowest tried"), rows)
     if results["rates"]:
-        rates = [each["lr"] for each in results["rates"][0]["tried"]]
+        trials = [f"At {each['lr']:g}" for each in results["rates"][0]["tried"]]
         rows = [
             [row["direction"], row["phase"], f"{row['lr']:g}", figure(row["before"])]
             + [_trial_cell(each) for each in row["tried"]]
             for row in results["rates"]
         ]
-        yield Table(
-            ["Direction", "Model", "Rate", "BLEU before", *(f"At {r:g}" for r in rates)], rows
-        )
+        yield Table(["Direction", "Model", "Rate", "BLEU before", *trials], rows)
 
 
 def _trial_cell(trial: Results) -> str:

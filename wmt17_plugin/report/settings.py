@@ -12,7 +12,7 @@ from wmt17_plugin.scoring.significance import RESAMPLES, SEED
 
 
 def settings_of(results: Results) -> dict[str, str]:
-    """Every key that has a value, with it as TOML."""
+    """Each config key that is set, such as `training.lr`, with its value as TOML."""
     found = {}
     for name, value in results["config"].items():
         section = value if isinstance(value, dict) else {"": value}
@@ -23,6 +23,7 @@ def settings_of(results: Results) -> dict[str, str]:
 
 
 def config_text(results: Results) -> str:
+    """Keep this form: `report_folder` recognises the first release's config.toml by it."""
     return "".join(f"{key} = {value}\n" for key, value in settings_of(results).items())
 
 

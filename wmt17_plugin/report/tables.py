@@ -9,7 +9,6 @@ from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import paper
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
-from wmt17_plugin.report.incidents import incidents_section
 from wmt17_plugin.report.scores import marked
 
 _TITLES = {
@@ -18,6 +17,9 @@ _TITLES = {
     "polished": "Polishing on the parallel data",
     "specialised": "Table 4: hyper-specialisation",
 }
+_INCIDENTS_NOTE = (
+    "The tables and curves show the epochs that were kept, at the rates that they really had."
+)
 _EPOCH_NOTE = (
     "Perplexity is for each piece of the validation set. An epoch's BLEU is the mean over the "
     "earlier test sets, and picks no model. The final test's is that of the phase's model."
@@ -50,21 +52,27 @@ def data_section(results: Results) -> Iterator[Block]:
     if results["filtering"]:
         keys = (*OUTCOMES, "not_drawn")
         rows = [[r["data"], *(f"{r.get(key, 0):,}" for key in keys)] for r in results["filtering"]]
-        yield Table(["Data", *map(_heading, keys)], rows, "What drawing and encoding left out")
+        headers = ("Data", *map(_heading, OUTCOMES), "Not sampled")
+        yield Table(headers, rows, "What sampling and encoding left out")
 
 
 def epoch_sections(results: Results) -> Iterator[Block]:
-    yield from incidents_section(results)
+    if results["incidents"]:
+        rows = [(row["direction"], row["training"], row["message"]) for row in results["incidents"]]
+        yield Heading("Incidents in training")
+        yield Table(("Direction", "Training", "What happened"), rows)
+        yield Note(_INCIDENTS_NOTE)
     epochs = [*results["epochs"], *results["epochs_under_way"]]
     for kind, title in _TITLES.items():
-        rows = [r for r in epochs if r["phase"].startswith(kind) and "-seed" not in r["phase"]]
-        if rows:
+        own = [r for r in epochs if r["phase"].startswith(kind) and "-seed" not in r["phase"]]
+        if own:
             yield Heading(title)
-            for direction in dict.fromkeys(row["direction"] for row in rows):
+            for direction in dict.fromkeys(row["direction"] for row in own):
                 yield Heading(direction, 3)
-                yield _epoch_table([r for r in rows if r["direction"] == direction], results)
+                yield _epoch_table([r for r in own if r["direction"] == direction], results)
     if epochs:
-        yield Note(_EPOCH_NOTE + f" {_PAPER_NOTE}" * paper.has_the_papers_data(results))
+        is_papers = paper.has_the_papers_data(results)
+        yield Note(f"{_EPOCH_NOTE} {_PAPER_NOTE}" if is_papers else _EPOCH_NOTE)
 
 
 def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
@@ -81,7 +89,7 @@ def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
         if kind == "P+M" and how["seen_in_training"] == "source" and "-round" not in phase:
             how = {"seen_in_training": "none"}  # the shards come before selection
         cells = {
-            "Model": phase * (len(last) > 1),
+            "Model": phase if len(last) > 1 else "",
             "Epoch": str(row["epoch"]),
             "Data": row["data"],
             "Time": duration(row["seconds"]) if row["seconds"] else "",

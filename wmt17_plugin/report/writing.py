@@ -56,7 +56,7 @@ def run_page(results: Results) -> Iterator[Block]:
     if results["description"]:
         yield results["description"]
     if left := results["unfinished"]:
-        names = ", ".join(left[:_UNFINISHED_NAMED]) + ", …" * (len(left) > _UNFINISHED_NAMED)
+        names = ", ".join([*left[:_UNFINISHED_NAMED], "…"] if left[_UNFINISHED_NAMED:] else left)
         total = len(left) + len(results["stage_seconds"])
         yield f"Not finished: {len(left)} of {total} stages are still to run ({names})."
     yield from map(Note, results["skipped"])
