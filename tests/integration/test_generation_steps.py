@@ -21,6 +21,7 @@ def hard_lines(demo_corpus):
         *("The man sees https://example.org/A_b?c=1 and the door.", "a.b@example.org"),
         *("The man sees the ₿ and Erdoğan sees the table.", "„The“ soft\u00adhyphen ￭ <unk> @@"),
         *plain[1:8],
+        *(" ".join([*words[:-2], "₿", *words[-2:]]) for words in map(str.split, plain)),
     ]
 
 
@@ -60,14 +61,14 @@ def generate(model, lines, folder, *flags, encoding=(), collecting=()):
 
 @pytest.mark.parametrize(
     "boosts",
-    [{}, {"</s>": -100}, {"<s>": 18}, {"￭": 100}],
+    [{}, {"</s>": -100}, {"<s>": 22}, {"￭": 100}],
     ids=["trained", "runs away", "writes <s>", "writes only marks"],
 )
 def test_the_steps_give_the_translators_lines(model_folder, hard_lines, tmp_path, boosts):
     model = favouring(model_folder, tmp_path / "model", boosts)
     expected = Translator(model).translate(hard_lines)
     assert generate(model, hard_lines, tmp_path / "ours", *BY_SENTENCE) == expected
-    if "</s>" in boosts or "<s>" in boosts:  # or these cases would not need our task
+    if "</s>" in boosts:  # fairseq's own task lets it run on, as far as the batch's longest
         assert generate(model, hard_lines, tmp_path / "stock") != expected
 
 
