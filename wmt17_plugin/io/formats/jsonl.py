@@ -13,51 +13,41 @@ from wmt17_plugin.io.formats.table import SAMPLE_ROWS, Row, Table, take_sample
 
 
 def open_jsonl(lines: Iterable[str], file: TextFile, side: Side) -> Table:
-    columns: dict[str, None] = {}
-    is_sampled = False
-
-    def rows() -> Iterator[Row]:
-        for number, line in enumerate(lines, 1):
-            if not line.strip():
-                continue
-            texts = _texts_of(line, f"{file.name}, line {number}")
-            if not is_sampled:
-                columns.update(dict.fromkeys(key for key in texts if _is_wanted(key, side)))
-            cells = [texts.get(key, "") for key in columns]
-            if texts and not texts.keys() & columns.keys():
-                raise UserError(
-                    f"{file.name}, line {number}: none of its keys ({', '.join(texts)}) holds the "
-                    'text. Write each line as in {"en": "Hi.", "de": "Hallo."}.'
-                )
-            yield Row(number, cells, line)
-
-    remaining = rows()
+    """The columns are those keys of the first objects that name a language or a role."""
+    rows = (Row(number, (), line) for number, line in enumerate(lines, 1) if line.strip())
     answers_each_line = file.before_waiting and not file.never_waits
-    sample = take_sample(remaining, 1 if answers_each_line else SAMPLE_ROWS)
-    is_sampled, width = True, len(columns)
-    sample = [row._replace(cells=[*row.cells, *[""] * (width - len(row.cells))]) for row in sample]
+    sample = take_sample(rows, 1 if answers_each_line else SAMPLE_ROWS)
+    keys = dict.fromkeys(key for row in sample for key in _texts_of(row, file))
+    columns = [key for key in keys if _is_wanted(key, side)]
+
+    def with_cells(row: Row) -> Row:
+        texts = _texts_of(row, file)
+        if texts and texts.keys().isdisjoint(columns):
+            raise UserError(
+                f"{file.name}, line {row.line}: none of its keys ({', '.join(texts)}) holds the "
+                'text. Write each line as in {"en": "Hi.", "de": "Hallo."}.'
+            )
+        return Row(row.line, [texts.get(key, "") for key in columns], row.text)
+
+    sample = list(map(with_cells, sample))
     if not columns:
         raise UserError(f"{file.name} holds no text. Give an object a line.")
-    return Table((), list(columns), 1, width, sample, chain(sample, remaining))
+    return Table((), columns, 1, len(columns), sample, chain(sample, map(with_cells, rows)))
 
 
 def _is_wanted(key: str, side: Side) -> bool:
-    return (
-        key in ("lang", "language")
-        or label_of(key, side) != Label()
-        or loose_label_of(key, side) != Label()
-    )
+    labels = {label_of(key, side), loose_label_of(key, side)}
+    return key in ("lang", "language") or labels != {Label()}
 
 
-def _texts_of(line: str, place: str) -> dict[str, str]:
+def _texts_of(row: Row, file: TextFile) -> dict[str, str]:
     try:
-        content = json.loads(line, parse_int=str, parse_float=str)
-        texts = dict(_flattened(content))
-        "".join(texts.values()).encode()  # JSON can spell half a character
+        texts = dict(_flattened(json.loads(row.text, parse_int=str, parse_float=str)))
+        "".join(texts.values()).encode()  # fails on half a surrogate pair, which JSON can spell
     except (ValueError, AttributeError, RecursionError):
         raise UserError(
-            f"{place}: not a whole JSON object. We read JSON Lines, which is an object a line, as "
-            'in {"en": "Hi.", "de": "Hallo."}.'
+            f"{file.name}, line {row.line}: not a whole JSON object. We read JSON Lines, which is "
+            'an object a line, as in {"en": "Hi.", "de": "Hallo."}.'
         ) from None
     return texts
 

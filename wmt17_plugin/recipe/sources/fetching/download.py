@@ -91,12 +91,13 @@ def _fetch_more(remote: Remote, part: Path, record_path: Path, follow_up: bool =
         span = reply.headers.get("Content-Range", "")
         if reply.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             if span == f"bytes */{start}" or (follow_up and not span):
-                return True
+                return True  # nothing comes after what we have
             part.write_bytes(b"")
             raise _CutShortError("the server cannot resume it")
         reply.raise_for_status()
         sent = _CONTENT_RANGE.fullmatch(span)
         is_partial = reply.status_code == HTTPStatus.PARTIAL_CONTENT
+        # `end` is where this reply ends, and `size` where the file does. None is for unknown.
         if not is_partial:
             length = reply.headers.get("Content-Length", "")
             start, end = 0, int(length) if length.isdecimal() else None
