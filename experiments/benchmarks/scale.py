@@ -32,10 +32,9 @@ tests = "../tests.{lang}"
 # What a run does before its first stage.
 _CLEAN = """from pathlib import Path
 from wmt17_plugin.recipe import config_file
-from wmt17_plugin.recipe.sources import corpora
-from wmt17_plugin.recipe import locating as sources
+from wmt17_plugin.recipe.sources import corpora, locating
 config = config_file.load_config(Path("run.toml"))
-corpora.gather(sources.locate_sources(config, Path()), Path(), config)"""
+corpora.gather(locating.locate_sources(config, Path()), Path(), "utf-8", config.text)"""
 # A weak, tiny model and a greedy search, so that the time goes into what surrounds the model.
 # Left alone, it would write twice as much as it reads.
 _SEARCH = "--beam=1 --max-len-a=1 --max-len-b=0"
@@ -75,10 +74,11 @@ def _stages(model: str) -> list[_Stage]:
         mv few-bin/valid.* data-bin; rm -r few-bin"""
     back_translation = f"""{_REVERSE_MODEL}; mkdir -p settings
         head -n $(($(wc -l <raw.de) / 10)) corpus/parallel.de >mono
-        wmt17 step draw mono --out drawn/en-de --limit 0 --chunk-size 20000 --seed 1
-        echo decoding_batch_size=256 max_length=80 >settings/common.sh
+        wmt17 step sample mono --out sampled/en-de --limit 0 --chunk-size 20000 --seed 1
+        echo settings_version=2 decoding_batch_size=256 max_length=80 >settings/common.sh
         echo 'reverse_model=../reverse/models/de-en/parallel search_flags=({_SEARCH})' \
           >settings/back-translate.en-de.sh
+        echo sampled=sampled/en-de out=back-translated/en-de >>settings/back-translate.en-de.sh
         rm -rf back-translated"""
     return [
         _Stage("clean", f"{python} -c {shlex.quote(_CLEAN)}", _PARALLEL + _MONOLINGUAL // 2),
@@ -102,8 +102,8 @@ def _stages(model: str) -> list[_Stage]:
             "rm -rf data-bin",
         ),
         _Stage(
-            "deal shards",
-            f"wmt17 step deal encoded/text {sides} --seed 1 --size $(($(wc -l <raw.de) / 8)) "
+            "shard",
+            f"wmt17 step shard encoded/text {sides} --seed 1 --size $(($(wc -l <raw.de) / 8)) "
             "--out shards",
             _SYNTHETIC,
         ),

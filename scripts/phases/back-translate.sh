@@ -5,10 +5,7 @@
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-drawn=drawn/$direction$variant
-out=back-translated/$direction$variant
-
-chunks=("$drawn"/[0-9]*)
+chunks=("$sampled"/[0-9]*)
 for chunk in "${chunks[@]}"; do
   translated=$out/chunks/${chunk##*/}
   if ! in_this_share || [[ -e $translated || -e $out/text.$src ]]; then continue; fi
@@ -31,7 +28,7 @@ done
 end_of_shared_work
 
 say "joining the chunks"
-for side in "$out/chunks:$src" "$drawn:$tgt"; do
+for side in "$out/chunks:$src" "$sampled:$tgt"; do
   if begin "$out/text.${side#*:}"; then
     for chunk in "${chunks[@]}"; do cat "${side%:*}/${chunk##*/}"; done >"$partial"
     finish

@@ -1,6 +1,7 @@
 # Sourced by every phase script, each of which is called as SCRIPT WORK [SRC-TGT [NAME]].
 # It enters the work folder, so that fairseq sees only plain relative paths, and loads the stage's
-# variables from WORK/settings, where `wmt17 run` wrote them.
+# variables from WORK/settings, where `wmt17 run` wrote them. They include the paths that the stage
+# reads and writes, and come from the module of the script's name in wmt17_plugin/recipe/phases.
 # shellcheck shell=bash disable=SC2034,SC2154
 set -eo pipefail
 # Before 4.4, bash takes an empty array for an unset variable.
@@ -8,6 +9,9 @@ if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)); then set -u; fi
 
 stage=$(basename "$0" .sh)
 for argument in "${@:2}"; do stage+=".$argument"; done
+if [[ -f ${1:-}/settings/common.sh ]] && ! grep -q ^settings_version= "$1/settings/common.sh"; then
+  (CDPATH='' cd -- "$1" && wmt17 step upgrade-settings)
+fi
 if [[ ! -f ${1:-}/settings/$stage.sh ]]; then
   echo "Error: there is no ${1:-WORK}/settings/$stage.sh. Call this as $0 WORK [SRC-TGT [NAME]]," \
     "after scripts/run.sh CONFIG --work WORK --until prepare." >&2
@@ -22,7 +26,6 @@ source settings/common.sh
 direction=${2:-}
 src=${direction%-*}
 tgt=${direction#*-}
-variant=${3:+-$3} # such as -round1 or -seed2, for the names of what a script writes
 workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
 export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1
 
@@ -53,12 +56,25 @@ begin() {
 }
 finish() { mv "$partial" "$unfinished"; }
 
-# choose_search MODEL: sets chosen_search to the config's flags, and then those of tune.sh.
-choose_search() {
+# translate_test TEST CHECKPOINTS FILE FLAG...: FILE gets the lines that `wmt17 translate` gives.
+translate_test() {
+  fairseq-generate "$test_bins/$1" --task translation_by_sentence --path "$2" \
+    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${@:4}" |
+    wmt17 step collect "corpus/$1.$src" --text-model text-model --lang "$src" --out "$3"
+}
+
+# load_search MODEL: sets model_search to the config's flags, and then those that tune.sh chose.
+load_search() {
   local flags=
-  if $is_tuned; then flags=$(wmt17 step search-flags "$1"); fi
-  read -ra chosen_search <<<"$flags"
-  chosen_search=("${search_flags[@]}" "${chosen_search[@]}")
+  if $has_own_search; then
+    if [[ ! -f $1/search.json ]]; then
+      echo "Error: $1 has no search.json. Run tune.sh on it, or the recipe again." >&2
+      exit 1
+    fi
+    flags=$(wmt17 step search-flags "$1")
+  fi
+  read -ra model_search <<<"$flags"
+  model_search=("${search_flags[@]}" "${model_search[@]}")
 }
 
 # The number of pairs in P, which is a shard's size by default.

@@ -5,5 +5,5 @@
 source "$(dirname "$0")/common.sh"
 
 say "bundling ${#members[@]} models"
-rm -rf "models/$direction/$3"
-wmt17 ensemble "${members[@]}" --out "models/$direction/$3"
+rm -rf "$model"
+wmt17 ensemble "${members[@]}" --out "$model"

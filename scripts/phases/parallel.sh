@@ -5,16 +5,13 @@
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-run=checkpoints/$direction/parallel$variant
-
 say "training on P"
-wmt17 step repair "$run"
+wmt17 step repair "$save_dir"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --lr "$lr" --lr-scheduler plateau_decay "${schedule_flags[@]}" --max-epoch "$epochs" \
-  --save-dir "$run"
+  --save-dir "$save_dir"
 
 say "writing the model folder"
-wmt17 step epochs "$run" --data P
-wmt17 step export "$run" --average "$average" --languages "$src" "$tgt" --text-model text-model \
-  "${seen_flags[@]}" --out "models/$direction/parallel$variant"
-prune_unless_scored "$run"
+wmt17 step epochs "$save_dir" --data P
+wmt17 step export "$save_dir" --average "$average" "${export_flags[@]}" --out "$model"
+prune_unless_scored "$save_dir"

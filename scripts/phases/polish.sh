@@ -4,16 +4,13 @@
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-run=checkpoints/$direction/polished$variant
-
 say "training on P"
-wmt17 step repair "$run"
+wmt17 step repair "$save_dir"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" --lr-scheduler polynomial_decay --total-num-update "$decay_updates" \
-  --max-epoch "$epochs" --save-dir "$run"
+  --max-epoch "$epochs" --save-dir "$save_dir"
 
 say "writing the model folder"
-wmt17 step epochs "$run" --data P
-wmt17 step export "$run" --languages "$src" "$tgt" --text-model text-model \
-  "${seen_flags[@]}" --out "models/$direction/polished$variant"
+wmt17 step epochs "$save_dir" --data P
+wmt17 step export "$save_dir" "${export_flags[@]}" --out "$model"

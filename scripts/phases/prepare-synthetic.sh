@@ -1,12 +1,9 @@
 #!/usr/bin/env bash
 # prepare-synthetic.sh WORK SRC-TGT [roundN]
 # Section 3.2.2: encode the synthetic pairs M, and binarise them beside P: whole, for selection,
-# and dealt into the shards M1, M2, …
+# and spread over the shards M1, M2, …
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
-
-encoded=encoded/$direction/synthetic$variant
-dealt=encoded/$direction/shards$variant
 
 # beside_parallel PREFIX DATA_BIN: the pairs become train1, beside links to P and the validation set.
 beside_parallel() {
@@ -24,12 +21,12 @@ say "encoding the synthetic pairs"
 [[ -e $encoded ]] || wmt17 step encode-pairs "${pairs[@]}" --out "$encoded" \
   --languages "$src" "$tgt" --text-model text-model --workers "$workers" \
   --max-length "$max_length" --known-only "${augmenting_flags[@]}"
-beside_parallel "$encoded/text" "data-bin/$direction/P+M$variant"
+beside_parallel "$encoded/text" "$data_bin"
 
-say "dealing the shards"
-[[ -e $dealt ]] || wmt17 step deal "$encoded/text" --out "$dealt" \
+say "making the shards"
+[[ -e $encoded_shards ]] || wmt17 step shard "$encoded/text" --out "$encoded_shards" \
   --languages "$src" "$tgt" --size "${shard_size:-$(parallel_size)}" --seed "$seed"
-for file in "$dealt"/M*."$src"; do
+for file in "$encoded_shards"/M*."$src"; do
   shard=${file%.*}
-  beside_parallel "$shard" "data-bin/$direction/shards$variant/P+${shard##*/}"
+  beside_parallel "$shard" "$shard_bins/P+${shard##*/}"
 done

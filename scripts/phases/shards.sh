@@ -5,17 +5,15 @@
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-run=checkpoints/$direction/shards$variant
-
-shards=("encoded/$direction/shards$round"/M*."$src")
+shards=("$encoded_shards"/M*."$src")
 bins=
 for ((i = 1; i <= ${#shards[@]}; i++)); do
-  bins+=${bins:+:}data-bin/$direction/shards$round/P+M$i
+  bins+=${bins:+:}$shard_bins/P+M$i
 done
 
 say "training on P+Mi"
-wmt17 step repair "$run"
+wmt17 step repair "$save_dir"
 "${launcher[@]}" fairseq-train "$bins" "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
-  --lr "$lr" --lr-scheduler fixed --max-epoch "${#shards[@]}" --save-dir "$run"
-wmt17 step epochs "$run" --data 'P+M{epoch}'
+  --lr "$lr" --lr-scheduler fixed --max-epoch "${#shards[@]}" --save-dir "$save_dir"
+wmt17 step epochs "$save_dir" --data 'P+M{epoch}'

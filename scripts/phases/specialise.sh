@@ -5,10 +5,6 @@
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
-name=$3
-encoded=encoded/$direction/$name
-bin=data-bin/$direction/$name
-run=checkpoints/$direction/$name
 export WMT17_WATCH=specialise.lr
 
 pairs=()
@@ -18,13 +14,11 @@ for test in "${tests[@]}"; do
     continue
   fi
   say "translating the final test"
-  pairs+=("$run/own-translation")
-  if begin "$run/own-translation.$src"; then
-    choose_search "$start_model"
-    fairseq-generate "data-bin/$direction/final" --path "$start_model/model.pt" \
-      --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${chosen_search[@]}" |
-      wmt17 step collect "corpus/final.$src" --text-model text-model --lang "$src" \
-        --out "$run/own-translation.$tgt"
+  pairs+=("$save_dir/own-translation")
+  if begin "$save_dir/own-translation.$src"; then
+    load_search "$start_model"
+    translate_test final "$start_model/model.pt" "$save_dir/own-translation.$tgt" \
+      "${model_search[@]}"
     cp "corpus/final.$src" "$partial"
     finish
   fi
@@ -34,7 +28,7 @@ say "binarising $data"
 [[ -e $encoded ]] || wmt17 step encode-pairs "${pairs[@]}" --out "$encoded" \
   --languages "$src" "$tgt" --text-model text-model --workers "$workers" \
   --max-length "$max_length" --known-only
-if begin "$bin"; then
+if begin "$data_bin"; then
   fairseq-preprocess "${preprocess_flags[@]}" --trainpref "$encoded/text" \
     --validpref encoded/valid/text --destdir "$partial"
   finish
@@ -44,19 +38,18 @@ fi
 train() {
   say "training on $data at $1"
   wmt17 step repair "$2" || exit
-  "${launcher[@]}" fairseq-train "$bin" "${train_flags[@]}" \
+  "${launcher[@]}" fairseq-train "$data_bin" "${train_flags[@]}" \
     --finetune-from-model "$start_model/model.pt" \
     --lr "$1" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$2"
 }
-export_flags=(--languages "$src" "$tgt" --text-model text-model "${seen_flags[@]}")
 
 # Not in the paper: of several rates, take the best on the validation set, which is not in T.
 lr=${rates[0]}
 if ((${#rates[@]} > 1)); then
   WMT17_WATCH=specialise.tune_lr
   for rate in "${rates[@]}"; do
-    trial=$run/trials/$rate
-    if [[ -e $run/rates.json || -e $trial/model ]]; then continue; fi
+    trial=$save_dir/trials/$rate
+    if [[ -e $save_dir/rates.json || -e $trial/model ]]; then continue; fi
     if train "$rate" "$trial"; then
       wmt17 step export "$trial" "${export_flags[@]}" --out "$trial/model"
     else
@@ -64,10 +57,10 @@ if ((${#rates[@]} > 1)); then
     fi
   done
   say "choosing the rate"
-  lr=$(wmt17 step choose-rate "$run/trials" --start "$start_model" --out "$run/rates.json")
-  rm -rf "$run/trials"
+  lr=$(wmt17 step choose-rate "$save_dir/trials" --start "$start_model" --out "$save_dir/rates.json")
+  rm -rf "$save_dir/trials"
 fi
 
-train "$lr" "$run"
-wmt17 step export "$run" "${export_flags[@]}" --out "models/$direction/$name"
-wmt17 step epochs "$run" --data "$data"
+train "$lr" "$save_dir"
+wmt17 step export "$save_dir" "${export_flags[@]}" --out "$model"
+wmt17 step epochs "$save_dir" --data "$data"

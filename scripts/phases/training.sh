@@ -18,9 +18,12 @@ train_flags=(
   "${model_flags[@]}" "${training_flags[@]}"
 )
 
+export_flags=(--languages "$src" "$tgt" --text-model text-model "${seen_flags[@]}")
+
 # prune_unless_scored SAVE_DIR...: no score.sh follows in a direction that only back-translates.
 prune_unless_scored() {
-  [[ " $scored_directions " == *" $direction "* ]] || wmt17 step prune "$@" --keep "$keep_checkpoints"
+  [[ " $scored_directions " == *" $direction "* ]] ||
+    wmt17 step prune "$@" --keep "$keep_checkpoints"
 }
 
 # What goes before fairseq-train: nothing, or torchrun.

@@ -4,9 +4,7 @@
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-model=models/$direction/$3
-
-say "tuning the search"
+say "choosing the search"
 if in_this_share && [[ ! -e $model/search.json ]]; then
   wmt17 tune "$model" --valid "corpus/valid.$src" "corpus/valid.$tgt" "${tuning_flags[@]}"
 fi

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import pytest
 from installing import copy_of_the_checkout
+from stand_in_stages import stand_in
 from support import write_lines
 
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.engines import machine
 from wmt17_plugin.recipe.engines.slurm import commands
 from wmt17_plugin.recipe.engines.slurm.job_list import JobList
 from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
 from wmt17_plugin.recipe.engines.slurm.submission import Submission
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.settings import Slurm, Training
 
 BASE_PYTHON = Path(sys.executable).resolve()  # a virtual environment has no user site
 pytestmark = pytest.mark.skipif(sys.prefix == sys.base_prefix, reason="needs a Python without us")
@@ -65,7 +65,7 @@ def test_gpus_are_counted_by_the_users_torch(home, monkeypatch):
 def test_a_slurm_job_runs_the_users_install(home, monkeypatch):
     scripts = []
     monkeypatch.setattr(commands, "submit", lambda _, script, __: scripts.append(script) or "1")
-    jobs = plan_jobs([Stage("prepare", "prepare", (), {}, ())], Config())
+    jobs = plan_jobs([stand_in("prepare")], Slurm(), Training())
     Submission(JobList.create(home, jobs), []).submit_what_fits()
     assert output_of("sh", stdin=scripts[0]) == "ok step job prepare\n"
 

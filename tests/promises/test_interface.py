@@ -43,7 +43,7 @@ def fairseq_flags():
 
 
 def config_keys():
-    defaults = dataclasses.asdict(Config())
+    defaults = Config().model_dump()
     for key in all_keys():
         section, _, name = key.rpartition(".")
         yield f"config {key} = {defaults.get(section, defaults)[name]!r}"

@@ -61,7 +61,7 @@ def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
     undo("back-translate.de-en", "back-translated/de-en")
     later = {
         "prepare-synthetic.de-en": ("encoded/de-en/shards", "data-bin/de-en/shards"),
-        "select.de-en": ("checkpoints/de-en/selected", "models/de-en/synthetic"),
+        "synthetic.de-en": ("checkpoints/de-en/synthetic", "models/de-en/synthetic"),
         "score.de-en.specialised": ("translations/de-en/specialised",),
     }
     for stage, folders in later.items():
@@ -90,7 +90,7 @@ def test_truncated_checkpoints_and_models_are_made_again(run, rerun, work):
     damaged = ["parallel/checkpoint_last.pt", "parallel/checkpoint2.pt"]
     for name in (*(f"checkpoints/de-en/{x}" for x in damaged), "models/en-de/synthetic/model.pt"):
         os.truncate(work / name, (work / name).stat().st_size // 2)
-    assert rerun().stages == {"parallel.de-en", "select.en-de"}
+    assert rerun().stages == {"parallel.de-en", "synthetic.en-de"}
     assert "Going on from checkpoint1.pt" in (work / "logs/parallel.de-en.log").read_text()
     assert outcome_of(work) == outcome_of(run.work)
 

@@ -136,7 +136,7 @@ def test_each_phase_goes_on_from_the_one_before(run):
     assert starts == {
         "parallel": None,
         "shards": "models/de-en/parallel/model.pt",
-        "selected": "checkpoints/de-en/shards/checkpoint_last.pt",
+        "synthetic": "checkpoints/de-en/shards/checkpoint_last.pt",
         "specialised": "models/de-en/synthetic/model.pt",
         "specialised-without-final": "models/de-en/synthetic/model.pt",
     }

@@ -121,7 +121,7 @@ def test_the_selection_shows_the_ends_of_its_ranking(run):
     found = {(s["direction"], s["data"]): s for s in results_in(run.work)["selections"]}[
         "de-en", "P"
     ]
-    (path,) = run.work.glob("checkpoints/de-en/selected/moore_lewis/train.de.????????")
+    (path,) = run.work.glob("checkpoints/de-en/synthetic/moore_lewis/train.de.????????")
     ranked = sorted(
         zip(map(float, lines_of(path)), lines_of(run.work / "corpus/parallel.de"), strict=True)
     )

@@ -39,7 +39,7 @@ def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     assert max(row["ppl"] for row in results["epochs"]) < 500
     assert {(row["training"], row["trial"], row["kind"]) for row in results["incidents"]} == {
         ("parallel", None, "setback"),
-        *((name, None, "inherited_rate") for name in ("shards", "selected", "polished")),
+        *((name, None, "inherited_rate") for name in ("shards", "synthetic", "polished")),
         *product(("specialised", "specialised-without-final"), (50, 1e6), ["setback"]),
     }
     for choice in results["rates"]:

@@ -3,12 +3,9 @@ from support import write_lines
 
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.sources import reverse_models
 from wmt17_plugin.recipe.sources.corpora import gather
 from wmt17_plugin.recipe.sources.locating import locate_sources
-from wmt17_plugin.recipe.sources.reverse_models import (
-    load_reverse_models,
-    require_final_references_unseen,
-)
 
 
 @pytest.fixture
@@ -21,13 +18,13 @@ def data(tmp_path):
 
 @pytest.fixture
 def plan(data, tmp_path):
-    def make(*overrides):
+    def make(*overrides, **state):
         config = load_config(find_config("demo"), overrides)
-        corpora = gather(locate_sources(config, data), tmp_path / "work", config)
-        models = load_reverse_models(config, data)
-        require_final_references_unseen(models, corpora)
-        made = Plan(config, corpora, models)
-        made.by_name = {stage.name: stage for stage in made.stages}
-        return made
+        corpora = gather(
+            locate_sources(config, data), tmp_path / "work", config.data.encoding, config.text
+        )
+        models = reverse_models.load(config.data, config.directions, data)
+        reverse_models.require_final_references_unseen(models, corpora)
+        return Plan(config, corpora, models, **state)
 
     return make

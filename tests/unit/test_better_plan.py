@@ -4,8 +4,6 @@ import pytest
 from recipe_runs import changed
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.workload import Workload
 
 EVERYTHING = (
     *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
@@ -36,7 +34,7 @@ def test_each_round_is_back_translated_by_the_other_directions_round_before(plan
 @pytest.mark.parametrize("in_domain", ["", "demo/final-test.{lang}"])
 def test_no_round_passes_a_test_set_on_to_the_other_direction(plan, in_domain):
     made = plan(*EVERYTHING, f"data.in_domain={in_domain}")
-    flags = "".join(made.by_name["select.de-en"].settings["seen_flags"])
+    flags = "".join(made.by_name["synthetic.de-en"].settings["seen_flags"])
     assert made.corpora["final"][0].digests["de"] in flags
     for role in ("earlier", "final"):
         assert made.corpora[role][0].digests["en"] not in flags
@@ -45,7 +43,7 @@ def test_no_round_passes_a_test_set_on_to_the_other_direction(plan, in_domain):
 def test_more_seeds_repeat_no_work_and_differ_in_their_seed(plan):
     one, three = plan("seed=7"), plan("seed=7", "training.seeds=3")
     assert changed(three, one) == set()
-    for script in ("parallel", "shards", "select"):
+    for script in ("parallel", "shards", "synthetic"):
         assert "--seed=9" in three.by_name[f"{script}.de-en.seed3"].settings["training_flags"]
     assert three.by_name["ensemble.de-en.synthetic-ensemble"].settings["members"] == [
         f"models/de-en/synthetic{suffix}" for suffix in ("", "-seed2", "-seed3")
@@ -76,14 +74,13 @@ def test_a_linear_decay_spans_each_trainings_epochs_of_decay(plan, schedule, epo
     overrides += ["synthetic.select_top=2", "training.batch_size=2"]
     made = plan(*overrides)
     parallel, shards, select = (
-        made.by_name[f"{n}.de-en"] for n in ("parallel", "shards", "select")
+        made.by_name[f"{n}.de-en"] for n in ("parallel", "shards", "synthetic")
     )
     assert {f"--linear-decay={epochs}", "--stop-min-lr=0"} <= {*parallel.settings["schedule_flags"]}
     assert select.settings["decay_updates"] == 5 * 2  # two pairs each of P and M, in twos
     assert "linear" not in str(shards.settings)
-    workload = Workload(load_config(find_config("demo"), overrides), made.corpora, "de-en")
-    for run, expected in (("parallel", rates), ("selected", [0.9, 0.7, 0.5, 0.3, 0.1])):
-        assert [epoch.rate for epoch in workload.epochs(run)] == pytest.approx(expected)
+    for stage, expected in ((parallel, rates), (select, [0.9, 0.7, 0.5, 0.3, 0.1])):
+        assert [epoch.rate for epoch in stage.epochs] == pytest.approx(expected)
 
 
 def test_polishing_repeats_no_earlier_training_and_what_follows_starts_from_it(plan):
@@ -97,7 +94,7 @@ def test_polishing_repeats_no_earlier_training_and_what_follows_starts_from_it(p
     settings = stages["polish.de-en.seed2"].settings
     assert settings["start_model"] == "models/de-en/synthetic-seed2"
     assert {"--dropout=0.3", "--embed-dropout=0.0"} <= {*settings["model_flags"]}
-    assert settings["seen_flags"] == stages["select.de-en"].settings["seen_flags"]
+    assert settings["seen_flags"] == stages["synthetic.de-en"].settings["seen_flags"]
     assert stages["specialise.de-en.specialised"].settings["start_model"].endswith("/polished")
     assert "ensemble.de-en.polished-ensemble" in stages
 

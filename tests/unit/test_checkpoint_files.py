@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from wmt17_plugin.optim.save_dir import repair_checkpoints
-from wmt17_plugin.recipe.checkpoint_files import prune
+from wmt17_plugin.recipe.steps.pruning import prune
 
 NAMES = ["checkpoint2.pt", "checkpoint9.pt", "checkpoint10.pt", "checkpoint_11_70.pt"]
 

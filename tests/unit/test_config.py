@@ -1,5 +1,4 @@
 import re
-from dataclasses import replace
 
 import pytest
 from support import ROOT
@@ -56,7 +55,15 @@ def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
         ("parallel.epochs=true", "must be a whole number"),
         ("data.in_domain=['a.{lang}']", "must be text in quotes or a table"),
         ("parallel.epochs=0", "at least 1"),
-        ("training.lr=nan", "above 0"),
+        ("training.lr=nan", "training.lr must be a finite number"),
+        ("training.lr=0", "training.lr must be above 0, not 0."),
+        ("seed=2147483648", "must be below 2147483648"),
+        ("parallel.epocs=", "Did you mean parallel.epochs?"),
+        ("parallel=3", "parallel must be a table"),
+        ("data.monolingual=news.txt", "data.monolingual must be a table"),
+        ("decoding.tune_beam=[1, 2.5]", "decoding.tune_beam must be a whole number, not 2.5."),
+        ("model.residual=yes", "must be true or false"),
+        ("model.implementation=quick", "must be 'tuned' or 'plain'"),
         ("model.dropout=1", "below 1"),
         ("model.arch=lstm", "systran_lstm_tiny"),
         ("synthetic.select_top=2.5", "whole count"),
@@ -95,7 +102,7 @@ def test_the_docs_explain_every_key():
 @pytest.mark.parametrize("name", ["multi30k", "wmt17"])
 def test_a_better_recipe_has_the_data_of_the_faithful_one(name):
     faithful, better = (load_config(find_config(each)) for each in (name, f"{name}-best"))
-    assert replace(better.data, in_domain=None) == faithful.data
+    assert better.data.model_copy(update={"in_domain": None}) == faithful.data
     assert (faithful.training.optimizer, better.training.optimizer) == ("sgd", "muon")
 
 

@@ -7,9 +7,9 @@ from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.options import ARCHITECTURES
 from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
-from wmt17_plugin.recipe.config import Config, Model, Text, Training
-from wmt17_plugin.recipe.estimates import ARCHITECTURES, Estimates
+from wmt17_plugin.recipe.estimates import NetworkSize
 from wmt17_plugin.text.case import case_of, lowercase
 
 VARIANTS = [{}, {"no_case_factor": True}, {"encoder_layers": 1}, {"decoder_layers": 1}]
@@ -218,7 +218,7 @@ def test_a_dry_run_knows_each_architectures_size(arch):
     task = make_task([f"w{number}" for number in range(1200)])
     with torch.device("meta"):
         model = MODEL_REGISTRY[arch].build_model(MODEL_DATACLASS_REGISTRY[arch](), task)
-    estimates = Estimates(Config(text=Text(merges=1000), model=Model(arch)), {}, line_bytes=1)
+    estimates = NetworkSize.of(ARCHITECTURES[arch], words=1200)
     parameters = sum(parameter.numel() for parameter in model.parameters())
     assert estimates.parameters == pytest.approx(parameters, rel=0.03)
 
@@ -231,8 +231,7 @@ def test_a_dry_run_counts_muons_matrix_products(task, arch):
         parameter.grad = torch.ones_like(parameter)
     with FlopCounterMode(display=False) as counter:
         Muon(model.parameters(), 0.01, 0, 1).step()
-    config = Config(model=Model(arch), training=Training(optimizer="muon"))
-    estimated = Estimates(config, {}, line_bytes=1).update_operations
+    estimated = NetworkSize.of(ARCHITECTURES[arch], words=1).muon_operations
     assert estimated == pytest.approx(counter.get_total_flops(), rel=0.3)
 
 

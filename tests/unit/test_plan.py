@@ -5,11 +5,12 @@ import subprocess
 
 import pytest
 from recipe_runs import changed
+from stand_in_stages import stand_in
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe import shell
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.stage import Stage, shell_variables
 from wmt17_plugin.translation.manifest import Manifest
 
 
@@ -35,7 +36,7 @@ def test_every_stage_comes_after_those_it_needs_and_owns_its_outputs(plan):
 
 def test_back_translation_uses_the_targets_text_and_the_other_parallel_model(plan):
     stages = plan("directions=de-en").by_name
-    assert list(stages["draw.de-en"].inputs) == ["corpus/mono-en.en"]
+    assert list(stages["sample.de-en"].inputs) == ["corpus/mono-en.en"]
     assert stages["back-translate.de-en"].settings["reverse_model"] == "models/en-de/parallel"
 
 
@@ -62,7 +63,7 @@ def test_a_changed_input_touches_only_the_stages_that_depend_on_it(plan, data):
     assert changed(before, plan()) == {"statistics"} | {
         name
         for name, stage in before.by_name.items()
-        if "en-de" in name and stage.phase not in ("prepare", "parallel")
+        if "en-de" in name and stage.milestone not in ("prepare", "parallel")
     }
 
 
@@ -82,9 +83,9 @@ def test_saving_an_input_another_way_changes_no_stage(plan, data):
     ("overrides", "absent", "present", "note"),
     [
         (["data.monolingual.de="], "shards.en-de", "shards.de-en", "en-de: skipping synthetic"),
-        (["data.tests=", "data.final_test="], "specialise", "select.en-de", "no test sets"),
+        (["data.tests=", "data.final_test="], "specialise", "synthetic.en-de", "no test sets"),
         (["data.tests="], "without-final", "specialise.en-de", "specialised-without-final"),
-        (["specialise.epochs=0"], "specialise", "select.en-de", "specialise.epochs is 0"),
+        (["specialise.epochs=0"], "specialise", "synthetic.en-de", "specialise.epochs is 0"),
         (
             ["data.monolingual=", "data.synthetic.en-de=demo/mono.{lang}"],
             "back-translate",
@@ -103,7 +104,7 @@ def test_a_phase_without_data_is_skipped_with_a_line(plan, overrides, absent, pr
 def test_a_users_reverse_model_saves_training_one_and_passes_on_what_it_saw(plan, reverse_model):
     stages = plan("directions=en-de", reverse_model(seen=["abc"])).by_name
     assert "parallel.de-en" not in stages
-    assert "--seen=abc" in stages["select.en-de"].settings["seen_flags"]
+    assert "--seen=abc" in stages["synthetic.en-de"].settings["seen_flags"]
 
 
 @pytest.mark.parametrize(
@@ -142,7 +143,7 @@ def test_unequal_parallel_files_are_refused_before_any_stage(data, tmp_path):
 
 def test_settings_reach_bash_as_text(tmp_path):
     text = "a; $(touch ran) `touch ran` 'ü'\n*"
-    settings = shell_variables({"one": text, "many": [text, 2]})
+    settings = shell.variables({"one": text, "many": [text, 2]})
     script = f'{settings}printf "%s|" "$one" "${{many[@]}}"'
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert result.stdout.decode() == f"{text}|{text}|2|"
@@ -151,7 +152,7 @@ def test_settings_reach_bash_as_text(tmp_path):
 
 def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(tmp_path):
     records = Records(tmp_path)
-    first, second = (Stage("prepare", "x", (), {"lr": lr}, ("out",)) for lr in (1, 2))
+    first, second = (stand_in("x", settings={"lr": lr}, outputs=("out",)) for lr in (1, 2))
     assert records.begin(first) == "starting"
     write_lines(tmp_path / "out", ["weights"])
     assert not records.is_current(first)
@@ -167,7 +168,7 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
 
 
 def test_a_log_goes_aside_and_comes_back_with_its_outputs(tmp_path):
-    first, second = (Stage("prepare", "x", (), {"lr": lr}, ()) for lr in (1, 2))
+    first, second = (stand_in("x", settings={"lr": lr}) for lr in (1, 2))
     Records(tmp_path).begin(first)
     log = write_lines(tmp_path / "logs" / "x.log", ["an epoch"])
     Records(tmp_path).begin(second)
@@ -179,7 +180,12 @@ def test_a_log_goes_aside_and_comes_back_with_its_outputs(tmp_path):
 @pytest.mark.parametrize("saved", ["checkpoint3.pt", "checkpoint_3_70.pt", "epochs.json"])
 def test_another_number_of_epochs_costs_no_training(tmp_path, saved):
     def begin(epochs):
-        stage = Stage("parallel", "x", (), {"epochs": epochs}, ("checkpoints/x",))
+        stage = stand_in(
+            "x",
+            settings={"epochs": epochs},
+            outputs=["checkpoints/x"],
+            paths={"save_dir": "checkpoints/x"},
+        )
         return Records(tmp_path).begin(stage)
 
     begin(5)
@@ -208,7 +214,7 @@ def test_a_test_set_as_training_data_is_refused(plan, key):
 def test_in_domain_text_need_not_be_parallel(plan, data):
     write_lines(data / "domain.en", ["one"])
     write_lines(data / "domain.de", ["eins", "zwei"])
-    stage = plan("data.in_domain=domain.{lang}").by_name["select.de-en"]
+    stage = plan("data.in_domain=domain.{lang}").by_name["synthetic.de-en"]
     assert stage.settings["in_domain"] == ["corpus/in-domain-de.de"]
 
 

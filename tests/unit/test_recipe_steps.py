@@ -8,7 +8,7 @@ from wmt17_plugin.corpus import sampling, shards
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import logs
-from wmt17_plugin.recipe.selection_summary import summarise_selection
+from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.tokeniser import moses_tokens
 from wmt17_plugin.translation.generation import collect_translations

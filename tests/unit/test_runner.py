@@ -6,16 +6,16 @@ import time
 
 import psutil
 import pytest
+from stand_in_stages import stand_in
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.engines import machine, processes
 from wmt17_plugin.recipe.engines.local import Runner
 from wmt17_plugin.recipe.engines.lock import LOCK_FILE, locked
 from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.stage import Work
 
 TWO_CORES = Machine(jobs=2, threads=1, decoders=2)
 
@@ -41,9 +41,9 @@ def is_gone(pid):
 
 
 def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
-    first = Stage("prepare", "first", (), {}, ("made",))
-    middle = Stage("prepare", "middle", (), {}, (), (first,))
-    last = Stage("prepare", "last", (), {}, (), (middle,))
+    first = stand_in("first", outputs=("made",))
+    middle = stand_in("middle", needs=(first,))
+    last = stand_in("last", needs=(middle,))
     records = Records(tmp_path)
     records.begin(middle)
     records.end(middle.name, finished=True, seconds=1)
@@ -52,8 +52,8 @@ def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
 
 
 def test_a_folder_that_is_made_again_gets_back_what_another_stage_put_there(run_stages, tmp_path):
-    train = Stage("parallel", "train", (), {}, ("weights", "model"))
-    tune = Stage("parallel", "choose", (), {}, ("model/search.json",), (train,))
+    train = stand_in("train", outputs=("weights", "model"))
+    tune = stand_in("choose", outputs=("model/search.json",), needs=(train,))
     scripts = {train: "touch weights; rm -rf model; mkdir model", tune: "touch model/search.json"}
     run_stages(scripts)
     (tmp_path / "weights").unlink()
@@ -66,7 +66,7 @@ def test_shares_run_side_by_side_on_a_gpu_each_and_the_whole_script_after_them(
 ):
     script = """echo "$WMT17_SHARE on $CUDA_VISIBLE_DEVICES" >>calls
         for _ in {1..300}; do (($(wc -l <calls) >= 3)) && exit; sleep 0.1; done; false"""
-    stage = Stage("back-translate", "back-translate", (), {}, (), pieces=9)
+    stage = stand_in("back-translate", shares=9)
     run_stages({stage: script}, Machine(jobs=2, threads=4, decoders=3, gpus=("4", "5", "7")))
     *shares, whole = lines_of(tmp_path / "calls")
     assert sorted(shares) == ["1/3 on 4", "2/3 on 5", "3/3 on 7"]
@@ -76,7 +76,7 @@ def test_shares_run_side_by_side_on_a_gpu_each_and_the_whole_script_after_them(
 def test_a_failed_share_fails_its_stage_and_stops_even_orphans_of_the_others(run_stages, tmp_path):
     script = """[[ $WMT17_SHARE == 1/2 ]] && { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
         until [[ -s orphan ]]; do sleep 0.1; done; echo 'Error: no luck'; exit 3"""
-    stage = Stage("parallel", "score", (), {}, (), pieces=2)
+    stage = stand_in("score", shares=2)
     with pytest.raises(UserError, match=r"(?s)status 3.*no luck.*score\.2\.log"):
         run_stages({stage: script})
     assert is_gone((tmp_path / "orphan").read_text())
@@ -84,8 +84,8 @@ def test_a_failed_share_fails_its_stage_and_stops_even_orphans_of_the_others(run
 
 
 def test_a_script_that_exits_well_without_its_outputs_stops_the_run(run_stages, tmp_path):
-    first = Stage("prepare", "first", (), {}, ("made", "forgotten"))
-    last = Stage("prepare", "last", (), {}, (), (first,))
+    first = stand_in("first", outputs=("made", "forgotten"))
+    last = stand_in("last", needs=(first,))
     with pytest.raises(UserError, match="first ended without forgotten in"):
         run_stages({first: "touch made", last: "touch reached"})
     assert not (tmp_path / "reached").exists()
@@ -93,12 +93,12 @@ def test_a_script_that_exits_well_without_its_outputs_stops_the_run(run_stages, 
 
 @pytest.fixture
 def detect(monkeypatch):
-    def run(*overrides, cores=16, gpus=0, memory=100):
+    def run(processes=1, cores=16, gpus=0, memory=100):
         monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
         monkeypatch.setattr(machine, "available_cores", lambda: cores)
         monkeypatch.setattr(machine, "usable_gpus", lambda: list(map(str, range(gpus))))
         monkeypatch.setattr(machine, "total_memory", lambda: memory)
-        return Machine.detect(load_config(find_config("demo"), overrides), decoder_bytes=1)
+        return Machine.detect(None, 2, processes, decoder_bytes=1)
 
     return run
 
@@ -117,14 +117,14 @@ def test_a_batch_jobs_memory_limit_counts(tmp_path, monkeypatch):
 
 
 def test_two_trainings_get_gpus_of_their_own_or_take_turns(detect):
-    four = detect("training.processes=2", gpus=4)
-    first = four.allot("training", [])
-    second = four.allot("training", [("training", first)])
+    four = detect(processes=2, gpus=4)
+    first = four.allot(Work.TRAINING, [])
+    second = four.allot(Work.TRAINING, [(Work.TRAINING, first)])
     assert (first.gpus, second.gpus) == (("0", "1"), ("2", "3"))
-    three = detect("training.processes=2", gpus=3)
-    assert three.allot("training", [("training", three.allot("training", []))]) is None
+    three = detect(processes=2, gpus=3)
+    assert three.allot(Work.TRAINING, [(Work.TRAINING, three.allot(Work.TRAINING, []))]) is None
     with pytest.raises(UserError, match="each needs a GPU of its own"):
-        detect("training.processes=2", gpus=1)
+        detect(processes=2, gpus=1)
 
 
 def test_a_folder_in_use_or_with_a_users_own_models_is_refused(tmp_path):

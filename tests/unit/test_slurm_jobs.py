@@ -4,10 +4,10 @@ import os
 import signal
 
 import pytest
+from stand_in_stages import stand_in
 from support import write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.engines import processes
 from wmt17_plugin.recipe.engines.display import StageDisplay
 from wmt17_plugin.recipe.engines.slurm import commands
@@ -15,9 +15,9 @@ from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.engines.slurm.job import run_job
 from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.settings import Slurm, Training
 
-PREPARE = Stage("prepare", "prepare", (), {}, ())
+PREPARE = stand_in("prepare")
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def calls(monkeypatch):
 
 
 def test_a_waiting_report_job_is_cancelled_and_blocks_no_run(calls, tmp_path):
-    run_on_slurm(tmp_path, Config(), [PREPARE], detach=False)
+    run_on_slurm(tmp_path, [PREPARE], Slurm(), Training(), detach=False)
     assert calls[-1] == ["scancel", "--quiet", "1", "2"]
     require_no_jobs(tmp_path)
 
@@ -48,14 +48,14 @@ def test_a_waiting_report_job_is_cancelled_and_blocks_no_run(calls, tmp_path):
 def test_a_lost_terminal_cancels_nothing(calls, tmp_path, monkeypatch):
     monkeypatch.setattr(StageDisplay, "announce", lambda *_: os.write(-1, b""))
     with pytest.raises(OSError, match="Bad file"):
-        run_on_slurm(tmp_path, Config(), [PREPARE], detach=False)
+        run_on_slurm(tmp_path, [PREPARE], Slurm(), Training(), detach=False)
     assert [call[0] for call in calls] == ["sbatch", "sbatch", "squeue"]
 
 
 def test_a_job_that_exits_well_without_its_outputs_fails(calls, tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
     write_lines(tmp_path / "phases" / "prepare.sh", ["true"])
-    Records(tmp_path).begin(Stage("prepare", "prepare", (), {}, ("forgotten",)))
+    Records(tmp_path).begin(stand_in("prepare", outputs=("forgotten",)))
     with pytest.raises(UserError, match="prepare ended without forgotten"):
         run_job(tmp_path, "prepare", "")
     assert not Records(tmp_path).read("prepare")["finished"]
@@ -68,7 +68,7 @@ def test_at_its_time_limit_a_task_requeues_just_itself_if_it_has_saved_work(
     for key, value in {"JOB_ID": "7", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "2"}.items():
         monkeypatch.setenv(f"SLURM_{key}", value)
     monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
-    stage = Stage("parallel", "score", ("de-en", "x"), {"runs": ["x"], "by_epoch": "key"}, ())
+    stage = stand_in("score", "de-en", caches=["checkpoints/de-en/x/key"])
     Records(tmp_path).begin(stage)
     folder = "$1/checkpoints/de-en/x/key"
     script = f'sleep 0.1; mkdir -p "{folder}"; touch "{folder}/{name}"; kill -USR1 $PPID; sleep 0.2'

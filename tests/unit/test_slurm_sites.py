@@ -7,18 +7,21 @@ import time
 
 import pytest
 from fake_slurm import POLICY, FakeSlurm
+from stand_in_stages import stand_in
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config import Config, Slurm
 from wmt17_plugin.recipe.engines.slurm import commands
 from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.engines.slurm.job import run_job
 from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.settings import Slurm, Training
+from wmt17_plugin.recipe.stage import Work
 
-PREPARE = Stage("prepare", "prepare", (), {}, ())
-TRAININGS = [Stage("parallel", "parallel", (d,), {}, (), (PREPARE,)) for d in ("de-en", "en-de")]
-SCORINGS = [Stage("parallel", "score", t.arguments, {}, (), (t,), pieces=4) for t in TRAININGS]
+PREPARE = stand_in("prepare")
+TRAININGS = [
+    stand_in("parallel", d, work=Work.TRAINING, needs=(PREPARE,)) for d in ("de-en", "en-de")
+]
+SCORINGS = [stand_in("score", t.run.direction, needs=(t,), shares=4) for t in TRAININGS]
 STAGES = [PREPARE, TRAININGS[0], SCORINGS[0], TRAININGS[1], SCORINGS[1]]
 
 
@@ -39,7 +42,7 @@ def slurm(monkeypatch):
 @pytest.fixture
 def start(tmp_path):
     def run(detach=True, **options):
-        run_on_slurm(tmp_path, Config(slurm=Slurm(**options)), STAGES, detach)
+        run_on_slurm(tmp_path, STAGES, Slurm(**options), Training(), detach)
 
     return run
 

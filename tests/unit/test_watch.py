@@ -4,12 +4,13 @@ import math
 
 import pytest
 import torch
+from stand_in_stages import stand_in
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.incidents import Incidents, Setback
 from wmt17_plugin.optim.watch import Watch
 from wmt17_plugin.recipe.engines.display import StageDisplay
-from wmt17_plugin.recipe.stage import Stage, Task
+from wmt17_plugin.recipe.stage import Task
 from wmt17_plugin.translation.checkpoints import write_checkpoint
 
 
@@ -69,11 +70,11 @@ def test_the_rate_falls_further_when_the_same_state_fails_again(good_epochs, rat
 
 
 def test_the_terminal_tells_each_incident_once_even_of_a_stage_never_seen_running(tmp_path, capsys):
-    stage = Stage("specialise", "specialise", ("de-en",), {}, ("checkpoints/de-en/specialised",))
+    stage = stand_in("specialise", "de-en", outputs=("checkpoints/de-en/specialised",))
     display, save_dir = StageDisplay(tmp_path, [stage], 0), tmp_path / stage.save_dir
     Incidents([Setback(2, "it leapt", 1, 30, 15)]).save(save_dir / "trials" / "30.0")
     for _ in range(2):
-        display.progress(tmp_path, [Task(stage)])
+        display.progress([Task(stage)])
     Incidents(skipped_batches=2).save(save_dir)
     display.announce(stage, "done")
     assert [line.partition(": ")[2] for line in capsys.readouterr().err.splitlines()] == [

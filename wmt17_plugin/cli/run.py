@@ -7,12 +7,9 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.cli.report import report_on
-from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.layout import PHASES
+from wmt17_plugin.recipe.layout import MILESTONES
 from wmt17_plugin.recipe.run import Run
-from wmt17_plugin.recipe.sources.version_1 import kept_copies, splits_compounds_in_version_1
 from wmt17_plugin.report.folder import REPORT, RUN_FILES, report_folder
-from wmt17_plugin.text.learning import splits_compounds
 
 
 @click.command("run")
@@ -26,7 +23,14 @@ from wmt17_plugin.text.learning import splits_compounds
     help="The folder that the config's paths are relative to.",
 )
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
-@click.option("--until", type=click.Choice(PHASES), default=PHASES[-1], help="The last phase.")
+@click.option("--until", type=click.Choice(MILESTONES), default=MILESTONES[-1], help="Stop there.")
+@click.option(
+    "--from",
+    "forced",
+    metavar="STAGE",
+    multiple=True,
+    help="Run this stage again, and all that needs it: parallel.en-de, or parallel for each.",
+)
 @click.option("--dry-run", is_flag=True, help="Check the config, and print the plan and its needs.")
 @click.option("--skip-checks", is_flag=True, help="Start even if disk or memory looks too small.")
 @click.option("--detach", is_flag=True, help="With engine=slurm: submit the jobs, and return.")
@@ -36,6 +40,7 @@ def command(
     data: Path | None,
     overrides: tuple[str, ...],
     until: str,
+    forced: tuple[str, ...],
     dry_run: bool,
     skip_checks: bool,
     detach: bool,
@@ -45,15 +50,12 @@ def command(
     CONFIG is a TOML file, or a bundled one: demo, multi30k, multi30k-best, news-small, wmt17 or
     wmt17-best. A rerun goes on where the last one stopped.
     """
-    path = find_config(config)
-    work = work or Path("work", path.stem)
-    splits = splits_compounds_in_version_1 if kept_copies(work) else splits_compounds
-    run = Run(load_config(path, overrides, splits), path, work, data)
+    run = Run(config, overrides, work, data, until, forced)
     if dry_run:
-        click.echo("\n".join(run.describe(until)))
+        click.echo("\n".join(run.describe()))
         return
-    report_folder(work / REPORT).require_free(RUN_FILES)  # now, and not after weeks
-    run.execute(until, not skip_checks, detach)
+    report_folder(run.work / REPORT).require_free(RUN_FILES)  # now, and not after weeks
+    run.execute(not skip_checks, detach)
     if detach:
         folder = shlex.quote(str(run.work))
         click.echo(f"The last job writes the report. Until then: wmt17 report {folder}")

@@ -1,20 +1,24 @@
-"""`wmt17 step …`: the text and bookkeeping steps that scripts/phases calls."""
+"""`wmt17 step …`: what the phase scripts call between their fairseq commands.
+
+The scripts start it hundreds of times, so a step imports what is slow only when it is called.
+"""
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
-from wmt17_plugin.cli import generation_steps, model_steps, options
+from wmt17_plugin.cli import generation_steps, options
 from wmt17_plugin.corpus.augmenting import Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.corpus.sampling import sample_chunks
 from wmt17_plugin.corpus.shards import write_shards
-from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.save_dir import repair_checkpoints
-from wmt17_plugin.recipe import checkpoint_files
-from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.steps import pruning, rates
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.translation.search_file import Search
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
@@ -22,7 +26,7 @@ _out = click.option("--out", type=options.PATH, required=True)
 _seed = click.option("--seed", type=int, required=True)
 
 
-@click.group("step", hidden=True, commands=[*generation_steps.STEPS, *model_steps.STEPS])
+@click.group("step", hidden=True, commands=generation_steps.STEPS)
 def command() -> None:
     """Steps of the recipe's scripts."""
 
@@ -60,11 +64,11 @@ def encode_pairs_step(
 @command.command()
 @click.argument("text", type=options.INPUT_FILE)
 @_out
-@click.option("--limit", type=int, required=True, help="Lines to draw; 0 for all.")
+@click.option("--limit", type=int, required=True, help="Lines to take; 0 for all.")
 @click.option("--chunk-size", type=click.IntRange(min=1), required=True)
 @_seed
-def draw(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
-    """Draw monolingual lines into chunks for back-translation."""
+def sample(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
+    """Sample monolingual lines, in chunks for back-translation."""
     sample_chunks(text, out, limit, chunk_size, seed)
 
 
@@ -74,8 +78,8 @@ def draw(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> None:
 @_out
 @click.option("--size", type=click.IntRange(min=1), required=True)
 @_seed
-def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: int) -> None:
-    """Deal the pairs of PREFIX.LANG into the shards OUT/M1.LANG, OUT/M2.LANG, …"""
+def shard(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: int) -> None:
+    """Spread the pairs of PREFIX.LANG over the shards OUT/M1.LANG, OUT/M2.LANG, …"""
     click.echo(f"{write_shards(prefix, languages, out, size, seed)} shards", err=True)
 
 
@@ -84,13 +88,71 @@ def deal(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: i
 @click.option("--data", required=True, help="The epochs' label; {epoch} is the epoch's number.")
 def epochs(save_dir: Path, data: str) -> None:
     """Write each epoch's time, rate and perplexity to SAVE_DIR/epochs.json."""
-    from wmt17_plugin.translation.checkpoints import epoch_history
+    from wmt17_plugin.recipe.steps.checkpoints import record_epochs
 
-    path = save_dir / EPOCHS_FILE
-    known = read_json(path, WORK_FORMAT_VERSION)["epochs"] if path.exists() else []
-    history = epoch_history(save_dir, known)
-    rows = [{**row, "data": data.format(epoch=row["epoch"])} for row in history]
-    write_json(path, {"epochs": rows}, WORK_FORMAT_VERSION)
+    record_epochs(save_dir, data)
+
+
+@command.command()
+@click.argument("save_dir", type=options.FOLDER)
+@_languages
+@_text_model
+@_out
+@click.option("--average", type=click.IntRange(min=1), default=1, help="At most so many epochs.")
+@click.option("--seen", multiple=True, help="The digest of a text that shaped the model.")
+def export(
+    save_dir: Path,
+    languages: tuple[str, str],
+    text_model: Path,
+    out: Path,
+    average: int,
+    seen: tuple[str, ...],
+) -> None:
+    """Make the model folder OUT, whose name is its phase, of SAVE_DIR's last epochs."""
+    from wmt17_plugin.recipe.steps.checkpoints import export_last_epochs
+
+    export_last_epochs(save_dir, average, text_model, Manifest(*languages, out.name, [*seen]), out)
+
+
+@command.command("search-flags")
+@click.argument("model", type=options.FOLDER)
+def search_flags(model: Path) -> None:
+    """Print a model folder's search as flags of fairseq-generate."""
+    search = Search.of(model)
+    click.echo(f"--beam={search.beam} --lenpen={search.length_penalty}")
+
+
+@command.command("drop-trial")
+@click.argument("trial", type=options.FOLDER)
+def drop_trial(trial: Path) -> None:
+    """After TRIAL's training has failed: succeed if it was ruined, so that the others go on."""
+    sys.exit(0 if rates.drop_if_ruined(trial) else 1)
+
+
+@command.command("choose-rate")
+@click.argument("trials", type=options.FOLDER)
+@click.option("--start", type=options.FOLDER, required=True, help="The model before training.")
+@_out
+def choose_rate(trials: Path, start: Path, out: Path) -> None:
+    """Print the RATE whose TRIALS/RATE/model is best on the validation set."""
+    click.echo(rates.choose_rate(trials, start, out))
+
+
+@command.command()
+@click.argument("model", type=options.FOLDER)
+@click.argument("translations", type=options.PATH)
+@click.argument("save_dirs", type=options.FOLDER, nargs=-1)
+@_out
+@click.option("--by-epoch", required=True, help="The folder of translations in each save folder.")
+@click.option("--is-last-epoch", type=bool, help="The model translates as its last epoch does.")
+@click.option("--has-own-search", type=bool, help="The model translated with its chosen search.")
+@click.option("--with-attention", type=bool, help="Keep a sample's attention, for the report.")
+@click.option("--synthetic-pairs", default="", help="The folder that selection chose from.")
+def score(**given: Any) -> None:
+    """Score a model's translations in the current work folder."""
+    from wmt17_plugin.recipe.steps.model_results import write_results
+
+    write_results(**given)
 
 
 @command.command()
@@ -127,4 +189,12 @@ def job(stage: str, share: str) -> None:
 def prune(save_dirs: tuple[Path, ...], keep: int) -> None:
     """Remove old checkpoints."""
     for save_dir in save_dirs:
-        checkpoint_files.prune(save_dir, keep)
+        pruning.prune(save_dir, keep)
+
+
+@command.command("upgrade-settings")
+def upgrade_settings() -> None:
+    """Add what today's scripts need to the settings in the current work folder."""
+    from wmt17_plugin.recipe import run_file
+
+    run_file.upgrade_settings(Path())

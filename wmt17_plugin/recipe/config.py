@@ -1,177 +1,117 @@
-"""Every setting of the recipe, with its default. docs/config.md explains them."""
+"""A whole config: the shared sections and each phase's own, checked against each other."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from pydantic import create_model
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import require_known_encoding
+from wmt17_plugin.recipe import settings
+from wmt17_plugin.recipe.phases import MODULES
+from wmt17_plugin.recipe.settings import Many, Section, SettingError, setting
+from wmt17_plugin.text.model import require_language_code
 
 FORMAT_VERSION = 1
-ADAMS_RATE = 0.001  # and Muon's, in place of `training.lr`'s default, which is SGD's
-
-# A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and `first`.
-Corpus = str | dict[str, str | int]
+T = TypeVar("T")
 
 
-def _setting(default: object, at_least: float = 0, below: float | None = None) -> Any:
-    return field(default=default, metadata={"at_least": at_least, "below": below})
+class _Shared(Section):
+    version: int = setting(FORMAT_VERSION, "The config's format", ge=1)
+    languages: Many[str] = setting([], "Two language codes")
+    directions: Many[str] = setting([], "The directions to train")
+    seed: int = setting(1, "The seed of training, sampling and sharding", ge=0, lt=2**31)
+    jobs: int | None = setting(None, "Stages that run at once", ge=1)
+    engine: Literal["local", "slurm"] = setting("local", "What runs the stages")
+    data: settings.Data = settings.Data()
+    text: settings.Text = settings.Text()
+    model: settings.Model = settings.Model()
+    training: settings.Training = settings.Training()
+    back_translation: settings.BackTranslation = settings.BackTranslation()
+    decoding: settings.Decoding = settings.Decoding()
+    slurm: settings.Slurm = settings.Slurm()
 
 
-def _positive(default: float | None, below: float | None = None) -> Any:
-    return field(default=default, metadata={"above": 0, "below": below})
+_OWN_SECTIONS: dict[str, Any] = {
+    name: (module.Settings, module.Settings())
+    for name, module in MODULES.items()
+    if hasattr(module, "Settings")
+}
+if TYPE_CHECKING:
+    Config = _Shared
+else:
+    Config = create_model("Config", __base__=_Shared, **_OWN_SECTIONS)
 
 
-@dataclass(frozen=True)
-class Data:
-    parallel: list[Corpus] = field(default_factory=list)
-    valid: Corpus | None = None
-    tests: list[Corpus] = field(default_factory=list)
-    final_test: Corpus | None = None
-    monolingual: dict[str, list[Corpus]] = field(default_factory=dict)  # by language
-    in_domain: Corpus | None = None
-    synthetic: dict[str, list[Corpus]] = field(default_factory=dict)  # by direction
-    reverse_model: dict[str, str] = field(default_factory=dict)  # by the direction it serves
-    encoding: str = "utf-8"
-    description: str = ""
-    source: Literal["demo", "multi30k", "news-small", "wmt17"] | None = None
-    url: str | None = None
+def all_keys() -> dict[str, Any]:
+    """Each key, such as `seed` or `text.merges`, with its pydantic field."""
+    keys: dict[str, Any] = {}
+    for name, field in Config.model_fields.items():
+        if isinstance(field.default, Section):
+            inner = type(field.default).model_fields
+            keys |= {f"{name}.{key}": each for key, each in inner.items()}
+        else:
+            keys[name] = field
+    return keys
 
 
-@dataclass(frozen=True)
-class Text:
-    merges: int = _setting(30_000)
-    split_compounds: list[str] | None = None
-    joined_dictionary: bool = False
-    max_length: int = _setting(80, at_least=1)
-    max_length_ratio: float = _setting(3.0)
-    uppercase: float = _setting(0.0, below=1)
+def call_with(function: Callable[..., T], available: Mapping[str, object]) -> T:
+    """Give a phase's function just what its parameters name, such as `seed` or `decoding`."""
+    wanted = inspect.signature(function).parameters
+    return function(**{name: value for name, value in available.items() if name in wanted})
 
 
-@dataclass(frozen=True)
-class Model:
-    """fairseq-train's flags of the same names. What is left out is the architecture's."""
-
-    arch: Literal["systran_lstm", "systran_lstm_small", "systran_lstm_tiny"] = "systran_lstm"
-    encoder_layers: int | None = _setting(None, at_least=1)
-    decoder_layers: int | None = _setting(None, at_least=1)
-    hidden_size: int | None = _setting(None, at_least=1)
-    embed_dim: int | None = _setting(None, at_least=1)
-    case_embed_dim: int | None = _setting(None, at_least=1)
-    dropout: float | None = _setting(None, below=1)
-    embed_dropout: float | None = _setting(None, below=1)
-    variational_dropout: float | None = _setting(None, below=1)
-    residual: bool = False
-    layer_norm: bool = False
-    no_case_factor: bool = False
-    share_decoder_input_output_embed: bool = False
-    share_all_embeddings: bool = False
-
-
-@dataclass(frozen=True)
-class Training:
-    optimizer: Literal["sgd", "adam", "muon"] = "sgd"
-    lr: float = _positive(1.0)
-    decay: Literal["geometric", "linear"] = "geometric"
-    lr_shrink: float = _positive(0.7, below=1)
-    batch_size: int = _setting(64, at_least=1)
-    clip_norm: float = _setting(5.0)
-    label_smoothing: float = _setting(0.0, below=1)
-    weight_decay: float = _setting(0.0)
-    precision: Literal["fp32", "bf16", "auto"] = "fp32"
-    average: int = _setting(1, at_least=1)
-    seeds: int = _setting(1, at_least=1)
-    save_interval_updates: int = _setting(5000)
-    keep_checkpoints: int = _setting(1)
-    processes: int = _setting(1, at_least=1)
-    nodes: int = _setting(1, at_least=1)
+def completed(config: Config, splits: Callable[[str], bool]) -> Config:
+    """Check the sections against each other, and fill in what follows from the languages."""
+    languages, data = config.languages, config.data
+    if len(languages) != 2 or len(set(languages)) != 2:
+        raise UserError('name two languages, as in languages = ["en", "de"].')
+    for lang in languages:
+        require_language_code(lang)
+    both = ["-".join(languages), "-".join(reversed(languages))]
+    split = config.text.split_compounds
+    if split is None:
+        split = list(filter(splits, languages))
+    _require_among(config.directions, both, "directions")
+    _require_among(split, languages, "text.split_compounds")
+    _require_among(data.monolingual, languages, "data.monolingual")
+    _require_among(data.synthetic, both, "data.synthetic")
+    _require_among(data.reverse_model, both, "data.reverse_model")
+    _require_agreeing_sections(config)
+    for module in MODULES.values():
+        if hasattr(module, "check"):
+            call_with(module.check, dict(config))
+    require_known_encoding(data.encoding)
+    if not data.parallel:
+        raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
+    if not data.valid:
+        raise UserError('the schedule needs a validation set, as in data.valid = "valid.{lang}".')
+    text = config.text.model_copy(update={"split_compounds": split})
+    directions = list(dict.fromkeys(config.directions or both))
+    return config.model_copy(update={"directions": directions, "text": text})
 
 
-@dataclass(frozen=True)
-class Parallel:
-    epochs: int = _setting(13, at_least=1)
-    decay_epochs: int | None = _setting(None, at_least=1)
-    force_anneal: int | None = _setting(None, at_least=1)
-    lr_threshold: float = _setting(0.0, below=1)
-    lr_patience: int = _setting(0)
+def _require_agreeing_sections(config: Config) -> None:
+    data, model = config.data, config.model.options()
+    if config.training.nodes > 1 and config.engine != "slurm":
+        raise SettingError("training.nodes", 'above 1 needs engine = "slurm" to find the nodes.')
+    if model.share_all_embeddings and not config.text.joined_dictionary:
+        raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
+    precisions = {config.training.precision, config.decoding.precision}
+    if model.implementation == "plain" and precisions - {"fp32", "auto"}:
+        problem = "is plain, which has only fp32. Set training.precision and decoding.precision so."
+        raise SettingError("model.implementation", problem)
+    has_both_languages = sum(map(bool, data.monolingual.values())) == 2
+    if config.back_translation.rounds > 1 and (data.reverse_model or not has_both_languages):
+        raise SettingError(
+            "back_translation.rounds",
+            "above 1 improves the models of both directions. Give data.monolingual for both "
+            "languages, and no data.reverse_model.",
+        )
 
 
-@dataclass(frozen=True)
-class BackTranslation:
-    shards: int | None = _setting(None, at_least=1)
-    shard_size: int | None = _setting(None, at_least=1)
-    chunk_size: int = _setting(20_000, at_least=1)
-    beam: int = _setting(5, at_least=1)
-    sampling: bool = False
-    sampling_topk: int | None = _setting(None, at_least=1)
-    noise: bool = False
-    tag: bool = False
-    rounds: int = _setting(1, at_least=1)
-
-
-@dataclass(frozen=True)
-class Synthetic:
-    select_top: float = _positive(0.5)
-    select_order: int = _setting(3, at_least=2, below=7)
-    decay_epochs: int = _setting(5, at_least=1)
-
-
-@dataclass(frozen=True)
-class Polish:
-    epochs: int = _setting(0)
-    lr_factor: float = _positive(0.3)
-    dropout: float | None = _setting(None, below=1)
-    embed_dropout: float | None = _setting(None, below=1)
-
-
-@dataclass(frozen=True)
-class Specialise:
-    lr: float = _positive(0.7)
-    tune_lr: list[float] | None = _positive(None)
-    epochs: int = _setting(1)
-
-
-@dataclass(frozen=True)
-class Decoding:
-    beam: int = _setting(5, at_least=1)
-    length_penalty: float = _setting(1.0, below=10)
-    tune_beam: list[int] | None = _setting(None, at_least=1)
-    tune_length_penalty: list[float] | None = _setting(None, below=10)
-    epoch_interval: int = _setting(1)
-    batch_size: int = _setting(64, at_least=1)
-    precision: Literal["fp32", "bf16", "int8", "auto"] = "fp32"
-
-
-@dataclass(frozen=True)
-class Slurm:
-    cores: int = _setting(1, at_least=1)
-    array_size: int = _setting(8, at_least=1)
-    options: list[str] = field(default_factory=list)
-    training_options: list[str] = field(default_factory=list)
-    decoding_options: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Config:
-    version: int = _setting(FORMAT_VERSION, at_least=1)
-    languages: list[str] = field(default_factory=list)
-    directions: list[str] = field(default_factory=list)
-    seed: int = _setting(1, below=2**31)
-    jobs: int | None = _setting(None, at_least=1)
-    engine: Literal["local", "slurm"] = "local"
-    data: Data = field(default_factory=Data)
-    text: Text = field(default_factory=Text)
-    model: Model = field(default_factory=Model)
-    training: Training = field(default_factory=Training)
-    parallel: Parallel = field(default_factory=Parallel)
-    back_translation: BackTranslation = field(default_factory=BackTranslation)
-    synthetic: Synthetic = field(default_factory=Synthetic)
-    polish: Polish = field(default_factory=Polish)
-    specialise: Specialise = field(default_factory=Specialise)
-    decoding: Decoding = field(default_factory=Decoding)
-    slurm: Slurm = field(default_factory=Slurm)
-
-    def linear_epochs(self, run: Literal["parallel", "selected"]) -> int | None:
-        """In how many epochs that training's rate falls to zero, if its decay is linear."""
-        schedule = self.parallel
-        if self.training.decay != "linear":
-            return None
-        if run == "selected":
-            return self.synthetic.decay_epochs
-        return schedule.decay_epochs or schedule.epochs + 1 - (schedule.force_anneal or 1)
+def _require_among(values: Iterable[str], choices: Sequence[str], key: str) -> None:
+    for value in values:
+        if value not in choices:
+            raise SettingError(key, f"names {value!r}. Use {' or '.join(choices)}.")

@@ -1,14 +1,13 @@
 """The plan as text."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from tabulate import tabulate
 
+from wmt17_plugin.recipe import shell
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.stage import Stage, shell_variables
-from wmt17_plugin.recipe.workload import Workload
+from wmt17_plugin.recipe.records import Records, describe_changes
+from wmt17_plugin.recipe.stage import Stage
 
 _HOLD_DIGESTS = ("seen_flags", "by_epoch")  # which a dry run, reading no corpus, cannot know
 
@@ -19,32 +18,39 @@ def describe_plan(plan: Plan, stages: Sequence[Stage], records: Records) -> Iter
         yield f"  {role}: {', '.join(f'{part.name} ({part.lines:,})' for part in parts)}"
     yield "Stages (a run skips those that are up to date):"
     for stage in stages:
-        yield f"  {stage.name}{_history(records.read(stage.name), stage)}"
+        yield f"  {stage.name}{_history(stage, records)}"
         shown = {name: value for name, value in stage.settings.items() if name not in _HOLD_DIGESTS}
-        yield from (f"      {line}" for line in shell_variables(shown).splitlines())
+        yield from (f"      {line}" for line in shell.variables(shown).splitlines())
     yield from plan.skipped
-    training = [stage for stage in stages if stage.save_dir]
-    for direction in dict.fromkeys(stage.arguments[0] for stage in training):
-        workload = Workload(plan.config, plan.corpora, direction)
+    trainings = [stage for stage in stages if stage.epochs and stage.run.seed == 1]
+    for direction in dict.fromkeys(stage.run.direction for stage in trainings):
         rows = [
-            [stage.phase, epoch.data, f"{epoch.pairs:,}", f"{epoch.rate:.4g}"]
-            for stage in training
-            if stage.arguments[0] == direction and "-seed" not in stage.run_name
-            for epoch in workload.epochs(stage.run_name)
+            [stage.milestone, epoch.data, f"{epoch.pairs:,}", f"{epoch.rate:.4g}"]
+            for stage in trainings
+            if stage.run.direction == direction
+            for epoch in stage.epochs
         ]
         yield f"Epochs of {direction} (on P, a plateau can begin the decay sooner):"
         table = tabulate(rows, ("Phase", "Data", "Pairs", "LR"), "plain", disable_numparse=True)
         yield from (f"  {line}" for line in table.splitlines())
 
 
-def changed_settings(record: dict[str, Any], stage: Stage) -> list[str]:
-    now = stage.settings.items()
-    return [k for k, value in now if k not in _HOLD_DIGESTS and record["settings"].get(k) != value]
+def still_to_run(stages: Sequence[Stage], records: Records) -> tuple[list[Stage], list[Stage]]:
+    """And which of them resume, as far as that shows before the corpora are read."""
+    new = {stage for stage in stages if not records.read(stage.name) or _changes(stage, records)}
+    new |= {stage for stage in stages if new & stage.all_needs}
+    resumed = [s for s in stages if s not in new and not records.read(s.name)["finished"]]
+    return [stage for stage in stages if stage in new or stage in resumed], resumed
 
 
-def _history(record: dict[str, Any], stage: Stage) -> str:
-    if not record:
+def _changes(stage: Stage, records: Records) -> list[str]:
+    changes = records.changes(stage, ("settings", "revision"))
+    return [name for name in changes if name not in _HOLD_DIGESTS]
+
+
+def _history(stage: Stage, records: Records) -> str:
+    if not (record := records.read(stage.name)):
         return ""
-    if changed := changed_settings(record, stage):
-        return f" (will run again, with all that needs it, as {', '.join(changed)} changed)"
+    if changes := _changes(stage, records):
+        return f" (will run again, with all that needs it, as {describe_changes(changes)})"
     return " (has run with these settings)" if record["finished"] else " (unfinished)"

@@ -1,141 +1,178 @@
 """Which stages a config asks for, and in what order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar, cast
 
-from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.layout import PHASES
-from wmt17_plugin.recipe.script_settings import tuning_flags
-from wmt17_plugin.recipe.sources.corpora import Corpora
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.config import Config, call_with
+from wmt17_plugin.recipe.layout import MILESTONES, Layout, RunId
+from wmt17_plugin.recipe.phases import (
+    MODULES,
+    back_translate,
+    ensemble,
+    parallel,
+    prepare,
+    prepare_synthetic,
+    prepare_tests,
+    sample,
+    shards,
+    specialise,
+    statistics,
+    synthetic,
+    tune,
+)
+from wmt17_plugin.recipe.phases.training import Trainer
+from wmt17_plugin.recipe.revisions import Revisions
+from wmt17_plugin.recipe.sources.parts import Corpora
 from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
-from wmt17_plugin.recipe.stage import Stage
-from wmt17_plugin.recipe.stages import data, scoring, training
-from wmt17_plugin.recipe.stages.inputs import Inputs, Model, Variant, seen_with
+from wmt17_plugin.recipe.stage import ModelStage, Skipped, Stage
+
+S = TypeVar("S", bound=Stage)
 
 
 class Plan:
     """`stages` come after those they need, and `skipped` says what is left out, and why."""
 
     def __init__(
-        self, config: Config, corpora: Corpora, reverse_models: Mapping[str, ReverseModel]
+        self,
+        config: Config,
+        corpora: Corpora,
+        reverse_models: Mapping[str, ReverseModel],
+        layout: Layout = Layout(),
+        revisions: Revisions = Revisions(),
     ) -> None:
-        self.config, self.corpora, self.reverse_models = config, corpora, reverse_models
+        self._config, self.corpora, self._reverse_models = config, corpora, reverse_models
+        self.layout, self.revisions = layout, revisions
+        self.trainer = trainer = Trainer(config.model, config.training, config.seed, layout)
+        self._available: dict[str, object] = dict(config)
+        self._available.update(corpora=corpora, layout=layout, revisions=revisions, trainer=trainer)
         self.skipped: list[str] = []
-        self._given = Inputs(config, corpora)
-        self._by_name: dict[str, Stage] = {}
-        self._prepared = self._add(data.prepare(self._given))
-        self._add(data.statistics(self._given))
+        self.by_name: dict[str, Stage] = {}
+        self._available["prepared"] = self._add(prepare.plan)
+        self._add(statistics.plan)
         for direction in config.directions:
-            self._direction(direction)
-        self.stages = sorted(self._by_name.values(), key=lambda stage: PHASES.index(stage.phase))
+            self._direction(RunId(direction))
+        self.stages = sorted(self.by_name.values(), key=lambda s: MILESTONES.index(s.milestone))
 
-    def until(self, phase: str) -> list[Stage]:
-        return [s for s in self.stages if PHASES.index(s.phase) <= PHASES.index(phase)]
+    def until(self, milestone: str) -> list[Stage]:
+        reached = MILESTONES[: MILESTONES.index(milestone) + 1]
+        return [stage for stage in self.stages if stage.milestone in reached]
 
-    def _direction(self, direction: str) -> None:
-        rounds = self._rounds(direction)
-        members = range(1, self.config.training.seeds + 1)
-        for number in range(rounds + 1):
-            models = [self._after_round(number, Variant(direction, member=m)) for m in members]
+    def stages_called(self, names: Iterable[str], until: str) -> set[str]:
+        """For --from. A name may be a stage's, or its start: parallel, or score.de-en."""
+        found: set[str] = set()
+        for name in names:
+            stages = self.until(until)
+            called = {
+                s.name for s in stages if name == s.script or f"{s.name}.".startswith(f"{name}.")
+            }
+            if not called:
+                raise UserError(
+                    f"--from {name} is no stage of this run. Give one that --dry-run lists, or "
+                    f"one of {', '.join(dict.fromkeys(stage.script for stage in stages))}."
+                )
+            found |= called
+        return found
+
+    def _direction(self, run: RunId) -> None:
+        seeds = range(1, self._config.training.seeds + 1)
+        for number in range(self._rounds(run) + 1):
+            models = [self._after_round(number, replace(run, seed=seed)) for seed in seeds]
             for model in models:
-                self._score(model)
-        if self.config.polish.epochs and rounds:
-            models = [self._polish(start, m) for m, start in enumerate(models, 1)]
-        elif self.config.polish.epochs:
-            self._skip(direction, "polish: no synthetic data")
-        self._ensemble(models)
-        roles = self._given.test_roles
-        if not self.config.specialise.epochs:
-            self._skip(direction, "specialise: specialise.epochs is 0")
-        elif not roles:
-            self._skip(direction, "specialise and BLEU: no test sets")
-        else:
-            starts = enumerate(models, 1)
-            self._ensemble(
-                [self._specialise(start, m, "specialised", roles) for m, start in starts]
-            )
-            if len(roles) == 2:
-                self._specialise(models[0], 1, "specialised-without-final", ["earlier"])
+                self._evaluate(model)
+        for fine_tune in _functions_called("fine_tune"):
+            if fine_tune is specialise.fine_tune:
+                models = self._specialise(models)
             else:
-                why = "it needs both earlier test sets and a final one"
-                self._skip(direction, f"specialised-without-final: {why}")
+                models = self._fine_tune(fine_tune, models) or models
+        self._ensemble(models)
 
-    def _rounds(self, direction: str) -> int:
+    def _rounds(self, run: RunId) -> int:
         """Of training on synthetic data."""
-        variant = Variant(direction)
-        if f"mono-{variant.target}" not in self.corpora:
-            self._skip(direction, f"back-translate: no monolingual {variant.target} text")
-            if f"synthetic-{direction}" not in self.corpora:
-                self._skip(direction, "synthetic: no synthetic data")
+        if f"mono-{run.target}" not in self.corpora:
+            self._skip(run, f"back-translate: no monolingual {run.target} text")
+            if f"synthetic-{run.direction}" not in self.corpora:
+                self._skip(run, "synthetic: no synthetic data")
                 return 0
-        if not training.in_domain_roles(self._given, variant):
-            self._skip(direction, "selection: no in-domain text, so P+M is used whole")
-        return self.config.back_translation.rounds
+        if not synthetic.in_domain_roles(run, self.corpora):
+            self._skip(run, "selection: no in-domain text, so P+M is used whole")
+        return self._config.back_translation.rounds
 
-    def _after_round(self, number: int, variant: Variant) -> Model:
-        """Round 0 is the parallel phase."""
-        given = self._given
+    def _after_round(self, number: int, run: RunId) -> ModelStage:
+        """Round 0 is the training on parallel text."""
         if not number:
-            return self._add_model(training.parallel(given, variant, self._prepared))
-        start = self._after_round(number - 1, variant)
-        if number < self.config.back_translation.rounds:
-            variant = replace(variant, early_round=number)
-        pairs, seen = self._synthetic_pairs(number, replace(variant, member=1))
-        sharded = self._add(training.shards(given, variant, pairs, start))
-        return self._add_model(training.select(given, variant, sharded, [*start.seen_text, *seen]))
+            return self._add(parallel.plan, run=run)
+        start = self._after_round(number - 1, run)
+        if number < self._config.back_translation.rounds:
+            run = replace(run, round=number)
+        data = self._synthetic_pairs(number, replace(run, seed=1))  # all seeds share them
+        sharded = self._add(shards.plan, run=run, start=start, data=data)
+        return self._add(synthetic.plan, run=run, start=start, data=data, sharded=sharded)
 
-    def _synthetic_pairs(self, number: int, variant: Variant) -> tuple[Stage, Sequence[str]]:
-        """The stage, and the text that its output passes on. All seeds share it."""
-        given, mono = self._given, f"mono-{variant.target}"
-        seen = seen_with(
-            (), given.digests([f"synthetic-{variant.direction}"], self.config.languages)
-        )
+    def _synthetic_pairs(self, number: int, run: RunId) -> Stage:
         translated = None
-        if mono in self.corpora:
-            drawn = self._add(data.draw(given, variant, self._prepared))
-            reverse = self.reverse_models.get(variant.direction) or self._after_round(
-                number - 1, Variant(f"{variant.target}-{variant.source}")
+        if f"mono-{run.target}" in self.corpora:
+            sampled = self._add(sample.plan, run=run)
+            other = RunId(f"{run.target}-{run.source}")
+            reverse = self._reverse_models.get(run.direction) or self._after_round(
+                number - 1, other
             )
-            translated = self._add(data.back_translate(given, variant, drawn, reverse))
-            seen = seen_with([*seen, *reverse.seen_text], given.digests([mono], [variant.target]))
-        return self._add(data.prepare_synthetic(given, variant, self._prepared, translated)), seen
+            translated = self._add(back_translate.plan, run=run, sampled=sampled, reverse=reverse)
+        return self._add(prepare_synthetic.plan, run=run, translated=translated)
 
-    def _polish(self, start: Model, member: int) -> Model:
-        variant = Variant(start.direction, member=member)
-        model = self._add_model(training.polish(self._given, variant, start))
-        self._score(model)
-        return model
+    def _specialise(self, starts: list[ModelStage]) -> list[ModelStage]:
+        """The last models that were not trained on test sets make an ensemble too."""
+        self._ensemble(starts)
+        if models := self._fine_tune(specialise.fine_tune, starts):
+            self._ensemble(models)
+            self._fine_tune(partial(specialise.fine_tune, without_final=True), starts[:1])
+        return models or starts
 
-    def _specialise(self, start: Model, member: int, name: str, roles: list[str]) -> Model:
-        variant, needs = Variant(start.direction, member=member), self._for_translating(start)
-        model = self._add_model(
-            training.specialise(self._given, variant, name, roles, start, needs)
-        )
-        self._score(model)
-        return model
+    def _fine_tune(
+        self, phase: Callable[..., ModelStage], starts: Sequence[ModelStage]
+    ) -> list[ModelStage]:
+        """No models, if the phase has nothing to do."""
+        models = []
+        try:
+            for start in starts:
+                models.append(self._add(phase, start=start, **self._for_translating(start)))
+                self._evaluate(models[-1])
+        except Skipped as reason:
+            self._skip(starts[0].run, str(reason))
+        return models
 
-    def _ensemble(self, members: Sequence[Model]) -> None:
+    def _ensemble(self, members: Sequence[ModelStage]) -> None:
         if len(members) > 1:
-            self._score(self._add_model(training.ensemble(members)))
+            self._evaluate(self._add(ensemble.plan, members=members))
 
-    def _score(self, model: Model) -> None:
-        self._add(scoring.score(self._given, model, self._for_translating(model)))
+    def _evaluate(self, model: ModelStage) -> None:
+        for evaluate in _functions_called("evaluate"):
+            try:
+                self._add(evaluate, subject=model, **self._for_translating(model))
+            except Skipped as reason:
+                self._skip(model.run, str(reason))
 
-    def _for_translating(self, model: Model) -> list[Stage]:
-        """What a model needs to translate the test sets."""
-        given, needs = self._given, []
-        if given.test_roles:
-            needs.append(self._add(data.prepare_tests(given, model.direction, self._prepared)))
-        if tuning_flags(self.config):
-            needs.append(self._add(scoring.tune(given, model)))
-        return needs
+    def _for_translating(self, model: ModelStage) -> dict[str, list[Stage]]:
+        """What a model needs before it can translate the test sets."""
+        needs = []
+        if self.corpora.test_roles:
+            needs.append(self._add(prepare_tests.plan, run=RunId(model.run.direction)))
+        if self._config.decoding.chooses_search:
+            needs.append(self._add(tune.plan, subject=model))
+        return {"for_translating": needs}
 
-    def _add(self, stage: Stage) -> Stage:
-        """Or return the one of its name that is planned already."""
-        return self._by_name.setdefault(stage.name, stage)
+    def _add(self, phase: Callable[..., S], **links: object) -> S:
+        """Or return the stage of that name, if it is planned already."""
+        stage = replace(call_with(phase, self._available | links), layout=self.layout)
+        stage = replace(stage, revision=self.revisions.of(stage.script, stage.name))
+        return cast(S, self.by_name.setdefault(stage.name, stage))
 
-    def _add_model(self, model: Model) -> Model:
-        return replace(model, stage=self._add(model.stage))
+    def _skip(self, run: RunId, what: str) -> None:
+        if what and (line := f"{run.direction}: skipping {what}.") not in self.skipped:
+            self.skipped.append(line)
 
-    def _skip(self, direction: str, what: str) -> None:
-        self.skipped.append(f"{direction}: skipping {what}.")
+
+def _functions_called(name: str) -> list[Any]:
+    return [getattr(module, name) for module in MODULES.values() if hasattr(module, name)]

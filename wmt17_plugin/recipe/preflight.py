@@ -12,7 +12,7 @@ from wmt17_plugin.recipe.engines.display import duration, size
 from wmt17_plugin.recipe.engines.machine import Machine, total_memory
 from wmt17_plugin.recipe.estimates import Estimates
 from wmt17_plugin.recipe.layout import CORPUS
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.stage import Stage, Work
 
 logger = logging.getLogger(__name__)
 
@@ -25,6 +25,7 @@ class Preflight:
     stages: Sequence[Stage]  # those still to run
     resumed: Sequence[Stage]  # those of them whose outputs stay, and are not set aside
     estimates: Estimates
+    corpus_bytes: float
     download_bytes: float
     machine: Machine | None  # None where the stages run elsewhere
 
@@ -49,17 +50,17 @@ class Preflight:
         needed, free = self._disk_needed(), self._disk_free()
         if self.stages and needed > free:
             old = self.work / "superseded"
+            room = f"Make room, as by deleting {old}" if old.is_dir() else "Make room"
             raise UserError(
                 f"The run needs about {size(needed)} more in {self.work}, where {size(free)} are "
-                f"free. Make room{f', as by deleting {old}' * old.is_dir()}, or give another "
-                f"--work folder. {_OVERRIDE}"
+                f"free. {room}, or give another --work folder. {_OVERRIDE}"
             )
         if self.machine and self.stages:
             self._check_memory(self.machine)
 
     def _check_memory(self, machine: Machine) -> None:
         def needs(stage: Stage) -> float:
-            processes = machine.training_processes if stage.work == "training" else 1
+            processes = machine.training_processes if stage.work is Work.TRAINING else 1
             return processes * self.estimates.memory(stage)
 
         largest, memory = sorted(self.stages, key=needs, reverse=True), total_memory()
@@ -72,7 +73,7 @@ class Preflight:
             logger.warning("%d stages at once may not fit in memory. Lower `jobs`.", machine.jobs)
 
     def _disk_needed(self) -> float:
-        whole = self.estimates.corpus_bytes + self.estimates.peak_disk(self.stages)
+        whole = self.corpus_bytes + self.estimates.peak_disk(self.stages)
         paths = {CORPUS, *(output for stage in self.resumed for output in stage.outputs)}
         written = sum(_bytes_in(self.work / path) for path in paths)
         return self.download_bytes + max(0, whole - written)

@@ -1,18 +1,19 @@
 """What each stage last ran with."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import is_whole_archive, read_json, remove, write_json
-from wmt17_plugin.optim.save_dir import LAST
-from wmt17_plugin.recipe.checkpoint_files import latest_epoch
-from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.optim.save_dir import LAST, newest_first
+from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.revisions import FORCED
 from wmt17_plugin.recipe.stage import Stage, Task
 from wmt17_plugin.translation.manifest import CHECKPOINT
 
 _WEIGHTS_BY_FOLDER = {"checkpoints": LAST, "models": CHECKPOINT}
+_BASIS = ("revision", "settings", "inputs", "needs")
 
 
 class Records:
@@ -40,6 +41,12 @@ class Records:
         ]
         return self.is_finished(stage.name, stage.fingerprint) and all(map(self.is_current, hosts))
 
+    def changes(self, stage: Stage, kinds: Sequence[str] = _BASIS) -> list[str]:
+        """The scripts, settings, inputs and needed stages that differ from its last run's."""
+        record = self.read(stage.name)
+        pairs = ((record.get(kind, {}), stage.basis.get(kind, {})) for kind in kinds)
+        return [name for old, new in pairs for name in old | new if old.get(name) != new.get(name)]
+
     def begin(self, stage: Stage) -> str:
         """Get the folder ready for a stage, and say how it starts.
 
@@ -48,7 +55,7 @@ class Records:
         if their basis does: a slip in a setting costs no training.
         """
         record = self.read(stage.name)
-        changes = _changes(record, stage) if record else []
+        changes = self.changes(stage) if record else []
         earlier = self._aside(stage.name, stage.fingerprint)
         comes_back = (earlier / _record_path(stage.name)).exists()
         trains_on = changes == ["epochs"] and not comes_back and not self._is_past_its_end(stage)
@@ -67,7 +74,7 @@ class Records:
             self.end(stage.name, finished=False, seconds=0.0)
             return "resuming from the outputs that were set aside"
         self._write(stage, finished=False, seconds=0.0)
-        return f"starting again, as {', '.join(changes)} changed" if record else "starting"
+        return f"starting again, as {describe_changes(changes)}" if record else "starting"
 
     def end(self, name: str, finished: bool, seconds: float) -> None:
         record = self.read(name)
@@ -85,7 +92,11 @@ class Records:
             )
 
     def _is_past_its_end(self, stage: Stage) -> bool:
-        return bool(latest_epoch(self._work / str(stage.save_dir)) > stage.settings["epochs"])
+        save_dir = self._work / str(stage.save_dir)
+        epochs = [checkpoint.epoch for checkpoint in newest_first(save_dir)]
+        if (history := save_dir / EPOCHS_FILE).exists():  # which outlives pruning
+            epochs.append(len(read_json(history, WORK_FORMAT_VERSION)["epochs"]))
+        return bool(max(epochs, default=0) > stage.settings["epochs"])
 
     def _is_whole(self, output: str) -> bool:
         path, weights = self._work / output, _WEIGHTS_BY_FOLDER.get(output.partition("/")[0])
@@ -100,6 +111,7 @@ class Records:
             "finished": finished,
             "seconds": round(seconds, 1),
             "outputs": stage.outputs,
+            "caches": stage.caches,
             **stage.basis,
         }
         write_json(self._path(stage.name), record, WORK_FORMAT_VERSION)
@@ -111,14 +123,8 @@ class Records:
         return self._work / "superseded" / name / fingerprint[:12]
 
 
-def _changes(record: dict[str, Any], stage: Stage) -> list[str]:
-    """The settings, inputs and needed stages that differ from the stage's last run."""
-    return [
-        name
-        for kind, now in stage.basis.items()
-        for name in {**record[kind], **now}
-        if record[kind].get(name) != now.get(name)
-    ]
+def describe_changes(changes: Sequence[str]) -> str:
+    return f"{FORCED} names it" if FORCED in changes else f"{', '.join(changes)} changed"
 
 
 def _record_path(name: str) -> str:

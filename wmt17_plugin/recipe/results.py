@@ -1,9 +1,7 @@
 """Every figure of a run, gathered from the stages that are finished and up to date."""
 
 import json
-import platform
-import re
-from importlib.metadata import version
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,30 +10,26 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
 from wmt17_plugin.recipe.engines.logs import logged_epochs
 from wmt17_plugin.recipe.incidents import stage_incidents
-from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION, results_file
 from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.run_file import read_run
 
 Results = dict[str, Any]
 
 FORMAT_VERSION = 1
-_PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
-
-
-def current_versions() -> dict[str, str]:
-    return {"Python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def gather_results(work: Path) -> Results:
     """The content of results.json."""
     if not (work / RUN_FILE).is_file():
         raise UserError(f"{work} is not a work folder: it has no {RUN_FILE}. Give a run's --work.")
-    run = read_json(work / RUN_FILE, WORK_FORMAT_VERSION)
-    records = Records(work)
-    finished = {
-        name: records.read(name)
-        for name, fingerprint in run["stages"].items()
-        if records.is_finished(name, fingerprint)
-    }
+    run, records = read_run(work), Records(work)
+    planned = run["stages"]  # fingerprints, by name
+    begun = {n: r for n in planned if (r := records.read(n)).get("fingerprint") == planned[n]}
+    finished = {n: record for n, record in begun.items() if records.is_finished(n, planned[n])}
+    outputs = [output for record in finished.values() for output in record["outputs"]]
+    directions = run["config"]["directions"]
+    models = sorted(run["models"], key=lambda model: directions.index(model["direction"]))
     results = {
         "name": run["name"],
         "description": run["config"]["data"]["description"],
@@ -45,44 +39,37 @@ def gather_results(work: Path) -> Results:
             for part in parts
         ],
         "statistics": _statistics(work) if "statistics" in finished else [],
-        "filtering": _filtering(
-            work, [out for each in finished.values() for out in each["outputs"]]
-        ),
+        "filtering": _filtering(work, outputs),
+        "models": models,
         "epochs": [],
         "epochs_under_way": [],
-        "incidents": [],
-        "scores": [],
-        **{key: [] for key in ("samples", "attention", "selections", "searches", "rates")},
+        "incidents": [row for r in begun.values() for row in stage_incidents(work, r["outputs"])],
+        **{
+            key: [] for key in ("scores", "samples", "attention", "selections", "searches", "rates")
+        },
         "skipped": run["skipped"],
-        "unfinished": [name for name in run["stages"] if name not in finished],
+        "unfinished": [name for name in planned if name not in finished],
         "stage_seconds": {name: record["seconds"] for name, record in finished.items()},
         "config": run["config"],
-        "versions": run.get("versions", {}),
+        "versions": run["versions"],
     }
-    for direction in run["config"]["directions"]:
-        for name in finished:
-            if name.startswith(f"score.{direction}."):
-                path = work / RESULTS / direction / f"{name.split('.')[2]}.json"
-                for key, rows in read_json(path, WORK_FORMAT_VERSION).items():
-                    results[key] += rows
-    for name, fingerprint in run["stages"].items():
-        if (record := records.read(name)).get("fingerprint") == fingerprint:
-            _add_unscored_epochs(results, work / "logs" / f"{name}.log", record["outputs"])
-            results["incidents"] += stage_incidents(work, record["outputs"])
+    for model in models:
+        if model["scoring"] in finished:
+            path = work / results_file(model["direction"], model["phase"])
+            for key, rows in read_json(path, WORK_FORMAT_VERSION).items():
+                results[key] += rows
+        else:
+            logs = [work / "logs" / f"{name}.log" for name in model["trainings"] if name in begun]
+            results["epochs_under_way"] += _unscored_epochs(model, logs)
     return results
 
 
-def _add_unscored_epochs(results: Results, log: Path, outputs: list[str]) -> None:
-    """Until its phase is scored, a training's figures are only in its log."""
-    for save_dir in (path for path in outputs if path.startswith("checkpoints/")):
-        _, direction, run = save_dir.split("/")
-        phase, rows = re.sub("shards|selected", "synthetic", run), results["epochs_under_way"]
-        label = {"direction": direction, "phase": phase}
-        if f"score.{direction}.{phase}" in results["unfinished"]:
-            first = 1 + sum(label.items() <= row.items() for row in rows)
-            unknown = {"data": ""} | dict.fromkeys(("seconds", "updates", "bleu", "multi_bleu"))
-            for number, figures in enumerate(logged_epochs(log), first):
-                rows.append(label | {"epoch": number} | figures | unknown)
+def _unscored_epochs(model: Results, logs: Sequence[Path]) -> Iterator[Results]:
+    """Until a model is scored, its trainings' figures are only in their logs."""
+    label = {"direction": model["direction"], "phase": model["phase"]}
+    unknown = {"data": ""} | dict.fromkeys(("seconds", "updates", "bleu", "multi_bleu"))
+    for number, figures in enumerate((row for log in logs for row in logged_epochs(log)), 1):
+        yield label | {"epoch": number} | figures | unknown
 
 
 def _statistics(work: Path) -> list[dict[str, Any]]:

@@ -1,51 +1,85 @@
-"""A stage: one run of one script, with all that its result depends on."""
+"""A stage: one run of a phase's script, with all that its result depends on."""
 
-import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from wmt17_plugin.io.storage import value_digest
+from wmt17_plugin.recipe import layout as names
+from wmt17_plugin.recipe.layout import Layout, RunId
 
-Work = Literal["text", "training", "decoding"]
-_WORK_BY_SCRIPT: dict[str, Work] = {
-    **dict.fromkeys(("parallel", "shards", "select", "polish", "specialise"), "training"),
-    **dict.fromkeys(("back-translate", "tune", "score"), "decoding"),
-}
+
+class Work(Enum):
+    TEXT = auto()
+    TRAINING = auto()
+    DECODING = auto()
+
+
+@dataclass(frozen=True)
+class Epoch:
+    data: str
+    pairs: int
+    rate: float
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a stage has to get through beside its epochs, for the estimates."""
+
+    written: float = 0  # lines of raw text
+    binarised: float = 0  # pairs
+    encoded: float = 0  # pairs, weighted by the time that they take
+    counted: int = 0  # pairs whose vocabulary is held in memory
+    decoded: float = 0  # lines, each once for the encoder and once for each hypothesis
+    models_copied: int = 0
+
+
+class Skipped(Exception):
+    """A phase raises it when it has nothing to do. The run prints the reason, if there is one."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    phase: str
     script: str
-    arguments: tuple[str, ...]  # after the work folder
-    settings: Mapping[str, Any]  # the script's variables
-    outputs: tuple[str, ...]  # relative to the work folder
-    needs: tuple["Stage", ...] = ()
+    milestone: str
+    run: RunId
+    settings: Mapping[str, Any]  # the script's variables. A change of one reruns the stage
+    outputs: Sequence[str]  # relative to the work folder
+    needs: Sequence["Stage"] = ()
     inputs: Mapping[str, object] = field(default_factory=dict)  # digests of the text it reads
-    pieces: int = 1  # at most this many processes can share its work
+    paths: Mapping[str, Any] = field(default_factory=dict)  # more variables, from the layout
+    caches: Sequence[str] = ()  # where it saves work outside its outputs
+    seen_text: Sequence[str] = ()  # digests of the text that its outputs pass on to a model
+    is_named_for_model: bool = False  # as in score.de-en.parallel, and not parallel.de-en
+    work: Work = Work.TEXT
+    most_shares: int = 1  # processes among which its decoding can be divided
+    lines: int = 0  # that it is expected to make
+    epochs: Sequence[Epoch] = ()  # as expected: a plateau may end a training sooner
+    load: Load = Load()
+    # The plan fills in these two.
+    layout: Layout = Layout()
+    revision: Mapping[str, object] = field(default_factory=dict)  # see revisions.py
 
     @property
-    def work(self) -> Work:
-        return _WORK_BY_SCRIPT.get(self.script, "text")
+    def arguments(self) -> list[str]:
+        """The script's, after the work folder."""
+        run = self.run
+        name = names.model_name(run) if self.is_named_for_model else names.suffix(run)[1:]
+        return [each for each in (run.direction, name) if each]
 
     @property
     def name(self) -> str:
-        return ".".join((self.script, *self.arguments))
+        return ".".join((self.layout.stored("script", self.script), *self.arguments))
 
     @property
     def save_dir(self) -> str | None:
-        """Where a stage that trains keeps its checkpoints."""
-        return next((path for path in self.outputs if path.startswith("checkpoints/")), None)
-
-    @property
-    def run_name(self) -> str:
-        return (self.save_dir or "").rpartition("/")[2]
+        return self.paths.get("save_dir")
 
     def tasks(self, most_shares: int) -> list["Task"]:
         """For a stage that decodes, shares that can run side by side. Then the script, whole."""
-        count = min(self.pieces, most_shares) if self.work == "decoding" else 0
+        count = min(self.most_shares, most_shares) if self.work is Work.DECODING else 0
         return [*(Task(self, (index, count)) for index in range(1, count + 1)), Task(self)]
 
     @cached_property
@@ -56,15 +90,34 @@ class Stage:
     @cached_property
     def basis(self) -> dict[str, dict[str, Any]]:
         """What is recorded, and compared on a rerun."""
-        return {
-            "settings": dict(self.settings),
+        settings = self.settings.items()
+        basis = {
+            "settings": {self.layout.stored("setting", name): value for name, value in settings},
             "inputs": dict(self.inputs),
             "needs": {stage.name: stage.fingerprint for stage in self.needs},
         }
+        return basis | {"revision": dict(self.revision)} if self.revision else basis
 
     @cached_property
     def fingerprint(self) -> str:
         return value_digest(self.basis)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelStage(Stage):
+    """One that makes a model folder."""
+
+    title: str  # of its epochs' table in the report
+    start: "ModelStage | None" = None  # the model that it goes on from
+    earlier_trainings: Sequence[Stage] = ()  # between that model and its own training
+
+    @property
+    def model(self) -> str:
+        return names.path("models", self.run)
+
+    @property
+    def trainings(self) -> list[Stage]:
+        return [stage for stage in (*self.earlier_trainings, self) if stage.save_dir]
 
 
 @dataclass(frozen=True)
@@ -77,11 +130,8 @@ class Task:
     @property
     def work(self) -> Work:
         """After its shares, a stage has nothing left to decode."""
-        return "text" if self.stage.work == "decoding" and not self.share else self.stage.work
-
-    @property
-    def share_text(self) -> str:
-        return "/".join(map(str, self.share or ()))
+        is_rest = self.stage.work is Work.DECODING and not self.share
+        return Work.TEXT if is_rest else self.stage.work
 
     @property
     def name(self) -> str:
@@ -90,16 +140,3 @@ class Task:
     @property
     def log(self) -> str:
         return f"logs/{self.name}.log"
-
-
-def shell_variables(settings: Mapping[str, object]) -> str:
-    """Bash assignments, quoted so that no value can run."""
-    return "".join(f"{name}={_quoted(value)}\n" for name, value in settings.items())
-
-
-def _quoted(value: object) -> str:
-    if isinstance(value, bool):  # the commands of these names, for `if $setting`
-        return str(value).lower()
-    if isinstance(value, list | tuple):
-        return f"({' '.join(map(_quoted, value))})"
-    return shlex.quote("" if value is None else str(value))

@@ -46,19 +46,21 @@ class StageDisplay:
         self.clear()
         print(message, file=sys.stderr, flush=True)
 
-    def progress(self, work: Path, running: Sequence[Task], more: Sequence[str] = ()) -> None:
+    def progress(self, running: Sequence[Task], more: Sequence[str] = ()) -> None:
         for task in running:
             self._tell_incidents(task.stage)
         is_live = sys.stderr.isatty()
         if time.monotonic() - self._last_shown < (_LIVE_SECONDS if is_live else _LOGGED_SECONDS):
             return
         self._last_shown = time.monotonic()
-        lines = [f"{task.name}: {logs.activity(work / task.log)}" for task in running] + [*more]
+        lines = [f"{task.name}: {logs.activity(self._work / task.log)}" for task in running] + [
+            *more
+        ]
         width = shutil.get_terminal_size().columns - 1 if is_live else None
         self.clear()
         for line in lines:
             print(f"  {line}"[:width], file=sys.stderr, flush=True)
-        self._live_lines = len(lines) * is_live
+        self._live_lines = len(lines) if is_live else 0
 
     def clear(self) -> None:
         sys.stderr.write((_LINE_UP + _ERASE_LINE) * self._live_lines)

@@ -45,7 +45,7 @@ class Runner:
         try:
             while self._waiting or self._running:
                 self._start_what_fits()
-                self._display.progress(self._work, [job.task for job in self._running])
+                self._display.progress([job.task for job in self._running])
                 time.sleep(_POLL_SECONDS)
                 for job in [job for job in self._running if job.process.poll() is not None]:
                     self._finish(job)
@@ -75,7 +75,8 @@ class Runner:
         if stage not in self._begun:
             self._begun[stage] = time.monotonic()
             self._display.announce(stage, self._records.begin(stage))
-        environment = allotment.environment() | {processes.SHARE: task.share_text}
+        share = "/".join(map(str, task.share or ()))
+        environment = allotment.environment() | {processes.SHARE: share}
         with logs.opened(self._work / task.log) as log:
             process = processes.start_script(self._work, stage.name, environment, log, [self._lock])
         self._waiting.remove(task)

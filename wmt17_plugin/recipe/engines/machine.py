@@ -14,7 +14,6 @@ import psutil
 from wmt17_plugin.environment.interpreter import code_command
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import available_cores
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.stage import Work
 
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
@@ -77,11 +76,14 @@ class Machine:
     training_processes: int = 1
 
     @classmethod
-    def detect(cls, config: Config, decoder_bytes: float) -> "Machine":
-        cores, gpus, processes = available_cores(), usable_gpus(), config.training.processes
+    def detect(
+        cls, jobs: int | None, directions: int, processes: int, decoder_bytes: float
+    ) -> "Machine":
+        """`jobs` is the user's choice, and `processes` are those of one training."""
+        cores, gpus = available_cores(), usable_gpus()
         require_a_gpu_each(processes, len(gpus))
         room = max(1, (len(gpus) if gpus and processes > 1 else cores) // processes)
-        jobs = config.jobs or min(len(config.directions), room)
+        jobs = jobs or min(directions, room)
         own_choice = os.environ.get("OMP_NUM_THREADS", "")
         threads = max(1, int(own_choice) if own_choice.isdecimal() else cores // jobs)
         decoders = min(jobs * threads, max(len(gpus), jobs) if gpus else jobs * threads)
@@ -90,11 +92,11 @@ class Machine:
 
     def allot(self, work: Work, taken: list[tuple[Work, Allotment]]) -> Allotment | None:
         """What one more process gets beside those that run, or None if it has to wait."""
-        cores = 1 if work == "decoding" else self.threads
+        cores = 1 if work is Work.DECODING else self.threads
         if cores + sum(each.cores for _, each in taken) > self.jobs * self.threads:
             return None
-        if work == "decoding" and [kind for kind, _ in taken].count(work) >= self.decoders:
+        if work is Work.DECODING and [kind for kind, _ in taken].count(work) >= self.decoders:
             return None
         load = Counter(gpu for _, each in taken for gpu in each.gpus)
-        wanted = {"text": 0, "decoding": 1, "training": self.training_processes}[work]
+        wanted = {Work.TEXT: 0, Work.DECODING: 1, Work.TRAINING: self.training_processes}[work]
         return Allotment(cores, tuple(sorted(self.gpus, key=load.__getitem__)[:wanted]))

@@ -12,7 +12,7 @@ from typing import IO, Any
 import psutil
 
 from wmt17_plugin.environment.requirements import search_path
-from wmt17_plugin.recipe.layout import SCRIPTS
+from wmt17_plugin.recipe.layout import SCRIPTS, script_call
 
 # In the environment of every process of a run. Neither the process tree nor a process group finds
 # them all: orphans leave the one, and torchrun's workers the other.
@@ -49,7 +49,7 @@ def start_script(
     log: IO[bytes] | None = None,
     inherited: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
-    script, *arguments = stage_name.split(".")
+    script, arguments = script_call(stage_name)
     own = {"PATH": search_path(), MARK: own_mark(), SHARE: ""}
     return subprocess.Popen(
         ["bash", SCRIPTS / "phases" / f"{script}.sh", work.resolve(), *arguments],

@@ -9,14 +9,14 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
-from itertools import islice, zip_longest
+from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from wmt17_plugin.corpus.cleaning import REASONS, Cleaner, usual_ratio
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise, read_lines, require_same_length, too_long
+from wmt17_plugin.io.lines import normalise, read_lines, too_long, zip_aligned
 from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.segments import READING_VERSION
 from wmt17_plugin.io.storage import (
@@ -28,9 +28,10 @@ from wmt17_plugin.io.storage import (
     write_text,
 )
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.settings import Text
 from wmt17_plugin.recipe.sources.locating import Source, Sources, files_of
+from wmt17_plugin.recipe.sources.parts import Corpora, Part
 from wmt17_plugin.recipe.sources.version_1 import KeptCopies, kept_copies
 
 logger = logging.getLogger(__name__)
@@ -43,40 +44,19 @@ _EXPECTED_SIZE_TOLERANCE = 0.05
 _SUSPECT_SHARE_OF_MISMATCHES = 0.2
 
 
-@dataclass(frozen=True)
-class Part:
-    """One source's stretch of a copy."""
-
-    name: str
-    files: dict[str, str]
-    lines: int  # those that were kept
-    digests: dict[str, str]  # SHA-256 of the kept text, by language
-    dropped: dict[str, int] = field(default_factory=dict)  # by reason, for training text
-    later_test_copies: int = 0  # kept, as their test sets came after training began
-
-
-Corpora = dict[str, list[Part]]  # by role
-
-
-def gather(sources: Sources, work: Path, config: Config) -> Corpora:
+def gather(sources: Sources, work: Path, encoding: str, text: Text) -> Corpora:
     """Copy what has changed since the last run, cleaning the training text, and describe it all."""
-    folder, encoding, text = work / CORPUS, config.data.encoding, config.text
+    folder = work / CORPUS
     _require_copies_apart(sources, folder)
     kept = kept_copies(work)
-    corpora = {
-        role: _gather_role(role, each, folder, encoding, kept)
-        for role, each in sources.items()
-        if not role.startswith(_TRAINING_ROLES)
-    }
+    corpora = Corpora()
+    for role in (role for role in sources if not role.startswith(_TRAINING_ROLES)):
+        corpora[role] = _gather_role(role, sources[role], folder, encoding, kept)
     _require_final_test_apart(corpora)
     if not kept:
         _require_translatable_lengths(corpora, folder)
-    tests = {
-        f"{role}.{lang}": [part.digests[lang] for part in corpora[role]]
-        for role in _TEST_ROLES
-        if role in corpora
-        for lang in corpora[role][0].digests
-    }
+    digests = corpora.digests(_TEST_ROLES, sources["valid"][0].languages)
+    tests = {Path(copy).name: each for copy, each in digests.items()}
     sentences, to_drop = [x for name in tests for x in read_lines(folder / name)], folder / _TO_DROP
     # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks.
     if not (to_drop.exists() and (work / "checkpoints").exists()):
@@ -91,7 +71,7 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
             "To drop them and train again, delete %s.",
             *(later, to_drop),
         )
-    return {role: corpora[role] for role in sources}
+    return Corpora({role: corpora[role] for role in sources})
 
 
 def _require_copies_apart(sources: Sources, folder: Path) -> None:
@@ -238,21 +218,17 @@ def _copy(
 
 
 def _rows(source: Source, encoding: str, as_version_1: bool = False) -> Iterator[tuple[str, ...]]:
-    sides = (source.read(lang, encoding, as_version_1) for lang in source.files)
-    for row in zip_longest(*(map(normalise, side) for side in sides)):
-        if None in row:
-            counts = {lang: sum(1 for _ in source.read(lang, encoding)) for lang in source.files}
-            require_same_length([(source.files[lang], count) for lang, count in counts.items()])
-        yield row
+    sides = {lang: source.read(lang, encoding, as_version_1) for lang in source.files}
+    return zip_aligned([(source.files[x], map(normalise, side)) for x, side in sides.items()])
 
 
 def _require_text(part: Part) -> None:
-    files, read = " and ".join(dict.fromkeys(part.files.values())), lines_read(part)
+    files, read = " and ".join(dict.fromkeys(part.files.values())), part.lines_read
     if not read:
         raise UserError(f"{files} is empty. Fill it, or take it out of the config.")
     if not part.lines:
         raise UserError(
-            f"Cleaning leaves nothing of {files} ({describe_dropped(part)}). Training text must "
+            f"Cleaning leaves nothing of {files} ({part.describe_dropped()}). Training text must "
             "differ from the validation and test sets, and fit text.max_length."
         )
     if len(part.files) > len(set(part.files.values())) == len(set(part.digests.values())):
@@ -263,7 +239,7 @@ def _require_text(part: Part) -> None:
 
 
 def _warn_if_suspect(part: Part, expected: int | None) -> None:
-    read = lines_read(part)
+    read = part.lines_read
     if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected:
         logger.warning(
             "%s has %d lines, where the config expects %d. Check its edition.",
@@ -275,11 +251,3 @@ def _warn_if_suspect(part: Part, expected: int | None) -> None:
             "raise text.max_length_ratio.",
             part.name,
         )
-
-
-def lines_read(part: Part) -> int:
-    return part.lines + sum(part.dropped.values())
-
-
-def describe_dropped(part: Part) -> str:
-    return ", ".join(f"{why.replace('_', ' ')}: {count:,}" for why, count in part.dropped.items())

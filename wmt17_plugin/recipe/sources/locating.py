@@ -15,7 +15,8 @@ from wmt17_plugin.io.formats.names import (
 )
 from wmt17_plugin.io.formats.version_1 import read_as_version_1
 from wmt17_plugin.io.segments import Side, read_segments
-from wmt17_plugin.recipe.config import Config, Corpus
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.settings import Corpus
 
 _OTHER_KEYS = ("path", "name", "lines", "first")  # of a corpus's table, beside the languages
 
@@ -45,8 +46,7 @@ class Source:
         return islice(lines, self.first)
 
 
-# By role: parallel, valid, earlier, final, in-domain-LANG, mono-LANG and synthetic-SRC-TGT.
-Sources = dict[str, list[Source]]
+Sources = dict[str, list[Source]]  # by role, as in Corpora
 
 
 def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> Sources:
@@ -60,7 +60,9 @@ def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> S
 
     def sources(key: str, entries: Sequence[Corpus | None], needed: Sequence[str]) -> list[Source]:
         found = [_source(f"data.{key}", entry, both, needed, root) for entry in entries if entry]
-        return found if to_be_fetched else [_less_absent(source, needed) for source in found]
+        return (
+            found if to_be_fetched else [_without_missing_files(source, needed) for source in found]
+        )
 
     roles = {
         "parallel": sources("parallel", data.parallel, both),
@@ -107,7 +109,7 @@ def _source(
             choices = ", ".join((*_OTHER_KEYS, " or ".join(languages)))
             raise UserError(f"{key} names {name!r}. Use {choices}.")
         is_count = name in ("lines", "first")
-        if isinstance(value, int) != is_count or (is_count and int(value) < 1):
+        if type(value) is not (int if is_count else str) or (is_count and int(value) < 1):
             kind = "a count" if is_count else "text in quotes"
             raise UserError(f"{key}: {name} must be {kind}, not {value!r}.")
     named = {lang: str(table[lang]) for lang in languages if lang in table}
@@ -129,7 +131,7 @@ def _source(
     return Source(name, files, languages, lines, frozenset(named), counts.get("first"))
 
 
-def _less_absent(source: Source, needed: Sequence[str]) -> Source:
+def _without_missing_files(source: Source, needed: Sequence[str]) -> Source:
     """A final test's reference may not exist yet, as in a shared task."""
     required = {*needed, *source.named}
     files = {lang: path for lang, path in source.files.items() if lang in required or path.exists()}

@@ -1,12 +1,13 @@
 """Models that users bring to back-translate with."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest, require_whole_weights, value_digest
-from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.sources.corpora import Corpora
+from wmt17_plugin.recipe.settings import Data
+from wmt17_plugin.recipe.sources.parts import Corpora
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
@@ -14,18 +15,31 @@ from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
 
 @dataclass(frozen=True)
 class ReverseModel:
+    direction: str  # whose synthetic data it makes
     folder: Path
     seen_text: list[str]
     digest: str
 
+    @property
+    def model(self) -> str:
+        """A link in the work folder, since fairseq would split the user's path at a colon."""
+        return f"reverse-models/{self.direction}"
 
-def load_reverse_models(config: Config, root: Path) -> dict[str, ReverseModel]:
-    """By the direction whose synthetic data each one makes."""
+
+def load(data: Data, directions: Sequence[str], root: Path) -> dict[str, ReverseModel]:
     return {
         direction: _load(root / Path(path).expanduser(), direction)
-        for direction, path in config.data.reverse_model.items()
-        if direction in config.directions
+        for direction, path in data.reverse_model.items()
+        if direction in directions
     }
+
+
+def link(models: dict[str, ReverseModel], work: Path) -> None:
+    for each in models.values():
+        path = work / each.model
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(each.folder)
 
 
 def require_final_references_unseen(models: dict[str, ReverseModel], corpora: Corpora) -> None:
@@ -58,4 +72,4 @@ def _load(folder: Path, direction: str) -> ReverseModel:
     require_whole_weights(folder / CHECKPOINT)
     files = [folder / CHECKPOINT, *sorted((folder / TEXT_MODEL).glob("*.*"))]
     digest = value_digest([file_digest(path) for path in files])
-    return ReverseModel(folder.resolve(), manifest.seen_text, digest)
+    return ReverseModel(direction, folder.resolve(), manifest.seen_text, digest)

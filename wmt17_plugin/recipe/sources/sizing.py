@@ -6,8 +6,8 @@ from pathlib import Path
 
 from wmt17_plugin.io.files import TextFile, decompressed, open_unnamed
 from wmt17_plugin.io.segments import unzipped
-from wmt17_plugin.recipe.sources.corpora import Corpora, Part
 from wmt17_plugin.recipe.sources.locating import Source, Sources
+from wmt17_plugin.recipe.sources.parts import Corpora, Part
 
 _SAMPLE_BYTES = 2_000_000
 _LINE_BYTES: dict[str | None, int] = {"demo": 55, "multi30k": 65}  # before there is a file to see
@@ -21,7 +21,9 @@ def expected_corpora(sources: Sources, fetched: str | None) -> tuple[Corpora, fl
     }
     sides = [(source, lang) for source in sources["parallel"] for lang in source.files]
     lengths = [length for source, lang in sides if (length := _sample(source, lang)[1])]
-    return corpora, sum(lengths) / len(lengths) if lengths else _LINE_BYTES.get(fetched, 135)
+    return Corpora(corpora), sum(lengths) / len(lengths) if lengths else _LINE_BYTES.get(
+        fetched, 135
+    )
 
 
 def _lines(source: Source) -> int:

@@ -6,7 +6,7 @@ Today's readers and cleaning may give other text from the same files, which woul
 from pathlib import Path
 
 from wmt17_plugin.io.storage import is_our_json, read_json
-from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE
 
 KEPT_COPIES = "copies_of_version_1"  # in run.json, from which version 1 left it out
 
@@ -17,7 +17,7 @@ def kept_copies(work: Path) -> KeptCopies:
     """None, unless it is such a folder."""
     if not is_our_json(work / RUN_FILE, "corpora"):
         return {}
-    run = read_json(work / RUN_FILE, WORK_FORMAT_VERSION)
+    run = read_json(work / RUN_FILE, LAYOUT_VERSION)
     if KEPT_COPIES in run:
         return dict(run[KEPT_COPIES])
     if not (work / "checkpoints").exists():

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.engines import logs
 from wmt17_plugin.recipe.engines.display import StageDisplay, duration
 from wmt17_plugin.recipe.engines.slurm import commands
@@ -15,6 +14,7 @@ from wmt17_plugin.recipe.engines.slurm.job_list import JobList, Status, locked
 from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
 from wmt17_plugin.recipe.engines.slurm.submission import Submission
 from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.recipe.stage import Stage, Task
 
 logger = logging.getLogger(__name__)
@@ -22,19 +22,22 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = (1, 60)  # at first, and after an hour: a controller serves many users
 
 
-def run_on_slurm(work: Path, config: Config, stages: Sequence[Stage], detach: bool) -> None:
+def run_on_slurm(
+    work: Path, stages: Sequence[Stage], slurm: Slurm, training: Training, detach: bool
+) -> None:
     """A failure, Ctrl-C or SIGTERM cancels the jobs. They go on if the terminal is lost."""
     records = Records(work)
     waiting = [stage for stage in stages if not records.is_current(stage)]
     display = StageDisplay(work, stages, len(stages) - len(waiting))
     if not waiting:
         return
-    tasks = [task for stage in waiting for task in stage.tasks(config.slurm.array_size)]
+    tasks = [task for stage in waiting for task in stage.tasks(slurm.array_size)]
     for stage in waiting:
-        records.begin(stage)
+        if (how := records.begin(stage)).startswith("starting again"):
+            display.announce(stage, how)
     for task in tasks:
         logs.opened(work / task.log).close()
-    jobs = JobList.create(work, plan_jobs(waiting, config))
+    jobs = JobList.create(work, plan_jobs(waiting, slurm, training))
     jobs.save()
     follower = _Follower(jobs, tasks, display)
     try:
@@ -152,7 +155,7 @@ class _Follower:
             notes.append(f"waiting in Slurm's queue: {', '.join(sorted(reasons))}")
         if self._refusal and not any(ids):
             notes.append(f"waiting for room in Slurm's queue: {self._refusal.splitlines()[0]}")
-        self._display.progress(self._work, running, notes)
+        self._display.progress(running, notes)
 
 
 def _pauses() -> Iterator[float]:

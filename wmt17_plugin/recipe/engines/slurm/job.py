@@ -4,7 +4,6 @@ import os
 import signal
 import time
 from pathlib import Path
-from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import processes
@@ -75,7 +74,8 @@ def _leaves_a_successor(work: Path, name: str) -> bool:
 
 def _run_script(work: Path, stage_name: str, share: str) -> int:
     records, started = Records(work), time.time()
-    outputs = [work / output for output in _outputs(stage_name, records.read(stage_name))]
+    record = records.read(stage_name)
+    outputs = [work / path for path in (*record["outputs"], *record.get("caches", ()))]
 
     def at_time_limit(*_: object) -> None:
         # A job that saves nothing within its limit would go round for ever.
@@ -98,16 +98,6 @@ def _run_script(work: Path, stage_name: str, share: str) -> int:
         else:
             records.end(stage_name, False, time.time() - started)
     return status if status >= 0 else 128 - status
-
-
-def _outputs(stage_name: str, record: dict[str, Any]) -> list[str]:
-    """Scoring also keeps each epoch's translation, beside the checkpoints."""
-    settings = record["settings"]
-    by_epoch = (
-        f"checkpoints/{stage_name.split('.')[1]}/{run}/{settings['by_epoch']}"
-        for run in settings.get("runs", ())
-    )
-    return [*record["outputs"], *by_epoch]
 
 
 def _own_job() -> str:

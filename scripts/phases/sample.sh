@@ -1,12 +1,10 @@
 #!/usr/bin/env bash
-# draw.sh WORK SRC-TGT [roundN]
+# sample.sh WORK SRC-TGT [roundN]
 # Section 3.2.2: choose the monolingual TGT text to back-translate, and cut it into chunks.
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-out=drawn/$direction$variant
-
-say "drawing the monolingual text"
-[[ -e $out ]] || wmt17 step draw "corpus/mono-$tgt.$tgt" --out "$out" \
+say "sampling the monolingual text"
+[[ -e $out ]] || wmt17 step sample "corpus/mono-$tgt.$tgt" --out "$out" \
   --limit $((${shards:-0} * ${shard_size:-$(parallel_size)})) \
   --chunk-size "$chunk_size" --seed "$seed"

@@ -13,14 +13,14 @@ from wmt17_plugin.io.storage import read_json, write_json, write_lines
 from wmt17_plugin.recipe.layout import (
     CORPUS,
     EPOCHS_FILE,
+    LAYOUT_VERSION,
     RATES_FILE,
-    RESULTS,
     RUN_FILE,
     WORK_FORMAT_VERSION,
 )
-from wmt17_plugin.recipe.selection_summary import summarise_selection
-from wmt17_plugin.recipe.sources.corpora import Part
-from wmt17_plugin.scoring.scorer import Scorer, TranslationScores
+from wmt17_plugin.recipe.sources.parts import Corpora, Part
+from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
+from wmt17_plugin.scoring.scorer import Scorer
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import FORMAT_VERSION as SEARCH_FORMAT_VERSION
 from wmt17_plugin.translation.search_file import SEARCH_FILE
@@ -35,33 +35,49 @@ class _TestSet:
     reference: list[str] | None
     scorer: Scorer | None
 
-    def score(self, translation: Sequence[str]) -> TranslationScores | None:
-        return self.scorer.score(translation) if self.scorer else None
+
+def write_results(
+    model: Path,
+    translations: Path,
+    save_dirs: Sequence[Path],
+    out: Path,
+    by_epoch: str,
+    is_last_epoch: bool,
+    has_own_search: bool,
+    with_attention: bool,
+    synthetic_pairs: str,
+) -> None:
+    """One model's file in WORK/results. The work folder is the current one."""
+    results = _Results(model, translations, save_dirs)
+    results.score_epochs(by_epoch, is_last_epoch)
+    results.score_model()
+    if has_own_search:
+        results.add("searches", read_json(model / SEARCH_FILE, SEARCH_FORMAT_VERSION))
+    for path in filter(Path.exists, (save_dir / RATES_FILE for save_dir in save_dirs)):
+        results.add("rates", read_json(path, WORK_FORMAT_VERSION))
+    if synthetic_pairs:
+        results.add_selection(Path(synthetic_pairs))
+    if with_attention:
+        results.add_attention()
+    write_json(out, results.rows, WORK_FORMAT_VERSION)
 
 
-class PhaseResults:
-    """Builds WORK/results/DIRECTION/PHASE.json. `runs` name the phase's folders of checkpoints."""
-
-    def __init__(self, work: Path, direction: str, phase: str, runs: Sequence[str]) -> None:
-        self._work, self._direction, self._phase = work, direction, phase
-        self._source, self._target = direction.split("-")
-        self._run = read_json(work / RUN_FILE, WORK_FORMAT_VERSION)
+class _Results:
+    def __init__(self, model: Path, translations: Path, save_dirs: Sequence[Path]) -> None:
+        self._model, self._translations, self._save_dirs = model, translations, save_dirs
+        self._manifest = Manifest.load(model)
+        self._source, self._target = self._manifest.source_lang, self._manifest.target_lang
+        self._run = read_json(Path(RUN_FILE), LAYOUT_VERSION)
+        corpora = Corpora.from_json(self._run["corpora"])
         self._tests = {
-            role: _test_sets(work, role, [Part(**part) for part in parts], *direction.split("-"))
-            for role in ("earlier", "final")
-            if (parts := self._run["corpora"].get(role))
+            role: _test_sets(role, corpora[role], self._source, self._target)
+            for role in corpora.test_roles
         }
-        self._save_dirs = [work / "checkpoints" / direction / run for run in runs]
-        self._translations = work / "translations" / direction / phase
-        self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        self.model = work / "models" / direction / phase
-
-    @property
-    def shortest_sample(self) -> str | None:
-        return min((sample["source"] for sample in self._rows["samples"]), key=len, default=None)
+        self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
     def add(self, key: str, row: dict[str, Any]) -> None:
-        self._rows[key].append({"direction": self._direction, "phase": self._phase, **row})
+        label = {"direction": f"{self._source}-{self._target}", "phase": self._model.name}
+        self.rows[key].append(label | row)
 
     def score_epochs(self, by_epoch: str, model_is_last: bool) -> None:
         """`by_epoch` is the folder, beside a run's checkpoints, of their translations."""
@@ -84,48 +100,42 @@ class PhaseResults:
 
     def score_model(self) -> None:
         """It also writes each test set's translation under the set's name."""
-        seen = Manifest.load(self.model).seen_text
+        seen = self._manifest.seen_text
         sides = {"reference": self._target, "source": self._source}
         for role, tests in self._tests.items():
             for test, lines in _by_set(self._translations / "sets" / role, tests):
                 write_lines(self._translations / f"{test.part.name}.{self._target}", lines)
                 label, digests = {"test_set": test.part.name}, test.part.digests
-                if score := test.score(lines):
+                if test.scorer:
+                    score = test.scorer.score(lines)
                     how = next((k for k, lang in sides.items() if digests[lang] in seen), "none")
                     self.add("scores", label | asdict(score) | {"seen_in_training": how})
-                self._rows["samples"].clear()  # the last set's stand: the final test's, if any
+                self.rows["samples"].clear()  # only the last set gives samples
                 for i in islice((i for i, line in enumerate(test.source) if line), SAMPLES):
                     reference = test.reference[i] if test.reference else None
                     texts = {"source": test.source[i], "translation": lines[i]}
                     self.add("samples", {**label, **texts, "reference": reference})
 
-    def add_choices(self, is_tuned: bool) -> None:
-        """The search, the rate and the pairs that were chosen for this model."""
-        if is_tuned:
-            self.add("searches", read_json(self.model / SEARCH_FILE, SEARCH_FORMAT_VERSION))
-        for save_dir in self._save_dirs:
-            if (save_dir / RATES_FILE).exists():
-                self.add("rates", read_json(save_dir / RATES_FILE, WORK_FORMAT_VERSION))
-        if self._phase != "synthetic":
-            return
-        top = self._run["config"]["synthetic"]["select_top"]
-        parts = {"P": ("train", "parallel"), "M": ("train1", f"{self._direction}/synthetic")}
+    def add_selection(self, synthetic_pairs: Path) -> None:
+        top, text = self._run["config"]["synthetic"]["select_top"], f"text.{self._source}"
+        parts = {"P": ("train", Path("encoded/parallel")), "M": ("train1", synthetic_pairs)}
         for name, (split, folder) in parts.items():
-            encoded = self._work / "encoded" / folder / f"text.{self._source}"
             for scores in self._save_dirs[-1].glob(f"moore_lewis/{split}.{self._source}.????????"):
-                self.add("selections", {"data": name, **summarise_selection(scores, encoded, top)})
+                summary = summarise_selection(scores, folder / text, top)
+                self.add("selections", {"data": name, **summary})
 
-    def save(self) -> None:
-        path = self._work / RESULTS / self._direction / f"{self._phase}.json"
-        write_json(path, self._rows, WORK_FORMAT_VERSION)
+    def add_attention(self) -> None:
+        """On the shortest sample."""
+        from wmt17_plugin.translation.translator import Translator  # only this needs torch
+
+        line = min((sample["source"] for sample in self.rows["samples"]), key=len, default=None)
+        if line and (attention := Translator(self._model).attention(line)):
+            weights = [[round(weight, 3) for weight in row] for row in attention.weights]
+            self.add("attention", attention._replace(weights=weights)._asdict())
 
 
-def _test_sets(
-    work: Path, role: str, parts: Sequence[Part], source: str, target: str
-) -> list[_TestSet]:
-    sources, references = (
-        read_lines(work / CORPUS / f"{role}.{lang}") for lang in (source, target)
-    )
+def _test_sets(role: str, parts: Sequence[Part], source: str, target: str) -> list[_TestSet]:
+    sources, references = (read_lines(Path(CORPUS, f"{role}.{x}")) for x in (source, target))
     tests = []
     for part in parts:
         reference = list(islice(references, part.lines)) if target in part.digests else None

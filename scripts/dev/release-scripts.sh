@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Records the phase scripts as released, so that an upgrade to them reruns no stage of our users'.
+# Run it before you commit a change to them.
+set -euo pipefail
+
+python=$("$(dirname "$0")/../install.sh")
+CDPATH='' cd -- "$(dirname "$0")/../.."
+"$python" -c 'from pathlib import Path; from wmt17_plugin.recipe.script_edits import release
+release(Path("scripts/phases"))'

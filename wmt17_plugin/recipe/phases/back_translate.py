@@ -1,0 +1,46 @@
+"""Translating the sampled text into the source language, with the other direction's model."""
+
+import math
+
+from wmt17_plugin.recipe.layout import RunId, directions_path
+from wmt17_plugin.recipe.settings import BackTranslation, Decoding, Text
+from wmt17_plugin.recipe.shell import generation_flags
+from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
+from wmt17_plugin.recipe.stage import Load, ModelStage, Stage, Work
+
+
+def plan(
+    run: RunId,
+    sampled: Stage,
+    reverse: ModelStage | ReverseModel,
+    back_translation: BackTranslation,
+    decoding: Decoding,
+    text: Text,
+    seed: int,
+) -> Stage:
+    milestone, needs, inputs = "back-translate", [sampled], {}
+    if isinstance(reverse, ReverseModel):
+        inputs[reverse.model] = [reverse.digest]
+    else:
+        needs.append(reverse)
+        if reverse.milestone == "synthetic":  # in a later round
+            milestone = "synthetic"
+    sampling, topk = back_translation.sampling, back_translation.sampling_topk
+    beam = 1 if sampling else back_translation.beam
+    search = generation_flags(decoding.precision, beam=beam, sampling=sampling, sampling_topk=topk)
+    settings = {
+        "reverse_model": reverse.model,
+        "search_flags": search,
+        "max_length": text.max_length,
+        "seed": seed,
+    }
+    out, lines = directions_path("back-translated", run), sampled.lines
+    return Stage(
+        *("back-translate", milestone, run, settings, [out], needs, inputs),
+        paths={"sampled": sampled.paths["out"], "out": out},
+        seen_text=[*sampled.seen_text, *reverse.seen_text],
+        work=Work.DECODING,
+        most_shares=math.ceil(lines / back_translation.chunk_size),
+        lines=lines,
+        load=Load(written=2 * lines, decoded=lines * (1 + beam)),
+    )

@@ -1,0 +1,25 @@
+"""Learning the text model from the parallel text P, and binarising P and the validation set."""
+
+from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.recipe.settings import Text
+from wmt17_plugin.recipe.shell import augmenting_flags, flags
+from wmt17_plugin.recipe.sources.parts import Corpora
+from wmt17_plugin.recipe.stage import Load, Stage
+
+
+def plan(languages: list[str], text: Text, seed: int, corpora: Corpora) -> Stage:
+    options = {
+        "merges": text.merges,
+        "split_compounds": ",".join(text.split_compounds or ()),
+        "joined_dictionary": text.joined_dictionary,
+    }
+    settings = {
+        "languages": languages,
+        "text_flags": flags(options),
+        "max_length": text.max_length,
+        "augmenting_flags": augmenting_flags(text.uppercase, seed),
+    }
+    outputs = ("text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel")
+    inputs, pairs = corpora.digests(["parallel", "valid"], languages), corpora.lines("parallel")
+    load = Load(binarised=pairs, encoded=2 * pairs, counted=pairs)
+    return Stage("prepare", "prepare", RunId(), settings, outputs, inputs=inputs, load=load)

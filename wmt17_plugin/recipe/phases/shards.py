@@ -1,0 +1,23 @@
+"""Training at the full rate on P and, in each epoch, one shard of the synthetic pairs M."""
+
+from dataclasses import replace
+
+from wmt17_plugin.recipe.layout import RunId, suffix
+from wmt17_plugin.recipe.phases.training import Trainer
+from wmt17_plugin.recipe.sources.parts import Corpora
+from wmt17_plugin.recipe.stage import Epoch, Stage, Work
+
+
+def plan(run: RunId, start: Stage, data: Stage, trainer: Trainer, corpora: Corpora) -> Stage:
+    run, lr = replace(run, phase="shards"), trainer.training.lr
+    own = {"lr": lr, "start_model": start.paths["model"], "round": suffix(data.run)}
+    save_dir, parallel = trainer.layout.save_dir(run), corpora.lines("parallel")
+    shard_size = data.settings["shard_size"] or max(1, parallel)
+    sizes = (min(shard_size, data.lines - done) for done in range(0, data.lines, shard_size))
+    return Stage(
+        *("shards", "synthetic", run, trainer.settings(run) | own, [save_dir], [data, start]),
+        paths={**data.paths, "save_dir": save_dir},
+        seen_text=[*start.seen_text, *data.seen_text],
+        work=Work.TRAINING,
+        epochs=[Epoch(f"P+M{i}", parallel + size, lr) for i, size in enumerate(sizes, 1)],
+    )

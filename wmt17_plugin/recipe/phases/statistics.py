@@ -1,0 +1,12 @@
+"""Counting the parallel and the monolingual text, for Table 1."""
+
+from wmt17_plugin.recipe.layout import RESULTS, RunId
+from wmt17_plugin.recipe.sources.parts import Corpora
+from wmt17_plugin.recipe.stage import Load, Stage
+
+
+def plan(languages: list[str], corpora: Corpora) -> Stage:
+    inputs = corpora.digests(["parallel", *(f"mono-{lang}" for lang in languages)], languages)
+    settings, outputs = {"files": list(inputs)}, [f"{RESULTS}/statistics"]
+    load = Load(counted=corpora.lines("parallel"))
+    return Stage("statistics", "prepare", RunId(), settings, outputs, inputs=inputs, load=load)

@@ -1,0 +1,25 @@
+"""Not in the paper: choosing a model's beam and length penalty on the validation set."""
+
+from wmt17_plugin.recipe.settings import Decoding
+from wmt17_plugin.recipe.sources.parts import Corpora
+from wmt17_plugin.recipe.stage import Load, ModelStage, Stage, Work
+from wmt17_plugin.translation.search_file import SEARCH_FILE
+
+
+def plan(subject: ModelStage, decoding: Decoding, corpora: Corpora) -> Stage:
+    beams = decoding.tune_beam or [decoding.beam]
+    penalties = decoding.tune_length_penalty or [decoding.length_penalty]
+    flags = [
+        *(f"--beam={beam}" for beam in beams),
+        *(f"--length-penalty={penalty}" for penalty in penalties),
+        f"--precision={decoding.precision}",
+    ]
+    return Stage(
+        *("tune", subject.milestone, subject.run, {"tuning_flags": flags}),
+        outputs=[f"{subject.model}/{SEARCH_FILE}"],
+        needs=[subject],
+        paths={"model": subject.model},
+        is_named_for_model=True,
+        work=Work.DECODING,
+        load=Load(decoded=corpora.lines("valid") * (len(beams) + sum(beams))),
+    )

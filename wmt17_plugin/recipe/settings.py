@@ -1,0 +1,185 @@
+"""The sections of a config that several phases share. A phase's own section is in its module.
+
+docs/config.md is checked against the defaults and descriptions here.
+"""
+
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
+
+ADAMS_RATE = 0.001  # and Muon's
+
+
+class SettingError(UserError):
+    def __init__(self, key: str, problem: str) -> None:
+        super().__init__(f"{key} {problem}")
+        self.key = key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+def setting(default: object, description: str, **bounds: Any) -> Any:
+    """The bounds are pydantic's: `ge`, `gt` and `lt`."""
+    return Field(default, description=description, **bounds)
+
+
+def _text_or_table(value: object) -> object:
+    if not isinstance(value, str | dict):
+        raise ValueError("must be text in quotes or a table")
+    return value
+
+
+T = TypeVar("T")
+# A list, which needs no brackets around a single item.
+Many = Annotated[list[T], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
+# A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and `first`.
+Corpus = Annotated[str | dict[str, Any], BeforeValidator(_text_or_table)]
+
+
+class Data(Section):
+    parallel: Many[Corpus] = setting([], "Corpora: the paper's P")
+    valid: Corpus | None = setting(None, "A corpus. Its perplexity drives the schedule")
+    tests: Many[Corpus] = setting([], "Corpora: the earlier test sets")
+    final_test: Corpus | None = setting(None, "A corpus whose references never reach training")
+    monolingual: dict[str, Many[Corpus]] = setting({}, "Files to back-translate")
+    in_domain: Corpus | None = setting(None, "Text to select by, written like a corpus")
+    synthetic: dict[str, Many[Corpus]] = setting({}, "Corpora of your own synthetic pairs")
+    reverse_model: dict[str, str] = setting({}, "A model folder to back-translate with")
+    encoding: str = setting("utf-8", "The encoding of every file without a byte order mark")
+    description: str = setting("", "A line for the top of the report")
+    source: Literal["demo", "multi30k", "news-small", "wmt17"] | None = setting(
+        None, "The corpus to generate or download when there is no `--data`"
+    )
+    url: str | None = setting(None, "A mirror to download it from")
+
+
+class Text(Section):
+    merges: int = setting(30_000, "Joint BPE merges", ge=0)
+    split_compounds: Many[str] | None = setting(None, "Languages whose compounds are split")
+    joined_dictionary: bool = setting(False, "One dictionary for both sides")
+    max_length: int = setting(80, "Training pairs with more pieces on a side are left out", ge=1)
+    max_length_ratio: float = setting(3.0, "Pairs whose lengths differ more are left out", ge=0)
+    uppercase: float = setting(0.0, "The share of training pairs put in capitals", ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> "Text":
+        if 0 < self.max_length_ratio <= 1:
+            raise SettingError("text.max_length_ratio", "must be above 1, or 0 to keep every pair.")
+        return self
+
+
+class _Architecture(Section):
+    arch: Literal[tuple(ARCHITECTURES)] = setting("systran_lstm", "The model's size")  # type: ignore[valid-type]
+
+    def options(self) -> ModelOptions:
+        """The architecture's, with those that the config sets."""
+        chosen = self.model_dump(exclude={"arch"}, exclude_none=True)
+        return replace(ARCHITECTURES[self.arch], **chosen)
+
+
+def _model_keys() -> dict[str, Any]:
+    """One for each option of the model. The precision is `training`'s and `decoding`'s."""
+    keys: dict[str, Any] = {}
+    for option in (each for each in fields(ModelOptions) if each.name != "precision"):
+        bounds = dict(option.metadata)
+        description, choices = bounds.pop("help"), bounds.pop("choices", None)
+        kind: Any = Literal[choices] if choices else option.type
+        if kind is bool:
+            keys[option.name] = (bool, setting(option.default, description))
+        else:  # None leaves it to the architecture
+            keys[option.name] = (kind | None, setting(None, description, **bounds))
+    return keys
+
+
+if TYPE_CHECKING:
+    Model = _Architecture
+else:
+    Model = create_model("Model", __base__=_Architecture, **_model_keys())
+
+
+class Training(Section):
+    optimizer: Literal["sgd", "adam", "muon"] = setting("sgd", "The optimiser")
+    lr: float = setting(1.0, "The rate before decay", gt=0)
+    decay: Literal["geometric", "linear"] = setting("geometric", "How the rate falls")
+    lr_shrink: float = setting(0.7, "The rate's factor in each epoch of decay", gt=0, lt=1)
+    batch_size: int = setting(64, "Sentences in an update, over all processes", ge=1)
+    clip_norm: float = setting(5.0, "The longest that a gradient may be", ge=0)
+    label_smoothing: float = setting(0.0, "The share of probability to spread", ge=0, lt=1)
+    weight_decay: float = setting(0.0, "The optimiser's weight decay", ge=0)
+    precision: Literal["fp32", "bf16", "auto"] = setting("fp32", "The precision of training")
+    average: int = setting(1, "A parallel or synthetic model averages so many last epochs", ge=1)
+    seeds: int = setting(1, "Models to train in each phase, from `seed` upwards", ge=1)
+    save_interval_updates: int = setting(5000, "Save this often inside an epoch", ge=0)
+    keep_checkpoints: int = setting(1, "Epochs whose checkpoints are kept after scoring", ge=0)
+    processes: int = setting(1, "Processes on each node, for each training", ge=1)
+    nodes: int = setting(1, "Nodes for each training", ge=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_the_optimizers_rate(cls, table: Any) -> Any:
+        if isinstance(table, dict) and table.get("optimizer", "sgd") != "sgd":
+            return {"lr": ADAMS_RATE} | table
+        return table
+
+    @model_validator(mode="after")
+    def _check(self) -> "Training":
+        if self.optimizer != "sgd" and self.lr >= 100 * ADAMS_RATE:
+            problem = f"of {self.lr:g} would make {self.optimizer.title()} diverge."
+            raise SettingError("training.lr", f"{problem} Try {ADAMS_RATE}.")
+        if self.batch_size % (ranks := self.nodes * self.processes):
+            raise UserError(
+                f"a batch of {self.batch_size} cannot be shared evenly among {ranks} processes. "
+                "Change training.processes or training.batch_size."
+            )
+        return self
+
+
+class BackTranslation(Section):
+    shards: int | None = setting(None, "Back-translate only a sample that fills so many", ge=1)
+    shard_size: int | None = setting(None, "Synthetic pairs in a shard", ge=1)
+    chunk_size: int = setting(20_000, "Lines that are translated and saved together", ge=1)
+    beam: int = setting(5, "The beam for back-translation", ge=1)
+    sampling: bool = setting(False, "Sample each piece, in place of a beam search")
+    sampling_topk: int | None = setting(None, "Sample from only so many likeliest pieces", ge=1)
+    noise: bool = setting(False, "Drop, blank and move some of a synthetic source's words")
+    tag: bool = setting(False, "Begin each synthetic source with a tag")
+    rounds: int = setting(1, "Times that back-translation and the training on it are run", ge=1)
+
+    @model_validator(mode="after")
+    def _check(self) -> "BackTranslation":
+        if self.sampling_topk and not self.sampling:
+            problem = "needs back_translation.sampling = true."
+            raise SettingError("back_translation.sampling_topk", problem)
+        return self
+
+
+class Decoding(Section):
+    beam: int = setting(5, "The beam for the test sets", ge=1)
+    length_penalty: float = setting(1.0, "The length penalty for the test sets", ge=0, lt=10)
+    tune_beam: Many[Annotated[int, Field(ge=1)]] | None = setting(None, "Beams to choose among")
+    tune_length_penalty: Many[Annotated[float, Field(ge=0, lt=10)]] | None = setting(
+        None, "Length penalties to choose among"
+    )
+    epoch_interval: int = setting(1, "Every so many epochs of a training get a BLEU", ge=0)
+    batch_size: int = setting(64, "Sentences translated at once", ge=1)
+    precision: Literal["fp32", "bf16", "int8", "auto"] = setting(
+        "fp32", "The precision for the test sets and for back-translation"
+    )
+
+    @property
+    def chooses_search(self) -> bool:
+        return bool(self.tune_beam or self.tune_length_penalty)
+
+
+class Slurm(Section):
+    cores: int = setting(1, "CPUs for each process of a job", ge=1)
+    array_size: int = setting(8, "The most tasks in a job array", ge=1)
+    options: Many[str] = setting([], "`sbatch` options for every job")
+    training_options: Many[str] = setting([], "More of them, for the jobs that train")
+    decoding_options: Many[str] = setting([], "More of them, for the job arrays")

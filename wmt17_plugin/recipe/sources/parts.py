@@ -1,0 +1,55 @@
+"""What is known of the corpus copies in a work folder."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from wmt17_plugin.recipe.layout import CORPUS
+
+
+@dataclass(frozen=True)
+class Part:
+    """The lines of a copy that came from one source."""
+
+    name: str
+    files: dict[str, str]
+    lines: int  # those that were kept
+    digests: dict[str, str]  # SHA-256 of the kept text, by language
+    dropped: dict[str, int] = field(default_factory=dict)  # by reason, for training text
+    later_test_copies: int = 0  # kept, as their test sets came after training began
+
+    @property
+    def lines_read(self) -> int:
+        return self.lines + sum(self.dropped.values())
+
+    def describe_dropped(self) -> str:
+        return ", ".join(f"{why.replace('_', ' ')}: {n:,}" for why, n in self.dropped.items())
+
+
+class Corpora(dict[str, list[Part]]):
+    """By role: parallel, valid, earlier, final, in-domain-LANG, mono-LANG and synthetic-SRC-TGT."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, list[dict[str, Any]]]) -> "Corpora":
+        return cls({role: [Part(**part) for part in parts] for role, parts in stored.items()})
+
+    @property
+    def test_roles(self) -> list[str]:
+        return [role for role in ("earlier", "final") if role in self]
+
+    def lines(self, *roles: str) -> int:
+        return sum(part.lines for role in roles for part in self.get(role, ()))
+
+    def digests(self, roles: Iterable[str], languages: Iterable[str]) -> dict[str, list[str]]:
+        """The digests of the parts of each copy that exists among these, by the copy's path."""
+        return {
+            f"{CORPUS}/{role}.{lang}": [part.digests[lang] for part in self[role]]
+            for role in roles
+            for lang in languages
+            if role in self and lang in self[role][0].digests
+        }
+
+
+def all_digests(inputs: Mapping[str, Any], *more: Iterable[str]) -> list[str]:
+    """Those of `Corpora.digests`, and `more`, each once."""
+    return sorted(set().union(*inputs.values(), *more))

@@ -1,0 +1,1 @@
+"""What the phase scripts do between their fairseq commands, through `wmt17 step`."""
