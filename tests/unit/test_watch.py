@@ -71,7 +71,7 @@ def test_the_rate_falls_further_when_the_same_state_fails_again(good_epochs, rat
 
 def test_the_terminal_tells_each_incident_once_even_of_a_stage_never_seen_running(tmp_path, capsys):
     stage = stand_in("specialise", "de-en", outputs=("checkpoints/de-en/specialised",))
-    display, save_dir = StageDisplay(tmp_path, [stage], 0), tmp_path / stage.save_dir
+    display, save_dir = StageDisplay(tmp_path, [stage], 0), tmp_path / stage.outputs[0]
     Incidents([Setback(2, "it leapt", 1, 30, 15)]).save(save_dir / "trials" / "30.0")
     for _ in range(2):
         display.progress([Task(stage)])
