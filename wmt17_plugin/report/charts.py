@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report.blocks import Picture
-from wmt17_plugin.report.gains import is_main_line
+from wmt17_plugin.report.models import is_main_line, model_of
 from wmt17_plugin.report.pictures import attention_figure, save_figure
 
 _COLOURS = ("#1a5fb4", "#c64600")
@@ -72,18 +72,22 @@ def attention(row: Results) -> Picture:
 
 
 def _main_line(results: Results) -> list[Results]:
-    """After specialisation the earlier tests' BLEU means nothing, and would flatten the rest."""
-    return [
-        row | {"bleu": None} if row["phase"] == "specialised" else row
-        for row in (*results["epochs"], *results["epochs_under_way"])
-        if is_main_line(row["phase"])
-    ]
+    """The main line's epochs, each with the `label` of its band in the picture."""
+    # BLEU on references that a model was trained on means nothing, and would flatten the rest.
+    seen = [model_of(s, results) for s in results["scores"] if s["seen_in_training"] == "reference"]
+    rows = []
+    for row in (*results["epochs"], *results["epochs_under_way"]):
+        if is_main_line(row, results):
+            model = model_of(row, results)
+            label = f"round {model['round']}" if model["round"] else model["phase"]
+            rows.append(row | {"label": label, "bleu": None if model in seen else row["bleu"]})
+    return rows
 
 
 def _mark_phases(axes: Axes, rows: Sequence[Results], colour: str | None, named: bool) -> None:
     """Shade every other phase. With two runs, draw lines between phases in the run's `colour`."""
     start = 0.5
-    for number, (phase, epochs) in enumerate(groupby(row["phase"] for row in rows)):
+    for number, (label, epochs) in enumerate(groupby(row["label"] for row in rows)):
         end = start + len(list(epochs))
         if colour and number:
             axes.axvline(start, color=colour, linewidth=0.6, linestyle=":")
@@ -94,7 +98,7 @@ def _mark_phases(axes: Axes, rows: Sequence[Results], colour: str | None, named:
             axes.text(
                 (start + end) / 2,
                 0.98,
-                phase.replace("synthetic-round", "round "),
+                label,
                 transform=axes.get_xaxis_transform(),
                 rotation=90 if is_narrow else 0,
                 fontsize=9,

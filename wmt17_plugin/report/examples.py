@@ -6,6 +6,7 @@ from itertools import groupby
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import charts
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
+from wmt17_plugin.report.models import model_of
 
 
 def selection_section(results: Results) -> Iterator[Block]:
@@ -29,7 +30,7 @@ def translations_section(results: Results) -> Iterator[Block]:
     if results["samples"]:
         yield Heading("Translations")
     for direction, group in groupby(results["samples"], lambda row: row["direction"]):
-        samples = [sample for sample in group if "-seed" not in sample["phase"]]
+        samples = [each for each in group if model_of(each, results)["seed"] in (1, None)]
         if samples:
             yield Heading(f"{direction}, from {samples[0]['test_set']}", 3)
         for source in dict.fromkeys(sample["source"] for sample in samples):

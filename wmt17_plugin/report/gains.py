@@ -1,6 +1,5 @@
 """Differences in BLEU between models, each with its interval, from the saved translations."""
 
-import re
 from dataclasses import asdict
 from functools import cache
 from itertools import islice
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.recipe.layout import CORPUS
 from wmt17_plugin.recipe.results import Results
+from wmt17_plugin.report.models import baseline_of
 from wmt17_plugin.scoring.significance import Gain, PairedBootstrap, gain
 
 _SETS_SHOWN = 2
@@ -60,29 +60,13 @@ def gain_between(
 def phase_gains(work: Path, results: Results) -> list[Results]:
     """Each model's gain over the one that it came from, except on references it was trained on."""
     translations, rows, sets = Translations(work, results), [], leading_sets(results)
+    scored = {(score["direction"], score["phase"]) for score in results["scores"]}
     for score in results["scores"]:
         direction, phase, test_set = score["direction"], score["phase"], score["test_set"]
-        phases = [s["phase"] for s in results["scores"] if s["direction"] == direction]
-        start = _start_of(phase, phases)
-        if start and test_set in sets and score["seen_in_training"] != "reference":
-            both = (translations.resampled(direction, each, test_set) for each in (start, phase))
+        over, seen = baseline_of(score, results), score["seen_in_training"]
+        if (direction, over) in scored and test_set in sets and seen != "reference":
+            both = (translations.resampled(direction, each, test_set) for each in (over, phase))
             if found := gain_between(*both):
-                label = {key: score[key] for key in ("direction", "phase", "test_set")}
-                seen = {"seen_in_training": score["seen_in_training"]}
-                rows.append(label | {"over": start} | asdict(found) | seen)
+                label = {"direction": direction, "phase": phase, "test_set": test_set, "over": over}
+                rows.append(label | asdict(found) | {"seen_in_training": seen})
     return rows
-
-
-def is_main_line(phase: str) -> bool:
-    """Whether a model is one of the first seed's, each of which goes on from the one before."""
-    return not re.search("-(seed|ensemble|without)", phase)
-
-
-def _start_of(phase: str, phases: list[str]) -> str | None:
-    if phase.endswith("-ensemble"):
-        return phase.removesuffix("-ensemble")
-    if "-seed" in phase:
-        return None
-    earlier = phases[: phases.index(phase)]
-    trained = [each for each in earlier if is_main_line(each) and each != "specialised"]
-    return trained[-1] if trained else None

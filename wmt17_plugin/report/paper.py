@@ -6,6 +6,7 @@ from wmt17_plugin.recipe.results import Results
 
 _PARALLEL_CORPORA = ["europarl-v7", "commoncrawl", "news-commentary-v12", "rapid2016"]
 
+MODELS = ("parallel", "synthetic", "specialised", "specialised-without-final")  # Tables 2 to 4
 # Sentences, words, vocabulary and mean length.
 STATISTICS = {
     ("parallel", "en"): (4_600_000, 103_700_000, 627_000, 22.6),

@@ -9,14 +9,9 @@ from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import paper
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
+from wmt17_plugin.report.models import model_of
 from wmt17_plugin.report.scores import marked
 
-_TITLES = {
-    "parallel": "Table 2: parallel data",
-    "synthetic": "Table 3: synthetic data",
-    "polished": "Polishing on the parallel data",
-    "specialised": "Table 4: hyper-specialisation",
-}
 _INCIDENTS_NOTE = (
     "The tables and curves show the epochs that were kept, at the rates that they really had."
 )
@@ -63,8 +58,9 @@ def epoch_sections(results: Results) -> Iterator[Block]:
         yield Table(("Direction", "Training", "What happened"), rows)
         yield Note(_INCIDENTS_NOTE)
     epochs = [*results["epochs"], *results["epochs_under_way"]]
-    for kind, title in _TITLES.items():
-        own = [r for r in epochs if r["phase"].startswith(kind) and "-seed" not in r["phase"]]
+    first_seed = [row for row in epochs if model_of(row, results)["seed"] == 1]
+    for title in _titles(results):
+        own = [row for row in first_seed if model_of(row, results)["title"] == title]
         if own:
             yield Heading(title)
             for direction in dict.fromkeys(row["direction"] for row in own):
@@ -75,18 +71,27 @@ def epoch_sections(results: Results) -> Iterator[Block]:
         yield Note(f"{_EPOCH_NOTE} {_PAPER_NOTE}" if is_papers else _EPOCH_NOTE)
 
 
+def _titles(results: Results) -> list[str]:
+    """In the order of the direction with most models, since the other may skip a phase."""
+    counts = Counter(model["direction"] for model in results["models"])
+    models = sorted(results["models"], key=lambda model: counts[model["direction"]], reverse=True)
+    return list(dict.fromkeys(model["title"] for model in models))
+
+
 def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
     roles = {each["name"]: each["role"] for each in results["corpora"]}
     scores = [s for s in results["scores"] if s["direction"] == epochs[0]["direction"]]
     final = {s["phase"]: s for s in scores if roles[s["test_set"]] == "final"}
     seen = {s["phase"]: s["seen_in_training"] for s in scores if s not in final.values()}
     last = {row["phase"]: row for row in epochs}
-    is_papers, rows = paper.has_the_papers_data(results), []
+    is_papers_table = any(model_of(row, results)["base"] in paper.MODELS for row in epochs)
+    shows_paper, rows = is_papers_table and paper.has_the_papers_data(results), []
     met: Counter[tuple[str, str]] = Counter()
     for row in epochs:
         phase, kind = row["phase"], row["data"].rstrip("0123456789")
         how = {"seen_in_training": seen.get(phase, "none")}
-        if kind == "P+M" and how["seen_in_training"] == "source" and "-round" not in phase:
+        is_last_round = not model_of(row, results)["round"]
+        if kind == "P+M" and how["seen_in_training"] == "source" and is_last_round:
             how = {"seen_in_training": "none"}  # the shards come before selection
         cells = {
             "Model": phase if len(last) > 1 else "",
@@ -100,18 +105,17 @@ def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
         }
         ending = final.get(phase) if row is last[phase] else None
         cells["Final test, BLEU"] = marked(ending)
-        if is_papers and phase != "polished":
+        if shows_paper:
             theirs = paper.epochs(row["direction"], kind)[met[phase, kind] :]
             met[phase, kind] += 1
             rate, ppl, bleu = theirs[0] if theirs else (None, None, None)
+            their_final = ending and paper.NEWSTEST2017.get((row["direction"], phase))
             cells |= {
                 "Final test, multi-bleu": marked(ending, "multi_bleu"),
                 "Paper's rate": figure(rate, ".3g"),
                 "Paper's perplexity": figure(ppl),
                 "Paper's multi-bleu": figure(bleu),
-                "Paper's final test": figure(
-                    ending and paper.NEWSTEST2017.get((row["direction"], phase))
-                ),
+                "Paper's final test": figure(their_final),
             }
         rows.append(cells)
     headers = [header for header in rows[0] if any(cells[header] for cells in rows)]

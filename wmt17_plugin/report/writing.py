@@ -13,7 +13,8 @@ from wmt17_plugin.report.as_markdown import PICTURES, as_markdown
 from wmt17_plugin.report.blocks import Block, Heading, Note, Picture, Table
 from wmt17_plugin.report.comparison import compared_scores, comparison_page
 from wmt17_plugin.report.folder import COMPARISON, CONFIG_FILE, REPORT, RESULTS_FILE, report_folder
-from wmt17_plugin.report.gains import is_main_line, phase_gains
+from wmt17_plugin.report.gains import phase_gains
+from wmt17_plugin.report.models import is_main_line
 
 _UNFINISHED_NAMED = 4
 
@@ -31,7 +32,7 @@ def write_report(work: Path, out: Path) -> str:
     blocks = [results["description"], "\n".join(incidents)]
     if results["scores"]:
         blocks += [_as_text(scores.every_score(results)), *scores.seen_notes(results)]
-    samples = [sample for sample in results["samples"] if is_main_line(sample["phase"])]
+    samples = [sample for sample in results["samples"] if is_main_line(sample, results)]
     for direction, last in {sample["direction"]: sample for sample in samples}.items():
         shown = (s for s in samples if (s["direction"], s["phase"]) == (direction, last["phase"]))
         title = f"Translations: {direction}, {last['phase']}, {last['test_set']}:"
