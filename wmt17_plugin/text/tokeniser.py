@@ -61,7 +61,8 @@ def _word_tokens(before: str, word: str, after: str, lang: str) -> list[str]:
     if letters != _STAND_IN and letters not in _abbreviations(lang) and "DOTMULTI" not in letters:
         shape = _word_tokens(before, word.replace(letters, _STAND_IN), after, lang)
         return [token.replace(_STAND_IN, letters) for token in shape]
-    after = after if after.isalnum() or after.islower() else "X" * len(after)  # to stay one token
+    if after and not (after.isalnum() or after.islower()):
+        after = "X"  # so that it stays one token
     tokens = tokenise_at_once(f"{before} {word} {after}".strip(), lang)
     return tokens[len(before) : len(tokens) - len(after)]
 
