@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # ablate.sh NAME --data DATA [--work DIR] [--corpus captions|news] [--set KEY=VALUE]...
-# Answers one question of docs/ablations.md, over three seeds. A rerun goes on. --help lists them.
+# Answers one question of experiments/README.md, over three seeds. A rerun goes on. --help lists them.
 set -euo pipefail
 # shellcheck source=scripts/python.sh
 source "$(dirname "$0")/../python.sh"

@@ -1,13 +1,15 @@
 """What each release stored still opens, whole."""
 
 import json
+import shutil
+import subprocess
 import tarfile
 from pathlib import Path
 
 import pytest
 import torch
 from recipe_runs import results_in, settings
-from support import fairseq, installed, lines_of, results_of, wmt17
+from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17
 
 from wmt17_plugin import Translator
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
@@ -93,3 +95,21 @@ def test_muon_goes_on_with_its_state_and_its_linear_decay():
     saved = torch.load(path)["last_optimizer_state"]
     assert {each["step"] for each in saved["state"].values() if "step" in each} == {before * 4 / 3}
     assert saved["param_groups"][0]["lr"] == pytest.approx(0.02 * 3 / 8)
+
+
+def test_the_parallel_script_runs_by_hand_with_the_stored_settings():
+    model = Path("work/models/de-en/parallel")
+    before = torch.load(model / "model.pt", weights_only=False)["model"]
+    shutil.rmtree(model)
+    command = [ROOT / "scripts/phases/parallel.sh", "work", "de-en"]
+    subprocess.run(command, env={"PATH": f"{BIN}:/usr/bin:/bin"}, check=True, capture_output=True)
+    after = torch.load(model / "model.pt", weights_only=False)["model"]
+    assert all(torch.equal(weights, after[name]) for name, weights in before.items())
+
+
+def test_the_report_of_an_untouched_folder_has_every_model():
+    before = results_in(Path("better"))
+    assert wmt17("report", "better", "--out", "new").exit_code == 0
+    after = json.loads(Path("new/results.json").read_text())
+    assert (after["scores"], after["unfinished"]) == (before["scores"], [])
+    assert after["gains"] == before["gains"]

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 import torch
+from installing import copy_of_the_checkout
 from recipe_runs import outcome_of, results_in, settings
 from sacrebleu import corpus_bleu
 from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17
@@ -230,3 +233,30 @@ def test_the_whole_demo_learns_its_task(whole_demo):
     final = [s for s in results_in(whole_demo)["scores"] if s["test_set"] == "final-test"]
     assert len(final) == 8
     assert min(score["bleu"] for score in final) > 80
+
+
+def test_an_edit_or_from_reruns_a_stage_and_a_comment_does_not(run, cut, work, tmp_path):
+    shutil.copytree(run.work, work, symlinks=True)
+    checkout = copy_of_the_checkout(tmp_path / "checkout")
+    script, name = checkout / "scripts/phases/specialise.sh", "specialise.de-en.specialised"
+    released, model = script.read_text(), "models/de-en/specialised/model.pt"
+
+    def again(*options):
+        only = settings("directions=de-en", "data.monolingual.de=")
+        command = [sys.executable, "-m", "wmt17_plugin", *cut, *only, "--work", work, *options]
+        done = subprocess.run(command, cwd=checkout, capture_output=True, text=True, check=True)
+        return dict(re.findall(r"\] (\S+): ((?:starting|resuming).*)", done.stderr))
+
+    script.write_text(f"{released}# a comment\n")
+    assert again().keys() <= {"statistics"}
+    script.write_text(released.replace('--lr "$1"', '--lr "$1" --momentum 0.5'))
+    started = again()
+    assert started[name] == "starting again, as specialise.sh changed"
+    assert started.keys() == {f"{s}.de-en.{p}" for s in ("specialise", "score") for p in PHASES[2:]}
+    assert outcome_of(work)[model] != outcome_of(run.work)[model]
+    script.write_text(released)
+    assert "set aside" in again()[name]
+    assert outcome_of(work)[model] == outcome_of(run.work)[model]
+    last = "score.de-en.specialised"
+    assert again("--from", last) == {last: "starting again, as --from names it"}
+    assert again() == {}

@@ -128,3 +128,10 @@ def test_a_corpus_can_be_its_first_lines(plan):
 def test_settings_that_cannot_work_are_refused(plan, overrides, message):
     with pytest.raises(UserError, match=message):
         plan(*overrides)
+
+
+def test_an_early_round_that_selects_nothing_decays_over_all_its_pairs(plan):
+    without_domain = ("data.tests=", "data.final_test=", "training.batch_size=1")
+    stages = plan(*without_domain, "back_translation.rounds=2", "training.decay=linear").by_name
+    early, last = (stages[f"synthetic.de-en{name}"].settings for name in (".round1", ""))
+    assert early["decay_updates"] == last["decay_updates"] == 3 * (3 + 3)

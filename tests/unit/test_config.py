@@ -1,9 +1,12 @@
+import json
 import re
+from dataclasses import fields
 
 import pytest
 from support import ROOT
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.recipe.config_file import all_keys, find_config, load_config
 from wmt17_plugin.recipe.sources.locating import locate_sources
 from wmt17_plugin.recipe.sources.sizing import expected_corpora
@@ -94,9 +97,34 @@ def test_an_unknown_config_is_refused_with_the_bundled_ones():
         find_config("demmo")
 
 
-def test_the_docs_explain_every_key():
+def test_the_docs_table_has_each_keys_default_and_description():
     page = (ROOT / "docs" / "config.md").read_text()
-    assert [key for key in all_keys() if not re.search(rf"`{key}\b", page)] == []
+    rows = re.findall(r"^\| `([a-z_.]+?)(?:\.[A-Z-]+)?` \| (.*?) \| (.*) \|$", page, re.M)
+    documented = {key: (default, meaning) for key, default, meaning in rows if key != "model"}
+    flags = {f"model.{option.name}" for option in fields(ModelOptions)}
+    keys = {key: field for key, field in all_keys().items() if key not in flags}
+    assert documented.keys() == keys.keys()
+    for key, field in keys.items():
+        default, meaning = documented[key]
+        assert meaning.startswith(field.description), key
+        if field.default in (None, [], {}, ""):
+            assert "`" not in default, key
+        else:
+            assert default.startswith(f"`{json.dumps(field.default)}`"), key
+
+
+def test_each_option_of_the_model_is_a_key_and_a_documented_flag(load):
+    page = (ROOT / "docs" / "plugin.md").read_text()
+    for option in fields(ModelOptions):
+        assert f"`--{option.name.replace('_', '-')}" in page
+        if option.name != "precision":
+            config = load(f"model.{option.name}={json.dumps(option.default)}")
+            assert getattr(config.model, option.name) == option.default
+
+
+def test_the_plain_implementation_is_refused_with_another_precision(load):
+    with pytest.raises(UserError, match="is plain, which has only fp32"):
+        load("model.implementation=plain", "decoding.precision=int8")
 
 
 @pytest.mark.parametrize("name", ["multi30k", "wmt17"])

@@ -2,6 +2,8 @@ import gzip
 import json
 import shutil
 import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from recipe_runs import changed
@@ -10,7 +12,10 @@ from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import shell
+from wmt17_plugin.recipe.layout import SCRIPTS
+from wmt17_plugin.recipe.phases import MODULES
 from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.translation.manifest import Manifest
 
 
@@ -222,3 +227,26 @@ def test_in_domain_text_need_not_be_parallel(plan, data):
 def test_validating_on_a_test_set_gets_a_warning(plan, caplog, test):
     plan(f"data.valid=demo/{test}.{{lang}}")
     assert "steers the rate" in caplog.text
+
+
+def test_each_phase_has_its_script_and_each_script_its_phase():
+    scripts = {path.stem.replace("-", "_") for path in (SCRIPTS / "phases").glob("*.sh")}
+    assert scripts - {"common", "training"} == set(MODULES)
+
+
+def test_a_listed_phase_takes_its_place_between_the_others(plan, monkeypatch):
+    def fine_tune(start, trainer):
+        run = replace(start.run, phase="annealed")
+        return trainer.stage("anneal", "synthetic", run, {}, (), needs=[start], title="Annealing")
+
+    def evaluate(subject):
+        return Stage("probe", subject.milestone, subject.run, {}, (), is_named_for_model=True)
+
+    modules = list(MODULES.items())
+    new = SimpleNamespace(fine_tune=fine_tune, evaluate=evaluate)
+    modules.insert(list(MODULES).index("specialise"), ("anneal", new))
+    monkeypatch.setattr("wmt17_plugin.recipe.plan.MODULES", dict(modules))
+    stages = plan().by_name
+    assert stages["anneal.de-en"].needs == [stages["synthetic.de-en"]]
+    assert {"score.de-en.annealed", "probe.de-en.parallel", "probe.de-en.annealed"} <= {*stages}
+    assert stages["specialise.de-en.specialised"].settings["start_model"].endswith("/annealed")

@@ -1,4 +1,4 @@
-"""Rough needs of a run, in disk, memory and time. docs/recipe.md says how close they come."""
+"""Rough needs of a run, in disk, memory and time."""
 
 from collections import Counter
 from collections.abc import Sequence

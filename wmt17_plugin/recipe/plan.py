@@ -61,13 +61,10 @@ class Plan:
         return [stage for stage in self.stages if stage.milestone in reached]
 
     def stages_called(self, names: Iterable[str], until: str) -> set[str]:
-        """For --from. A name may be a stage's, or its start: parallel, or score.de-en."""
-        found: set[str] = set()
+        """For --from. Each name is a stage's, a script's, or one that --until takes."""
+        stages, found = self.until(until), set[str]()
         for name in names:
-            stages = self.until(until)
-            called = {
-                s.name for s in stages if name == s.script or f"{s.name}.".startswith(f"{name}.")
-            }
+            called = {s.name for s in stages if name in (s.name, s.script, s.milestone)}
             if not called:
                 raise UserError(
                     f"--from {name} is no stage of this run. Give one that --dry-run lists, or "

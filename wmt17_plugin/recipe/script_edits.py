@@ -23,7 +23,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _SOURCE = re.compile(
-    r"""(?:^|[;&|{] |\bthen |\belse )(?:source|\.) ("\$\(.*?\)\S*|"[^"]*"|[^ ;]+)"""
+    r"""(?:^|[;&|{] |\bthen |\belse )(?:source|\.) ("?\$\(.*?\)[^ ;]*|"[^"]*"|[^ ;]+)"""
 )
 _OWN_FOLDER = re.compile(r"""\$\(.*\)"?/|\$\{(0|BASH_SOURCE)\b.*\}"?/""")
 

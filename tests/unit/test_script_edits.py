@@ -1,0 +1,184 @@
+"""Which changes to the phase scripts rerun a stage, and which do not."""
+
+import re
+import shutil
+
+import pytest
+from recipe_runs import changed
+from support import wmt17, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe import run
+from wmt17_plugin.recipe.layout import SCRIPTS
+from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.revisions import Revisions
+from wmt17_plugin.recipe.script_edits import commands_of, edit_of, release
+
+FLAG = ('--max-epoch "$epochs"', '--max-epoch "$epochs" --momentum 0.5')
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    return shutil.copytree(SCRIPTS / "phases", tmp_path / "scripts" / "phases")
+
+
+@pytest.fixture
+def replan(plan, scripts):
+    """Each call plans as the next run in one work folder would."""
+    history = [Revisions()]
+
+    def again(*overrides, forced=()):
+        history.append(history[-1].with_scripts(scripts).forcing(forced))
+        return plan(*overrides, revisions=history[-1])
+
+    return again
+
+
+def edit(script, old, new):
+    assert old in script.read_text()
+    script.write_text(script.read_text().replace(old, new))
+
+
+def with_all_that_needs_them(made, *scripts):
+    return {s.name for s in made.stages if any(e.script in scripts for e in (s, *s.all_needs))}
+
+
+def test_the_scripts_are_the_released_ones():
+    folder = SCRIPTS / "phases"
+    edited = [script.name for script in folder.glob("*.sh") if edit_of(script, folder)]
+    assert edited == [], "If this change is for our users, run scripts/dev/release-scripts.sh."
+
+
+def test_an_edit_reruns_its_stages_and_those_after_until_it_is_undone(replan, scripts):
+    before = replan()
+    edit(scripts / "synthetic.sh", *FLAG)
+    assert changed(before, replan()) == with_all_that_needs_them(before, "synthetic")
+    edit(scripts / "synthetic.sh", *reversed(FLAG))
+    assert changed(before, replan()) == set()
+
+
+def test_a_sourced_file_counts_for_the_scripts_that_source_it(replan, scripts):
+    before = replan()
+    edit(scripts / "training.sh", "--sentence-avg", "")
+    assert changed(before, replan()) == with_all_that_needs_them(before, "parallel")
+    edit(scripts / "common.sh", "--unkpen 1000", "--unkpen 1")
+    assert changed(before, replan()) == set(before.by_name)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'source "$(dirname "$0")/mine.sh"',
+        '. "$(dirname "${BASH_SOURCE[0]}")"/mine.sh',
+        "source $(dirname $0)/mine.sh",
+        'if true; then source "${0%/*}/mine.sh"; fi',
+        "[[ -f ~/mine.sh ]] && source ~/mine.sh",
+        '  source "$HOME/mine.sh" # my flags',
+    ],
+)
+def test_a_file_of_the_users_own_counts_too(replan, scripts, monkeypatch, line):
+    monkeypatch.setenv("HOME", str(scripts))
+    write_lines(scripts / "mine.sh", ["lr=1", 'source "$(dirname "$0")/mine.sh"'])
+    edit(scripts / "specialise.sh", "pairs=()\n", f"pairs=()\n{line}\n")
+    before = replan()
+    edit(scripts / "mine.sh", "lr=1", "lr=2")
+    assert changed(before, replan()) == with_all_that_needs_them(before, "specialise")
+
+
+def test_comments_and_layout_rerun_nothing(replan, scripts):
+    before = replan()
+    for script in scripts.glob("*.sh"):
+        text = re.sub(r"^ *#.*", '# it\'s "new"', script.read_text(), flags=re.M)
+        script.write_text(text.replace(" \\\n", " ").replace("\n", "  # don't\n\n\t"))
+    assert changed(before, replan()) == set()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "echo 'a # X'",
+        'echo "a # X"',
+        'echo "$(tr "a # b" X)"',
+        'echo "a\n# X"',
+        "echo ${#X[@]} $((10#1))",
+        "echo ${a/ # X}",
+        "echo a\\ #X",
+        "cat <<'END'\n# X\nEND",
+        "cat <<<a X",
+    ],
+)
+def test_a_number_sign_that_begins_no_comment_hides_no_edit(tmp_path, line):
+    first, second = (write_lines(tmp_path / n, [line.replace("X", n), "# more"]) for n in "yz")
+    assert commands_of(first) != commands_of(second)
+    assert "more" not in str(commands_of(first))
+
+
+def test_moving_a_line_is_an_edit(replan, scripts):
+    edit(scripts / "parallel.sh", 'say "training', 'lr=2\nsay "training')
+    before = replan()
+    edit(scripts / "parallel.sh", "lr=2\n", "")
+    edit(scripts / "parallel.sh", 'say "writing', 'lr=2\nsay "writing')
+    assert "parallel.de-en" in changed(before, replan())
+
+
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_upgrade_reruns_nothing_even_where_it_is_merged_with_an_edit(replan, scripts, is_edited):
+    if is_edited:
+        edit(scripts / "parallel.sh", *FLAG)
+    before = replan()
+    if is_edited:
+        edit(scripts / "parallel.sh", *reversed(FLAG))
+    edit(scripts / "parallel.sh", "--data P", "--data P --new-flag")
+    edit(scripts / "common.sh", "--unkpen 1000", "--unkpen 2000")
+    release(scripts)
+    if is_edited:
+        edit(scripts / "parallel.sh", *FLAG)
+    assert changed(before, replan()) == set()
+
+
+def test_an_edit_that_is_then_released_does_not_count_as_undone(replan, scripts):
+    edit(scripts / "parallel.sh", *FLAG)
+    edited = replan()
+    release(scripts)
+    assert changed(edited, replan()) == set()
+    edit(scripts / "parallel.sh", "--data P", "--data P --new-flag")
+    release(scripts)
+    assert changed(edited, replan()) == set()
+    edit(scripts / "parallel.sh", "0.5", "0.9")
+    assert "parallel.de-en" in changed(edited, replan())
+
+
+def test_an_edit_to_scoring_translates_the_epochs_again(replan, scripts):
+    before = replan().by_name["score.de-en.parallel"].caches
+    edit(scripts / "score.sh", '"${search_flags[@]}"', '"${search_flags[@]}" --min-len 5')
+    assert replan().by_name["score.de-en.parallel"].caches != before
+
+
+def test_a_forced_stage_runs_once_more_and_so_does_what_a_later_config_adds(replan):
+    before, polishing = replan(), replan("polish.epochs=1")
+    forced = replan(forced=before.stages_called(["shards.de-en"], "specialise"))
+    assert changed(before, forced) == {
+        name for name in with_all_that_needs_them(before, "shards") if "de-en" in name
+    }
+    assert changed(forced, replan()) == set()
+    assert "polish.de-en" in changed(polishing, replan("polish.epochs=1"))
+
+
+def test_stages_are_named_one_by_one_by_their_script_or_as_for_until(plan):
+    made = plan("training.seeds=2")
+    assert made.stages_called(["parallel.de-en"], "specialise") == {"parallel.de-en"}
+    assert len(made.stages_called(["shards"], "specialise")) == 4
+    assert len(made.stages_called(["score"], "parallel")) == 4
+    assert {"shards.de-en", "synthetic.en-de"} <= made.stages_called(["synthetic"], "specialise")
+    with pytest.raises(UserError, match=r"--from shards is no stage.*one of prepare, "):
+        made.stages_called(["shards"], "parallel")
+
+
+def test_a_dry_run_says_why_and_forces_nothing(plan, data, scripts, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "SCRIPTS", scripts.parent)
+    Records(tmp_path / "work").begin(plan().by_name["parallel.en-de"])
+    command = ["run", "demo", "--data", data, "--work", tmp_path / "work", "--dry-run"]
+    assert "as --from names it" in wmt17(*command, "--from", "parallel").stdout
+    assert "parallel.en-de (unfinished)" in wmt17(*command).stdout
+    edit(scripts / "parallel.sh", *FLAG)
+    assert "as parallel.sh changed" in wmt17(*command).stdout
