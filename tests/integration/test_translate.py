@@ -13,6 +13,7 @@ from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_
 
 from wmt17_plugin import Translator, UserError
 from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.nn.decoder import InputFeedingDecoder
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +61,34 @@ def test_the_pieces_are_fairseq_generates(
     ).stdout
     found = Translator(folders).nbest(sources, 5)
     assert [[" ".join(each.pieces) for each in beam] for beam in found] == results_of(output)
+
+
+def test_the_plain_modules_translate_as_the_tuned_ones(model_folder, sources, monkeypatch):
+    steps, step = [], InputFeedingDecoder.step
+    monkeypatch.setattr(InputFeedingDecoder, "step", lambda *a: steps.append(1) or step(*a))
+    found, plain_steps = {}, {}
+    for name in ("tuned", "plain"):
+        steps.clear()
+        result = wmt17(
+            "translate", model_folder, "--implementation", name, stdin="\n".join(sources)
+        )
+        found[name], plain_steps[name] = result.stdout.splitlines(), len(steps)
+    assert len(found["plain"]) == len(sources)
+    assert found["plain"] == found["tuned"]
+    assert plain_steps["plain"] > plain_steps["tuned"]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "int8"])
+def test_the_plain_modules_refuse_a_lower_precision(model_folder, precision):
+    options = ["--implementation", "plain", "--precision", precision]
+    result = wmt17("translate", model_folder, *options, stdin="The man.")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert f"plain implementation has no {precision}. Set the precision to fp32" in result.stderr
+
+
+def test_an_unknown_implementation_is_refused(model_folder):
+    with pytest.raises(UserError, match="tuned or plain"):
+        Translator(model_folder, implementation="fast")
 
 
 def test_hard_lines_keep_their_places(model_folder, translator, sources):

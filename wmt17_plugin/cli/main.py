@@ -51,7 +51,8 @@ class _LazyGroup(click.Group):
             raise  # click ends quietly, as `wmt17 … | head` expects
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            cure = " Make room, and run it again." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            cure = " Make room, and run it again." if is_full else ""
             raise click.ClickException(f"{place}{error.strerror or error}.{cure}") from None
 
 

@@ -1,18 +1,23 @@
 """Options and argument types that several commands share."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
-from wmt17_plugin.cli.command_files import CommandFiles, require_no_archive_name
 from wmt17_plugin.io.files import require_known_encoding
 from wmt17_plugin.io.streaming import available_cores
+from wmt17_plugin.nn.options import PRECISIONS
+from wmt17_plugin.recipe.layout import RUN_FILE
+from wmt17_plugin.translation.command_files import CommandFiles, require_no_archive_name
+from wmt17_plugin.translation.defaults import BATCH_SIZE
+from wmt17_plugin.translation.manifest import require_new_folder
 
 
 def command_files() -> CommandFiles:
-    files: CommandFiles = click.get_current_context().find_root().ensure_object(CommandFiles)
-    return files
+    root = click.get_current_context().find_root()
+    root.obj = root.obj or CommandFiles(RUN_FILE)
+    return cast(CommandFiles, root.obj)
 
 
 class Input(click.Path):
@@ -23,7 +28,7 @@ class Input(click.Path):
 
 
 class Output(click.Path):
-    """Refused as it is parsed if writing it would lose anything but what it holds."""
+    """A path that is refused, as it is parsed, if writing it would harm an input or a model."""
 
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         path = Path(super().convert(value, param, ctx))  # type: ignore[arg-type]
@@ -36,7 +41,7 @@ class Output(click.Path):
 INPUT_FILE = Input(exists=True, dir_okay=False)
 INPUT_FOLDER = Input(file_okay=False)
 INPUT_PATH = Input(exists=True)
-MODEL = Input()  # its manifest has better words for a missing folder, or a file
+MODEL = Input()  # a missing folder, or a file, gets a better message from `Manifest.load`
 OUTPUT_FILE = Output(dir_okay=False, readable=False)
 OUTPUT_FOLDER = Output(file_okay=False)
 # Only for `wmt17 step`, whose paths are the recipe's own.
@@ -49,6 +54,22 @@ def _known_encoding(_context: click.Context, _option: click.Parameter, name: str
     return name
 
 
+def _new_folder(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
+    require_new_folder(folder)
+    return folder
+
+
+models_argument = click.argument("models", metavar="MODEL...", type=MODEL, nargs=-1, required=True)
+new_model_option = click.option(
+    "--out",
+    type=OUTPUT_FOLDER,
+    required=True,
+    callback=_new_folder,
+    help="The model folder to write.",
+)
+batch_size_option = click.option(
+    "--batch-size", type=click.IntRange(min=1), default=BATCH_SIZE, help="Sentences."
+)
 encoding_option = click.option(
     "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."
 )
@@ -59,7 +80,7 @@ device_option = click.option(
 )
 decoding_precision_option = click.option(
     "--precision",
-    type=click.Choice(["auto", "fp32", "bf16", "int8"]),
+    type=click.Choice(PRECISIONS),
     default="fp32",
     help="auto is the fastest that this machine has.",
 )

@@ -2,24 +2,20 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 from tabulate import tabulate
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import LONGEST_ENCODED_LINE, TextFile
-from wmt17_plugin.io.lines import lines_of
-from wmt17_plugin.io.segments import Side, locate, read_segments
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import write_text
-from wmt17_plugin.io.streaming import map_in_order, with_progress
-from wmt17_plugin.text.learning import learn_text_model
-from wmt17_plugin.text.marks import join_pieces
-from wmt17_plugin.text.model import TextModel, require_replaceable
+from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.text.files import decode_file, encode_file, learn_from_files
 from wmt17_plugin.text.statistics import corpus_statistics
 
 _text_model = click.argument("text_model", type=options.INPUT_FOLDER)
@@ -51,32 +47,10 @@ def command() -> None:
 @click.option("--joined-dictionary", is_flag=True, help="One dictionary for all languages.")
 @options.encoding_option
 @options.workers_option
-def learn(
-    corpora: tuple[tuple[str, Path], ...],
-    merges: int,
-    out: Path,
-    split_compounds: str | None,
-    joined_dictionary: bool,
-    encoding: str,
-    workers: int,
-) -> None:
+def learn(out: Path, split_compounds: str | None, **settings: Any) -> None:
     """Learn compound counts, joint BPE and the dictionaries."""
-    require_replaceable(out)
-
-    def lines(wanted: str) -> Iterator[str]:
-        for lang, path in corpora:
-            if lang == wanted:
-                other = next((k for k, each in corpora if each == path and k != lang), None)
-                yield from read_segments(path, Side(lang, other_lang=other), encoding)
-
-    text = {lang: lines(lang) for lang, _ in corpora}
-    split = None
-    if split_compounds is not None:
-        split = split_compounds.replace(",", " ").split()
-        for lang in set(split) - set(text):
-            raise UserError(f"--split-compounds names {lang}, but no --corpus has that language.")
-    model = learn_text_model(text, merges, split, joined_dictionary, workers)
-    model.save(out)
+    split = None if split_compounds is None else split_compounds.replace(",", " ").split()
+    model = learn_from_files(out=out, split_compounds=split, **settings)
     sizes = ", ".join(f"{lang} {len(each)}" for lang, each in model.dictionaries.items())
     click.echo(f"{out}: {len(model.bpe.merges)} merges; dictionary entries: {sizes}", err=True)
 
@@ -88,20 +62,9 @@ def learn(
 @options.output_option
 @options.encoding_option
 @options.workers_option
-def encode(
-    text_model: Path,
-    lang: str,
-    source: Path | None,
-    output: Path | None,
-    encoding: str,
-    workers: int,
-) -> None:
+def encode(output: Path | None, **settings: Any) -> None:
     """Raw lines to pieces."""
-    encoder = TextModel.load(text_model).encoder(lang)
-    if source is None and sys.stdin.isatty():
-        workers = 1  # answer each line as it is typed
-    lines = read_segments(source, Side(lang), encoding)
-    _write(map_in_order(lambda line: " ".join(encoder.encode(line)), lines, workers), output)
+    _write(encode_file(**settings), output)
 
 
 @command.command()
@@ -110,14 +73,9 @@ def encode(
 @options.input_option
 @options.output_option
 @options.encoding_option
-def decode(
-    text_model: Path, lang: str, source: Path | None, output: Path | None, encoding: str
-) -> None:
+def decode(output: Path | None, **settings: Any) -> None:
     """Pieces to raw lines."""
-    TextModel.load(text_model).require_language(lang)
-    file = TextFile(source, encoding, longest_line=LONGEST_ENCODED_LINE)
-    lines = lines_of(locate(file, Side(lang)))
-    _write((join_pieces(line.split()) for line in lines), output)
+    _write(decode_file(**settings), output)
 
 
 @command.command()

@@ -43,10 +43,10 @@ class Pool:
 
 
 class ChosenFiles:
-    """Making one refuses, before any work, what could not be written.
+    """The files of chosen lines. What could not be written is refused before any work is done.
 
-    A file that is not known as ours may still hold the very lines that are chosen, as after a run
-    of a release that kept no ledger. It is then left as it is.
+    A file that the folder's ledger does not list is never replaced. But the first release kept no
+    ledger, so such a file is accepted, and left as it is, if it holds just the chosen lines.
     """
 
     def __init__(self, pools: Sequence[Pool], out: Path) -> None:

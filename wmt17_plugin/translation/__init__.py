@@ -1,1 +1,1 @@
-"""Trained models at rest: the model folder, and what a checkpoint says."""
+"""Model folders: making them from checkpoints, translating with them and adapting them."""

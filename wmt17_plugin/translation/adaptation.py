@@ -1,105 +1,112 @@
 """Hyper-specialisation (section 3.2.3): a little more training, on the text to be translated."""
 
-import random
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+import logging
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.streaming import chunks, with_progress
-from wmt17_plugin.nn.network import Parts
-from wmt17_plugin.nn.packing import Packing
-from wmt17_plugin.text.encoder import rejection_reason
-from wmt17_plugin.text.source import LONGEST_SENTENCE, text_of
-from wmt17_plugin.translation.defaults import CLIP_NORM
-from wmt17_plugin.translation.dictionary import EOS, PAD
-from wmt17_plugin.translation.folder import ModelFolder
-from wmt17_plugin.translation.sentences import sentences_of
-from wmt17_plugin.translation.translator import LINES_AT_ONCE, Translator
+from wmt17_plugin.io.storage import remove, staged, text_digest
+from wmt17_plugin.text.model import TEXT_MODEL
+from wmt17_plugin.translation.choosing import best_rate, validation_bleu
+from wmt17_plugin.translation.manifest import Manifest, require_outside
+from wmt17_plugin.translation.model_text import read_sides
+from wmt17_plugin.translation.search_file import SEARCH_FILE
 
-Example = tuple[Tensor, Tensor]
+logger = logging.getLogger(__name__)
+
+Listener = Callable[[str], object]
 
 
 @dataclass(frozen=True)
-class Schedule:
-    lr: float
+class Adaptation:
+    """The options of `wmt17 adapt`. Every file is checked before torch is imported."""
+
+    model: Path
+    sources: Sequence[Path]
+    targets: Sequence[Path]  # with three sources and one target, the model translates the last two
+    out: Path
+    valid: Sequence[Path] | None
+    rates: Sequence[float]
     epochs: int
     batch_size: int
     seed: int
+    precision: str
+    device: str | None
+    encoding: str
 
+    def run(self, on_step: Listener, on_score: Listener) -> None:
+        """Write the adapted model. The listeners get a line for each step, and for each BLEU."""
+        manifest = Manifest.of_one_model(self.model)
+        require_outside(self.out, [self.model])
+        if len(self.targets) > len(self.sources):
+            raise UserError("Each --target needs its --source. Give them in the same order.")
+        if len(self.rates) > 1 and not self.valid:
+            raise UserError("Choosing among several --lr needs --valid SOURCE REFERENCE.")
+        files = (filter(None, pair) for pair in zip_longest(self.sources, self.targets))
+        texts = [read_sides(list(paths), manifest, self.encoding) for paths in files]
+        validation = read_sides(self.valid, manifest, self.encoding) if self.valid else None
+        seen = sorted({*manifest.seen_text, *map(text_digest, chain(*texts))})
 
-def own_translations(
-    lines: Iterable[str], folder: ModelFolder, translator: Translator
-) -> Iterator[tuple[str, str]]:
-    """Each sentence with its best translation. Over-long lines are split, and so not lost."""
-    encoder = folder.encoders()[0]
-    split = (sentences_of(line, encoder) for line in lines)
-    sentences = (
-        text_of(sentence) for line in with_progress(split, "translating") for sentence in line
-    )
-    for window in chunks(sentences, LINES_AT_ONCE):
-        yield from zip(window, translator.translate(window), strict=True)
+        from wmt17_plugin.translation import fine_tuning
+        from wmt17_plugin.translation.export import export_model
+        from wmt17_plugin.translation.folder import ModelFolder
 
+        folder = ModelFolder.open(self.model)
+        pairs = fine_tuning.training_pairs(texts, folder, self.device)
+        examples, left_out = fine_tuning.encode_examples(pairs, folder)
+        reasons = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in left_out.items())
+        if not examples:
+            raise UserError(f"No pair is fit for training ({reasons}). Check the files' languages.")
+        on_step(f"Training on {len(examples)} pairs; left out: {reasons or 'none'}")
+        adapted = replace(manifest, phase="adapted", seen_text=seen)
 
-def encode_examples(
-    pairs: Iterable[Sequence[str]], folder: ModelFolder
-) -> tuple[list[Example], Counter[str]]:
-    """The pairs that are fit for training, and how many were left out for each reason."""
-    encoders, examples = folder.encoders(), []
-    left_out: Counter[str] = Counter()
-    for pair in pairs:
-        sides = [encoder.encode(line) for encoder, line in zip(encoders, pair, strict=True)]
-        if reason := rejection_reason(sides, LONGEST_SENTENCE, encoders):
-            left_out[reason] += 1
-        else:
-            source, target = folder.source.sentence(sides[0]), folder.target.sentence(sides[1])
-            examples.append((torch.tensor(source), torch.tensor(target)))
-    return examples, left_out
+        def train(lr: float, into: Path) -> None:
+            schedule = fine_tuning.Schedule(lr, self.epochs, self.batch_size, self.seed)
+            state = fine_tuning.fine_tune(folder, examples, schedule, self.precision, self.device)
+            export_model(state, self.model / TEXT_MODEL, self.model, adapted, into)
+            if (self.model / SEARCH_FILE).exists():
+                shutil.copyfile(self.model / SEARCH_FILE, into / SEARCH_FILE)
 
+        if not validation:
+            with staged(self.out) as temporary:
+                train(self.rates[0], temporary)
+            on_step(f"Wrote {self.out}")
+            return
+        bleu_of = partial(
+            validation_bleu, source=validation[0], reference=validation[1], device=self.device
+        )
+        before = bleu_of(self.model)
+        lr, after = self._keep_best_rate(train, bleu_of, on_score)
+        on_step(f"Wrote {self.out}, at --lr {lr:g}" if len(self.rates) > 1 else f"Wrote {self.out}")
+        on_score(f"BLEU before: {before:.2f}\nBLEU after:  {after:.2f}")
+        if text_digest(validation[1]) in seen:
+            logger.warning("The model was trained on these references, so that BLEU means nothing.")
+        if round(after, 2) < round(before, 2):
+            lower = min(self.rates) / 5
+            logger.warning("The model got worse. Keep %s, or try --lr %.2g.", self.model, lower)
 
-def fine_tune(
-    folder: ModelFolder,
-    examples: Sequence[Example],
-    schedule: Schedule,
-    precision: str,
-    device: torch.device,
-) -> dict[str, Tensor]:
-    """The paper's SGD, as `fairseq-train --sentence-avg --clip-norm 5`. Returns the new weights."""
-    network = folder.network(precision, device).train()
-    parameters = list(network.parameters())
-    for parameter in parameters:
-        parameter.data = parameter.data.clone()  # the checkpoint's own tensors stay as they are
-    torch.manual_seed(schedule.seed)
-    batches = list(_batches(examples, schedule))
-    for batch in with_progress(batches, "training", len(batches), unit="updates"):
-        network.zero_grad()
-        (_loss(network.parts, batch, device) / len(batch)).backward()
-        if not torch.nn.utils.clip_grad_norm_(parameters, CLIP_NORM).isfinite():
-            raise UserError("Training diverged. Try a lower --lr.")
-        with torch.no_grad():
-            for parameter in parameters:
-                assert parameter.grad is not None
-                parameter.sub_(parameter.grad, alpha=schedule.lr)
-    return {name: weights.cpu() for name, weights in network.state_dict().items()}
-
-
-def _batches(examples: Sequence[Example], schedule: Schedule) -> Iterator[list[Example]]:
-    draws = random.Random(schedule.seed)
-    for _ in range(schedule.epochs):
-        shuffled = draws.sample(examples, len(examples))
-        shuffled.sort(key=lambda example: (len(example[0]), len(example[1])))
-        batches = list(chunks(shuffled, schedule.batch_size))
-        yield from draws.sample(batches, len(batches))
-
-
-def _loss(parts: Parts, batch: Sequence[Example], device: torch.device) -> Tensor:
-    sides = zip(*batch, strict=True)
-    source, target = (pad_sequence(list(side), True, PAD).to(device) for side in sides)
-    previous = torch.cat([torch.full_like(target[:, :1], EOS), target[:, :-1]], 1)
-    packing = Packing.of(target != PAD)
-    features, _ = parts.decoder(previous, packing, parts.encoder(source, source == PAD))
-    return -parts.output.target_log_probs(features, packing.pack(target), False)[0].sum()
+    def _keep_best_rate(
+        self,
+        train: Callable[[float, Path], None],
+        bleu_of: Callable[[Path], float],
+        on_score: Listener,
+    ) -> tuple[float, float]:
+        """Train at each rate, and make the best model `out`. Returns its rate and its BLEU."""
+        bleu: dict[float, float] = {}
+        with staged(self.out) as best:
+            for lr in self.rates:
+                with TemporaryDirectory(prefix=".", dir=best.parent) as scratch:
+                    trial = Path(scratch, "model")
+                    train(lr, trial)
+                    bleu[lr] = bleu_of(trial)
+                    if len(self.rates) > 1:
+                        on_score(f"BLEU at --lr {lr:g}: {bleu[lr]:.2f}")
+                    if best_rate(bleu) == lr:
+                        remove(best)
+                        trial.rename(best)
+        return best_rate(bleu), max(bleu.values())

@@ -1,5 +1,6 @@
 """Checkpoint averaging: the mean of several epochs' weights."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
@@ -9,14 +10,46 @@ import torch
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.save_dir import newest_first
-from wmt17_plugin.translation.checkpoints import read_checkpoint
+from wmt17_plugin.translation.checkpoints import read_checkpoint, write_checkpoint
+from wmt17_plugin.translation.manifest import MANIFEST
 
+_FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")
 _LEAST_CORRELATION = 0.3  # weights from different starts have next to none
 
 
 def epoch_checkpoints(save_dir: Path) -> list[Path]:
     """Oldest first."""
     return [each.path for each in reversed(newest_first(save_dir)) if each.ends_its_epoch]
+
+
+def checkpoints_named(paths: Sequence[Path], last: int | None) -> Sequence[Path]:
+    """What a user means by `paths`: those files, or the `last` epochs of one --save-dir."""
+    folder = next(filter(Path.is_dir, paths), None)
+    if folder is None:
+        if last:
+            raise UserError("--last picks from a --save-dir. Give that folder, or drop --last.")
+        return paths
+    if len(paths) > 1:
+        raise UserError(f"{folder} is a folder. Give checkpoint files, or one --save-dir.")
+    if (folder / MANIFEST).exists():
+        raise UserError(
+            f"{folder} is a model folder, which holds one checkpoint. Give the training's "
+            "--save-dir, or combine models with `wmt17 ensemble`."
+        )
+    epochs = epoch_checkpoints(folder)
+    if len(epochs) < (last or 2):
+        cure = "Lower --last, or train" if len(epochs) > 1 else "Train"
+        raise UserError(
+            f"{folder} has {len(epochs)} epochs' checkpoints, not {last or 'several'}. "
+            f"{cure} with more kept (--keep-last-epochs)."
+        )
+    return epochs[-last:] if last else epochs
+
+
+def write_average(paths: Sequence[Path], out: Path) -> None:
+    if out.exists() and _FAIRSEQS_OWN.fullmatch(out.name):
+        raise UserError(f"Training needs {out} to go on. Name another file, such as average.pt.")
+    write_checkpoint(average_checkpoints(paths), out)
 
 
 def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
@@ -61,7 +94,7 @@ def _seed(state: dict[str, Any]) -> object:
 
 
 def _correlation(first: dict[str, Any], second: dict[str, Any]) -> float:
-    """Of the matrices, as their median. Gains and biases start alike under any seed."""
+    """The median over the matrices. Vectors are left out: they start alike under any seed."""
     found = [
         torch.cosine_similarity(w.flatten().float(), second[name].flatten().float(), 0).item()
         for name, w in first.items()

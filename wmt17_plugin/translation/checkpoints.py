@@ -56,7 +56,12 @@ def write_checkpoint(state: dict[str, Any], path: Path) -> None:
 
 
 def model_options(state: dict[str, Any]) -> dict[str, Any]:
-    options = state["cfg"]["model"]
+    return saved_options(state, "model")
+
+
+def saved_options(state: dict[str, Any], section: str) -> dict[str, Any]:
+    """A section of a checkpoint's config, which fairseq saves as a dict or as a Namespace."""
+    options = state["cfg"][section]
     return options if isinstance(options, dict) else vars(options)
 
 
@@ -64,7 +69,7 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
     """Each epoch's time, updates, rate and validation value, for a run that has ended.
 
     They come from the checkpoints, because a log can lose lines when a run is killed. `known` is
-    the history from before the run was pruned and trained on. What neither tells is None.
+    the history from before the run was pruned and trained on. A figure in neither is None.
     """
     last = read_checkpoint(save_dir / "checkpoint_last.pt")
     epochs = last["extra_state"]["train_iterator"]["epoch"] - 1  # it names the next one
@@ -102,7 +107,7 @@ def _was_trained_again(path: Path, row: dict[str, Any]) -> bool:
 
 
 def _fall_per_update(state: dict[str, Any]) -> float:
-    """Of the rate, which is level within an epoch unless the recipe's decay is linear."""
+    """How far the rate falls with each update: not at all, unless its decay is linear."""
     updates = (state["cfg"]["lr_scheduler"] or {}).get("total_num_update")
     return float(state["cfg"]["optimization"]["lr"][0] / updates) if updates else 0.0
 

@@ -1,11 +1,21 @@
-"""Which model is best: the one rule of `wmt17 adapt` and the recipe. It imports without torch."""
+"""Choosing a learning rate or a search by BLEU on a validation set, for commands and the recipe.
 
+The translator is imported late, so that a bad argument is refused before torch is loaded.
+"""
+
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from wmt17_plugin.io.outputs import require_our_json, require_writable
+from wmt17_plugin.io.storage import text_digest
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.translation.model_text import read_sides
+from wmt17_plugin.translation.search_file import SEARCH_FILE, Search, save_best
+
+logger = logging.getLogger(__name__)
 
 
 def validation_bleu(
@@ -27,3 +37,35 @@ def validation_bleu(
 def best_rate(bleu_by_rate: Mapping[float, float]) -> float:
     """The learning rate with the highest BLEU. Of equals it is the lowest, the most cautious."""
     return max(sorted(bleu_by_rate), key=lambda rate: bleu_by_rate[rate])
+
+
+def choose_search(
+    model: Path,
+    beams: Sequence[int],
+    penalties: Sequence[float],
+    valid: Sequence[Path],
+    encoding: str,
+    precision: str,
+    device: str | None,
+) -> tuple[Search, dict[Search, float]]:
+    """Make the best beam and length penalty the model's own. Returns them, and each one's BLEU."""
+    manifest = Manifest.load(model)
+    require_our_json(model / SEARCH_FILE, "beam")
+    for path in (model, model / SEARCH_FILE):
+        require_writable(path)
+    source, reference = read_sides(valid, manifest, encoding)
+    if text_digest(reference) in manifest.seen_text:
+        logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
+
+    from wmt17_plugin.scoring.scorer import Scorer
+    from wmt17_plugin.translation.translator import Translator
+
+    scorer, bleu = Scorer(reference, manifest.target_lang), {}
+    for beam in beams:
+        translator = Translator(
+            model, beam=beam, length_penalty=1, precision=precision, device=device
+        )
+        lines = with_progress(source, f"beam {beam}", len(source))
+        for penalty, found in translator.by_length_penalty(lines, penalties).items():
+            bleu[Search(beam, penalty)] = scorer.bleu(found)
+    return save_best(model, bleu), bleu

@@ -2,7 +2,7 @@
 
 import copy
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,35 +11,53 @@ from wmt17_plugin.io.storage import staged
 from wmt17_plugin.nn.network import dictionary_checksum
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.translation.checkpoints import model_options, write_checkpoint
+from wmt17_plugin.translation.checkpoints import (
+    model_options,
+    read_our_checkpoint,
+    saved_options,
+    write_checkpoint,
+)
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, is_a_part
 
 
-def find_languages(
-    checkpoint: dict[str, Any], text_model: Path, dictionaries: Path, given: Sequence[str | None]
-) -> tuple[str, str]:
-    """The source and the target: those whose dictionaries the checkpoint was trained with."""
-    model, task = TextModel.load(text_model), checkpoint["cfg"]["task"]
-    saved = task if isinstance(task, dict) else vars(task)
-    paths = {lang: dictionaries / f"dict.{lang}.txt" for lang in model.dictionaries}
-    loaded = {lang: Dictionary.load(path) for lang, path in paths.items() if path.exists()}
-    checksums, found = checkpoint["model"]["dictionary_versions"].tolist(), []
-    for side, checksum, wanted in zip(("source", "target"), checksums, given, strict=True):
-        fitting = [k for k, each in loaded.items() if dictionary_checksum(each.symbols) == checksum]
-        wanted = wanted or (saved.get(f"{side}_lang") if len(fitting) > 1 else None)
-        fitting = [lang for lang in fitting if wanted in (None, lang)]
-        if not fitting:
+def export_checkpoint(
+    checkpoint: Path,
+    text_model: Path,
+    out: Path,
+    dictionaries: Path | None,
+    source_lang: str | None,
+    target_lang: str | None,
+) -> Manifest:
+    """A user's checkpoint, whose languages are told by the dictionaries it was trained with."""
+    state, dictionaries = read_our_checkpoint(checkpoint), dictionaries or text_model
+    paths = {k: dictionaries / f"dict.{k}.txt" for k in TextModel.load(text_model).dictionaries}
+    checksums = {
+        lang: dictionary_checksum(Dictionary.load(path).symbols)
+        for lang, path in paths.items()
+        if path.exists()
+    }
+
+    def language(side: str, checksum: int, wanted: str | None) -> str:
+        fitting = [lang for lang in checksums if checksums[lang] == checksum]
+        if len(fitting) > 1:  # a joined dictionary
+            wanted = wanted or saved_options(state, "task").get(f"{side}_lang")
+            if not wanted:
+                raise UserError(f"The dictionary is joined, so give --{side}-lang.")
+        if not fitting or (wanted and wanted not in fitting):
+            name = f" as dict.{wanted}.txt" if wanted else ""
             raise UserError(
-                f"{dictionaries} lacks the checkpoint's {side} dictionary"
-                + f" as dict.{wanted}.txt" * bool(wanted)
-                + ". Give the text model that encoded its data, and its data-bin as --dictionaries."
+                f"{dictionaries} lacks the checkpoint's {side} dictionary{name}. Give the text "
+                "model that encoded its data, and its data-bin as --dictionaries."
             )
-        if len(fitting) > 1:
-            raise UserError(f"The dictionary is joined, so give --{side}-lang.")
-        found.append(fitting[0])
-    return found[0], found[1]
+        return wanted or fitting[0]
+
+    of_source, of_target = state["model"]["dictionary_versions"].tolist()
+    source = language("source", of_source, source_lang)
+    manifest = Manifest(source, language("target", of_target, target_lang), "exported", [])
+    export_model(state, text_model, dictionaries, manifest, out)
+    return manifest
 
 
 def export_model(
@@ -62,19 +80,19 @@ def export_model(
             shutil.copyfile(dictionaries / f"dict.{lang}.txt", temporary / f"dict.{lang}.txt")
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
-        if folder.is_dir():  # a run that trains on writes it again, and a user's notes must stay
-            shutil.copytree(folder, temporary, True, _parts_of(folder), dirs_exist_ok=True)
+        if folder.is_dir():  # a run that trains further writes it again: keep a user's own files
+            shutil.copytree(folder, temporary, True, _ignoring_parts(folder), dirs_exist_ok=True)
 
 
-def _parts_of(folder: Path) -> Callable[[str, list[str]], list[str]]:
+def _ignoring_parts(folder: Path) -> Callable[[str, list[str]], list[str]]:
     return lambda parent, names: list(filter(is_a_part, names)) if Path(parent) == folder else []
 
 
 def _configure_for_raw_text(state: dict[str, Any], manifest: Manifest) -> None:
-    """What `from_pretrained` reads. It replaces each `data` with the folder's path."""
+    """Set what fairseq's `from_pretrained` reads. It puts the folder's path for each `data`."""
     cfg = state["cfg"]
     languages = {"source_lang": manifest.source_lang, "target_lang": manifest.target_lang}
-    (cfg["task"] if isinstance(cfg["task"], dict) else vars(cfg["task"])).update(languages)
+    saved_options(state, "task").update(languages)
     cfg["bpe"] = {"_name": "wmt17", "data": ".", "source_lang": manifest.source_lang}
     cfg["tokenizer"] = None
     cfg["generation"].update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)

@@ -1,5 +1,6 @@
 """What a model folder holds, and its manifest. Needs no torch."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -52,12 +53,12 @@ class Manifest:
 
 
 def is_a_part(name: str) -> bool:
-    """Of a model folder or a text model."""
+    """Whether a model folder or a text model has a file of this name."""
     return name in (MANIFEST, CHECKPOINT, SEARCH_FILE, TEXT_MODEL) or bool(PARTS.fullmatch(name))
 
 
 def member_folders(folder: Path) -> list[Path]:
-    """An ensemble's, or else the folder itself."""
+    """The folders of an ensemble's models, or the folder itself if it is one model."""
     return [folder / str(n + 1) for n in range(Manifest.load(folder).members)] or [folder]
 
 
@@ -73,3 +74,11 @@ def _require_parts(folder: Path, *names: str) -> None:
 def require_new_folder(folder: Path) -> None:
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} exists. Name a new folder, or remove that one.")
+
+
+def require_outside(out: Path, models: Iterable[Path]) -> None:
+    for model in models:
+        if out.resolve().is_relative_to(model.resolve()):
+            raise UserError(
+                f"{out} is inside {model}, which must stay as it is. Name another folder."
+            )

@@ -19,11 +19,9 @@ class Search:
 
     @classmethod
     def of(cls, folder: Path) -> "Search":
-        """The paper's, unless the folder has been tuned, or an ensemble's first member has."""
-        path = next(
-            (p for p in (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE) if p.exists()), None
-        )
-        if not path:
+        """What `wmt17 tune` chose for it or for an ensemble's first model, or else the paper's."""
+        paths = (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE)
+        if not (path := next(filter(Path.exists, paths), None)):
             return cls()
         saved = read_json(path, FORMAT_VERSION)
         try:

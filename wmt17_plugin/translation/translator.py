@@ -15,16 +15,14 @@ from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
 from wmt17_plugin.text.source import needs_translating, pieces_of
 from wmt17_plugin.text.target import Unit, copy_whole, render
-from wmt17_plugin.translation.defaults import BATCH_SIZE, MAX_LEN_A, MAX_LEN_B
+from wmt17_plugin.translation.defaults import BATCH_SIZE, LINES_AT_ONCE, MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
-from wmt17_plugin.translation.ensemble import open_members
-from wmt17_plugin.translation.folder import choose_device
+from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.sentences import Sentence, sentences_of, translation_of
 
 ModelPath = str | os.PathLike[str]
-LINES_AT_ONCE = 2048  # sorted by length together
 
 
 @dataclass(frozen=True)
@@ -41,21 +39,22 @@ class Attention(NamedTuple):
     weights: list[list[float]]  # a row for each target piece
 
 
-class _Part(NamedTuple):
-    """One hypothesis for a sentence."""
+class _Candidate(NamedTuple):
+    """One hypothesis for one of a line's sentences."""
 
     units: list[Unit]
     pieces: list[str]
     score: float
-    length: int
+    length: int  # in pieces, with the end mark; 0 for a copy
 
 
 class Translator:
     """Translates with a model folder, or with several as an ensemble.
 
-    `beam` and `length_penalty` are by default the first folder's: 5 and 1, unless it was tuned.
-    `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by default a GPU if
-    there is one. Bad folders and options raise `wmt17_plugin.UserError`.
+    `beam` and `length_penalty` are by default the first folder's: those that `wmt17 tune` chose,
+    or else 5 and 1. `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by
+    default a GPU if there is one. `implementation` is tuned, or plain: the slower reference
+    modules, in fp32. Bad folders and options raise `wmt17_plugin.UserError`.
     """
 
     def __init__(
@@ -67,14 +66,15 @@ class Translator:
         batch_size: int = BATCH_SIZE,
         precision: str = "fp32",
         device: str | None = None,
+        implementation: str = "tuned",
     ) -> None:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
             raise UserError("Give a model folder.")
         folders = open_members([each for path in paths for each in member_folders(Path(path))])
-        self._folder, own = folders[0], Search.of(Path(paths[0]))
-        beam = own.beam if beam is None else beam
-        length_penalty = own.length_penalty if length_penalty is None else length_penalty
+        self._folder, chosen = folders[0], Search.of(Path(paths[0]))
+        beam = chosen.beam if beam is None else beam
+        length_penalty = chosen.length_penalty if length_penalty is None else length_penalty
         if beam < 1 or batch_size < 1 or not abs(length_penalty) <= 10:
             raise UserError(
                 "Give a beam and a batch size of 1 or more, and a length penalty within ±10."
@@ -83,7 +83,7 @@ class Translator:
         self.target_lang = self._folder.manifest.target_lang
         self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
         self._device, self._encoder = choose_device(device), self._folder.encoders()[0]
-        self._members = [f.network(precision, self._device).parts for f in folders]
+        self._members = [f.network(precision, self._device, implementation).parts for f in folders]
         for member in self._members:
             member.arithmetic.only_decodes = True
         words = self._members[0].output.words.out_features
@@ -115,24 +115,24 @@ class Translator:
         return found
 
     def attention(self, line: str) -> Attention | None:
-        """Of the line's first sentence that goes through the model, if any does."""
+        """The attention on the line's first sentence that goes through the model, if any does."""
         for sentence in filter(needs_translating, sentences_of(line, self._encoder)):
             best = self._search([sentence])[0][0]
             target = [self._folder.target.symbols[token] for token in best.tokens.tolist()]
             return Attention([*pieces_of(sentence), target[-1]], target, best.attention.tolist())
         return None
 
-    def _beams(self, lines: Iterable[str], count: int) -> Iterator[list[list[_Part]]]:
+    def _beams(self, lines: Iterable[str], count: int) -> Iterator[list[list[_Candidate]]]:
         """For each line, each of its sentences' best `count` hypotheses."""
         if isinstance(lines, str):
             raise TypeError("give a list of lines, as in [text] or text.split('\\n')")
         windows = (self._window(window, count) for window in chunks(lines, LINES_AT_ONCE))
         return (beams for window in windows for beams in window)
 
-    def _window(self, lines: list[str], count: int) -> Iterator[list[list[_Part]]]:
+    def _window(self, lines: list[str], count: int) -> Iterator[list[list[_Candidate]]]:
         split = [sentences_of(line, self._encoder) for line in lines]
         sentences = [sentence for line in split for sentence in line]
-        found = [[_Part(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
+        found = [[_Candidate(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
         waiting = [place for place, each in enumerate(sentences) if needs_translating(each)]
         waiting.sort(key=lambda place: len(pieces_of(sentences[place])))
         for batch in chunks(waiting, self._batch_size):
@@ -166,20 +166,43 @@ class Translator:
             raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
         return beams
 
-    def _restore(self, sentence: Sentence, hypothesis: Hypothesis) -> _Part:
+    def _restore(self, sentence: Sentence, hypothesis: Hypothesis) -> _Candidate:
         pieces = [self._folder.target.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
         attended = hypothesis.attention[:-1, : len(pieces_of(sentence))].argmax(1).tolist()
         units = translation_of(sentence, pieces, attended)
-        return _Part(units, pieces, hypothesis.score, len(hypothesis.tokens))
+        return _Candidate(units, pieces, hypothesis.score, len(hypothesis.tokens))
 
 
-def _ranked(beams: Sequence[Sequence[_Part]]) -> list[Translation]:
+def open_members(paths: Sequence[Path]) -> list[ModelFolder]:
+    """Open model folders that must be able to translate together."""
+    first, *others = map(ModelFolder.open, paths)
+    for other in others:
+        ours, theirs = _traits(first), _traits(other)
+        if differing := [name for name in ours if ours[name] != theirs[name]]:
+            raise UserError(
+                f"{first.path} and {other.path} have different {differing[0]}, so they make no "
+                "ensemble. Use models of one direction, trained with one text model."
+            )
+    return [first, *others]
+
+
+def _traits(folder: ModelFolder) -> dict[str, object]:
+    text, manifest = folder.text_model, folder.manifest
+    compounds = {lang: splitter.counts for lang, splitter in text.compounds.items()}
+    return {
+        "directions": (manifest.source_lang, manifest.target_lang),
+        "vocabularies": (folder.source, folder.target, text.bpe.merges, compounds),
+        "case factors": "decoder.output.variant_bias" in folder.checkpoint["model"],
+    }
+
+
+def _ranked(beams: Sequence[Sequence[_Candidate]]) -> list[Translation]:
     """The nth translation of a split line is the nth of each of its sentences."""
     ranks = range(max(map(len, beams)))
     return [_joined([beam[min(rank, len(beam) - 1)] for beam in beams]) for rank in ranks]
 
 
-def _joined(parts: Sequence[_Part]) -> Translation:
+def _joined(parts: Sequence[_Candidate]) -> Translation:
     text, alignment = render([part.units for part in parts])
     score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
     return Translation(text, score, alignment, [piece for part in parts for piece in part.pieces])

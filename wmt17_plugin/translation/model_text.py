@@ -9,12 +9,16 @@ from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.translation.manifest import Manifest
 
 
-def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list[list[str]]:
+def sides_of(manifest: Manifest) -> tuple[Side, Side]:
+    """Where a file that holds both languages, such as a table, has the source and the target."""
     source, target = manifest.source_lang, manifest.target_lang
-    sides = (Side(source, column=0, other_lang=target), Side(target, column=1, other_lang=source))
+    return Side(source, column=0, other_lang=target), Side(target, column=1, other_lang=source)
+
+
+def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list[list[str]]:
     texts = [
         list(map(normalise, read_segments(path, side, encoding)))
-        for path, side in zip(paths, sides, strict=False)
+        for path, side in zip(paths, sides_of(manifest), strict=False)
     ]
     for path, text in zip(paths, texts, strict=True):
         if not any(text):

@@ -1,4 +1,4 @@
-"""The rule for the outputs that a user names. The types in `options.py` apply it as they parse."""
+"""No output that a user names may overwrite an input, another output or a part of a model."""
 
 import os
 import re
@@ -13,7 +13,6 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.formats.names import suffix_of
 from wmt17_plugin.io.outputs import require_writable
 from wmt17_plugin.io.storage import is_our_json
-from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation.manifest import MANIFEST, is_a_part
 
@@ -23,9 +22,11 @@ Identity = tuple[int, int]  # a file's device and inode, which all of its paths 
 
 
 class CommandFiles:
-    """What one command reads and writes. They may be told in any order."""
+    """What one command reads and writes. `reads` and `writes` may be called in any order."""
 
-    def __init__(self) -> None:
+    def __init__(self, run_file: str) -> None:
+        """`run_file` is the name of the file that marks a recipe's work folder."""
+        self._run_file = run_file
         self._inputs: dict[Identity, str] = {}
         self._outputs: dict[Identity, str] = {}
         self._written_by: dict[Path, str] = {}
@@ -35,14 +36,14 @@ class CommandFiles:
         ):
             if identity := _identity(stream):
                 known[identity] = name
-        self._require_apart()
+        self._require_no_input_is_written()
 
     def reads(self, path: Path) -> None:
         """A file, or the parts of a model folder or a text model."""
         for file in _parts(path) if path.is_dir() else [path]:
             if identity := _identity(file):
                 self._inputs[identity] = str(file)
-        self._require_apart()
+        self._require_no_input_is_written()
 
     def writes(self, path: Path, option: str) -> None:
         """A file or a folder."""
@@ -50,18 +51,19 @@ class CommandFiles:
             path.stat()  # a loop of links, or a file in place of a folder, is an error here
         if identity := _identity(path):
             self._outputs[identity] = str(path)
-        self._require_apart()
+        self._require_no_input_is_written()
         if path.exists() and not (path.is_file() or path.is_dir()):
             return  # a pipe or a device
         if (other := self._written_by.setdefault(path.resolve(), option)) != option:
             raise UserError(f"{other} and {option} both write {path}. Give each its own name.")
         # A link in a model folder is a part of it, and so is what a link from outside leads to.
         for place in (path.parent.resolve() / path.name, path.resolve()):
-            _require_outside_models(place, path)
+            _require_outside_models(place, path, self._run_file)
         require_writable(path)
 
-    def _require_apart(self) -> None:
-        for identity in self._inputs.keys() & self._outputs.keys():
+    def _require_no_input_is_written(self) -> None:
+        if both := self._inputs.keys() & self._outputs.keys():
+            identity = both.pop()
             raise UserError(
                 f"Writing {self._outputs[identity]} would overwrite an input "
                 f"({self._inputs[identity]}). Name another place for the output."
@@ -92,7 +94,7 @@ def _parts(folder: Path) -> Iterator[Path]:
             yield from _parts(path) if path.is_dir() else [path]
 
 
-def _require_outside_models(place: Path, named: Path) -> None:
+def _require_outside_models(place: Path, named: Path, run_file: str) -> None:
     for part in (place, *place.parents):
         if is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
             raise UserError(
@@ -100,7 +102,7 @@ def _require_outside_models(place: Path, named: Path) -> None:
                 "together. Name another place for the output."
             )
         is_text_model = part.name == TEXT_MODEL and part.exists()
-        if is_text_model and is_our_json(part.parent / RUN_FILE, "stages"):
+        if is_text_model and is_our_json(part.parent / run_file, "stages"):
             raise UserError(
                 f"The run in {part.parent} needs its text model, {named}. Name another place for "
                 "the output."

@@ -1,0 +1,57 @@
+"""Learning a text model from a user's files, and encoding and decoding a file or stdin."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import LONGEST_ENCODED_LINE, TextFile
+from wmt17_plugin.io.lines import lines_of
+from wmt17_plugin.io.segments import Side, locate, read_segments
+from wmt17_plugin.io.streaming import map_in_order
+from wmt17_plugin.text.learning import learn_text_model
+from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.model import TextModel, require_replaceable
+
+
+def learn_from_files(
+    corpora: Sequence[tuple[str, Path]],
+    merges: int,
+    out: Path,
+    split_compounds: list[str] | None,
+    joined_dictionary: bool,
+    encoding: str,
+    workers: int,
+) -> TextModel:
+    """Each corpus is a language and a file. A table is named once for each of its languages."""
+    require_replaceable(out)
+
+    def lines(wanted: str) -> Iterator[str]:
+        for lang, path in corpora:
+            if lang == wanted:
+                other = next((k for k, each in corpora if each == path and k != lang), None)
+                yield from read_segments(path, Side(lang, other_lang=other), encoding)
+
+    text = {lang: lines(lang) for lang, _ in corpora}
+    for lang in split_compounds or ():
+        if lang not in text:
+            raise UserError(f"--split-compounds names {lang}, but no --corpus has that language.")
+    model = learn_text_model(text, merges, split_compounds, joined_dictionary, workers)
+    model.save(out)
+    return model
+
+
+def encode_file(
+    text_model: Path, lang: str, source: Path | None, encoding: str, workers: int
+) -> Iterator[str]:
+    encoder = TextModel.load(text_model).encoder(lang)
+    if source is None and sys.stdin.isatty():
+        workers = 1  # answer each line as it is typed
+    lines = read_segments(source, Side(lang), encoding)
+    return map_in_order(lambda line: " ".join(encoder.encode(line)), lines, workers)
+
+
+def decode_file(text_model: Path, lang: str, source: Path | None, encoding: str) -> Iterator[str]:
+    TextModel.load(text_model).require_language(lang)
+    file = TextFile(source, encoding, longest_line=LONGEST_ENCODED_LINE)
+    return (join_pieces(line.split()) for line in lines_of(locate(file, Side(lang))))
