@@ -60,6 +60,8 @@ def make_generator(task, models, **options):
 
 def pair(task, seed=0, precision="fp32", **options):
     tuned = make_model(task, seed, precision=precision, **options)
+    # A faulty tuned path would give way to the plain one, which then equals itself.
+    assert tuned.decoder.network.options.implementation == "tuned"
     return tuned, make_model(task, seed, implementation="plain", **options)
 
 

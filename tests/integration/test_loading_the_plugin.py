@@ -1,12 +1,16 @@
 """The ways in which the plugin reaches fairseq, each in a process of its own."""
 
 import os
+import shutil
 
 import pytest
 import torch
 from installing import Environment
+from omegaconf import OmegaConf
 from support import BIN, ROOT, fairseq, installed, results_of, slow, wmt17, write_lines
 from torch.testing import assert_close
+
+from wmt17_plugin.nn.options import ModelOptions
 
 PLUGIN = ROOT / "wmt17_plugin"
 OWN_PLUGIN = """
@@ -56,6 +60,22 @@ def test_the_shipped_yaml_trains_as_the_papers_flags_do(train, small_bin, tmp_pa
     path = tmp_path / "checkpoints" / "checkpoint_last.pt"
     output = fairseq("generate", small_bin, "--path", path, "--max-len-b", 3).stdout
     assert len(results_of(output)) == 12
+
+
+def test_the_shipped_yaml_states_only_the_models_defaults():
+    stated = OmegaConf.load(PLUGIN / "config" / "systran_lstm.yaml").model
+    assert stated.pop("_name") == "systran_lstm"
+    assert ModelOptions(**stated) == ModelOptions()
+
+
+def test_a_checkpoint_that_names_no_option_has_its_architectures(model_folder, tmp_path):
+    """As after hydra, which saves only the keys that it was given."""
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    state = torch.load(folder / "model.pt")
+    state["cfg"]["model"] = {"_name": "systran_lstm_tiny"}
+    torch.save(state, folder / "model.pt")
+    found, expected = (wmt17("translate", m, stdin="A dog.").stdout for m in (folder, model_folder))
+    assert found == expected != ""
 
 
 def test_a_bad_setting_under_hydra_gets_no_traceback(small_bin, tmp_path):

@@ -9,7 +9,7 @@ from fairseq import models, registry, tasks
 from support import lines_of, public_commands
 
 import wmt17_plugin
-from wmt17_plugin.compat.help_text import own_options
+from wmt17_plugin.extensions.command_line import own_options
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.config_file import all_keys, bundled_configs
 

@@ -129,8 +129,8 @@ def test_embedding_dropout_silences_parts_of_both_sides_embeddings_in_training_o
     model = make_model(task, dropout=0.0, embed_dropout=0.5)
     assert_close(model(**inputs)[0], make_model(task)(**inputs)[0])
     model.train()(**inputs)[0][:, :, 5].sum().backward()
-    for coder in (model.encoder, model.decoder):
-        gradient = coder.network.embedding.words.weight.grad
+    for side in (model.encoder, model.decoder):
+        gradient = side.network.embedding.words.weight.grad
         assert 0.2 < gradient[gradient.any(1)].eq(0).float().mean() < 0.8
 
 

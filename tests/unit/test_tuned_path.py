@@ -174,7 +174,7 @@ def test_an_option_that_cannot_be_honoured_is_refused(task, options):
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_precision_that_the_machine_lacks_becomes_fp32(task, precision, monkeypatch, caplog):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    arithmetic._warn_once.cache_clear()
+    arithmetic.warn_once.cache_clear()
     found, expected = (translations(task, [m], make_batch(task)) for m in pair(task, 0, precision))
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
     assert f"has no {precision}" in caplog.text

@@ -17,7 +17,7 @@ from wmt17_plugin.translation.checkpoints import write_checkpoint
 def first_ruin(perplexities, updates_an_epoch, chance):
     watch = Watch("training.lr", chance)
     for epoch, perplexity in enumerate(perplexities, 1):
-        if cause := watch.ruin(perplexity, epoch * updates_an_epoch):
+        if cause := watch.cause_of_ruin(perplexity, epoch * updates_an_epoch):
             return epoch, watch.good_epoch, cause
         watch.accept(epoch, perplexity, epoch * updates_an_epoch)
     return None

@@ -1,1 +1,1 @@
-"""Every patch that fairseq 0.12.2 needs from us, each with its reason."""
+"""The repairs that fairseq 0.12.2 needs to run today, each with its reason."""

@@ -1,4 +1,4 @@
-"""A moment's use of what breaks in a mismatched fairseq: hydra, and its compiled batching."""
+"""For the doctor: tries what breaks in a mismatched fairseq, hydra and the compiled batching."""
 
 import numpy as np
 from fairseq import options

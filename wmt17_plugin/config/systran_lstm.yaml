@@ -1,7 +1,8 @@
 # @package _group_
 # The paper's training on parallel text, for fairseq-hydra-train:
 #   fairseq-hydra-train --config-dir "$(wmt17 plugin-dir)/config" --config-name systran_lstm task.data=data-bin
-# Keys can be set on the command line. Those of the task, criterion and optimizer need a + if not here.
+# Keys can be set on the command line. One of the model, task, criterion or optimizer that is not
+# listed here has its default, and needs a + before it, as in +task.max_source_positions=80.
 
 hydra:
   run:

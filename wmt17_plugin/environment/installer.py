@@ -35,9 +35,8 @@ def is_in_own_environment() -> bool:
 def install_fairseq() -> None:
     """Add what is missing. A fairseq or hydra that is there stays as it is."""
     libraries = [each for module in filter(_is_missing, _LIBRARIES) for each in _LIBRARIES[module]]
-    if _is_missing("fairseq"):
-        for problem in build_problems():
-            raise UserError(problem)
+    if _is_missing("fairseq") and (problem := next(build_problems(), None)):
+        raise UserError(problem)
     if libraries:
         _install(", ".join(libraries), libraries)
     if _is_missing("fairseq"):

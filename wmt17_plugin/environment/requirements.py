@@ -48,7 +48,7 @@ def old_torch_problems() -> Iterator[str]:
 
 
 def require_recent_torch() -> None:
-    for problem in old_torch_problems():
+    if problem := next(old_torch_problems(), None):
         raise UserError(problem)
 
 

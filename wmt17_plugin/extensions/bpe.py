@@ -1,6 +1,6 @@
 """`--bpe wmt17`: raw text for `fairseq-interactive` and `from_pretrained`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Optional
 
@@ -9,6 +9,7 @@ from fairseq.dataclass import FairseqDataclass
 from omegaconf import II
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.command_line import flag
 from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
@@ -17,9 +18,7 @@ from wmt17_plugin.text.target import RESERVED
 
 @dataclass
 class TextModelConfig(FairseqDataclass):
-    text_model: Optional[str] = field(
-        default=None, metadata={"help": f"a text model's folder (default: DATA/{TEXT_MODEL})"}
-    )
+    text_model: Optional[str] = flag(None, f"a text model's folder (default: DATA/{TEXT_MODEL})")
     data: Optional[str] = II("task.data")
     source_lang: Optional[str] = II("task.source_lang")
 

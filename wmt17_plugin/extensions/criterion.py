@@ -1,6 +1,6 @@
 """`--criterion factored_cross_entropy`: the stock loss, without a logit for every casing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from fairseq.criterions import register_criterion
@@ -10,13 +10,12 @@ from omegaconf import II
 from torch import Tensor
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.command_line import flag
 
 
 @dataclass
 class FactoredCrossEntropyConfig(FairseqDataclass):
-    label_smoothing: float = field(
-        default=0.0, metadata={"help": "probability spread over the other entries (default: 0)"}
-    )
+    label_smoothing: float = flag(0.0, "probability spread over the other entries (default: 0)")
     sentence_avg: bool = II("optimization.sentence_avg")
 
 

@@ -1,74 +1,77 @@
 """`--arch systran_lstm`, `systran_lstm_small` and `systran_lstm_tiny`."""
 
+from contextlib import nullcontext
+from contextvars import ContextVar
+from dataclasses import fields, make_dataclass
 from typing import Any
 
 import torch
+from fairseq import models
+from fairseq.dataclass import FairseqDataclass
 from fairseq.models import FairseqEncoderDecoderModel, register_model
+from fairseq.trainer import Trainer
 from torch import Tensor
 
-from wmt17_plugin.compat.loading_flag import is_loading_a_checkpoint
+from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions import refusals
-from wmt17_plugin.extensions.coders import SystranDecoder, SystranEncoder
-from wmt17_plugin.extensions.model_options import SystranLSTMConfig, resized
-from wmt17_plugin.extensions.search import search_by_word
+from wmt17_plugin.extensions.command_line import flag
+from wmt17_plugin.extensions.encoder_decoder import SystranDecoder, SystranEncoder
 from wmt17_plugin.io.storage import require_known_format
-from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
 from wmt17_plugin.nn.network import FORMAT_VERSION, Entries, build_parts, dictionary_checksum
+from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.output import FactoredOutput
+from wmt17_plugin.nn.self_check import checked
+
+_is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
 
 
-@register_model("systran_lstm", dataclass=SystranLSTMConfig)
+def _register(arch: str) -> Any:
+    """As a model of its own, and not a fairseq "architecture", whose sizes hydra would ignore."""
+    flags = []
+    for option in fields(ModelOptions):
+        default = getattr(ARCHITECTURES[arch], option.name)
+        help = f"{option.metadata['help']} (default: {default})"
+        flags.append((option.name, option.type, flag(default, help)))
+    config = make_dataclass("SystranLSTMConfig", flags, bases=(FairseqDataclass,))
+    config.__module__ = __name__  # by which `--help` finds the configs that are ours
+    return register_model(arch, dataclass=config)
+
+
+@_register("systran_lstm")
 class SystranLSTMModel(FairseqEncoderDecoderModel):
     """The network of Deng et al. (2017), "SYSTRAN Purely Neural MT Engines for WMT2017"."""
 
-    def __init__(
-        self, encoder: SystranEncoder, decoder: SystranDecoder, arithmetic: Arithmetic
-    ) -> None:
-        super().__init__(encoder, decoder)
-        self.arithmetic = arithmetic
+    def __init__(self, options: ModelOptions, task: Any, awaits_weights: bool) -> None:
+        source, target = dictionaries = task.source_dictionary, task.target_dictionary
+        entries = (Entries(tuple(each.symbols), each.nspecial) for each in dictionaries)
+        encoder, decoder, output, arithmetic = build_parts(checked(options), *entries)
+        super().__init__(SystranEncoder(source, encoder), SystranDecoder(target, decoder, output))
+        self.arithmetic, self._awaits_weights = arithmetic, awaits_weights
         # --store-ema averages every buffer that lacks "version" in its name.
-        checksums = [dictionary_checksum(coder.dictionary.symbols) for coder in (encoder, decoder)]
+        checksums = [dictionary_checksum(each.symbols) for each in dictionaries]
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
         self.register_buffer("dictionary_versions", torch.tensor(checksums))
-        self._awaits_weights = False
         randomise(self.parameters())
 
     @classmethod
-    def build_model(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
-        if not is_loading_a_checkpoint.get():
-            refusals.check_new_model(cfg)
-            return cls._build(cfg, task)
-        with WithoutWeights():
-            model = cls._build(cfg, task)
-        model._awaits_weights = True
-        return model
-
-    @classmethod
-    def _build(cls, cfg: SystranLSTMConfig, task: Any) -> "SystranLSTMModel":
-        source, target = task.source_dictionary, task.target_dictionary
-        entries = (Entries(tuple(each.symbols), each.nspecial) for each in (source, target))
-        encoder, decoder, output, arithmetic = build_parts(cfg, *entries)
-        return cls(
-            SystranEncoder(source, encoder), SystranDecoder(target, decoder, output), arithmetic
-        )
+    def build_model(cls, cfg: Any, task: Any) -> "SystranLSTMModel":
+        options = ModelOptions(*(getattr(cfg, each.name) for each in fields(ModelOptions)))
+        is_loading = _is_loading_a_checkpoint.get()
+        if not is_loading:
+            refusals.check_new_model(options)
+        with WithoutWeights() if is_loading else nullcontext():
+            return cls(options, task, awaits_weights=is_loading)
 
     @property
     def has_case_factor(self) -> bool:
         return isinstance(self.decoder.output, FactoredOutput)
 
-    def adapt_beam_search(self, generator: Any) -> None:
-        """Called through `compat` when an ensemble's models are ours, and alike in the factor."""
-        search_by_word(generator, self.decoder.output)
-
-    def check_training_options(self, cfg: Any) -> None:
-        """Called through `compat`, since a model is built without fairseq's other options."""
-        refusals.check_training(cfg, self.arithmetic.precision)
-
     def prepare_for_inference_(self, cfg: Any) -> None:
         refusals.check_generation(cfg, self.arithmetic.precision)
         super().prepare_for_inference_(cfg)
+        _honour_num_shards(cfg)
 
     def make_generation_fast_(self, **kwargs: Any) -> None:
         super().make_generation_fast_(**kwargs)
@@ -114,12 +117,41 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
             )
 
 
-# Models of their own, not fairseq "architectures", whose sizes fairseq-hydra-train would ignore.
-@register_model("systran_lstm_small", dataclass=resized(layers=2, width=256))
+@_register("systran_lstm_small")
 class SmallSystranLSTMModel(SystranLSTMModel):
     pass
 
 
-@register_model("systran_lstm_tiny", dataclass=resized(layers=1, width=64))
+@_register("systran_lstm_tiny")
 class TinySystranLSTMModel(SystranLSTMModel):
     pass
+
+
+@replaces(models, "build_model")
+def _note_whether_loading(stock: Any, cfg: Any, task: Any, from_checkpoint: bool = False) -> Any:
+    """fairseq knows, but does not tell the model. Random weights would double a load's memory."""
+    previous = _is_loading_a_checkpoint.set(from_checkpoint)
+    try:
+        return stock(cfg, task, from_checkpoint)
+    finally:
+        _is_loading_a_checkpoint.reset(previous)
+
+
+@replaces(Trainer, "__init__")
+def _check_the_training(
+    stock: Any, trainer: Any, cfg: Any, task: Any, model: Any, *args: Any, **kw: Any
+) -> None:
+    """A model is built from its own options alone, so it cannot refuse one of the training's."""
+    if hasattr(model, "has_case_factor"):
+        refusals.check_training(cfg, model.arithmetic.precision)
+    stock(trainer, cfg, task, model, *args, **kw)
+
+
+def _honour_num_shards(cfg: Any) -> None:
+    """fairseq-generate parses --num-shards, and then shards by the world size instead."""
+    count, shard = cfg.dataset.num_shards, cfg.dataset.shard_id
+    if not 0 <= shard < count:
+        raise UserError(f"--shard-id counts from 0, and must be below --num-shards ({count}).")
+    if count > 1:
+        cfg.distributed_training.distributed_world_size = count
+        cfg.distributed_training.distributed_rank = shard

@@ -1,16 +1,16 @@
-"""Options that our model could only ignore."""
+"""Refusing the options that our model would otherwise ignore without a word."""
 
 from typing import Any
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.extensions.model_options import SystranLSTMConfig
 from wmt17_plugin.nn.fast.arithmetic import NO_TRAINING_IN_INT8
+from wmt17_plugin.nn.options import ModelOptions
 
 
-def check_new_model(options: SystranLSTMConfig) -> None:
+def check_new_model(options: ModelOptions) -> None:
     if options.precision == "int8":
         raise UserError(NO_TRAINING_IN_INT8)
-    if options.no_case_factor and options.case_embed_dim != SystranLSTMConfig.case_embed_dim:
+    if options.no_case_factor and options.case_embed_dim != ModelOptions.case_embed_dim:
         raise UserError("With --no-case-factor there is no case to embed. Drop --case-embed-dim.")
 
 

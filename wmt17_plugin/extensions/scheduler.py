@@ -1,13 +1,19 @@
 """`--lr-scheduler plateau_decay`."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Optional
 
+from fairseq import utils
+from fairseq.data import data_utils
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
+from fairseq.trainer import Trainer
 from omegaconf import II
 
+from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.command_line import flag
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.optim.schedule import PlateauRule, PlateauState
 
@@ -16,23 +22,14 @@ FORMAT_VERSION = 1
 
 @dataclass
 class PlateauDecayConfig(FairseqDataclass):
-    lr_shrink: float = field(
-        default=0.7, metadata={"help": "the rate's factor for each epoch of decay (default: 0.7)"}
+    lr_shrink: float = flag(0.7, "the rate's factor for each epoch of decay (default: 0.7)")
+    lr_threshold: float = flag(
+        0.0, "the fraction by which an epoch must beat the best value (default: 0)"
     )
-    lr_threshold: float = field(
-        default=0.0,
-        metadata={"help": "the fraction by which an epoch must beat the best value (default: 0)"},
-    )
-    lr_patience: int = field(
-        default=0,
-        metadata={"help": "epochs in a row that may fail to improve before decay (default: 0)"},
-    )
-    force_anneal: Optional[int] = field(
-        default=None, metadata={"help": "decay from this epoch at the latest (default: never)"}
-    )
-    linear_decay: Optional[int] = field(
-        default=None,
-        metadata={"help": "epochs of decay to zero, in place of --lr-shrink (default: none)"},
+    lr_patience: int = flag(0, "epochs in a row that may fail to improve before decay (default: 0)")
+    force_anneal: Optional[int] = flag(None, "decay from this epoch at the latest (default: never)")
+    linear_decay: Optional[int] = flag(
+        None, "epochs of decay to zero, in place of --lr-shrink (default: none)"
     )
     lr: list[float] = II("optimization.lr")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
@@ -80,11 +77,10 @@ class PlateauDecayScheduler(FairseqLRScheduler):
     def step(self, epoch: int, val_loss: float | None = None) -> float:
         if self._in_epoch:  # fairseq also calls this while it loads a checkpoint
             self._in_epoch = False
-            self.end_saved_epoch(val_loss)
+            self.end_epoch(val_loss)
         return self._set_rate()
 
-    def end_saved_epoch(self, val_loss: float | None) -> None:
-        """Also called, through `compat`, on loading a checkpoint from an epoch's end."""
+    def end_epoch(self, val_loss: float | None) -> None:
         self.rule.end_epoch(self.state, None if val_loss is None else float(val_loss))
         self._set_rate()
 
@@ -92,6 +88,36 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         rate = self.rule.rate(self.state)
         self.optimizer.set_lr(rate)
         return rate
+
+
+@replaces(Trainer, "load_checkpoint")
+def _hand_over_the_saved_validation(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+    """fairseq saves before the scheduler sees an epoch's value, so a resumed run would miss it."""
+    extra_state = stock(trainer, *args, **kwargs)
+    at_end = extra_state and extra_state["train_iterator"].get("iterations_in_epoch") == 0
+    if at_end and isinstance(trainer.lr_scheduler, PlateauDecayScheduler):
+        trainer.lr_scheduler.end_epoch(extra_state.get("val_loss"))
+    return extra_state
+
+
+@replaces(
+    data_utils, "raise_if_valid_subsets_unintentionally_ignored"
+)  # called just before the load
+def _do_without_a_validation_set(stock: Any, cfg: Any) -> None:
+    """fairseq loads a validation set even under --disable-validation, and crashes without one."""
+    stock(cfg)
+    is_ours = getattr(cfg.lr_scheduler, "_name", None) == "plateau_decay"
+    if not is_ours or getattr(cfg.task, "_name", None) not in ("translation", "moore_lewis"):
+        return
+    folder, subset = utils.split_paths(cfg.task.data)[0], cfg.dataset.valid_subset.split(",")[0]
+    if any(Path(folder).glob(f"{subset}.*")):
+        return
+    if not cfg.dataset.disable_validation:
+        raise UserError(
+            f"{folder} has no {subset} set, on which plateau_decay would find its plateau. "
+            "Binarise one with --validpref, or give --disable-validation --force-anneal EPOCH."
+        )
+    cfg.dataset.valid_subset = cfg.dataset.train_subset  # loaded, and never used
 
 
 def _check(cfg: PlateauDecayConfig) -> None:

@@ -7,15 +7,27 @@ from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithAlignment
+from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
+from wmt17_plugin.compat.patching import replaces
+from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 from wmt17_plugin.nn.search import Member, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
 
 
-def search_by_word(generator: Any, output: FactoredOutput | PlainOutput) -> None:
-    """Change a generator that does plain beam search with our models, all with such an output."""
+@replaces(FairseqTask, "build_generator")
+def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
+    """The task picks the search, but only the model knows that casings would crowd the beam."""
+    generator = stock(task, models, *args, **kwargs)
+    is_beam_search = type(getattr(generator, "search", None)) is BeamSearch
+    has_case_factor = {getattr(model, "has_case_factor", None) for model in models}
+    if is_beam_search and has_case_factor in ({True}, {False}):  # all are ours, and alike
+        _search_by_word(generator, models[0].decoder.output)
+    return generator
+
+
+def _search_by_word(generator: Any, output: FactoredOutput | UnfactoredOutput) -> None:
     if isinstance(output, FactoredOutput):
         generator.search = WordBeamSearch(generator.tgt_dict, output.table)
     needs_every_casing = (

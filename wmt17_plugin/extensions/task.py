@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, Optional
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from omegaconf import II
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.command_line import flag
 from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.selection.choice import choose, require_valid_top
@@ -36,21 +37,17 @@ _LINES_SAMPLED, _MOST_UNKNOWN = 2000, 0.1
 
 @dataclass
 class MooreLewisConfig(TranslationConfig):
-    select_top: Optional[float] = field(
-        default=None,
-        metadata={"help": "pairs to keep of each part: a count, or a fraction below 1 (required)"},
+    select_top: Optional[float] = flag(
+        None, "pairs to keep of each part: a count, or a fraction below 1 (required)"
     )
-    in_domain: Optional[str] = field(
-        default=None,
-        metadata={"help": "in-domain source text, in the data-bin's own pieces (default: none)"},
+    in_domain: Optional[str] = flag(
+        None, "in-domain source text, in the data-bin's own pieces (default: none)"
     )
-    in_domain_target: Optional[str] = field(
-        default=None,
-        metadata={"help": "in-domain target text, in the data-bin's own pieces (default: none)"},
+    in_domain_target: Optional[str] = flag(
+        None, "in-domain target text, in the data-bin's own pieces (default: none)"
     )
-    select_order: int = field(
-        default=DEFAULT_ORDER,
-        metadata={"help": f"order of the n-gram models (default: {DEFAULT_ORDER})"},
+    select_order: int = flag(
+        DEFAULT_ORDER, f"order of the n-gram models (default: {DEFAULT_ORDER})"
     )
     seed: int = II("common.seed")
     save_dir: str = II("checkpoint.save_dir")

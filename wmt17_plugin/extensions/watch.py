@@ -18,11 +18,12 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.distributed import utils as distributed_utils
 
+from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.watched_trainer import (
-    Hopeless,
     Ruined,
     RuinedEarlier,
+    Unrecoverable,
     WatchedTrainer,
     WrongRate,
 )
@@ -40,7 +41,7 @@ class Recovery:
     def __init__(self, cfg: Any, rate_setting: str) -> None:
         self._cfg, self._rate_setting = cfg, rate_setting
         self._save_dir = Path(cfg.checkpoint.save_dir)
-        self._rates, self._least_rate = list(cfg.optimization.lr), cfg.optimization.stop_min_lr
+        self._rates, self._stop_min_lr = list(cfg.optimization.lr), cfg.optimization.stop_min_lr
         self._factor = 1.0
         self._incidents = Incidents.load(self._save_dir)
 
@@ -48,7 +49,7 @@ class Recovery:
         self._incidents.stopped = None
         self._save()
         while not self._attempt(main):
-            vars(checkpoint_utils.save_checkpoint).pop("best", None)  # the abandoned attempt's
+            vars(checkpoint_utils.save_checkpoint).pop("best", None)  # fairseq's best value
             gc.collect()  # or its model and optimizer would stay in memory
 
     def _attempt(self, main: Callable[[Any], None]) -> bool:
@@ -58,7 +59,7 @@ class Recovery:
             WatchedTrainer, self._rate_setting, self._factor, self._incidents
         )
         try:
-            with patch.multiple(script, Trainer=trainer, validate=_judging(script.validate)):
+            with patch.multiple(script, Trainer=trainer, validate=_with_judgement(script.validate)):
                 main(self._cfg)
         except WrongRate as wrong:
             self._scale_rates(wrong.factor)
@@ -67,7 +68,7 @@ class Recovery:
             self._roll_back(ruined.back_to)
         except Ruined as ruined:
             self._go_back(ruined.setback)
-        except Hopeless as error:
+        except Unrecoverable as error:
             self._stop(str(error))
         else:
             return True
@@ -96,7 +97,7 @@ class Recovery:
     def _scale_rates(self, factor: float) -> None:
         """As if `--lr` and `--stop-min-lr` had been given so, which every scheduler follows."""
         self._factor = factor
-        self._cfg.optimization.stop_min_lr = self._least_rate * factor
+        self._cfg.optimization.stop_min_lr = self._stop_min_lr * factor
         for options in (self._cfg.optimization, self._cfg.optimizer, self._cfg.lr_scheduler):
             if getattr(options, "lr", None) is not None:
                 options.lr = [rate * factor for rate in self._rates]
@@ -115,7 +116,7 @@ class Recovery:
             torch.distributed.barrier()
 
 
-def _judging(validate: Callable[..., list[float]]) -> Callable[..., list[float]]:
+def _with_judgement(validate: Callable[..., list[float]]) -> Callable[..., list[float]]:
     """fairseq validates before it saves, so a ruined epoch never gets a checkpoint."""
 
     def judged(cfg: Any, trainer: Any, task: Any, epoch_itr: Any, subsets: Any) -> list[float]:
@@ -137,17 +138,9 @@ def _train_watched(main: Callable[[Any], None], rate_setting: str, cfg: Any) -> 
     Recovery(cfg, rate_setting).train(main)
 
 
-def _watch_training_on_request() -> None:
-    stock = distributed_utils.call_main
-
-    @functools.wraps(stock)
-    def call_main(cfg: Any, main: Any, **kwargs: Any) -> Any:
-        rate_setting = os.environ.get(VARIABLE)
-        if rate_setting and main.__module__ == "fairseq_cli.train":
-            main = functools.partial(_train_watched, main, rate_setting)
-        return stock(cfg, main, **kwargs)
-
-    distributed_utils.call_main = call_main
-
-
-_watch_training_on_request()
+@replaces(distributed_utils, "call_main")
+def _watch_training_on_request(stock: Any, cfg: Any, main: Any, **kwargs: Any) -> Any:
+    rate_setting = os.environ.get(VARIABLE)
+    if rate_setting and main.__module__ == "fairseq_cli.train":
+        main = functools.partial(_train_watched, main, rate_setting)
+    return stock(cfg, main, **kwargs)

@@ -36,7 +36,7 @@ class WrongRate(Exception):
         self.factor = factor
 
 
-class Hopeless(Exception):
+class Unrecoverable(Exception):
     """No lower rate would help. The message has the cure."""
 
 
@@ -68,7 +68,7 @@ class WatchedTrainer(Trainer):
             self._start_from_a_model(filename, saved)
         else:
             self._resume(extra_state["train_iterator"], saved)
-        self._publish()
+        self._save_incidents()
         return extra_state
 
     def begin_epoch(self, epoch: int) -> None:
@@ -107,9 +107,9 @@ class WatchedTrainer(Trainer):
 
     def judge_epoch(self, perplexity: float) -> None:
         is_last = self._epoch == self.cfg.optimization.max_epoch
-        if cause := self._watch.ruin(perplexity, self._age(), is_last):
+        if cause := self._watch.cause_of_ruin(perplexity, self._updates_trained(), is_last):
             raise self._ruined(cause)
-        self._watch.accept(self._epoch, perplexity, self._age())
+        self._watch.accept(self._epoch, perplexity, self._updates_trained())
 
     def _log_oom(self, exc: Exception) -> None:
         super()._log_oom(exc)
@@ -129,8 +129,10 @@ class WatchedTrainer(Trainer):
 
     def _start_from_a_model(self, filename: str, parent: Watch | None) -> None:
         perplexity = self._perplexity()
-        if parent is None and (cause := self._watch.ruin(perplexity, self._age())):
-            raise Hopeless(
+        if parent is None and (
+            cause := self._watch.cause_of_ruin(perplexity, self._updates_trained())
+        ):
+            raise Unrecoverable(
                 f"{filename}, which this training starts from, is ruined: {cause}. "
                 "Lower training.lr, so that it is trained again."
             )
@@ -138,7 +140,7 @@ class WatchedTrainer(Trainer):
             self._watch.chance = parent.chance
             if parent.rate_setting == self._watch.rate_setting:
                 self._watch.inherited_factor = parent.factor
-        self._watch.accept(0, perplexity, self._age())
+        self._watch.accept(0, perplexity, self._updates_trained())
 
     def _resume(self, position: dict[str, Any], saved: Watch | None) -> None:
         ended = position["epoch"] - 1  # at an epoch's end, the position names the next one
@@ -148,19 +150,19 @@ class WatchedTrainer(Trainer):
             self._watch = saved
             return
         perplexity = self._perplexity()
-        if cause := self._watch.ruin(perplexity, self._age()):
+        if cause := self._watch.cause_of_ruin(perplexity, self._updates_trained()):
             raise RuinedEarlier(self._resumed_after or ended + 1, cause)
-        self._watch.accept(ended, perplexity, self._age())
+        self._watch.accept(ended, perplexity, self._updates_trained())
 
     def _perplexity(self) -> float:
-        """On the validation set, without the line in the log that would pass for an epoch's."""
+        """On the validation set. It logs nothing, since that line would look like an epoch's."""
         batches = self.get_valid_iterator(self.cfg.dataset.valid_subset.split(",")[0])
         with metrics.aggregate(new_root=True) as meters:
             for batch in batches.next_epoch_itr(shuffle=False, set_dataset_epoch=False):
                 self.valid_step(batch)
         return float(meters.get_smoothed_values()["ppl"])
 
-    def _age(self) -> int:
+    def _updates_trained(self) -> int:
         """The updates of this training, or of a longer one that it goes on from."""
         earlier = [each["num_updates"] for each in self._optim_history]
         return int(max([self.get_num_updates(), *earlier]))
@@ -171,15 +173,15 @@ class WatchedTrainer(Trainer):
 
     def _count_skipped_batch(self) -> None:
         self._watch.skipped_batches += 1
-        self._publish()
+        self._save_incidents()
         if (count := self._watch.skipped_batches) > MOST_SKIPPED_BATCHES:
-            raise Hopeless(
+            raise Unrecoverable(
                 f"Training skipped {count} batches for lack of memory. Free the GPU or raise "
                 "training.processes, and run the same command again to go on. Or lower "
                 "training.batch_size or text.max_length, which starts the training again."
             )
 
-    def _publish(self) -> None:
+    def _save_incidents(self) -> None:
         """The count is the checkpoint's and what came since, so no batch is counted twice."""
         self._incidents.skipped_batches = self._watch.skipped_batches
         self._incidents.inherited_factor = self._watch.inherited_factor

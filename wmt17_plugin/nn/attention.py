@@ -5,6 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from wmt17_plugin.nn.options import ModelOptions
+
 
 class Memory(NamedTuple):
     """All of the source that attention needs, worked out once for every step."""
@@ -22,7 +24,7 @@ class Memory(NamedTuple):
         return Memory(*(part[rows] for part in self))
 
 
-def spread(rows: Tensor, real: Tensor) -> Tensor:
+def padded(rows: Tensor, real: Tensor) -> Tensor:
     """A row for each real position [N, H] -> [B, S, H], with zeros on padding."""
     return rows.new_zeros(*real.shape, rows.size(1)).index_put_((real,), rows)
 
@@ -30,15 +32,16 @@ def spread(rows: Tensor, real: Tensor) -> Tensor:
 class GeneralAttention(nn.Module):
     """a = softmax(hᵀ W s), context = Σ a s, attentional vector = tanh(Wc [context; h])."""
 
-    def __init__(self, hidden_size: int) -> None:
+    def __init__(self, options: ModelOptions) -> None:
         super().__init__()
+        hidden_size = options.hidden_size
         self.score = nn.Linear(hidden_size, hidden_size, bias=False)
         self.combine = nn.Linear(2 * hidden_size, hidden_size, bias=False)
 
-    def memorise(self, states: Tensor, padding: Tensor) -> Memory:
+    def prepare(self, states: Tensor, padding: Tensor) -> Memory:
         """`states` [B, S, H], `padding` [B, S]."""
         real = ~padding
-        return Memory.of(spread(self.score(states[real]), real), states, padding)
+        return Memory.of(padded(self.score(states[real]), real), states, padding)
 
     def forward(self, hidden: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         """`hidden` [R, H] -> the attentional vector [R, H] and the weights [R, S].

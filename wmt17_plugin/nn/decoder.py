@@ -9,6 +9,7 @@ from torch.nn import functional
 from wmt17_plugin.nn.attention import GeneralAttention, Memory
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import EncodedSource
+from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.nn.packing import Packing
 from wmt17_plugin.nn.wiring import Wiring, masked
 
@@ -29,15 +30,10 @@ class DecoderState(NamedTuple):
 
 
 class InputFeedingDecoder(nn.Module):
-    def __init__(
-        self,
-        embedding: FactoredEmbedding | nn.Embedding,
-        hidden_size: int,
-        layers: int,
-        wiring: Wiring,
-    ) -> None:
+    def __init__(self, options: ModelOptions, embedding: FactoredEmbedding | nn.Embedding) -> None:
         super().__init__()
-        self.embedding = embedding
+        self.options, self.wiring, self.embedding = options, Wiring(options), embedding
+        hidden_size, layers = options.hidden_size, options.decoder_layers
         # The first layer's input is [embedding; attentional vector]. The embedding's share of the
         # gates depends on no earlier step, so it has a matrix of its own, applied before the loop.
         self.embedding_gates = nn.Linear(embedding.embedding_dim, 4 * hidden_size)
@@ -45,8 +41,7 @@ class InputFeedingDecoder(nn.Module):
         self.layers = nn.ModuleList(
             nn.Linear(2 * hidden_size, 4 * hidden_size, bias=depth > 0) for depth in range(layers)
         )
-        self.attention = GeneralAttention(hidden_size)
-        self.wiring = wiring
+        self.attention = GeneralAttention(options)
 
     def start(self, source: EncodedSource) -> DecoderState:
         """Each layer starts from the encoder's. If the depths differ, the top layers pair up."""
@@ -80,7 +75,7 @@ class InputFeedingDecoder(nn.Module):
             hidden.append(output_gate.sigmoid() * cell[-1].tanh())
             output = wiring.output(hidden[-1], output)
         attentional, weights = self.attention(output, memory)
-        attentional = functional.dropout(attentional, wiring.dropout, self.training)
+        attentional = functional.dropout(attentional, self.options.dropout, self.training)
         return DecoderState(hidden, cell, attentional, state.masks), weights
 
     def stepper(self, source: EncodedSource) -> "Stepper":
@@ -91,7 +86,7 @@ class InputFeedingDecoder(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Teacher forcing on `tokens` [B, T] -> packed outputs [N, H] and attention [N, S]."""
         source = source.select(packing.order)
-        memory = self.attention.memorise(source.states, source.padding)
+        memory = self.attention.prepare(source.states, source.padding)
         state = self.start(source)
         all_gates = self.embedding_gates(self.embed(packing.pack(tokens)))
         outputs, attention = [], []
@@ -111,7 +106,7 @@ class Stepper:
     def __init__(self, decoder: InputFeedingDecoder, source: EncodedSource) -> None:
         self.decoder = decoder
         # A row for each sentence, which all of its hypotheses share.
-        self.memory = decoder.attention.memorise(source.states, source.padding)
+        self.memory = decoder.attention.prepare(source.states, source.padding)
         self._state = decoder.start(source)
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,7 +116,7 @@ class Stepper:
         return self._state.attentional, attention
 
     def keep_hypotheses(self, rows: Tensor) -> None:
-        """Go on from these. Each sentence must keep equally many, in adjacent rows."""
+        """Go on from these rows. Each sentence must keep equally many, next to each other."""
         self._state = self._state.select(rows)
 
     def keep_sentences(self, sentences: Tensor) -> None:

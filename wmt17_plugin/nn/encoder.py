@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from wmt17_plugin.nn.embedding import FactoredEmbedding
+from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.nn.packing import Packing
 from wmt17_plugin.nn.wiring import Wiring, masked
 
@@ -27,16 +28,11 @@ class EncodedSource(NamedTuple):
 class SummedEncoder(nn.Module):
     """Unlike in `nn.LSTM(bidirectional=True)`, no layer sees the other direction."""
 
-    def __init__(
-        self,
-        embedding: FactoredEmbedding | nn.Embedding,
-        hidden_size: int,
-        layers: int,
-        wiring: Wiring,
-    ) -> None:
+    def __init__(self, options: ModelOptions, embedding: FactoredEmbedding | nn.Embedding) -> None:
         super().__init__()
-        self.embedding, self.wiring = embedding, wiring
-        dropout = wiring.dropout * (layers > 1)
+        self.options, self.wiring, self.embedding = options, Wiring(options), embedding
+        hidden_size, layers = options.hidden_size, options.encoder_layers
+        dropout = options.dropout if layers > 1 else 0.0  # torch warns of one with no effect
         self.left_to_right, self.right_to_left = (
             nn.LSTM(embedding.embedding_dim, hidden_size, layers, dropout=dropout) for _ in range(2)
         )
@@ -44,9 +40,9 @@ class SummedEncoder(nn.Module):
     def forward(self, tokens: Tensor, padding: Tensor) -> EncodedSource:
         """`tokens` and `padding` are [B, S]."""
         real = ~padding
-        if self.training and self.wiring.embed_dropout:  # no two positions are alike
+        if self.training and self.options.embed_dropout:  # each position gets its own mask
             distinct, rows = tokens[real], real.flatten().cumsum(0).view_as(tokens) - 1
-        else:
+        else:  # each distinct token is embedded once
             distinct, rows = tokens.unique(return_inverse=True)
         embedded = self.wiring.first_input(self.embedding(distinct), self.training)
         directions = [
@@ -77,7 +73,7 @@ class SummedEncoder(nn.Module):
         return below, hidden, cell
 
     def _fits_torchs_lstm(self) -> bool:
-        return self.wiring.feeds_h_alone and not (self.training and self.wiring.variational_dropout)
+        return self.wiring.output_is_h and not (self.training and self.options.variational_dropout)
 
     def _read(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing

@@ -4,13 +4,14 @@ This module imports no torch, because the recipe reads it.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from wmt17_plugin.errors import UserError
 
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 IMPLEMENTATIONS = ("tuned", "plain")
+FALLBACK_NOTICE = "The tuned path differs from the plain modules"  # how that warning begins
 
 
 def _option(default: object, help: str, **limits: object) -> Any:
@@ -56,10 +57,9 @@ class ModelOptions:
         "tuned", "tuned, or plain: the slower reference, in fp32", choices=IMPLEMENTATIONS
     )
 
-    @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "ModelOptions":
-        """Ours, among the `values` of a checkpoint or a command line, which hold others too."""
-        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
+    def updated(self, values: Mapping[str, Any]) -> "ModelOptions":
+        """With the `values` of a checkpoint or a command line, which hold other things too."""
+        return replace(self, **{name: values[name] for name in vars(self) if name in values})
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -71,17 +71,14 @@ class ModelOptions:
             )
 
 
-def flag(name: str) -> str:
-    return f"--{name.replace('_', '-')}"
-
-
 def _check_limits(name: str, value: Any, limits: Mapping[str, Any]) -> None:
+    flag = f"--{name.replace('_', '-')}"
     if "choices" in limits and value not in limits["choices"]:
         raise UserError(f"The {name} is {value!r}. Use {' or '.join(limits['choices'])}.")
     if "lt" in limits and not limits["ge"] <= value < limits["lt"]:
-        raise UserError(f"{flag(name)} must be at least {limits['ge']} and below {limits['lt']}.")
+        raise UserError(f"{flag} must be at least {limits['ge']} and below {limits['lt']}.")
     if "ge" in limits and value < limits["ge"]:
-        raise UserError(f"{flag(name)} must be {limits['ge']} or more.")
+        raise UserError(f"{flag} must be {limits['ge']} or more.")
 
 
 ARCHITECTURES = {

@@ -1,6 +1,5 @@
 """Output layers: from the attentional vector to a distribution over the dictionary."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -8,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wmt17_plugin.nn.fast.hardware import is_autocast
+from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.nn.variants import VariantTable
 from wmt17_plugin.text.case import Case
-from wmt17_plugin.text.vocabulary import FactoredVocabulary
 
 # Keeps every word's normaliser above zero in fp32, so that every casing has a finite score.
 _LOWEST_CASE_LOGIT = -60.0
@@ -18,6 +17,10 @@ _LOWEST_CASE_LOGIT = -60.0
 
 class WordSoftmax(nn.Linear):
     input_bound: float | None = 1.0  # that of tanh; int8 scales its inputs by it
+
+    def __init__(self, options: ModelOptions, width: int, words: int) -> None:
+        super().__init__(width, words)
+        self.options = options
 
     def log_probs(self, features: Tensor) -> Tensor:
         """[N, H] -> [N, W]"""
@@ -34,9 +37,9 @@ class WordSoftmax(nn.Linear):
 class ProjectedSoftmax(nn.Module):
     """For a softmax that shares the embeddings' matrix, where that is not as wide as h."""
 
-    def __init__(self, hidden_size: int, softmax: WordSoftmax) -> None:
+    def __init__(self, options: ModelOptions, softmax: WordSoftmax) -> None:
         super().__init__()
-        self.projection = nn.Linear(hidden_size, softmax.in_features, bias=False)
+        self.projection = nn.Linear(options.hidden_size, softmax.in_features, bias=False)
         self.softmax, self.out_features = softmax, softmax.out_features
         softmax.input_bound = None
 
@@ -49,16 +52,15 @@ class ProjectedSoftmax(nn.Module):
         return self.softmax.reduced_log_probs(self.projection(features), words, counts)
 
 
-SoftmaxFactory = Callable[[int, int], WordSoftmax | ProjectedSoftmax]
+Softmax = WordSoftmax | ProjectedSoftmax
 
 
-class PlainOutput(nn.Module):
+class UnfactoredOutput(nn.Module):
     """One softmax over the cased dictionary, for `--no-case-factor`."""
 
-    def __init__(self, hidden_size: int, entries: int, softmax: SoftmaxFactory) -> None:
+    def __init__(self, options: ModelOptions, words: Softmax) -> None:
         super().__init__()
-        self.words = softmax(hidden_size, entries)
-        self.entries = entries
+        self.options, self.words = options, words
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
@@ -68,7 +70,7 @@ class PlainOutput(nn.Module):
         self, features: Tensor, targets: Tensor, with_total: bool
     ) -> tuple[Tensor, Tensor | None]:
         """As `FactoredOutput.target_log_probs`."""
-        counts = torch.ones(self.entries, device=targets.device) if with_total else None
+        counts = torch.ones(self.words.out_features, device=targets.device) if with_total else None
         return self.words.reduced_log_probs(features, targets, counts)
 
 
@@ -79,15 +81,11 @@ class FactoredOutput(nn.Module):
     normalised over the variants of its word.
     """
 
-    def __init__(
-        self, hidden_size: int, vocabulary: FactoredVocabulary, softmax: SoftmaxFactory
-    ) -> None:
+    def __init__(self, options: ModelOptions, table: VariantTable, words: Softmax) -> None:
         super().__init__()
-        self.table = VariantTable(vocabulary)
-        self.entries = len(vocabulary.words)
-        self.words = softmax(hidden_size, len(self.table.variants))
-        self.cases = nn.Linear(hidden_size, len(Case), bias=False)
-        self.variant_bias = nn.Parameter(torch.zeros(self.entries))
+        self.options, self.table, self.words = options, table, words
+        self.cases = nn.Linear(options.hidden_size, len(Case), bias=False)
+        self.variant_bias = nn.Parameter(torch.zeros(len(table.word_of)))
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""

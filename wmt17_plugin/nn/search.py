@@ -14,7 +14,7 @@ from torch import Tensor
 
 from wmt17_plugin.nn.decoder import Stepper
 from wmt17_plugin.nn.fast.top import largest
-from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
+from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in the cache, and for malloc to reuse their memory
 
@@ -42,7 +42,7 @@ class Member(NamedTuple):
     """One model of an ensemble. Either all have the case factor, or none."""
 
     stepper: Stepper
-    output: FactoredOutput | PlainOutput
+    output: FactoredOutput | UnfactoredOutput
 
 
 class _Beams(NamedTuple):
@@ -116,19 +116,19 @@ def _candidates(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The rows, entries and totals [B, K] of the best continuations, and the attention."""
     features, attention = zip(*(m.stepper.step(beams.tokens[:, -1]) for m in members), strict=True)
-    hypotheses, words_a_row = len(beams.tokens), options.beam + 1  # one may end the sentence
+    hypotheses, words_per_row = len(beams.tokens), options.beam + 1  # one may end the sentence
     sentences, device = len(must_end), beams.tokens.device
     ending = torch.tensor(must_end).repeat_interleave(hypotheses // sentences)
     block_count = math.ceil(hypotheses * members[0].output.words.out_features / SCORES_AT_ONCE)
     blocks = zip(*(each.chunk(block_count) for each in (ending, *features)), strict=True)
     found = [_best_words(members, block, ends, step, options) for ends, *block in blocks]
-    best, words, says = (torch.cat(parts) for parts in zip(*found, strict=True))
+    best, words, member_scores = (torch.cat(parts) for parts in zip(*found, strict=True))
 
     totals = (best + beams.totals[:, -1:]).view(sentences, -1)
     totals, places = totals.topk(min(2 * options.beam, totals.size(1)))
     firsts = torch.arange(0, best.numel(), best.numel() // sentences, device=device)
     places = (places + firsts[:, None]).flatten()
-    rows, tokens = places // words_a_row, words.flatten()[places]
+    rows, tokens = places // words_per_row, words.flatten()[places]
 
     outputs = [m.output for m in members if isinstance(m.output, FactoredOutput)]
     if outputs:
@@ -136,8 +136,9 @@ def _candidates(
             output.case_log_probs(output.case_logits(each)[rows], tokens)
             for output, each in zip(outputs, features, strict=True)
         ]
-        if len(members) > 1:  # each model's say in the casing is its probability of the word
-            casings = [(torch.stack(casings, 2) + says.flatten(0, 1)[places, None]).logsumexp(2)]
+        if len(members) > 1:  # a model's casings count by its probability of the word
+            weights = member_scores.flatten(0, 1)[places, None]
+            casings = [(torch.stack(casings, 2) + weights).logsumexp(2)]
         tokens = outputs[0].table.variants[tokens, casings[0].argmax(1)]
     return rows.view_as(totals), tokens.view_as(totals), totals, torch.stack(attention).mean(0)
 
@@ -150,10 +151,10 @@ def _best_words(
     options: SearchOptions,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each row's best scores and words [R, beam + 1], and each member's scores of those words."""
-    own = [m.output.words.log_probs(each) for m, each in zip(members, features, strict=True)]
-    scores = own[0]
+    by_member = [m.output.words.log_probs(each) for m, each in zip(members, features, strict=True)]
+    scores = by_member[0]
     if len(members) > 1:
-        scores = torch.stack(own).logsumexp(0) - math.log(len(members))
+        scores = torch.stack(by_member).logsumexp(0) - math.log(len(members))
     scores[:, options.pad] = -math.inf
     scores[:, options.unk] -= options.unk_penalty
     if must_end.any():
@@ -161,7 +162,7 @@ def _best_words(
     if step < options.min_length:
         scores[:, options.eos] = -math.inf
     best, words = largest(scores, options.beam + 1)
-    return best, words, torch.stack([each.gather(1, words) for each in own], 2)
+    return best, words, torch.stack([each.gather(1, words) for each in by_member], 2)
 
 
 def _hypotheses(ended: _Beams, options: SearchOptions) -> list[Hypothesis]:

@@ -1,5 +1,6 @@
 """Which dictionary entries are casings of one word, and beam candidates that respect it."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,18 +18,17 @@ class VariantTable(nn.Module):
 
     def __init__(self, vocabulary: FactoredVocabulary) -> None:
         super().__init__()
-        groups: list[list[int]] = [[] for _ in range(max(vocabulary.words) + 1)]
-        slots = []
-        for entry, word in enumerate(vocabulary.words):
-            slots.append(len(groups[word]))
-            groups[word].append(entry)
-        width = max(map(len, groups))
+        words, cases = np.array(vocabulary.words), np.array(vocabulary.cases)
+        by_word, counts = words.argsort(kind="stable"), np.bincount(words)
+        starts = counts.cumsum() - counts  # of each word's entries, in `by_word`
+        slots = np.arange(counts.max())
+        unused = slots >= counts[:, None]
         tables = {
-            "word_of": vocabulary.words,
-            "case_of": vocabulary.cases,
-            "slot_of": slots,
-            "variants": [group + group[:1] * (width - len(group)) for group in groups],
-            "unused": [[slot >= len(group) for slot in range(width)] for group in groups],
+            "word_of": words,
+            "case_of": cases,
+            "slot_of": by_word.argsort() - starts[words],
+            "variants": by_word[starts[:, None] + np.where(unused, 0, slots)],
+            "unused": unused,
         }
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)

@@ -21,7 +21,7 @@ _MOMENTUM, _SQUARES_MOMENTUM, _EPSILON = 0.9, 0.98, 1e-8
 
 
 def mark_hidden_matrices(model: nn.Module) -> None:
-    """Those that have no row for each word. Embeddings and output layers do better under Adam."""
+    """Mark every matrix but the embeddings and output layers, which do better under Adam."""
     embeddings = {each.weight for each in model.modules() if isinstance(each, nn.Embedding)}
     for name, weights in model.named_parameters():
         if weights.dim() == 2 and weights not in embeddings and not name.startswith(_OUTPUT_LAYERS):

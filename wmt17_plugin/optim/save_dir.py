@@ -57,7 +57,8 @@ def repair_checkpoints(save_dir: Path) -> Iterator[str]:
 def roll_back(save_dir: Path, epoch: int) -> None:
     """Leave the folder as it was at the end of `epoch`, or with 0 before any training.
 
-    If this is cut off, `mend` finds a checkpoint from which training comes here again.
+    If this is interrupted, `repair_checkpoints` finds a checkpoint to resume from, and training
+    meets the same ruined epoch again.
     """
     for checkpoint in newest_first(save_dir):
         if checkpoint.epoch > epoch:

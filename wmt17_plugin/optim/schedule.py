@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 def share_of_rate(decays: int, shrink: float, linear_epochs: int | None) -> float:
-    """In the `decays`th epoch of decay. A linear one has its stretch's mean of a line to zero."""
+    """The rate's factor in the `decays`th epoch of decay. Linear over 4: 7/8, 5/8, 3/8, 1/8."""
     if decays and linear_epochs:
         return max(0.0, 1 - (decays - 0.5) / linear_epochs)
     return shrink**decays
@@ -45,9 +45,9 @@ class PlateauRule:
         """Judge the validation value at an epoch's end, if there is one, and go on to the next."""
         if state.epoch is None:
             return
-        if value is not None and state.best is None:
+        if state.best is None:
             state.best = value
-        elif value is not None and state.best is not None:
+        elif value is not None:
             gain = value - state.best if self.maximise else state.best - value
             improved = gain > self.threshold * abs(state.best) or gain == float("inf")
             state.bad_epochs = 0 if improved else state.bad_epochs + 1

@@ -8,7 +8,7 @@ from wmt17_plugin.optim.incidents import Setback
 
 FORMAT_VERSION = 1  # of `Watch`, in a checkpoint
 
-# Times the last epoch's perplexity. The paper's and the bundled runs' bumps stay below 1.3.
+# An epoch is ruined if it multiplies the perplexity by more. Sound runs stay below 1.3.
 LEAP = 3
 # In the first updates of a sound training at the paper's rate, the perplexity swings between a
 # tenth of chance and over a thousand times it. So only the cube of chance counts as ruin there.
@@ -32,10 +32,12 @@ class Watch:
     previous: float | None = None  # the last epoch's perplexity, once training has settled
     good_epoch: int = 0  # the one to go back to; 0 is the start
     inherited_factor: float = 1.0  # by which earlier trainings lowered the same setting's rate
-    factor: float = 1.0  # that, and this training's own setbacks
+    factor: float = 1.0  # `inherited_factor`, lowered further by this training's own setbacks
     skipped_batches: int = 0
 
-    def ruin(self, perplexity: float, updates: int, is_last_epoch: bool = False) -> str | None:
+    def cause_of_ruin(
+        self, perplexity: float, updates: int, is_last_epoch: bool = False
+    ) -> str | None:
         """Why this validation perplexity shows a ruined model, if it does."""
         if not math.isfinite(perplexity):
             return "the validation perplexity is not finite"

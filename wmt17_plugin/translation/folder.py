@@ -2,22 +2,16 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import nn
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
-from wmt17_plugin.nn.network import (
-    UNSTATED_OPTIONS,
-    Entries,
-    Options,
-    Parts,
-    build_parts,
-    dictionary_checksum,
-)
+from wmt17_plugin.nn.network import Entries, Parts, build_parts, dictionary_checksum
+from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
+from wmt17_plugin.nn.self_check import checked
 from wmt17_plugin.text.encoder import LineEncoder
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
@@ -62,12 +56,13 @@ class ModelFolder:
         self, precision: str, device: torch.device, implementation: str = "tuned"
     ) -> "Network":
         """Its weights are the checkpoint's own tensors, mapped from the file and never written."""
-        chosen = {"precision": precision, "implementation": implementation}
-        saved = UNSTATED_OPTIONS | model_options(self.checkpoint)
-        options = cast("Options", SimpleNamespace(**saved | chosen))
+        saved = model_options(self.checkpoint)
+        defaults = ARCHITECTURES.get(saved.get("_name", ""), ModelOptions())
+        chosen = {"precision": precision, "implementation": implementation}  # never the training's
         source, target = (Entries(d.symbols, len(RESERVED)) for d in (self.source, self.target))
         weights = {k: v.float() for k, v in self.checkpoint["model"].items() if "version" not in k}
         try:
+            options = checked(defaults.updated(saved | chosen))
             with WithoutWeights():
                 network = Network(build_parts(options, source, target))
             adopt(network, weights)  # torch's own `assign` would untie shared embeddings

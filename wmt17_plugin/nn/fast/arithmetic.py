@@ -22,7 +22,8 @@ class Arithmetic:
 
     def __init__(self, precision: str) -> None:
         self.precision = precision
-        self.only_decodes = False  # so `auto` may pick int8, which is no use for validation
+        self.only_decodes = False  # if set, `auto` may pick int8, which is unfit for validation
+        self.keeps_freed_memory = True  # from the first training step on
         self._prepared: dict[tuple[object, ...], tuple[list[object], Product]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -33,15 +34,15 @@ class Arithmetic:
         return weight.dtype == torch.float32 and not is_autocast(weight.device)
 
     def precision_on(self, device: torch.device) -> str:
-        learns = torch.is_grad_enabled()
+        is_training = torch.is_grad_enabled()
         if self.precision == "auto":
-            return fastest_precision(device, decoding=self.only_decodes and not learns)
-        if self.precision == "int8" and learns:
+            return fastest_precision(device, decoding=self.only_decodes and not is_training)
+        if self.precision == "int8" and is_training:
             raise UserError(NO_TRAINING_IN_INT8)
         if supports(self.precision, device):
             return self.precision
         # Not an error: a checkpoint carries its training's precision to other machines.
-        _warn_once(f"This {device.type} device has no {self.precision}, so fp32 is used.")
+        warn_once(f"This {device.type} device has no {self.precision}, so fp32 is used.")
         return "fp32"
 
     def dtype_on(self, device: torch.device) -> torch.dtype:
@@ -54,16 +55,16 @@ class Arithmetic:
         bound: float | None = 1.0,
         columns: slice = slice(None),
     ) -> Product:
-        """`weight[:, columns]`, for inputs within ±`bound`. Kept until the model learns again."""
+        """`weight[:, columns]`, for inputs within ±`bound`. Kept until the next training step."""
         if torch.is_grad_enabled():
-            if weight.is_cpu:
+            if weight.is_cpu and self.keeps_freed_memory:
                 keep_freed_memory()
             self._prepared.clear()
             return self._prepare(weight, bias, bound, columns)
         key = (id(weight), columns.start, columns.stop, bound, self.precision_on(weight.device))
-        stamp = [_stamp(weight), None if bias is None else _stamp(bias)]
-        if key not in self._prepared or self._prepared[key][0] != stamp:
-            self._prepared[key] = stamp, self._prepare(weight, bias, bound, columns)
+        fingerprint = [_fingerprint(weight), None if bias is None else _fingerprint(bias)]
+        if key not in self._prepared or self._prepared[key][0] != fingerprint:
+            self._prepared[key] = fingerprint, self._prepare(weight, bias, bound, columns)
         return self._prepared[key][1]
 
     def linear(
@@ -109,12 +110,12 @@ class _Linear(torch.autograd.Function):
         return input_gradient, weight_gradient(gradient, inputs), bias_gradient, None
 
 
-def _stamp(values: Tensor) -> object:
+def _fingerprint(values: Tensor) -> object:
     """Changes with the values. Some optimisers write through `.data`, unseen by the version."""
     sample = values.detach().flatten()[:: values.numel() // _SAMPLED_WEIGHTS + 1]
     return 0 if values.is_inference() else values._version, values.device, sample.tolist()
 
 
 @cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     logging.getLogger(__name__).warning(message)

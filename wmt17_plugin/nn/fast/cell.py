@@ -54,7 +54,7 @@ class Steps:
 
 
 class CellTape:
-    """One layer's run over all steps, kept for the way back."""
+    """One layer's run over all steps, kept for the backward pass."""
 
     def __init__(self, gates: Tensor, first_cell: Tensor, steps: Steps) -> None:
         """`gates` [N, 4H] holds each step's share that is known beforehand. It is overwritten."""
@@ -65,7 +65,7 @@ class CellTape:
         self._gates, self._output_gates = gates.split(sizes), gates[:, 3 * width :].split(sizes)
         self._cells = self.cells.split([steps.sentences, *sizes])
 
-    def advance(self, step: int, gates: Tensor | None, hidden: Tensor | None = None) -> Tensor:
+    def forward_step(self, step: int, gates: Tensor | None, hidden: Tensor | None = None) -> Tensor:
         """Add the rest of the step's `gates`, and return its h, in `hidden` if that is given."""
         total = self._gates[step] if gates is None else self._gates[step].add_(gates)
         previous = self._cells[step][: self.steps.sizes[step]]
@@ -74,7 +74,7 @@ class CellTape:
 
 
 class CellGradients:
-    """A tape's way back. Every factor that needs no later step is worked out at once."""
+    """A tape's backward pass. Every factor that needs no later step is worked out at once."""
 
     def __init__(self, tape: CellTape, last_cell_gradient: Tensor) -> None:
         aten, sizes = torch.ops.aten, tape.steps.sizes
@@ -98,7 +98,7 @@ class CellGradients:
             zip(*(part.split(sizes) for part in parts), strict=True)
         )
 
-    def retreat(self, step: int, hidden_gradient: Tensor) -> Tensor:
+    def backward_step(self, step: int, hidden_gradient: Tensor) -> Tensor:
         """The gradient of the step's gates [R, 4H], from that of its h."""
         gates, cell_gates, output_gate, cell_on_hidden, cell_on_cell = self._steps[step]
         cell = self.cell[: gates.size(0)].addcmul_(hidden_gradient, cell_on_hidden)

@@ -1,18 +1,17 @@
 """The decoder, handing its loop to `teacher_forcing` or to `stepper`."""
 
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.attention import Memory, spread
+from wmt17_plugin.nn.attention import Memory, padded
 from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import Steps
 from wmt17_plugin.nn.fast.stepper import FastStepper, state_bound
-from wmt17_plugin.nn.fast.teacher_forcing import Plan, TeacherForcing
+from wmt17_plugin.nn.fast.teacher_forcing import Constants, TeacherForcing
 from wmt17_plugin.nn.packing import Packing
 
 
@@ -36,10 +35,10 @@ class FastDecoder(InputFeedingDecoder):
         real = ~source.padding
         score, embedding = self.attention.score, self.embedding_gates
         keys = arithmetic.linear(source.states[real], score.weight, None, state_bound(self))
-        memory = Memory.of(spread(keys, real), source.states, source.padding)
+        memory = Memory.of(padded(keys, real), source.states, source.padding)
         hidden, cell, _, masks = self.start(source)
         tokens, rows = packing.pack(tokens), None
-        if not (self.training and self.wiring.embed_dropout):  # a word's share is always the same
+        if not (self.training and self.options.embed_dropout):  # a word's share is always the same
             tokens, rows = tokens.unique(return_inverse=True)
         gates = arithmetic.linear(self.embed(tokens), embedding.weight, embedding.bias, None)
         if rows is not None:
@@ -47,16 +46,17 @@ class FastDecoder(InputFeedingDecoder):
 
         weights = [each.weight for each in (*self.layers, self.attention.combine)]
         biases = [each.bias for each in list(self.layers)[1:]]
-        plan = Plan(
+        constants = Constants(
             Steps(packing.step_sizes, device),
             [arithmetic.product(weight, bound=None) for weight in weights],
             arithmetic.dtype_on(device),
-            self.wiring if self.training else replace(self.wiring, dropout=0.0),
+            self.wiring,
+            self.options.dropout if self.training else 0.0,
             masks,
             memory.mask,
         )
         states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))
-        outputs, attention = TeacherForcing.apply(plan, gates, *states, *weights, *biases)
+        outputs, attention = TeacherForcing.apply(constants, gates, *states, *weights, *biases)
         return outputs, attention
 
     def _is_tuned(self) -> bool:

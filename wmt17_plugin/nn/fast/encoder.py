@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 from wmt17_plugin.nn.encoder import SummedEncoder
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic, weight_gradient
 from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps
-from wmt17_plugin.nn.fast.memory import take
+from wmt17_plugin.nn.fast.memory import take_saved
 from wmt17_plugin.nn.fast.products import Product
 from wmt17_plugin.nn.wiring import masked
 
@@ -32,7 +32,7 @@ class FastEncoder(SummedEncoder):
         for depth, (input_weight, weight, input_bias, bias) in enumerate(stack.all_weights):
             if below is not None:
                 inputs = wiring.upper_input(below, self.training)
-            bound = 1.0 if depth and wiring.feeds_h_alone and not self.training else None
+            bound = 1.0 if depth and wiring.output_is_h and not self.training else None
             gates = arithmetic.linear(inputs, input_weight, input_bias + bias, bound)
             if not depth:  # a word's share is the same wherever it stands
                 gates = gates.index_select(0, rows)
@@ -48,7 +48,7 @@ class FastEncoder(SummedEncoder):
 
 
 class _Recurrence(torch.autograd.Function):
-    """The inputs' share of the gates [N, 4H], which is used up -> h [N, H] and the last c."""
+    """The inputs' share of the gates [N, 4H], which it overwrites -> h [N, H] and the last c."""
 
     @staticmethod
     def forward(
@@ -66,7 +66,7 @@ class _Recurrence(torch.autograd.Function):
         hidden = outputs.split(steps.sizes)
         for step, size in enumerate(steps.sizes):
             recurrent = product(masked(hidden[step - 1][:size], mask)) if step else None
-            tape.advance(step, recurrent, hidden[step])
+            tape.forward_step(step, recurrent, hidden[step])
         ctx.save_for_backward(weight, outputs)
         ctx.tape, ctx.dtype, ctx.mask = tape, dtype, mask
         return outputs, tape.cells[steps.sentences :].index_select(0, steps.last)
@@ -75,11 +75,11 @@ class _Recurrence(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, hidden: Tensor, last_cell: Tensor) -> tuple[Tensor | None, ...]:
         (weight, outputs), steps = ctx.saved_tensors, ctx.tape.steps
-        back = CellGradients(take(ctx, "tape"), last_cell.clone())
+        back = CellGradients(take_saved(ctx, "tape"), last_cell.clone())
         transposed = Product(weight.T, None, ctx.dtype)
         gradients = hidden.clone(memory_format=torch.contiguous_format).split(steps.sizes)
         for step in reversed(range(len(steps.sizes))):
-            gates = back.retreat(step, gradients[step])
+            gates = back.backward_step(step, gradients[step])
             if step:
                 gradients[step - 1][: steps.sizes[step]].add_(masked(transposed(gates), ctx.mask))
         first = steps.sentences  # the first step's h is zero, and adds nothing

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 
-PRECISIONS = ("auto", "fp32", "bf16", "int8")
 _TORCH = tuple(map(int, torch.__version__.split(".")[:2]))
 
 

@@ -31,7 +31,7 @@ def graph_is_kept() -> bool:
     return ask is None or bool(ask())  # an old torch cannot tell
 
 
-def take(context: Any, name: str) -> Any:
+def take_saved(context: Any, name: str) -> Any:
     """What a forward pass left on its autograd context, freed as autograd frees saved tensors."""
     value = getattr(context, name)
     if not graph_is_kept():

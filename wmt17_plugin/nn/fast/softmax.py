@@ -43,7 +43,9 @@ class FastWordSoftmax(WordSoftmax):
         rows, dtype = len(words), self.arithmetic.dtype_on(features.device)
         if onednn_takes_unpacked(features.device, dtype):  # once, and not in every slice's products
             features, words = rounded_up(features), rounded_up(words)
-        chosen, total = _Reduced.apply(features, self.weight, self.bias, words, counts, dtype)
+        chosen, total = _ReducedLogProbs.apply(
+            features, self.weight, self.bias, words, counts, dtype
+        )
         return chosen[:rows], None if counts is None else total[:rows]
 
 
@@ -58,7 +60,7 @@ def _places(words: Tensor, part: slice) -> tuple[Tensor, Tensor]:
     return columns[:, None] - part.start, (columns == words)[:, None]
 
 
-class _Reduced(torch.autograd.Function):
+class _ReducedLogProbs(torch.autograd.Function):
     """Keeps one [N, W] tensor, where autograd makes four."""
 
     @staticmethod

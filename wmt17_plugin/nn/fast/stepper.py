@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmt17_plugin.nn.attention import Memory, spread
+from wmt17_plugin.nn.attention import Memory, padded
 from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
@@ -16,8 +16,8 @@ _ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it me
 
 
 def state_bound(decoder: InputFeedingDecoder) -> float | None:
-    """Of the source's states, which residual connections take beyond the sum of two h."""
-    return None if decoder.wiring.residual else LARGEST_STATE
+    """The largest value in the source's states. With residual connections there is no bound."""
+    return None if decoder.options.residual else LARGEST_STATE
 
 
 class FastStepper(Stepper):
@@ -37,7 +37,7 @@ class FastStepper(Stepper):
         self._recurrent = [product(first.weight)]
         self._recurrent += [product(each.weight, columns=right) for each in upper]
         self._incoming = [product(embedding.weight, embedding.bias, bound=None)]
-        bound = 1.0 if decoder.wiring.feeds_h_alone else None
+        bound = 1.0 if decoder.wiring.output_is_h else None
         self._incoming += [product(each.weight, each.bias, bound, left) for each in upper]
         self._combine = product(attention.combine.weight, None, bound, right)
         self._encode = self._recurrent[0].encode
@@ -47,7 +47,7 @@ class FastStepper(Stepper):
         states = source.states[real]
         keys = product(attention.score.weight, bound=state_bound(decoder))(states)
         values = product(attention.combine.weight, None, state_bound(decoder), left)(states)
-        self.memory = Memory.of(spread(keys.float(), real), spread(values.float(), real), ~real)
+        self.memory = Memory.of(padded(keys.float(), real), padded(values.float(), real), ~real)
 
         hidden, self._cell, attentional, _ = decoder.start(source)
         # The first h may be beyond ±1, the products' bound, so it goes through them shrunk.
@@ -60,7 +60,7 @@ class FastStepper(Stepper):
         (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
         wiring, fed, output = self.decoder.wiring, self.decoder.embed(words), None
         for depth, incoming in enumerate(self._incoming):
-            if output is not None and wiring.layer_norm:
+            if output is not None and wiring.options.layer_norm:
                 fed = wiring.upper_input(output, training=False)
             shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
             gates = incoming(fed) if depth else incoming(fed).index_select(0, word_places)
@@ -69,7 +69,7 @@ class FastStepper(Stepper):
             hidden = tanh(cell).mul_(gates[:, -cell.size(1) :])
             self._cell[depth], self._hidden[depth] = cell, self._encode(hidden)
             output = wiring.output(hidden, output)
-            fed = self._hidden[depth] if wiring.feeds_h_alone else output
+            fed = self._hidden[depth] if wiring.output_is_h else output
 
         assert output is not None
         keys, values, mask = self.memory

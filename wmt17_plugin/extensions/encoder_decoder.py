@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from wmt17_plugin.nn.decoder import InputFeedingDecoder
 from wmt17_plugin.nn.encoder import EncodedSource, SummedEncoder
-from wmt17_plugin.nn.output import FactoredOutput, PlainOutput
+from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 from wmt17_plugin.nn.packing import Packing
 
 IncrementalState = dict[str, Any]
@@ -34,7 +34,7 @@ class SystranDecoder(FairseqIncrementalDecoder):
         self,
         dictionary: Dictionary,
         network: InputFeedingDecoder,
-        output: FactoredOutput | PlainOutput,
+        output: FactoredOutput | UnfactoredOutput,
     ) -> None:
         super().__init__(dictionary)
         self.network = network
