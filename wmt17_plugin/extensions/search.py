@@ -12,7 +12,7 @@ from torch import Tensor
 
 from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
-from wmt17_plugin.nn.search import Member, SearchOptions, beam_search
+from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
 
 
@@ -77,20 +77,6 @@ class WordSequenceGenerator(SequenceGenerator):
         max_length = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
         if self.min_len > max_length:
             return super()._generate(sample)  # which refuses it
-        options = SearchOptions(
-            beam=self.beam_size,
-            min_length=self.min_len,
-            max_lengths=[max_length] * len(source),
-            length_penalty=self.len_penalty if self.normalize_scores else 0.0,
-            unk_penalty=self.unk_penalty,
-            pad=self.pad,
-            eos=self.eos,
-            unk=self.unk,
-        )
-        members = [
-            Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
-            for model in self.model.models
-        ]
         return [
             [
                 {
@@ -102,8 +88,25 @@ class WordSequenceGenerator(SequenceGenerator):
                 }
                 for each in hypotheses
             ]
-            for hypotheses in beam_search(members, options)
+            for hypotheses in self.beams(source, [max_length] * len(source))
         ]
+
+    def beams(self, source: Tensor, max_lengths: list[int]) -> list[list[Hypothesis]]:
+        options = SearchOptions(
+            beam=self.beam_size,
+            min_length=self.min_len,
+            max_lengths=max_lengths,
+            length_penalty=self.len_penalty if self.normalize_scores else 0.0,
+            unk_penalty=self.unk_penalty,
+            pad=self.pad,
+            eos=self.eos,
+            unk=self.unk,
+        )
+        members = [
+            Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
+            for model in self.model.models
+        ]
+        return beam_search(members, options)
 
 
 class AligningWordSequenceGenerator(WordSequenceGenerator):

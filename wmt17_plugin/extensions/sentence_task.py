@@ -12,7 +12,7 @@ from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 
 from wmt17_plugin.extensions.search import WordSequenceGenerator
-from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
+from wmt17_plugin.nn.search import Hypothesis
 
 
 @register_task("translation_by_sentence", dataclass=TranslationConfig)
@@ -26,24 +26,11 @@ class TranslationBySentenceTask(TranslationTask):
             return super().inference_step(generator, models, sample, **forced)
         source, lengths = (sample["net_input"][key] for key in ("src_tokens", "src_lengths"))
         limits = (int(generator.max_len_a * n + generator.max_len_b) for n in lengths.tolist())
-        options = SearchOptions(
-            beam=generator.beam_size,
-            min_length=generator.min_len,
-            max_lengths=[max(limit, generator.min_len) for limit in limits],
-            length_penalty=generator.len_penalty if generator.normalize_scores else 0.0,
-            unk_penalty=generator.unk_penalty,
-            pad=generator.pad,
-            eos=generator.eos,
-            unk=generator.unk,
-        )
-        members = [
-            Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
-            for model in models
-        ]
+        beams = generator.beams(source, [max(limit, generator.min_len) for limit in limits])
         is_piece = (source != generator.pad) & (source != generator.eos)
         return [
             [self._for_fairseq(hypothesis, pieces) for hypothesis in beam]
-            for beam, pieces in zip(beam_search(members, options), is_piece, strict=True)
+            for beam, pieces in zip(beams, is_piece, strict=True)
         ]
 
     def _for_fairseq(self, found: Hypothesis, is_source_piece: torch.Tensor) -> dict[str, Any]:

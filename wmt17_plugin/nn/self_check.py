@@ -75,7 +75,7 @@ def _difference(options: ModelOptions) -> str | None:
 def _results(options: ModelOptions) -> Iterator[tuple[str, list[Tensor]]]:
     """What a tiny model computes in validation, search and training, with words for the notice."""
     encoder, decoder, output, arithmetic = build_parts(options, _DICTIONARY, _DICTIONARY)
-    arithmetic.keeps_freed_memory = False  # a process that only translates must not start to
+    arithmetic.keeps_freed_memory = False  # or the check would change malloc's settings
     model = nn.ModuleList([encoder, decoder, output])
     torch.default_generator.manual_seed(0)  # both paths get the same weights and dropout masks
     weights = [nn.init.uniform_(each, -0.3, 0.3) for each in model.parameters()]
