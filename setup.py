@@ -49,7 +49,6 @@ setup(
         "subword-nmt",
         "tabulate",
         "tomli; python_version < '3.11'",
-        "tomli-w",
         "torch",
         "tqdm",
         "xopen>=2.1",

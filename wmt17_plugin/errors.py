@@ -1,4 +1,4 @@
-"""The one exception family for mistakes that a user can mend."""
+"""The one exception family for mistakes that a user can put right."""
 
 
 class UserError(Exception):

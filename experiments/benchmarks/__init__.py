@@ -1,1 +1,1 @@
-"""Speed measurements. scripts/dev/bench.sh runs them, and docs/performance.md has the method."""
+"""Speed measurements. scripts/dev/bench.sh runs them, and ../README.md has the method."""

@@ -1,5 +1,6 @@
 """Running stages on one machine, with stand-in scripts: order, shares, cores, GPUs and the lock."""
 
+import re
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from stand_in_stages import stand_in
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.options import FALLBACK_NOTICE
 from wmt17_plugin.recipe.engines import machine, processes
 from wmt17_plugin.recipe.engines.local import Runner
 from wmt17_plugin.recipe.engines.lock import LOCK_FILE, locked
@@ -161,3 +163,12 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
     with locked(tmp_path):
         assert is_gone(pid)
     assert "a killed run had left behind" in caplog.text
+
+
+def test_a_logs_notice_of_the_plain_modules_reaches_the_terminal_once(run_stages, tmp_path, capsys):
+    write_lines(tmp_path / "logs" / "first.log", [f"{FALLBACK_NOTICE} (in an earlier attempt)"])
+    first = stand_in("first")
+    Records(tmp_path).begin(first)
+    later = [stand_in(name, needs=[first]) for name in ("second", "third")]
+    run_stages({first: "true"} | dict.fromkeys(later, f"echo 'WARNING | {FALLBACK_NOTICE} (now)'"))
+    assert re.findall(f"{FALLBACK_NOTICE} (.*)", capsys.readouterr().err) == ["(now)"]

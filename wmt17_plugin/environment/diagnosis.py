@@ -17,7 +17,7 @@ _PACKAGES = (
 )
 _LIBRARIES = (
     *("numpy", "sacrebleu", "sacremoses", "subword_nmt", "kenlm", "matplotlib", "psutil"),
-    *("xopen", "defusedxml", "langcodes", "pydantic", "tomli_w"),
+    *("xopen", "defusedxml", "langcodes", "pydantic"),
 )
 
 

@@ -100,9 +100,8 @@ def _hand_over_the_saved_validation(stock: Any, trainer: Any, *args: Any, **kwar
     return extra_state
 
 
-@replaces(
-    data_utils, "raise_if_valid_subsets_unintentionally_ignored"
-)  # called just before the load
+# fairseq calls this just before it loads the validation set.
+@replaces(data_utils, "raise_if_valid_subsets_unintentionally_ignored")
 def _do_without_a_validation_set(stock: Any, cfg: Any) -> None:
     """fairseq loads a validation set even under --disable-validation, and crashes without one."""
     stock(cfg)

@@ -7,7 +7,8 @@ from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithAlignment
-from fairseq.tasks import FairseqTask
+from fairseq.tasks import FairseqTask, register_task
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from torch import Tensor
 
 from wmt17_plugin.compat.patching import replaces
@@ -70,13 +71,20 @@ class WordBeamSearch(BeamSearch):
 class WordSequenceGenerator(SequenceGenerator):
     """The same result from our own search, which is faster, wherever no token is forced."""
 
+    is_by_sentence = False  # see `TranslationBySentenceTask`
+
     def _generate(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if any(forced is not None for forced in (*args, *kwargs.values())):
             return super()._generate(sample, *args, **kwargs)
-        source = sample["net_input"]["src_tokens"]
-        max_length = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
-        if self.min_len > max_length:
-            return super()._generate(sample)  # which refuses it
+        source, lengths = (sample["net_input"][key] for key in ("src_tokens", "src_lengths"))
+        limits = [int(self.max_len_a * length + self.max_len_b) for length in lengths.tolist()]
+        if self.is_by_sentence:
+            limits = [max(limit, self.min_len) for limit in limits]
+        else:
+            longest = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
+            if self.min_len > longest:
+                return super()._generate(sample)  # which refuses it
+            limits = [longest] * len(source)
         return [
             [
                 {
@@ -88,10 +96,10 @@ class WordSequenceGenerator(SequenceGenerator):
                 }
                 for each in hypotheses
             ]
-            for hypotheses in self.beams(source, [max_length] * len(source))
+            for hypotheses in self._beams(source, limits)
         ]
 
-    def beams(self, source: Tensor, max_lengths: list[int]) -> list[list[Hypothesis]]:
+    def _beams(self, source: Tensor, max_lengths: list[int]) -> list[list[Hypothesis]]:
         options = SearchOptions(
             beam=self.beam_size,
             min_length=self.min_len,
@@ -119,6 +127,23 @@ class AligningWordSequenceGenerator(WordSequenceGenerator):
             pieces = ((source != self.pad) & (source != self.eos)).nonzero()[:, 0]
             for each in hypotheses:
                 weights = each["attention"][pieces, :-1]
-                attended = weights.argmax(0).tolist() if len(pieces) else []
+                if self.is_by_sentence:
+                    weights = weights[:, each["tokens"][:-1] != self.tgt_dict.bos()]
+                attended = weights.argmax(0).tolist() if weights.numel() else []
                 each["alignment"] = [(piece, place) for place, piece in enumerate(attended)]
         return finalized
+
+
+@register_task("translation_by_sentence", dataclass=TranslationConfig)
+class TranslationBySentenceTask(TranslationTask):
+    """With it, fairseq-generate's beam search finds what `wmt17 translate` finds.
+
+    fairseq's own task differs in two ways. It cuts a runaway translation off by the longest source
+    of the batch, so the result depends on the batch. And it aligns a <s> that a poor model wrote
+    although it does not print it, which shifts the alignment of every later piece.
+    """
+
+    def build_generator(self, *args: Any, **kwargs: Any) -> Any:
+        generator = super().build_generator(*args, **kwargs)
+        generator.is_by_sentence = True
+        return generator

@@ -76,6 +76,10 @@ def test_bins(run: RunId) -> str:
     return f"data-bin/{run.direction}"
 
 
+def translations_folder(direction: str, model: str) -> str:
+    return f"translations/{direction}/{model}"
+
+
 def results_file(direction: str, model: str) -> str:
     return f"{RESULTS}/{direction}/{model}.json"
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.recipe.layout import CORPUS
+from wmt17_plugin.recipe.layout import CORPUS, translations_folder
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report.models import baseline_of
 from wmt17_plugin.scoring.significance import Gain, PairedBootstrap, gain
@@ -44,7 +44,7 @@ class Translations:
     def _resampled(self, direction: str, phase: str, test_set: str) -> NDArray[np.float64] | None:
         """None if the files are gone, as from a folder that was trimmed to save room."""
         lang = direction.partition("-")[2]
-        path = self._work / "translations" / direction / phase / f"{test_set}.{lang}"
+        path = self._work / translations_folder(direction, phase) / f"{test_set}.{lang}"
         try:
             return self._bootstrap(test_set, lang).resampled(list(read_lines(path)))
         except FileNotFoundError:

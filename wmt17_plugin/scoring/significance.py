@@ -35,10 +35,10 @@ class PairedBootstrap:
         tokeniser = suitable_tokeniser(lang, reference)
         self._metric = BLEU(lowercase, tokenize=tokeniser, effective_order=True)
         size = len(reference)
-        drawn = np.random.default_rng(SEED).choice(size, (RESAMPLES, size))
+        resamples = np.random.default_rng(SEED).choice(size, (RESAMPLES, size))
         # How often each resample has each sentence. The first row is the set itself.
         self._weights = np.array(
-            [np.ones(size), *(np.bincount(row, minlength=size) for row in drawn)]
+            [np.ones(size), *(np.bincount(row, minlength=size) for row in resamples)]
         )
 
     def resampled(self, translation: Sequence[str]) -> NDArray[np.float64]:

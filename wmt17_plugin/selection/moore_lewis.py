@@ -95,14 +95,14 @@ def score_corpus(
 def sample_sentences(
     lines: Iterable[str], tokens: int, seed: int, prepare: Preparer = plain_text
 ) -> list[list[str]]:
-    """A uniform sample just large enough to hold `tokens`, in one pass: the highest draws win."""
-    draws = random.Random(seed)
+    """A uniform sample just large enough to hold `tokens`, in one pass, by highest random key."""
+    generator = random.Random(seed)
     held: list[tuple[float, list[str]]] = []
     size = 0
     for line in lines:
-        draw = draws.random()
-        if (size < tokens or draw > held[0][0]) and (words := prepare(line).split()):
-            heapq.heappush(held, (draw, words))
+        key = generator.random()
+        if (size < tokens or key > held[0][0]) and (words := prepare(line).split()):
+            heapq.heappush(held, (key, words))
             size += len(words)
             while size - len(held[0][1]) >= tokens:
                 size -= len(heapq.heappop(held)[1])

@@ -1,11 +1,14 @@
 """The terminal during a run: a line as each stage starts and ends, and live progress below."""
 
+import re
 import shutil
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from wmt17_plugin.nn.options import FALLBACK_NOTICE
 from wmt17_plugin.recipe.engines import logs
 from wmt17_plugin.recipe.incidents import stage_incidents
 from wmt17_plugin.recipe.stage import Stage, Task
@@ -33,6 +36,8 @@ class StageDisplay:
     def __init__(self, work: Path, stages: Sequence[Stage], up_to_date: int) -> None:
         self._work, self._stages = work, stages
         self._incidents_told: set[tuple[str, str]] = set()
+        self._log_bytes_read: dict[str, int] = {}
+        self._has_told_fallback = False
         self._live_lines = 0
         self._last_shown = time.monotonic()
         if up_to_date:
@@ -42,6 +47,11 @@ class StageDisplay:
         self._tell_incidents(stage)  # a short training can end between two looks at its progress
         self._say_of(stage, message)
 
+    def finished(self, task: Task, seconds: float) -> None:
+        self._tell_fallback(task)
+        if not task.share:
+            self.announce(task.stage, f"done in {duration(seconds)}")
+
     def say(self, message: str) -> None:
         self.clear()
         print(message, file=sys.stderr, flush=True)
@@ -49,6 +59,7 @@ class StageDisplay:
     def progress(self, running: Sequence[Task], more: Sequence[str] = ()) -> None:
         for task in running:
             self._tell_incidents(task.stage)
+            self._tell_fallback(task)
         is_live = sys.stderr.isatty()
         if time.monotonic() - self._last_shown < (_LIVE_SECONDS if is_live else _LOGGED_SECONDS):
             return
@@ -74,3 +85,13 @@ class StageDisplay:
             if (key := (stage.name, incident["message"])) not in self._incidents_told:
                 self._incidents_told.add(key)
                 self._say_of(stage, incident["message"])
+
+    def _tell_fallback(self, task: Task) -> None:
+        """Once in a run, if a log says that the plain modules stand in for the tuned ones."""
+        with suppress(FileNotFoundError), (self._work / task.log).open("rb") as log:
+            log.seek(self._log_bytes_read.get(task.log, 0))
+            new = log.read().rpartition(logs.START_OF_ATTEMPT)[2].decode(errors="replace")
+            self._log_bytes_read[task.log] = log.tell()
+            if not self._has_told_fallback and (notice := re.search(f"{FALLBACK_NOTICE}.*", new)):
+                self._has_told_fallback = True
+                self._say_of(task.stage, notice[0])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.recipe.engines import logs, processes
-from wmt17_plugin.recipe.engines.display import StageDisplay, duration
+from wmt17_plugin.recipe.engines.display import StageDisplay
 from wmt17_plugin.recipe.engines.machine import Allotment, Machine
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.stage import Stage, Task
@@ -89,7 +89,7 @@ class Runner:
         self._running.remove(job)
         if job.task.share:
             self._records.end(stage.name, False, job.seconds)
-            return
-        self._records.finish(stage.name, job.seconds)
-        self._done.add(stage)
-        self._display.announce(stage, f"done in {duration(time.monotonic() - self._begun[stage])}")
+        else:
+            self._records.finish(stage.name, job.seconds)
+            self._done.add(stage)
+        self._display.finished(job.task, time.monotonic() - self._begun[stage])

@@ -11,6 +11,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.incidents import reason_for_stopping
 from wmt17_plugin.recipe.stage import Task
 
+START_OF_ATTEMPT = b"== starting\n"
+
 _TAIL_BYTES = 16_000
 _CAUSE_LINES = 6
 _STEP = re.compile(r"== (.*)")  # written by `say` in scripts/phases/common.sh
@@ -27,7 +29,7 @@ def opened(log: Path) -> BinaryIO:
     """For one more attempt, whose errors are not to be mixed with an earlier one's."""
     log.parent.mkdir(exist_ok=True)
     with log.open("ab") as stream:
-        stream.write(b"== starting\n")
+        stream.write(START_OF_ATTEMPT)
     return log.open("ab")
 
 

@@ -36,7 +36,13 @@ def plan(
     }
     out, lines = directions_path("back-translated", run), sampled.lines
     return Stage(
-        *("back-translate", milestone, run, settings, [out], needs, inputs),
+        script="back-translate",
+        milestone=milestone,
+        run=run,
+        settings=settings,
+        outputs=[out],
+        needs=needs,
+        inputs=inputs,
         paths={"sampled": sampled.paths["out"], "out": out},
         seen_text=[*sampled.seen_text, *reverse.seen_text],
         work=Work.DECODING,

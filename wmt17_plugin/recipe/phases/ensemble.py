@@ -8,10 +8,15 @@ from wmt17_plugin.recipe.stage import Load, ModelStage
 
 
 def plan(members: Sequence[ModelStage]) -> ModelStage:
-    first, settings = members[0], {"members": [member.model for member in members]}
+    first = members[0]
     run = replace(first.run, seed=None)
     return ModelStage(
-        *("ensemble", first.milestone, run, settings, [path("models", run)], members),
+        script="ensemble",
+        milestone=first.milestone,
+        run=run,
+        settings={"members": [member.model for member in members]},
+        outputs=[path("models", run)],
+        needs=members,
         paths={"model": path("models", run)},
         seen_text=first.seen_text,
         is_named_for_model=True,

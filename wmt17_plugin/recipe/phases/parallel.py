@@ -55,7 +55,10 @@ def plan(
     decays = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
     rates = (lr * share_of_rate(times, shrink, linear_epochs) for times in decays)
     return trainer.stage(
-        *("parallel", "parallel", replace(run, phase="parallel"), settings),
+        script="parallel",
+        milestone="parallel",
+        run=replace(run, phase="parallel"),
+        settings=settings,
         seen_text=all_digests(corpora.digests(["parallel"], [run.source, run.target])),
         needs=[prepared],
         epochs=[Epoch("P", corpora.lines("parallel"), rate) for rate in rates],

@@ -35,7 +35,10 @@ def fine_tune(
         "decay_updates": trainer.updates(epochs),
     }
     return trainer.stage(
-        *("polish", "synthetic", replace(start.run, phase="polished"), settings),
+        script="polish",
+        milestone="synthetic",
+        run=replace(start.run, phase="polished"),
+        settings=settings,
         seen_text=start.seen_text,
         needs=[start],
         epochs=epochs,

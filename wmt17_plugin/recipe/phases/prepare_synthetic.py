@@ -39,7 +39,14 @@ def plan(
         "shard_bins": path("data-bin", run, "shards"),
     }
     return Stage(
-        *("prepare-synthetic", "synthetic", run, settings, [*paths.values()], needs, inputs, paths),
+        script="prepare-synthetic",
+        milestone="synthetic",
+        run=run,
+        settings=settings,
+        outputs=[*paths.values()],
+        needs=needs,
+        inputs=inputs,
+        paths=paths,
         seen_text=all_digests(inputs, *(need.seen_text for need in needs)),
         lines=lines,
         load=Load(binarised=2 * lines, encoded=1.5 * lines),

@@ -26,7 +26,14 @@ def plan(
     if shards:
         lines = min(lines, shards * (shard_size or corpora.lines("parallel")))
     return Stage(
-        *("sample", "back-translate", run, settings, [out], [prepared], inputs, {"out": out}),
+        script="sample",
+        milestone="back-translate",
+        run=run,
+        settings=settings,
+        outputs=[out],
+        needs=[prepared],
+        inputs=inputs,
+        paths={"out": out},
         seen_text=all_digests(inputs),
         lines=lines,
         load=Load(written=lines),

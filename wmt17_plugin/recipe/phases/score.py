@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wmt17_plugin.io.storage import value_digest
-from wmt17_plugin.recipe.layout import model_name, path, results_file, test_bins
+from wmt17_plugin.recipe.layout import model_name, results_file, test_bins, translations_folder
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.settings import Decoding
 from wmt17_plugin.recipe.shell import generation_flags
@@ -24,15 +24,16 @@ def evaluate(
     revisions: Revisions,
 ) -> Stage:
     run, roles, search = subject.run, corpora.test_roles, search_flags(decoding)
+    name = model_name(run)
     members = range(1, len(subject.settings.get("members", ())) + 1)
     folders = [f"{subject.model}/{number}" for number in members] or [subject.model]
     save_dirs = [str(training.save_dir) for training in subject.trainings]
     interval = 0 if (run.seed or 1) > 1 else decoding.epoch_interval  # one seed gives the curve
-    is_main_model = model_name(run) == run.phase
+    is_main_model = name == run.phase
     # The epochs' translations outlive their checkpoints, in a folder named for what made them.
-    own_revision = revisions.of("score", f"score.{run.direction}.{model_name(run)}")
-    revised = filter(None, [own_revision, *(stage.revision for stage in for_translating[:1])])
-    made_by = value_digest([corpora.digests(["earlier"], [run.source]), search, *revised])
+    made_by: list[object] = [corpora.digests(["earlier"], [run.source]), search]
+    made_by += filter(None, [revisions.of("score", f"score.{run.direction}.{name}")])
+    made_by += (s.revision for s in for_translating if s.script == "prepare-tests" and s.revision)
     settings = {
         "runs": [save_dir.rpartition("/")[2] for save_dir in save_dirs],
         "tests": roles,
@@ -41,10 +42,11 @@ def evaluate(
         "has_own_search": decoding.chooses_search,
         "is_last_epoch": not decoding.chooses_search and subject.settings.get("average", 1) == 1,
         "epoch_interval": interval,
-        "by_epoch": f"translations/{made_by[:12]}",
+        "by_epoch": f"translations/{value_digest(made_by)[:12]}",
         "draws_attention": bool(roles) and is_main_model and subject.milestone != "specialise",
     }
-    translations, results = path("translations", run), results_file(run.direction, model_name(run))
+    translations = translations_folder(run.direction, name)
+    results = results_file(run.direction, name)
     paths = {
         "model": subject.model,
         "save_dirs": save_dirs,
@@ -57,7 +59,10 @@ def evaluate(
     times = {"earlier": max(1, epochs), "final": 1}  # that each is translated
     lines = sum(times[role] * corpora.lines(role) for role in roles)
     return Stage(
-        *("score", subject.milestone, run, settings),
+        script="score",
+        milestone=subject.milestone,
+        run=run,
+        settings=settings,
         outputs=[translations, results] if roles else [results],
         needs=[subject, *for_translating],
         inputs={role: [[part.name, part.digests] for part in corpora[role]] for role in roles},

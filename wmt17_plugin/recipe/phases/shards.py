@@ -15,7 +15,12 @@ def plan(run: RunId, start: Stage, data: Stage, trainer: Trainer, corpora: Corpo
     shard_size = data.settings["shard_size"] or max(1, parallel)
     sizes = (min(shard_size, data.lines - done) for done in range(0, data.lines, shard_size))
     return Stage(
-        *("shards", "synthetic", run, trainer.settings(run) | own, [save_dir], [data, start]),
+        script="shards",
+        milestone="synthetic",
+        run=run,
+        settings=trainer.settings(run) | own,
+        outputs=[save_dir],
+        needs=[data, start],
         paths={**data.paths, "save_dir": save_dir},
         seen_text=[*start.seen_text, *data.seen_text],
         work=Work.TRAINING,

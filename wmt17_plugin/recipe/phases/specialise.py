@@ -57,7 +57,10 @@ def fine_tune(
     }
     data = {"encoded": path("encoded", run), "data_bin": path("data-bin", run)}
     return trainer.stage(
-        *("specialise", "specialise", run, settings),
+        script="specialise",
+        milestone="specialise",
+        run=run,
+        settings=settings,
         seen_text=all_digests(inputs, start.seen_text),
         paths=data | {"test_bins": test_bins(run)},
         more_outputs=[*data.values()],

@@ -63,7 +63,10 @@ def plan(
     if linear_epochs:
         settings["decay_updates"] = trainer.updates(epochs)
     return trainer.stage(
-        *("synthetic", "synthetic", replace(run, phase="synthetic"), settings),
+        script="synthetic",
+        milestone="synthetic",
+        run=replace(run, phase="synthetic"),
+        settings=settings,
         seen_text=all_digests(inputs, sharded.seen_text),
         paths={
             "data_bin": data.paths["data_bin"],

@@ -15,7 +15,10 @@ def plan(subject: ModelStage, decoding: Decoding, corpora: Corpora) -> Stage:
         f"--precision={decoding.precision}",
     ]
     return Stage(
-        *("tune", subject.milestone, subject.run, {"tuning_flags": flags}),
+        script="tune",
+        milestone=subject.milestone,
+        run=subject.run,
+        settings={"tuning_flags": flags},
         outputs=[f"{subject.model}/{SEARCH_FILE}"],
         needs=[subject],
         paths={"model": subject.model},

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import logs
-from wmt17_plugin.recipe.engines.display import StageDisplay, duration
+from wmt17_plugin.recipe.engines.display import StageDisplay
 from wmt17_plugin.recipe.engines.slurm import commands
 from wmt17_plugin.recipe.engines.slurm.job_list import JobList, Status, locked
 from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
@@ -138,9 +138,7 @@ class _Follower:
     def _show(self, finished: Sequence[Task], queue: Sequence[commands.QueueEntry]) -> None:
         for task in finished:
             self._open_tasks.remove(task)
-            if not task.share:
-                seconds = Records(self._work).read(task.stage.name)["seconds"]
-                self._display.announce(task.stage, f"done in {duration(seconds)}")
+            self._display.finished(task, Records(self._work).read(task.stage.name)["seconds"])
         jobs = {task: self.jobs.jobs[task.name] for task in self._open_tasks}
         running = [task for task, job in jobs.items() if job.state_in(queue) == "RUNNING"]
         for task in running:
