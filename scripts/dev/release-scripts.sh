@@ -5,5 +5,5 @@ set -euo pipefail
 
 python=$("$(dirname "$0")/../install.sh")
 CDPATH='' cd -- "$(dirname "$0")/../.."
-"$python" -c 'from pathlib import Path; from wmt17_plugin.recipe.script_edits import release
+"$python" -c 'from pathlib import Path; from wmt17_plugin.recipe.script_files import release
 release(Path("scripts/phases"))'

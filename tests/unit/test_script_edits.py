@@ -9,10 +9,11 @@ from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import run
+from wmt17_plugin.recipe.engines import processes
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
-from wmt17_plugin.recipe.script_edits import commands_of, edit_of, release
+from wmt17_plugin.recipe.script_files import commands_of, release, released_commands
 
 FLAG = ('--max-epoch "$epochs"', '--max-epoch "$epochs" --momentum 0.5')
 
@@ -23,12 +24,12 @@ def scripts(tmp_path):
 
 
 @pytest.fixture
-def replan(plan, scripts):
+def replan(plan, scripts, tmp_path):
     """Each call plans as the next run in one work folder would."""
     history = [Revisions()]
 
     def again(*overrides, forced=()):
-        history.append(history[-1].with_scripts(scripts).forcing(forced))
+        history.append(history[-1].with_scripts(scripts, tmp_path / "work").forcing(forced))
         return plan(*overrides, revisions=history[-1])
 
     return again
@@ -45,8 +46,9 @@ def with_all_that_needs_them(made, *scripts):
 
 def test_the_scripts_are_the_released_ones():
     folder = SCRIPTS / "phases"
-    edited = [script.name for script in folder.glob("*.sh") if edit_of(script, folder)]
-    assert edited == [], "If this change is for our users, run scripts/dev/release-scripts.sh."
+    commands = {script.name: commands_of(script) for script in folder.glob("*.sh")}
+    cure = "If this change is for our users, run scripts/dev/release-scripts.sh."
+    assert commands == released_commands(folder), cure
 
 
 def test_an_edit_reruns_its_stages_and_those_after_until_it_is_undone(replan, scripts):
@@ -72,11 +74,16 @@ def test_a_sourced_file_counts_for_the_scripts_that_source_it(replan, scripts):
         '. "$(dirname "${BASH_SOURCE[0]}")"/mine.sh',
         "source $(dirname $0)/mine.sh",
         'if true; then source "${0%/*}/mine.sh"; fi',
+        'here=$(dirname "$0"); source "$here/mine.sh"',
+        'source "$(dirname "$(readlink -f "$0")")/mi$direction.sh" || exit',
+        "source `dirname $0`/mine.sh",
+        "source ../scripts/phases/mine.sh",
         "[[ -f ~/mine.sh ]] && source ~/mine.sh",
         '  source "$HOME/mine.sh" # my flags',
     ],
 )
 def test_a_file_of_the_users_own_counts_too(replan, scripts, monkeypatch, line):
+    (scripts.parents[1] / "work").mkdir()
     monkeypatch.setenv("HOME", str(scripts))
     write_lines(scripts / "mine.sh", ["lr=1", 'source "$(dirname "$0")/mine.sh"'])
     edit(scripts / "specialise.sh", "pairs=()\n", f"pairs=()\n{line}\n")
@@ -85,11 +92,28 @@ def test_a_file_of_the_users_own_counts_too(replan, scripts, monkeypatch, line):
     assert changed(before, replan()) == with_all_that_needs_them(before, "specialise")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        'for hook in "$(dirname "$0")"/mine/*.sh; do source "$hook"; done',
+        'source "$(dirname "$0")/mine/common.sh"',
+    ],
+)
+def test_a_sourced_file_in_a_folder_is_not_taken_for_ours_of_that_name(replan, scripts, line):
+    write_lines(scripts / "mine" / "common.sh", ["lr=1"])
+    edit(scripts / "specialise.sh", "pairs=()\n", f"pairs=()\n{line}\n")
+    before = replan()
+    edit(scripts / "mine" / "common.sh", "lr=1", "lr=2")
+    assert changed(before, replan()) == with_all_that_needs_them(before, "specialise")
+
+
 def test_comments_and_layout_rerun_nothing(replan, scripts):
     before = replan()
     for script in scripts.glob("*.sh"):
         text = re.sub(r"^ *#.*", '# it\'s "new"', script.read_text(), flags=re.M)
         script.write_text(text.replace(" \\\n", " ").replace("\n", "  # don't\n\n\t"))
+    edit(scripts / "parallel.sh", "training on P", "now on $direction")
+    (scripts / ".#parallel.sh").symlink_to("an editor's lock")
     assert changed(before, replan()) == set()
 
 
@@ -123,17 +147,22 @@ def test_moving_a_line_is_an_edit(replan, scripts):
 
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_an_upgrade_reruns_nothing_even_where_it_is_merged_with_an_edit(replan, scripts, is_edited):
+    unedited = replan()
     if is_edited:
         edit(scripts / "parallel.sh", *FLAG)
     before = replan()
     if is_edited:
         edit(scripts / "parallel.sh", *reversed(FLAG))
     edit(scripts / "parallel.sh", "--data P", "--data P --new-flag")
+    edit(scripts / "parallel.sh", "--lr-scheduler", "--another --lr-scheduler")
     edit(scripts / "common.sh", "--unkpen 1000", "--unkpen 2000")
     release(scripts)
     if is_edited:
         edit(scripts / "parallel.sh", *FLAG)
     assert changed(before, replan()) == set()
+    if is_edited:
+        edit(scripts / "parallel.sh", *reversed(FLAG))
+        assert changed(unedited, replan()) == set()
 
 
 def test_an_edit_that_is_then_released_does_not_count_as_undone(replan, scripts):
@@ -148,8 +177,30 @@ def test_an_edit_that_is_then_released_does_not_count_as_undone(replan, scripts)
     assert "parallel.de-en" in changed(edited, replan())
 
 
+def test_an_edit_that_is_released_in_another_form_is_neither_undone_nor_kept(replan, scripts):
+    unedited = replan()
+    edit(scripts / "parallel.sh", *FLAG)
+    edited = replan()
+    edit(scripts / "parallel.sh", "0.5", "0.9")
+    release(scripts)
+    assert all("parallel.de-en" in changed(each, replan()) for each in (unedited, edited))
+    edit(scripts / "parallel.sh", " --momentum 0.9", "")
+    release(scripts)
+    assert changed(unedited, replan()) == set()
+
+
+def test_a_script_that_is_edited_in_mid_run_is_not_started(scripts, tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "SCRIPTS", scripts.parent)
+    Revisions().with_scripts(scripts, tmp_path).save(tmp_path)
+    edit(scripts / "training.sh", "--sentence-avg", "")
+    assert processes.start_script(tmp_path, "score.de-en.parallel", {}).wait() == 2  # no settings
+    with pytest.raises(UserError, match=r"training\.sh changed after this run began"):
+        processes.start_script(tmp_path, "parallel.de-en", {})
+
+
 def test_an_edit_to_scoring_translates_the_epochs_again(replan, scripts):
     before = replan().by_name["score.de-en.parallel"].caches
+    assert replan(forced=["score.de-en.parallel"]).by_name["score.de-en.parallel"].caches == before
     edit(scripts / "score.sh", '"${search_flags[@]}"', '"${search_flags[@]}" --min-len 5')
     assert replan().by_name["score.de-en.parallel"].caches != before
 
@@ -170,7 +221,9 @@ def test_stages_are_named_one_by_one_by_their_script_or_as_for_until(plan):
     assert len(made.stages_called(["shards"], "specialise")) == 4
     assert len(made.stages_called(["score"], "parallel")) == 4
     assert {"shards.de-en", "synthetic.en-de"} <= made.stages_called(["synthetic"], "specialise")
-    with pytest.raises(UserError, match=r"--from shards is no stage.*one of prepare, "):
+    with pytest.raises(
+        UserError, match=r"--from shards is no stage up to --until parallel.*one of prepare, "
+    ):
         made.stages_called(["shards"], "parallel")
 
 

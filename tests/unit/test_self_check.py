@@ -18,7 +18,7 @@ from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import SummedEncoder
 from wmt17_plugin.nn.fast import arithmetic
 from wmt17_plugin.nn.initialisation import WithoutWeights
-from wmt17_plugin.nn.options import FALLBACK_NOTICE, ModelOptions
+from wmt17_plugin.nn.options import FALLBACK_NOTICE, ModelOptions, _option
 from wmt17_plugin.nn.output import FactoredOutput, WordSoftmax
 from wmt17_plugin.nn.wiring import Wiring
 
@@ -232,3 +232,27 @@ def test_models_that_differ_only_in_width_share_one_check():
     for width in (64, 1000):
         self_check.checked(replace(ModelOptions(), hidden_size=width))
     assert self_check._difference.cache_info().misses == 1
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda scores: scores.clamp(max=5),
+        lambda scores: scores.masked_fill(torch.arange(scores.size(2)) >= 50, -torch.inf),
+    ],
+)
+def test_an_edit_that_shows_only_with_large_scores_or_long_sources_is_found(monkeypatch, edit):
+    def forward(self, hidden, memory):
+        queries = hidden.view(len(memory.keys), -1, hidden.size(1))
+        weights = edit(torch.baddbmm(memory.mask, queries, memory.keys.mT)).softmax(-1)
+        context = torch.bmm(weights, memory.values).flatten(0, 1)
+        return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.flatten(0, 1)
+
+    monkeypatch.setattr(GeneralAttention, "forward", forward)
+    assert self_check.checked(ModelOptions(decoder_layers=1)).implementation == "plain"
+    assert self_check.checked(ModelOptions()).implementation == "plain"
+
+
+def test_a_switch_that_could_not_be_turned_off_is_refused():
+    with pytest.raises(TypeError, match="no_NAME"):
+        _option(True, "input feeding")

@@ -16,6 +16,8 @@ FALLBACK_NOTICE = "The tuned path differs from the plain modules"  # how that wa
 
 def _option(default: object, help: str, **limits: object) -> Any:
     """The limits are `ge` (at least), `lt` (below) and `choices`."""
+    if default is True:
+        raise TypeError("fairseq cannot turn a switch off. Make it no_NAME, False by default.")
     return field(default=default, metadata={"help": help, **limits})
 
 

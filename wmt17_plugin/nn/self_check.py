@@ -24,6 +24,7 @@ _LIMITS |= {"dropout": 0.3, "embed_dropout": 0.3, "variational_dropout": 0.3}
 _DICTIONARY = Entries(("<pad>", "</s>", "a", "A", "b", "cd", "Cd", "CD", "."), reserved=2)
 _SOURCE = [[3, 8, 1, 0], [6, 2, 4, 1], [7, 1, 0, 0]]  # 0 is padding
 _PREVIOUS, _TARGET = [[1, 6, 0], [1, 3, 5], [1, 0, 0]], [[6, 1, 0], [3, 5, 1], [1, 0, 0]]
+_LONG_SOURCE, _STATE_SCALES = 200, [[[1.0]], [[10.0]], [[100.0]]]
 _one_at_a_time = Lock()  # a check borrows the process's random generator
 
 
@@ -98,6 +99,12 @@ def _results(options: ModelOptions) -> Iterator[tuple[str, list[Tensor]]]:
         stepper.keep_sentences(torch.tensor([0, 2]))
         steps += stepper.step(torch.tensor([2, 6, 6, 8]))
         yield "in the search", steps
+        # A trained model meets long sources, and attention scores far above a tiny one's.
+        states = torch.randn(3, _LONG_SOURCE, options.hidden_size) * torch.tensor(_STATE_SCALES)
+        long = encoded._replace(
+            states=states, padding=torch.zeros(3, _LONG_SOURCE, dtype=torch.bool)
+        )
+        yield "in the attention", [decoder.stepper(long).step(previous[:, 0])[1]]
     model.train()
     results = teacher_forcing(encoder(source, source == 0))
     yield "in training", results

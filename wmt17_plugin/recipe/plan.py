@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config, call_with
-from wmt17_plugin.recipe.layout import MILESTONES, Layout, RunId
+from wmt17_plugin.recipe.layout import MILESTONES, RunId
 from wmt17_plugin.recipe.phases import (
     MODULES,
     back_translate,
@@ -40,11 +40,11 @@ class Plan:
         config: Config,
         corpora: Corpora,
         reverse_models: Mapping[str, ReverseModel],
-        layout: Layout = Layout(),
         revisions: Revisions = Revisions(),
     ) -> None:
         self._config, self.corpora, self._reverse_models = config, corpora, reverse_models
-        self.layout, self.revisions = layout, revisions
+        self.revisions = revisions
+        self.layout = layout = revisions.layout
         self.trainer = trainer = Trainer(config.model, config.training, config.seed, layout)
         self._available: dict[str, object] = dict(config)
         self._available.update(corpora=corpora, layout=layout, revisions=revisions, trainer=trainer)
@@ -64,11 +64,11 @@ class Plan:
         """For --from. Each name is a stage's, a script's, or one that --until takes."""
         stages, found = self.until(until), set[str]()
         for name in names:
-            called = {s.name for s in stages if name in (s.name, s.script, s.milestone)}
+            called = {s.name for s in stages if name in _names_of(s)}
             if not called:
                 raise UserError(
-                    f"--from {name} is no stage of this run. Give one that --dry-run lists, or "
-                    f"one of {', '.join(dict.fromkeys(stage.script for stage in stages))}."
+                    f"--from {name} is no stage up to --until {until}. Give one that --dry-run "
+                    f"lists, or one of {', '.join(dict.fromkeys(s.script for s in stages))}."
                 )
             found |= called
         return found
@@ -173,3 +173,9 @@ class Plan:
 
 def _functions_called(name: str) -> list[Any]:
     return [getattr(module, name) for module in MODULES.values() if hasattr(module, name)]
+
+
+def _names_of(stage: Stage) -> set[str]:
+    """In a work folder of version 1, a stage's name may not be its script's."""
+    call = ".".join((stage.script, *stage.arguments))
+    return {stage.name, stage.name.partition(".")[0], call, stage.script, stage.milestone}

@@ -4,36 +4,63 @@ A stage's revision is empty until one of them happens. It is part of the stage's
 all that needs the stage runs again too, even in a later run with other settings.
 """
 
+import os
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.io.storage import value_digest
-from wmt17_plugin.recipe.script_edits import commands_of, edit_of, with_sourced_files
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import read_json, value_digest, write_json
+from wmt17_plugin.recipe import script_files
+from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, Layout, script_call
 
 FORCED = "--from"
+FORMAT_VERSION = 1
+_FILE = "records/revisions.json"
 
 
 @dataclass(frozen=True)
 class Revisions:
-    """As run.json keeps them."""
-
-    files: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # see `_state`
+    files: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # see `_history`
     sourced: Mapping[str, list[str]] = field(default_factory=dict)  # each script's files
     forced: Mapping[str, int] = field(default_factory=dict)  # times, by stage
+    layout_version: int = LAYOUT_VERSION
+
+    @classmethod
+    def load(cls, work: Path) -> "Revisions":
+        if (work / _FILE).exists():
+            return cls(**read_json(work / _FILE, FORMAT_VERSION))
+        is_of_version_1 = (work / RUN_FILE).exists() or (work / "records").exists()
+        return cls(layout_version=1) if is_of_version_1 else cls()
+
+    def save(self, work: Path) -> None:
+        write_json(work / _FILE, asdict(self), FORMAT_VERSION)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.layout_version)
+
+    def edits(self, script: str) -> dict[str, object]:
+        files = {name: self.files[name] for name in self.sourced.get(script, ())}
+        versions = {name: file["versions"][file["text"]] for name, file in files.items()}
+        return {name: version for name, version in versions.items() if version}
 
     def of(self, script: str, stage_name: str) -> dict[str, object]:
-        found = {name: self.files[name]["version"] for name in self.sourced.get(script, ())}
-        found[FORCED] = self.forced.get(stage_name)
-        return {name: value for name, value in found.items() if value}
+        times = self.forced.get(stage_name)
+        return self.edits(script) | ({FORCED: times} if times else {})
 
-    def with_scripts(self, folder: Path) -> "Revisions":
-        """With the phase scripts as they are now."""
-        used = {script.stem: with_sourced_files(script) for script in sorted(folder.glob("*.sh"))}
-        paths = {path.name: path for each in used.values() for path in each}
-        files = {name: _state(path, folder, self.files.get(name)) for name, path in paths.items()}
-        sourced = {script: [path.name for path in each] for script, each in used.items()}
+    def with_scripts(self, folder: Path, work: Path) -> "Revisions":
+        """With the phase scripts in `folder` as they are now."""
+        released, files, sourced = script_files.released_commands(folder), dict(self.files), {}
+        for script in script_files.scripts_in(folder):
+            paths = script_files.with_sourced_files(script, work.resolve())
+            named = {_name(path, folder, work.resolve()): path for path in paths}
+            sourced[script.stem] = list(named)
+            for name, path in named.items():
+                commands = script_files.commands_of(path)
+                files[name] = _history(commands, released.get(name, []), self.files.get(name))
         return replace(self, files=files, sourced=sourced)
 
     def forcing(self, stage_names: Iterable[str]) -> "Revisions":
@@ -41,11 +68,39 @@ class Revisions:
         return replace(self, forced={**self.forced, **again})
 
 
-def _state(path: Path, folder: Path, before: Mapping[str, Any] | None) -> dict[str, Any]:
-    """`version` is what the fingerprints hold. `base` is that of the file without today's edit."""
-    text, edit = value_digest(commands_of(path)), edit_of(path, folder)
-    base = before["base"] if before else None
-    if before and text == before["text"] and edit != before["edit"]:
-        base = before["version"]  # the edit has been released since, and must not count as undone
-    version = value_digest([base, edit]) if edit else base
-    return {"text": text, "edit": edit, "base": base, "version": version}
+def require_script_as_planned(work: Path, folder: Path, stage_name: str) -> None:
+    """Or an edit in mid-run would shape outputs whose record knows nothing of it."""
+    planned, script = Revisions.load(work), script_call(stage_name)[0]
+    if script not in planned.sourced:
+        return
+    old, new = planned.edits(script), planned.with_scripts(folder, work).edits(script)
+    if edited := [name for name in old | new if old.get(name) != new.get(name)]:
+        raise UserError(
+            f"{', '.join(edited)} changed after this run began, so {stage_name} was not started. "
+            "Keep the edit or undo it, and run the same command again to go on."
+        )
+
+
+def _name(path: Path, folder: Path, work: Path) -> str:
+    """One that stays when the checkout or the work folder is moved."""
+    base = next((each for each in (folder, work) if path.is_relative_to(each)), None)
+    return os.path.relpath(path, base) if base else str(path)
+
+
+def _history(now: list[str], released: list[str], before: Mapping[str, Any] | None) -> Any:
+    """`versions` has what the fingerprints hold for each text of a file that this folder has met.
+
+    That is nothing for the first released text, and otherwise the text's digest. But an upgrade's
+    text takes over the version of the one that it replaces, also where it is merged with an edit.
+    """
+    text, release = value_digest(now), value_digest(released)
+    words, released_words = (Counter(" ".join(each).split()) for each in (now, released))
+    edit = now != released and value_digest([words - released_words, released_words - words])
+    versions = dict(before["versions"]) if before else {release: None}
+    if before and release != before["release"]:
+        if edit == before["edit"]:
+            versions.setdefault(text, versions[before["text"]])
+        if edit == before["edit"] or not before["edit"]:  # or it may be our edit that was released
+            versions.setdefault(release, versions[before["release"]])
+    versions = {text: text, release: release} | versions
+    return {"text": text, "release": release, "edit": edit, "versions": versions}

@@ -1,6 +1,7 @@
 """A whole run: check, fetch, gather, plan, and run the stages."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 from wmt17_plugin.environment import installer, requirements
@@ -19,7 +20,8 @@ from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.preflight import Preflight
 from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.run_file import stored_state, write_run
+from wmt17_plugin.recipe.revisions import Revisions
+from wmt17_plugin.recipe.run_file import write_run
 from wmt17_plugin.recipe.sources import reverse_models
 from wmt17_plugin.recipe.sources.corpora import gather
 from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
@@ -96,10 +98,11 @@ class Run:
                 Runner(self.work, stages, self._machine, lock).run()
 
     def _plan(self, corpora: Corpora) -> Plan:
-        layout, revisions = stored_state(self.work)
-        given = (self._config, corpora, self._reverse_models, layout)
-        names = Plan(*given).stages_called(self._forced, self._until) if self._forced else ()
-        return Plan(*given, revisions.with_scripts(SCRIPTS / "phases").forcing(names))
+        revisions = Revisions.load(self.work).with_scripts(SCRIPTS / "phases", self.work)
+        plan = partial(Plan, self._config, corpora, self._reverse_models)
+        if self._forced:
+            revisions = revisions.forcing(plan(revisions).stages_called(self._forced, self._until))
+        return plan(revisions)
 
     def _preflight(self) -> Preflight:
         corpora = self._expected.corpora.values()

@@ -1,6 +1,5 @@
 """WORK/run.json and WORK/settings: the plan, as the report and the scripts read it."""
 
-import json
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
@@ -10,7 +9,7 @@ from typing import Any
 from wmt17_plugin.io.storage import read_json, write_json, write_text
 from wmt17_plugin.recipe import shell
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, Layout, model_name
+from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, model_name
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.sources.parts import Corpora
@@ -22,15 +21,6 @@ _SETTINGS_VERSION = 2  # common.sh checks it. Version 1 had no paths
 _PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
 
 
-def stored_state(work: Path) -> tuple[Layout, Revisions]:
-    """What earlier runs in this folder hand on, if there were any."""
-    if not (work / RUN_FILE).is_file():
-        return Layout(), Revisions()
-    revisions = read_json(work / RUN_FILE, LAYOUT_VERSION).get("revisions", {})
-    layout = Layout(json.loads((work / RUN_FILE).read_bytes())["format_version"])
-    return layout, Revisions(**revisions)
-
-
 def write_run(work: Path, name: str, config: Config, plan: Plan) -> None:
     content = {
         "name": name,
@@ -38,11 +28,11 @@ def write_run(work: Path, name: str, config: Config, plan: Plan) -> None:
         "corpora": {role: list(map(asdict, parts)) for role, parts in plan.corpora.items()},
         "stages": {stage.name: stage.fingerprint for stage in plan.stages},
         "models": _scored_models(plan),
-        "revisions": asdict(plan.revisions),
         KEPT_COPIES: kept_copies(work),
         "skipped": plan.skipped,
         "versions": {"Python": platform.python_version()} | {x: version(x) for x in _PACKAGES},
     }
+    plan.revisions.save(work)
     write_json(work / RUN_FILE, content, plan.layout.version)
     _write_settings(work, config, plan)
 
@@ -63,7 +53,9 @@ def _plan_of_version_1(run: dict[str, Any]) -> tuple[Config, Plan]:
     """Its names and paths are right. Its digests are not, where the user brought a model."""
     config = Config.model_validate(run["config"])
     reverse = {each: ReverseModel(each, Path(), [], "") for each in config.data.reverse_model}
-    return config, Plan(config, Corpora.from_json(run["corpora"]), reverse, Layout(1))
+    return config, Plan(
+        config, Corpora.from_json(run["corpora"]), reverse, Revisions(layout_version=1)
+    )
 
 
 def _write_settings(work: Path, config: Config, plan: Plan, keep_stored: bool = False) -> None:

@@ -13,6 +13,7 @@ import psutil
 
 from wmt17_plugin.environment.requirements import search_path
 from wmt17_plugin.recipe.layout import SCRIPTS, script_call
+from wmt17_plugin.recipe.revisions import require_script_as_planned
 
 # In the environment of every process of a run. Neither the process tree nor a process group finds
 # them all: orphans leave the one, and torchrun's workers the other.
@@ -49,6 +50,7 @@ def start_script(
     log: IO[bytes] | None = None,
     inherited: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
+    require_script_as_planned(work, SCRIPTS / "phases", stage_name)
     script, arguments = script_call(stage_name)
     own = {"PATH": search_path(), MARK: own_mark(), SHARE: ""}
     return subprocess.Popen(

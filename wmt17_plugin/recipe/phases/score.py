@@ -31,9 +31,8 @@ def evaluate(
     interval = 0 if (run.seed or 1) > 1 else decoding.epoch_interval  # one seed gives the curve
     is_main_model = name == run.phase
     # The epochs' translations outlive their checkpoints, in a folder named for what made them.
-    made_by: list[object] = [corpora.digests(["earlier"], [run.source]), search]
-    made_by += filter(None, [revisions.of("score", f"score.{run.direction}.{name}")])
-    made_by += (s.revision for s in for_translating if s.script == "prepare-tests" and s.revision)
+    edits = revisions.edits("score") | revisions.edits("prepare-tests")
+    made_by = [corpora.digests(["earlier"], [run.source]), search, *edits.items()]
     settings = {
         "runs": [save_dir.rpartition("/")[2] for save_dir in save_dirs],
         "tests": roles,
