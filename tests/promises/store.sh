@@ -34,7 +34,7 @@ wmt17 translate work/models/de-en/specialised -i final.de -o translated.jsonl --
 wmt17 text encode work/text-model --lang de -i final.de -o pieces.de
 wmt17 select train.de --in-domain mono.de --top 9 --scores scores.txt --out chosen
 
-# Only the settings beyond the paper store an ensemble, a tuned search and Muon's state.
+# Only the settings beyond the paper store an ensemble, a chosen search and Muon's state.
 { head -n 4 config.toml && cat; } >better.toml <<'TOML'
 text = { merges = 40, joined_dictionary = true }
 model = { arch = "systran_lstm_tiny", hidden_size = 8, embed_dim = 8, dropout = 0, decoder_layers = 2, residual = true, layer_norm = true, share_all_embeddings = true }

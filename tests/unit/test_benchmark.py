@@ -67,3 +67,11 @@ def test_the_synthetic_vocabulary_follows_heaps_law():
 def test_peak_memory_is_that_of_all_processes_together(tmp_path):
     hold = "python -I -S -c 'import time; held = b\"x\" * 10**8; time.sleep(2)'"
     assert measure(f"{hold} | {hold}", tmp_path).peak_bytes == pytest.approx(2e8, rel=0.15)
+
+
+@pytest.mark.full
+@needs_real_text
+def test_the_benchmark_at_scale_can_run_every_stage(tmp_path):
+    options = ["--only", "scale", "--lines", 10_000, "--data", DATA, "--work", tmp_path]
+    result = installed("python", "-m", "experiments.benchmarks", *options, cwd=ROOT)
+    assert all(f"| {stage} " in result.stdout for stage in ("clean", "back-translate", "select"))
