@@ -5,12 +5,13 @@ from dataclasses import replace
 from wmt17_plugin.recipe.layout import RunId, suffix
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Epoch, Stage, Work
+from wmt17_plugin.recipe.stage import Epoch, ModelStage, Stage, Work
 
 
-def plan(run: RunId, start: Stage, data: Stage, trainer: Trainer, corpora: Corpora) -> Stage:
+def plan(run: RunId, start: ModelStage, data: Stage, trainer: Trainer, corpora: Corpora) -> Stage:
     run, lr = replace(run, phase="shards"), trainer.training.lr
-    own = {"lr": lr, "start_model": start.paths["model"], "round": suffix(data.run)}
+    # No script reads `round`, but every stored record holds it.
+    own = {"lr": lr, "start_model": start.model, "round": suffix(data.run)}
     save_dir, parallel = trainer.layout.save_dir(run), corpora.lines("parallel")
     shard_size = data.settings["shard_size"] or max(1, parallel)
     sizes = (min(shard_size, data.lines - done) for done in range(0, data.lines, shard_size))

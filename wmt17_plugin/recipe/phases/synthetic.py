@@ -58,7 +58,7 @@ def plan(
         "lr": training.lr,
         "lr_shrink": training.lr_shrink,
         "average": training.average,
-        "round": suffix(data.run),
+        "round": suffix(data.run),  # as in shards.py
     }
     if linear_epochs:
         settings["decay_updates"] = trainer.updates(epochs)
