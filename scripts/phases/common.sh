@@ -66,13 +66,7 @@ translate_test() {
 # load_search MODEL: sets model_search to the config's flags, and then those that tune.sh chose.
 load_search() {
   local flags=
-  if $has_own_search; then
-    if [[ ! -f $1/search.json ]]; then
-      echo "Error: $1 has no search.json. Run tune.sh on it, or the recipe again." >&2
-      exit 1
-    fi
-    flags=$(wmt17 step search-flags "$1")
-  fi
+  if $has_own_search; then flags=$(wmt17 step search-flags "$1"); fi
   read -ra model_search <<<"$flags"
   model_search=("${search_flags[@]}" "${model_search[@]}")
 }

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 import torch
@@ -33,7 +34,10 @@ def copied(model_folder, tmp_path):
 
 def start(*arguments):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen([BIN / "wmt17", "translate", *arguments], text=True, **pipes)
+    # Tests that were started with & inherit Ctrl-C as ignored.
+    hear_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [BIN / "wmt17", "translate", *arguments]
+    return subprocess.Popen(command, text=True, preexec_fn=hear_ctrl_c, **pipes)
 
 
 def test_the_installed_command_translates_without_fairseq(copied, demo_corpus, sources):

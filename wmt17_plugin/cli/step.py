@@ -14,11 +14,12 @@ from wmt17_plugin.corpus.augmenting import Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.corpus.sampling import sample_chunks
 from wmt17_plugin.corpus.shards import write_shards
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe.steps import pruning, rates
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
@@ -118,6 +119,8 @@ def export(
 @click.argument("model", type=options.FOLDER)
 def search_flags(model: Path) -> None:
     """Print a model folder's search as flags of fairseq-generate."""
+    if not (model / SEARCH_FILE).exists():
+        raise UserError(f"{model} has no {SEARCH_FILE}. Run tune.sh on it, or the recipe again.")
     search = Search.of(model)
     click.echo(f"--beam={search.beam} --lenpen={search.length_penalty}")
 
