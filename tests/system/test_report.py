@@ -138,7 +138,7 @@ def test_the_reports_config_is_the_runs(run, cut):
 
 
 def test_a_run_in_progress_shows_the_epochs_that_have_ended(run, copy):
-    mark_unfinished(copy, "specialise|score.*synthetic|select")
+    mark_unfinished(copy, "specialise|score.*synthetic|^synthetic")
     log = copy / "logs/synthetic.de-en.log"
     log.write_text(log.read_text() + "… | INFO | fairseq.trainer | begin training epoch 1\n")
     assert wmt17("report", copy).exit_code == 0
