@@ -9,15 +9,20 @@ from pathlib import Path
 import pytest
 import torch
 from recipe_runs import results_in, settings
-from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17
+from support import BIN, ROOT, fairseq, installed, lines_of, results_of, slow, wmt17
 
 from wmt17_plugin import Translator
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 
 ARCHIVES = sorted(Path(__file__).with_name("stored").glob("*.tar.xz"))
+OLDEST, *BETWEEN, NEWEST = ARCHIVES
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0], autouse=True)
+@pytest.fixture(
+    params=[OLDEST, *slow(*BETWEEN), NEWEST],
+    ids=lambda path: path.name.partition(".")[0],
+    autouse=True,
+)
 def stored(request, tmp_path, monkeypatch):
     with tarfile.open(request.param) as archive:
         archive.extractall(tmp_path, filter="data")
