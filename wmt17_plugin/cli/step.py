@@ -9,25 +9,34 @@ from typing import Any
 
 import click
 
-from wmt17_plugin.cli import generation_steps, options
+from wmt17_plugin.cli import options
 from wmt17_plugin.corpus.augmenting import Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.corpus.sampling import sample_chunks
 from wmt17_plugin.corpus.shards import write_shards
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe.steps import pruning, rates
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.translation.generation import collect_translations, encode_sources
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
 _out = click.option("--out", type=options.PATH, required=True)
+_source = click.argument("source", type=options.INPUT_FILE)
+_blank_above = click.option(
+    "--blank-above",
+    default=0,
+    help="For back-translation: split no line, and take one of more pieces as blank.",
+)
 _seed = click.option("--seed", type=int, required=True)
 
 
-@click.group("step", hidden=True, commands=generation_steps.STEPS)
+@click.group("step", hidden=True)
 def command() -> None:
     """Steps of the recipe's scripts."""
 
@@ -82,6 +91,30 @@ def sample(text: Path, out: Path, limit: int, chunk_size: int, seed: int) -> Non
 def shard(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: int) -> None:
     """Spread the pairs of PREFIX.LANG over the shards OUT/M1.LANG, OUT/M2.LANG, …"""
     click.echo(f"{write_shards(prefix, languages, out, size, seed)} shards", err=True)
+
+
+@command.command("encode-source")
+@_source
+@_text_model
+@options.lang_option
+@_out
+@_blank_above
+def encode_source(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
+    """Encode text to translate. Each address becomes <unk>, for `collect` to copy."""
+    encoder = TextModel.load(text_model).encoder(lang)
+    write_lines(out, encode_sources(read_lines(source), encoder, blank_above))
+
+
+@command.command()
+@_source
+@_text_model
+@options.lang_option
+@_out
+@_blank_above
+def collect(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
+    """Turn fairseq-generate's output for SOURCE, on stdin, into raw lines in order."""
+    encoder, lines = TextModel.load(text_model).encoder(lang), list(read_lines(source))
+    write_lines(out, collect_translations(read_lines(None), lines, encoder, blank_above))
 
 
 @command.command()

@@ -176,6 +176,4 @@ def _functions_called(name: str) -> list[Any]:
 
 
 def _names_of(stage: Stage) -> set[str]:
-    """In a work folder of version 1, a stage's name may not be its script's."""
-    call = ".".join((stage.script, *stage.arguments))
-    return {stage.name, stage.name.partition(".")[0], call, stage.script, stage.milestone}
+    return {stage.name, stage.name.partition(".")[0], stage.call, stage.script, stage.milestone}

@@ -53,14 +53,19 @@ class Revisions:
 
     def with_scripts(self, folder: Path, work: Path) -> "Revisions":
         """With the phase scripts in `folder` as they are now."""
-        released, files, sourced = script_files.released_commands(folder), dict(self.files), {}
+        released, work = script_files.released_commands(folder), work.resolve()
+        sourced: dict[str, list[str]] = {}
+        paths: dict[str, Path] = {}
         for script in script_files.scripts_in(folder):
-            paths = script_files.with_sourced_files(script, work.resolve())
-            named = {_name(path, folder, work.resolve()): path for path in paths}
+            named = {
+                _name(p, folder, work): p for p in script_files.with_sourced_files(script, work)
+            }
             sourced[script.stem] = list(named)
-            for name, path in named.items():
-                commands = script_files.commands_of(path)
-                files[name] = _history(commands, released.get(name, []), self.files.get(name))
+            paths |= named
+        files = dict(self.files)
+        for name, path in paths.items():
+            commands = script_files.commands_of(path)
+            files[name] = _history(commands, released.get(name, []), self.files.get(name))
         return replace(self, files=files, sourced=sourced)
 
     def forcing(self, stage_names: Iterable[str]) -> "Revisions":

@@ -46,7 +46,8 @@ def read_run(work: Path) -> dict[str, Any]:
 
 def upgrade_settings(work: Path) -> None:
     """So that a script can be run by hand in a folder that no run has entered since version 1."""
-    _write_settings(work, *_plan_of_version_1(read_run(work)), keep_stored=True)
+    run = read_json(work / RUN_FILE, LAYOUT_VERSION)
+    _write_settings(work, *_plan_of_version_1(run), keep_stored=True)
 
 
 def _plan_of_version_1(run: dict[str, Any]) -> tuple[Config, Plan]:
@@ -63,8 +64,7 @@ def _write_settings(work: Path, config: Config, plan: Plan, keep_stored: bool = 
         text = shell.variables({**stage.paths, **stage.settings})
         if keep_stored:  # the later of two assignments holds
             text += (work / "settings" / f"{stage.name}.sh").read_text(encoding="utf-8")
-        name = ".".join((stage.script, *stage.arguments))
-        with write_text(work / "settings" / f"{name}.sh") as stream:
+        with write_text(work / "settings" / f"{stage.call}.sh") as stream:
             stream.write(text)
     with write_text(work / "settings" / "common.sh") as stream:
         stream.write(shell.variables(_common_settings(config)))

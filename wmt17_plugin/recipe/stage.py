@@ -74,6 +74,11 @@ class Stage:
         return ".".join((self.layout.stored("script", self.script), *self.arguments))
 
     @property
+    def call(self) -> str:
+        """Its script and arguments. Only in a work folder of version 1 is that not its name."""
+        return ".".join((self.script, *self.arguments))
+
+    @property
     def save_dir(self) -> str | None:
         return self.paths.get("save_dir")
 

@@ -64,9 +64,8 @@ class StageDisplay:
         if time.monotonic() - self._last_shown < (_LIVE_SECONDS if is_live else _LOGGED_SECONDS):
             return
         self._last_shown = time.monotonic()
-        lines = [f"{task.name}: {logs.activity(self._work / task.log)}" for task in running] + [
-            *more
-        ]
+        lines = [f"{task.name}: {logs.activity(self._work / task.log)}" for task in running]
+        lines += more
         width = shutil.get_terminal_size().columns - 1 if is_live else None
         self.clear()
         for line in lines:
@@ -88,10 +87,12 @@ class StageDisplay:
 
     def _tell_fallback(self, task: Task) -> None:
         """Once in a run, if a log says that the plain modules stand in for the tuned ones."""
+        if self._has_told_fallback:
+            return
         with suppress(FileNotFoundError), (self._work / task.log).open("rb") as log:
             log.seek(self._log_bytes_read.get(task.log, 0))
             new = log.read().rpartition(logs.START_OF_ATTEMPT)[2].decode(errors="replace")
             self._log_bytes_read[task.log] = log.tell()
-            if not self._has_told_fallback and (notice := re.search(f"{FALLBACK_NOTICE}.*", new)):
+            if notice := re.search(f"{FALLBACK_NOTICE}.*", new):
                 self._has_told_fallback = True
                 self._say_of(task.stage, notice[0])
