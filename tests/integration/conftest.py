@@ -60,6 +60,19 @@ def small_bin(demo_corpus, tmp_path_factory):
     return folder / "bin"
 
 
+@pytest.fixture(scope="session")
+def small_transformer(small_bin):
+    """fairseq's own architecture, after one epoch on `small_bin`."""
+    sizes = {"layers": 1, "embed-dim": 32, "ffn-embed-dim": 32, "attention-heads": 2}
+    fairseq(
+        *("train", small_bin, "--user-dir", "wmt17_plugin", "--arch", "transformer"),
+        *(f"--{side}-{name}={n}" for side in ("encoder", "decoder") for name, n in sizes.items()),
+        *("--optimizer", "sgd", "--lr", 0.1, "--batch-size", 8, "--max-epoch", 1),
+        *("--num-workers", 0, "--save-dir", small_bin.parent / "transformer"),
+    )
+    return small_bin.parent / "transformer" / "checkpoint_last.pt"
+
+
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -1,6 +1,28 @@
 """What fairseq registers, and the hooks that those parts need. Importing it sets all that up."""
 
 from wmt17_plugin.compat import patches  # noqa: F401
-from wmt17_plugin.extensions import bpe, criterion, model, optimizer, scheduler, search, task, watch
+from wmt17_plugin.extensions import (
+    bpe,
+    criterion,
+    model,
+    optimizer,
+    precision,
+    scheduler,
+    search,
+    sharding,
+    task,
+    watch,
+)
 
-__all__ = ["bpe", "criterion", "model", "optimizer", "scheduler", "search", "task", "watch"]
+__all__ = [
+    "bpe",
+    "criterion",
+    "model",
+    "optimizer",
+    "precision",
+    "scheduler",
+    "search",
+    "sharding",
+    "task",
+    "watch",
+]

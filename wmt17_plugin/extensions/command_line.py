@@ -16,8 +16,8 @@ from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 
 _PRECISION = (
-    "A systran_lstm checkpoint decodes in the precision that it was trained in. Choose another "
-    "with --model-overrides \"{'precision': 'int8'}\": fp32, bf16, int8 or auto."
+    "A checkpoint decodes in the precision that it was trained in. Choose another, for any "
+    "architecture, with --model-overrides \"{'precision': 'int8'}\": fp32, bf16, int8 or auto."
 )
 
 

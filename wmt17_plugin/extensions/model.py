@@ -71,7 +71,6 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     def prepare_for_inference_(self, cfg: Any) -> None:
         refusals.check_generation(cfg, self.arithmetic.precision)
         super().prepare_for_inference_(cfg)
-        _honour_num_shards(cfg)
 
     def make_generation_fast_(self, **kwargs: Any) -> None:
         super().make_generation_fast_(**kwargs)
@@ -145,13 +144,3 @@ def _check_the_training(
     if hasattr(model, "has_case_factor"):
         refusals.check_training(cfg, model.arithmetic.precision)
     stock(trainer, cfg, task, model, *args, **kw)
-
-
-def _honour_num_shards(cfg: Any) -> None:
-    """fairseq-generate parses --num-shards, and then shards by the world size instead."""
-    count, shard = cfg.dataset.num_shards, cfg.dataset.shard_id
-    if not 0 <= shard < count:
-        raise UserError(f"--shard-id counts from 0, and must be below --num-shards ({count}).")
-    if count > 1:
-        cfg.distributed_training.distributed_world_size = count
-        cfg.distributed_training.distributed_rank = shard

@@ -60,11 +60,11 @@ class Arithmetic:
             if weight.is_cpu and self.keeps_freed_memory:
                 keep_freed_memory()
             self._prepared.clear()
-            return self._prepare(weight, bias, bound, columns)
+            return self.prepare(weight, bias, bound, columns)
         key = (id(weight), columns.start, columns.stop, bound, self.precision_on(weight.device))
         fingerprint = [_fingerprint(weight), None if bias is None else _fingerprint(bias)]
         if key not in self._prepared or self._prepared[key][0] != fingerprint:
-            self._prepared[key] = fingerprint, self._prepare(weight, bias, bound, columns)
+            self._prepared[key] = fingerprint, self.prepare(weight, bias, bound, columns)
         return self._prepared[key][1]
 
     def linear(
@@ -77,9 +77,10 @@ class Arithmetic:
         outputs: Tensor = _Linear.apply(inputs, weight, bias, self.dtype_on(weight.device))
         return outputs
 
-    def _prepare(
-        self, weight: Tensor, bias: Tensor | None, bound: float | None, columns: slice
+    def prepare(
+        self, weight: Tensor, bias: Tensor | None, bound: float | None, columns: slice = slice(None)
     ) -> Product:
+        """As `product`, for a caller that keeps the result itself."""
         weight, bias = weight.detach()[:, columns], None if bias is None else bias.detach()
         if self.precision_on(weight.device) == "int8":
             return Int8Product(weight, bias, bound)
