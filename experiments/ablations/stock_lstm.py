@@ -75,10 +75,10 @@ class StockLstm:
                 *("--beam", search.beam, "--lenpen", search.length_penalty, "--unkpen", 1000),
                 *("--max-len-a", 2, "--max-len-b", 10, "--batch-size", 64),
             )
-            encoder = TextModel.load(self.run / "text-model").encoder(self.source)
+            encoders = TextModel.load(self.run / "text-model").encoders_from(self.source)
             sources = list(read_lines(self._raw(role)))
             results = (line for line in read_lines(output) if line.startswith(("S-", "H-", "A-")))
-            write_lines(path, collect_translations(results, sources, encoder))
+            write_lines(path, collect_translations(results, sources, encoders))
         return list(read_lines(path))
 
     @cached_property

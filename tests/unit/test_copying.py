@@ -87,7 +87,7 @@ def test_an_address_is_one_copied_token(encoder, line, address):
 def test_a_copy_goes_where_attention_says(encoder, line, pieces, attended, expected):
     source = prepare_source(line, encoder)
     first_pieces = [len(pieces_of(source[:token])) for token in attended]
-    assert render([restore(source, pieces.split(), first_pieces)])[0] == expected
+    assert render([restore(source, pieces.split(), first_pieces, encoder)])[0] == expected
 
 
 @given(line=LINES.filter(visible), data=st.data())
@@ -97,7 +97,7 @@ def test_whatever_the_model_writes_every_copy_is_there_and_no_mark(encoder, line
     links = st.tuples(st.sampled_from(vocabulary), st.integers(0, len(pieces_of(source)) - 1))
     written = data.draw(st.lists(links, max_size=8))
     pieces, attended = [piece for piece, _ in written], [place for _, place in written]
-    text, alignment = render([restore(source, pieces, attended)])
+    text, alignment = render([restore(source, pieces, attended, encoder)])
     copies = [token.text for token in source if token.is_copied]
     assert all(copy in text for copy in copies)
     assert text.count("￭") == line.count("￭")

@@ -51,10 +51,10 @@ def test_translations_are_put_in_order_with_their_copies_and_blank_lines(text_mo
     output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-1 x@@", "A-0\t0-0 0-1"]
     lines = ["the", "", "the www.example.org/a_b.", "the"]
     encoder = text_model.encoder("en")
-    found = collect_translations(output, lines[:3], encoder)
+    found = collect_translations(output, lines[:3], [encoder] * 2)
     assert found == ["H-1 x", "", "Haus www.example.org/a_b."]
     with pytest.raises(UserError, match="3 lines of 4"):
-        collect_translations(output, lines, encoder)
+        collect_translations(output, lines, [encoder] * 2)
 
 
 def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):
@@ -91,8 +91,8 @@ def test_the_demo_is_no_copy_task_and_its_tests_are_unseen(demo_corpus):
 
 
 def test_the_demo_has_compounds_to_split(text_model):
-    assert text_model.compounds["de"].counts["bahnhof"] >= MIN_COUNT
-    assert text_model.compounds["de"].split("Bahnhofslampe") == ["Bahnhofs", "lampe"]
+    assert text_model.segmenter.compounds["de"].counts["bahnhof"] >= MIN_COUNT
+    assert text_model.segmenter.compounds["de"].split("Bahnhofslampe") == ["Bahnhofs", "lampe"]
 
 
 @pytest.mark.parametrize(("scores", "best", "worst"), [("1129349", "123", "349"), ("55", "5", "5")])

@@ -189,5 +189,5 @@ def test_real_lines_come_back(step):
 
 def test_learning_merges_shows_its_progress(monkeypatch, capsys):
     monkeypatch.setattr(streaming, "_timing", lambda: {"mininterval": 0, "miniters": 1})
-    assert len(learn_text_model({"en": ["abcdef abcdef"]}, merges=3).bpe.merges) == 3
+    assert len(learn_text_model({"en": ["abcdef abcdef"]}, merges=3).segmenter.bpe.merges) == 3
     assert re.search("learning merges: 100%.* 3/3", capsys.readouterr().err)

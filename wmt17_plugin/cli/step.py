@@ -113,8 +113,8 @@ def encode_source(source: Path, text_model: Path, lang: str, out: Path, blank_ab
 @_blank_above
 def collect(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
     """Turn fairseq-generate's output for SOURCE, on stdin, into raw lines in order."""
-    encoder, lines = TextModel.load(text_model).encoder(lang), list(read_lines(source))
-    write_lines(out, collect_translations(read_lines(None), lines, encoder, blank_above))
+    encoders, lines = TextModel.load(text_model).encoders_from(lang), list(read_lines(source))
+    write_lines(out, collect_translations(read_lines(None), lines, encoders, blank_above))
 
 
 @command.command()

@@ -16,6 +16,7 @@ from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.text.files import decode_file, encode_file, learn_from_files
+from wmt17_plugin.text.joint_bpe import JointBpe
 from wmt17_plugin.text.statistics import corpus_statistics
 
 _text_model = click.argument("text_model", type=options.INPUT_FOLDER)
@@ -52,7 +53,9 @@ def learn(out: Path, split_compounds: str | None, **settings: Any) -> None:
     split = None if split_compounds is None else split_compounds.replace(",", " ").split()
     model = learn_from_files(out=out, split_compounds=split, **settings)
     sizes = ", ".join(f"{lang} {len(each)}" for lang, each in model.dictionaries.items())
-    click.echo(f"{out}: {len(model.bpe.merges)} merges; dictionary entries: {sizes}", err=True)
+    assert isinstance(model.segmenter, JointBpe)
+    merges = len(model.segmenter.bpe.merges)
+    click.echo(f"{out}: {merges} merges; dictionary entries: {sizes}", err=True)
 
 
 @command.command()

@@ -10,10 +10,9 @@ from omegaconf import II
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.command_line import flag
-from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.text.target import RESERVED
 
 
 @dataclass
@@ -32,7 +31,7 @@ class TextModelBPE:
             raise UserError("--bpe wmt17 needs --source-lang.")
         folder = Path(cfg.text_model) if cfg.text_model else Path(str(cfg.data), TEXT_MODEL)
         model = TextModel.load(folder)
-        self._encoder = model.encoder(cfg.source_lang)
+        self._encoder, self._target = model.encoders_from(cfg.source_lang)
         if (dictionary := Path(str(cfg.data), f"dict.{cfg.source_lang}.txt")).is_file():
             require_matching(model, folder, dictionary)
 
@@ -40,4 +39,4 @@ class TextModelBPE:
         return " ".join(self._encoder.encode(line))
 
     def decode(self, pieces: str) -> str:
-        return join_pieces(piece for piece in pieces.split() if piece not in RESERVED)
+        return self._target.decode(piece for piece in pieces.split() if piece not in RESERVED)

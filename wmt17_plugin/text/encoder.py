@@ -1,59 +1,64 @@
-"""One language's path from a raw line to pieces."""
+"""One language's path from a raw line to pieces and back, whichever segmenter makes them."""
 
-from collections.abc import Collection, Sequence
-from functools import lru_cache
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
-from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.text.bpe import BytePairEncoder
-from wmt17_plugin.text.case import cut_at_case_changes
-from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
-from wmt17_plugin.text.tokeniser import tokenise
-
-CACHED_TOKENS = 200_000
+RESERVED = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq's
+STAND_IN = "\ufffc"  # holds an address's place while the line is tokenised
 
 
-def word_parts(text: str, compounds: CompoundSplitter) -> list[str]:
-    """What BPE sees of a token: its parts of plain case, with compounds split."""
-    return [part for run in cut_at_case_changes(text) for part in compounds.split(run)]
+class Segmented(NamedTuple):
+    """A word or a punctuation mark, with its pieces."""
+
+    text: str
+    pieces: Sequence[str]
+    follows_space: bool
 
 
-class LineEncoder:
-    def __init__(
-        self, lang: str, compounds: CompoundSplitter, bpe: BytePairEncoder, known: Collection[str]
-    ) -> None:
-        """`lang` is Moses' code. `known` is the dictionary's pieces, or none while it is learnt."""
-        self.lang = lang
+@dataclass
+class Spelt:
+    """A word or a punctuation mark that a model's pieces spell."""
+
+    text: str
+    joins_left: bool
+    joins_right: bool
+    places: list[int]  # of those pieces. Any after the first hold some of the text
+
+
+class LineEncoder(ABC):
+    def __init__(self, known: Collection[str]) -> None:
+        """`known` is the dictionary's pieces, or none while it is learnt."""
         self.known = frozenset(known)
-        self._compounds = compounds
-        self._bpe = bpe
-        self.cached_pieces = lru_cache(CACHED_TOKENS)(self.token_pieces)
 
-    def encode(self, line: str) -> list[str]:
-        tokens = tokenise(normalise(line), self.lang)
-        return [piece for token in tokens for piece in self.cached_pieces(token)]
+    @abstractmethod
+    def encode(self, line: str) -> list[str]: ...
 
-    def token_pieces(self, token: str) -> list[str]:
-        left, text, right = split_joiners(token)
-        if text in ("", ESCAPED_JOINER):
-            return self._as_known(token)
-        pieces = []
-        for part in word_parts(text, self._compounds):
-            # The joiner stands alone between parts, so that each is spelt as the free word is.
-            pieces += [*self._bpe.split(part, self.known), JOINER]
-        pieces.pop()
-        pieces[0] = left + pieces[0]
-        pieces[-1] += right
-        return [known for piece in pieces for known in self._as_known(piece)]
+    @abstractmethod
+    def decode(self, pieces: Iterable[str]) -> str: ...
 
-    def _as_known(self, piece: str) -> list[str]:
-        """If the dictionary lacks a piece with its marks, make the marks pieces of their own."""
-        if not self.known or piece in self.known:
-            return [piece]
-        left, text, right = split_joiners(piece)
-        if text not in self.known and text.endswith(CONTINUATION):
-            text, right = text.removesuffix(CONTINUATION), JOINER
-        return [part for part in (left, text, right) if part]
+    @abstractmethod
+    def tokens(self, line: str) -> Iterable[Segmented]:
+        """Of a normalised line, with the pieces of `encode`. Each `STAND_IN` is a token."""
+
+    @abstractmethod
+    def spell(self, pieces: Sequence[str]) -> list[Spelt]:
+        """`decode`, word by word. None of the pieces is reserved."""
+
+
+class Segmenter(Protocol):
+    """All of a text model but its dictionaries."""
+
+    def encoder(self, lang: str, known: Collection[str]) -> LineEncoder: ...
+
+    def makes(self, lang: str, pieces: Iterable[str]) -> list[bool]:
+        """For those of a dictionary's entries that show it, whether it could give them."""
+
+    def files(self) -> Mapping[str, bytes]: ...
+
+    def settings(self) -> Mapping[str, Any]:
+        """For the text model's manifest."""
 
 
 def rejection_reason(

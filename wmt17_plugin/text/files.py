@@ -10,7 +10,6 @@ from wmt17_plugin.io.lines import lines_of
 from wmt17_plugin.io.segments import Side, locate, read_segments
 from wmt17_plugin.io.streaming import map_in_order
 from wmt17_plugin.text.learning import learn_text_model
-from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.model import TextModel, require_replaceable
 
 
@@ -52,6 +51,6 @@ def encode_file(
 
 
 def decode_file(text_model: Path, lang: str, source: Path | None, encoding: str) -> Iterator[str]:
-    TextModel.load(text_model).require_language(lang)
+    encoder = TextModel.load(text_model).encoder(lang)
     file = TextFile(source, encoding, longest_line=LONGEST_ENCODED_LINE)
-    return (join_pieces(line.split()) for line in lines_of(locate(file, Side(lang))))
+    return (encoder.decode(line.split()) for line in lines_of(locate(file, Side(lang))))

@@ -10,7 +10,7 @@ from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
 from wmt17_plugin.text.case import lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import LineEncoder, word_parts
+from wmt17_plugin.text.joint_bpe import JointBpe, JointBpeEncoder, word_parts
 from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.model import TextModel, require_language_code
 from wmt17_plugin.text.tokeniser import tokenise
@@ -47,14 +47,15 @@ def learn_text_model(
 
     pieces: dict[str, Counter[str]] = {lang: Counter() for lang in tokens}
     for lang, counts in tokens.items():
-        encoder = LineEncoder(lang, compounds.get(lang, no_splitting), bpe, known=())
+        encoder = JointBpeEncoder(lang, compounds.get(lang, no_splitting), bpe, known=())
         for token, count in counts.items():
             for piece in encoder.token_pieces(token):
                 pieces[lang][piece] += count
     if joined_dictionary:
         pieces = dict.fromkeys(pieces, sum(pieces.values(), Counter()))
     dictionaries = {lang: _dictionary(each) for lang, each in pieces.items()}
-    return TextModel(bpe, compounds, dictionaries, {lang: language_of(lang) for lang in corpora})
+    segmenter = JointBpe(bpe, compounds, {lang: language_of(lang) for lang in corpora})
+    return TextModel(segmenter, dictionaries)
 
 
 def _count_tokens(lines: Iterable[str], lang: str, workers: int) -> Counter[str]:

@@ -4,11 +4,12 @@ The tokeniser always cuts @, & and < off as tokens of their own. So no piece of 
 end in @@, or spell our escape or one of fairseq's reserved tokens such as <unk>.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 JOINER = "￭"  # the line had no space here
 CONTINUATION = "@@"  # BPE: the word goes on in the next piece
 ESCAPED_JOINER = "&#65517;"  # the text's own ￭
+SPACE = "▁"  # SentencePiece's mark
 
 
 def split_joiners(token: str) -> tuple[str, str, str]:
@@ -28,4 +29,21 @@ def join_pieces(pieces: Iterable[str]) -> str:
 
 def holds_marks(line: str) -> bool:
     """Whether a line looks like pieces that were never decoded: ours, or another tool's."""
-    return JOINER in line or f"{CONTINUATION} " in f"{line} " or "▁" in line
+    return JOINER in line or f"{CONTINUATION} " in f"{line} " or SPACE in line
+
+
+def words_of(pieces: Sequence[str]) -> list[list[str]]:
+    """Group pieces by the word that they spell, in our marks, subword-nmt's or SentencePiece's."""
+    marks_spaces = bool(pieces) and pieces[0].startswith(SPACE)
+    words: list[list[str]] = []
+    for piece in pieces:
+        if marks_spaces:
+            goes_on = not piece.startswith(SPACE)
+        else:
+            goes_on = bool(words) and (
+                piece.startswith(JOINER) or words[-1][-1].endswith((JOINER, CONTINUATION))
+            )
+        if not goes_on:
+            words.append([])
+        words[-1].append(piece)
+    return words

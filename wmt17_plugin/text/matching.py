@@ -3,33 +3,27 @@
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.marks import CONTINUATION, JOINER
 from wmt17_plugin.text.model import TextModel
 
 _SAMPLED = 2000  # entries, so that the time does not grow with the dictionary
 _LEAST_ZERO_COUNTS = 0.1  # a text model lists casings that it never saw; fairseq lists none
-_MOST_UNMERGED = 0.05  # the share of entries that none of the text model's merges gives
+_MOST_UNMERGED = 0.05  # the share of entries that the text model would never give
 
 
 def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
-    """`folder` is the text model's. The dictionary is a copy of one of its own, or fairseq's."""
+    """`folder` is the text model's. dict.LANG.txt is a copy of one of its own, or fairseq's."""
     lines = dictionary.read_text(encoding="utf-8-sig", errors="replace").split("\n")[:-1]
     places = range(0, len(lines), 1 + len(lines) // _SAMPLED)
     sample = {place: lines[place].rpartition(" ")[0] for place in places}
     is_a_copy = sum(lines[n].endswith(" 0") for n in places) > _LEAST_ZERO_COUNTS * len(places)
-    if not _is_spelt_by_merges(model, sample) or (is_a_copy and not _is_copy_of(model, sample)):
+    model.require_language(lang := dictionary.name.split(".")[1])
+    made = model.segmenter.makes(lang, sample.values())
+    is_made_otherwise = made.count(False) > _MOST_UNMERGED * len(made)
+    if is_made_otherwise or (is_a_copy and not _is_copy_of(model, sample)):
         raise UserError(
             f"{dictionary} and the text model {folder} do not belong together. Use the text model "
             "that encoded the model's training data."
         )
-
-
-def _is_spelt_by_merges(model: TextModel, sample: dict[int, str]) -> bool:
-    merged = {(left + right).removesuffix("</w>") for left, right in model.bpe.merges}
-    pieces = (entry.strip(JOINER).removesuffix(CONTINUATION) for entry in sample.values())
-    words = [lowercase(piece) for piece in pieces if len(piece) > 1 and piece.isalpha()]  # no tags
-    return sum(word not in merged for word in words) <= _MOST_UNMERGED * len(words)
 
 
 def _is_copy_of(model: TextModel, sample: dict[int, str]) -> bool:

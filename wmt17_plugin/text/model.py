@@ -1,22 +1,30 @@
-"""The text model: compound counts, joint BPE merges and dictionaries, stored as a folder."""
+"""The text model: a segmenter and each language's dictionary, stored as a folder."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import require_writable
-from wmt17_plugin.io.storage import is_our_json, read_json, staged, write_json, write_lines
-from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
-from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import LineEncoder
+from wmt17_plugin.io.storage import is_our_json, read_json, staged, write_json
+from wmt17_plugin.text import sentence_piece, subword_codes
+from wmt17_plugin.text.encoder import LineEncoder, Segmenter
+from wmt17_plugin.text.joint_bpe import JointBpe
+from wmt17_plugin.text.tables import counts_as_content, counts_in
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which added other tools' segmenters. With our own, it is still written as 2
 MANIFEST = "text_model.json"
-CODES = "bpe.codes"
 TEXT_MODEL = "text-model"  # its name inside a model folder
-PARTS = re.compile(rf"{MANIFEST}|{CODES}|(dict|compounds)\.\w+\.txt")
+PARTS = re.compile(
+    rf"{MANIFEST}|bpe(\.\w+)?\.codes|(dict|compounds)\.\w+\.txt|sentencepiece\.\w+\.model"
+)
+_SEGMENTERS: dict[str | None, Callable[[Mapping[str, bytes], Mapping[str, Any]], Segmenter]] = {
+    None: JointBpe.of_stored,
+    sentence_piece.KIND: sentence_piece.SentencePiece.of_stored,
+    subword_codes.KIND: subword_codes.SubwordCodes.of_stored,
+}
 
 
 def require_language_code(lang: str) -> None:
@@ -41,10 +49,8 @@ def require_replaceable(folder: Path) -> None:
 
 @dataclass(frozen=True)
 class TextModel:
-    bpe: BytePairEncoder
-    compounds: Mapping[str, CompoundSplitter]  # only for the languages that are split
+    segmenter: Segmenter
     dictionaries: Mapping[str, Mapping[str, int]]  # language -> piece -> count, in fairseq's order
-    tokenised_as: Mapping[str, str]  # language -> the code that Moses is given
 
     def require_language(self, lang: str) -> None:
         if lang not in self.dictionaries:
@@ -54,27 +60,29 @@ class TextModel:
     def encoder(self, lang: str, known: Collection[str] = ()) -> LineEncoder:
         """`known` is a model's dictionary, where that may not be our own."""
         self.require_language(lang)
-        compounds = self.compounds.get(lang, CompoundSplitter({}))
-        known = known or self.dictionaries[lang]
-        return LineEncoder(self.tokenised_as[lang], compounds, self.bpe, known)
+        return self.segmenter.encoder(lang, known or self.dictionaries[lang])
+
+    def encoders_from(self, source: str) -> tuple[LineEncoder, LineEncoder]:
+        """The source's and the target's. With more than two languages, all decode alike."""
+        target = next((lang for lang in self.dictionaries if lang != source), source)
+        return self.encoder(source), self.encoder(target)
 
     def save(self, folder: Path) -> None:
         require_replaceable(folder)
-        tables = {f"dict.{lang}.txt": counts for lang, counts in self.dictionaries.items()}
-        tables |= {f"compounds.{lang}.txt": each.counts for lang, each in self.compounds.items()}
-        files = {CODES: [CODES_HEADER, *map(" ".join, self.bpe.merges)]}
-        for name, counts in tables.items():
-            files[name] = [f"{entry} {count}" for entry, count in counts.items()]
+        files = dict(self.segmenter.files())
+        for lang, counts in self.dictionaries.items():
+            files[f"dict.{lang}.txt"] = counts_as_content(counts)
         manifest = {
             "languages": list(self.dictionaries),
-            "split_compounds": list(self.compounds),
-            "tokenised_as": dict(self.tokenised_as),
-            "lines": {name: len(lines) for name, lines in files.items()},
+            **self.segmenter.settings(),
+            "lines": {name: content.count(b"\n") for name, content in files.items()},
         }
         with staged(folder) as temporary:
-            write_json(temporary / MANIFEST, manifest, FORMAT_VERSION)
-            for name, lines in files.items():
-                write_lines(temporary / name, lines)
+            version = FORMAT_VERSION if "segmenter" in manifest else 2
+            write_json(temporary / MANIFEST, manifest, version)
+            for name, content in files.items():
+                with staged(temporary / name) as file:
+                    file.write_bytes(content)
 
     @classmethod
     def load(cls, folder: Path) -> "TextModel":
@@ -84,29 +92,16 @@ class TextModel:
                 "Make one with `wmt17 text learn`."
             )
         manifest = read_json(folder / MANIFEST, FORMAT_VERSION)
-
-        def lines(name: str) -> list[str]:
-            found = (folder / name).read_text(encoding="utf-8").split("\n")[:-1]
-            if len(found) != manifest["lines"][name]:
-                raise ValueError(f"{name} has {len(found)} of {manifest['lines'][name]} lines")
-            return found
-
-        def counts(name: str) -> dict[str, int]:
-            return {entry: int(count) for entry, count in (row.split(" ") for row in lines(name))}
-
         try:
-            # Version 1 gave Moses each code as it was, so that de_AT had English abbreviations.
-            tokenised_as = {lang: lang for lang in manifest["languages"]}
+            files = {n: (folder / n).read_bytes() for n in manifest["lines"] if PARTS.fullmatch(n)}
+            for name, content in files.items():
+                if (found := content.count(b"\n")) != manifest["lines"][name]:
+                    raise ValueError(f"{name} has {found} of {manifest['lines'][name]} lines")
             return cls(
-                BytePairEncoder(parse_merges(lines(CODES)[1:])),
-                {
-                    lang: CompoundSplitter(counts(f"compounds.{lang}.txt"))
-                    for lang in manifest["split_compounds"]
-                },
-                {lang: counts(f"dict.{lang}.txt") for lang in manifest["languages"]},
-                tokenised_as | manifest.get("tokenised_as", {}),
+                _SEGMENTERS[manifest.get("segmenter")](files, manifest),
+                {lang: counts_in(files[f"dict.{lang}.txt"]) for lang in manifest["languages"]},
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UserError(
-                f"The text model {folder} is damaged ({error}). Restore it, or learn it again."
+                f"The text model {folder} is damaged ({error}). Restore it, or make it again."
             ) from None

@@ -6,18 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER, split_joiners
-from wmt17_plugin.text.tokeniser import tokenise
+from wmt17_plugin.text.encoder import STAND_IN, LineEncoder
 
 UNKNOWN = "<unk>"
 LONGEST_SENTENCE = 80  # pieces: the most that the paper's models train on
 
-_STAND_IN = "\ufffc"  # holds an address's place while the line is tokenised
 _ADDRESS = re.compile(
     r"(?<!\w)(?i:[a-z][a-z+]{1,15}://|www\.|mailto:)[^\s<>\"„“”«»]+"
     r"|(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+"
-    rf"|{_STAND_IN}"
+    rf"|{STAND_IN}"
 )
 _INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
@@ -33,33 +30,28 @@ class Token:
     is_copied: bool
 
 
-def prepare_source(line: str, encoder: LineEncoder) -> list[Token]:
+def prepare_source(line: str, encoder: LineEncoder, longest: int = LONGEST_SENTENCE) -> list[Token]:
     """The pieces are `encoder.encode`'s, except for addresses and unknown punctuation."""
     line = _INVISIBLE.sub(lambda c: c[0] if c[0] in encoder.known else "", normalise(line))
     addresses: list[str] = []
 
     def hold(match: re.Match[str]) -> str:
         addresses.append(_without_closing_punctuation(match[0]))
-        return _STAND_IN + match[0][len(addresses[-1]) :]
+        return STAND_IN + match[0][len(addresses[-1]) :]
 
-    marked = tokenise(_ADDRESS.sub(hold, normalise(line)), encoder.lang)
+    segmented = list(encoder.tokens(_ADDRESS.sub(hold, normalise(line))))
     tokens: list[Token] = []
-    held, is_joined, word = iter(addresses), True, 0
-    for token in marked:
-        left, text, right = split_joiners(token)
-        pieces = tuple(encoder.cached_pieces(token))
+    held, word = iter(addresses), 0
+    for text, pieces, follows_space in segmented:
         is_copied = not encoder.known.issuperset(pieces)
-        if text == _STAND_IN or len(pieces) > LONGEST_SENTENCE:
-            text = next(held) if text == _STAND_IN else text
+        if text == STAND_IN or len(pieces) > longest:
+            text = next(held) if text == STAND_IN else text
             pieces, is_copied = (UNKNOWN,), True
-        elif text == ESCAPED_JOINER:
-            text = JOINER
         if is_copied and not is_content(text):
             pieces = ()  # a model would take <unk> for a word, and invent one
-        follows_space = not (is_joined or left)
         word += follows_space
-        tokens.append(Token(text, pieces, word, follows_space, is_copied))
-        is_joined = bool(right) or not text
+        tokens.append(Token(text, tuple(pieces), word, follows_space, is_copied))
+        word += text.count(" ")
     return tokens
 
 
@@ -82,11 +74,13 @@ def needs_translating(tokens: Sequence[Token]) -> bool:
     return bool(tokens) and (len(rest) == len(tokens) or any(map(str.isalnum, "".join(rest))))
 
 
-def split_if_long(tokens: Sequence[Token]) -> list[Sequence[Token]]:
+def split_if_long(
+    tokens: Sequence[Token], longest: int = LONGEST_SENTENCE
+) -> list[Sequence[Token]]:
     """Cut a long line into sentences, and a long sentence at a clause's end or else at a space."""
-    if len(pieces_of(tokens)) <= LONGEST_SENTENCE:
+    if len(pieces_of(tokens)) <= longest:
         return [tokens]
-    parts = (part for sentence in _sentences(tokens) for part in _short_parts(sentence))
+    parts = (part for sentence in _sentences(tokens) for part in _short_parts(sentence, longest))
     return [[replace(part[0], follows_space=False), *part[1:]] for part in parts]
 
 
@@ -103,11 +97,11 @@ def _sentences(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
     yield tokens[start:]
 
 
-def _short_parts(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+def _short_parts(tokens: Sequence[Token], longest: int) -> Iterator[Sequence[Token]]:
     start = size = end = 0
     while end < len(tokens):
         size += len(tokens[end].pieces)
-        if size <= LONGEST_SENTENCE:
+        if size <= longest:
             end += 1
             continue
         spaces = [cut for cut in range(start + 1, end + 1) if tokens[cut].follows_space]

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
-from wmt17_plugin.text.source import UNKNOWN, Token, is_content, text_of
-
-RESERVED = ("<s>", "<pad>", "</s>", UNKNOWN)
+from wmt17_plugin.text.encoder import RESERVED, LineEncoder
+from wmt17_plugin.text.source import Token, is_content, text_of
 
 
 @dataclass
@@ -21,9 +19,11 @@ class Unit:
     is_copy: bool = False
 
 
-def restore(source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int]) -> list[Unit]:
+def restore(
+    source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int], target: LineEncoder
+) -> list[Unit]:
     """`attended` is the source piece on which each of `pieces` has most attention."""
-    units = _units(source, pieces, attended)
+    units = _units(source, pieces, attended, target)
     source_words = {token.text for token in source}
     start = 0
     while start < len(source):
@@ -68,23 +68,18 @@ def _touch(left: Unit, right: Unit) -> bool:
     return left.joins_right or right.joins_left
 
 
-def _units(source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int]) -> list[Unit]:
+def _units(
+    source: Sequence[Token], pieces: Sequence[str], attended: Sequence[int], target: LineEncoder
+) -> list[Unit]:
     token_of = [place for place, token in enumerate(source) for _ in token.pieces]
-    units: list[Unit] = []
-    goes_on = False
-    for piece, source_piece in zip(pieces, attended, strict=True):
-        if piece in RESERVED:
-            continue
-        left, text, right = split_joiners(piece)
-        continues, token = text.endswith(CONTINUATION) or not text, token_of[source_piece]
-        text = JOINER if text == ESCAPED_JOINER else text.removesuffix(CONTINUATION)
-        if not units or (text and not goes_on):
-            units.append(Unit("", bool(left), False, token))
-        units[-1].text += text
-        units[-1].joins_right = bool(right) or continues
-        if text:
-            units[-1].words.add(source[token].word)
-        goes_on = continues
+    if len(attended) < len(pieces):  # a model without attention is taken to keep the word order
+        attended = [place * len(token_of) // len(pieces) for place in range(len(pieces))]
+    places = [place for place, piece in enumerate(pieces) if piece not in RESERVED]
+    units = []
+    for spelt in target.spell([pieces[place] for place in places]):
+        tokens = [token_of[attended[places[n]]] for n in spelt.places]
+        words = {source[token].word for token in tokens}
+        units.append(Unit(spelt.text, spelt.joins_left, spelt.joins_right, tokens[0], words))
     return units
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.text.target import RESERVED
+from wmt17_plugin.text.encoder import RESERVED
+from wmt17_plugin.text.tables import dictionary_entries
 
 PAD, EOS, UNK = 1, 2, 3
 
@@ -17,7 +17,7 @@ class Dictionary:
 
     @classmethod
     def load(cls, path: Path) -> "Dictionary":
-        entries = [line.rpartition(" ")[0] for line in read_lines(path, encoding_option=None)]
+        entries = [piece for piece, _ in dictionary_entries(path)]
         ids = {entry: number for number, entry in enumerate(entries, len(RESERVED))}
         return cls((*RESERVED, *entries), ids)
 

@@ -12,10 +12,9 @@ from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
 from wmt17_plugin.nn.network import Entries, Parts, build_parts, dictionary_checksum
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.self_check import checked
-from wmt17_plugin.text.encoder import LineEncoder
+from wmt17_plugin.text.encoder import RESERVED, LineEncoder
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.text.target import RESERVED
 from wmt17_plugin.translation.checkpoints import model_options, read_our_checkpoint
 from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest

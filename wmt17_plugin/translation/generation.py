@@ -37,13 +37,17 @@ def encode_sources(
 
 
 def collect_translations(
-    output: Iterable[str], lines: Sequence[str], encoder: LineEncoder, blank_above: int = 0
+    output: Iterable[str],
+    lines: Sequence[str],
+    encoders: Sequence[LineEncoder],
+    blank_above: int = 0,
 ) -> list[str]:
     """A translation for each of `lines`, from fairseq-generate's `output` for `encode_sources`.
 
     fairseq prints by length, drops what it skips and translates an empty line into words. This
     restores the order and accounts for every sentence. fairseq's log lines go on to stderr.
     """
+    encoder, target = encoders
     split = [_sentences(line, encoder, blank_above) for line in lines]
     hypotheses: Iterable[_Hypothesis]
     hypotheses = with_progress(_hypotheses(output), "translating", sum(map(len, split)))
@@ -57,9 +61,9 @@ def collect_translations(
     for place, _, pieces, attended in hypotheses:
         if blank_above and needs_translating(sentences[place]):
             # If the model wrote only marks, a blank is left out of training. A copy would not be.
-            units = restore(sentences[place], pieces, attended)
+            units = restore(sentences[place], pieces, attended, target)
         else:
-            units = translation_of(sentences[place], pieces, attended)
+            units = translation_of(sentences[place], pieces, attended, target)
         best.setdefault(place, render([units])[0])
     if len(best) != len(sentences):
         raise UserError(f"fairseq-generate translated {len(best)} lines of {len(sentences)}.")

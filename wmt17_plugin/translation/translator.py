@@ -82,7 +82,8 @@ class Translator:
         self.source_lang = self._folder.manifest.source_lang
         self.target_lang = self._folder.manifest.target_lang
         self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
-        self._device, self._encoder = choose_device(device), self._folder.encoders()[0]
+        self._device = choose_device(device)
+        self._encoder, self._target = self._folder.encoders()
         self._members = [f.network(precision, self._device, implementation).parts for f in folders]
         for member in self._members:
             member.arithmetic.only_decodes = True
@@ -169,7 +170,7 @@ class Translator:
     def _restore(self, sentence: Sentence, hypothesis: Hypothesis) -> _Candidate:
         pieces = [self._folder.target.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
         attended = hypothesis.attention[:-1, : len(pieces_of(sentence))].argmax(1).tolist()
-        units = translation_of(sentence, pieces, attended)
+        units = translation_of(sentence, pieces, attended, self._target)
         return _Candidate(units, pieces, hypothesis.score, len(hypothesis.tokens))
 
 
@@ -187,11 +188,10 @@ def open_members(paths: Sequence[Path]) -> list[ModelFolder]:
 
 
 def _traits(folder: ModelFolder) -> dict[str, object]:
-    text, manifest = folder.text_model, folder.manifest
-    compounds = {lang: splitter.counts for lang, splitter in text.compounds.items()}
+    segmenter, manifest = folder.text_model.segmenter, folder.manifest
     return {
         "directions": (manifest.source_lang, manifest.target_lang),
-        "vocabularies": (folder.source, folder.target, text.bpe.merges, compounds),
+        "vocabularies": (folder.source, folder.target, segmenter.files(), segmenter.settings()),
         "case factors": "decoder.output.variant_bias" in folder.checkpoint["model"],
     }
 

@@ -1,0 +1,160 @@
+"""SentencePiece and subword-nmt as text models, against fairseq's own wrappers of those tools."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from other_tools import (
+    fairseqs_moses,
+    fairseqs_sentencepiece,
+    fairseqs_subword_nmt,
+    learn_codes,
+    learn_sentencepiece,
+    piece_counts,
+)
+from support import lines_of, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.marks import words_of
+from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.text.sentence_piece import SentencePiece
+from wmt17_plugin.text.source import pieces_of, prepare_source, text_of
+from wmt17_plugin.text.subword_codes import SubwordCodes
+from wmt17_plugin.text.target import render
+from wmt17_plugin.translation.sentences import translation_of
+
+ODD = [
+    'He said: "It\'s a well-known e-mail & more (really)..."',
+    "Don't pay 3.50 or 1,000 <now>, Mr. Smith's dog - ok?",
+]
+
+
+@pytest.fixture(scope="module")
+def lines(demo_corpus):
+    return lines_of(demo_corpus / "train.en")[:300] + ODD * 30
+
+
+def stored(segmenter, encoded, folder):
+    TextModel(segmenter, {"en": piece_counts(encoded)}).save(folder / "text-model")
+    return TextModel.load(folder / "text-model").encoder("en")
+
+
+def written(encoder, line, pieces):
+    """What a model's `pieces` become, for the source `line`."""
+    return render([translation_of(prepare_source(line, encoder), pieces, [], encoder)])[0]
+
+
+def check_against(encoder, lines, encode, decode):
+    for line in lines[-40:] + lines[:40]:
+        pieces = encode(line).split()
+        assert encoder.encode(line) == pieces_of(prepare_source(line, encoder)) == pieces
+        assert encoder.decode(pieces) == written(encoder, line, pieces) == decode(" ".join(pieces))
+        assert written(encoder, line, pieces[::-1]) == " ".join(
+            decode(" ".join(pieces[::-1])).split()
+        )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"model_type": "bpe"}, {"split_by_whitespace": False}, {"add_dummy_prefix": False}],
+    ids=str,
+)
+def test_sentencepiece_reads_and_writes_as_in_fairseq(lines, tmp_path, options):
+    file = learn_sentencepiece(tmp_path, lines, **options)
+    theirs = fairseqs_sentencepiece(file)
+    encoder = stored(SentencePiece.of_files({"en": file}), map(theirs.encode, lines), tmp_path)
+    check_against(encoder, lines, theirs.encode, theirs.decode)
+    for line in ODD:
+        source = prepare_source(line, encoder)
+        assert text_of(source) == line
+        assert source[-1].word == len(line.split()) - 1
+
+
+@pytest.mark.parametrize(
+    "options", [None, {}, {"moses_no_escape": True}, {"moses_no_dash_splits": True}], ids=str
+)
+def test_subword_nmt_reads_and_writes_as_in_fairseq_with_any_moses(lines, tmp_path, options):
+    moses = None if options is None else fairseqs_moses("en", "en", **options)
+    tokenise, detokenise = (moses.encode, moses.decode) if moses else (str, str)
+    file = learn_codes(tmp_path, list(map(tokenise, lines)))
+    theirs = fairseqs_subword_nmt(file)
+
+    def encode(line):
+        return theirs.encode(tokenise(line))
+
+    encoder = stored(SubwordCodes.of_files({"en": file}, bool(moses)), map(encode, lines), tmp_path)
+    check_against(encoder, lines, encode, lambda pieces: detokenise(theirs.decode(pieces)))
+    assert [text_of(prepare_source(line, encoder)) for line in ODD] == ODD
+
+
+@pytest.fixture(scope="module", params=["sentencepiece", "moses", "words"])
+def encoder(request, lines, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("segmenter")
+    if request.param == "sentencepiece":
+        file = learn_sentencepiece(folder, lines)
+        encoded = map(fairseqs_sentencepiece(file).encode, lines)
+        return stored(SentencePiece.of_files({"en": file}), encoded, folder)
+    has_moses = request.param == "moses"
+    tokenised = list(map(fairseqs_moses("en", "en").encode, lines)) if has_moses else lines
+    file = learn_codes(folder, tokenised)
+    encoded = map(fairseqs_subword_nmt(file).encode, tokenised)
+    return stored(SubwordCodes.of_files({"en": file}, has_moses), encoded, folder)
+
+
+WORDS = ["the", "man", "www.a.org/b", "(a@b.de),", "東京", "₿5", "e-mail", '"', "&", "x" * 1200]
+
+
+@given(words=st.lists(st.sampled_from(WORDS), min_size=1, max_size=6), data=st.data())
+def test_addresses_and_unknown_words_are_copied_whatever_the_model_writes(encoder, words, data):
+    line = " ".join(words)
+    source = prepare_source(line, encoder)
+    assert text_of(source) == line
+    pieces = data.draw(st.lists(st.sampled_from(sorted(encoder.known)), max_size=6))
+    text = written(encoder, line, pieces if pieces_of(source) else [])
+    for copy in ("www.a.org/b", "a@b.de", "東京", "₿"):
+        assert text.count(copy) == line.count(copy)
+    assert "▁" not in text
+
+
+def test_a_piece_that_the_dictionary_lacks_is_spelt_with_shorter_ones(lines, tmp_path):
+    file = learn_sentencepiece(tmp_path, lines)
+    segmenter, encode = SentencePiece.of_files({"en": file}), fairseqs_sentencepiece(file).encode
+    assert encode("the") == "▁the"
+    assert segmenter.encoder("en", {"▁t", "▁", "t", "h", "e"}).encode("the") == ["▁t", "h", "e"]
+
+
+def test_bytes_are_read_and_written_as_their_character(lines, tmp_path):
+    file = learn_sentencepiece(tmp_path, lines, 450, byte_fallback=True)
+    encoded = map(fairseqs_sentencepiece(file).encode, [*lines, "the caf€ man"])
+    encoder = stored(SentencePiece.of_files({"en": file}), encoded, tmp_path)
+    assert "<0xE2>" in (pieces := encoder.encode("the caf€ man"))
+    assert written(encoder, "the man", pieces) == "the caf€ man"
+
+
+def test_a_model_of_lowercased_text_is_given_lowercased_text(lines, tmp_path):
+    moses = fairseqs_moses("en", "en")
+    tokenised = [moses.encode(line).lower() for line in lines]
+    theirs = fairseqs_subword_nmt(file := learn_codes(tmp_path, tokenised))
+    encoded = list(map(theirs.encode, tokenised))
+    encoder = stored(SubwordCodes.of_files({"en": file}, True), encoded, tmp_path)
+    assert [" ".join(encoder.encode(line)) for line in lines] == encoded
+
+
+def test_codes_of_fastbpe_and_from_windows_mean_the_same(lines, tmp_path):
+    file = learn_codes(tmp_path, lines)
+    counted = write_lines(tmp_path / "fast", (f"{merge} 7" for merge in lines_of(file)[1:]))
+    (windows := tmp_path / "windows").write_text(file.read_text(), "utf-8-sig", newline="\r\n")
+    first, *others = (SubwordCodes.of_files({"en": f}, False) for f in (file, counted, windows))
+    assert others == [first, first]
+
+
+def test_another_file_is_refused_by_name(lines, tmp_path):
+    text = write_lines(tmp_path / "train.en", lines)
+    with pytest.raises(UserError, match=r"train\.en is not a SentencePiece model"):
+        SentencePiece.of_files({"en": text})
+    with pytest.raises(UserError, match=r"train\.en, line 1: not a merge"):
+        SubwordCodes.of_files({"en": text}, False)
+
+
+@pytest.mark.parametrize("line", ["▁A ▁do g ▁ 5 .", "A do@@ g 5 ￭.", "A do@@ g 5@@ ."])
+def test_pieces_are_grouped_by_word_in_any_marks(line):
+    assert [len(word) for word in words_of(line.split())] in ([1, 2, 3], [1, 2, 2])
