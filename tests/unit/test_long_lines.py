@@ -69,7 +69,7 @@ def test_equal_dictionaries_are_not_compared_for_each_word():
             pytest.fail("compared")
 
     bpe = BytePairEncoder([("a", "b</w>")])
-    assert [bpe.split("Ab", Dictionary(["ab"])) for _ in range(2)] == [["Ab"], ["Ab"]]
+    assert [bpe.split("Ab", Dictionary(["Ab"])) for _ in range(2)] == [["Ab"], ["Ab"]]
 
 
 def test_no_merge_is_learnt_from_a_word_of_over_a_thousand_letters():

@@ -12,6 +12,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io import streaming
 from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.io.streaming import available_cores, map_in_order
+from wmt17_plugin.text.bpe import BytePairEncoder
 from wmt17_plugin.text.case import Case, case_of, cut_at_case_changes, lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.learning import learn_text_model
@@ -191,3 +192,11 @@ def test_learning_merges_shows_its_progress(monkeypatch, capsys):
     monkeypatch.setattr(streaming, "_timing", lambda: {"mininterval": 0, "miniters": 1})
     assert len(learn_text_model({"en": ["abcdef abcdef"]}, merges=3).segmenter.bpe.merges) == 3
     assert re.search("learning merges: 100%.* 3/3", capsys.readouterr().err)
+
+
+def test_a_casing_that_the_dictionary_lacks_is_split_back_into_known_pieces():
+    bpe = BytePairEncoder([("d", "o"), ("do", "g</w>")])
+    known = frozenset({"dog", "Do@@", "g", "D@@", "O@@", "G"})
+    split = [bpe.split(word, known) for word in ("dog", "Dog", "DOG")]
+    assert split == [["dog"], ["Do@@", "g"], ["D@@", "O@@", "G"]]
+    assert bpe.split("Dog", frozenset({"Dog"})) == ["Dog"]

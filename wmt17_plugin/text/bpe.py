@@ -2,7 +2,7 @@
 
 import heapq
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -50,7 +50,7 @@ class BytePairEncoder:
     def __init__(self, merges: Sequence[Merge]) -> None:
         from subword_nmt import apply_bpe  # so that the plugin loads without it
 
-        self._encode, self._split_back = apply_bpe.encode, apply_bpe.check_vocab_and_split
+        self._encode = apply_bpe.encode
         self.merges = list(merges)
         self._ranks = {merge: rank for rank, merge in reversed(list(enumerate(merges)))}
         self._sources = {left + right: (left, right) for left, right in self._ranks}
@@ -60,11 +60,23 @@ class BytePairEncoder:
     def split(self, word: str, known: frozenset[str] = frozenset()) -> list[str]:
         """The word's pieces, in its own case. Those outside `known`, if given, are split back."""
         lower = self._merged(lowercase(word))
-        if known:
-            lower = self._split_back(lower, self._sources, known, CONTINUATION)
         cuts = accumulate(map(len, lower), initial=0)
         pieces = [word[start:end] for start, end in pairwise(cuts)]
-        return [piece + CONTINUATION for piece in pieces[:-1]] + pieces[-1:]
+        pieces = [piece + CONTINUATION for piece in pieces[:-1]] + pieces[-1:]
+        if not known or known.issuperset(pieces):
+            return pieces
+        return [part for piece in pieces for part in self._split_back(piece, known)]
+
+    def _split_back(self, piece: str, known: frozenset[str]) -> Iterator[str]:
+        """As subword-nmt does, but a dictionary may have one casing of a piece and lack another."""
+        text = piece.removesuffix(CONTINUATION)
+        merge = self._sources.get(lowercase(text) + (_END_OF_WORD if text == piece else ""))
+        if piece in known or not merge:
+            yield piece
+        else:
+            cut = len(merge[0])
+            yield from self._split_back(piece[:cut] + CONTINUATION, known)
+            yield from self._split_back(piece[cut:], known)
 
     def _merge(self, word: str) -> Sequence[str]:
         if len(word) >= _LONG_WORD:
