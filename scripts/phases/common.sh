@@ -28,9 +28,11 @@ src=${direction%-*}
 tgt=${direction#*-}
 workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
 export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1
+# fairseq takes one --user-dir, so our plugin loads the config's model.user_dir beside itself.
+if [[ -n ${plugin_dir:-} ]]; then export WMT17_USER_DIR=$plugin_dir; fi
 
 # Length is limited by filtering the training data: as a position limit it would refuse long test
-# sentences.
+# sentences. An architecture that needs a limit gets one in $training_flags, and keeps it.
 no_position_limit=(--max-source-positions 1000000 --max-target-positions 1000000)
 generate_flags=(
   --user-dir wmt17_plugin "${no_position_limit[@]}" --max-len-a 2 --max-len-b 10 --unkpen 1000

@@ -5,6 +5,8 @@
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
+if [[ -n ${start_model:-} ]]; then train_flags+=(--finetune-from-model "$start_model/model.pt"); fi
+
 say "training on P"
 wmt17 step repair "$save_dir"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \

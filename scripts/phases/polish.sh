@@ -8,8 +8,7 @@ say "training on P"
 wmt17 step repair "$save_dir"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
-  --lr "$lr" --lr-scheduler polynomial_decay --total-num-update "$decay_updates" \
-  --max-epoch "$epochs" --save-dir "$save_dir"
+  --lr "$lr" "${linear_decay[@]}" --max-epoch "$epochs" --save-dir "$save_dir"
 
 say "writing the model folder"
 wmt17 step epochs "$save_dir" --data P

@@ -8,9 +8,17 @@ source "$(dirname "$0")/common.sh"
 first=${languages[0]}
 second=${languages[1]}
 
+if [[ -n ${start_model:-} && ! -e text-model ]]; then
+  wmt17 step copy-text-model "$start_model" --out text-model
+fi
+
 say "learning the text model"
-[[ -e text-model ]] || wmt17 text learn "${text_flags[@]}" --out text-model --workers "$workers" \
-  --corpus "$first" "corpus/parallel.$first" --corpus "$second" "corpus/parallel.$second"
+if begin text-model; then
+  wmt17 text learn "${text_flags[@]}" --out "$partial" --workers "$workers" \
+    --corpus "$first" "corpus/parallel.$first" --corpus "$second" "corpus/parallel.$second"
+  if ${seen_pieces_only:-false}; then wmt17 step drop-unseen-pieces "$partial"; fi
+  finish
+fi
 
 say "encoding"
 [[ -e encoded/parallel ]] || wmt17 step encode-pairs corpus/parallel --max-length "$max_length" \

@@ -15,9 +15,7 @@ fi
 
 schedule=(--lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1)
 # This training's length is known, so a linear decay can lower the rate with every update.
-if [[ -n ${decay_updates:-} ]]; then
-  schedule=(--lr-scheduler polynomial_decay --total-num-update "$decay_updates")
-fi
+if [[ -n ${decay_updates+set} ]]; then schedule=("${linear_decay[@]}"); fi
 
 say "training on $data"
 wmt17 step repair "$save_dir"

@@ -4,19 +4,26 @@ source "$(dirname "$0")/common.sh"
 
 # fairseq-train now goes back from a ruined epoch and lowers its rate, or stops: see docs/recipe.md.
 # This names the setting that the rate comes from. Later trainings on the same one start as low.
-export WMT17_WATCH=training.lr
+export WMT17_WATCH=${rate_setting:-training.lr}
 
 # What every training run needs. The processes share one batch.
 ranks=$((nodes * processes))
+batch=(--batch-size $((batch_size / ranks)))
+if [[ -n ${max_tokens:-} ]]; then batch=(--max-tokens $((max_tokens / ranks))); fi
+${loss_per_piece:-false} || batch+=(--sentence-avg)
 train_flags=(
   --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
-  --criterion factored_cross_entropy --optimizer "$optimizer" --sentence-avg
-  --batch-size $((batch_size / ranks)) --required-batch-size-multiple 1
+  --criterion factored_cross_entropy --optimizer "$optimizer"
+  "${batch[@]}" --required-batch-size-multiple 1
   --best-checkpoint-metric ppl --upsample-primary 1
   --save-interval-updates "$save_interval_updates" --keep-interval-updates 1
   --distributed-world-size "$ranks" --num-workers 0 --log-format json --log-interval 50
-  "${model_flags[@]}" "${training_flags[@]}"
+  "${training_flags[@]}" "${model_flags[@]}"
 )
+
+# For a training of a known length. Without a total, fairseq-train counts its batches.
+linear_decay=(--lr-scheduler linear_to_zero)
+if [[ -n ${decay_updates:-} ]]; then linear_decay+=(--total-num-update "$decay_updates"); fi
 
 export_flags=(--languages "$src" "$tgt" --text-model text-model "${seen_flags[@]}")
 

@@ -68,7 +68,6 @@ def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
         ("model.residual=yes", "must be true or false"),
         ("model.implementation=quick", "must be 'tuned' or 'plain'"),
         ("model.dropout=1", "below 1"),
-        ("model.arch=lstm", "systran_lstm_tiny"),
         ("synthetic.select_top=2.5", "whole count"),
         ("synthetic.select_top=1.0", "keeps one pair"),
         ("directions=en-de", "fr-de or de-fr"),
@@ -93,7 +92,9 @@ def test_a_mistake_in_the_file_is_refused_with_its_line(load, mistake):
 
 
 def test_an_unknown_config_is_refused_with_the_bundled_ones():
-    with pytest.raises(UserError, match="demo, multi30k, multi30k-best, news-small, wmt17"):
+    with pytest.raises(
+        UserError, match="demo, multi30k, multi30k-best, multi30k-transformer, news"
+    ):
         find_config("demmo")
 
 

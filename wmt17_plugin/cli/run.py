@@ -32,7 +32,11 @@ from wmt17_plugin.report.folder import REPORT, RUN_FILES, report_folder
     help="Run this stage again, and all that needs it: parallel.en-de, or parallel for each.",
 )
 @click.option("--dry-run", is_flag=True, help="Check the config, and print the plan and its needs.")
-@click.option("--skip-checks", is_flag=True, help="Start even if disk or memory looks too small.")
+@click.option(
+    "--skip-checks",
+    is_flag=True,
+    help="Start even if disk or memory looks too small, or the model cannot run on this CPU.",
+)
 @click.option("--detach", is_flag=True, help="With engine=slurm: submit the jobs, and return.")
 def command(
     config: str,
@@ -47,15 +51,15 @@ def command(
 ) -> None:
     """Run the recipe, from raw text to trained and scored models.
 
-    CONFIG is a TOML file, or a bundled one: demo, multi30k, multi30k-best, news-small, wmt17 or
-    wmt17-best. A rerun goes on where the last one stopped.
+    CONFIG is a TOML file, or a bundled one: demo, multi30k, multi30k-best, multi30k-transformer,
+    news-small, wmt17 or wmt17-best. A rerun goes on where the last one stopped.
     """
-    run = Run(config, overrides, work, data, until, forced)
+    run = Run(config, overrides, work, data, until, forced, not skip_checks)
     if dry_run:
         click.echo("\n".join(run.describe()))
         return
     report_folder(run.work / REPORT).require_free(RUN_FILES)  # now, and not after weeks
-    run.execute(not skip_checks, detach)
+    run.execute(detach)
     if detach:
         folder = shlex.quote(str(run.work))
         click.echo(f"The last job writes the report. Until then: wmt17 report {folder}")

@@ -18,7 +18,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
-from wmt17_plugin.recipe.steps import pruning, rates
+from wmt17_plugin.recipe.steps import dictionaries, pruning, rates
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.translation.generation import collect_translations, encode_sources
 from wmt17_plugin.translation.manifest import Manifest
@@ -146,6 +146,23 @@ def export(
     from wmt17_plugin.recipe.steps.checkpoints import export_last_epochs
 
     export_last_epochs(save_dir, average, text_model, Manifest(*languages, out.name, [*seen]), out)
+
+
+@command.command("drop-unseen-pieces")
+@click.argument("text_model", type=options.FOLDER)
+def drop_unseen_pieces(text_model: Path) -> None:
+    """Leave in a text model's dictionaries only its text's pieces, and the characters."""
+    dictionaries.drop_unseen_pieces(text_model)
+
+
+@command.command("copy-text-model")
+@click.argument("model", type=options.FOLDER)
+@_out
+def copy_text_model(model: Path, out: Path) -> None:
+    """Save a model folder's text model, with the dictionaries that the model was trained with."""
+    from wmt17_plugin.recipe.sources.start_models import text_model_of
+
+    text_model_of(model).save(out)
 
 
 @command.command("search-flags")

@@ -11,6 +11,7 @@ from wmt17_plugin.extensions import (
     search,
     sharding,
     task,
+    user_plugin,
     watch,
 )
 
@@ -26,3 +27,5 @@ __all__ = [
     "task",
     "watch",
 ]
+
+user_plugin.import_from_environment()  # last, since it may build on our parts

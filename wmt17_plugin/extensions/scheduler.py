@@ -1,5 +1,7 @@
-"""`--lr-scheduler plateau_decay`."""
+"""`--lr-scheduler plateau_decay` and `linear_to_zero`."""
 
+import logging
+import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Optional
@@ -15,9 +17,12 @@ from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.command_line import flag
 from wmt17_plugin.io.storage import require_known_format
-from wmt17_plugin.optim.schedule import PlateauRule, PlateauState
+from wmt17_plugin.optim.schedule import PlateauRule, PlateauState, linear_rate, warmed_up
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+_WARMUP_HELP = "updates over which the rate rises at the start (default: 0)"
 
 
 @dataclass
@@ -31,6 +36,8 @@ class PlateauDecayConfig(FairseqDataclass):
     linear_decay: Optional[int] = flag(
         None, "epochs of decay to zero, in place of --lr-shrink (default: none)"
     )
+    warmup_updates: int = flag(0, _WARMUP_HELP)
+    warmup_init_lr: float = flag(0.0, "the rate from which it rises (default: 0)")
     lr: list[float] = II("optimization.lr")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
     disable_validation: bool = II("dataset.disable_validation")
@@ -54,6 +61,7 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         )
         self.state = PlateauState()
         self._in_epoch = False
+        self._updates = 0
         self._set_rate()
 
     def state_dict(self) -> dict[str, Any]:
@@ -80,14 +88,71 @@ class PlateauDecayScheduler(FairseqLRScheduler):
             self.end_epoch(val_loss)
         return self._set_rate()
 
+    def step_update(self, num_updates: int) -> float:
+        self._updates = num_updates
+        return self._set_rate()
+
     def end_epoch(self, val_loss: float | None) -> None:
+        if self._updates < self.cfg.warmup_updates:  # slow progress is no plateau yet
+            val_loss = None
         self.rule.end_epoch(self.state, None if val_loss is None else float(val_loss))
         self._set_rate()
 
     def _set_rate(self) -> float:
         rate = self.rule.rate(self.state)
+        if self._in_epoch:  # or `--stop-min-lr` would take a warm-up's low rate for the end
+            rate = warmed_up(rate, self._updates, self.cfg.warmup_updates, self.cfg.warmup_init_lr)
         self.optimizer.set_lr(rate)
         return rate
+
+
+@dataclass
+class LinearToZeroConfig(FairseqDataclass):
+    warmup_updates: int = flag(0, _WARMUP_HELP)
+    total_num_update: Optional[int] = flag(
+        None, "updates until the rate is zero (default: those of --max-epoch epochs)"
+    )
+    lr: list[float] = II("optimization.lr")
+
+
+@register_lr_scheduler("linear_to_zero", dataclass=LinearToZeroConfig)
+class LinearToZeroScheduler(FairseqLRScheduler):
+    """fairseq's polynomial_decay must be told the total, which only the batches show."""
+
+    def __init__(self, cfg: LinearToZeroConfig, optimizer: Any) -> None:
+        super().__init__(cfg, optimizer)
+        if cfg.warmup_updates < 0 or (cfg.total_num_update or 0) < 0:
+            raise UserError("--warmup-updates and --total-num-update cannot be negative.")
+
+    def step_update(self, num_updates: int) -> float:
+        cfg = self.cfg
+        total = cfg.total_num_update or math.inf  # until the training set is loaded
+        rate = linear_rate(cfg.lr[0], num_updates, cfg.warmup_updates, total)
+        self.optimizer.set_lr(rate)
+        return rate
+
+
+@replaces(Trainer, "get_train_iterator")
+def _count_the_updates(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+    """A scheduler sees neither the batches nor how many of them make an update."""
+    batches = stock(trainer, *args, **kwargs)
+    schedule, optimization = trainer.cfg.lr_scheduler, trainer.cfg.optimization
+    if getattr(schedule, "_name", None) != "linear_to_zero" or schedule.total_num_update:
+        return batches
+    if not optimization.max_epoch or trainer.task.has_sharded_data(
+        trainer.cfg.dataset.train_subset
+    ):
+        raise UserError(
+            "linear_to_zero can count the updates only with --max-epoch and one data-bin. "
+            "Give --total-num-update."
+        )
+    whole = math.floor if optimization.skip_remainder_batch else math.ceil
+    groups = [*optimization.update_freq, *[optimization.update_freq[-1]] * optimization.max_epoch]
+    total = sum(whole(len(batches) / size) for size in groups[: optimization.max_epoch])
+    logger.info("the rate falls to zero over %d updates", total)
+    # The scheduler has a copy of its options. The trainer's go into the checkpoints.
+    trainer.lr_scheduler.cfg.total_num_update = schedule.total_num_update = total
+    return batches
 
 
 @replaces(Trainer, "load_checkpoint")
@@ -136,6 +201,10 @@ def _check(cfg: PlateauDecayConfig) -> None:
         raise UserError("--lr-shrink must be above 0 and at most 1.")
     if not 0 <= cfg.lr_threshold < 1:
         raise UserError("--lr-threshold is a fraction: at least 0 and below 1.")
+    if cfg.warmup_updates < 0:
+        raise UserError("--warmup-updates must be 0 or more.")
+    if not 0 <= cfg.warmup_init_lr <= cfg.lr[0]:
+        raise UserError("--warmup-init-lr must be at least 0 and at most --lr.")
     if cfg.lr_patience < 0:
         raise UserError("--lr-patience must be 0 or more.")
     if cfg.force_anneal is not None and cfg.force_anneal < 1:

@@ -178,7 +178,8 @@ class WatchedTrainer(Trainer):
             raise Unrecoverable(
                 f"Training skipped {count} batches for lack of memory. Free the GPU or raise "
                 "training.processes, and run the same command again to go on. Or lower "
-                "training.batch_size or text.max_length, which starts the training again."
+                "training.batch_size, training.max_tokens or text.max_length, which starts the "
+                "training again."
             )
 
     def _save_incidents(self) -> None:

@@ -1,6 +1,9 @@
 """The paper's learning rate: constant until validation stops improving, then shrunk every epoch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
 
 
 def share_of_rate(decays: int, shrink: float, linear_epochs: int | None) -> float:
@@ -8,6 +11,29 @@ def share_of_rate(decays: int, shrink: float, linear_epochs: int | None) -> floa
     if decays and linear_epochs:
         return max(0.0, 1 - (decays - 0.5) / linear_epochs)
     return shrink**decays
+
+
+def warmed_up(rate: float, updates: int, warmup_updates: int, initial_rate: float = 0.0) -> float:
+    """The rate of the update that follows `updates` others. The warm-up's last has `rate`."""
+    if updates + 1 >= warmup_updates:
+        return rate
+    return initial_rate + (rate - initial_rate) * (updates + 1) / warmup_updates
+
+
+def linear_rate(rate: float, updates: int, warmup_updates: int, total_updates: float) -> float:
+    """Likewise, where the rate falls from the first update on, and is zero after the last."""
+    return warmed_up(rate * max(0.0, 1 - updates / total_updates), updates, warmup_updates)
+
+
+def mean_rate(schedule: Mapping[str, Any], next_rate: float, updates: range) -> float:
+    """Over an epoch's `updates`, from a scheduler's options and the rate at the epoch's end."""
+    warmup, initial = schedule.get("warmup_updates", 0), schedule.get("warmup_init_lr", 0.0)
+    if updates and (total := schedule.get("total_num_update")):
+        return fmean(linear_rate(schedule["lr"][0], n, warmup, total) for n in updates)
+    if not updates or updates.start >= warmup:
+        return next_rate
+    full_rate = initial + (next_rate - initial) / warmed_up(1, updates.stop, warmup)
+    return fmean(warmed_up(full_rate, n, warmup, initial) for n in updates)
 
 
 @dataclass

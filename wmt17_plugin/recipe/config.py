@@ -9,9 +9,11 @@ from pydantic import create_model
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import require_known_encoding
 from wmt17_plugin.recipe import settings
+from wmt17_plugin.recipe.default_rates import with_default_rates
 from wmt17_plugin.recipe.phases import MODULES
 from wmt17_plugin.recipe.settings import Many, Section, SettingError, setting
 from wmt17_plugin.text.model import require_language_code
+from wmt17_plugin.translation.defaults import STOCK_ADAPTATION_RATE
 
 FORMAT_VERSION = 1
 T = TypeVar("T")
@@ -78,6 +80,8 @@ def completed(config: Config, splits: Callable[[str], bool]) -> Config:
     _require_among(data.monolingual, languages, "data.monolingual")
     _require_among(data.synthetic, both, "data.synthetic")
     _require_among(data.reverse_model, both, "data.reverse_model")
+    if isinstance(config.training.start_from, dict):
+        _require_among(config.training.start_from, both, "training.start_from")
     _require_agreeing_sections(config)
     for module in MODULES.values():
         if hasattr(module, "check"):
@@ -89,17 +93,38 @@ def completed(config: Config, splits: Callable[[str], bool]) -> Config:
         raise UserError('the schedule needs a validation set, as in data.valid = "valid.{lang}".')
     text = config.text.model_copy(update={"split_compounds": split})
     directions = list(dict.fromkeys(config.directions or both))
-    return config.model_copy(update={"directions": directions, "text": text})
+    config = config.model_copy(update={"directions": directions, "text": text})
+    return config if config.training.start_from else with_defaults(config)
+
+
+def with_defaults(config: Config) -> Config:
+    """Fill in what follows from the architecture, which a start model may be the first to tell."""
+    model, training, specialise = config.model, config.training, dict(config)["specialise"]
+    if "share_all_embeddings" in model.chosen() and not config.text.joined_dictionary:
+        raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
+    if not model.is_ours and training.precision == "bf16":
+        raise SettingError(
+            "training.precision",
+            f"of bf16 is for our own model, and not {model.arch}. Remove it. On a GPU, "
+            "training.flags can have --fp16 or --amp.",
+        )
+    if not model.is_ours and "lr" not in specialise.model_fields_set:
+        specialise = specialise.model_copy(update={"lr": STOCK_ADAPTATION_RATE})
+    training = with_default_rates(training, model)
+    return config.model_copy(update={"training": training, "specialise": specialise})
 
 
 def _require_agreeing_sections(config: Config) -> None:
-    data, model = config.data, config.model.options()
-    if config.training.nodes > 1 and config.engine != "slurm":
+    data, training = config.data, config.training
+    if training.nodes > 1 and config.engine != "slurm":
         raise SettingError("training.nodes", 'above 1 needs engine = "slurm" to find the nodes.')
-    if model.share_all_embeddings and not config.text.joined_dictionary:
-        raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
-    precisions = {config.training.precision, config.decoding.precision}
-    if model.implementation == "plain" and precisions - {"fp32", "auto"}:
+    # With its </s> and a tag. fairseq would leave out a longer pair without a word.
+    least = (config.text.max_length + 2) * training.ranks
+    if training.max_tokens and training.max_tokens < least:
+        problem = f"must be at least {least}, so that each process has room for the longest pair."
+        raise SettingError("training.max_tokens", problem)
+    precisions = {training.precision, config.decoding.precision}
+    if config.model.chosen().get("implementation") == "plain" and precisions - {"fp32", "auto"}:
         problem = "is plain, which has only fp32. Set training.precision and decoding.precision so."
         raise SettingError("model.implementation", problem)
     has_both_languages = sum(map(bool, data.monolingual.values())) == 2

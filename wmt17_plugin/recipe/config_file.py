@@ -2,8 +2,8 @@
 
 import difflib
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -60,17 +60,25 @@ def load_config(
 ) -> Config:
     """`splits` says whether a language's compounds are split, where the config does not."""
     lines = list(read_lines(path, encoding_option=None))
-    try:
+    with locating_errors(path, overrides):
         table = tomllib.loads("\n".join(lines))
         for override in overrides:
             _override(table, override)
         if isinstance(table.get("version"), int):  # first, as a newer config has unknown keys
             require_known_format("the config", table["version"], FORMAT_VERSION)
         return completed(_validated(table), splits)
+
+
+@contextmanager
+def locating_errors(path: Path, overrides: Sequence[str]) -> Iterator[None]:
+    """Say in which line of the config a mistake is."""
+    try:
+        yield
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
     except SettingError as error:
         is_set = any(_is_within(each.partition("=")[0].strip(), error.key) for each in overrides)
+        lines = list(read_lines(path, encoding_option=None))
         line = None if is_set else _line_of(error.key, lines)
         raise UserError(f"{path}, line {line}: {error}" if line else f"--set: {error}") from None
     except UserError as error:

@@ -1,7 +1,7 @@
 """Rough needs of a run, in disk, memory and time."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from wmt17_plugin.nn.options import ModelOptions
@@ -52,6 +52,12 @@ class NetworkSize:
         tables = 0 if model.share_all_embeddings else 2 - model.share_decoder_input_output_embed
         return cls(multiplied, multiplied + tables * words * embedding, states, muon_operations)
 
+    @classmethod
+    def as_built(cls, sizes: Mapping[str, int]) -> "NetworkSize":
+        """Of any architecture, which fairseq has built to check the config."""
+        muon_operations = _MUON_OPERATIONS * sizes["orthogonalised"]
+        return cls(sizes["multiplied"], sizes["parameters"], sizes["states"], muon_operations)
+
 
 class Estimates:
     """Turns what each stage says of its work into bytes and seconds."""
@@ -59,7 +65,10 @@ class Estimates:
     def __init__(self, trainer: Trainer, text: Text, line_bytes: float) -> None:
         """`line_bytes` is the mean length of a line."""
         self._trainer, self._max_length, self.line_bytes = trainer, text.max_length, line_bytes
-        self._network = NetworkSize.of(trainer.model.options(), text.merges + 200)
+        if trainer.findings.sizes:
+            self._network = NetworkSize.as_built(trainer.findings.sizes)
+        else:
+            self._network = NetworkSize.of(trainer.model.options(), text.merges + 200)
         self.parameters = self._network.parameters
         self.decoder_bytes = _FAIRSEQ_BYTES + 8 * self.parameters * trainer.training.seeds
         self._optimiser_bytes = 0 if trainer.training.optimizer == "sgd" else 8 * self.parameters
@@ -90,8 +99,8 @@ class Estimates:
         if stage.work is Work.TEXT:
             return _FAIRSEQ_BYTES
         training = self._trainer.training
-        batch = training.batch_size / (training.nodes * training.processes)
-        states = 4 * self._network.states * batch * self._max_length
+        pieces = training.max_tokens or training.batch_size * self._max_length
+        states = 4 * self._network.states * pieces / training.ranks
         pairs = max((epoch.pairs for epoch in stage.epochs), default=0)
         fixed = _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 12 * self.parameters + self._optimiser_bytes
         return fixed + states + _INDEX_BYTES_A_PAIR * pairs

@@ -17,7 +17,7 @@ RESULTS = "results"
 OWN_NAMES = (  # all that a run makes at the top of its folder, but for `data` if it downloads
     *("back-translated", "checkpoints", CORPUS, "data-bin", "encoded", "logs", "models"),
     *("records", "report", RESULTS, "reverse-models", RUN_FILE, "sampled", "settings"),
-    *("slurm.json", "superseded", "text-model", "translations"),
+    *("slurm.json", "start-models", "superseded", "text-model", "translations"),
 )
 
 # The values of --until. Each stage belongs to one.

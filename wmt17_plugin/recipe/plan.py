@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config, call_with
+from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.layout import MILESTONES, RunId
 from wmt17_plugin.recipe.phases import (
     MODULES,
@@ -41,13 +42,18 @@ class Plan:
         corpora: Corpora,
         reverse_models: Mapping[str, ReverseModel],
         revisions: Revisions = Revisions(),
+        findings: Findings = Findings(),
     ) -> None:
         self._config, self.corpora, self._reverse_models = config, corpora, reverse_models
-        self.revisions = revisions
+        self.revisions, self.findings = revisions, findings
         self.layout = layout = revisions.layout
-        self.trainer = trainer = Trainer(config.model, config.training, config.seed, layout)
+        self.trainer = Trainer(
+            config.model, config.training, config.seed, layout, config.text, findings
+        )
         self._available: dict[str, object] = dict(config)
-        self._available.update(corpora=corpora, layout=layout, revisions=revisions, trainer=trainer)
+        self._available.update(
+            corpora=corpora, layout=layout, revisions=revisions, findings=findings
+        )
         self.skipped: list[str] = []
         self.by_name: dict[str, Stage] = {}
         self._available["prepared"] = self._add(prepare.plan)
@@ -160,10 +166,13 @@ class Plan:
             needs.append(self._add(tune.plan, subject=model))
         return {"for_translating": needs}
 
-    def _add(self, phase: Callable[..., S], **links: object) -> S:
+    def _add(self, phase: Callable[..., S], **links: Any) -> S:
         """Or return the stage of that name, if it is planned already."""
-        stage = replace(call_with(phase, self._available | links), layout=self.layout)
-        stage = replace(stage, revision=self.revisions.of(stage.script, stage.name))
+        run = links["start"].run if "start" in links else links.get("run", RunId())
+        available = self._available | links | {"trainer": self.trainer.of(run.direction)}
+        stage = replace(call_with(phase, available), layout=self.layout)
+        inputs = {**stage.inputs, **self.findings.digests(stage.settings)}
+        stage = replace(stage, inputs=inputs, revision=self.revisions.of(stage.script, stage.name))
         return cast(S, self.by_name.setdefault(stage.name, stage))
 
     def _skip(self, run: RunId, what: str) -> None:

@@ -7,7 +7,8 @@ from pathlib import Path
 from wmt17_plugin.environment import installer, requirements
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove_leftovers
-from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe import rehearsing
+from wmt17_plugin.recipe.config_file import find_config, load_config, locating_errors
 from wmt17_plugin.recipe.dry_run import describe_plan, still_to_run
 from wmt17_plugin.recipe.engines.local import Runner
 from wmt17_plugin.recipe.engines.lock import locked, require_work_folder
@@ -16,13 +17,14 @@ from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
 from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.estimates import Estimates
+from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.preflight import Preflight
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.run_file import write_run
-from wmt17_plugin.recipe.sources import reverse_models
+from wmt17_plugin.recipe.sources import reverse_models, start_models
 from wmt17_plugin.recipe.sources.corpora import gather
 from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
 from wmt17_plugin.recipe.sources.fetching import multi30k, wmt
@@ -44,12 +46,13 @@ class Run:
         data: Path | None,
         until: str,
         forced: tuple[str, ...] = (),
+        checks: bool = True,
     ) -> None:
         path = find_config(config_name)
         self._name, self._until, self._forced = path.stem, until, forced
         self.work = work = work or Path("work", path.stem)
         splits = splits_compounds_in_version_1 if kept_copies(work) else splits_compounds
-        self._config = config = load_config(path, overrides, splits)
+        config = load_config(path, overrides, splits)
         self._fetched = config.data.source if data is None else None
         self._root = work / "data" if self._fetched else data or path.parent
         require_work_folder(work, downloads=bool(self._fetched))
@@ -57,6 +60,13 @@ class Run:
         self._files = files_of(sources)
         if not self._fetched:
             require_files(sources)
+        self._findings = Findings()
+        if rehearsing.is_needed(config):
+            _require_environment()
+            with locating_errors(path, overrides):
+                folders = (self._root, path.parent, Path())
+                config, self._findings = rehearsing.rehearse(config, folders, work, checks)
+        self._config, self._checks = config, checks
         self._reverse_models = reverse_models.load(config.data, config.directions, self._root)
         corpora, line_bytes = expected_corpora(sources, self._fetched)
         self._expected = self._plan(corpora)
@@ -73,7 +83,7 @@ class Run:
         plan = describe_plan(self._expected, self._expected.until(self._until), Records(self.work))
         return [f"Work folder: {self.work}", *plan, *self._preflight().describe()]
 
-    def execute(self, checks: bool = True, detach: bool = False) -> None:
+    def execute(self, detach: bool = False) -> None:
         _require_environment()
         if self._machine is None:
             require_slurm(self.work)
@@ -82,10 +92,11 @@ class Run:
         with locked(self.work) as lock:
             require_no_jobs(self.work)
             remove_leftovers(self.work)
-            if checks:
+            if self._checks:
                 self._preflight().check()
             plan, config = self._plan(self._gather()), self._config
             reverse_models.link(self._reverse_models, self.work)
+            start_models.link(self._findings.start_models, self.work)
             write_run(self.work, self._name, config, plan)
             for line in plan.skipped:
                 print(line, file=sys.stderr)
@@ -99,7 +110,7 @@ class Run:
 
     def _plan(self, corpora: Corpora) -> Plan:
         revisions = Revisions.load(self.work).with_scripts(SCRIPTS / "phases", self.work)
-        plan = partial(Plan, self._config, corpora, self._reverse_models)
+        plan = partial(Plan, self._config, corpora, self._reverse_models, findings=self._findings)
         if self._forced:
             revisions = revisions.forcing(plan(revisions).stages_called(self._forced, self._until))
         return plan(revisions)

@@ -61,13 +61,14 @@ def _plan_of_version_1(run: dict[str, Any]) -> tuple[Config, Plan]:
 
 def _write_settings(work: Path, config: Config, plan: Plan, keep_stored: bool = False) -> None:
     for stage in plan.stages:
-        text = shell.variables({**stage.paths, **stage.settings})
+        text = shell.variables({**stage.paths, **plan.findings.located(stage.settings)})
         if keep_stored:  # the later of two assignments holds
             text += (work / "settings" / f"{stage.name}.sh").read_text(encoding="utf-8")
         with write_text(work / "settings" / f"{stage.call}.sh") as stream:
             stream.write(text)
     with write_text(work / "settings" / "common.sh") as stream:
-        stream.write(shell.variables(_common_settings(config)))
+        plugin = {"plugin_dir": plan.findings.user_dir}
+        stream.write(shell.variables(_common_settings(config) | plugin))
 
 
 def _common_settings(config: Config) -> dict[str, object]:

@@ -10,14 +10,17 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
-
-ADAMS_RATE = 0.001  # and Muon's
+from wmt17_plugin.recipe import fairseq_flags
 
 
 class SettingError(UserError):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key} {problem}")
-        self.key = key
+        self.key, self._problem = key, problem
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It comes back from the process that asks fairseq."""
+        return type(self), (self.key, self._problem)
 
 
 class Section(BaseModel):
@@ -35,11 +38,27 @@ def _text_or_table(value: object) -> object:
     return value
 
 
+def _paths(value: object) -> object:
+    paths = value.values() if isinstance(value, dict) else [value]
+    if not all(isinstance(path, str) for path in paths):
+        raise ValueError("must be a path in quotes, or a table of them by direction")
+    return value
+
+
 T = TypeVar("T")
 # A list, which needs no brackets around a single item.
 Many = Annotated[list[T], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
 # A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and `first`.
 Corpus = Annotated[str | dict[str, Any], BeforeValidator(_text_or_table)]
+# One path, or a table of them by direction.
+Folders = Annotated[str | dict[str, str], BeforeValidator(_paths)]
+Flags = Annotated[list[str], BeforeValidator(fairseq_flags.normalised)]
+
+
+def _require_unreserved(key: str, flags: list[str], reserved: dict[str, str]) -> None:
+    for name in fairseq_flags.names_in(flags):
+        if problem := fairseq_flags.refusal(name, reserved):
+            raise SettingError(key, problem)
 
 
 class Data(Section):
@@ -75,12 +94,29 @@ class Text(Section):
 
 
 class _Architecture(Section):
-    arch: Literal[tuple(ARCHITECTURES)] = setting("systran_lstm", "The model's size")  # type: ignore[valid-type]
+    arch: str = setting("systran_lstm", "The architecture")
+    flags: Flags = setting([], "More of the architecture's flags")
+    user_dir: str | None = setting(None, "Your own fairseq plugin")
+
+    @property
+    def is_ours(self) -> bool:
+        return self.arch in ARCHITECTURES
+
+    def chosen(self) -> dict[str, Any]:
+        """The keys that stand for the flags of their names, where the config sets them."""
+        keys = self.model_dump(exclude={"arch", "flags", "user_dir"})
+        return {
+            name: value for name, value in keys.items() if value is not None and value is not False
+        }
 
     def options(self) -> ModelOptions:
-        """The architecture's, with those that the config sets."""
-        chosen = self.model_dump(exclude={"arch"}, exclude_none=True)
-        return replace(ARCHITECTURES[self.arch], **chosen)
+        """Our architecture's, with those that the config sets."""
+        return replace(ARCHITECTURES[self.arch], **self.chosen())
+
+    @model_validator(mode="after")
+    def _check(self) -> "_Architecture":
+        _require_unreserved("model.flags", self.flags, fairseq_flags.RESERVED_IN_TRAINING)
+        return self
 
 
 def _model_keys() -> dict[str, Any]:
@@ -106,9 +142,11 @@ else:
 class Training(Section):
     optimizer: Literal["sgd", "adam", "muon"] = setting("sgd", "The optimiser")
     lr: float = setting(1.0, "The rate before decay", gt=0)
+    warmup_updates: int | None = setting(None, "Updates over which the rate rises", ge=0)
     decay: Literal["geometric", "linear"] = setting("geometric", "How the rate falls")
     lr_shrink: float = setting(0.7, "The rate's factor in each epoch of decay", gt=0, lt=1)
     batch_size: int = setting(64, "Sentences in an update, over all processes", ge=1)
+    max_tokens: int | None = setting(None, "Pieces in an update, over all processes", ge=1)
     clip_norm: float = setting(5.0, "The longest that a gradient may be", ge=0)
     label_smoothing: float = setting(0.0, "The share of probability to spread", ge=0, lt=1)
     weight_decay: float = setting(0.0, "The optimiser's weight decay", ge=0)
@@ -119,24 +157,22 @@ class Training(Section):
     keep_checkpoints: int = setting(1, "Epochs whose checkpoints are kept after scoring", ge=0)
     processes: int = setting(1, "Processes on each node, for each training", ge=1)
     nodes: int = setting(1, "Nodes for each training", ge=1)
+    flags: Flags = setting([], "More flags for `fairseq-train`")
+    start_from: Folders | None = setting(None, "A model folder to go on from")
+    start_lr: float | None = setting(None, "`training.lr` for a direction that does so", gt=0)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _default_to_the_optimizers_rate(cls, table: Any) -> Any:
-        if isinstance(table, dict) and table.get("optimizer", "sgd") != "sgd":
-            return {"lr": ADAMS_RATE} | table
-        return table
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.processes
 
     @model_validator(mode="after")
     def _check(self) -> "Training":
-        if self.optimizer != "sgd" and self.lr >= 100 * ADAMS_RATE:
-            problem = f"of {self.lr:g} would make {self.optimizer.title()} diverge."
-            raise SettingError("training.lr", f"{problem} Try {ADAMS_RATE}.")
-        if self.batch_size % (ranks := self.nodes * self.processes):
+        if not self.max_tokens and self.batch_size % self.ranks:
             raise UserError(
-                f"a batch of {self.batch_size} cannot be shared evenly among {ranks} processes. "
-                "Change training.processes or training.batch_size."
+                f"a batch of {self.batch_size} cannot be shared evenly among {self.ranks} "
+                "processes. Change training.processes or training.batch_size."
             )
+        _require_unreserved("training.flags", self.flags, fairseq_flags.RESERVED_IN_TRAINING)
         return self
 
 
@@ -171,6 +207,12 @@ class Decoding(Section):
     precision: Literal["fp32", "bf16", "int8", "auto"] = setting(
         "fp32", "The precision for the test sets and for back-translation"
     )
+    flags: Flags = setting([], "More flags for `fairseq-generate`")
+
+    @model_validator(mode="after")
+    def _check(self) -> "Decoding":
+        _require_unreserved("decoding.flags", self.flags, fairseq_flags.RESERVED_IN_DECODING)
+        return self
 
     @property
     def chooses_search(self) -> bool:

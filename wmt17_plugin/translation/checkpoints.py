@@ -11,6 +11,7 @@ from wmt17_plugin.environment.requirements import require_recent_torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format, require_whole_weights, staged
 from wmt17_plugin.nn.network import FORMAT_VERSION
+from wmt17_plugin.optim.schedule import mean_rate
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -96,7 +97,8 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
             row["ppl"] = float(state["extra_state"]["val_loss"])
             if before:
                 row["seconds"], row["updates"] = totals[0] - before[0], totals[1] - before[1]
-                row["lr"] += _fall_per_update(state) * row["updates"] / 2  # the epoch's mean
+                schedule = saved_options(state, "lr_scheduler")
+                row["lr"] = mean_rate(schedule, row["lr"], range(before[1], totals[1]))
         rows.append(row)
     return rows
 
@@ -104,12 +106,6 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
 def _was_trained_again(path: Path, row: dict[str, Any]) -> bool:
     """After a setback, an epoch's checkpoint may be newer than what is known of it."""
     return path.exists() and float(read_checkpoint(path)["extra_state"]["val_loss"]) != row["ppl"]
-
-
-def _fall_per_update(state: dict[str, Any]) -> float:
-    """How far the rate falls with each update: not at all, unless its decay is linear."""
-    updates = (state["cfg"]["lr_scheduler"] or {}).get("total_num_update")
-    return float(state["cfg"]["optimization"]["lr"][0] / updates) if updates else 0.0
 
 
 def _training_time(state: dict[str, Any]) -> float:

@@ -9,6 +9,13 @@ from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
 from wmt17_plugin.recipe.stage import Load, ModelStage, Stage, Work
 
 
+def search_flags(back_translation: BackTranslation, decoding: Decoding) -> list[str]:
+    sampling, topk = back_translation.sampling, back_translation.sampling_topk
+    beam = 1 if sampling else back_translation.beam
+    own = generation_flags(decoding.precision, beam=beam, sampling=sampling, sampling_topk=topk)
+    return [*own, *decoding.flags]
+
+
 def plan(
     run: RunId,
     sampled: Stage,
@@ -25,12 +32,10 @@ def plan(
         needs.append(reverse)
         if reverse.milestone == "synthetic":  # in a later round
             milestone = "synthetic"
-    sampling, topk = back_translation.sampling, back_translation.sampling_topk
-    beam = 1 if sampling else back_translation.beam
-    search = generation_flags(decoding.precision, beam=beam, sampling=sampling, sampling_topk=topk)
+    beam = 1 if back_translation.sampling else back_translation.beam
     settings = {
         "reverse_model": reverse.model,
-        "search_flags": search,
+        "search_flags": search_flags(back_translation, decoding),
         "max_length": text.max_length,
         "seed": seed,
     }

@@ -54,12 +54,18 @@ def plan(
     last = min(parallel.epochs, first - 1 + (parallel.decay_epochs or parallel.epochs))
     decays = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
     rates = (lr * share_of_rate(times, shrink, linear_epochs) for times in decays)
+    seen_text, inputs = all_digests(corpora.digests(["parallel"], [run.source, run.target])), {}
+    if start := trainer.findings.start_models.get(run.direction):
+        settings["start_model"] = start.model
+        seen_text = sorted({*seen_text, *start.seen_text})
+        inputs[start.model] = [start.weights_digest]
     return trainer.stage(
         script="parallel",
         milestone="parallel",
         run=replace(run, phase="parallel"),
         settings=settings,
-        seen_text=all_digests(corpora.digests(["parallel"], [run.source, run.target])),
+        seen_text=seen_text,
+        inputs=inputs,
         needs=[prepared],
         epochs=[Epoch("P", corpora.lines("parallel"), rate) for rate in rates],
         title="Table 2: parallel data",

@@ -15,6 +15,9 @@ class Settings(Section):
     dropout: float | None = setting(None, "Their `model.dropout`", ge=0, lt=1)
     embed_dropout: float | None = setting(None, "Their `model.embed_dropout`", ge=0, lt=1)
 
+    def dropouts(self) -> dict[str, float]:
+        return self.model_dump(include={"dropout", "embed_dropout"}, exclude_none=True)
+
 
 def fine_tune(
     start: ModelStage, polish: Settings, trainer: Trainer, corpora: Corpora
@@ -23,8 +26,7 @@ def fine_tune(
         raise Skipped
     if start.milestone == "parallel":
         raise Skipped("polish: no synthetic data")
-    dropouts = polish.model_dump(include={"dropout", "embed_dropout"}, exclude_none=True)
-    trainer = replace(trainer, model=trainer.model.model_copy(update=dropouts))
+    trainer = replace(trainer, model=trainer.model.model_copy(update=polish.dropouts()))
     lr = trainer.training.lr * polish.lr_factor
     shares = (share_of_rate(n + 1, 1, polish.epochs) for n in range(polish.epochs))
     epochs = [Epoch("P", corpora.lines("parallel"), lr * share) for share in shares]
@@ -32,7 +34,7 @@ def fine_tune(
         "start_model": start.model,
         "lr": lr,
         "epochs": polish.epochs,
-        "decay_updates": trainer.updates(epochs),
+        **trainer.linear_decay(epochs),
     }
     return trainer.stage(
         script="polish",

@@ -1,13 +1,16 @@
 """Learning the text model from the parallel text P, and binarising P and the validation set."""
 
+from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.settings import Text
+from wmt17_plugin.recipe.settings import Model, Text
 from wmt17_plugin.recipe.shell import augmenting_flags, flags
 from wmt17_plugin.recipe.sources.parts import Corpora
 from wmt17_plugin.recipe.stage import Load, Stage
 
 
-def plan(languages: list[str], text: Text, seed: int, corpora: Corpora) -> Stage:
+def plan(
+    languages: list[str], text: Text, model: Model, seed: int, corpora: Corpora, findings: Findings
+) -> Stage:
     options = {
         "merges": text.merges,
         "split_compounds": ",".join(text.split_compounds or ()),
@@ -19,7 +22,16 @@ def plan(languages: list[str], text: Text, seed: int, corpora: Corpora) -> Stage
         "max_length": text.max_length,
         "augmenting_flags": augmenting_flags(text.uppercase, seed),
     }
+    paths: dict[str, str] = {}
     outputs = ("text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel")
     inputs, pairs = corpora.digests(["parallel", "valid"], languages), corpora.lines("parallel")
+    if start := next(iter(findings.start_models.values()), None):
+        # Which of two models gives it must not matter to the record.
+        settings["text_flags"], paths = [], {"start_model": start.model}
+        inputs = {**inputs, "text-model": [start.text_digest]}
+    elif not model.is_ours and not text.uppercase:
+        settings["seen_pieces_only"] = True
     load = Load(binarised=pairs, encoded=2 * pairs, counted=pairs)
-    return Stage("prepare", "prepare", RunId(), settings, outputs, inputs=inputs, load=load)
+    return Stage(
+        "prepare", "prepare", RunId(), settings, outputs, inputs=inputs, paths=paths, load=load
+    )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from wmt17_plugin.io.storage import value_digest
+from wmt17_plugin.recipe.fairseq_flags import without
 from wmt17_plugin.recipe.layout import model_name, results_file, test_bins, translations_folder
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.settings import Decoding
@@ -13,7 +14,8 @@ from wmt17_plugin.translation.manifest import CHECKPOINT
 
 
 def search_flags(decoding: Decoding) -> list[str]:
-    return generation_flags(decoding.precision, beam=decoding.beam, lenpen=decoding.length_penalty)
+    own = generation_flags(decoding.precision, beam=decoding.beam, lenpen=decoding.length_penalty)
+    return [*own, *without({"--sampling-topp"}, decoding.flags)]  # only back-translation samples
 
 
 def evaluate(

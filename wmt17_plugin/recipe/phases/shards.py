@@ -15,15 +15,16 @@ def plan(run: RunId, start: ModelStage, data: Stage, trainer: Trainer, corpora: 
     save_dir, parallel = trainer.layout.save_dir(run), corpora.lines("parallel")
     shard_size = data.settings["shard_size"] or max(1, parallel)
     sizes = (min(shard_size, data.lines - done) for done in range(0, data.lines, shard_size))
+    epochs = [Epoch(f"P+M{i}", parallel + size, lr) for i, size in enumerate(sizes, 1)]
     return Stage(
         script="shards",
         milestone="synthetic",
         run=run,
-        settings=trainer.settings(run) | own,
+        settings=trainer.settings(run, epochs) | own,
         outputs=[save_dir],
         needs=[data, start],
         paths={**data.paths, "save_dir": save_dir},
         seen_text=[*start.seen_text, *data.seen_text],
         work=Work.TRAINING,
-        epochs=[Epoch(f"P+M{i}", parallel + size, lr) for i, size in enumerate(sizes, 1)],
+        epochs=epochs,
     )

@@ -44,7 +44,6 @@ def fine_tune(
     inputs = corpora.digests(roles, [run.source]) | corpora.digests(["earlier"], [run.target])
     rates, passes = specialise.tune_lr or [specialise.lr], range(specialise.epochs)
     settings = {
-        "optimizer": "sgd",  # as in the paper and in `wmt17 adapt`, so that a rate means one thing
         "start_model": start.model,
         "tests": roles,
         "data": label,
@@ -56,7 +55,8 @@ def fine_tune(
         "rate_is_for": specialise.tune_lr and specialise.epochs,  # so more epochs choose again
     }
     data = {"encoded": path("encoded", run), "data_bin": path("data-bin", run)}
-    return trainer.stage(
+    # As in the paper and in `wmt17 adapt`, so that a rate means one thing.
+    return trainer.with_plain_sgd().stage(
         script="specialise",
         milestone="specialise",
         run=run,

@@ -61,7 +61,7 @@ def plan(
         "round": suffix(data.run),  # as in shards.py
     }
     if linear_epochs:
-        settings["decay_updates"] = trainer.updates(epochs)
+        settings |= trainer.linear_decay(epochs)
     return trainer.stage(
         script="synthetic",
         milestone="synthetic",

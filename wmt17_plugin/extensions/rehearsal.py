@@ -1,0 +1,169 @@
+"""Trying the recipe's fairseq commands on a made-up sentence, before it does any work.
+
+It runs in a process of its own: see recipe/rehearsing.py.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+from unittest.mock import patch
+
+import torch
+from fairseq import checkpoint_utils, models, options, tasks, utils
+from fairseq.data import LanguagePairDataset
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.logging import metrics
+from fairseq.trainer import Trainer
+
+from wmt17_plugin.errors import UserError
+
+_PARSERS: dict[str, Callable[[], argparse.ArgumentParser]] = {
+    "train": options.get_training_parser,
+    "generate": options.get_generation_parser,
+}
+_POSITIONS = ("max_source_positions", "max_target_positions")
+# These only shaped how a model began, or how it is run.
+_NOT_ARCHITECTURE = ("_path", "_checkpoint", "precision", "implementation")
+
+
+def begin(user_dir: Path | None) -> list[str]:
+    """Load the user's plugin, and return the names that `--arch` takes."""
+    torch.set_num_threads(1)
+    utils.import_user_module(argparse.Namespace(user_dir=user_dir and str(user_dir)))
+    return sorted(models.ARCH_MODEL_REGISTRY)
+
+
+def known_flags(command: str, arguments: Sequence[str]) -> set[str]:
+    """They depend on the architecture, the optimizer and the criterion among `arguments`."""
+    parser = _PARSERS[command]()
+    _parse(parser, ["data-bin", *arguments])
+    return set(parser._option_string_actions)
+
+
+def architecture_flags(checkpoint: Path) -> tuple[str, list[str]]:
+    """The `--arch` of a checkpoint, and the flags with which that builds its model again."""
+    cfg = checkpoint_utils.load_checkpoint_to_cpu(str(checkpoint))["cfg"]
+    task, saved = (_as_dict(cfg[section]) for section in ("task", "model"))
+    arch = saved.get("arch") or saved["_name"]
+    if arch not in models.ARCH_MODEL_REGISTRY:
+        return arch, []
+    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
+    models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
+    actions = [each for each in parser._actions if not each.dest.endswith(_NOT_ARCHITECTURE)]
+    flags: dict[str, str] = {}
+    if not arch.startswith("systran_lstm"):  # learned positions are among the weights
+        limits = {name: saved.get(name) or task.get(name) for name in _POSITIONS}
+        flags = {k: f"--{k.replace('_', '-')}={limit}" for k, limit in limits.items() if limit}
+    while True:  # one flag may move another's default, as the encoder's width does the decoder's
+        arguments = ["data-bin", f"--arch={arch}", *flags.values()]
+        built = vars(_parse(_PARSERS["train"](), arguments))
+        differing = {
+            each.dest: each.option_strings[0] + ("" if each.nargs == 0 else f"={value}")
+            for each in actions
+            if (value := saved.get(each.dest)) not in (None, built.get(each.dest))
+            and each.dest not in flags
+            and (each.nargs != 0 or value == each.const)
+        }
+        if not differing:
+            return arch, list(flags.values())
+        flags |= differing
+
+
+def contradicted(arch: str, flags: Sequence[str], more: Sequence[str]) -> bool:
+    """Whether the flags `more` would build another model than `flags` do."""
+    before, after = (
+        vars(_parse(_PARSERS["train"](), ["data-bin", f"--arch={arch}", *each]))
+        for each in (flags, [*flags, *more])
+    )
+    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
+    models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
+    names = {*_POSITIONS, *(each.dest for each in parser._actions)}
+    fixed = (name for name in names if "drop" not in name and name != "implementation")
+    return any(before.get(name) != after.get(name) for name in fixed)
+
+
+class Rehearsal:
+    """A model built as fairseq-train would, on the CPU."""
+
+    def __init__(
+        self, arguments: Sequence[str], dictionaries: Mapping[str, str], weights: Path | None
+    ) -> None:
+        """`dictionaries` has each language's as text, the source's first."""
+        self._dictionaries = dictionaries
+        self._cfg, self._task = self._set_up("train", arguments)
+        self._model = self._task.build_model(self._cfg.model)
+        if weights:
+            state = checkpoint_utils.load_checkpoint_to_cpu(str(weights))
+            self._model.load_state_dict(state["model"], strict=True, model_cfg=self._cfg.model)
+
+    def sizes(self) -> dict[str, int]:
+        """The fields of the recipe's `NetworkSize`."""
+        tables = {m.weight for m in self._model.modules() if isinstance(m, torch.nn.Embedding)}
+        words = len(self._task.target_dictionary)
+        weights = list(self._model.parameters())
+        hidden = [w for w in weights if w.dim() > 1 and w not in tables and len(w) != words]
+        width = min((each.size(1) for each in tables), default=0)
+        return {
+            "parameters": sum(each.numel() for each in weights),
+            "multiplied": sum(each.numel() for each in hidden) + words * width,
+            "states": 2 * (sum(map(len, hidden)) + words),
+            "orthogonalised": sum(each.numel() * min(each.shape) for each in hidden),
+        }
+
+    def positions(self) -> tuple[int, int]:
+        """The longest source and target that it takes, with their </s>."""
+        limits = utils.resolve_max_positions(
+            self._task.max_positions(), self._model.max_positions()
+        )
+        return int(limits[0]), int(limits[1])
+
+    def validate(self) -> None:
+        trainer = Trainer(
+            self._cfg, self._task, self._model, self._task.build_criterion(self._cfg.criterion)
+        )
+        trainer.lr_step_update()  # which builds the optimizer and the scheduler
+        with metrics.aggregate(new_root=True) as meters:
+            trainer.valid_step(self._batch())
+        if "ppl" not in meters.get_smoothed_values():
+            raise UserError("its criterion gives no perplexity, which the schedule follows")
+
+    def generate(self, arguments: Sequence[str]) -> None:
+        cfg, task = self._set_up("generate", arguments)
+        cfg.generation.max_len_a, cfg.generation.max_len_b = 0, cfg.generation.min_len + 2
+        self._model.prepare_for_inference_(cfg)
+        generator = task.build_generator([self._model], cfg.generation)
+        task.inference_step(generator, [self._model], self._batch())
+
+    def _set_up(self, command: str, arguments: Sequence[str]) -> tuple[Any, Any]:
+        source, target = self._dictionaries
+        with tempfile.TemporaryDirectory() as data_bin:
+            for lang, text in self._dictionaries.items():
+                Path(data_bin, f"dict.{lang}.txt").write_text(text, encoding="utf-8")
+            given = [data_bin, f"--source-lang={source}", f"--target-lang={target}", *arguments]
+            parsed = _parse(_PARSERS[command](), given)
+            # The stages may run on other machines, which have a GPU.
+            parsed.cpu, parsed.distributed_world_size = True, 1
+            parsed.fp16 = parsed.memory_efficient_fp16 = parsed.amp = False
+            cfg = convert_namespace_to_omegaconf(parsed)
+            return cfg, tasks.setup_task(cfg.task)
+
+    def _batch(self) -> Any:
+        source, target = self._task.source_dictionary, self._task.target_dictionary
+        lines = [torch.tensor([*range(source.nspecial, source.nspecial + 3), source.eos()])]
+        pairs = LanguagePairDataset(lines, [4], source, lines, [4], target)
+        return pairs.collater([pairs[0]])
+
+
+def _parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    def refuse(_: object, message: str) -> NoReturn:
+        raise UserError(message)
+
+    with patch.object(argparse.ArgumentParser, "error", refuse):
+        parsed: argparse.Namespace = options.parse_args_and_arch(parser, arguments)
+    return parsed
+
+
+def _as_dict(section: Any) -> dict[str, Any]:
+    return vars(section) if isinstance(section, argparse.Namespace) else dict(section or {})
