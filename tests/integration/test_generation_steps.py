@@ -29,7 +29,7 @@ def favouring(model_folder, out, boosts):
     """A copy of the model that likes some reserved tokens or pieces more, or less, than it did."""
     shutil.copytree(model_folder, out)
     state = read_checkpoint(out / "model.pt")
-    words = Translator(out)._members[0].output.table.variants
+    words = Translator(out)._searcher.members[0].output.table.variants
     symbols = ["<s>", "<pad>", "</s>", "<unk>"]
     symbols += [line.split()[0] for line in lines_of(out / "dict.de.txt")]
     for piece, boost in boosts.items():

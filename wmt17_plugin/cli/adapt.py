@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.translation import defaults
@@ -42,6 +43,8 @@ from wmt17_plugin.translation.adaptation import Adaptation
     type=click.FloatRange(0, 100, min_open=True),
     multiple=True,
     default=[defaults.ADAPTATION_RATE],
+    show_default=f"{defaults.ADAPTATION_RATE}; "
+    f"{defaults.STOCK_ADAPTATION_RATE} for another architecture",
     help="SGD's rate. Of several, the best on --valid is kept.",
 )
 @click.option(
@@ -59,7 +62,10 @@ from wmt17_plugin.translation.adaptation import Adaptation
     help="auto is the fastest that this machine has.",
 )
 @options.device_option
+@options.user_dir_option
 @options.encoding_option
 def command(**settings: Any) -> None:
     """Fine-tune MODEL on a document, as the paper's hyper-specialisation does."""
+    if click.get_current_context().get_parameter_source("rates") is ParameterSource.DEFAULT:
+        settings["rates"] = []
     Adaptation(**settings).run(on_step=partial(click.echo, err=True), on_score=click.echo)

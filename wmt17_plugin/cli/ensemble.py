@@ -11,6 +11,7 @@ from wmt17_plugin.translation.ensemble import bundle
 @click.command("ensemble")
 @options.models_argument
 @options.new_model_option
-def command(models: tuple[Path, ...], out: Path) -> None:
+@options.user_dir_option
+def command(models: tuple[Path, ...], out: Path, user_dir: Path | None) -> None:
     """Bundle model folders as one, which translates with all of them."""
-    click.echo(f"{out}: {bundle(models, out)} models", err=True)
+    click.echo(f"{out}: {bundle(models, out, user_dir)} models", err=True)

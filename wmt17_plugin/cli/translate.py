@@ -50,6 +50,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
     help="plain is the slower reference, in fp32.",
 )
 @options.device_option
+@options.user_dir_option
 @options.encoding_option
 def command(form: str, plot_attention: Path | None, plot_line: int | None, **settings: Any) -> None:
     """Translate raw text, line for line. Several model folders make an ensemble."""

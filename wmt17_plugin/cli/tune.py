@@ -39,6 +39,7 @@ from wmt17_plugin.translation.search_file import Search
 )
 @options.decoding_precision_option
 @options.device_option
+@options.user_dir_option
 @options.encoding_option
 def command(model: Path, beams: list[int], penalties: list[float], **settings: Any) -> None:
     """Find the beam and length penalty with the best BLEU, and make them MODEL's defaults."""

@@ -1,5 +1,6 @@
-"""Beam search in which the casings of a word take one place, not several."""
+"""Our search in fairseq: the casings of a word take one place, and a batch changes nothing."""
 
+import math
 from typing import Any
 
 import torch
@@ -25,6 +26,9 @@ def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs:
     has_case_factor = {getattr(model, "has_case_factor", None) for model in models}
     if is_beam_search and has_case_factor in ({True}, {False}):  # all are ours, and alike
         _search_by_word(generator, models[0].decoder.output)
+    has_own_alignment = any(getattr(m, "full_context_alignment", False) for m in models)
+    if _aligns_by_attention(generator) and not has_own_alignment:
+        generator.__class__ = AligningSequenceGenerator
     return generator
 
 
@@ -43,11 +47,13 @@ def _search_by_word(generator: Any, output: FactoredOutput | UnfactoredOutput) -
         return
     if type(generator) is SequenceGenerator:
         generator.__class__ = WordSequenceGenerator
-    elif (
-        type(generator) is SequenceGeneratorWithAlignment
-        and generator.extract_alignment is utils.extract_hard_alignment
-    ):
+    elif _aligns_by_attention(generator):
         generator.__class__ = AligningWordSequenceGenerator
+
+
+def _aligns_by_attention(generator: Any) -> bool:
+    is_aligning = type(generator) is SequenceGeneratorWithAlignment
+    return is_aligning and generator.extract_alignment is utils.extract_hard_alignment
 
 
 class WordBeamSearch(BeamSearch):
@@ -117,21 +123,64 @@ class WordSequenceGenerator(SequenceGenerator):
         return beam_search(members, options)
 
 
-class AligningWordSequenceGenerator(WordSequenceGenerator):
-    """`--print-alignment hard`, which fairseq works out more slowly than we translate."""
+class AligningSequenceGenerator(SequenceGenerator):
+    """`--print-alignment hard`. fairseq's own is slow, and fails on a model without attention."""
+
+    is_by_sentence = False
 
     @torch.no_grad()
     def generate(self, models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
         finalized = self._generate(sample, **kwargs)
         for source, hypotheses in zip(sample["net_input"]["src_tokens"], finalized, strict=True):
-            pieces = ((source != self.pad) & (source != self.eos)).nonzero()[:, 0]
+            is_read = source != self.pad
+            is_piece = source[is_read] != self.eos
             for each in hypotheses:
-                weights = each["attention"][pieces, :-1]
-                if self.is_by_sentence:
+                weights = attention_on(is_read, each)
+                weights = torch.empty(0, 0) if weights is None else weights[is_piece, :-1]
+                if self.is_by_sentence and weights.numel():
                     weights = weights[:, each["tokens"][:-1] != self.tgt_dict.bos()]
                 attended = weights.argmax(0).tolist() if weights.numel() else []
                 each["alignment"] = [(piece, place) for place, piece in enumerate(attended)]
         return finalized
+
+
+class AligningWordSequenceGenerator(AligningSequenceGenerator, WordSequenceGenerator):
+    pass
+
+
+def attention_on(is_read: Tensor, hypothesis: dict[str, Any]) -> Tensor | None:
+    """[S, T] without the source's padding, which is where `is_read` is false."""
+    weights: Tensor | None = hypothesis.get("attention")
+    if weights is None or weights.shape != (len(is_read), len(hypothesis["tokens"])):
+        return None
+    # fairseq's `lstm` moves the padding from the left to the right, and its attention with it.
+    length = int(is_read.sum())
+    return weights[is_read] if weights[length:].any() else weights[:length]
+
+
+def limit_by_sentence(generator: Any) -> None:
+    """End each translation by its own source's length, and not by the longest in its batch."""
+    generator.is_by_sentence = True
+    if isinstance(generator, WordSequenceGenerator) or not isinstance(generator, SequenceGenerator):
+        return
+    generate, step = generator.generate, generator.search.step
+    limits: dict[int, int] = {}  # by the id of each sentence in the batch
+
+    def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
+        lengths = sample["net_input"]["src_lengths"].tolist()
+        limits.clear()
+        for sentence, length in zip(sample["id"].tolist(), lengths, strict=True):
+            longest = int(generator.max_len_a * length + generator.max_len_b)
+            limits[sentence] = max(longest, generator.min_len)
+        return generate(models, sample, **kwargs)
+
+    def ending_at_limits(number: int, scores: Tensor, *more: Any) -> Any:
+        rows = [row for row, each in enumerate(more[-1].tolist()) if number >= limits[each]]
+        if rows:
+            scores[rows, :, : generator.eos] = scores[rows, :, generator.eos + 1 :] = -math.inf
+        return step(number, scores, *more)
+
+    generator.generate, generator.search.step = noting_limits, ending_at_limits
 
 
 @register_task("translation_by_sentence", dataclass=TranslationConfig)
@@ -145,5 +194,5 @@ class TranslationBySentenceTask(TranslationTask):
 
     def build_generator(self, *args: Any, **kwargs: Any) -> Any:
         generator = super().build_generator(*args, **kwargs)
-        generator.is_by_sentence = True
+        limit_by_sentence(generator)
         return generator

@@ -1,8 +1,10 @@
 """Whether a model's dictionary was made with a text model, judged from their content alone."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.encoder import Segmenter
 from wmt17_plugin.text.model import TextModel
 
 _SAMPLED = 2000  # entries, so that the time does not grow with the dictionary
@@ -17,13 +19,17 @@ def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
     sample = {place: lines[place].rpartition(" ")[0] for place in places}
     is_a_copy = sum(lines[n].endswith(" 0") for n in places) > _LEAST_ZERO_COUNTS * len(places)
     model.require_language(lang := dictionary.name.split(".")[1])
-    made = model.segmenter.makes(lang, sample.values())
-    is_made_otherwise = made.count(False) > _MOST_UNMERGED * len(made)
-    if is_made_otherwise or (is_a_copy and not _is_copy_of(model, sample)):
+    is_made = makes_the_entries(model.segmenter, lang, sample.values())
+    if not is_made or (is_a_copy and not _is_copy_of(model, sample)):
         raise UserError(
             f"{dictionary} and the text model {folder} do not belong together. Use the text model "
             "that encoded the model's training data."
         )
+
+
+def makes_the_entries(segmenter: Segmenter, lang: str, entries: Iterable[str]) -> bool:
+    made = segmenter.makes(lang, entries)
+    return made.count(False) <= _MOST_UNMERGED * len(made)
 
 
 def _is_copy_of(model: TextModel, sample: dict[int, str]) -> bool:

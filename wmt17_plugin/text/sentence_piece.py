@@ -56,6 +56,11 @@ class SentencePiece:
         words = (p for p in pieces if len(p) > 1 and p.strip(f"@{SPACE}").isalpha())
         return [model.piece_to_id(word) != model.unk_id() for word in words]
 
+    def share_among(self, lang: str, known: Collection[str]) -> float:
+        model = _processor(self.models[lang])
+        pieces = [p for p in model.id_to_piece(list(range(len(model)))) if not _BYTE.fullmatch(p)]
+        return sum(piece in known for piece in pieces) / len(pieces)
+
 
 class SentencePieceEncoder(ImportedEncoder):
     def __init__(self, processor: Any, known: Collection[str]) -> None:

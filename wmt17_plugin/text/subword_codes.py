@@ -51,6 +51,11 @@ class SubwordCodes:
         words = (piece.removesuffix(CONTINUATION) for piece in pieces)
         return [word in merged for word in words if len(word) > 1 and word.strip("▁").isalpha()]
 
+    def share_among(self, lang: str, known: Collection[str]) -> float:
+        merged = [line.replace(" ", "") for line in self.codes[lang][1:]]
+        pieces = (m.removesuffix("</w>") if "</w>" in m else m + CONTINUATION for m in merged)
+        return sum(piece in known for piece in pieces) / len(merged)
+
 
 class _Moses:
     """Its options are those that the dictionary shows: escaped quotes, and hyphens split off."""

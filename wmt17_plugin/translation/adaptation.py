@@ -13,9 +13,11 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, staged, text_digest
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation.choosing import best_rate, validation_bleu
+from wmt17_plugin.translation.defaults import ADAPTATION_RATE, STOCK_ADAPTATION_RATE
 from wmt17_plugin.translation.manifest import Manifest, require_outside
 from wmt17_plugin.translation.model_text import read_sides
 from wmt17_plugin.translation.search_file import SEARCH_FILE
+from wmt17_plugin.translation.user_plugin import import_user_dir
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +33,14 @@ class Adaptation:
     targets: Sequence[Path]  # with three sources and one target, the model translates the last two
     out: Path
     valid: Sequence[Path] | None
-    rates: Sequence[float]
+    rates: Sequence[float]  # none, for the one that suits the architecture
     epochs: int
     batch_size: int
     seed: int
     precision: str
     device: str | None
     encoding: str
+    user_dir: Path | None
 
     def run(self, on_step: Listener, on_score: Listener) -> None:
         """Write the adapted model. The listeners get a line for each step, and for each BLEU."""
@@ -57,8 +60,12 @@ class Adaptation:
         from wmt17_plugin.translation.folder import ModelFolder
 
         folder = ModelFolder.open(self.model)
-        pairs = fine_tuning.training_pairs(texts, folder, self.device)
-        examples, left_out = fine_tuning.encode_examples(pairs, folder)
+        if self.user_dir:
+            import_user_dir(self.user_dir)
+        rates = self.rates or [ADAPTATION_RATE if folder.is_ours else STOCK_ADAPTATION_RATE]
+        longest = fine_tuning.longest_trainable(folder)
+        pairs = fine_tuning.training_pairs(texts, folder, longest, self.device)
+        examples, left_out = fine_tuning.encode_examples(pairs, folder, longest)
         reasons = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in left_out.items())
         if not examples:
             raise UserError(f"No pair is fit for training ({reasons}). Check the files' languages.")
@@ -74,24 +81,25 @@ class Adaptation:
 
         if not validation:
             with staged(self.out) as temporary:
-                train(self.rates[0], temporary)
+                train(rates[0], temporary)
             on_step(f"Wrote {self.out}")
             return
         bleu_of = partial(
             validation_bleu, source=validation[0], reference=validation[1], device=self.device
         )
         before = bleu_of(self.model)
-        lr, after = self._keep_best_rate(train, bleu_of, on_score)
+        lr, after = self._keep_best_rate(rates, train, bleu_of, on_score)
         on_step(f"Wrote {self.out}, at --lr {lr:g}" if len(self.rates) > 1 else f"Wrote {self.out}")
         on_score(f"BLEU before: {before:.2f}\nBLEU after:  {after:.2f}")
         if text_digest(validation[1]) in seen:
             logger.warning("The model was trained on these references, so that BLEU means nothing.")
         if round(after, 2) < round(before, 2):
-            lower = min(self.rates) / 5
+            lower = min(rates) / 5
             logger.warning("The model got worse. Keep %s, or try --lr %.2g.", self.model, lower)
 
     def _keep_best_rate(
         self,
+        rates: Sequence[float],
         train: Callable[[float, Path], None],
         bleu_of: Callable[[Path], float],
         on_score: Listener,
@@ -99,7 +107,7 @@ class Adaptation:
         """Train at each rate, and make the best model `out`. Returns its rate and its BLEU."""
         bleu: dict[float, float] = {}
         with staged(self.out) as best:
-            for lr in self.rates:
+            for lr in rates:
                 with TemporaryDirectory(prefix=".", dir=best.parent) as scratch:
                     trial = Path(scratch, "model")
                     train(lr, trial)

@@ -10,7 +10,7 @@ import torch
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.save_dir import newest_first
-from wmt17_plugin.translation.checkpoints import read_checkpoint, write_checkpoint
+from wmt17_plugin.translation.checkpoints import read_checkpoint, saved_options, write_checkpoint
 from wmt17_plugin.translation.manifest import MANIFEST
 
 _FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")
@@ -90,7 +90,11 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _seed(state: dict[str, Any]) -> object:
-    return (state.get("cfg") or {}).get("common", {}).get("seed")
+    return (
+        saved_options(state, "common").get("seed")
+        if state.get("cfg") or state.get("args")
+        else None
+    )
 
 
 def _correlation(first: dict[str, Any], second: dict[str, Any]) -> float:

@@ -1,5 +1,6 @@
 """Reading and writing fairseq's checkpoints, without fairseq."""
 
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,10 @@ from wmt17_plugin.environment.requirements import require_recent_torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format, require_whole_weights, staged
 from wmt17_plugin.nn.network import FORMAT_VERSION
+from wmt17_plugin.nn.options import ARCHITECTURES
 from wmt17_plugin.optim.schedule import mean_rate
+
+_HALVES = ("encoder", "decoder")
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -19,25 +23,51 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     allow_checkpoint_types()
     require_whole_weights(path)
     try:
-        state: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
+        can_be_mapped = zipfile.is_zipfile(path)  # as from torch 1.6 on
+        state: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=can_be_mapped)
     except (FileNotFoundError, PermissionError):
         raise
     except Exception:  # a damaged archive or pickle can raise nearly anything
         raise UserError(
             f"{path} is damaged or cut short, or holds more than a checkpoint. Restore it."
         ) from None
+    if isinstance(state, dict) and isinstance(state.get("extra_state"), dict):
+        state["extra_state"].pop("train_meters", None)  # see compat/safe_loading.py
     return state
 
 
-def read_our_checkpoint(path: Path) -> dict[str, Any]:
+def read_translation_checkpoint(path: Path) -> dict[str, Any]:
+    """Of any architecture."""
     state = read_checkpoint(path)
     try:
-        version, (_, _) = (state["model"][k] for k in ("format_version", "dictionary_versions"))
-        model_options(state)
-    except (KeyError, TypeError, IndexError, ValueError):
-        raise UserError(f"{path} is not a checkpoint of --arch systran_lstm. Give one.") from None
-    require_known_format(str(path), int(version), FORMAT_VERSION)
+        architecture, _ = architecture_of(state), task_of(state)
+        has_both = all(any(f"{x}." in name for name in state["model"]) for x in _HALVES)
+        if is_ours(state):
+            version, (_, _) = (state["model"][k] for k in ("format_version", "dictionary_versions"))
+            require_known_format(str(path), int(version), FORMAT_VERSION)
+    except (AttributeError, KeyError, TypeError, IndexError, ValueError):
+        raise UserError(f"{path} is not a checkpoint of fairseq. Give one.") from None
+    if not has_both:
+        raise UserError(
+            f"{path} is a checkpoint of {architecture}, which has no encoder and decoder. Give "
+            "that of a translation model."
+        )
     return state
+
+
+def architecture_of(state: dict[str, Any]) -> str:
+    options = model_options(state)
+    return str(options.get("_name") or options["arch"])
+
+
+def task_of(state: dict[str, Any]) -> str:
+    options = saved_options(state, "task")
+    return str(options.get("task") or options.get("_name") or "translation")
+
+
+def is_ours(state: dict[str, Any]) -> bool:
+    """A plugin's architecture that builds on ours has code of its own, and is not."""
+    return architecture_of(state) in ARCHITECTURES
 
 
 def write_checkpoint(state: dict[str, Any], path: Path) -> None:
@@ -62,7 +92,7 @@ def model_options(state: dict[str, Any]) -> dict[str, Any]:
 
 def saved_options(state: dict[str, Any], section: str) -> dict[str, Any]:
     """A section of a checkpoint's config, which fairseq saves as a dict or as a Namespace."""
-    options = state["cfg"][section]
+    options = state.get("args") or state["cfg"][section]  # up to 0.10, all were in one
     return options if isinstance(options, dict) else vars(options)
 
 

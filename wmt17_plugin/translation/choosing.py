@@ -47,6 +47,7 @@ def choose_search(
     encoding: str,
     precision: str,
     device: str | None,
+    user_dir: Path | None,
 ) -> tuple[Search, dict[Search, float]]:
     """Make the best beam and length penalty the model's own. Returns them, and each one's BLEU."""
     manifest = Manifest.load(model)
@@ -63,7 +64,12 @@ def choose_search(
     scorer, bleu = Scorer(reference, manifest.target_lang), {}
     for beam in beams:
         translator = Translator(
-            model, beam=beam, length_penalty=1, precision=precision, device=device
+            model,
+            beam=beam,
+            length_penalty=1,
+            precision=precision,
+            device=device,
+            user_dir=user_dir,
         )
         lines = with_progress(source, f"beam {beam}", len(source))
         for penalty, found in translator.by_length_penalty(lines, penalties).items():

@@ -10,7 +10,7 @@ from wmt17_plugin.io.storage import staged
 from wmt17_plugin.translation.manifest import member_folders, require_outside
 
 
-def bundle(models: Sequence[Path], out: Path) -> int:
+def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     """Write a model folder whose members are its subfolders 1, 2, … Returns their number."""
     paths = [member for model in models for member in member_folders(model)]
     if len(paths) < 2:
@@ -18,12 +18,16 @@ def bundle(models: Sequence[Path], out: Path) -> int:
     require_outside(out, models)
 
     from wmt17_plugin.translation.translator import open_members  # only now, since it loads torch
+    from wmt17_plugin.translation.trial import require_translating
 
-    manifests = [folder.manifest for folder in open_members(paths)]
+    folders = open_members(paths)
+    manifests = [folder.manifest for folder in folders]
     seen = sorted({digest for manifest in manifests for digest in manifest.seen_text})
     phase = f"{manifests[0].phase}-ensemble"
     with staged(out) as temporary:
         for number, path in enumerate(paths, 1):
             shutil.copytree(path, temporary / str(number))
         replace(manifests[0], phase=phase, seen_text=seen, members=len(paths)).save(temporary)
+        if not all(folder.is_ours for folder in folders):
+            require_translating(temporary, out, user_dir)
     return len(paths)

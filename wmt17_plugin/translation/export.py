@@ -2,61 +2,56 @@
 
 import copy
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.nn.network import dictionary_checksum
+from wmt17_plugin.text.importing import import_text_model
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.checkpoints import (
+    is_ours,
     model_options,
-    read_our_checkpoint,
+    read_translation_checkpoint,
     saved_options,
     write_checkpoint,
 )
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import Dictionary
+from wmt17_plugin.translation.dictionary_checks import CHECKSUMS
+from wmt17_plugin.translation.direction import direction_of
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, is_a_part
+from wmt17_plugin.translation.trial import require_translating
 
 
 def export_checkpoint(
     checkpoint: Path,
-    text_model: Path,
     out: Path,
-    dictionaries: Path | None,
+    dictionaries: Path,
+    text_model: Path | None,
+    sentencepiece: Sequence[Path],
+    bpe_codes: Sequence[Path],
+    moses: bool,
     source_lang: str | None,
     target_lang: str | None,
+    user_dir: Path | None,
 ) -> Manifest:
-    """A user's checkpoint, whose languages are told by the dictionaries it was trained with."""
-    state, dictionaries = read_our_checkpoint(checkpoint), dictionaries or text_model
-    paths = {k: dictionaries / f"dict.{k}.txt" for k in TextModel.load(text_model).dictionaries}
-    checksums = {
-        lang: dictionary_checksum(Dictionary.load(path).symbols)
-        for lang, path in paths.items()
-        if path.exists()
-    }
-
-    def language(side: str, checksum: int, wanted: str | None) -> str:
-        fitting = [lang for lang in checksums if checksums[lang] == checksum]
-        if len(fitting) > 1:  # a joined dictionary
-            wanted = wanted or saved_options(state, "task").get(f"{side}_lang")
-            if not wanted:
-                raise UserError(f"The dictionary is joined, so give --{side}-lang.")
-        if not fitting or (wanted and wanted not in fitting):
-            name = f" as dict.{wanted}.txt" if wanted else ""
-            raise UserError(
-                f"{dictionaries} lacks the checkpoint's {side} dictionary{name}. Give the text "
-                "model that encoded its data, and its data-bin as --dictionaries."
-            )
-        return wanted or fitting[0]
-
-    of_source, of_target = state["model"]["dictionary_versions"].tolist()
-    source = language("source", of_source, source_lang)
-    manifest = Manifest(source, language("target", of_target, target_lang), "exported", [])
-    export_model(state, text_model, dictionaries, manifest, out)
+    """A user's checkpoint, with our text model or else the files of their own segmenter."""
+    state = read_translation_checkpoint(checkpoint)
+    own = TextModel.load(text_model) if text_model else None
+    wanted = (source_lang, target_lang)
+    languages = direction_of(state, dictionaries, wanted, own.dictionaries if own else None)
+    manifest = Manifest(*languages, "exported", [])
+    with staged(out) as temporary:
+        if text_model:
+            export_model(state, text_model, dictionaries, manifest, temporary)
+        else:
+            model = import_text_model(languages, dictionaries, sentencepiece, bpe_codes, moses)
+            _write_folder(state, model, dictionaries, manifest, temporary)
+        if not is_ours(state):
+            require_translating(temporary, out, user_dir)
     return manifest
 
 
@@ -68,16 +63,33 @@ def export_model(
     folder: Path,
 ) -> None:
     """Write a folder that translates by itself, wherever it is copied."""
-    state = {key: value for key, value in checkpoint.items() if key != "last_optimizer_state"}
-    state["cfg"] = copy.deepcopy(state["cfg"])
-    state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
-    _configure_for_raw_text(state, manifest)
     model = TextModel.load(text_model)
+    for lang in (manifest.source_lang, manifest.target_lang):
+        require_matching(model, text_model, dictionaries / f"dict.{lang}.txt")
+    _write_folder(checkpoint, model, dictionaries, manifest, folder)
+
+
+def _write_folder(
+    checkpoint: dict[str, Any],
+    text_model: TextModel,
+    dictionaries: Path,
+    manifest: Manifest,
+    folder: Path,
+) -> None:
+    state = {key: value for key, value in checkpoint.items() if key != "last_optimizer_state"}
+    state |= {key: copy.deepcopy(state[key]) for key in ("cfg", "args") if key in state}
+    state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
+    files = [dictionaries / f"dict.{x}.txt" for x in (manifest.source_lang, manifest.target_lang)]
+    _configure_for_raw_text(state, manifest)
+    if is_ours(state):
+        model_options(state).update(precision="fp32", implementation="tuned")
+    else:
+        state[CHECKSUMS] = [dictionary_checksum(Dictionary.load(file).symbols) for file in files]
+        _forget_other_files(state)
     with staged(folder) as temporary:
-        model.save(temporary / TEXT_MODEL)
-        for lang in (manifest.source_lang, manifest.target_lang):
-            require_matching(model, text_model, dictionaries / f"dict.{lang}.txt")
-            shutil.copyfile(dictionaries / f"dict.{lang}.txt", temporary / f"dict.{lang}.txt")
+        text_model.save(temporary / TEXT_MODEL)
+        for file in files:
+            shutil.copyfile(file, temporary / file.name)
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
         if folder.is_dir():  # a run that trains further writes it again: keep a user's own files
@@ -90,10 +102,26 @@ def _ignoring_parts(folder: Path) -> Callable[[str, list[str]], list[str]]:
 
 def _configure_for_raw_text(state: dict[str, Any], manifest: Manifest) -> None:
     """Set what fairseq's `from_pretrained` reads. It puts the folder's path for each `data`."""
-    cfg = state["cfg"]
     languages = {"source_lang": manifest.source_lang, "target_lang": manifest.target_lang}
     saved_options(state, "task").update(languages)
-    cfg["bpe"] = {"_name": "wmt17", "data": ".", "source_lang": manifest.source_lang}
-    cfg["tokenizer"] = None
-    cfg["generation"].update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)
-    model_options(state).update(precision="fp32", implementation="tuned")
+    saved_options(state, "generation").update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)
+    if state.get("args"):
+        vars(state["args"]).update(bpe="wmt17", tokenizer=None)
+    else:
+        state["cfg"]["bpe"] = {"_name": "wmt17", "data": ".", "source_lang": manifest.source_lang}
+        state["cfg"]["tokenizer"] = None
+
+
+def _forget_other_files(state: dict[str, Any]) -> None:
+    """fairseq reads them whenever it builds the model, and they may be gone by then."""
+    for options in (model_options(state), saved_options(state, "task")):
+        for name in options.keys() & {"encoder_embed_path", "decoder_embed_path"}:
+            options[name] = None
+        for half in (options.get("encoder"), options.get("decoder")):  # as hydra has them
+            if isinstance(half, dict) and half.get("embed_path"):
+                half["embed_path"] = None
+        if options.get("fixed_dictionary"):
+            options["fixed_dictionary"] = None
+        if options.get("lang_dict") and Path(options["lang_dict"]).is_file():
+            options["langs"] = Path(options["lang_dict"]).read_text(encoding="utf-8").split()
+            options["lang_dict"] = None

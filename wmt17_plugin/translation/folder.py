@@ -1,23 +1,35 @@
-"""A model folder, opened without fairseq and checked against itself. It runs no code."""
+"""A model folder, checked against itself. It runs no code, and our own models need no fairseq."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import nn
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
-from wmt17_plugin.nn.network import Entries, Parts, build_parts, dictionary_checksum
+from wmt17_plugin.nn.network import Entries, Parts, build_parts
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.self_check import checked
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.translation.checkpoints import model_options, read_our_checkpoint
+from wmt17_plugin.translation.checkpoints import (
+    architecture_of,
+    is_ours,
+    model_options,
+    read_translation_checkpoint,
+    task_of,
+)
 from wmt17_plugin.translation.dictionary import Dictionary
+from wmt17_plugin.translation.dictionary_checks import SIDES, misfit
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
+from wmt17_plugin.translation.user_plugin import import_fairseq
+
+if TYPE_CHECKING:
+    from wmt17_plugin.extensions.stock_model import StockModels
 
 
 @dataclass(frozen=True)
@@ -33,17 +45,19 @@ class ModelFolder:
     def open(cls, path: Path) -> "ModelFolder":
         manifest = Manifest.of_one_model(path)
         text_model = TextModel.load(path / TEXT_MODEL)
-        checkpoint = read_our_checkpoint(path / CHECKPOINT)
+        checkpoint = read_translation_checkpoint(path / CHECKPOINT)
         files = [path / f"dict.{lang}.txt" for lang in (manifest.source_lang, manifest.target_lang)]
         source, target = map(Dictionary.load, files)
-        checksums = checkpoint["model"]["dictionary_versions"].tolist()
-        for file, dictionary, checksum in zip(files, (source, target), checksums, strict=True):
-            if dictionary_checksum(dictionary.symbols) != checksum:
+        for file, dictionary, side in zip(files, (source, target), SIDES, strict=True):
+            if misfit(checkpoint, side, dictionary):
                 raise UserError(f"{file} is cut short, or is not this model's. Restore it.")
             require_matching(text_model, path / TEXT_MODEL, file)
-        for lang in (manifest.source_lang, manifest.target_lang):
-            text_model.require_language(lang)
         return cls(path, manifest, text_model, source, target, checkpoint)
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether `network` can build it. Any other architecture needs `load_with_fairseq`."""
+        return is_ours(self.checkpoint)
 
     def encoders(self) -> tuple[LineEncoder, LineEncoder]:
         return (
@@ -81,6 +95,15 @@ class Network(nn.Module):
         self.parts = parts
         self.encoder = nn.ModuleDict({"network": parts.encoder})
         self.decoder = nn.ModuleDict({"network": parts.decoder, "output": parts.output})
+
+
+def load_with_fairseq(folders: Sequence[ModelFolder]) -> "StockModels":
+    import_fairseq()
+    from wmt17_plugin.extensions.stock_model import StockModels, require_known
+
+    for folder in folders:
+        require_known(folder.path, architecture_of(folder.checkpoint), task_of(folder.checkpoint))
+    return StockModels([folder.path / CHECKPOINT for folder in folders])
 
 
 def choose_device(name: str | None) -> torch.device:

@@ -83,7 +83,10 @@ def translate_file(
         flush()
     attention = translator.attention(plotted) if is_plotted else None
     if is_plotted and not attention:
-        raise UserError(f"{name_of(source)} has no such sentence to draw. Check --plot-line.")
+        raise UserError(
+            f"{name_of(source)} has no such sentence to draw, or the model has no attention. "
+            "Check --plot-line."
+        )
     return attention
 
 

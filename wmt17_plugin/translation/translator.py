@@ -1,26 +1,23 @@
 """Raw lines in, raw lines out."""
 
-import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-from torch.nn.utils.rnn import pad_sequence
-
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
-from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
-from wmt17_plugin.text.source import needs_translating, pieces_of
+from wmt17_plugin.nn.search import Hypothesis
+from wmt17_plugin.text.source import LONGEST_SENTENCE, needs_translating, pieces_of
 from wmt17_plugin.text.target import Unit, copy_whole, render
-from wmt17_plugin.translation.defaults import BATCH_SIZE, LINES_AT_ONCE, MAX_LEN_A, MAX_LEN_B
-from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
+from wmt17_plugin.translation.defaults import BATCH_SIZE, LINES_AT_ONCE
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.searching import searcher_for
 from wmt17_plugin.translation.sentences import Sentence, sentences_of, translation_of
+from wmt17_plugin.translation.user_plugin import import_user_dir
 
 ModelPath = str | os.PathLike[str]
 
@@ -54,7 +51,8 @@ class Translator:
     `beam` and `length_penalty` are by default the first folder's: those that `wmt17 tune` chose,
     or else 5 and 1. `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by
     default a GPU if there is one. `implementation` is tuned, or plain: the slower reference
-    modules, in fp32. Bad folders and options raise `wmt17_plugin.UserError`.
+    modules, in fp32. `user_dir` is the fairseq plugin of yours that the model's architecture is
+    from. Bad folders and options raise `wmt17_plugin.UserError`.
     """
 
     def __init__(
@@ -67,6 +65,7 @@ class Translator:
         precision: str = "fp32",
         device: str | None = None,
         implementation: str = "tuned",
+        user_dir: ModelPath | None = None,
     ) -> None:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
@@ -82,14 +81,13 @@ class Translator:
         self.source_lang = self._folder.manifest.source_lang
         self.target_lang = self._folder.manifest.target_lang
         self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
-        self._device = choose_device(device)
         self._encoder, self._target = self._folder.encoders()
-        self._members = [f.network(precision, self._device, implementation).parts for f in folders]
-        for member in self._members:
-            member.arithmetic.only_decodes = True
-        words = self._members[0].output.words.out_features
-        if words <= 2 * beam + 2:
-            raise UserError(f"The model has only {words} words. Use a beam under {words // 2 - 1}.")
+        if user_dir:
+            import_user_dir(Path(user_dir))
+        search = Search(beam, length_penalty)
+        self._searcher = searcher_for(
+            folders, search, precision, choose_device(device), implementation
+        )
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         """A translation for each line, in order. A blank line stays blank."""
@@ -116,10 +114,12 @@ class Translator:
         return found
 
     def attention(self, line: str) -> Attention | None:
-        """The attention on the line's first sentence that goes through the model, if any does."""
-        for sentence in filter(needs_translating, sentences_of(line, self._encoder)):
+        """The attention on the line's first translated sentence. None for a model without any."""
+        for sentence in filter(needs_translating, self._sentences_of(line)):
             best = self._search([sentence])[0][0]
-            target = [self._folder.target.symbols[token] for token in best.tokens.tolist()]
+            if not best.attention.numel():
+                return None
+            target = [self._searcher.symbols[token] for token in best.tokens.tolist()]
             return Attention([*pieces_of(sentence), target[-1]], target, best.attention.tolist())
         return None
 
@@ -131,7 +131,7 @@ class Translator:
         return (beams for window in windows for beams in window)
 
     def _window(self, lines: list[str], count: int) -> Iterator[list[list[_Candidate]]]:
-        split = [sentences_of(line, self._encoder) for line in lines]
+        split = list(map(self._sentences_of, lines))
         sentences = [sentence for line in split for sentence in line]
         found = [[_Candidate(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
         waiting = [place for place, each in enumerate(sentences) if needs_translating(each)]
@@ -144,32 +144,20 @@ class Translator:
         for line in split:
             yield [next(results) for _ in line]
 
-    @torch.no_grad()
+    def _sentences_of(self, line: str) -> list[Sentence]:
+        longest = int(min(LONGEST_SENTENCE, self._searcher.most_pieces))
+        return sentences_of(line, self._encoder, longest)
+
     def _search(self, sentences: Sequence[Sentence]) -> list[list[Hypothesis]]:
-        ids = [self._folder.source.sentence(pieces_of(sentence)) for sentence in sentences]
-        tokens = pad_sequence(list(map(torch.tensor, ids)), True, PAD).to(self._device)
-        members = [
-            Member(each.decoder.stepper(each.encoder(tokens, tokens == PAD)), each.output)
-            for each in self._members
-        ]
-        options = SearchOptions(
-            beam=self._beam,
-            min_length=1,
-            max_lengths=[MAX_LEN_A * len(sentence) + MAX_LEN_B for sentence in ids],
-            length_penalty=self._length_penalty,
-            unk_penalty=math.inf,
-            pad=PAD,
-            eos=EOS,
-            unk=UNK,
-        )
-        beams = beam_search(members, options)
+        beams = self._searcher.search(list(map(pieces_of, sentences)))
         if not all(beams):
             raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
         return beams
 
     def _restore(self, sentence: Sentence, hypothesis: Hypothesis) -> _Candidate:
-        pieces = [self._folder.target.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
-        attended = hypothesis.attention[:-1, : len(pieces_of(sentence))].argmax(1).tolist()
+        pieces = [self._searcher.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
+        weights = hypothesis.attention[:-1, : len(pieces_of(sentence))]
+        attended = weights.argmax(1).tolist() if weights.numel() else []
         units = translation_of(sentence, pieces, attended, self._target)
         return _Candidate(units, pieces, hypothesis.score, len(hypothesis.tokens))
 
@@ -177,8 +165,9 @@ class Translator:
 def open_members(paths: Sequence[Path]) -> list[ModelFolder]:
     """Open model folders that must be able to translate together."""
     first, *others = map(ModelFolder.open, paths)
+    are_all_ours = all(folder.is_ours for folder in (first, *others))
     for other in others:
-        ours, theirs = _traits(first), _traits(other)
+        ours, theirs = _traits(first, are_all_ours), _traits(other, are_all_ours)
         if differing := [name for name in ours if ours[name] != theirs[name]]:
             raise UserError(
                 f"{first.path} and {other.path} have different {differing[0]}, so they make no "
@@ -187,12 +176,13 @@ def open_members(paths: Sequence[Path]) -> list[ModelFolder]:
     return [first, *others]
 
 
-def _traits(folder: ModelFolder) -> dict[str, object]:
+def _traits(folder: ModelFolder, are_all_ours: bool) -> dict[str, object]:
     segmenter, manifest = folder.text_model.segmenter, folder.manifest
     return {
         "directions": (manifest.source_lang, manifest.target_lang),
         "vocabularies": (folder.source, folder.target, segmenter.files(), segmenter.settings()),
-        "case factors": "decoder.output.variant_bias" in folder.checkpoint["model"],
+        "case factors": are_all_ours
+        and "decoder.output.variant_bias" in folder.checkpoint["model"],
     }
 
 
