@@ -59,7 +59,17 @@ class Setup:
 
     def train(self, name, flags, updates=20):
         fairseq(
-            *("train", self.bin, *flags.split(), "--optimizer", "adam", "--lr", 0.01),
+            *(
+                "train",
+                self.bin,
+                "--user-dir",
+                "wmt17_plugin",
+                *flags.split(),
+                "--optimizer",
+                "adam",
+                "--lr",
+                0.01,
+            ),
             *("--batch-size", 32, "--max-update", updates, "--num-workers", 0),
             *("--no-epoch-checkpoints", "--disable-validation", "--save-dir", self.folder / name),
         )
@@ -72,6 +82,7 @@ class Setup:
 
     def generate(self, *checkpoints, flags=("--batch-size", 1)):
         path = ":".join(map(str, checkpoints))
+        flags = ("--user-dir", "wmt17_plugin", *flags)
         output = fairseq("generate", self.bin, "--path", path, *OUR_SEARCH, *flags).stdout
         return [" ".join(self.decode(best).split()) for best, *_ in results_of(output)]
 
@@ -146,7 +157,7 @@ def test_it_is_tuned_adapted_and_bundled(theirs, checkpoint, model, tmp_path):
 
 
 def test_our_own_model_on_their_data_bin_needs_no_fairseq(theirs, checkpoint, model, tmp_path):
-    ours = theirs.train("ours", "--user-dir wmt17_plugin --arch systran_lstm_tiny")
+    ours = theirs.train("ours", "--arch systran_lstm_tiny")
     folder = theirs.export(ours, tmp_path / "ours")
     code = (
         "import sys, wmt17_plugin; t = wmt17_plugin.Translator(sys.argv[1]); "
@@ -190,6 +201,10 @@ def test_a_plugins_architecture_needs_its_user_dir(theirs, tmp_path):
         (
             f"--arch cmlm_transformer {SMALL} --criterion nat_loss --noise random_mask",
             "--task translation_lev",
+        ),
+        (
+            f"--arch transformer {SMALL} -s en -t de",
+            "--task translation_from_pretrained_bart --langs en,de",
         ),
         (
             f"--arch transformer {SMALL}",

@@ -9,6 +9,7 @@ from fairseq.data import Dictionary
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.optim import AMPOptimizer
+from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
 from torch import Tensor
 
 from wmt17_plugin.compat.patching import replaces
@@ -56,6 +57,13 @@ def _refuse_a_damaged_checkpoint(stock: Any, path: str, *args: Any, **kwargs: An
         if not Path(path).is_file() or is_whole_archive(Path(path)):
             raise
         raise UserError(f"{path} is damaged or cut short. Restore it, or delete it.") from None
+
+
+@replaces(TranslationFromPretrainedBARTTask, "__init__")
+def _give_mbart_its_options(stock: Any, task: Any, args: Any, *dictionaries: Any) -> None:
+    """The task reads `self.args`, which its parent class no longer sets, so it cannot run."""
+    stock(task, args, *dictionaries)
+    task.args = args
 
 
 @replaces(TransformerEncoderLayerBase, "__init__")
