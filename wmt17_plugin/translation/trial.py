@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
@@ -25,4 +26,10 @@ def require_translating(folder: Path, name: Path, user_dir: Path | None) -> None
     except UnknownToFairseq:
         logger.warning("%s is from a plugin, so give that as --user-dir to each command.", name)
         return
-    searcher.search([members[0].source.symbols[-1:]])
+    try:
+        searcher.search([members[0].source.symbols[-1:]])
+    except Exception as error:  # a model's own code may raise anything
+        raise UserError(
+            f"fairseq cannot translate with this ({type(error).__name__}: {error}), so {name} is "
+            "not written. Give what works with fairseq-interactive."
+        ) from error
