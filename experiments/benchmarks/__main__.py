@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 import torch
 
+from experiments.benchmarks.back_translation import back_translation_report
 from experiments.benchmarks.hook import hook_report
 from experiments.benchmarks.models import ModelBenchmark
 from experiments.benchmarks.opennmt_environment import opennmt_python
@@ -18,7 +19,7 @@ from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.nn.fast.hardware import cpu_features
 
 DEFAULT_PARTS = (*SIZES, "text")
-PARTS = (*DEFAULT_PARTS, "scale", "hook")
+PARTS = (*DEFAULT_PARTS, "scale", "back-translate", "hook")
 ROOT = Path(__file__).parents[2]
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
@@ -28,7 +29,12 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
 @click.option("--repeats", type=click.IntRange(1), help="[default: 3, or 2 with --quick]")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every system.")
-@click.option("--lines", type=click.IntRange(1000), default=3_000_000, help="For --only scale.")
+@click.option(
+    "--lines",
+    type=click.IntRange(1000),
+    default=3_000_000,
+    help="For --only scale or back-translate.",
+)
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
 @click.option(
     "--data",
@@ -76,6 +82,8 @@ def main(
             click.echo(hook_report())
         if "scale" in parts:
             click.echo(scale_report(data, work / "scale", lines))
+        if "back-translate" in parts:
+            click.echo(back_translation_report(data, work / "back-translate", lines))
     except UserError as error:
         raise click.ClickException(str(error)) from None
 

@@ -2,8 +2,17 @@
 # back-translate.sh WORK SRC-TGT [roundN]
 # Section 3.2.2: translate monolingual TGT text into SRC with the other direction's model. The
 # real text stays the target. A rerun goes on from the last finished chunk.
+# `wmt17 back-translate` runs this too, and sets the variables that have a default here.
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
+
+# A longer line could not be trained on, even in other pieces, and its batch could exhaust a GPU.
+form=(--lang "$tgt" --blank-above "${longest_source:-$((3 * max_length))}")
+if [[ -d $reverse_model/text-model ]]; then
+  form+=(--text-model "$reverse_model/text-model")
+else # the text is in the model's pieces, so nothing is copied along the alignment
+  generate_flags=("${unaligned_flags[@]}")
+fi
 
 chunks=("$sampled"/[0-9]*)
 for chunk in "${chunks[@]}"; do
@@ -13,17 +22,17 @@ for chunk in "${chunks[@]}"; do
   say "chunk $number of ${#chunks[@]}"
   bin=$translated.data-bin
   rm -rf "$bin"
-  text=("$chunk" --text-model "$reverse_model/text-model" --lang "$tgt")
-  # Such a line could not be trained on, even in other pieces, and its batch could exhaust a GPU.
-  text+=(--blank-above $((3 * max_length)))
-  wmt17 step encode-source "${text[@]}" --out "$bin/text.$tgt"
+  wmt17 step encode-source "$chunk" "${form[@]}" --out "$bin/text.$tgt"
   fairseq-preprocess --source-lang "$tgt" --target-lang "$src" --only-source \
     --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"
   cp "$reverse_model/dict.$src.txt" "$bin"
-  fairseq-generate "$bin" --path "$reverse_model/model.pt" --seed $((seed + number)) \
-    --source-lang "$tgt" --target-lang "$src" "${generate_flags[@]}" "${search_flags[@]}" |
-    wmt17 step collect "${text[@]}" --out "$translated"
-  rm -r "$bin"
+  (
+    cd "${started_in:-.}" # where the paths in a user's own flags begin
+    fairseq-generate "${way_back:-.}/$bin" --path "${checkpoints:-$reverse_model/model.pt}" \
+      --source-lang "$tgt" --target-lang "$src" --seed $((seed + number)) \
+      "${generate_flags[@]}" "${search_flags[@]}"
+  ) | wmt17 step collect "$chunk" "${form[@]}" --out "$translated"
+  rm -rf "$bin"
 done
 end_of_shared_work
 

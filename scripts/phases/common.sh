@@ -34,11 +34,12 @@ if [[ -n ${plugin_dir:-} ]]; then export WMT17_USER_DIR=$plugin_dir; fi
 # Length is limited by filtering the training data: as a position limit it would refuse long test
 # sentences. An architecture that needs a limit gets one in $training_flags, and keeps it.
 no_position_limit=(--max-source-positions 1000000 --max-target-positions 1000000)
-generate_flags=(
+unaligned_flags=(
   --user-dir wmt17_plugin "${no_position_limit[@]}" --max-len-a 2 --max-len-b 10 --unkpen 1000
-  --print-alignment hard --batch-size "$decoding_batch_size"
+  --batch-size "$decoding_batch_size"
   --required-batch-size-multiple 1 --distributed-world-size 1 --num-workers 0 --log-format none
 )
+generate_flags=("${unaligned_flags[@]}" --print-alignment hard)
 preprocess_flags=(
   --source-lang "$src" --target-lang "$tgt" --workers "$workers"
   --srcdict "text-model/dict.$src.txt" --tgtdict "text-model/dict.$tgt.txt"

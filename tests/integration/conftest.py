@@ -62,12 +62,14 @@ def small_bin(demo_corpus, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_transformer(small_bin):
-    """fairseq's own architecture, after one epoch on `small_bin`."""
+    """fairseq's own architecture, which has learnt `small_bin` by heart."""
     sizes = {"layers": 1, "embed-dim": 32, "ffn-embed-dim": 32, "attention-heads": 2}
     fairseq(
         *("train", small_bin, "--user-dir", "wmt17_plugin", "--arch", "transformer"),
         *(f"--{side}-{name}={n}" for side in ("encoder", "decoder") for name, n in sizes.items()),
-        *("--optimizer", "sgd", "--lr", 0.1, "--batch-size", 8, "--max-epoch", 1),
+        *("--optimizer", "adam", "--lr", 0.01, "--batch-size", 16, "--max-epoch", 50),
+        *("--dropout", 0, "--required-batch-size-multiple", 1, "--disable-validation"),
+        *("--save-interval", 50),
         *("--num-workers", 0, "--save-dir", small_bin.parent / "transformer"),
     )
     return small_bin.parent / "transformer" / "checkpoint_last.pt"

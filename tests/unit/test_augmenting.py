@@ -8,7 +8,7 @@ from wmt17_plugin.text.marks import join_pieces
 
 
 def noised(line, times):
-    return [Augmenting(noise=True).encoded_source(line, number) for number in range(times)]
+    return [Augmenting(noise=True).source(line, number) for number in range(times)]
 
 
 def test_noise_drops_a_tenth_blanks_a_tenth_and_moves_no_word_far():

@@ -2,10 +2,12 @@ import gzip
 import json
 import shutil
 import subprocess
+from argparse import Namespace
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+import torch
 from recipe_runs import changed
 from stand_in_stages import stand_in
 from support import wmt17, write_lines
@@ -21,11 +23,13 @@ from wmt17_plugin.translation.manifest import Manifest
 
 @pytest.fixture
 def reverse_model(data, text_model_folder):
-    def make(source="de", target="en", phase="parallel", seen=()):
+    def make(source="de", target="en", phase="parallel", seen=(), positions=1024):
         shutil.copytree(text_model_folder, data / "model" / "text-model")
         for path in text_model_folder.glob("dict.*"):
             shutil.copy(path, data / "model")
-        (data / "model" / "model.pt").touch()
+        options = Namespace(arch="transformer", max_source_positions=positions)
+        weights = {"encoder.version": torch.ones(1), "decoder.version": torch.ones(1)}
+        torch.save({"args": options, "model": weights}, data / "model" / "model.pt")
         Manifest(source, target, phase, list(seen)).save(data / "model")
         return "data.reverse_model.en-de=model"
 
@@ -110,6 +114,12 @@ def test_a_users_reverse_model_saves_training_one_and_passes_on_what_it_saw(plan
     stages = plan("directions=en-de", reverse_model(seen=["abc"])).by_name
     assert "parallel.de-en" not in stages
     assert "--seen=abc" in stages["synthetic.en-de"].settings["seen_flags"]
+    assert "longest_source" not in stages["back-translate.en-de"].settings
+
+
+def test_a_reverse_model_gets_no_line_beyond_its_positions(plan, reverse_model):
+    stages = plan("directions=en-de", reverse_model(positions=64)).by_name
+    assert stages["back-translate.en-de"].settings["longest_source"] == 63
 
 
 @pytest.mark.parametrize(
@@ -231,7 +241,7 @@ def test_validating_on_a_test_set_gets_a_warning(plan, caplog, test):
 
 def test_each_phase_has_its_script_and_each_script_its_phase():
     scripts = {path.stem.replace("-", "_") for path in (SCRIPTS / "phases").glob("*.sh")}
-    assert scripts - {"common", "training"} == set(MODULES)
+    assert scripts - {"common", "training", "add_pairs"} == set(MODULES)  # the last is a command's
 
 
 def test_a_listed_phase_takes_its_place_between_the_others(plan, monkeypatch):

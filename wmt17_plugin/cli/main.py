@@ -12,6 +12,7 @@ from wmt17_plugin.errors import UserError
 
 COMMANDS = (
     "translate",
+    "back-translate",
     "adapt",
     "tune",
     "ensemble",

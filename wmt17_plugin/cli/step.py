@@ -10,22 +10,30 @@ from typing import Any
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.corpus.augmenting import Augmenting
+from wmt17_plugin.corpus.augmenting import TAG, Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.corpus.sampling import sample_chunks
 from wmt17_plugin.corpus.shards import write_shards
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.lines import read_lines, read_verbatim
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe.steps import dictionaries, pruning, rates
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.translation.generation import collect_translations, encode_sources
+from wmt17_plugin.translation.generation import (
+    collect_pieces,
+    collect_translations,
+    encode_sources,
+    fit_pieces,
+)
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
+_text_model_unless_pieces = click.option(
+    "--text-model", type=options.FOLDER, help="Without it, the text is in the model's pieces."
+)
 _out = click.option("--out", type=options.PATH, required=True)
 _source = click.argument("source", type=options.INPUT_FILE)
 _blank_above = click.option(
@@ -95,26 +103,72 @@ def shard(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: 
 
 @command.command("encode-source")
 @_source
-@_text_model
+@_text_model_unless_pieces
 @options.lang_option
 @_out
 @_blank_above
-def encode_source(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
+def encode_source(
+    source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int
+) -> None:
     """Encode text to translate. Each address becomes <unk>, for `collect` to copy."""
-    encoder = TextModel.load(text_model).encoder(lang)
-    write_lines(out, encode_sources(read_lines(source), encoder, blank_above))
+    lines = read_verbatim(source)
+    if text_model:
+        write_lines(
+            out, encode_sources(lines, TextModel.load(text_model).encoder(lang), blank_above)
+        )
+    else:
+        write_lines(out, fit_pieces(lines, blank_above))
 
 
 @command.command()
 @_source
-@_text_model
+@_text_model_unless_pieces
 @options.lang_option
 @_out
 @_blank_above
-def collect(source: Path, text_model: Path, lang: str, out: Path, blank_above: int) -> None:
-    """Turn fairseq-generate's output for SOURCE, on stdin, into raw lines in order."""
-    encoders, lines = TextModel.load(text_model).encoders_from(lang), list(read_lines(source))
-    write_lines(out, collect_translations(read_lines(None), lines, encoders, blank_above))
+def collect(source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int) -> None:
+    """Turn fairseq-generate's output for SOURCE, on stdin, into lines like SOURCE's, in order."""
+    output, lines = read_lines(None), list(read_verbatim(source))
+    if text_model:
+        encoders = TextModel.load(text_model).encoders_from(lang)
+        write_lines(out, collect_translations(output, lines, encoders, blank_above))
+    else:
+        write_lines(out, collect_pieces(output, lines, blank_above))
+
+
+@command.command("clean-pairs")
+@click.argument("prefix", type=options.PATH)
+@_languages
+@click.option("--model", type=options.FOLDER, required=True, help="The reverse model's links.")
+@_out
+@click.option("--max-length", type=int, required=True)
+@click.option("--known-only", is_flag=True)
+@click.option("--noise", is_flag=True)
+@click.option("--tag", is_flag=True)
+@click.option("--tag-text", default=TAG)
+@_seed
+@options.workers_option
+def clean_pairs(noise: bool, tag: bool, tag_text: str, seed: int, **given: Any) -> None:
+    """Write the back-translated pairs of PREFIX.LANG that are fit for training."""
+    from wmt17_plugin.back_translation.pairs import write_pairs
+
+    write_pairs(augmenting=Augmenting(0, noise, tag, seed, tag_text), **given)
+
+
+@command.command()
+@click.argument("pairs", type=options.FOLDER)
+@_languages
+@click.option("--data-bin", default="", help="The user's own.")
+@click.option("--fingerprint", required=True, help="The stage's.")
+@_out
+def publish(
+    pairs: Path, languages: tuple[str, str], data_bin: str, fingerprint: str, out: Path
+) -> None:
+    """Move the results of `wmt17 back-translate` from PAIRS into its folder OUT."""
+    from wmt17_plugin.back_translation.out_folder import OutFolder
+
+    theirs = Path(data_bin) if data_bin else None
+    OutFolder(out.resolve(), languages).publish(pairs, theirs, fingerprint)
 
 
 @command.command()

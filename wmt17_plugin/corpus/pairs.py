@@ -51,7 +51,7 @@ def encode_pairs(
             for outcome, lines in map_in_order(encode, pairs, workers):
                 counts[outcome] += 1
                 if lines:
-                    print(augmenting.encoded_source(lines[0], counts["kept"]), file=first_stream)
+                    print(augmenting.source(lines[0], counts["kept"]), file=first_stream)
                     print(lines[1], file=second_stream)
         if not counts["kept"]:
             reasons = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in counts.items() if n)

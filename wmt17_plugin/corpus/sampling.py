@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION
-from wmt17_plugin.io.lines import count_lines, read_lines
+from wmt17_plugin.io.lines import read_verbatim
 from wmt17_plugin.io.storage import staged, write_json, write_lines
 from wmt17_plugin.io.streaming import chunks, with_progress
 
 
 def sample_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, seed: int) -> None:
     """Write a uniform sample of the lines, in corpus order, as the files `out`/NUMBER."""
-    total = count_lines(text)
+    total = sum(1 for _ in read_verbatim(text))
     kept = min(total, limit or total)
-    sample = _sample(with_progress(read_lines(text), "sampling", total), kept, total, seed)
+    sample = _sample(with_progress(read_verbatim(text), "sampling", total), kept, total, seed)
     with staged(out) as folder:
         for number, lines in enumerate(chunks(sample, chunk_size), 1):
             write_lines(folder / f"{number:09d}", lines)

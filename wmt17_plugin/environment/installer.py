@@ -12,7 +12,14 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from wmt17_plugin.environment.requirements import FAIRSEQ, HYDRA, OMEGACONF, build_problems
+from wmt17_plugin.environment.requirements import (
+    FAIRSEQ,
+    HYDRA,
+    OMEGACONF,
+    build_problems,
+    recipe_problems,
+    require_recent_torch,
+)
 from wmt17_plugin.errors import UserError
 
 # What fairseq imports beyond our own requirements, by module.
@@ -30,6 +37,15 @@ def is_needed() -> bool:
 def is_in_own_environment() -> bool:
     """A system's Python is changed only on request."""
     return sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
+
+
+def require_environment() -> None:
+    """All that the phase scripts need. fairseq is installed, if the environment is our own."""
+    require_recent_torch()
+    if is_needed() and is_in_own_environment():
+        install_fairseq()
+    for problem in recipe_problems():
+        raise UserError(problem)
 
 
 def install_fairseq() -> None:

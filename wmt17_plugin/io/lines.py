@@ -42,6 +42,12 @@ def read_lines(
     return lines_of(TextFile(path, encoding, encoding_option))
 
 
+def read_verbatim(path: Path) -> Iterator[str]:
+    """The lines that `write_lines` wrote, even if one begins like a byte order mark."""
+    with path.open(encoding="utf-8", newline="\n") as stream:
+        yield from (line.removesuffix("\n") for line in stream)
+
+
 def lines_of(file: TextFile) -> Iterator[str]:
     return split_lines(file.chunks(), file.name, file.longest_line)
 

@@ -9,6 +9,7 @@ SCRIPTS = _PACKAGE / "scripts" if (_PACKAGE / "scripts").is_dir() else _PACKAGE.
 
 LAYOUT_VERSION = 2  # run.json's format version
 WORK_FORMAT_VERSION = 1  # of every JSON file in a work folder that has no version of its own
+SETTINGS_VERSION = 2  # of the scripts' variables, which common.sh checks. Version 1 had no paths
 RUN_FILE = "run.json"
 EPOCHS_FILE = "epochs.json"  # beside a training's checkpoints
 RATES_FILE = "rates.json"  # there too, if specialisation chose its rate

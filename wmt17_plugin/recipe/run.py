@@ -4,7 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from wmt17_plugin.environment import installer, requirements
+from wmt17_plugin.environment.installer import require_environment
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove_leftovers
 from wmt17_plugin.recipe import rehearsing
@@ -62,7 +62,7 @@ class Run:
             require_files(sources)
         self._findings = Findings()
         if rehearsing.is_needed(config):
-            _require_environment()
+            require_environment()
             with locating_errors(path, overrides):
                 folders = (self._root, path.parent, Path())
                 config, self._findings = rehearsing.rehearse(config, folders, work, checks)
@@ -84,7 +84,7 @@ class Run:
         return [f"Work folder: {self.work}", *plan, *self._preflight().describe()]
 
     def execute(self, detach: bool = False) -> None:
-        _require_environment()
+        require_environment()
         if self._machine is None:
             require_slurm(self.work)
         elif detach:
@@ -142,11 +142,3 @@ class Run:
                 kept = f"kept {part.lines:,} of {part.lines_read:,} lines"
                 print(f"{role}, {part.name}: {kept} ({part.describe_dropped()})", file=sys.stderr)
         return corpora
-
-
-def _require_environment() -> None:
-    requirements.require_recent_torch()
-    if installer.is_needed() and installer.is_in_own_environment():
-        installer.install_fairseq()
-    for problem in requirements.recipe_problems():
-        raise UserError(problem)

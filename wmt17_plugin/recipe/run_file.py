@@ -9,7 +9,7 @@ from typing import Any
 from wmt17_plugin.io.storage import read_json, write_json, write_text
 from wmt17_plugin.recipe import shell
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, model_name
+from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, SETTINGS_VERSION, model_name
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.sources.parts import Corpora
@@ -17,7 +17,6 @@ from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
 from wmt17_plugin.recipe.sources.version_1 import KEPT_COPIES, kept_copies
 from wmt17_plugin.recipe.stage import ModelStage
 
-_SETTINGS_VERSION = 2  # common.sh checks it. Version 1 had no paths
 _PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
 
 
@@ -76,7 +75,7 @@ def _common_settings(config: Config) -> dict[str, object]:
     training = config.training
     averaged = training.average if training.average > 1 else 0  # needed again if it trains on
     return {
-        "settings_version": _SETTINGS_VERSION,
+        "settings_version": SETTINGS_VERSION,
         "save_interval_updates": training.save_interval_updates,
         "keep_checkpoints": max(training.keep_checkpoints, averaged),
         "scored_directions": " ".join(config.directions),

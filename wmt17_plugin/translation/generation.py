@@ -2,14 +2,20 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.source import LONGEST_SENTENCE, needs_translating, pieces_of, prepare_source
+from wmt17_plugin.text.source import (
+    LONGEST_SENTENCE,
+    UNKNOWN,
+    needs_translating,
+    pieces_of,
+    prepare_source,
+)
 from wmt17_plugin.text.target import render, restore
 from wmt17_plugin.translation.sentences import Sentence, sentences_of, translation_of
 
@@ -65,10 +71,39 @@ def collect_translations(
         else:
             units = translation_of(sentences[place], pieces, attended, target)
         best.setdefault(place, render([units])[0])
-    if len(best) != len(sentences):
-        raise UserError(f"fairseq-generate translated {len(best)} lines of {len(sentences)}.")
+    _require_all(best, sentences)
     texts = (best[place] for place in range(len(sentences)))
     return [" ".join(filter(None, islice(texts, len(line)))) for line in split]
+
+
+def fit_pieces(lines: Iterable[str], blank_above: int) -> Iterator[str]:
+    """`encode_sources` for lines that are in the model's pieces already."""
+    for line in lines:
+        pieces = [UNKNOWN if piece == "<pad>" else piece for piece in line.split()]
+        yield " ".join(pieces) if len(pieces) <= blank_above else ""
+
+
+def collect_pieces(output: Iterable[str], lines: Iterable[str], blank_above: int) -> list[str]:
+    """`collect_translations` for `fit_pieces`. The translations stay in pieces."""
+    sources, best = list(fit_pieces(lines, blank_above)), dict[int, str]()
+    results = (result for result in _results(output) if result[1] == "H")
+    for result in with_progress(results, "translating", len(sources)):
+        best.setdefault(int(result[2]), " ".join(result[3].split()[1:]))  # after the score
+    _require_all(best, sources)
+    return [best[place] if source else "" for place, source in enumerate(sources)]
+
+
+def _results(output: Iterable[str]) -> Iterator[re.Match[str]]:
+    for line in output:
+        if result := _RESULT.match(line):
+            yield result
+        else:
+            print(line, file=sys.stderr)
+
+
+def _require_all(translated: Sized, sentences: Sized) -> None:
+    if len(translated) != len(sentences):
+        raise UserError(f"fairseq-generate translated {len(translated)} lines of {len(sentences)}.")
 
 
 def _sentences(line: str, encoder: LineEncoder, blank_above: int) -> list[Sentence]:
@@ -81,11 +116,8 @@ def _sentences(line: str, encoder: LineEncoder, blank_above: int) -> list[Senten
 def _hypotheses(output: Iterable[str]) -> Iterator[_Hypothesis]:
     source_length = 0
     pieces: list[str] = []
-    for line in output:
-        result = _RESULT.match(line)
-        if result is None:
-            print(line, file=sys.stderr)
-        elif result[1] == "S":
+    for result in _results(output):
+        if result[1] == "S":
             source_length = len(result[3].split())
         elif result[1] == "H":
             pieces = result[3].split()[1:]  # after the score

@@ -60,5 +60,5 @@ def _in_use(work: Path, holder: str) -> UserError:
     machine, process = [*holder.split(), "unknown", "unknown"][:2]
     return UserError(
         f"Another run is using {work}: process {process} on {machine}. "
-        "Wait for it, stop it, or give another --work folder."
+        "Wait for it, stop it, or work in another folder."
     )

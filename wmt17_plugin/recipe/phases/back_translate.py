@@ -39,6 +39,9 @@ def plan(
         "max_length": text.max_length,
         "seed": seed,
     }
+    longest = reverse.longest_sentence if isinstance(reverse, ReverseModel) else None
+    if longest and longest < 3 * text.max_length:  # which the script would otherwise allow
+        settings["longest_source"] = longest
     out, lines = directions_path("back-translated", run), sampled.lines
     return Stage(
         script="back-translate",

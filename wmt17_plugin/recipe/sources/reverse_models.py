@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import file_digest, require_whole_weights, value_digest
+from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.recipe.settings import Data
 from wmt17_plugin.recipe.sources.parts import Corpora
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
+from wmt17_plugin.translation.checkpoint_options import all_options, longest_sentence
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
 
 
@@ -19,6 +20,7 @@ class ReverseModel:
     folder: Path
     seen_text: list[str]
     digest: str
+    longest_sentence: int | None = None  # in pieces
 
     @property
     def model(self) -> str:
@@ -69,7 +71,17 @@ def _load(folder: Path, direction: str) -> ReverseModel:
     text_model.require_language(target)
     for lang in (source, target):
         require_matching(text_model, folder / TEXT_MODEL, folder / f"dict.{lang}.txt")
-    require_whole_weights(folder / CHECKPOINT)
+    longest = _check_weights(folder, target, source)
     files = [folder / CHECKPOINT, *sorted((folder / TEXT_MODEL).glob("*.*"))]
     digest = value_digest([file_digest(path) for path in files])
-    return ReverseModel(direction, folder.resolve(), manifest.seen_text, digest)
+    return ReverseModel(direction, folder.resolve(), manifest.seen_text, digest, longest)
+
+
+def _check_weights(folder: Path, reads: str, writes: str) -> int:
+    """Returns the longest sentence that the model takes."""
+    from wmt17_plugin.translation import checkpoints, dictionary_checks  # they load torch
+
+    state = checkpoints.read_translation_checkpoint(folder / CHECKPOINT)
+    dictionaries = (folder / f"dict.{lang}.txt" for lang in (reads, writes))
+    dictionary_checks.require_dictionaries_fit(state, folder / CHECKPOINT, *dictionaries)
+    return longest_sentence(all_options(state))

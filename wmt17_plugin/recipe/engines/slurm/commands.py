@@ -52,7 +52,7 @@ def require_slurm(work: Path) -> None:
         )
     if not is_installed():
         raise UserError(
-            "There is no sbatch here. Run this on a cluster's login node, or --set engine=local."
+            "There is no sbatch here. Run this on a cluster's login node, or with the local engine."
         )
 
 

@@ -23,7 +23,12 @@ _POLL_SECONDS = (1, 60)  # at first, and after an hour: a controller serves many
 
 
 def run_on_slurm(
-    work: Path, stages: Sequence[Stage], slurm: Slurm, training: Training, detach: bool
+    work: Path,
+    stages: Sequence[Stage],
+    slurm: Slurm,
+    training: Training,
+    detach: bool,
+    reports: bool = True,
 ) -> None:
     """A failure, Ctrl-C or SIGTERM cancels the jobs. They go on if the terminal is lost."""
     records = Records(work)
@@ -37,7 +42,7 @@ def run_on_slurm(
             display.announce(stage, how)
     for task in tasks:
         logs.opened(work / task.log).close()
-    jobs = JobList.create(work, plan_jobs(waiting, slurm, training))
+    jobs = JobList.create(work, plan_jobs(waiting, slurm, training, reports))
     jobs.save()
     follower = _Follower(jobs, tasks, display)
     try:

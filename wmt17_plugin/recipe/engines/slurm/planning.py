@@ -10,8 +10,10 @@ from wmt17_plugin.recipe.stage import Stage, Task, Work
 _WARNING_SECONDS = 60  # before the time limit, when a job requeues itself
 
 
-def plan_jobs(stages: Sequence[Stage], slurm: Slurm, training: Training) -> list[Job]:
-    """Each comes after those that it needs. A last one writes the report."""
+def plan_jobs(
+    stages: Sequence[Stage], slurm: Slurm, training: Training, reports: bool = True
+) -> list[Job]:
+    """Each comes after those that it needs. If the run `reports`, a last one does that."""
     jobs: list[Job] = []
     # Early stages first, so that both directions go on where only a few jobs may be queued.
     for stage in sorted(stages, key=lambda stage: len(stage.all_needs)):
@@ -19,6 +21,8 @@ def plan_jobs(stages: Sequence[Stage], slurm: Slurm, training: Training) -> list
         needs = [each.name for each in stages if each in stage.all_needs]
         jobs += [_job(share, needs, slurm, training) for share in shares]
         jobs.append(_job(whole, [share.name for share in shares] or needs, slurm, training))
+    if not reports:
+        return jobs
     options, needs = ["--output=logs/report.log"], [job.name for job in jobs]
     return [*jobs, Job(REPORT, None, "report .", options, slurm.options, needs)]
 

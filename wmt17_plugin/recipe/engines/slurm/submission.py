@@ -91,7 +91,7 @@ class Submission:
         except UserError as error:
             if self._may_pass(job, str(error)):
                 return str(error)
-            cure = f"Check the config's slurm options for wmt17.{job.stage}."
+            cure = f"Check your slurm options for wmt17.{job.stage}."
             raise UserError(f"{error}\n{cure}") from None
         for task in tasks:
             task.id, self.statuses[task.name] = submitted, Status.QUEUED

@@ -1,0 +1,187 @@
+"""A whole back-translation: check, try a few lines, read the text, and run the stages."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from wmt17_plugin.back_translation.data_bin import DataBin
+from wmt17_plugin.back_translation.monolingual import open_text
+from wmt17_plugin.back_translation.out_folder import OutFolder
+from wmt17_plugin.back_translation.pairs import Language, describe
+from wmt17_plugin.back_translation.request import Request
+from wmt17_plugin.back_translation.reverse_model import ReverseModel
+from wmt17_plugin.back_translation.search import Search
+from wmt17_plugin.back_translation.stages import Stages
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.parsing import is_known_architecture, training_flags
+from wmt17_plugin.io.storage import remove, remove_leftovers, write_lines, write_text
+from wmt17_plugin.io.streaming import available_cores, with_progress
+from wmt17_plugin.recipe.engines import logs, processes
+from wmt17_plugin.recipe.engines.local import Runner
+from wmt17_plugin.recipe.engines.lock import locked
+from wmt17_plugin.recipe.engines.machine import Machine
+from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
+from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
+from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.settings import Slurm, Training
+from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.translation.checkpoint_options import longest_sentence
+
+_TRIAL_LINES = 3
+_DECODER_BYTES = 600_000_000  # fairseq's and the pipe's, beside twice the checkpoints' size
+
+
+class BackTranslation:
+    """Making one checks the model, the flags and the output folder, and writes nothing."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._model = model = ReverseModel.of(request)
+        self._out = OutFolder(request.out, (model.src, model.tgt))
+        inputs = [*request.files, *model.checkpoints, model.folder, request.data_bin]
+        data_bin = DataBin(request.data_bin, model.src, model.tgt) if request.data_bin else None
+        self._data_bin = data_bin
+        if data_bin:
+            data_bin.require_training_pairs()
+            inputs += data_bin.files()
+        self._out.require_free(filter(None, inputs), request.data_bin)
+        if ":" in f"{request.out}{os.path.relpath(request.out.resolve())}":
+            raise UserError(f"fairseq would split {request.out} at its colon. Name another --out.")
+        if request.engine == "slurm":
+            require_slurm(self._out.work)
+        self._search = search = Search.of(request)
+        self._options = model.read_checkpoints()
+        for path, options in zip(model.checkpoints, self._options, strict=True):
+            if not is_known_architecture(options["arch"]):
+                raise UserError(
+                    f"{path} is a model of --arch {options['arch']}, which fairseq does not know. "
+                    "Name the plugin that has it with --user-dir."
+                )
+        self._tag = None
+        if request.tag or request.noise:
+            source = Language.load(model.folder, model.src, is_raw=bool(model.text_model))
+            self._tag = source.tag(request.tag_text)
+        limits = [request.max_length, search.longest, *map(longest_sentence, self._options)]
+        self._stages = Stages(request, model, search, data_bin, min(limits), self._tag)
+
+    def run(self) -> bool:
+        """Whether the results are there, and not left to Slurm."""
+        request, work = self._request, self._out.work
+        start, lines = _peek(open_text(request.files, request.encoding, self._model))
+        if request.flags or request.user_dir or request.engine == "slurm":
+            self._try(start)
+        with locked(work) as lock:
+            require_no_jobs(work)
+            remove_leftovers(work)
+            stages = self._stages.set_up(work, _write(lines, self._stages.text_file(work)))
+            if self._out.is_published(stages[-1].fingerprint, bool(self._data_bin)):
+                return True
+            remove(work / stages[-1].outputs[0])  # so that it publishes again
+            chunks = stages[1].most_shares
+            _say(f"{stages[0].lines:,} lines to translate, in {chunks:,} chunk{'s' * (chunks > 1)}")
+            self._execute(stages, lock)
+        return not request.detach
+
+    def summary(self) -> list[str]:
+        counts, files = self._out.counts(), self._out.files
+        kept, dropped = counts["kept"], counts["dropped"]
+        reasons = f" ({describe(dropped)})" if any(dropped.values()) else ""
+        lines = [
+            f"Kept {kept:,} pairs of {kept + sum(dropped.values()):,} lines{reasons}.",
+            f"They are in {self._out.path / files[0]} and {self._out.path / files[1]}.",
+        ]
+        if unknown := counts["kept_with_unknown"]:
+            lines.append(f"{unknown:,} of them have a piece that the dictionary lacks.")
+        if self._request.tag:
+            lines.append(f"Each source begins with the tag {self._tag}")
+        return lines
+
+    def training_line(self) -> str | None:
+        """It trains the other direction as the first checkpoint was trained."""
+        if not self._data_bin:
+            return None
+        out, model = self._out, self._model
+        data = ":".join(map(str, out.shards() or [out.data_bin]))
+        words = ["fairseq-train", f"./{data}" if data.startswith("-") else data]
+        words += ["--user-dir", "wmt17_plugin", "-s", model.src, "-t", model.tgt]
+        words += ["--upsample-primary", "1"]  # by default, fairseq leaves out the real pairs
+        if self._data_bin.implementation != "mmap":
+            words += ["--dataset-impl", self._data_bin.implementation]
+        words += [*_training_flags(self._options[0]), "--save-dir", str(out.path / "checkpoints")]
+        plugin = self._search.user_dir
+        return (f"WMT17_USER_DIR={shlex.quote(str(plugin))} " if plugin else "") + shlex.join(words)
+
+    def _try(self, lines: Sequence[str]) -> None:
+        """Run the script on a few lines, in a folder of their own."""
+        _say("Trying the model and the flags on a few lines")
+        with tempfile.TemporaryDirectory(prefix="wmt17-trial-") as name:
+            work, log = Path(name), Path(name, "log")
+            write_lines(self._stages.text_file(work), lines)
+            sample, translate, _ = self._stages.set_up(work, len(lines))
+            write_lines(work / sample.outputs[0] / "1", lines)
+            try:
+                with logs.opened(log) as stream:
+                    threads = {"OMP_NUM_THREADS": "1"}
+                    status = processes.start_script(work, translate.name, threads, stream).wait()
+            finally:
+                processes.stop_all(processes.own_mark())
+            if status:
+                raise UserError(
+                    f"fairseq-generate failed on a trial of a few lines:\n{logs.failure_cause(log)}"
+                    "\nCheck the model, and the flags after --."
+                )
+
+    def _execute(self, stages: Sequence[Stage], lock: int) -> None:
+        request, work = self._request, self._out.work
+        if request.engine == "slurm":
+            slurm = Slurm(
+                cores=request.slurm_cores,
+                array_size=request.jobs or Slurm().array_size,
+                options=list(request.slurm_options),
+                decoding_options=list(request.slurm_decoding_options),
+            )
+            run_on_slurm(work, stages, slurm, Training(), request.detach, reports=False)
+            return
+        weights = sum(path.stat().st_size for path in self._model.checkpoints)
+        cores = request.jobs or available_cores()
+        machine = Machine.detect(cores, 1, 1, _DECODER_BYTES + 2 * weights)
+        gpus = () if "--cpu" in request.flags else machine.gpus
+        decoders = min(machine.decoders, request.jobs or len(gpus) or cores)
+        machine = replace(machine, jobs=1, threads=cores, decoders=decoders, gpus=gpus)
+        Runner(work, stages, machine, lock).run()
+
+
+def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
+    """The first few lines that are not blank, and all lines."""
+    for blank, first in enumerate(lines):
+        if first.strip():
+            start = [first, *islice(lines, _TRIAL_LINES - 1)]
+            return start, chain(("" for _ in range(blank)), start, lines)
+    raise UserError("There is no text to translate. Check the files.")
+
+
+def _write(lines: Iterable[str], path: Path) -> int:
+    count = 0
+    with write_text(path) as stream:
+        for line in with_progress(lines, "reading"):
+            print(line, file=stream)
+            count += 1
+    return count
+
+
+def _training_flags(options: Mapping[str, Any]) -> list[str]:
+    try:
+        return training_flags(options)
+    except UserError:  # as for options that today's fairseq spells otherwise
+        _say("Add your optimiser's and batches' flags to this line.")
+        return [f"--arch={options['arch']}"]
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

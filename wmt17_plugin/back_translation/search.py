@@ -1,0 +1,121 @@
+"""The flags of fairseq-generate: ours, and after them the user's, which override them."""
+
+import ast
+from argparse import Namespace
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from wmt17_plugin.back_translation.request import Request
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.parsing import parse_generation_flags
+from wmt17_plugin.io.storage import file_digest
+from wmt17_plugin.recipe import fairseq_flags, shell
+from wmt17_plugin.recipe.settings import BackTranslation, Decoding
+from wmt17_plugin.translation.user_plugin import import_user_dir
+
+_REFUSED = {
+    "Give it before --": "--path --source-lang -s --target-lang -t --help -h",
+    "The work is shared out by --jobs": "--num-shards --shard-id --distributed-world-size "
+    "--distributed-rank",
+    "The translations are written in the form of the input: for raw text, use --model": (
+        "--remove-bpe --post-process --replace-unk"
+    ),
+    "The text has no references": "--score-reference --prefix-size --constraints",
+    "We read what fairseq-generate prints for each chunk": "--quiet --results-path --gen-subset",
+    "The model is read from one file": "--checkpoint-suffix --checkpoint-shard-count",
+}
+_NO_LIMIT = 1_000_000
+
+
+@dataclass(frozen=True)
+class Search:
+    flags: list[str]
+    seed: int
+    user_dir: Path | None
+    longest: int  # the most pieces that the user's flags allow in a line
+    files: dict[str, str]  # the digests of those that the flags name
+
+    @classmethod
+    def of(cls, request: Request) -> "Search":
+        """It imports the user's plugin, which may have flags of its own."""
+        theirs = _normalised(request.flags)
+        user_dir = _import_user_dir(request.user_dir, fairseq_flags.value_of("--user-dir", theirs))
+        theirs = fairseq_flags.without(["--user-dir"], theirs)
+        try:
+            parsed = parse_generation_flags(theirs)
+        except UserError as error:
+            raise UserError(f"fairseq-generate rejects the flags after --: {error}") from None
+        named = fairseq_flags.names_in(theirs)
+        _require_usable_output(request, parsed)
+        sampling = request.sampling or parsed.sampling
+        beam = request.beam or (1 if sampling else BackTranslation().beam)
+        beam = parsed.beam if "--beam" in named else beam
+        overrides = _overrides(request.precision, parsed)
+        ours = {
+            "beam": beam,
+            "sampling": request.sampling,
+            "sampling_topk": request.sampling_topk,
+            "batch_size": request.batch_size
+            or (_NO_LIMIT if parsed.max_tokens else Decoding().batch_size),
+            "model_overrides": overrides or None,
+        }
+        # The chunks are binarised by us, and each has a seed of its own.
+        theirs = fairseq_flags.without(["--model-overrides", "--dataset-impl", "--seed"], theirs)
+        limits = [parsed.max_tokens, overrides.get("max_source_positions")]
+        limits += [parsed.max_source_positions] if "--max-source-positions" in named else []
+        values = [word.partition("=")[2] or word for word in theirs] + [*overrides.values()]
+        return cls(
+            [*shell.flags(ours), *theirs],
+            parsed.seed if "--seed" in named else request.seed,
+            user_dir,
+            min(limit or _NO_LIMIT for limit in limits) - 1,  # for </s>
+            {str(each): file_digest(Path(each)) for each in values if _is_an_input(each, parsed)},
+        )
+
+
+def _normalised(flags: tuple[str, ...]) -> list[str]:
+    if flags and not flags[0].startswith("-"):
+        raise UserError(f"{flags[0]} is no flag of fairseq-generate. Put the files before --.")
+    theirs = fairseq_flags.normalised(list(flags))
+    for name in fairseq_flags.names_in(theirs):
+        for reason, names in _REFUSED.items():
+            if (name if name.startswith("--") else name[:2]) in names.split():
+                raise UserError(f"{name} cannot be passed on to fairseq-generate. {reason}.")
+    return theirs
+
+
+def _import_user_dir(*given: Path | str | None) -> Path | None:
+    folders = {Path(each).resolve() for each in given if each and Path(each).name != "wmt17_plugin"}
+    if len(folders) > 1:
+        raise UserError("--user-dir names two plugins. fairseq takes one, beside ours.")
+    for folder in folders:
+        import_user_dir(folder)
+    return next(iter(folders), None)
+
+
+def _require_usable_output(request: Request, parsed: Namespace) -> None:
+    if request.model and parsed.print_alignment == "soft":
+        raise UserError("Raw text needs the hard alignment. Drop --print-alignment.")
+    if parsed.nbest > 1 and not (request.sampling or parsed.sampling):
+        raise UserError(
+            "Each line gets one translation, so drop --nbest. For more, run again with --sampling, "
+            "another --seed and another --out."
+        )
+
+
+def _overrides(precision: str, parsed: Namespace) -> dict[str, Any]:
+    try:
+        theirs = dict(ast.literal_eval(parsed.model_overrides))
+    except (ValueError, SyntaxError, TypeError):
+        raise UserError(
+            f"--model-overrides is {parsed.model_overrides}. Write it like \"{{'name': 1}}\"."
+        ) from None
+    if parsed.fp16 and theirs.get("precision", precision) in ("bf16", "int8"):
+        raise UserError("--fp16 chooses the precision itself. Drop it, or the other precision.")
+    return theirs if parsed.fp16 else {"precision": precision} | theirs
+
+
+def _is_an_input(value: object, parsed: Namespace) -> bool:
+    is_a_name = isinstance(value, str) and 0 < len(value) < 255 and value != parsed.log_file
+    return is_a_name and Path(str(value)).is_file()

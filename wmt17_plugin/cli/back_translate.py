@@ -1,0 +1,128 @@
+"""`wmt17 back-translate`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wmt17_plugin.back_translation.request import Request
+from wmt17_plugin.cli import options
+from wmt17_plugin.environment.installer import require_environment
+from wmt17_plugin.nn.options import PRECISIONS
+from wmt17_plugin.recipe.settings import BackTranslation, Decoding, Slurm
+from wmt17_plugin.translation.user_plugin import import_fairseq
+
+_COUNT = click.IntRange(min=1)
+
+
+class _WithFairseqFlags(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """click would take the words after -- for more files."""
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["flags"] = tuple(args[end + 1 :])
+        return super().parse_args(ctx, args[:end])
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- FAIRSEQ-GENERATE FLAGS]"]
+
+
+def _key(name: str, **how: Any) -> Any:
+    """The option for a key of the recipe's [back_translation]."""
+    key = BackTranslation.model_fields[name]
+    how |= {"is_flag": True} if key.annotation is bool else {"type": _COUNT}
+    return click.option(f"--{name.replace('_', '-')}", help=f"{key.description}.", **how)
+
+
+def _checkpoints(context: click.Context, option: click.Parameter, paths: str | None) -> Any:
+    names = paths.split(":") if paths else ()
+    return tuple(options.INPUT_FILE.convert(name, option, context) for name in names)
+
+
+@click.command("back-translate", cls=_WithFairseqFlags)
+@click.argument(
+    "files",
+    metavar="FILE...",
+    type=options.Input(exists=True, dir_okay=False, allow_dash=True),
+    nargs=-1,
+    required=True,
+)
+@click.option("--model", type=options.MODEL, help="A model folder. The files are raw text.")
+@click.option(
+    "--path",
+    "checkpoints",
+    metavar="CHECKPOINT",
+    callback=_checkpoints,
+    help="Or a checkpoint; a.pt:b.pt is an ensemble. The files are in the data-bin's pieces.",
+)
+@click.option(
+    "--data-bin",
+    type=options.Input(exists=True, file_okay=False),
+    help="Yours. OUT/data-bin gets its pairs and the new ones.",
+)
+@click.option("-s", "--source-lang", metavar="LANG", help="The language of the files.")
+@click.option("-t", "--target-lang", metavar="LANG", help="The language that the model writes.")
+@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The folder for results.")
+@options.user_dir_option
+@options.encoding_option
+@_key("beam", show_default=str(BackTranslation().beam))
+@_key("sampling")
+@_key("sampling_topk")
+@click.option("--batch-size", type=_COUNT, show_default=str(Decoding().batch_size), help="Lines.")
+@click.option(
+    "--precision",
+    type=click.Choice(PRECISIONS),
+    default="auto",
+    help="auto is the fastest that this machine has.",
+)
+@click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="For sampling and noise.")
+@_key("noise")
+@_key("tag")
+@click.option(
+    "--tag-text",
+    show_default="<s>, or in raw text one like <BT>",
+    help="The tag, which is also noise's blank.",
+)
+@click.option("--max-length", type=_COUNT, default=250, help="Leave out pairs with more pieces.")
+@click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown piece.")
+@_key("chunk_size", default=BackTranslation().chunk_size)
+@_key("shards")
+@_key("shard_size", show_default="the data-bin's size")
+@click.option(
+    "--jobs",
+    type=_COUNT,
+    show_default=f"one for each GPU or else core; {Slurm().array_size} on Slurm",
+    help="Chunks translated at once; the result is the same.",
+)
+@click.option("--engine", type=click.Choice(["local", "slurm"]), default="local", help="Where.")
+@click.option("--slurm-cores", type=_COUNT, default=Slurm().cores, help="CPUs for each job.")
+@click.option(
+    "--slurm-option", "slurm_options", multiple=True, help="An sbatch option for every job."
+)
+@click.option(
+    "--slurm-decoding-option",
+    "slurm_decoding_options",
+    multiple=True,
+    help="One for the job array alone, such as --gres=gpu:1.",
+)
+@click.option("--detach", is_flag=True, help="Submit the jobs to Slurm, and return.")
+@click.pass_context
+def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> None:
+    """Turn monolingual text into training pairs, with any fairseq model.
+
+    The text becomes the pairs' target, and its translation their source. They are written to
+    OUT/synthetic.LANG. A FILE of - is stdin. A rerun goes on where the last one stopped.
+    """
+    paths = tuple(None if str(path) == "-" else path for path in files)
+    request = Request(paths, flags=context.meta["flags"], **given)
+    require_environment()
+    import_fairseq()
+    from wmt17_plugin.back_translation import run  # only now, since it loads fairseq
+
+    job = run.BackTranslation(request)
+    if not job.run():
+        click.echo(f"The last job writes {request.out}. Then run this again, to sum up.", err=True)
+        return
+    click.echo("\n".join(job.summary()), err=True)
+    if line := job.training_line():
+        click.echo("To train on the real and the new pairs, as the model was trained:", err=True)
+        click.echo(line)
