@@ -26,5 +26,5 @@ fi
 
 say "moving the results into place"
 wmt17 step publish "$pairs" --languages "$src" "$tgt" --data-bin "$data_bin" \
-  --fingerprint "$fingerprint" --out ..
+  --fingerprint "$fingerprint" --out "$out"
 rm -rf "${pairs:?}"/*

@@ -191,6 +191,12 @@ def test_a_users_own_files_are_not_replaced(arguments, tmp_path, own):
     assert "we did not write it" in result.stderr
 
 
+def test_another_directions_pairs_are_not_replaced(arguments, tmp_path):
+    for name in (".wmt17-lock", "settings/sample.en-de.sh"):
+        write_lines(tmp_path / "out/work" / name, [])
+    assert "has the pairs for en-de" in wmt17(*arguments()).stderr
+
+
 def test_their_data_bin_is_no_place_for_the_output(arguments, small_bin, tmp_path):
     theirs = shutil.copytree(small_bin, tmp_path / "data-bin")
     before = contents(theirs)

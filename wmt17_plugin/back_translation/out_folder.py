@@ -12,7 +12,14 @@ from wmt17_plugin.back_translation.pairs import SYNTHETIC
 from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import LEDGER, OutputFolder, not_ours
-from wmt17_plugin.io.storage import is_our_json, read_json, remove, staged, write_json
+from wmt17_plugin.io.storage import (
+    is_our_json,
+    read_json,
+    remove,
+    staged,
+    temporary_name,
+    write_json,
+)
 from wmt17_plugin.recipe.engines.lock import LOCK_FILE
 from wmt17_plugin.recipe.layout import RUN_FILE
 
@@ -49,8 +56,11 @@ class OutFolder:
         is_our_work = (self.work / LOCK_FILE).exists() and not (self.work / RUN_FILE).exists()
         if self.work.exists() and not is_our_work and any(self.work.iterdir()):
             raise not_ours(self.work)
+        begun = {path.name.split(".")[1] for path in self.work.glob("settings/sample.*.sh")}
+        for other in begun - {"-".join(self.languages)}:
+            raise UserError(f"{self.path} has the pairs for {other}. Name another --out.")
         OutputFolder(self.path).require_free(self.files)
-        if theirs:
+        if theirs or self._contents():
             self._require_free_data_bin()
 
     def is_published(self, fingerprint: str, with_data_bin: bool) -> bool:
@@ -76,8 +86,8 @@ class OutFolder:
                 remove(leftover)
         for name in reversed(self.files):
             remove(self.path / name)
-        if self._contents():
-            remove(self.data_bin.rename(pairs / "replaced"))  # at once, or a part could outlive it
+        if self._contents():  # renamed first, or a kill could leave files without their list
+            remove(self.data_bin.rename(temporary_name(self.data_bin)))
         if theirs:
             self._write_data_bin(pairs, DataBin(theirs, *self.languages))
         with shared.writing() as scratch:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,7 @@ class ReverseModel:
             require_dictionaries_fit(state, path, *map(self.dictionary, (self.tgt, self.src)))
         return found
 
+    @cached_property
     def digests(self) -> list[str]:
         files = [*self.checkpoints, self.dictionary(self.src), self.dictionary(self.tgt)]
         if self.text_model:

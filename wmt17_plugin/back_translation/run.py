@@ -29,6 +29,7 @@ from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
 from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.translation.checkpoint_options import longest_sentence
@@ -119,11 +120,13 @@ class BackTranslation:
 
     def _try(self, lines: Sequence[str]) -> None:
         """Run the script on a few lines, in a folder of their own."""
-        _say("Trying the model and the flags on a few lines")
         with tempfile.TemporaryDirectory(prefix="wmt17-trial-") as name:
             work, log = Path(name), Path(name, "log")
             write_lines(self._stages.text_file(work), lines)
             sample, translate, _ = self._stages.set_up(work, len(lines))
+            if not Records(self._out.work).changes(translate, ("settings", "inputs")):
+                return  # an earlier run has tried them
+            _say("Trying the model and the flags on a few lines")
             write_lines(work / sample.outputs[0] / "1", lines)
             try:
                 with logs.opened(log) as stream:

@@ -106,7 +106,7 @@ class Stages:
             settings=settings,
             outputs=[_TRANSLATED],
             needs=needs,
-            inputs={"the model": self.model.digests(), **plugin, **self.search.files},
+            inputs={"the model": self.model.digests, **plugin, **self.search.files},
             paths=paths,
             work=Work.DECODING,
             most_shares=math.ceil(needs[0].lines / self.request.chunk_size),
@@ -134,5 +134,10 @@ class Stages:
             outputs=[_PAIRS],
             needs=needs,
             inputs=inputs,
-            paths={"reverse_model": _MODEL, "translated": _TRANSLATED, "pairs": _PAIRS},
+            paths={
+                "reverse_model": _MODEL,
+                "translated": _TRANSLATED,
+                "pairs": _PAIRS,
+                "out": request.out.resolve(),
+            },
         )

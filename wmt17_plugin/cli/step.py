@@ -168,7 +168,7 @@ def publish(
     from wmt17_plugin.back_translation.out_folder import OutFolder
 
     theirs = Path(data_bin) if data_bin else None
-    OutFolder(out.resolve(), languages).publish(pairs, theirs, fingerprint)
+    OutFolder(out, languages).publish(pairs, theirs, fingerprint)
 
 
 @command.command()
