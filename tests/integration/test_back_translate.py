@@ -244,7 +244,7 @@ def test_kills_and_the_number_of_jobs_change_nothing_and_new_text_meets_no_old_c
     options = ["--sampling", "--noise", "--chunk-size=6", "--shard-size=8"]
     whole, killed = tmp_path / "whole", tmp_path / "killed"
     line = succeed(arguments(*options, "--jobs=2", out=whole)).stdout
-    assert train_with(line, epochs=2) == ([12, 8, 12, 4], 20)
+    assert train_with(line, epochs=2) == ([12, 8, 12, 4, 12, 8], 20)  # it loads an epoch ahead
 
     command = [BIN / "wmt17", *map(str, arguments(*options, "--jobs=1", out=killed))]
     for sign in ("work/back-translated/chunks/000000001", "work/pairs/counts.json"):

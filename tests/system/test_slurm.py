@@ -212,3 +212,17 @@ def test_a_detached_run_under_a_job_limit_ends_as_a_local_one(slurm, cut, run, w
     assert "The rest are submitted as those end" in result.stderr
     wait_until(queue_is_empty)
     assert outcome_of(work) == outcome_of(run.work)
+
+
+@pytest.mark.full
+def test_back_translate_runs_as_an_array_and_its_last_job_writes_the_results(run, slurm, tmp_path):
+    lines = lines_of(run.work / "corpus/mono-en.en")[:6]
+    command = ["back-translate", write_lines(tmp_path / "mono", lines), "--out", tmp_path / "out"]
+    command += ["--model", run.work / "models/en-de/parallel", "--chunk-size=3", "--engine=slurm"]
+    installed("wmt17", *command, "--detach", "--slurm-decoding-option=--comment=decodes")
+    wait_until(queue_is_empty)
+    assert lines_of(tmp_path / "out/synthetic.en") == lines
+    tasks = [job.get("ArrayTaskId") for job in jobs() if job.get("Comment") == "decodes"]
+    assert (sorted(tasks), len(jobs())) == (["1", "2"], 5)
+    assert "Kept 6 pairs" in installed("wmt17", *command).stderr
+    assert len(jobs()) == 5

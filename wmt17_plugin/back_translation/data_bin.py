@@ -11,7 +11,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import count_lines
 
 # How each kind of index begins, and where it has its number of sentences.
-_INDEXES = {b"MMIDIDX\0": ("mmap", 18), b"TNTIDX\0\0": ("cached", 32)}
+# `cached` reads the same files as `lazy`, but fairseq-train fails on it.
+_INDEXES = {b"MMIDIDX\0": ("mmap", 18), b"TNTIDX\0\0": ("lazy", 32)}
 
 
 @dataclass(frozen=True)
