@@ -89,7 +89,9 @@ def test_a_folder_translates_as_it_was_scored_with_its_tuned_search(better, phas
 def test_a_linear_decay_reaches_zero_and_each_epoch_has_its_mean_rate(better):
     rows = [row for row in results_in(better)["epochs"] if row["phase"] == "synthetic"]
     rates = [row["lr"] / 0.01 for row in rows if row["data"] == "P'+M'"]
-    assert rates == pytest.approx([1 - (n + 0.5) / len(rates) for n in range(len(rates))], abs=0.03)
+    half_a_step = 0.5 / sum(row["updates"] for row in rows if row["data"] == "P'+M'")
+    means = [1 - (n + 0.5) / len(rates) + half_a_step for n in range(len(rates))]
+    assert rates == pytest.approx(means, abs=0.03)
     last = torch.load(better / "checkpoints/de-en/synthetic/checkpoint_last.pt")
     assert last["last_optimizer_state"]["param_groups"][0]["lr"] < 0.03 * 0.01
 

@@ -24,7 +24,7 @@ def is_known_architecture(name: str) -> bool:
 
 
 def parse_generation_flags(flags: Sequence[str]) -> argparse.Namespace:
-    return _parse(options.get_generation_parser(), flags)
+    return parse(options.get_generation_parser(), flags)
 
 
 def training_flags(saved: Mapping[str, Any]) -> list[str]:
@@ -39,7 +39,7 @@ def training_flags(saved: Mapping[str, Any]) -> list[str]:
     general = {action.dest for action in options.get_training_parser()._actions} - {*_SHARED}
     while True:  # one flag may move another's default, as the encoder's width does the decoder's
         parser = options.get_training_parser()
-        parsed = _parse(parser, list(flags.values()))
+        parsed = parse(parser, list(flags.values()))
         differing = {
             action.dest: _flag(action, value)
             for action in parser._actions
@@ -64,7 +64,7 @@ def _text(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _parse(parser: argparse.ArgumentParser, flags: Sequence[str]) -> argparse.Namespace:
+def parse(parser: argparse.ArgumentParser, flags: Sequence[str]) -> argparse.Namespace:
     def refuse(message: str) -> NoReturn:
         raise UserError(message)
 

@@ -7,17 +7,19 @@ import argparse
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
-from unittest.mock import patch
+from typing import Any
 
 import torch
-from fairseq import checkpoint_utils, models, options, tasks, utils
+from fairseq import checkpoint_utils, models, optim, options, tasks, utils
 from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.logging import metrics
+from fairseq.models.nat import FairseqNATModel
 from fairseq.trainer import Trainer
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.extensions.parsing import parse, training_flags
+from wmt17_plugin.nn.options import ARCHITECTURES
 
 _PARSERS: dict[str, Callable[[], argparse.ArgumentParser]] = {
     "train": options.get_training_parser,
@@ -25,7 +27,7 @@ _PARSERS: dict[str, Callable[[], argparse.ArgumentParser]] = {
 }
 _POSITIONS = ("max_source_positions", "max_target_positions")
 # These only shaped how a model began, or how it is run.
-_NOT_ARCHITECTURE = ("_path", "_checkpoint", "precision", "implementation")
+_NOT_ARCHITECTURE = ("precision", "implementation", "pretrained_checkpoint")
 
 
 def begin(user_dir: Path | None) -> list[str]:
@@ -35,10 +37,18 @@ def begin(user_dir: Path | None) -> list[str]:
     return sorted(models.ARCH_MODEL_REGISTRY)
 
 
+def translates(arch: str) -> bool:
+    """Whether its class is that of an encoder with a decoder that writes from left to right."""
+    kind = models.ARCH_MODEL_REGISTRY[arch]
+    return issubclass(kind, models.FairseqEncoderDecoderModel) and not issubclass(
+        kind, FairseqNATModel
+    )
+
+
 def known_flags(command: str, arguments: Sequence[str]) -> set[str]:
     """They depend on the architecture, the optimizer and the criterion among `arguments`."""
     parser = _PARSERS[command]()
-    _parse(parser, ["data-bin", *arguments])
+    parse(parser, arguments)
     return set(parser._option_string_actions)
 
 
@@ -49,37 +59,21 @@ def architecture_flags(checkpoint: Path) -> tuple[str, list[str]]:
     arch = saved.get("arch") or saved["_name"]
     if arch not in models.ARCH_MODEL_REGISTRY:
         return arch, []
-    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
-    models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
-    actions = [each for each in parser._actions if not each.dest.endswith(_NOT_ARCHITECTURE)]
-    flags: dict[str, str] = {}
-    if not arch.startswith("systran_lstm"):  # learned positions are among the weights
-        limits = {name: saved.get(name) or task.get(name) for name in _POSITIONS}
-        flags = {k: f"--{k.replace('_', '-')}={limit}" for k, limit in limits.items() if limit}
-    while True:  # one flag may move another's default, as the encoder's width does the decoder's
-        arguments = ["data-bin", f"--arch={arch}", *flags.values()]
-        built = vars(_parse(_PARSERS["train"](), arguments))
-        differing = {
-            each.dest: each.option_strings[0] + ("" if each.nargs == 0 else f"={value}")
-            for each in actions
-            if (value := saved.get(each.dest)) not in (None, built.get(each.dest))
-            and each.dest not in flags
-            and (each.nargs != 0 or value == each.const)
-        }
-        if not differing:
-            return arch, list(flags.values())
-        flags |= differing
+    own = {name: saved.get(name) for name in _options_of(arch) if name not in _NOT_ARCHITECTURE}
+    flags = training_flags({**own, "arch": arch})[1:]
+    if arch not in ARCHITECTURES:  # learned positions are among the weights
+        limits = {name.replace("_", "-"): saved.get(name) or task.get(name) for name in _POSITIONS}
+        flags += [f"--{name}={limit}" for name, limit in limits.items() if limit]
+    return arch, list(dict.fromkeys(flags))
 
 
 def contradicted(arch: str, flags: Sequence[str], more: Sequence[str]) -> bool:
     """Whether the flags `more` would build another model than `flags` do."""
     before, after = (
-        vars(_parse(_PARSERS["train"](), ["data-bin", f"--arch={arch}", *each]))
+        vars(parse(_PARSERS["train"](), [f"--arch={arch}", *each]))
         for each in (flags, [*flags, *more])
     )
-    parser = argparse.ArgumentParser(argument_default=argparse.SUPPRESS)
-    models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
-    names = {*_POSITIONS, *(each.dest for each in parser._actions)}
+    names = {*_POSITIONS, *_options_of(arch)}
     fixed = (name for name in names if "drop" not in name and name != "implementation")
     return any(before.get(name) != after.get(name) for name in fixed)
 
@@ -112,22 +106,31 @@ class Rehearsal:
             "orthogonalised": sum(each.numel() * min(each.shape) for each in hidden),
         }
 
-    def positions(self) -> tuple[int, int]:
-        """The longest source and target that it takes, with their </s>."""
+    def longest_source(self) -> int:
+        """In pieces, without the </s>."""
         limits = utils.resolve_max_positions(
             self._task.max_positions(), self._model.max_positions()
         )
-        return int(limits[0]), int(limits[1])
+        return int(limits[0]) - 1
 
     def validate(self) -> None:
         trainer = Trainer(
             self._cfg, self._task, self._model, self._task.build_criterion(self._cfg.criterion)
         )
-        trainer.lr_step_update()  # which builds the optimizer and the scheduler
         with metrics.aggregate(new_root=True) as meters:
             trainer.valid_step(self._batch())
         if "ppl" not in meters.get_smoothed_values():
             raise UserError("its criterion gives no perplexity, which the schedule follows")
+
+    def update(self) -> None:
+        """One weight alone, since a real update would need four times the model's memory."""
+        if min(self._cfg.optimization.update_freq) < 1:
+            raise UserError("argument --update-freq: it must be 1 or more")
+        weight = torch.nn.Parameter(torch.ones(1))
+        weight.sum().backward()  # type: ignore[no-untyped-call]
+        optimizer = optim.build_optimizer(self._cfg.optimizer, [weight])
+        optim.lr_scheduler.build_lr_scheduler(self._cfg.lr_scheduler, optimizer)
+        optimizer.step()
 
     def generate(self, arguments: Sequence[str]) -> None:
         cfg, task = self._set_up("generate", arguments)
@@ -141,8 +144,9 @@ class Rehearsal:
         with tempfile.TemporaryDirectory() as data_bin:
             for lang, text in self._dictionaries.items():
                 Path(data_bin, f"dict.{lang}.txt").write_text(text, encoding="utf-8")
-            given = [data_bin, f"--source-lang={source}", f"--target-lang={target}", *arguments]
-            parsed = _parse(_PARSERS[command](), given)
+            given = [f"--source-lang={source}", f"--target-lang={target}", *arguments]
+            parsed = parse(_PARSERS[command](), given)
+            parsed.data = data_bin
             # The stages may run on other machines, which have a GPU.
             parsed.cpu, parsed.distributed_world_size = True, 1
             parsed.fp16 = parsed.memory_efficient_fp16 = parsed.amp = False
@@ -156,13 +160,10 @@ class Rehearsal:
         return pairs.collater([pairs[0]])
 
 
-def _parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
-    def refuse(_: object, message: str) -> NoReturn:
-        raise UserError(message)
-
-    with patch.object(argparse.ArgumentParser, "error", refuse):
-        parsed: argparse.Namespace = options.parse_args_and_arch(parser, arguments)
-    return parsed
+def _options_of(arch: str) -> list[str]:
+    parser = argparse.ArgumentParser(add_help=False)
+    models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
+    return [action.dest for action in parser._actions]
 
 
 def _as_dict(section: Any) -> dict[str, Any]:

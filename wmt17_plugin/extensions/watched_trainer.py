@@ -13,7 +13,7 @@ from fairseq.trainer import Trainer
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.optim.incidents import Incidents, Setback
 from wmt17_plugin.optim.save_dir import keep_last_as_epoch
-from wmt17_plugin.optim.watch import FORMAT_VERSION, MOST_SKIPPED_BATCHES, Watch
+from wmt17_plugin.optim.watch import FORMAT_VERSION, MOST_SKIPPED_BATCHES, START_RATE, Watch
 
 
 class Ruined(Exception):
@@ -129,6 +129,8 @@ class WatchedTrainer(Trainer):
 
     def _start_from_a_model(self, filename: str, parent: Watch | None) -> None:
         perplexity = self._perplexity()
+        if self._watch.rate_setting == START_RATE:  # a user's model may know little of this text
+            self._watch.chance = max(self._watch.chance, perplexity)
         if parent is None and (
             cause := self._watch.cause_of_ruin(perplexity, self._updates_trained())
         ):
@@ -137,7 +139,7 @@ class WatchedTrainer(Trainer):
                 "Lower training.lr, so that it is trained again."
             )
         if parent is not None:
-            self._watch.chance = parent.chance
+            self._watch.chance = max(self._watch.chance, parent.chance)
             if parent.rate_setting == self._watch.rate_setting:
                 self._watch.inherited_factor = parent.factor
         self._watch.accept(0, perplexity, self._updates_trained())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from wmt17_plugin.optim.incidents import Setback
 
 FORMAT_VERSION = 1  # of `Watch`, in a checkpoint
+START_RATE = "training.start_lr"  # the rate's setting, where a run goes on from a user's model
 
 # An epoch is ruined if it multiplies the perplexity by more. Sound runs stay below 1.3.
 LEAP = 3

@@ -77,7 +77,7 @@ def normalised(items: object) -> list[str]:
             raise ValueError('must be a list of flags, as in ["--dropout=0.1"]')
         is_a_line = isinstance(item, str) and re.match(r"\s*--?[\w-]+(\s|=.*\s--[a-z])", item)
         try:
-            words += shlex.split(str(item)) if is_a_line else [str(item)]
+            words += shlex.split(str(item).replace("\\\n", " ")) if is_a_line else [str(item)]
         except ValueError:
             raise ValueError("must close its quotes") from None
     if words and not _FLAG.match(words[0]):

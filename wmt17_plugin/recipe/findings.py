@@ -25,6 +25,7 @@ class Findings:
     files: Mapping[str, NamedFile] = field(default_factory=dict)  # by the flag as it was written
     optimizer_flags: frozenset[str] = frozenset()  # the names that only the optimizer knows
     sizes: Mapping[str, int] = field(default_factory=dict)  # see `Rehearsal.sizes`
+    longest_source: int = 10**6  # in pieces, that the model has positions for
 
     def digests(self, settings: Mapping[str, Any]) -> dict[str, str]:
         """Of the files that a stage's flags name."""

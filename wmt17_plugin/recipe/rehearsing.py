@@ -16,7 +16,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest
 from wmt17_plugin.recipe import fairseq_flags, shell
 from wmt17_plugin.recipe.config import Config, with_defaults
-from wmt17_plugin.recipe.fairseq_flags import name_of, names_in
+from wmt17_plugin.recipe.fairseq_flags import names_in
 from wmt17_plugin.recipe.findings import Findings, NamedFile
 from wmt17_plugin.recipe.layout import Layout, RunId
 from wmt17_plugin.recipe.phases import back_translate, score
@@ -49,6 +49,11 @@ def rehearse(
         if start.folder.is_relative_to(work.resolve()):
             problem = f"is inside {work}, where the run may replace it. Give another --work folder."
             raise SettingError(start_models.KEY, problem)
+        source = start.direction.partition("-")[0]
+        back_translates = config.data.monolingual.get(source) and not config.data.reverse_model
+        if start.direction not in config.directions and not back_translates:
+            problem = f"translates {start.direction}, which this run does not train."
+            raise SettingError(start_models.KEY, f"{problem} Check `directions`.")
     findings = Findings(starts, _user_dir(config, find), dict(_named_files(config, find)))
     # In a process that ends: this one lives for weeks, and should not hold torch or a model.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
@@ -104,7 +109,7 @@ def _rehearse(config: Config, findings: Findings, runs_the_model: bool) -> tuple
             "An architecture of your own needs model.user_dir.",
         )
     findings = replace(findings, optimizer_flags=_check_names(config))
-    return config, replace(findings, sizes=_try_the_model(config, findings, runs_the_model))
+    return config, _try_the_model(config, findings, runs_the_model)
 
 
 def _taken_over(config: Config, findings: Findings, architectures: Sequence[str]) -> Config:
@@ -113,12 +118,17 @@ def _taken_over(config: Config, findings: Findings, architectures: Sequence[str]
 
     start, *others = findings.start_models.values()
     with _blaming(start_models.KEY, "cannot be read"):
-        arch, flags = found = rehearsal.architecture_flags(start.folder / CHECKPOINT)
+        arch, flags = rehearsal.architecture_flags(start.folder / CHECKPOINT)
         theirs = [rehearsal.architecture_flags(each.folder / CHECKPOINT) for each in others]
     if arch not in architectures:
         problem = f"is a model of --arch {arch}. Give the plugin that has it as model.user_dir."
         raise SettingError(start_models.KEY, problem)
-    if any(each[0] != arch or rehearsal.contradicted(*found, each[1]) for each in theirs):
+    if any(
+        other != arch
+        or rehearsal.contradicted(arch, flags, its_flags)
+        or rehearsal.contradicted(arch, its_flags, flags)
+        for other, its_flags in theirs
+    ):
         problem = "names models of different architectures. Give each direction a run of its own."
         raise SettingError(start_models.KEY, problem)
     differs = f"is not as in {start.folder}, whose architecture the run takes over. Remove it."
@@ -129,14 +139,13 @@ def _taken_over(config: Config, findings: Findings, architectures: Sequence[str]
         start, config.text, list(filter(splits_compounds, config.languages))
     )
     config = config.model_copy(update={"model": model, "text": text})
-    _check_names(with_defaults(config))
-    in_training = _users_flags(config) | _keys_as_flags(config)
-    choices = [flag for flag in config.training.flags if name_of(flag) == "--criterion"]
-    choices.append(f"--optimizer={with_defaults(config).training.optimizer}")
-    for key, given in in_training.items():
-        if key.startswith("model.") and given:
+    completed = with_defaults(config)
+    _check_names(completed)
+    base = [*_parser_choices(completed), f"--optimizer={completed.training.optimizer}", *flags]
+    for key, given in (_users_flags(config) | _keys_as_flags(config)).items():
+        if given and key != "decoding.flags":
             with _blaming(key, "is refused by fairseq"):
-                is_contradicted = rehearsal.contradicted(arch, [*choices, *flags], given)
+                is_contradicted = rehearsal.contradicted(arch, base, given)
             if is_contradicted:
                 raise SettingError(key, differs)
     flags = [*fairseq_flags.without(names_in(model.flags), flags), *model.flags]
@@ -151,23 +160,28 @@ def _keys_as_flags(config: Config) -> dict[str, list[str]]:
     return {key: shell.flags({key.partition(".")[2]: value}) for key, value in keys.items()}
 
 
+def _parser_choices(config: Config) -> list[str]:
+    """With the architecture and the optimizer, they decide which flags fairseq-train has."""
+    own = fairseq_flags.value_of("--criterion", [*config.training.flags, *config.model.flags])
+    return [f"--criterion={own or 'factored_cross_entropy'}", "--lr-scheduler=plateau_decay"]
+
+
 def _check_names(config: Config) -> frozenset[str]:
     """Refuse a flag that fairseq does not know. Returns those that are the optimizer's."""
     from wmt17_plugin.extensions import rehearsal
 
     users = _users_flags(config)
-    base = [f"--arch={config.model.arch}", "--criterion=factored_cross_entropy"]
-    base.append("--lr-scheduler=plateau_decay")
-    for key in ("model.flags", "training.flags"):
-        base += [flag for flag in users[key] if name_of(flag) == "--criterion"]
-        with _blaming(key, "is refused by fairseq"):
-            common = rehearsal.known_flags("train", base)
+    base = [f"--arch={config.model.arch}", *_parser_choices(config)]
+    is_in_model = "--criterion" in names_in(config.model.flags)
+    with _blaming("model.flags" if is_in_model else "training.flags", "is refused by fairseq"):
+        common = rehearsal.known_flags("train", base)
     training = rehearsal.known_flags("train", [*base, f"--optimizer={config.training.optimizer}"])
     for key, flags in _keys_as_flags(config).items():
         for name in (name for name in names_in(flags) if name not in training):
-            owner = "the criterion" if key.startswith("training") else config.model.arch
-            problem = f"stands for {name}, which {owner} does not have."
-            raise SettingError(key, f"{problem} Remove it, and give its own flags in model.flags.")
+            owner, cure = config.model.arch, "Remove it, and give its own flags in model.flags."
+            if key == "training.label_smoothing":
+                owner, cure = "the criterion", "Remove one of them."
+            raise SettingError(key, f"stands for {name}, which {owner} does not have. {cure}")
     for key, flags in users.items():
         known, reserved = training, fairseq_flags.RESERVED_IN_TRAINING
         if key == "decoding.flags":
@@ -189,7 +203,26 @@ def _why_unknown(name: str, known: set[str], reserved: Mapping[str, str]) -> str
     return f"has {name}, which fairseq does not take with this architecture and optimizer. {hint}"
 
 
-def _try_the_model(config: Config, findings: Findings, runs_it: bool) -> dict[str, int]:
+def _try_the_model(config: Config, findings: Findings, runs_it: bool) -> Findings:
+    """An error seldom names a flag. So it is training.flags' if the model does without them."""
+    from wmt17_plugin.extensions import rehearsal
+
+    try:
+        return _build_and_run(config, findings, runs_it)
+    except SettingError as error:
+        if error.key == "decoding.flags":
+            raise
+        if not rehearsal.translates(config.model.arch):
+            problem = "is no autoregressive translation model, which the recipe needs"
+            raise SettingError("model.arch", f"is {config.model.arch!r}. That {problem}.") from None
+        if not config.training.flags:
+            raise
+        training = config.training.model_copy(update={"flags": []})
+        _build_and_run(config.model_copy(update={"training": training}), findings, runs_it)
+        raise SettingError("training.flags", error.problem) from None
+
+
+def _build_and_run(config: Config, findings: Findings, runs_it: bool) -> Findings:
     from wmt17_plugin.extensions import rehearsal
 
     start = next(iter(findings.start_models.values()), None)
@@ -197,31 +230,37 @@ def _try_the_model(config: Config, findings: Findings, runs_it: bool) -> dict[st
     trainer = Trainer(config.model, config.training, config.seed, Layout(), config.text, findings)
     settings = findings.located(trainer.settings(RunId(direction), []))
     arguments = [
-        *("--criterion=factored_cross_entropy", f"--optimizer={settings['optimizer']}"),
-        *(f"--lr={config.training.lr}", "--lr-scheduler=plateau_decay", "--batch-size=1"),
+        *_parser_choices(config),
+        *(f"--optimizer={settings['optimizer']}", f"--lr={config.training.lr}", "--batch-size=1"),
         *settings["training_flags"],
         *settings["model_flags"],
     ]
-    users = _users_flags(config)
-    suspects = {key: users[key] for key in ("model.flags", "training.flags") if users[key]}
-    blamed = next(iter(suspects), start_models.KEY if start else "model.arch")
-    problem = "gives a model that fairseq cannot train to translate"
-    with _blaming(blamed, problem, suspects):
+    key = start_models.KEY if start else "model.flags" if config.model.flags else "model.arch"
+    with _blaming(key, "gives a training that fails in fairseq"):
         weights = start.folder / CHECKPOINT if start else None
         model = rehearsal.Rehearsal(arguments, _dictionaries(config, direction, start), weights)
-        sizes, (sources, _) = model.sizes(), model.positions()
+        findings = replace(findings, sizes=model.sizes(), longest_source=model.longest_source())
         if runs_it:
             model.validate()
-    _require_positions(config, sources)
-    searches = [
-        score.search_flags(config.decoding),
-        back_translate.search_flags(config.back_translation, config.decoding),
-    ]
+        # Only where needed, since torch takes seconds to make its first optimizer.
+        if {*names_in(arguments)} & {
+            *findings.optimizer_flags,
+            "--warmup-init-lr",
+            "--update-freq",
+        }:
+            model.update()
+    if findings.longest_source < LONGEST_SENTENCE:
+        problem = f"gives a model that takes only {findings.longest_source} pieces"
+        cure = f"The test sets need --max-source-positions {LONGEST_SENTENCE + 1} or more."
+        raise SettingError(key, f"{problem}. {cure}")
+    searches = [score.search_flags(config.decoding)]
+    if any(config.data.monolingual.values()):
+        searches.append(back_translate.search_flags(config.back_translation, config.decoding))
     for search in searches if runs_it else ():
-        with _blaming("decoding.flags" if config.decoding.flags else blamed, "fails in the search"):
+        with _blaming("decoding.flags" if config.decoding.flags else key, "fails in the search"):
             located = findings.located({"flags": search})["flags"]
             model.generate(["--task=translation_by_sentence", "--print-alignment=hard", *located])
-    return sizes
+    return findings
 
 
 def _dictionaries(
@@ -236,29 +275,14 @@ def _dictionaries(
     return {lang: "".join(f"{stem}{n} 1\n" for n in entries) for lang, stem in stems.items()}
 
 
-def _require_positions(config: Config, positions: int) -> None:
-    """Test lines are split, and longer validation and monolingual lines are left out."""
-    longest = 3 * config.text.max_length if any(config.data.monolingual.values()) else 0
-    if not config.model.is_ours and positions < (needed := max(longest, LONGEST_SENTENCE) + 2):
-        raise UserError(
-            f"the model takes sources of {positions} pieces, and the recipe may give it {needed}: "
-            f"test sentences of {LONGEST_SENTENCE}, and monolingual lines of three times "
-            "text.max_length. Raise --max-source-positions, or lower text.max_length."
-        )
-
-
 @contextmanager
-def _blaming(key: str, problem: str, suspects: Mapping[str, list[str]] = {}) -> Iterator[None]:
-    """Name the config's key: the one of `suspects` whose flag the error names, or else `key`."""
+def _blaming(key: str, problem: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # fairseq and a user's plugin refuse with any kind
         cause = str(error).strip().split("\n")[0].rstrip(".")
         if not isinstance(error, UserError):
             cause = f"{type(error).__name__}: {cause}" if cause else type(error).__name__
-        for suspect, flags in suspects.items():
-            if any(f"{name}:" in cause or f"{name} " in cause for name in names_in(flags)):
-                key = suspect
         if cause.startswith(("argument ", "unrecognized arguments")):  # argparse's
             problem = "is refused by fairseq"
         if "joined dictionary" in cause:

@@ -16,11 +16,11 @@ from wmt17_plugin.recipe import fairseq_flags
 class SettingError(UserError):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key} {problem}")
-        self.key, self._problem = key, problem
+        self.key, self.problem = key, problem
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It comes back from the process that asks fairseq."""
-        return type(self), (self.key, self._problem)
+        return type(self), (self.key, self.problem)
 
 
 class Section(BaseModel):

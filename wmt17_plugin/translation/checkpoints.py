@@ -139,4 +139,4 @@ def _was_trained_again(path: Path, row: dict[str, Any]) -> bool:
 
 
 def _training_time(state: dict[str, Any]) -> float:
-    return float(state["extra_state"]["previous_training_time"])
+    return float(state["extra_state"].get("previous_training_time", 0))  # old fairseq has none

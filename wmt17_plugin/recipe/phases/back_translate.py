@@ -2,6 +2,7 @@
 
 import math
 
+from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.layout import RunId, directions_path
 from wmt17_plugin.recipe.settings import BackTranslation, Decoding, Text
 from wmt17_plugin.recipe.shell import generation_flags
@@ -24,6 +25,7 @@ def plan(
     decoding: Decoding,
     text: Text,
     seed: int,
+    findings: Findings,
 ) -> Stage:
     milestone, needs, inputs = "back-translate", [sampled], {}
     if isinstance(reverse, ReverseModel):
@@ -39,7 +41,9 @@ def plan(
         "max_length": text.max_length,
         "seed": seed,
     }
-    longest = reverse.longest_sentence if isinstance(reverse, ReverseModel) else None
+    longest = (
+        reverse.longest_sentence if isinstance(reverse, ReverseModel) else findings.longest_source
+    )
     if longest and longest < 3 * text.max_length:  # which the script would otherwise allow
         settings["longest_source"] = longest
     out, lines = directions_path("back-translated", run), sampled.lines

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from wmt17_plugin.optim.watch import START_RATE
 from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.layout import Layout, RunId, path
@@ -74,7 +75,7 @@ class Trainer:
             "max_tokens": training.max_tokens,
             "loss_per_piece": not model.is_ours and training.optimizer != "sgd",
             "plugin": model.user_dir,  # for the record alone: the scripts get its absolute path
-            "rate_setting": run.direction in self.findings.start_models and "training.start_lr",
+            "rate_setting": run.direction in self.findings.start_models and START_RATE,
         }
         return settings | {name: value for name, value in unless_default.items() if value}
 
@@ -89,7 +90,7 @@ class Trainer:
         training = self.training
         pairs = training.max_tokens / _PIECES_A_LINE if training.max_tokens else training.batch_size
         batches = fairseq_flags.value_of("--update-freq", [*training.flags, *self.model.flags])
-        pairs *= int(batches) if batches and batches.isdigit() else 1
+        pairs *= max(1, int(batches)) if batches and batches.isdigit() else 1
         return sum(math.ceil(epoch.pairs / pairs) for epoch in epochs)
 
     def _warmup(self, run: RunId, epochs: Sequence[Epoch]) -> int:
