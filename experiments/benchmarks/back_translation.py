@@ -11,8 +11,8 @@ from experiments.benchmarks.workload import TRAINING_TEXT, corpus_file
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
 
-_REAL_PAIRS = 2000
-# A tiny stock model that writes a few pieces, so that the time goes into what surrounds it.
+_REAL_PAIRS, _WORDS = 2000, 4
+# A tiny stock model reads a few words and writes two pieces, so that a large size is quick.
 _MODEL = """wmt17 text learn --corpus en real.en --corpus de real.de --merges 1000 --out text-model
 for l in en de; do wmt17 text encode text-model --lang $l -i real.$l -o pieces.$l; done
 fairseq-preprocess -s de -t en --trainpref pieces --validpref pieces --destdir data-bin
@@ -21,7 +21,7 @@ fairseq-train data-bin --user-dir wmt17_plugin --arch lstm --encoder-embed-dim 1
 --max-epoch 1 --num-workers 0"""
 _COMMAND = """wmt17 back-translate mono --path checkpoints/checkpoint_last.pt --data-bin data-bin \
 -s de -t en --out out --jobs 1 --sampling --noise --tag --batch-size 256 \
--- --max-len-a 0 --max-len-b 4"""
+--chunk-size {chunk_size} -- --max-len-a 0 --max-len-b 2"""
 
 
 def back_translation_report(data: Path, work: Path, lines: int) -> str:
@@ -35,9 +35,10 @@ def back_translation_report(data: Path, work: Path, lines: int) -> str:
         measure(f"rm -rf data-bin; {_MODEL}", work)
     rows = []
     for size in (lines // 10, lines):
-        write_lines(work / "raw", islice(growing_lines(real["de"], seed=1), size))
+        whole = islice(growing_lines(real["de"], seed=1), size)
+        write_lines(work / "raw", (" ".join(line.split()[:_WORDS]) for line in whole))
         measure("rm -rf out; wmt17 text encode text-model --lang de -i raw -o mono", work)
-        usage = measure(_COMMAND, work)
+        usage = measure(_COMMAND.format(chunk_size=min(20_000, lines // 10)), work)
         rows.append([f"{size:,}", f"{usage.cpu_seconds:,.0f}", f"{usage.peak_bytes / 1e6:,.0f}"])
     table = tabulate(rows, ["Lines", "CPU seconds", "Peak MB"], "github", disable_numparse=True)
     return f"## wmt17 back-translate\n\n{table}\n"
