@@ -27,7 +27,9 @@ scripts/test.sh() { bash -n "$ROOT/scripts/test.sh"; }
 pip() { (cd checkout && python -m pip "$@" --dry-run --no-index --no-build-isolation); }
 fairseq-train() {
   if [[ $* == *systran_lstm* ]]; then set -- "$@" --hidden-size 8 --embed-dim 8; fi
-  if [[ $* == *transformer* ]]; then set -- "$@" --encoder-layers 1 --decoder-layers 1; fi
+  if [[ $* == *transformer* ]]; then
+    set -- "$@" --{en,de}coder-layers=1 --{en,de}coder-{,ffn-}embed-dim=16
+  fi
   command fairseq-train "$@" --max-update 1
 }
 fairseq-hydra-train() {
@@ -81,15 +83,22 @@ def add_stored_run(home, name):
 def test_the_readme(home):
     copy_of_the_checkout(home / "checkout")
     add_data_bin(home)
+    model = ("--user-dir", "wmt17_plugin", "--arch", "systran_lstm_tiny", "-s", "en", "-t", "de")
+    options = ("--optimizer", "sgd", "--batch-size", 8, "--max-update", 1, "--num-workers", 0)
+    fairseq("train", home / "data-bin", *model, *options, "--save-dir", home / "theirs")
+    (home / "theirs" / "checkpoint_last.pt").rename(home / "en-de.pt")
+    (home / "news.en").rename(home / "news.bpe.en")
     add_stored_run(home, "multi30k")
     run_page("README.md", home)
     assert (home / "checkpoints" / "checkpoint_last.pt").exists()
 
 
 def test_the_guide_for_a_fairseq_setup(home):
-    add_data_bin(home)
     run_page("docs/your-setup.md", home)
-    assert len(list(home.glob("*/checkpoint_last.pt"))) == 3
+    assert len(list(home.glob("*/checkpoint_last.pt"))) == 4
+    assert lines_of(home / "bt" / "synthetic.en") == lines_of(home / "news.sp.en")
+    assert len(list(home.glob("de-en/moore_lewis/train1.de.????????"))) == 1
+    assert len(lines_of(home / "translated.en")) == 8
 
 
 def test_the_guide_for_a_corpus(home):
