@@ -10,6 +10,8 @@ from pathlib import Path
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import count_lines
 
+# In our data-bin. The out folder's ledger cannot vouch for links, whose targets may change.
+CONTENTS = ".wmt17-contents.json"
 # How each kind of index begins, and where it has its number of sentences.
 # `cached` reads the same files as `lazy`, but fairseq-train fails on it.
 _INDEXES = {b"MMIDIDX\0": ("mmap", 18), b"TNTIDX\0\0": ("lazy", 32)}
@@ -71,11 +73,22 @@ class DataBin:
         out.mkdir(parents=True)
         for path in self.files():
             if path.name.startswith("train"):
-                (out / path.name).symlink_to(path.resolve())
+                _link(path.resolve(), out / path.name)
             else:
                 shutil.copyfile(path, out / path.name)
         for path in binarised.glob("train.*"):
             shutil.move(path, out / path.name.replace("train", _split(len(self.parts)), 1))
+
+
+def _link(part: Path, link: Path) -> None:
+    """A rerun replaces a data-bin of ours and its shards, so nothing may point into them."""
+    if not any((folder / CONTENTS).exists() for folder in part.parents[:2]):
+        link.symlink_to(part)
+        return
+    try:
+        link.hardlink_to(part)
+    except OSError:  # as on another file system
+        shutil.copyfile(part, link)
 
 
 def _split(number: int) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.back_translation.data_bin import DataBin
+from wmt17_plugin.back_translation.data_bin import CONTENTS, DataBin
 from wmt17_plugin.back_translation.pairs import SYNTHETIC
 from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION
 from wmt17_plugin.errors import UserError
@@ -24,14 +24,17 @@ from wmt17_plugin.recipe.engines.lock import LOCK_FILE
 from wmt17_plugin.recipe.layout import RUN_FILE
 
 WORK, DATA_BIN = "work", "data-bin"
-# In our data-bin. The folder's own ledger cannot vouch for links, whose targets may change.
-_CONTENTS, _CONTENTS_VERSION = ".wmt17-contents.json", 1
+_CONTENTS_VERSION = 1
 
 
 @dataclass(frozen=True)
 class OutFolder:
     path: Path
     languages: Sequence[str]
+
+    @property
+    def direction(self) -> str:
+        return "-".join(self.languages)
 
     @property
     def work(self) -> Path:
@@ -57,7 +60,9 @@ class OutFolder:
         if self.work.exists() and not is_our_work and any(self.work.iterdir()):
             raise not_ours(self.work)
         begun = {path.name.split(".")[1] for path in self.work.glob("settings/sample.*.sh")}
-        for other in begun - {"-".join(self.languages)}:
+        if is_our_json(self.path / COUNTS_FILE, "direction"):  # which outlasts the work folder
+            begun.add(self.counts()["direction"])
+        for other in begun - {self.direction}:
             raise UserError(f"{self.path} has the pairs for {other}. Name another --out.")
         OutputFolder(self.path).require_free(self.files)
         if theirs or self._contents():
@@ -76,7 +81,8 @@ class OutFolder:
 
     def publish(self, pairs: Path, theirs: Path | None, fingerprint: str) -> None:
         """Move the results here from `pairs`. Old and new files are never side by side."""
-        counts = read_json(pairs / COUNTS_FILE, COUNTS_VERSION) | {"fingerprint": fingerprint}
+        counts = read_json(pairs / COUNTS_FILE, COUNTS_VERSION)
+        counts |= {"direction": self.direction, "fingerprint": fingerprint}
         shared = OutputFolder(self.path)
         shared.require_free(self.files)
         if theirs or self._contents():
@@ -105,7 +111,7 @@ class OutFolder:
             theirs.extend(pairs / "pieces.data-bin", folder)
             for shard in pairs.glob("shards/M*.data-bin"):
                 theirs.extend(shard, folder / f"P+{shard.stem}")
-            write_json(folder / _CONTENTS, {"contents": _names_in(folder)}, _CONTENTS_VERSION)
+            write_json(folder / CONTENTS, {"contents": _names_in(folder)}, _CONTENTS_VERSION)
 
     def _require_free_data_bin(self) -> None:
         if self.data_bin.is_symlink() or self.data_bin.is_file():
@@ -114,11 +120,11 @@ class OutFolder:
             raise not_ours(self.data_bin / name)
 
     def _contents(self) -> list[str]:
-        path = self.data_bin / _CONTENTS
+        path = self.data_bin / CONTENTS
         is_ours = is_our_json(path, "contents")
         return list(read_json(path, _CONTENTS_VERSION)["contents"]) if is_ours else []
 
 
 def _names_in(folder: Path) -> list[str]:
-    paths = (path for path in folder.rglob("*") if path.name != _CONTENTS)
+    paths = (path for path in folder.rglob("*") if path.name != CONTENTS)
     return sorted(os.path.relpath(path, folder) for path in paths)

@@ -19,7 +19,7 @@ from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.back_translation.stages import Stages
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.extensions.parsing import is_known_architecture, training_flags
+from wmt17_plugin.extensions.parsing import is_known_architecture, training_flags, unknown_parts
 from wmt17_plugin.io.storage import remove, remove_leftovers, write_lines, write_text
 from wmt17_plugin.io.streaming import available_cores, with_progress
 from wmt17_plugin.recipe.engines import logs, processes
@@ -29,10 +29,11 @@ from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
 from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
+from wmt17_plugin.recipe.fairseq_flags import names_in
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.recipe.stage import Stage
-from wmt17_plugin.translation.checkpoint_options import longest_sentence
+from wmt17_plugin.translation.checkpoint_options import longest_sentence, require_plain_task
 
 _TRIAL_LINES = 3
 _DECODER_BYTES = 600_000_000  # fairseq's and the pipe's, beside twice the checkpoints' size
@@ -64,6 +65,8 @@ class BackTranslation:
                     f"{path} is a model of --arch {options['arch']}, which fairseq does not know. "
                     "Name the plugin that has it with --user-dir."
                 )
+            if request.model:
+                require_plain_task(request.model, options, names_in(search.flags))
         self._tag = None
         if request.tag or request.noise:
             source = Language.load(model.folder, model.src, is_raw=bool(model.text_model))
@@ -114,7 +117,8 @@ class BackTranslation:
         words += ["--upsample-primary", "1"]  # by default, fairseq leaves out the real pairs
         if self._data_bin.implementation != "mmap":
             words += ["--dataset-impl", self._data_bin.implementation]
-        words += [*_training_flags(self._options[0]), "--save-dir", str(out.path / "checkpoints")]
+        words += _training_flags(self._options[0], len(out.shards()))
+        words += ["--save-dir", str(out.path / "checkpoints")]
         plugin = self._search.user_dir
         return (f"WMT17_USER_DIR={shlex.quote(str(plugin))} " if plugin else "") + shlex.join(words)
 
@@ -178,7 +182,20 @@ def _write(lines: Iterable[str], path: Path) -> int:
     return count
 
 
-def _training_flags(options: Mapping[str, Any]) -> list[str]:
+def _training_flags(saved: Mapping[str, Any], shards: int) -> list[str]:
+    options = dict(saved)
+    if options.get("max_epoch"):
+        options["max_epoch"] = max(options["max_epoch"], shards)  # an epoch takes one shard
+        if options.get("lr_scheduler") == "linear_to_zero":
+            if shards > 1:  # over which the scheduler cannot count
+                _say("Set --total-num-update in this line: it is the count for the old data.")
+            else:
+                options["total_num_update"] = None
+    for kind, name in unknown_parts(options).items():
+        _say(
+            f"This line leaves out --{kind.replace('_', '-')} {name}, which fairseq does not know. "
+            "To keep it, name its plugin with --user-dir."
+        )
     try:
         return training_flags(options)
     except UserError:  # as for options that today's fairseq spells otherwise

@@ -13,7 +13,10 @@ from wmt17_plugin.errors import UserError
 _SHARED = (
     *(each.name for each in fields(OptimizationConfig)),
     *("max_tokens", "batch_size", "required_batch_size_multiple", "fp16", "amp"),
+    *("patience", "skip_invalid_size_inputs_valid_test"),
+    *("best_checkpoint_metric", "maximize_best_checkpoint_metric"),
 )
+_PARTS = ("criterion", "optimizer", "lr_scheduler")
 # These belong to the direction or the data, and not to the way of training.
 _OF_THE_DATA = ("_lang", "_path", "upsample_primary", "load_alignments")
 _OUR_TASKS = ("moore_lewis", "translation_by_sentence")
@@ -27,12 +30,21 @@ def parse_generation_flags(flags: Sequence[str]) -> argparse.Namespace:
     return parse(options.get_generation_parser(), flags)
 
 
+def unknown_parts(saved: Mapping[str, Any]) -> dict[str, str]:
+    """The task, criterion, optimizer or scheduler that came from a plugin which is not loaded."""
+    known = {kind: registry.REGISTRIES[kind]["registry"] for kind in _PARTS}
+    known["task"] = {*tasks.TASK_REGISTRY, *_OUR_TASKS}
+    return {kind: name for kind in known if (name := saved.get(kind)) and name not in known[kind]}
+
+
 def training_flags(saved: Mapping[str, Any]) -> list[str]:
     """Those that train a model as the one with the `saved` options was, on any data."""
+    if not _has_its_metric(saved):
+        saved = {**saved, "best_checkpoint_metric": None, "maximize_best_checkpoint_metric": None}
     chosen = {"arch": saved["arch"]}
     if saved.get("task") in tasks.TASK_REGISTRY.keys() - {"translation", *_OUR_TASKS}:
         chosen["task"] = saved["task"]
-    for kind in ("criterion", "optimizer", "lr_scheduler"):
+    for kind in _PARTS:
         if saved.get(kind) in registry.REGISTRIES[kind]["registry"]:
             chosen[kind] = saved[kind]
     flags = {name: f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()}
@@ -53,6 +65,13 @@ def training_flags(saved: Mapping[str, Any]) -> list[str]:
         if not differing:
             return list(flags.values())
         flags |= differing
+
+
+def _has_its_metric(saved: Mapping[str, Any]) -> bool:
+    """Whether validation still reports it, without the parts that are left out."""
+    metric = saved.get("best_checkpoint_metric")
+    is_stock = metric in ("loss", "ppl") or (metric == "bleu" and bool(saved.get("eval_bleu")))
+    return is_stock or not unknown_parts(saved).keys() & {"task", "criterion"}
 
 
 def _flag(action: argparse.Action, value: object) -> str:

@@ -28,6 +28,7 @@ from wmt17_plugin.text.source import LONGEST_SENTENCE
 from wmt17_plugin.translation.manifest import CHECKPOINT
 
 _NAMES_A_FILE = re.compile(r"--.*(path|file|checkpoint|config|yaml|json)")
+_HAS_AN_EXTENSION = re.compile(r"[\w ./~-]+\.[A-Za-z]\w*")  # which 0.15 has not
 _OUTPUTS = ("--log-file",)  # which stay relative to the work folder
 _CHARACTERS = 200  # that a dictionary has beside its merges
 
@@ -82,7 +83,7 @@ def _named_files(config: Config, find: Callable[[str], Path]) -> Iterator[tuple[
     for key, flags in _users_flags(config).items():
         for flag in flags:
             name, _, value = flag.partition("=")
-            is_a_path = _NAMES_A_FILE.fullmatch(name) or re.fullmatch(r"[\w ./~-]+\.\w+", value)
+            is_a_path = _NAMES_A_FILE.fullmatch(name) or _HAS_AN_EXTENSION.fullmatch(value)
             if not value or not is_a_path or name in _OUTPUTS:
                 continue
             if (path := find(value)).exists():
@@ -115,9 +116,12 @@ def _rehearse(config: Config, findings: Findings, runs_the_model: bool) -> tuple
 def _taken_over(config: Config, findings: Findings, architectures: Sequence[str]) -> Config:
     """With the start model's architecture and text model."""
     from wmt17_plugin.extensions import rehearsal
+    from wmt17_plugin.translation.checkpoints import read_translation_checkpoint
 
     start, *others = findings.start_models.values()
     with _blaming(start_models.KEY, "cannot be read"):
+        for each in (start, *others):  # before fairseq evaluates any of its options
+            read_translation_checkpoint(each.folder / CHECKPOINT)
         arch, flags = rehearsal.architecture_flags(start.folder / CHECKPOINT)
         theirs = [rehearsal.architecture_flags(each.folder / CHECKPOINT) for each in others]
     if arch not in architectures:
@@ -148,7 +152,8 @@ def _taken_over(config: Config, findings: Findings, architectures: Sequence[str]
                 is_contradicted = rehearsal.contradicted(arch, base, given)
             if is_contradicted:
                 raise SettingError(key, differs)
-    flags = [*fairseq_flags.without(names_in(model.flags), flags), *model.flags]
+    overridden = names_in([*model.flags, *config.training.flags])
+    flags = [*fairseq_flags.without(overridden, flags), *model.flags]
     return config.model_copy(update={"model": model.model_copy(update={"flags": flags})})
 
 
@@ -193,7 +198,7 @@ def _check_names(config: Config) -> frozenset[str]:
 
 
 def _why_unknown(name: str, known: set[str], reserved: Mapping[str, str]) -> str:
-    """argparse would take a flag's start for it, but that may mean another flag in each phase."""
+    """fairseq's parser takes no abbreviations, so a flag's start is told its full name."""
     meant = sorted(flag for flag in known if flag.startswith(name))
     if len(meant) == 1:
         refusal = fairseq_flags.refusal(meant[0], reserved)

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 _MARKS_OF_MOSES = frozenset(["@-@", "&quot;", "&apos;", "&apos;s"])
 _LEAST_USED = 0.6  # of a segmenter's pieces. BPE has some that only lead to longer ones
+_NEARLY_NONE = 0.01
 
 
 def import_text_model(
@@ -39,7 +40,16 @@ def import_text_model(
                 "segmented the training text: twice, if each language had its own."
             )
     known = {piece for entries in dictionaries.values() for piece in entries}
-    if (used := segmenter.share_among(languages[0], known)) < _LEAST_USED:
+    used = segmenter.share_among(languages[0], known)
+    # A small segmenter's digits are more than a hundredth of it, and look like ids.
+    has_ids = 2 * sum(piece.isdigit() for piece in known) > len(known)
+    if used < (_LEAST_USED if has_ids else _NEARLY_NONE):
+        raise UserError(
+            f"The dictionaries of {data_bin} have almost none of the pieces of {given[0]}. Give "
+            "the file that segmented the training text. If spm_encode wrote that with "
+            "--output_format=id, replace each id in a copy of the dictionaries by its piece."
+        )
+    if used < _LEAST_USED:
         logger.warning(
             "The dictionaries have only %.0f%% of the pieces of %s. Check that it is the one that "
             "segmented the training text, and not a larger one.",

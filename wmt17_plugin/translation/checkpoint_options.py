@@ -1,12 +1,19 @@
 """What a checkpoint of any architecture says of how it was trained."""
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from wmt17_plugin.errors import UserError
+
 _SECTIONS = ("common", "checkpoint", "dataset", "optimization", "task", "criterion", "optimizer")
 _NO_LIMIT = 1_000_000
+_NON_AUTOREGRESSIVE_TASK = "translation_lev"
+_TASKS_OF_MANY_LANGUAGES = (
+    *("translation_from_pretrained_bart", "translation_multi_simple_epoch"),
+    *("multilingual_translation", "semisupervised_translation", "online_backtranslation"),
+)
 
 
 def all_options(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,6 +55,24 @@ def longest_sentence(options: Mapping[str, Any]) -> int:
     # </s> takes a position, and fconv counts two more that no piece can have.
     reserved = 3 if options["arch"].startswith("fconv") else 1
     return int(min(limit or _NO_LIMIT for limit in limits)) - reserved
+
+
+def require_plain_task(
+    folder: Path, options: Mapping[str, Any], flags: Collection[str] = ()
+) -> None:
+    """Back-translation runs --task translation, unless the user's `flags` name another."""
+    task = options.get("task")
+    if task == _NON_AUTOREGRESSIVE_TASK:
+        raise UserError(
+            f"{folder} is a non-autoregressive model, which cannot back-translate here. Use an "
+            "autoregressive one, or make the pairs' sources with `wmt17 translate`."
+        )
+    if task in _TASKS_OF_MANY_LANGUAGES and "--task" not in flags:
+        raise UserError(
+            f"{folder} needs --task {task}, but back-translation runs --task translation. Give "
+            "that task and its flags to `wmt17 back-translate` after --, or make the pairs' "
+            "sources with `wmt17 translate`."
+        )
 
 
 def _flat(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

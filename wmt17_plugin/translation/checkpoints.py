@@ -14,6 +14,7 @@ from wmt17_plugin.io.storage import require_known_format, require_whole_weights,
 from wmt17_plugin.nn.network import FORMAT_VERSION
 from wmt17_plugin.nn.options import ARCHITECTURES
 from wmt17_plugin.optim.schedule import mean_rate
+from wmt17_plugin.translation.evaluated_options import require_plain_options
 
 _HALVES = ("encoder", "decoder")
 
@@ -52,6 +53,7 @@ def read_translation_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} is a checkpoint of {architecture}, which has no encoder and decoder. Give "
             "that of a translation model."
         )
+    require_plain_options(state, path)
     return state
 
 

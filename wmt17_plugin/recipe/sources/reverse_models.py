@@ -10,7 +10,11 @@ from wmt17_plugin.recipe.settings import Data
 from wmt17_plugin.recipe.sources.parts import Corpora
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.translation.checkpoint_options import all_options, longest_sentence
+from wmt17_plugin.translation.checkpoint_options import (
+    all_options,
+    longest_sentence,
+    require_plain_task,
+)
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
 
 
@@ -84,4 +88,6 @@ def _check_weights(folder: Path, reads: str, writes: str) -> int:
     state = checkpoints.read_translation_checkpoint(folder / CHECKPOINT)
     dictionaries = (folder / f"dict.{lang}.txt" for lang in (reads, writes))
     dictionary_checks.require_dictionaries_fit(state, folder / CHECKPOINT, *dictionaries)
-    return longest_sentence(all_options(state))
+    options = all_options(state)
+    require_plain_task(folder, options)
+    return longest_sentence(options)

@@ -1,0 +1,45 @@
+"""What the rehearsal makes of a config's flags."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from wmt17_plugin.extensions import rehearsal
+from wmt17_plugin.recipe import rehearsing
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.findings import Findings
+from wmt17_plugin.recipe.settings import SettingError, Training
+
+
+def training_with(*flags):
+    return Config.model_construct(languages=["de", "en"], training=Training(flags=list(flags)))
+
+
+def starting_from(folder, **options):
+    cfg = {"model": {"arch": "transformer", **options}, "task": {}}
+    weights = {"encoder.w": torch.ones(1), "decoder.w": torch.ones(1)}
+    torch.save({"cfg": cfg, "model": weights}, folder / "model.pt")
+    return Findings({"de-en": SimpleNamespace(folder=folder)})
+
+
+def test_a_start_model_runs_no_code(tmp_path):
+    findings = starting_from(tmp_path, adaptive_softmax_cutoff="print('run') or [10]")
+    with pytest.raises(SettingError, match="run as code"):
+        rehearsing._taken_over(training_with(), findings, ["transformer"])
+
+
+def test_a_number_is_no_path_even_if_a_folder_has_its_name(tmp_path):
+    (tmp_path / "0.15").mkdir()
+    (tmp_path / "words.txt").touch()
+    config = training_with("--dropout=0.15", "--words=words.txt")
+    assert [*dict(rehearsing._named_files(config, tmp_path.joinpath))] == ["--words=words.txt"]
+
+
+def test_a_dropout_in_training_flags_replaces_the_start_models(tmp_path, monkeypatch):
+    saved = ("transformer", ["--dropout=0.3", "--encoder-layers=1"])
+    monkeypatch.setattr(rehearsal, "architecture_flags", lambda _: saved)
+    monkeypatch.setattr(rehearsing.start_models, "text_settings", lambda _, text, __: text)
+    findings = starting_from(tmp_path)
+    config = rehearsing._taken_over(training_with("--dropout=0.1"), findings, ["transformer"])
+    assert config.model.flags == ["--encoder-layers=1"]
