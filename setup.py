@@ -34,6 +34,7 @@ setup(
     # fairseq is left out, for the reasons in wmt17_plugin/environment/installer.py, which adds it.
     # torch has no lower bound, so that pip leaves an existing setup's as it is.
     install_requires=[
+        "Babel",
         "click>=8.2",
         "defusedxml",
         "kenlm",

@@ -17,7 +17,7 @@ from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.engines.logs import failure_cause
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.translation.checkpoints import read_checkpoint
-from wmt17_plugin.translation.generation import collect_translations
+from wmt17_plugin.translation.generation import RawLines
 from wmt17_plugin.translation.search_file import Search
 
 _PROBE_UPDATES, _WARMUP_SHARE = 50, 0.05
@@ -75,10 +75,10 @@ class StockLstm:
                 *("--beam", search.beam, "--lenpen", search.length_penalty, "--unkpen", 1000),
                 *("--max-len-a", 2, "--max-len-b", 10, "--batch-size", 64),
             )
-            encoders = TextModel.load(self.run / "text-model").encoders_from(self.source)
+            raw = RawLines(TextModel.load(self.run / "text-model"), self.source)
             sources = list(read_lines(self._raw(role)))
             results = (line for line in read_lines(output) if line.startswith(("S-", "H-", "A-")))
-            write_lines(path, collect_translations(results, sources, encoders))
+            write_lines(path, raw.collect(results, sources))
         return list(read_lines(path))
 
     @cached_property
@@ -97,7 +97,7 @@ class StockLstm:
     def _folder(self) -> Path:
         files = [Path(f"{prefix}.{lang}") for prefix in self._pairs for lang in self._languages]
         files += map(self._raw, self._roles)
-        folder = self.run / "baseline" / value_digest(list(map(file_digest, files)))[:12]
+        folder = self.run / "baseline" / value_digest([*map(file_digest, files), "readings-2"])[:12]
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

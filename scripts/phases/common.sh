@@ -59,11 +59,28 @@ begin() {
 }
 finish() { mv "$partial" "$unfinished"; }
 
+# binarise_test TEST DATA_BIN: each sentence of the source, as the model may have to read it.
+# Raise the number in $readings when a release comes to give other ones.
+readings=readings-2
+binarise_test() {
+  wmt17 step encode-source "corpus/$1.$src" --text-model text-model --lang "$src" \
+    --out "$2/$readings.$src"
+  fairseq-preprocess "${preprocess_flags[@]}" --only-source --testpref "$2/$readings" --destdir "$2"
+  cp "text-model/dict.$tgt.txt" "$2"
+}
+
 # translate_test TEST CHECKPOINTS FILE FLAG...: FILE gets the lines that `wmt17 translate` gives.
 translate_test() {
-  fairseq-generate "$test_bins/$1" --task translation_by_sentence --path "$2" \
+  local bin=$test_bins/$1
+  if [[ ! -e $bin/$readings.$src ]]; then # an earlier release made it
+    bin=$3.data-bin
+    rm -rf "$bin"
+    binarise_test "$1" "$bin"
+  fi
+  fairseq-generate "$bin" --task translation_by_sentence --path "$2" \
     --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${@:4}" |
     wmt17 step collect "corpus/$1.$src" --text-model text-model --lang "$src" --out "$3"
+  rm -rf "$3.data-bin"
 }
 
 # load_search MODEL: sets model_search to the config's flags, and then those that tune.sh chose.

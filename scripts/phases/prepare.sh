@@ -17,6 +17,7 @@ if begin text-model; then
   wmt17 text learn "${text_flags[@]}" --out "$partial" --workers "$workers" \
     --corpus "$first" "corpus/parallel.$first" --corpus "$second" "corpus/parallel.$second"
   if ${seen_pieces_only:-false}; then wmt17 step drop-unseen-pieces "$partial"; fi
+  if ${stand_ins:-false}; then wmt17 step add-stand-ins "$partial"; fi
   finish
 fi
 

@@ -123,6 +123,7 @@ def test_the_guide_for_a_model(home):
         for de, en in pairs
     )
     write_lines(home / "memory.tmx", ["<tmx><body>", *units, "</body></tmx>"])
+    write_lines(home / "terms.tsv", ["de\ten", "Tisch\tdesk"])
     run_page("docs/translate.md", home)
     assert (home / "MODEL2" / "model.pt").exists()
     assert (home / "EXPORTED" / "model.pt").exists()

@@ -6,6 +6,7 @@ import shutil
 import sys
 import types
 from argparse import Namespace
+from unittest.mock import ANY
 
 import pytest
 import torch
@@ -19,6 +20,7 @@ from other_tools import (
 from support import fairseq, installed, lines_of, results_of, wmt17, write_lines
 
 from wmt17_plugin import Translator, UserError
+from wmt17_plugin.text.loops import has_loop
 from wmt17_plugin.translation.checkpoints import read_checkpoint
 
 pytestmark = pytest.mark.xdist_group("their_setup")
@@ -81,13 +83,18 @@ class Setup:
         assert result.exit_code == 0, result.output
         return out
 
-    def generate(self, *checkpoints, flags=("--batch-size", 1)):
+    def generate(self, *checkpoints, flags=("--batch-size", 1), exactly=False):
         path = ":".join(map(str, checkpoints))
         flags = ("--user-dir", "wmt17_plugin", *flags)
         output = fairseq("generate", self.bin, "--path", path, *OUR_SEARCH, *flags).stdout
-        found = (" ".join(self.decode(best).split()) for best, *_ in results_of(output))
-        # Where a poor model writes only marks, we copy the source.
-        return [line or source for line, source in zip(found, self.sources, strict=True)]
+        found = []
+        for (source,), (best, *_) in zip(results_of(output, "S"), results_of(output), strict=True):
+            line = " ".join(self.decode(best).split())
+            # We step in where a poor model loops, makes up a number or writes only marks.
+            is_mended = has_loop(best.split(), source.split()) or not re.fullmatch(r"\D+", line)
+            found.append(ANY if is_mended and not exactly else line)
+        assert sum(line is not ANY for line in found) >= 3
+        return found
 
 
 @pytest.fixture(scope="module")
@@ -117,17 +124,17 @@ def model(theirs, checkpoint):
 
 def test_a_transformer_translates_as_in_fairseq_whatever_its_batch(theirs, checkpoint, model):
     expected = theirs.generate(checkpoint)
-    assert len(set(expected)) > 2
+    assert len(set(map(str, expected))) > 2
     assert Translator(model).translate(theirs.sources) == expected
     assert Translator(model, batch_size=1).translate(theirs.sources) == expected
 
 
 def test_a_runaway_translation_ends_by_its_own_source(theirs, checkpoint):
     endless = ("--min-len", 1, "--max-len-a", 0.5, "--max-len-b", 0)
-    alone = theirs.generate(checkpoint, flags=(*endless, "--batch-size", 1))
     by_sentence = (*endless, "--task", "translation_by_sentence", "--print-alignment", "hard")
-    assert theirs.generate(checkpoint, flags=by_sentence) == alone
-    assert theirs.generate(checkpoint, flags=endless) != alone
+    alone = theirs.generate(checkpoint, flags=(*endless, "--batch-size", 1))
+    assert theirs.generate(checkpoint, flags=by_sentence, exactly=True) == alone
+    assert theirs.generate(checkpoint, flags=endless, exactly=True) != alone
 
 
 def test_the_command_writes_nothing_but_translations(theirs, model):
@@ -160,7 +167,7 @@ def test_it_is_tuned_adapted_and_bundled(theirs, checkpoint, model, tmp_path):
 
 
 def test_our_own_model_on_their_data_bin_needs_no_fairseq(theirs, checkpoint, model, tmp_path):
-    ours = theirs.train("ours", "--arch systran_lstm_tiny")
+    ours = theirs.train("ours", "--arch systran_lstm_tiny", 80)
     folder = theirs.export(ours, tmp_path / "ours")
     code = (
         "import sys, wmt17_plugin; t = wmt17_plugin.Translator(sys.argv[1]); "

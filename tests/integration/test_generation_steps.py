@@ -1,5 +1,6 @@
 """The recipe scores what fairseq-generate gives through two steps: it must be `Translator`'s."""
 
+import re
 import shutil
 
 import pytest
@@ -20,6 +21,7 @@ def hard_lines(demo_corpus):
         *(plain[0], "", "  ", " ".join(plain), "the red door, " * 40, "the", "...", "₿ 5"),
         *("The man sees https://example.org/A_b?c=1 and the door.", "a.b@example.org"),
         *("The man sees the ₿ and Erdoğan sees the table.", "„The“ soft\u00adhyphen ￭ <unk> @@"),
+        "  - The man sees <b>the 4,750 doors</b>. {name} has %d &amp; more.",
         *plain[1:8],
         *(" ".join([*words[:-2], "₿", *words[-2:]]) for words in map(str.split, plain)),
     ]
@@ -40,10 +42,10 @@ def favouring(model_folder, out, boosts):
     return out
 
 
-def generate(model, lines, folder, *flags, encoding=(), collecting=()):
+def generate(model, lines, folder, *flags, form=()):
     """As prepare-tests.sh and score.sh do."""
     text = [write_lines(folder / "raw", lines), "--text-model", model / "text-model", "--lang=en"]
-    wmt17("step", "encode-source", *text, *encoding, "--out", folder / "text.en")
+    wmt17("step", "encode-source", *text, *form, "--out", folder / "text.en")
     fairseq(
         *("preprocess", "-s", "en", "-t", "de", "--only-source", "--testpref", folder / "text"),
         *("--srcdict", model / "dict.en.txt", "--destdir", folder),
@@ -54,7 +56,7 @@ def generate(model, lines, folder, *flags, encoding=(), collecting=()):
         *("-s", "en", "-t", "de", "--max-len-a", 2, "--max-len-b", 10, "--unkpen", 1000),
         *("--print-alignment", "hard", "--batch-size", 64, "--num-workers", 0, *flags),
     ).stdout
-    result = wmt17("step", "collect", *text, *collecting, "--out", folder / "out", stdin=output)
+    result = wmt17("step", "collect", *text, *form, "--out", folder / "out", stdin=output)
     assert result.exit_code == 0, result.output
     return lines_of(folder / "out")
 
@@ -68,18 +70,10 @@ def test_the_steps_give_the_translators_lines(model_folder, hard_lines, tmp_path
     model = favouring(model_folder, tmp_path / "model", boosts)
     expected = Translator(model).translate(hard_lines)
     assert generate(model, hard_lines, tmp_path / "ours", *BY_SENTENCE) == expected
-    if "</s>" in boosts:  # fairseq's own task lets it run on, as far as the batch's longest
-        assert generate(model, hard_lines, tmp_path / "stock") != expected
-
-
-def test_a_stored_data_bin_whose_long_lines_are_whole_is_collected(
-    model_folder, hard_lines, tmp_path
-):
-    whole = ("--blank-above", 10_000)
-    found = generate(model_folder, hard_lines, tmp_path / "old", *BY_SENTENCE, encoding=whole)
-    assert len(lines_of(tmp_path / "old/text.en")) == len(found) == len(hard_lines)
-    assert all(found[3:5])
-    assert found[5:] == Translator(model_folder).translate(hard_lines[5:])
+    if "</s>" in boosts:  # fairseq's own task lets it loop, as far as the batch's longest
+        thrice = re.compile(r"(?i)( .{2,60}?)\1\1(?!\w)")
+        assert any(map(thrice.search, generate(model, hard_lines[:1], tmp_path / "stock")))
+        assert not any(map(thrice.search, [expected[0], *expected[-20:]]))
 
 
 def test_back_translation_splits_no_line_and_copies_none_that_failed(
@@ -87,7 +81,7 @@ def test_back_translation_splits_no_line_and_copies_none_that_failed(
 ):
     model, limit = favouring(model_folder, tmp_path / "model", {"￭": 100}), ("--blank-above", 999)
     lines = [hard_lines[0], hard_lines[3], "a.b@example.org"]
-    found = generate(model, lines, tmp_path, encoding=limit, collecting=limit)
+    found = generate(model, lines, tmp_path, form=limit)
     assert len(lines_of(tmp_path / "text.en")) == len(lines)
     assert found == ["", "", "a.b@example.org"]
 

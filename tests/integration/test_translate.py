@@ -117,7 +117,7 @@ def test_what_the_model_cannot_write_comes_through(translator):
 def test_any_lines_give_as_many_lines_without_marks(translator, lines):
     for line, found in zip(lines, translator.translate(lines), strict=True):
         assert bool(found) == bool(normalise(line).strip("\u00ad\u200b\u2060\ufeff "))
-        assert found == " ".join(found.split())
+        assert found.lstrip() == " ".join(found.split())
         assert all(mark in line or mark not in found for mark in ("￭", "@@", "<unk>", "<s>"))
 
 
@@ -136,6 +136,43 @@ def test_nbest_and_jsonl_carry_scores_and_alignments(model_folder, translator):
     assert {target for _, target in first["alignment"]} == set(range(5))
     assert [4, 4] in first["alignment"]
     assert (blank["line"], blank["translation"], blank["alignment"]) == (2, "", [])
+
+
+def test_a_document_keeps_its_sentences_spans_and_terms(model_folder, translator, tmp_path):
+    glossary = write_lines(tmp_path / "terms.csv", ["English,German", "table,Tafel"])
+    sentences = ["The man sees <b>the table</b>.", "The man sees 4,750 doors and ~the man~."]
+    line, options = "  - " + " ".join(sentences), ("--glossary", glossary, "--protect", "~.*?~")
+    command = ("translate", model_folder, *options, "--format=jsonl", "--nbest", 3)
+    row = json.loads(wmt17(*command, stdin=line).stdout)
+    assert row["translation"].startswith("  - Der Mann sieht <b>den Tafel</b>. Der Mann ")
+    for each in row["nbest"]:
+        words = each["translation"].split()
+        for span in ("<b>", "</b>", "Tafel", "4.750", "~the man~"):
+            assert each["translation"].count(span) == 1
+        (number,) = (words[b] for a, b in each["alignment"] if a == 9 and "4" in words[b])
+        assert "4.750" in number
+    twice = "The man sees the table. " * 2
+    assert translator.translate([twice]) == ["Der Mann sieht den Tisch. Der Mann sieht den Tisch."]
+    unsplit = json.loads(wmt17(*command[:2], "--no-split", "--format=jsonl", stdin=twice).stdout)
+    (whole,) = next(Translator(model_folder, split=False).nbest([twice], 1))
+    assert (
+        unsplit["score"]
+        == round(whole.score, 6)
+        != round(next(translator.nbest([twice], 1))[0].score, 6)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "cause"),
+    [
+        ("a.txt", ["table"], "not a glossary"),
+        ("a.tsv", ["door\tTür", "table\t"], "'table' is alone"),
+    ],
+)
+def test_a_glossary_without_both_columns_is_refused(model_folder, tmp_path, name, rows, cause):
+    glossary = write_lines(tmp_path / name, rows)
+    result = wmt17("translate", model_folder, "--glossary", glossary, stdin="The man.")
+    assert (result.exit_code, result.stdout, cause in result.stderr) == (1, "", True)
 
 
 def test_attention_is_drawn_with_the_users_text_as_text(model_folder, translator, tmp_path):
@@ -235,6 +272,7 @@ def test_models_with_different_vocabularies_make_no_ensemble(model_folder, copie
         ["--plot-attention", "a.txt"],
         ["--beam", 9999],
         ["--length-penalty", "nan"],
+        ["--protect", "[a"],
     ],
 )
 def test_an_impossible_option_is_refused(model_folder, options):
@@ -243,16 +281,16 @@ def test_an_impossible_option_is_refused(model_folder, options):
 
 
 def test_fairseqs_own_routes_take_raw_text(copied, translator, sources):
-    expected = translator.translate(sources[:5])
-    assert (
-        BaseFairseqModel.from_pretrained(str(copied), user_dir="wmt17_plugin").translate(
-            sources[:5]
-        )
-        == expected
-    )
+    lines = [*sources[:2], "", "- The man sees <b>the table</b>.", "{name} sees 4,750 doors.", ":)"]
+    hub = BaseFairseqModel.from_pretrained(str(copied), user_dir="wmt17_plugin")
+    hub.encode("A line that is never decoded, with {another}.")
+    expected = hub.translate(lines)
+    assert expected[:4] + expected[5:] == translator.translate(lines[:4] + lines[5:])
+    assert [expected[4].count(span) for span in ("{name}", "4.750")] == [1, 1]
     output = fairseq(
         *("interactive", copied, "--path", copied / "model.pt", "--user-dir", "wmt17_plugin"),
-        *("-s", "en", "-t", "de", "--bpe", "wmt17"),
-        stdin="\n".join(sources[:5]),
+        *("-s", "en", "-t", "de", "--bpe", "wmt17", "--nbest", 2, "--buffer-size", 4),
+        *("--batch-size", 2, "--max-len-a", 2, "--max-len-b", 10, "--unkpen", 1000),
+        stdin="\n".join(lines),
     ).stdout
-    assert [best for (best,) in results_of(output, "D")] == expected
+    assert [best for best, _ in results_of(output, "D")] == expected

@@ -11,16 +11,15 @@ from other_tools import (
     learn_sentencepiece,
     piece_counts,
 )
+from scripted_model import translated
 from support import lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
 from wmt17_plugin.text.marks import words_of
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.sentence_piece import SentencePiece
-from wmt17_plugin.text.source import pieces_of, prepare_source, text_of
 from wmt17_plugin.text.subword_codes import SubwordCodes
-from wmt17_plugin.text.target import render
-from wmt17_plugin.translation.sentences import translation_of
 
 ODD = [
     'He said: "It\'s a well-known e-mail & more (really)..."',
@@ -35,22 +34,25 @@ def lines(demo_corpus):
 
 def stored(segmenter, encoded, folder):
     TextModel(segmenter, {"en": piece_counts(encoded)}).save(folder / "text-model")
-    return TextModel.load(folder / "text-model").encoder("en")
+    return Pipeline(TextModel.load(folder / "text-model"), ["en", "en"], Rules(splits=False))
 
 
-def written(encoder, line, pieces):
-    """What a model's `pieces` become, for the source `line`."""
-    return render([translation_of(prepare_source(line, encoder), pieces, [], encoder)])[0]
+def echoed(pipeline, line):
+    """The line's translation by a model that writes what it reads."""
+    return translated(pipeline, line, lambda pieces: (pieces, range(len(pieces))))
 
 
-def check_against(encoder, lines, encode, decode):
+def check_against(pipeline, lines, encode, decode):
+    encoder = pipeline.encoders[0]
     for line in lines[-40:] + lines[:40]:
         pieces = encode(line).split()
-        assert encoder.encode(line) == pieces_of(prepare_source(line, encoder)) == pieces
-        assert encoder.decode(pieces) == written(encoder, line, pieces) == decode(" ".join(pieces))
-        assert written(encoder, line, pieces[::-1]) == " ".join(
-            decode(" ".join(pieces[::-1])).split()
-        )
+        assert encoder.encode(line) == pieces
+        assert encoder.decode(pieces) == decode(" ".join(pieces))
+        assert encoder.decode(pieces[::-1]) == " ".join(decode(" ".join(pieces[::-1])).split())
+    for line in lines[:40]:
+        pieces = encode(line).split()
+        assert pipeline.prepare(line).sentences[0].readings[0].pieces == pieces
+        assert echoed(pipeline, line)[0] == decode(" ".join(pieces))
 
 
 @pytest.mark.parametrize(
@@ -61,12 +63,11 @@ def check_against(encoder, lines, encode, decode):
 def test_sentencepiece_reads_and_writes_as_in_fairseq(lines, tmp_path, options):
     file = learn_sentencepiece(tmp_path, lines, **options)
     theirs = fairseqs_sentencepiece(file)
-    encoder = stored(SentencePiece.of_files({"en": file}), map(theirs.encode, lines), tmp_path)
-    check_against(encoder, lines, theirs.encode, theirs.decode)
-    for line in ODD:
-        source = prepare_source(line, encoder)
-        assert text_of(source) == line
-        assert source[-1].word == len(line.split()) - 1
+    pipeline = stored(SentencePiece.of_files({"en": file}), map(theirs.encode, lines), tmp_path)
+    check_against(pipeline, lines, theirs.encode, theirs.decode)
+    text, alignment = echoed(pipeline, ODD[0])
+    assert text == ODD[0]
+    assert alignment[-1] == (len(text.split()) - 1,) * 2
 
 
 @pytest.mark.parametrize(
@@ -81,13 +82,14 @@ def test_subword_nmt_reads_and_writes_as_in_fairseq_with_any_moses(lines, tmp_pa
     def encode(line):
         return theirs.encode(tokenise(line))
 
-    encoder = stored(SubwordCodes.of_files({"en": file}, bool(moses)), map(encode, lines), tmp_path)
-    check_against(encoder, lines, encode, lambda pieces: detokenise(theirs.decode(pieces)))
-    assert [text_of(prepare_source(line, encoder)) for line in ODD] == ODD
+    pipeline = stored(
+        SubwordCodes.of_files({"en": file}, bool(moses)), map(encode, lines), tmp_path
+    )
+    check_against(pipeline, lines, encode, lambda pieces: detokenise(theirs.decode(pieces)))
 
 
 @pytest.fixture(scope="module", params=["sentencepiece", "moses", "words"])
-def encoder(request, lines, tmp_path_factory):
+def pipeline(request, lines, tmp_path_factory):
     folder = tmp_path_factory.mktemp("segmenter")
     if request.param == "sentencepiece":
         file = learn_sentencepiece(folder, lines)
@@ -104,12 +106,10 @@ WORDS = ["the", "man", "www.a.org/b", "(a@b.de),", "東京", "₿5", "e-mail", '
 
 
 @given(words=st.lists(st.sampled_from(WORDS), min_size=1, max_size=6), data=st.data())
-def test_addresses_and_unknown_words_are_copied_whatever_the_model_writes(encoder, words, data):
+def test_addresses_and_unknown_words_are_copied_whatever_the_model_writes(pipeline, words, data):
     line = " ".join(words)
-    source = prepare_source(line, encoder)
-    assert text_of(source) == line
-    pieces = data.draw(st.lists(st.sampled_from(sorted(encoder.known)), max_size=6))
-    text = written(encoder, line, pieces if pieces_of(source) else [])
+    pieces = data.draw(st.lists(st.sampled_from(sorted(pipeline.encoders[0].known)), max_size=6))
+    text, _ = translated(pipeline, line, lambda _: (pieces, []))
     for copy in ("www.a.org/b", "a@b.de", "東京", "₿"):
         assert text.count(copy) == line.count(copy)
     assert "▁" not in text
@@ -125,9 +125,9 @@ def test_a_piece_that_the_dictionary_lacks_is_spelt_with_shorter_ones(lines, tmp
 def test_bytes_are_read_and_written_as_their_character(lines, tmp_path):
     file = learn_sentencepiece(tmp_path, lines, 450, byte_fallback=True)
     encoded = map(fairseqs_sentencepiece(file).encode, [*lines, "the caf€ man"])
-    encoder = stored(SentencePiece.of_files({"en": file}), encoded, tmp_path)
-    assert "<0xE2>" in (pieces := encoder.encode("the caf€ man"))
-    assert written(encoder, "the man", pieces) == "the caf€ man"
+    pipeline = stored(SentencePiece.of_files({"en": file}), encoded, tmp_path)
+    assert "<0xE2>" in (pieces := pipeline.encoders[0].encode("the caf€ man"))
+    assert translated(pipeline, "the man", lambda _: (pieces, []))[0] == "the caf€ man"
 
 
 def test_a_model_of_lowercased_text_is_given_lowercased_text(lines, tmp_path):
@@ -135,8 +135,8 @@ def test_a_model_of_lowercased_text_is_given_lowercased_text(lines, tmp_path):
     tokenised = [moses.encode(line).lower() for line in lines]
     theirs = fairseqs_subword_nmt(file := learn_codes(tmp_path, tokenised))
     encoded = list(map(theirs.encode, tokenised))
-    encoder = stored(SubwordCodes.of_files({"en": file}, True), encoded, tmp_path)
-    assert [" ".join(encoder.encode(line)) for line in lines] == encoded
+    pipeline = stored(SubwordCodes.of_files({"en": file}, True), encoded, tmp_path)
+    assert [" ".join(pipeline.encoders[0].encode(line)) for line in lines] == encoded
 
 
 def test_codes_of_fastbpe_and_from_windows_mean_the_same(lines, tmp_path):

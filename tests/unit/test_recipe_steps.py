@@ -11,7 +11,7 @@ from wmt17_plugin.recipe.engines import logs
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.tokeniser import moses_tokens
-from wmt17_plugin.translation.generation import collect_translations
+from wmt17_plugin.translation.generation import RawLines
 
 
 def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
@@ -48,13 +48,12 @@ def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path):
 
 def test_translations_are_put_in_order_with_their_copies_and_blank_lines(text_model):
     output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us da ￭.", "A-2\t0-0 0-1 1-2 2-3"]
-    output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-1 x@@", "A-0\t0-0 0-1"]
-    lines = ["the", "", "the www.example.org/a_b.", "the"]
-    encoder = text_model.encoder("en")
-    found = collect_translations(output, lines[:3], [encoder] * 2)
-    assert found == ["H-1 x", "", "Haus www.example.org/a_b."]
+    output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-@@ x@@", "A-0\t0-0 0-1"]
+    lines = ["the", "", "the 東京.", "the"]
+    raw = RawLines(text_model, "en")
+    assert raw.collect(output, lines[:3]) == ["H-x", "", "Haus 東京."]
     with pytest.raises(UserError, match="3 lines of 4"):
-        collect_translations(output, lines, [encoder] * 2)
+        raw.collect(output, lines)
 
 
 def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):

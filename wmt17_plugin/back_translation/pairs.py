@@ -14,11 +14,13 @@ from wmt17_plugin.io.lines import read_verbatim, zip_aligned
 from wmt17_plugin.io.storage import write_json, write_text
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.text.encoder import RESERVED
+from wmt17_plugin.text.faithful.judging import FAULTS, fault_of
+from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.dictionary import Dictionary
 
 SYNTHETIC, PIECES = "synthetic", "pieces"
-REASONS = ("empty", "line_break", "too_long", "empty_translation", "unknown_piece")
+REASONS = ("empty", "line_break", "too_long", "empty_translation", "unknown_piece", *FAULTS)
 # Raw text cannot spell <s>. These are for it, by preference.
 _RAW_TAGS = ("<BT>", "[BT]", "(BT)", "BT:", "BT")
 
@@ -65,13 +67,14 @@ def write_pairs(
     """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and in pieces as pieces.LANG."""
     is_raw = (model / TEXT_MODEL).is_dir()
     source, target = (Language.load(model, lang, is_raw) for lang in languages)
+    numbers = Numbers(*reversed(languages))
 
     def clean(numbered: tuple[int, tuple[str, ...]]) -> tuple[str, bool, list[str]]:
         number, (translation, real) = numbered
         marked = augmenting.source(translation, number, is_raw) if translation else ""
         sides = source.encode(marked), target.encode(real)
         is_known = source.known.issuperset(sides[0]) and target.known.issuperset(sides[1])
-        is_unfit = (  # for each of REASONS
+        is_unfit = (  # for each of the first REASONS
             not sides[1],
             "\r" in real,  # at which fairseq-preprocess ends a line, and so shifts all later ones
             max(map(len, sides)) > max_length,
@@ -80,6 +83,9 @@ def write_pairs(
         )
         if reason := next(compress(REASONS, is_unfit), None):
             return reason, False, []
+        unmarked = sides[0] if marked == translation else source.encode(translation)
+        if fault := fault_of(unmarked, sides[1], numbers):
+            return fault, False, []
         return "kept", not is_known, [marked, real, *map(" ".join, sides)]
 
     files = [side(prefix, lang) for lang in languages]

@@ -4,6 +4,7 @@ The scripts start it hundreds of times, so a step imports what is slow only when
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,10 @@ from wmt17_plugin.io.lines import read_lines, read_verbatim
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.recipe.steps import dictionaries, pruning, rates
+from wmt17_plugin.text.faithful.numbers import Numbers
+from wmt17_plugin.text.faithful.teaching import has_stand_in_entries, with_stand_in_entries
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.translation.generation import (
-    collect_pieces,
-    collect_translations,
-    encode_sources,
-    fit_pieces,
-)
+from wmt17_plugin.translation.generation import RawLines, collect_pieces, fit_pieces
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
 
@@ -59,6 +57,8 @@ def command() -> None:
 @click.option("--uppercase", default=0.0, help="The share of pairs to put in capitals.")
 @click.option("--noise", is_flag=True, help="Drop, blank and move some of the source's words.")
 @click.option("--tag", is_flag=True, help="Mark the source as synthetic.")
+@click.option("--stand-ins", is_flag=True, help="Teach them, if the text model has them.")
+@click.option("--back-translated", is_flag=True, help="The first prefix is: check its pairs.")
 @click.option("--seed", default=1)
 @options.workers_option
 def encode_pairs_step(
@@ -71,12 +71,24 @@ def encode_pairs_step(
     uppercase: float,
     noise: bool,
     tag: bool,
+    stand_ins: bool,
+    back_translated: bool,
     seed: int,
     workers: int,
 ) -> None:
     """Encode raw PREFIX.LANG files into OUT/text.LANG."""
     model, augmenting = TextModel.load(text_model), Augmenting(uppercase, noise, tag, seed)
-    encode_pairs(prefixes, languages, model, out, max_length, known_only, workers, augmenting)
+    if stand_ins and has_stand_in_entries(model):
+        augmenting = replace(augmenting, stand_ins=Numbers(*languages))
+    limits = (max_length, known_only, workers)
+    encode_pairs(prefixes, languages, model, out, *limits, augmenting, back_translated)
+
+
+@command.command("add-stand-ins")
+@click.argument("text_model", type=options.FOLDER)
+def add_stand_ins(text_model: Path) -> None:
+    """Add the stand-ins for spans to a new text model's dictionaries."""
+    with_stand_in_entries(TextModel.load(text_model)).save(text_model)
 
 
 @command.command()
@@ -110,12 +122,10 @@ def shard(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: 
 def encode_source(
     source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int
 ) -> None:
-    """Encode text to translate. Each address becomes <unk>, for `collect` to copy."""
+    """Encode text to translate. A line may give several, which `collect` joins."""
     lines = read_verbatim(source)
     if text_model:
-        write_lines(
-            out, encode_sources(lines, TextModel.load(text_model).encoder(lang), blank_above)
-        )
+        write_lines(out, RawLines(TextModel.load(text_model), lang, blank_above).encode(lines))
     else:
         write_lines(out, fit_pieces(lines, blank_above))
 
@@ -130,8 +140,8 @@ def collect(source: Path, text_model: Path | None, lang: str, out: Path, blank_a
     """Turn fairseq-generate's output for SOURCE, on stdin, into lines like SOURCE's, in order."""
     output, lines = read_lines(None), list(read_verbatim(source))
     if text_model:
-        encoders = TextModel.load(text_model).encoders_from(lang)
-        write_lines(out, collect_translations(output, lines, encoders, blank_above))
+        raw = RawLines(TextModel.load(text_model), lang, blank_above)
+        write_lines(out, raw.collect(output, lines))
     else:
         write_lines(out, collect_pieces(output, lines, blank_above))
 

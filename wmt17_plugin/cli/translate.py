@@ -19,6 +19,9 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @options.models_argument
 @options.input_option
 @options.output_option
+@click.option("--glossary", type=options.INPUT_FILE, help="Terms, and how to translate each.")
+@click.option("--protect", metavar="REGEX", multiple=True, help="Copy what it matches. Repeatable.")
+@click.option("--split/--no-split", default=True, help="Translate a line sentence by sentence.")
 @click.option(
     "--beam",
     type=click.IntRange(min=1),

@@ -4,10 +4,13 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.text.faithful.numbers import Numbers
+from wmt17_plugin.text.faithful.teaching import with_stand_ins
 from wmt17_plugin.text.marks import words_of
 
 # fairseq reserves it and never writes it, and no user's text can spell it. So every model's
-# dictionary has the tag already, and <unk> stays free to mean "copy this".
+# dictionary has the tag already.
 TAG = "<s>"
 # The noise of Edunov et al. (2018): the shares of words dropped and blanked, and how far one moves.
 _DROPPED, _BLANKED, _FURTHEST_MOVE = 0.1, 0.1, 3
@@ -20,10 +23,13 @@ class Augmenting:
     tag: bool = False
     seed: int = 1
     tag_text: str = TAG  # which also blanks a word
+    stand_ins: Numbers | None = None  # the pairs' direction, if they are to teach the stand-ins
 
     def raw(self, rows: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
         rng = random.Random(self.seed)
         for row in rows:
+            if self.stand_ins:
+                row = with_stand_ins(list(map(normalise, row)), self.stand_ins, rng)
             yield tuple(line.upper() for line in row) if rng.random() < self.uppercase else row
 
     def source(self, line: str, number: int, is_raw: bool = False) -> str:

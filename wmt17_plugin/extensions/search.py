@@ -13,9 +13,11 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from torch import Tensor
 
 from wmt17_plugin.compat.patching import replaces
+from wmt17_plugin.nn.loops import forbidden
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
+from wmt17_plugin.text.loops import Repeats, allowed_by, has_loop
 
 
 @replaces(FairseqTask, "build_generator")
@@ -77,14 +79,15 @@ class WordBeamSearch(BeamSearch):
 class WordSequenceGenerator(SequenceGenerator):
     """The same result from our own search, which is faster, wherever no token is forced."""
 
-    is_by_sentence = False  # see `TranslationBySentenceTask`
+    by_sentence: Dictionary | None = None  # the source's: see `TranslationBySentenceTask`
+    stops_loops = False
 
     def _generate(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if any(forced is not None for forced in (*args, *kwargs.values())):
             return super()._generate(sample, *args, **kwargs)
         source, lengths = (sample["net_input"][key] for key in ("src_tokens", "src_lengths"))
         limits = [int(self.max_len_a * length + self.max_len_b) for length in lengths.tolist()]
-        if self.is_by_sentence:
+        if self.by_sentence:
             limits = [max(limit, self.min_len) for limit in limits]
         else:
             longest = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
@@ -115,6 +118,7 @@ class WordSequenceGenerator(SequenceGenerator):
             pad=self.pad,
             eos=self.eos,
             unk=self.unk,
+            repeats=_repeats(source, self.by_sentence) if self.stops_loops else (),
         )
         members = [
             Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
@@ -126,7 +130,7 @@ class WordSequenceGenerator(SequenceGenerator):
 class AligningSequenceGenerator(SequenceGenerator):
     """`--print-alignment hard`. fairseq's own is slow, and fails on a model without attention."""
 
-    is_by_sentence = False
+    by_sentence: Dictionary | None = None
 
     @torch.no_grad()
     def generate(self, models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
@@ -137,7 +141,7 @@ class AligningSequenceGenerator(SequenceGenerator):
             for each in hypotheses:
                 weights = attention_on(is_read, each)
                 weights = torch.empty(0, 0) if weights is None else weights[is_piece, :-1]
-                if self.is_by_sentence and weights.numel():
+                if self.by_sentence and weights.numel():
                     weights = weights[:, each["tokens"][:-1] != self.tgt_dict.bos()]
                 attended = weights.argmax(0).tolist() if weights.numel() else []
                 each["alignment"] = [(piece, place) for place, piece in enumerate(attended)]
@@ -158,41 +162,69 @@ def attention_on(is_read: Tensor, hypothesis: dict[str, Any]) -> Tensor | None:
     return weights[is_read] if weights[length:].any() else weights[:length]
 
 
-def limit_by_sentence(generator: Any) -> None:
-    """End each translation by its own source's length, and not by the longest in its batch."""
-    generator.is_by_sentence = True
+def limit_by_sentence(generator: Any, source: Dictionary) -> None:
+    """Limit a translation's length by its own source, and its repeats once `stops_loops` is set."""
+    generator.by_sentence, generator.stops_loops = source, False
     if isinstance(generator, WordSequenceGenerator) or not isinstance(generator, SequenceGenerator):
         return
     generate, step = generator.generate, generator.search.step
-    limits: dict[int, int] = {}  # by the id of each sentence in the batch
+    limits: dict[int, tuple[int, Repeats]] = {}  # by the id of each sentence in the batch
 
     def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
-        lengths = sample["net_input"]["src_lengths"].tolist()
+        tokens, lengths = (sample["net_input"][key] for key in ("src_tokens", "src_lengths"))
+        ends = (int(generator.max_len_a * n + generator.max_len_b) for n in lengths.tolist())
+        both = zip((max(n, generator.min_len) for n in ends), _repeats(tokens, source), strict=True)
         limits.clear()
-        for sentence, length in zip(sample["id"].tolist(), lengths, strict=True):
-            longest = int(generator.max_len_a * length + generator.max_len_b)
-            limits[sentence] = max(longest, generator.min_len)
+        limits.update(zip(sample["id"].tolist(), both, strict=True))
         return generate(models, sample, **kwargs)
 
-    def ending_at_limits(number: int, scores: Tensor, *more: Any) -> Any:
-        rows = [row for row, each in enumerate(more[-1].tolist()) if number >= limits[each]]
-        if rows:
+    def within_limits(
+        number: int, scores: Tensor, totals: Tensor, written: Tensor, ids: Tensor
+    ) -> Any:
+        ends, repeats = zip(*map(limits.__getitem__, ids.tolist()), strict=True)
+        if generator.stops_loops:
+            scores.flatten(0, 1)[forbidden(written[:, 1:], repeats)] = -math.inf
+        if rows := [row for row, end in enumerate(ends) if number >= end]:
             scores[rows, :, : generator.eos] = scores[rows, :, generator.eos + 1 :] = -math.inf
-        return step(number, scores, *more)
+        return step(number, scores, totals, written, ids)
 
-    generator.generate, generator.search.step = noting_limits, ending_at_limits
+    generator.generate, generator.search.step = noting_limits, within_limits
+
+
+def _repeats(tokens: Tensor, source: Dictionary) -> list[Repeats]:
+    return [allowed_by(_pieces(row, source)) for row in tokens]
+
+
+def _pieces(tokens: Tensor, dictionary: Dictionary) -> list[str]:
+    return [dictionary[n] for n in tokens.tolist() if n not in (dictionary.pad(), dictionary.eos())]
 
 
 @register_task("translation_by_sentence", dataclass=TranslationConfig)
 class TranslationBySentenceTask(TranslationTask):
     """With it, fairseq-generate's beam search finds what `wmt17 translate` finds.
 
-    fairseq's own task differs in two ways. It cuts a runaway translation off by the longest source
-    of the batch, so the result depends on the batch. And it aligns a <s> that a poor model wrote
-    although it does not print it, which shifts the alignment of every later piece.
+    fairseq's own task differs in three ways. It lets a translation loop. It cuts a runaway one off
+    by the longest source of the batch, so the result depends on the batch. And it aligns a <s> that
+    a poor model wrote although it does not print it, which shifts every later piece's alignment.
     """
 
     def build_generator(self, *args: Any, **kwargs: Any) -> Any:
         generator = super().build_generator(*args, **kwargs)
-        limit_by_sentence(generator)
+        limit_by_sentence(generator, self.source_dictionary)
         return generator
+
+    def inference_step(self, generator: Any, models: Any, sample: Any, **forced: Any) -> Any:
+        """Only a sentence whose translation loops is searched again, with loops stopped."""
+        beams = super().inference_step(generator, models, sample, **forced)
+        sources = (_pieces(each, self.src_dict) for each in sample["net_input"]["src_tokens"])
+        written = (_pieces(beam[0]["tokens"], self.tgt_dict) for beam in beams)
+        rows = [n for n, both in enumerate(zip(written, sources, strict=True)) if has_loop(*both)]
+        if rows and isinstance(generator, SequenceGenerator):
+            again = {"id": sample["id"], "net_input": sample["net_input"]}
+            again, forced = (utils.apply_to_sample(lambda t: t[rows], x) for x in (again, forced))
+            generator.stops_loops = True
+            found = super().inference_step(generator, models, again, **forced)
+            generator.stops_loops = False
+            for row, beam in zip(rows, found, strict=True):
+                beams[row] = beam
+        return beams

@@ -110,14 +110,17 @@ class StockSearcher:
     def __init__(self, models: StockModels, generator: Any, device: torch.device) -> None:
         self._models, self._task, self._device = models.models, models.task, device
         self._generator, self.most_pieces = generator, models.most_pieces
-        limit_by_sentence(generator)
+        limit_by_sentence(generator, self._task.source_dictionary)
         target = self._task.target_dictionary
         self.symbols: Sequence[str] = target.symbols
         stripped = getattr(generator, "symbols_to_strip_from_output", ())
         self._unwritten = torch.tensor([target.bos(), target.eos(), *stripped], device=device)
 
     @torch.no_grad()
-    def search(self, sentences: Sequence[Sequence[str]]) -> list[list[Hypothesis]]:
+    def search(
+        self, sentences: Sequence[Sequence[str]], stops_loops: bool = False
+    ) -> list[list[Hypothesis]]:
+        self._generator.stops_loops = stops_loops
         source = self._task.source_dictionary
         ids = [torch.tensor([*map(source.index, pieces), source.eos()]) for pieces in sentences]
         dataset = self._task.build_dataset_for_inference(ids, list(map(len, ids)))

@@ -14,7 +14,9 @@ from torch import Tensor
 
 from wmt17_plugin.nn.decoder import Stepper
 from wmt17_plugin.nn.fast.top import largest
+from wmt17_plugin.nn.loops import forbidden
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
+from wmt17_plugin.text.loops import Repeats
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in the cache, and for malloc to reuse their memory
 
@@ -29,6 +31,7 @@ class SearchOptions:
     pad: int  # reserved entries have the same id as words
     eos: int
     unk: int
+    repeats: Sequence[Repeats] = ()  # that each sentence may have; with none, loops are let be
 
 
 class Hypothesis(NamedTuple):
@@ -75,7 +78,9 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
     )
     for step in range(max(options.max_lengths) + 1):
         must_end = [options.max_lengths[each] == step for each in running]
-        rows, tokens, totals, attention = _candidates(members, beams, must_end, step, options)
+        rows, tokens, totals, attention = _candidates(
+            members, beams, must_end, _looping(members[0], beams, running, options), step, options
+        )
         ends = (tokens == options.eos) & (totals > -math.inf)
 
         # As in fairseq, an ending counts only among the best `beam` candidates.
@@ -107,10 +112,23 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
     return [sorted(each, key=lambda hypothesis: -hypothesis.score) for each in finished]
 
 
+def _looping(
+    member: Member, beams: _Beams, running: Sequence[int], options: SearchOptions
+) -> Tensor:
+    """[2, N] rows, and the words that would make a loop in them."""
+    written = beams.tokens[:, 1:]
+    if not options.repeats:
+        return written.new_zeros(2, 0)
+    if isinstance(member.output, FactoredOutput):
+        written = member.output.table.word_of[written]
+    return written.new_tensor(forbidden(written, [options.repeats[each] for each in running]))
+
+
 def _candidates(
     members: Sequence[Member],
     beams: _Beams,
     must_end: list[bool],
+    looping: Tensor,
     step: int,
     options: SearchOptions,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -121,7 +139,13 @@ def _candidates(
     ending = torch.tensor(must_end).repeat_interleave(hypotheses // sentences)
     block_count = math.ceil(hypotheses * members[0].output.words.out_features / SCORES_AT_ONCE)
     blocks = zip(*(each.chunk(block_count) for each in (ending, *features)), strict=True)
-    found = [_best_words(members, block, ends, step, options) for ends, *block in blocks]
+    found, first = [], 0
+    for ends, *block in blocks:
+        own = looping
+        if block_count > 1 and looping.numel():
+            own = looping[:, (looping[0] >= first) & (looping[0] < first + len(ends))]
+        found.append(_best_words(members, block, ends, (own[0] - first, own[1]), step, options))
+        first += len(ends)
     best, words, member_scores = (torch.cat(parts) for parts in zip(*found, strict=True))
 
     totals = (best + beams.totals[:, -1:]).view(sentences, -1)
@@ -147,6 +171,7 @@ def _best_words(
     members: Sequence[Member],
     features: Sequence[Tensor],
     must_end: Tensor,
+    looping: tuple[Tensor, Tensor],
     step: int,
     options: SearchOptions,
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -157,6 +182,8 @@ def _best_words(
         scores = torch.stack(by_member).logsumexp(0) - math.log(len(members))
     scores[:, options.pad] = -math.inf
     scores[:, options.unk] -= options.unk_penalty
+    if len(looping[0]):
+        scores[looping] = -math.inf
     if must_end.any():
         scores[must_end, : options.eos] = scores[must_end, options.eos + 1 :] = -math.inf
     if step < options.min_length:

@@ -23,8 +23,8 @@ from wmt17_plugin.recipe.phases import back_translate, score
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import SettingError
 from wmt17_plugin.recipe.sources import start_models
+from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE
 from wmt17_plugin.text.learning import splits_compounds
-from wmt17_plugin.text.source import LONGEST_SENTENCE
 from wmt17_plugin.translation.manifest import CHECKPOINT
 
 _NAMES_A_FILE = re.compile(r"--.*(path|file|checkpoint|config|yaml|json)")

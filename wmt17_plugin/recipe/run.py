@@ -8,6 +8,7 @@ from wmt17_plugin.environment.installer import require_environment
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove_leftovers
 from wmt17_plugin.recipe import rehearsing
+from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.config_file import find_config, load_config, locating_errors
 from wmt17_plugin.recipe.dry_run import describe_plan, still_to_run
 from wmt17_plugin.recipe.engines.local import Runner
@@ -52,7 +53,7 @@ class Run:
         self._name, self._until, self._forced = path.stem, until, forced
         self.work = work = work or Path("work", path.stem)
         splits = splits_compounds_in_version_1 if kept_copies(work) else splits_compounds
-        config = load_config(path, overrides, splits)
+        config = _with_stand_ins(load_config(path, overrides, splits), work)
         self._fetched = config.data.source if data is None else None
         self._root = work / "data" if self._fetched else data or path.parent
         require_work_folder(work, downloads=bool(self._fetched))
@@ -142,3 +143,14 @@ class Run:
                 kept = f"kept {part.lines:,} of {part.lines_read:,} lines"
                 print(f"{role}, {part.name}: {kept} ({part.describe_dropped()})", file=sys.stderr)
         return corpora
+
+
+def _with_stand_ins(config: Config, work: Path) -> Config:
+    """They are the default, but a folder that began without them would have to train again."""
+    if config.text.stand_ins is not None:
+        return config
+    record = Records(work).read("prepare")
+    text = config.text.model_copy(
+        update={"stand_ins": not record or "stand_ins" in record["settings"]}
+    )
+    return config.model_copy(update={"text": text})

@@ -85,6 +85,7 @@ class Text(Section):
     max_length: int = setting(80, "Training pairs with more pieces on a side are left out", ge=1)
     max_length_ratio: float = setting(3.0, "Pairs whose lengths differ more are left out", ge=0)
     uppercase: float = setting(0.0, "The share of training pairs put in capitals", ge=0, lt=1)
+    stand_ins: bool | None = setting(None, "Teach the model the stand-ins for spans")
 
     @model_validator(mode="after")
     def _check(self) -> "Text":

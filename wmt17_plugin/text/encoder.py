@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 RESERVED = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq's
-STAND_IN = "\ufffc"  # holds an address's place while the line is tokenised
 
 
 class Segmented(NamedTuple):
@@ -15,16 +13,6 @@ class Segmented(NamedTuple):
     text: str
     pieces: Sequence[str]
     follows_space: bool
-
-
-@dataclass
-class Spelt:
-    """A word or a punctuation mark that a model's pieces spell."""
-
-    text: str
-    joins_left: bool
-    joins_right: bool
-    places: list[int]  # of those pieces. Any after the first hold some of the text
 
 
 class LineEncoder(ABC):
@@ -39,11 +27,11 @@ class LineEncoder(ABC):
     def decode(self, pieces: Iterable[str]) -> str: ...
 
     @abstractmethod
-    def tokens(self, line: str) -> Iterable[Segmented]:
-        """Of a normalised line, with the pieces of `encode`. Each `STAND_IN` is a token."""
+    def tokens(self, line: str, /) -> Iterable[Segmented]:
+        """Of a normalised line, with the pieces of `encode`."""
 
     @abstractmethod
-    def spell(self, pieces: Sequence[str]) -> list[Spelt]:
+    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
         """`decode`, word by word. None of the pieces is reserved."""
 
 

@@ -9,7 +9,7 @@ from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
 from wmt17_plugin.text.case import cut_at_case_changes, lowercase
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import LineEncoder, Segmented, Spelt
+from wmt17_plugin.text.encoder import LineEncoder, Segmented
 from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, join_pieces, split_joiners
 from wmt17_plugin.text.tables import as_content, counts_as_content, counts_in, lines_in
 from wmt17_plugin.text.tokeniser import tokenise
@@ -87,21 +87,20 @@ class JointBpeEncoder(LineEncoder):
             yield Segmented(text, self._cached_pieces(token), not (is_joined or left))
             is_joined = bool(right) or not text
 
-    def spell(self, pieces: Sequence[str]) -> list[Spelt]:
-        spelt: list[Spelt] = []
-        goes_on = False
-        for place, piece in enumerate(pieces):
+    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
+        words: list[Segmented] = []
+        goes_on = is_joined = False
+        for piece in pieces:
             left, text, right = split_joiners(piece)
             continues = text.endswith(CONTINUATION) or not text
             text = JOINER if text == ESCAPED_JOINER else text.removesuffix(CONTINUATION)
-            if not spelt or (text and not goes_on):
-                spelt.append(Spelt("", bool(left), False, [place]))
-            elif text:
-                spelt[-1].places.append(place)
-            spelt[-1].text += text
-            spelt[-1].joins_right = bool(right) or continues
-            goes_on = continues
-        return spelt
+            if words and (goes_on or not text):
+                last = words.pop()
+                words.append(last._replace(text=last.text + text, pieces=[*last.pieces, piece]))
+            else:
+                words.append(Segmented(text, [piece], not (is_joined or left)))
+            goes_on, is_joined = continues, bool(right)
+        return words
 
     def token_pieces(self, token: str) -> list[str]:
         left, text, right = split_joiners(token)

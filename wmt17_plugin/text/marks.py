@@ -32,6 +32,13 @@ def holds_marks(line: str) -> bool:
     return JOINER in line or f"{CONTINUATION} " in f"{line} " or SPACE in line
 
 
+def text_in(pieces: Sequence[str]) -> str:
+    """What pieces spell in any of those marks, as far as that shows without their text model."""
+    if pieces and pieces[0].startswith(SPACE):
+        return "".join(pieces).replace(SPACE, " ").strip()
+    return join_pieces(pieces).replace(" @-@ ", "-")
+
+
 def words_of(pieces: Sequence[str]) -> list[list[str]]:
     """Group pieces by the word that they spell, in our marks, subword-nmt's or SentencePiece's."""
     marks_spaces = bool(pieces) and pieces[0].startswith(SPACE)

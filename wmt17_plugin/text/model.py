@@ -62,10 +62,10 @@ class TextModel:
         self.require_language(lang)
         return self.segmenter.encoder(lang, known or self.dictionaries[lang])
 
-    def encoders_from(self, source: str) -> tuple[LineEncoder, LineEncoder]:
-        """The source's and the target's. With more than two languages, all decode alike."""
-        target = next((lang for lang in self.dictionaries if lang != source), source)
-        return self.encoder(source), self.encoder(target)
+    def direction_from(self, source: str) -> tuple[str, str]:
+        """For a caller that knows only the source. The target is the first other language."""
+        self.require_language(source)
+        return source, next((lang for lang in self.dictionaries if lang != source), source)
 
     def save(self, folder: Path) -> None:
         require_replaceable(folder)

@@ -67,9 +67,9 @@ class SentencePieceEncoder(ImportedEncoder):
         super().__init__(known)
         self._processor = processor
 
-    def _segment(self, text: str) -> list[Segmented]:
+    def tokens(self, text: str, /) -> list[Segmented]:
         pieces = self._processor.encode(self._as_trained(text), out_type=str)
-        return self._join([known for piece in pieces for known in self._as_known(piece)])
+        return self.spell([known for piece in pieces for known in self._as_known(piece)])
 
     def _as_known(self, piece: str) -> list[str]:
         """One language's dictionary may lack a joint model's piece. Shorter ones spell it."""
@@ -81,7 +81,7 @@ class SentencePieceEncoder(ImportedEncoder):
             rest = rest[end:]
         return parts if parts and not rest else [piece]
 
-    def _join(self, pieces: Sequence[str]) -> list[Segmented]:
+    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
         groups: list[tuple[list[str], list[str]]] = []  # the texts and the pieces of each token
         last = ""  # the token's last character so far, unless it has only a space
         for piece, text in zip(pieces, _texts(pieces), strict=True):

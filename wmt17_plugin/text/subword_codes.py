@@ -91,7 +91,7 @@ class SubwordEncoder(ImportedEncoder):
         self._sources = {left + right: (left, right) for left, right in self._ranks}
         self._cached_pieces = lru_cache(_CACHED_WORDS)(self._pieces)
 
-    def _segment(self, text: str) -> list[Segmented]:
+    def tokens(self, text: str, /) -> list[Segmented]:
         if not self._moses:
             return [Segmented(word, self._cached_pieces(word), True) for word in text.split()]
         tokens = self._moses.tokenise(text)
@@ -107,7 +107,7 @@ class SubwordEncoder(ImportedEncoder):
         *others, last = encode(self._as_trained(token), *codes, {})
         return [*(piece + CONTINUATION for piece in others), last]
 
-    def _join(self, pieces: Sequence[str]) -> list[Segmented]:
+    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
         groups: list[list[str]] = []
         for piece in pieces:
             if not (groups and groups[-1][-1].endswith(CONTINUATION)):

@@ -16,13 +16,13 @@ from wmt17_plugin.io.streaming import chunks, with_progress
 from wmt17_plugin.nn.network import Parts
 from wmt17_plugin.nn.packing import Packing
 from wmt17_plugin.text.encoder import rejection_reason
-from wmt17_plugin.text.source import LONGEST_SENTENCE, text_of
+from wmt17_plugin.text.faithful.pipeline import Rules
+from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE
 from wmt17_plugin.translation.checkpoints import task_of
 from wmt17_plugin.translation.defaults import CLIP_NORM, LINES_AT_ONCE
 from wmt17_plugin.translation.dictionary import EOS, PAD
 from wmt17_plugin.translation.folder import ModelFolder, choose_device, load_with_fairseq
 from wmt17_plugin.translation.manifest import CHECKPOINT
-from wmt17_plugin.translation.sentences import sentences_of
 from wmt17_plugin.translation.translator import Translator
 
 Example = tuple[Tensor, Tensor]
@@ -61,10 +61,13 @@ def training_pairs(
     for sides in texts:
         if len(sides) == 2:
             yield from zip(*sides, strict=True)
-    translator, encoder = Translator(folder.path, device=device), folder.encoders()[0]
+    translator, pipeline = (
+        Translator(folder.path, device=device),
+        folder.pipeline(Rules(longest=longest)),
+    )
     lines = (line for sides in texts if len(sides) == 1 for line in sides[0])
-    split = (sentences_of(line, encoder, longest) for line in with_progress(lines, "translating"))
-    for window in chunks((text_of(each) for line in split for each in line), LINES_AT_ONCE):
+    split = (pipeline.prepare(line).sentences for line in with_progress(lines, "translating"))
+    for window in chunks((each.text for line in split for each in line), LINES_AT_ONCE):
         yield from zip(window, translator.translate(window), strict=True)
 
 

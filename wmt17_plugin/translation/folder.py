@@ -14,6 +14,7 @@ from wmt17_plugin.nn.network import Entries, Parts, build_parts
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.self_check import checked
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
+from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.checkpoints import (
@@ -64,6 +65,10 @@ class ModelFolder:
             self.text_model.encoder(self.manifest.source_lang, self.source.ids),
             self.text_model.encoder(self.manifest.target_lang, self.target.ids),
         )
+
+    def pipeline(self, rules: Rules) -> Pipeline:
+        languages = (self.manifest.source_lang, self.manifest.target_lang)
+        return Pipeline(self.text_model, languages, rules, (self.source.ids, self.target.ids))
 
     def network(
         self, precision: str, device: torch.device, implementation: str = "tuned"

@@ -1,90 +1,85 @@
 """Raw lines to the input of fairseq-generate, and its output back to raw lines. Needs no torch."""
 
+import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
 from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.source import (
-    LONGEST_SENTENCE,
-    UNKNOWN,
-    needs_translating,
-    pieces_of,
-    prepare_source,
-)
-from wmt17_plugin.text.target import render, restore
-from wmt17_plugin.translation.sentences import Sentence, sentences_of, translation_of
+from wmt17_plugin.text.faithful.pipeline import Line, Pipeline, Rules, choose
+from wmt17_plugin.text.faithful.source import Reading
+from wmt17_plugin.text.model import TextModel
 
 _RESULT = re.compile(r"([STHDPA])-(\d+)\t(.*)")
+# Its lines become training pairs as they are. One with other numbers is dropped, not repaired.
+_BACK_TRANSLATION = Rules(splits=False, longest=math.inf, has_one_reading=True, keeps_numbers=False)
 
 
-class _Hypothesis(NamedTuple):
-    sentence: int  # its place in the data-bin
-    source_length: int
+class RawLines:
+    """Every reading of every sentence is a line for fairseq, so that one search serves them all."""
+
+    def __init__(self, text_model: TextModel, source_lang: str, blank_above: int = 0) -> None:
+        """`blank_above` is for back-translation: a line of more pieces is taken as blank."""
+        rules = _BACK_TRANSLATION if blank_above else Rules()
+        self._pipeline = Pipeline(text_model, text_model.direction_from(source_lang), rules)
+        self._blank_above = blank_above
+
+    def encode(self, lines: Iterable[str]) -> Iterator[str]:
+        """For fairseq-preprocess, which needs a line even if there is nothing to translate."""
+        for line in map(self._prepare, lines):
+            yield from [" ".join(reading.pieces) for reading in _readings(line)] or [""]
+
+    def collect(self, output: Iterable[str], lines: Iterable[str]) -> list[str]:
+        """A translation for each of `lines`, from fairseq-generate's `output` for `encode`.
+
+        fairseq prints by length, drops what it skips and translates an empty line into words. This
+        restores the order and accounts for every sentence. fairseq's log lines go on to stderr.
+        """
+        prepared = list(map(self._prepare, lines))
+        count, best = sum(len(_readings(line)) or 1 for line in prepared), dict[int, _Written]()
+        for place, written in with_progress(_hypotheses(output), "translating", count):
+            best.setdefault(place, written)
+        _require_all(best, range(count))
+        found = (best[place] for place in range(count))
+        return [self._finish(line, islice(found, len(_readings(line)) or 1)) for line in prepared]
+
+    def _prepare(self, line: str) -> Line:
+        prepared = self._pipeline.prepare(line)
+        if any(0 < self._blank_above < len(reading.pieces) for reading in _readings(prepared)):
+            return self._pipeline.prepare("")
+        return prepared
+
+    def _finish(self, line: Line, found: Iterable["_Written"]) -> str:
+        results, chosen = iter(list(found)), []
+        for sentence in line.sentences:
+            drafts = [self._pipeline.draft(sentence, r, *next(results)) for r in sentence.readings]
+            chosen.append(drafts[choose(drafts)] if drafts else None)
+        if self._blank_above and _readings(line) and not any(chosen):
+            return ""  # the model wrote only marks. A blank is left out of training; a copy is not
+        return self._pipeline.finish(line, chosen)[0]
+
+
+class _Written(NamedTuple):
     pieces: list[str]
     attended: list[int]
 
 
-def encode_sources(
-    lines: Iterable[str], encoder: LineEncoder, blank_above: int = 0
-) -> Iterator[str]:
-    """The pieces of each sentence, for fairseq-preprocess. A long line gives several.
-
-    `blank_above` is for back-translation, whose lines become training pairs as they are: no line
-    is split, and one with more pieces than that is taken as blank.
-    """
-    for line in lines:
-        for sentence in _sentences(line, encoder, blank_above):
-            yield " ".join(pieces_of(sentence))
-
-
-def collect_translations(
-    output: Iterable[str],
-    lines: Sequence[str],
-    encoders: Sequence[LineEncoder],
-    blank_above: int = 0,
-) -> list[str]:
-    """A translation for each of `lines`, from fairseq-generate's `output` for `encode_sources`.
-
-    fairseq prints by length, drops what it skips and translates an empty line into words. This
-    restores the order and accounts for every sentence. fairseq's log lines go on to stderr.
-    """
-    encoder, target = encoders
-    split = [_sentences(line, encoder, blank_above) for line in lines]
-    hypotheses: Iterable[_Hypothesis]
-    hypotheses = with_progress(_hypotheses(output), "translating", sum(map(len, split)))
-    if any(len(line) > 1 for line in split):
-        # A stored work folder's data-bin may be from a release that did not split long lines.
-        hypotheses = list(hypotheses)
-        if any(each.source_length > LONGEST_SENTENCE for each in hypotheses):
-            split = [[prepare_source(line, encoder)] for line in lines]
-    sentences = [sentence for line in split for sentence in line]
-    best: dict[int, str] = {}
-    for place, _, pieces, attended in hypotheses:
-        if blank_above and needs_translating(sentences[place]):
-            # If the model wrote only marks, a blank is left out of training. A copy would not be.
-            units = restore(sentences[place], pieces, attended, target)
-        else:
-            units = translation_of(sentences[place], pieces, attended, target)
-        best.setdefault(place, render([units])[0])
-    _require_all(best, sentences)
-    texts = (best[place] for place in range(len(sentences)))
-    return [" ".join(filter(None, islice(texts, len(line)))) for line in split]
+def _readings(line: Line) -> list[Reading]:
+    return [reading for sentence in line.sentences for reading in sentence.readings]
 
 
 def fit_pieces(lines: Iterable[str], blank_above: int) -> Iterator[str]:
-    """`encode_sources` for lines that are in the model's pieces already."""
+    """`RawLines.encode` for lines that are in the model's pieces already."""
     for line in lines:
-        pieces = [UNKNOWN if piece == "<pad>" else piece for piece in line.split()]
+        pieces = ["<unk>" if piece == "<pad>" else piece for piece in line.split()]
         yield " ".join(pieces) if len(pieces) <= blank_above else ""
 
 
 def collect_pieces(output: Iterable[str], lines: Iterable[str], blank_above: int) -> list[str]:
-    """`collect_translations` for `fit_pieces`. The translations stay in pieces."""
+    """`RawLines.collect` for `fit_pieces`. The translations stay in pieces."""
     sources, best = list(fit_pieces(lines, blank_above)), dict[int, str]()
     results = (result for result in _results(output) if result[1] == "H")
     for result in with_progress(results, "translating", len(sources)):
@@ -106,22 +101,13 @@ def _require_all(translated: Sized, sentences: Sized) -> None:
         raise UserError(f"fairseq-generate translated {len(translated)} lines of {len(sentences)}.")
 
 
-def _sentences(line: str, encoder: LineEncoder, blank_above: int) -> list[Sentence]:
-    if not blank_above:
-        return sentences_of(line, encoder)
-    whole = prepare_source(line, encoder)
-    return [whole if len(pieces_of(whole)) <= blank_above else []]
-
-
-def _hypotheses(output: Iterable[str]) -> Iterator[_Hypothesis]:
-    source_length = 0
+def _hypotheses(output: Iterable[str]) -> Iterator[tuple[int, _Written]]:
+    """Each with its place in the data-bin."""
     pieces: list[str] = []
     for result in _results(output):
-        if result[1] == "S":
-            source_length = len(result[3].split())
-        elif result[1] == "H":
+        if result[1] == "H":
             pieces = result[3].split()[1:]  # after the score
         elif result[1] == "A":
             attended = [int(link.partition("-")[0]) for link in result[3].split()]
             # fairseq's own task aligns a <s> that a poor model wrote, but does not print it.
-            yield _Hypothesis(int(result[2]), source_length, pieces, attended[: len(pieces)])
+            yield int(result[2]), _Written(pieces, attended[: len(pieces)])

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
+from wmt17_plugin.text.loops import allowed_by
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, load_with_fairseq
@@ -19,7 +20,9 @@ class Searcher(Protocol):
     symbols: Sequence[str]  # of the hypotheses' tokens
     most_pieces: float  # that a source may have
 
-    def search(self, sentences: Sequence[Sequence[str]]) -> list[list[Hypothesis]]:
+    def search(
+        self, sentences: Sequence[Sequence[str]], stops_loops: bool = False
+    ) -> list[list[Hypothesis]]:
         """Best first. Without attention, a hypothesis has an empty tensor for it."""
 
 
@@ -60,7 +63,9 @@ class OwnSearcher:
             raise UserError(f"The model has only {words} words. Use a beam under {words // 2 - 1}.")
 
     @torch.no_grad()
-    def search(self, sentences: Sequence[Sequence[str]]) -> list[list[Hypothesis]]:
+    def search(
+        self, sentences: Sequence[Sequence[str]], stops_loops: bool = False
+    ) -> list[list[Hypothesis]]:
         ids = list(map(self._source.sentence, sentences))
         tokens = pad_sequence(list(map(torch.tensor, ids)), True, PAD).to(self._device)
         members = [
@@ -76,5 +81,6 @@ class OwnSearcher:
             pad=PAD,
             eos=EOS,
             unk=UNK,
+            repeats=list(map(allowed_by, sentences)) if stops_loops else (),
         )
         return beam_search(members, options)

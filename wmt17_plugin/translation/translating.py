@@ -14,6 +14,7 @@ from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.translation.defaults import LINES_AT_ONCE
+from wmt17_plugin.translation.glossary_file import patterns_of, read_glossary
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.model_text import sides_of
 from wmt17_plugin.translation.search_file import Search
@@ -35,6 +36,8 @@ def translate_file(
     as_json: bool,
     is_plotted: bool,
     plot_line: int | None,
+    glossary: Path | None,
+    protect: Sequence[str],
     **translator_options: Any,
 ) -> "Attention | None":
     """Lines wait to be batched by length, until a window is full or the source has no more yet.
@@ -46,6 +49,8 @@ def translate_file(
         raise UserError(f"--nbest {nbest} needs --beam {nbest} or more.")
     manifests = list(map(Manifest.load, models))
     side, _ = sides_of(manifests[0])
+    terms = read_glossary(glossary, manifests[0], encoding) if glossary else None
+    translator_options |= {"glossary": terms, "protect": patterns_of(protect)}
     # Counting also finds a bad line before any work is done.
     is_file = source is not None and source.is_file()
     total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None

@@ -1,22 +1,26 @@
 """Raw lines in, raw lines out."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, starmap
 from pathlib import Path
 from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis
-from wmt17_plugin.text.source import LONGEST_SENTENCE, needs_translating, pieces_of
-from wmt17_plugin.text.target import Unit, copy_whole, render
+from wmt17_plugin.text.faithful.pipeline import Line, Rules
+from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Reading, Sentence
+from wmt17_plugin.text.loops import has_loop
+from wmt17_plugin.translation.attempts import Attempt, Attempts, Candidate
 from wmt17_plugin.translation.defaults import BATCH_SIZE, LINES_AT_ONCE
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
+from wmt17_plugin.translation.glossary_file import Terms, glossary_of, patterns_of
 from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import searcher_for
-from wmt17_plugin.translation.sentences import Sentence, sentences_of, translation_of
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
 ModelPath = str | os.PathLike[str]
@@ -36,15 +40,6 @@ class Attention(NamedTuple):
     weights: list[list[float]]  # a row for each target piece
 
 
-class _Candidate(NamedTuple):
-    """One hypothesis for one of a line's sentences."""
-
-    units: list[Unit]
-    pieces: list[str]
-    score: float
-    length: int  # in pieces, with the end mark; 0 for a copy
-
-
 class Translator:
     """Translates with a model folder, or with several as an ensemble.
 
@@ -52,7 +47,9 @@ class Translator:
     or else 5 and 1. `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by
     default a GPU if there is one. `implementation` is tuned, or plain: the slower reference
     modules, in fp32. `user_dir` is the fairseq plugin of yours that the model's architecture is
-    from. Bad folders and options raise `wmt17_plugin.UserError`.
+    from. `glossary` is a file of terms and their translations, or those pairs. What the regular
+    expressions in `protect` match is copied. `split` cuts each line into sentences.
+    Bad folders and options raise `wmt17_plugin.UserError`.
     """
 
     def __init__(
@@ -66,6 +63,9 @@ class Translator:
         device: str | None = None,
         implementation: str = "tuned",
         user_dir: ModelPath | None = None,
+        glossary: Terms | None = None,
+        protect: str | re.Pattern[str] | Iterable[str | re.Pattern[str]] = (),
+        split: bool = True,
     ) -> None:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
@@ -81,13 +81,16 @@ class Translator:
         self.source_lang = self._folder.manifest.source_lang
         self.target_lang = self._folder.manifest.target_lang
         self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
-        self._encoder, self._target = self._folder.encoders()
+        terms = glossary_of(glossary, self._folder.manifest) if glossary else None
+        protected = patterns_of(protect)
         if user_dir:
             import_user_dir(Path(user_dir))
         search = Search(beam, length_penalty)
         self._searcher = searcher_for(
             folders, search, precision, choose_device(device), implementation
         )
+        longest = min(LONGEST_SENTENCE, self._searcher.most_pieces)
+        self._pipeline = self._folder.pipeline(Rules(terms, protected, split, longest))
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         """A translation for each line, in order. A blank line stays blank."""
@@ -97,69 +100,81 @@ class Translator:
         """For each line, `count` translations, best first; only one if the line is just copied."""
         if not 1 <= count <= self._beam:
             raise UserError(f"The n-best size must be from 1 to the beam, which is {self._beam}.")
-        return map(_ranked, self._beams(lines, count))
+        return starmap(self._ranked, self._searched(lines, count, [0.0]))
 
     def by_length_penalty(
         self, lines: Iterable[str], penalties: Iterable[float]
     ) -> dict[float, list[str]]:
         """The translations at each penalty, from one search: a penalty only ranks its results."""
         found: dict[float, list[str]] = {penalty: [] for penalty in penalties}
-        for beams in self._beams(lines, self._beam):
-            for penalty, translations in found.items():
-                power = self._length_penalty - penalty
-                best = [
-                    max(beam, key=lambda p: p.score * (p.length or 1) ** power) for beam in beams
-                ]
-                translations.append(_joined(best).text)
+        shifts = [self._length_penalty - penalty for penalty in found]
+        for line, searched in self._searched(lines, self._beam, shifts):
+            for shift, translations in zip(shifts, found.values(), strict=True):
+                best = [each.chosen(shift)[0] for each in searched]
+                translations.append(self._joined(line, best).text)
         return found
 
     def attention(self, line: str) -> Attention | None:
         """The attention on the line's first translated sentence. None for a model without any."""
-        for sentence in filter(needs_translating, self._sentences_of(line)):
-            best = self._search([sentence])[0][0]
-            if not best.attention.numel():
-                return None
-            target = [self._searcher.symbols[token] for token in best.tokens.tolist()]
-            return Attention([*pieces_of(sentence), target[-1]], target, best.attention.tolist())
+        ((_, sentences),) = self._searched([line], 1, [0.0])
+        for best in (each.chosen()[0] for each in sentences):
+            if best.attempt:
+                found = self._search([best.attempt.reading], best.attempt.stops_loops)[0][0]
+                target = [self._searcher.symbols[token] for token in found.tokens.tolist()]
+                source, weights = best.attempt.reading.pieces, found.attention.tolist()
+                return Attention([*source, target[-1]], target, weights) if weights else None
         return None
 
-    def _beams(self, lines: Iterable[str], count: int) -> Iterator[list[list[_Candidate]]]:
-        """For each line, each of its sentences' best `count` hypotheses."""
+    def _searched(
+        self, lines: Iterable[str], count: int, shifts: Sequence[float]
+    ) -> Iterator[tuple[Line, list[Attempts]]]:
+        """Each line, with the best `count` hypotheses of each search that its sentences needed."""
         if isinstance(lines, str):
             raise TypeError("give a list of lines, as in [text] or text.split('\\n')")
-        windows = (self._window(window, count) for window in chunks(lines, LINES_AT_ONCE))
-        return (beams for window in windows for beams in window)
+        windows = (self._window(each, count, shifts) for each in chunks(lines, LINES_AT_ONCE))
+        return (found for window in windows for found in window)
 
-    def _window(self, lines: list[str], count: int) -> Iterator[list[list[_Candidate]]]:
-        split = list(map(self._sentences_of, lines))
-        sentences = [sentence for line in split for sentence in line]
-        found = [[_Candidate(copy_whole(sentence), [], 0.0, 0)] for sentence in sentences]
-        waiting = [place for place, each in enumerate(sentences) if needs_translating(each)]
-        waiting.sort(key=lambda place: len(pieces_of(sentences[place])))
-        for batch in chunks(waiting, self._batch_size):
-            beams = self._search([sentences[place] for place in batch])
-            for place, beam in zip(batch, beams, strict=True):
-                found[place] = [self._restore(sentences[place], each) for each in beam[:count]]
-        results = iter(found)
-        for line in split:
-            yield [next(results) for _ in line]
+    def _window(
+        self, lines: list[str], count: int, shifts: Sequence[float]
+    ) -> Iterator[tuple[Line, list[Attempts]]]:
+        prepared = list(map(self._pipeline.prepare, lines))
+        found = [list(map(Attempts, line.sentences)) for line in prepared]
+        sentences = [each for line in found for each in line]
+        while waiting := [(each, due) for each in sentences if (due := each.next(shifts))]:
+            waiting.sort(key=lambda each: (each[1].stops_loops, len(each[1].reading.pieces)))
+            for stops_loops, group in groupby(waiting, lambda each: each[1].stops_loops):
+                for batch in chunks(group, self._batch_size):
+                    beams = self._search([due.reading for _, due in batch], stops_loops)
+                    for (each, due), beam in zip(batch, beams, strict=True):
+                        each.add([self._candidate(each.sentence, due, h) for h in beam[:count]])
+            sentences = [each for each, _ in waiting]
+        return zip(prepared, found, strict=True)
 
-    def _sentences_of(self, line: str) -> list[Sentence]:
-        longest = int(min(LONGEST_SENTENCE, self._searcher.most_pieces))
-        return sentences_of(line, self._encoder, longest)
-
-    def _search(self, sentences: Sequence[Sentence]) -> list[list[Hypothesis]]:
-        beams = self._searcher.search(list(map(pieces_of, sentences)))
+    def _search(self, readings: Sequence[Reading], stops_loops: bool) -> list[list[Hypothesis]]:
+        beams = self._searcher.search([reading.pieces for reading in readings], stops_loops)
         if not all(beams):
             raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
         return beams
 
-    def _restore(self, sentence: Sentence, hypothesis: Hypothesis) -> _Candidate:
-        pieces = [self._searcher.symbols[token] for token in hypothesis.tokens[:-1].tolist()]
-        weights = hypothesis.attention[:-1, : len(pieces_of(sentence))]
+    def _candidate(self, sentence: Sentence, attempt: Attempt, found: Hypothesis) -> Candidate:
+        pieces = [self._searcher.symbols[token] for token in found.tokens[:-1].tolist()]
+        reading = attempt.reading
+        weights = found.attention[:-1, : len(reading.pieces)]
         attended = weights.argmax(1).tolist() if weights.numel() else []
-        units = translation_of(sentence, pieces, attended, self._target)
-        return _Candidate(units, pieces, hypothesis.score, len(hypothesis.tokens))
+        draft = self._pipeline.draft(sentence, reading, pieces, attended)
+        loops = not attempt.stops_loops and has_loop(pieces, reading.pieces)
+        return Candidate(attempt, draft, loops, pieces, found.score, len(found.tokens))
+
+    def _ranked(self, line: Line, sentences: Sequence[Attempts]) -> list[Translation]:
+        """The nth translation of a split line is the nth of each of its sentences."""
+        beams = [each.chosen() for each in sentences]
+        ranks = range(max(map(len, beams), default=1))
+        return [self._joined(line, [beam[min(n, len(beam) - 1)] for beam in beams]) for n in ranks]
+
+    def _joined(self, line: Line, parts: Sequence[Candidate]) -> Translation:
+        text, alignment = self._pipeline.finish(line, [part.draft for part in parts])
+        score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
+        return Translation(text, score, alignment, [piece for p in parts for piece in p.pieces])
 
 
 def open_members(paths: Sequence[Path]) -> list[ModelFolder]:
@@ -184,15 +199,3 @@ def _traits(folder: ModelFolder, are_all_ours: bool) -> dict[str, object]:
         "case factors": are_all_ours
         and "decoder.output.variant_bias" in folder.checkpoint["model"],
     }
-
-
-def _ranked(beams: Sequence[Sequence[_Candidate]]) -> list[Translation]:
-    """The nth translation of a split line is the nth of each of its sentences."""
-    ranks = range(max(map(len, beams)))
-    return [_joined([beam[min(rank, len(beam) - 1)] for beam in beams]) for rank in ranks]
-
-
-def _joined(parts: Sequence[_Candidate]) -> Translation:
-    text, alignment = render([part.units for part in parts])
-    score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
-    return Translation(text, score, alignment, [piece for part in parts for piece in part.pieces])

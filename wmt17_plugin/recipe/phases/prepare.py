@@ -20,7 +20,7 @@ def plan(
         "languages": languages,
         "text_flags": flags(options),
         "max_length": text.max_length,
-        "augmenting_flags": augmenting_flags(text.uppercase, seed),
+        "augmenting_flags": augmenting_flags(text.uppercase, seed, stand_ins=bool(text.stand_ins)),
     }
     paths: dict[str, str] = {}
     outputs = ("text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel")
@@ -31,6 +31,8 @@ def plan(
         inputs = {**inputs, "text-model": [start.text_digest]}
     elif not model.is_ours and not text.uppercase:
         settings["seen_pieces_only"] = True
+    if text.stand_ins:
+        settings["stand_ins"] = True
     load = Load(binarised=pairs, encoded=2 * pairs, counted=pairs)
     return Stage(
         "prepare", "prepare", RunId(), settings, outputs, inputs=inputs, paths=paths, load=load

@@ -25,6 +25,7 @@ def plan(
     if inputs:
         pairs.append(f"{CORPUS}/{users_own}")
     marks = {"noise": back_translation.noise, "tag": back_translation.tag}
+    marks["stand_ins"] = bool(text.stand_ins)
     settings = {
         "pairs": pairs,
         "max_length": text.max_length,
@@ -46,7 +47,7 @@ def plan(
         outputs=[*paths.values()],
         needs=needs,
         inputs=inputs,
-        paths=paths,
+        paths=paths | {"is_back_translated": bool(translated)},
         seen_text=all_digests(inputs, *(need.seen_text for need in needs)),
         lines=lines,
         load=Load(binarised=2 * lines, encoded=1.5 * lines),

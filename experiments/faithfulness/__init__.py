@@ -1,0 +1,1 @@
+"""What comes through `wmt17 translate`: sentences, numbers, tags, placeholders and terms."""

@@ -1,0 +1,40 @@
+"""The rule for loops against its plain definition, and the search's shortcut against the rule."""
+
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wmt17_plugin.nn.loops import forbidden
+from wmt17_plugin.text.loops import PHRASE, Repeats, allowed_by, has_loop, looping
+
+PIECES = st.lists(st.integers(0, 2), max_size=14)
+REPEATS = st.builds(Repeats, st.integers(2, 4), st.integers(2, 4))
+
+
+def ends_in_a_loop(pieces, allowed):
+    for period in range(1, len(pieces)):
+        tail = pieces[-(allowed.in_a_row * period + 1) :]
+        if len(tail) > allowed.in_a_row * period and tail[period:] == tail[:-period]:
+            return True
+    places = range(len(pieces) - PHRASE + 1)
+    return sum(pieces[n : n + PHRASE] == pieces[-PHRASE:] for n in places) > allowed.in_all
+
+
+@given(PIECES, REPEATS)
+def test_the_looping_pieces_are_those_of_the_definition(written, allowed):
+    expected = {piece for piece in range(3) if ends_in_a_loop([*written, piece], allowed)}
+    assert looping(written, allowed) == expected
+    rows, pieces = forbidden(torch.tensor([written, written], dtype=torch.long), [allowed])
+    assert sorted(zip(rows, pieces, strict=True)) == [
+        (r, p) for r in (0, 1) for p in sorted(expected)
+    ]
+
+
+@given(PIECES)
+def test_a_source_allows_its_own_repeats(pieces):
+    assert not has_loop([*map(str, pieces)], [*map(str, pieces)])
+
+
+def test_it_allows_no_more_than_those():
+    assert allowed_by(["ha"] * 7).in_a_row == 7
+    assert has_loop(["ha"] * 8, ["ha"] * 7)

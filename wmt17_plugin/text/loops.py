@@ -1,0 +1,58 @@
+"""What counts as a loop: a translation that repeats itself more than its source does."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+PHRASE = 4  # pieces
+_ALWAYS_ALLOWED = 2
+
+
+class Repeats(NamedTuple):
+    """How often a translation may have the same thing."""
+
+    in_a_row: int  # a piece or a run of them, as in "no, no, no"
+    in_all: int  # a phrase
+
+
+def allowed_by(pieces: Sequence[str]) -> Repeats:
+    """One word may become a whole phrase, so the source's commonest piece counts for `in_all`."""
+    source = [piece.lower() for piece in pieces]
+    most = max(Counter(source).values(), default=0)
+    if most <= _ALWAYS_ALLOWED:
+        return Repeats(_ALWAYS_ALLOWED, _ALWAYS_ALLOWED)
+    in_a_row = _ALWAYS_ALLOWED
+    for period in range(1, len(source) // 2 + 1):
+        run = 0
+        for piece, earlier in zip(source[period:], source, strict=False):
+            run = run + 1 if piece == earlier else 0
+            in_a_row = max(in_a_row, 1 + -(-run // period))
+    return Repeats(in_a_row, most)
+
+
+def looping(written: Sequence[T], allowed: Repeats) -> set[T]:
+    """The pieces that would make a loop if they came next."""
+    found: set[T] = set()
+    after_the_phrase: Counter[T] = Counter()
+    size = len(written)
+    for place in (n for n in range(size - 1) if written[n] == written[-1]):
+        same = 1  # pieces that end both here and at the end
+        while same <= place and written[place - same] == written[-1 - same]:
+            same += 1
+        following, period = written[place + 1], size - 1 - place
+        after_the_phrase[following] += same >= PHRASE - 1
+        begins_a_copy_too_many = same >= (allowed.in_a_row - 1) * period
+        if begins_a_copy_too_many or after_the_phrase[following] >= allowed.in_all:
+            found.add(following)
+    return found
+
+
+def has_loop(translation: Sequence[str], source: Sequence[str]) -> bool:
+    """Whatever the pieces' case."""
+    written = [piece.lower() for piece in translation]
+    if len(written) - len(set(written)) < _ALWAYS_ALLOWED:
+        return False
+    allowed = allowed_by(source)
+    return any(written[n] in looping(written[:n], allowed) for n in range(2, len(written)))
