@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from sacrebleu import corpus_bleu
@@ -10,6 +11,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import logs
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
+from wmt17_plugin.text.faithful.stand_ins import ALL_LEARNT
 from wmt17_plugin.text.tokeniser import moses_tokens
 from wmt17_plugin.translation.generation import RawLines
 
@@ -100,3 +102,30 @@ def test_a_selections_ends_show_a_repeated_line_once(tmp_path, scores, best, wor
     summary = summarise_selection(tmp_path / "lines", tmp_path / "lines", 0.5)
     shown = ["".join(line["text"] for line in summary[end]) for end in ("best", "worst")]
     assert shown == [best, worst]
+
+
+def test_back_translated_pairs_are_checked_and_teach_the_stand_ins(text_model_folder, tmp_path):
+    model = shutil.copytree(text_model_folder, tmp_path / "model")
+    pairs = [("the 25 men", "die 25 Männer")] * 40 + [("the 2 men", "die 25 Männer")]
+    pairs.append(("the man the man the man", "der Mann"))
+    for name in ("translated", "own"):
+        for lang, lines in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
+            write_lines(tmp_path / f"{name}.{lang}", lines)
+    options = [tmp_path / "translated", tmp_path / "own", "--languages", "en", "de"]
+    options += ["--text-model", model, "--stand-ins", "--back-translated"]
+    for out in (tmp_path / "without", tmp_path / "with"):
+        assert wmt17("step", "encode-pairs", *options, "--out", out).exit_code == 0
+        counts = json.loads((out / "counts.json").read_text())
+        assert (counts["kept"], counts["loop"], counts["other_numbers"]) == (82, 1, 1)
+        is_taught = bool(set(ALL_LEARNT) & set((out / "text.de").read_text()))
+        assert is_taught == (out.name == "with")
+        wmt17("step", "add-stand-ins", model)
+
+
+def test_stand_ins_are_taught_unless_a_config_or_the_paper_says_otherwise(tmp_path):
+    def are_taught(*arguments):
+        return "--stand-ins" in wmt17("run", *arguments, "--work", tmp_path, "--dry-run").stdout
+
+    assert are_taught("demo")
+    assert not are_taught("demo", "--set", "text.stand_ins=false")
+    assert not are_taught("wmt17")
