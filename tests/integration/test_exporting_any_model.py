@@ -83,7 +83,7 @@ class Setup:
         assert result.exit_code == 0, result.output
         return out
 
-    def generate(self, *checkpoints, flags=("--batch-size", 1), exactly=False):
+    def generate(self, *checkpoints, flags=("--batch-size", 1), exactly=False, may_loop=False):
         path = ":".join(map(str, checkpoints))
         flags = ("--user-dir", "wmt17_plugin", *flags)
         output = fairseq("generate", self.bin, "--path", path, *OUR_SEARCH, *flags).stdout
@@ -91,7 +91,8 @@ class Setup:
         for (source,), (best, *_) in zip(results_of(output, "S"), results_of(output), strict=True):
             line = " ".join(self.decode(best).split())
             # We step in where a poor model loops, makes up a number or writes only marks.
-            is_mended = has_loop(best.split(), source.split()) or not re.fullmatch(r"\D+", line)
+            loops = not may_loop and has_loop(best.split(), source.split())
+            is_mended = loops or not re.fullmatch(r"\D+", line)
             found.append(ANY if is_mended and not exactly else line)
         assert sum(line is not ANY for line in found) >= 3
         return found
@@ -228,11 +229,16 @@ def test_a_plugins_architecture_needs_its_user_dir(theirs, tmp_path):
     ],
     ids=lambda flags: flags.split()[1] if flags else "",
 )
-def test_other_architectures_and_tasks_translate_as_in_fairseq(theirs, tmp_path, flags, task):
+def test_other_architectures_and_tasks_translate_as_in_fairseq(
+    theirs, tmp_path, flags, task, monkeypatch
+):
     trained = theirs.train(tmp_path.name, f"{flags} {task}", 60)
     translator = Translator(theirs.export(trained, tmp_path / "model"))
     generating = ("--batch-size", 1, "-s", "en", "-t", "de", *task.split())
-    assert translator.translate(theirs.sources) == theirs.generate(trained, flags=generating)
+    expected = theirs.generate(trained, flags=generating, may_loop=True)
+    with monkeypatch.context() as patch:  # so briefly trained, most of them loop in every line
+        patch.setattr("wmt17_plugin.translation.translator.has_loop", lambda *_: False)
+        assert translator.translate(theirs.sources) == expected
     line = "The man sees www.a.org."
     (alone,), (beside_a_longer,) = (
         next(translator.nbest(lines, 1)) for lines in ([line], [line, *theirs.sources])

@@ -72,7 +72,7 @@ def test_the_steps_give_the_translators_lines(model_folder, hard_lines, tmp_path
     assert generate(model, hard_lines, tmp_path / "ours", *BY_SENTENCE) == expected
     if "</s>" in boosts:  # fairseq's own task lets it loop, as far as the batch's longest
         thrice = re.compile(r"(?i)( .{2,60}?)\1\1(?!\w)")
-        assert any(map(thrice.search, generate(model, hard_lines[:1], tmp_path / "stock")))
+        assert any(map(thrice.search, generate(model, hard_lines, tmp_path / "stock")))
         assert not any(map(thrice.search, [expected[0], *expected[-20:]]))
 
 

@@ -122,6 +122,7 @@ def test_indents_bullets_and_list_numbers_stay(pipeline, start):
         ("at 10 p.m. today", "um 22 Uhr heute", None),
         ("at 10:30 pm today", "um 22.30 Uhr heute", None),
         ("at 1:40 a.m. today", "um 13:40 Uhr heute", "um 1:40 Uhr heute"),
+        ("at 13:20 today", "um 13: 20 heute", "um 13:20 heute"),
         ("the 3 men", "die drei Männer", None),
         ("the 3 men", "die 5 Männer", "die 3 Männer"),
         ("the 11 men", "die elf Männer", "die 11 Männer"),

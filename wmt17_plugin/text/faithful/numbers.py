@@ -98,7 +98,8 @@ class Numbers:
             spelt = (
                 number_words.in_any_word(int(number), self._target) if number.isdecimal() else ""
             )
-            yield Span(start, end, Kind.NUMBER, number, forms, spelt=spelt)
+            spaced = whole_number(re.escape(number).replace(":", " ?: ?"))  # as Moses leaves it
+            yield Span(start, end, Kind.NUMBER, number, forms, spaced, spelt)
         elif match["spaced"] and _marks(self._codes[0]).decimal != ",":  # "in 3 100 metre races"
             for part in re.finditer(r"[\d,]+", number):
                 yield Span(start + part.start(), start + part.end(), Kind.NUMBER, part[0])
