@@ -273,7 +273,8 @@ def test_their_plugin_flags_and_paths_reach_an_ensemble(
     limit = sorted(len(line.split()) for line in english)[5]
     edited(small_transformer, tmp_path / "a.pt", **names)
     edited(small_transformer, tmp_path / "b.pt", max_source_positions=limit + 1)
-    command = arguments("--path", "a.pt:b.pt", "--", *SHORT, "--max-tokens", 100, out="out")
+    twice = ("--max-len-a", 0, "--max-len-b", 2)  # more of their one word would be a loop
+    command = arguments("--path", "a.pt:b.pt", "--", *twice, "--max-tokens", 100, out="out")
     refused = installed("wmt17", *command, cwd=tmp_path, check=False)
     assert "their_transformer, which fairseq does not know" in refused.stderr
 

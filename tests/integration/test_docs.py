@@ -20,6 +20,8 @@ SHORTENED = """
 set -eo pipefail
 wmt17() {
   if [[ $1 == run ]]; then set -- "$@" --dry-run; fi
+  # An untrained model loops in any longer translation, which is then dropped.
+  if [[ $1 == back-translate ]]; then set -- "$@" -- --max-len-a 0 --max-len-b 2; fi
   command wmt17 "$@"
 }
 scripts/run.sh() { "$ROOT/scripts/run.sh" "$@" --dry-run; }
@@ -96,7 +98,7 @@ def test_the_readme(home):
 def test_the_guide_for_a_fairseq_setup(home):
     run_page("docs/your-setup.md", home)
     assert len(list(home.glob("*/checkpoint_last.pt"))) == 4
-    assert lines_of(home / "bt" / "synthetic.en") == lines_of(home / "news.sp.en")
+    assert set() < set(lines_of(home / "bt/synthetic.en")) <= set(lines_of(home / "news.sp.en"))
     assert len(list(home.glob("de-en/moore_lewis/train1.de.????????"))) == 1
     assert len(lines_of(home / "translated.en")) == 8
 

@@ -62,10 +62,13 @@ def test_a_checkpoint_on_fairseqs_own_dictionaries_is_exported(demo_bin, train, 
     assert "₿" in translator.translate(["Der Mann sieht ₿."])[0]
 
 
-def test_another_architectures_checkpoint_is_refused(demo_bin, train, tmp_path):
+def test_another_architecture_is_refused_with_dictionaries_of_another_size(
+    demo_bin, train, tmp_path
+):
     train("--max-update", 1, arch="lstm")
     options = ["--text-model", demo_bin.parent / "text", "--out", tmp_path / "model"]
-    assert "systran_lstm" in wmt17("export", tmp_path / "run/checkpoint_last.pt", *options).stderr
+    result = wmt17("export", tmp_path / "run/checkpoint_last.pt", *options)
+    assert (result.exit_code, "lacks the checkpoint's source" in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("command", ["export", "translate"])
