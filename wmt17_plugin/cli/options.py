@@ -44,7 +44,7 @@ INPUT_PATH = Input(exists=True)
 MODEL = Input()  # a missing folder, or a file, gets a better message from `Manifest.load`
 OUTPUT_FILE = Output(dir_okay=False, readable=False)
 OUTPUT_FOLDER = Output(file_okay=False)
-# Unchecked: for `wmt17 step`, whose paths are the recipe's own, and for a plugin's code.
+# Only for `wmt17 step`, whose paths are the recipe's own.
 PATH = click.Path(path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
@@ -85,7 +85,7 @@ decoding_precision_option = click.option(
     help="auto is the fastest that this machine has.",
 )
 user_dir_option = click.option(
-    "--user-dir", type=PATH, help="Your fairseq plugin, if the architecture is from one."
+    "--user-dir", type=Input(), help="Your fairseq plugin, if the architecture is from one."
 )
 lang_option = click.option("--lang", required=True, help="Language code, such as de.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

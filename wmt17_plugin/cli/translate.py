@@ -21,7 +21,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @options.output_option
 @click.option("--glossary", type=options.INPUT_FILE, help="Terms, and how to translate each.")
 @click.option("--protect", metavar="REGEX", multiple=True, help="Copy what it matches. Repeatable.")
-@click.option("--split/--no-split", default=True, help="Translate a line sentence by sentence.")
+@click.option("--no-split", is_flag=True, help="Do not split a line into sentences.")
 @click.option(
     "--beam",
     type=click.IntRange(min=1),
@@ -61,6 +61,7 @@ def command(form: str, plot_attention: Path | None, plot_line: int | None, **set
         raise UserError(f"End the name {plot_attention} in {' or '.join(PICTURE_SUFFIXES)}.")
     if plot_line and not plot_attention:
         raise UserError("--plot-line needs --plot-attention FILE.")
+    settings["split"] = not settings.pop("no_split")
     attention = translate_file(
         **settings, as_json=form == "jsonl", is_plotted=bool(plot_attention), plot_line=plot_line
     )

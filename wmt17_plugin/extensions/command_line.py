@@ -66,9 +66,11 @@ def _add_our_flags(parser: ArgumentParser, arguments: Sequence[str]) -> None:
             **_ours("--task", TASK_DATACLASS_REGISTRY),
             **parts,
         }
+    listed: set[str] = set()  # two schedulers share the warm-up's flags
     for title, config in parts.items():
         group = parser.add_argument_group(f"wmt17_plugin: {title}")
-        for option in own_options(config):
+        for option in (each for each in own_options(config) if each.name not in listed):
+            listed.add(option.name)
             action = "store_true" if option.type is bool else "store"
             name = f"--{option.name.replace('_', '-')}"
             group.add_argument(name, action=action, help=option.metadata["help"])

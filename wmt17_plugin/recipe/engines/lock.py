@@ -3,8 +3,9 @@
 import fcntl
 import logging
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
@@ -15,6 +16,7 @@ from wmt17_plugin.recipe.layout import OWN_NAMES
 logger = logging.getLogger(__name__)
 
 LOCK_FILE = ".wmt17-lock"
+_DYING_SECONDS = 3  # a killed stage may keep its files open after it has ceased to be listed
 
 
 def require_work_folder(work: Path, downloads: bool) -> None:
@@ -38,10 +40,11 @@ def locked(work: Path) -> Iterator[int]:
     with (work / LOCK_FILE).open("a+", errors="replace") as lock:
         lock.seek(0)
         holder = lock.read().strip()
-        if holder and not processes.is_alive(holder) and (count := processes.stop_all(holder)):
+        was_killed = bool(holder) and not processes.is_alive(holder)
+        if was_killed and (count := processes.stop_all(holder)):
             logger.warning("Stopped %d processes that a killed run had left behind.", count)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _take(lock.fileno(), _DYING_SECONDS if was_killed else 0)
         except BlockingIOError:
             raise _in_use(work, holder) from None
         except OSError as error:  # a file system without locks, where the holder's name must do
@@ -54,6 +57,15 @@ def locked(work: Path) -> Iterator[int]:
         lock.truncate(0)
         print(processes.own_mark(), file=lock, flush=True)
         yield lock.fileno()
+
+
+def _take(lock: int, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _in_use(work: Path, holder: str) -> UserError:
