@@ -118,6 +118,7 @@ def test_tuning_keeps_the_search_with_the_best_bleu(weak_model, valid, tmp_path)
     assert "run `wmt17 tune` again" in wmt17("translate", model, "-i", valid[0]).stderr
 
 
+@pytest.mark.full
 def test_tuning_on_text_that_the_model_saw_gets_a_warning(weak_model, valid, tmp_path, caplog):
     wmt17("adapt", weak_model, "--source", valid[0], "--target", valid[1], "--out", tmp_path / "m")
     assert "has no search.json" in wmt17("step", "search-flags", tmp_path / "m").stderr

@@ -82,6 +82,7 @@ def add_stored_run(home, name):
     return shutil.copytree(home / "stored" / "work", home / "work" / name)
 
 
+@pytest.mark.full
 def test_the_readme(home):
     copy_of_the_checkout(home / "checkout")
     add_data_bin(home)
@@ -95,6 +96,7 @@ def test_the_readme(home):
     assert (home / "checkpoints" / "checkpoint_last.pt").exists()
 
 
+@pytest.mark.full
 def test_the_guide_for_a_fairseq_setup(home):
     run_page("docs/your-setup.md", home)
     assert len(list(home.glob("*/checkpoint_last.pt"))) == 4
@@ -112,6 +114,7 @@ def test_the_guide_for_a_corpus(home):
     assert len(lines_of(home / "article.en")) == 8
 
 
+@pytest.mark.full
 def test_the_guide_for_a_model(home):
     work = add_stored_run(home, "multi30k")
     shutil.copytree(work / "models" / "de-en" / "parallel", home / "MODEL")

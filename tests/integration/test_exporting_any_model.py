@@ -167,6 +167,7 @@ def test_it_is_tuned_adapted_and_bundled(theirs, checkpoint, model, tmp_path):
     assert json.loads((adapted / "search.json").read_text())["beam"] == 2
 
 
+@pytest.mark.full
 def test_our_own_model_on_their_data_bin_needs_no_fairseq(theirs, checkpoint, model, tmp_path):
     ours = theirs.train("ours", "--arch systran_lstm_tiny", 80)
     folder = theirs.export(ours, tmp_path / "ours")

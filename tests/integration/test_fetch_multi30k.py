@@ -30,6 +30,7 @@ def mirror(server, monkeypatch):
     return server.url
 
 
+@pytest.mark.full
 def test_a_run_downloads_what_its_config_names(mirror, tmp_path):
     work = tmp_path / "work"
     options = ["--set", f"data.url={mirror}", "--set", "data.tests=", "--set", "directions=en-de"]

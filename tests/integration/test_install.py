@@ -52,6 +52,7 @@ def test_an_active_environment_that_has_the_package_is_used(checkout):
     assert not (checkout / ".venv").exists()
 
 
+@pytest.mark.full
 def test_the_wheel_runs_the_recipe_outside_the_checkout_and_uninstalls_whole(
     checkout, demo_corpus, tmp_path
 ):

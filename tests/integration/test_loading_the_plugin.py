@@ -37,6 +37,7 @@ def test_the_user_dir_may_be_named_in_any_way(small_bin, tmp_path, user_dir):
     assert "format_version" in torch.load(tmp_path / "checkpoints/checkpoint_last.pt")["model"]
 
 
+@pytest.mark.full
 def test_the_shipped_yaml_trains_as_the_papers_flags_do(train, small_bin, tmp_path):
     sizes = {"encoder_layers": 2, "decoder_layers": 2, "hidden_size": 16, "embed_dim": 8}
     installed(
@@ -89,6 +90,7 @@ def test_a_bad_setting_under_hydra_gets_no_traceback(small_bin, tmp_path):
     assert "Traceback" not in result.stderr
 
 
+@pytest.mark.full
 def test_a_stock_model_trains_alike_with_and_without_the_plugin(small_bin, tmp_path):
     environment = Environment(BIN.parent, tmp_path)
     alone = environment.stock_losses(small_bin)

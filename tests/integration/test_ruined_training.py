@@ -172,6 +172,7 @@ def killed_at(count):
 
 
 @pytest.mark.parametrize("moments", [(3, 5), *slow(range(1, 99))], ids=["some", "all"])
+@pytest.mark.full
 def test_a_kill_while_it_goes_back_changes_nothing(watched, tmp_path, moments):
     watched(fault=IN_EPOCH_3)
     for moment in moments:

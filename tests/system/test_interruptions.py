@@ -35,6 +35,7 @@ def kill_at_random(command, work, seconds, kills, seed):
         print(f"killed {'all' if takes_all else 'the parent'}, {delay:.1f} s into {name}")
 
 
+@pytest.mark.full
 def test_ctrl_c_sigterm_and_sigkill_change_no_result(cut, run, rerun, work):
     """On five stages of a finished run, which is quicker than a run from nothing."""
     command = [*cut, "--work", work, *settings("training.save_interval_updates=40")]

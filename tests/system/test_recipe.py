@@ -174,6 +174,7 @@ def test_a_changed_setting_reruns_just_its_stages(rerun, work):
     assert results_in(work)["epochs"][-1]["lr"] == 0.1
 
 
+@pytest.mark.full
 def test_a_failed_stage_shows_its_cause_and_its_log(rerun, work):
     (work / "data-bin/de-en/final/dict.en.txt").write_text("no count\n")
     result = rerun(*settings("directions=de-en", "specialise.lr=0.1"), check=False)
@@ -235,6 +236,7 @@ def test_the_whole_demo_learns_its_task(whole_demo):
     assert min(score["bleu"] for score in final) > 80
 
 
+@pytest.mark.full
 def test_an_edit_or_from_reruns_a_stage_and_a_comment_does_not(run, cut, work, tmp_path):
     shutil.copytree(run.work, work, symlinks=True)
     checkout = copy_of_the_checkout(tmp_path / "checkout")

@@ -95,6 +95,7 @@ def test_a_requeued_training_ends_as_a_local_one(slurm, cut, run, work, requeue)
         assert found[name] == expected[name]
 
 
+@pytest.mark.full
 def test_back_translation_is_an_array_that_gives_the_local_text(slurm, rerun, run, work):
     shutil.rmtree(work / "back-translated/de-en")
     assert rerun(*ON_SLURM).stages == {"back-translate.de-en"}
