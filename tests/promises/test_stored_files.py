@@ -81,6 +81,7 @@ def test_the_records_leave_nothing_to_run_and_the_report_keeps_its_figures(confi
         )
 
 
+@pytest.mark.full
 def test_training_goes_on_with_its_schedule():
     more = [*settings("parallel.epochs=7"), "--until", "parallel"]
     result = installed("wmt17", "run", "config.toml", "--work", "work", *more)

@@ -10,6 +10,7 @@ ONE_DIRECTION = ["directions=de-en", "jobs=1"]
 
 
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.full)])
+@pytest.mark.full
 def test_a_hopeless_rate_stops_the_run_with_its_cause_and_no_model(cut, work, processes):
     options = [*ONE_DIRECTION, "training.lr=1e6", f"training.processes={processes}"]
     result = installed("wmt17", *cut, *settings(*options), "--work", work, check=False)
