@@ -313,6 +313,17 @@ def test_a_back_translation_with_a_loop_or_other_numbers_is_found(real, translat
     assert fault_of(translation.split(), real.split(), Numbers("de", "en")) == fault
 
 
+@given(
+    st.lists(st.sampled_from([*SPANS, "€", "$5", "-20", ".5", "10 pm", "Anna", "."]), max_size=6)
+)
+def test_any_pair_can_be_taught_from_and_judged(parts):
+    line, numbers, rng = " ".join(parts), Numbers("en", "en"), random.Random(1)
+    for _ in range(10):
+        source, target = with_stand_ins((line, line), numbers, rng)
+        assert set(source) & set(ALL_LEARNT) == set(target) & set(ALL_LEARNT)
+    assert fault_of([*parts, "777"], parts, numbers)
+
+
 def test_a_single_reading_has_stand_ins_from_the_start(model):
     pipeline = Pipeline(model, ["en", "de"], replace(RULES, has_one_reading=True))
     (sentence,) = pipeline.prepare("%s has 4750").sentences

@@ -44,7 +44,7 @@ def with_stand_ins(pair: Sequence[str], numbers: Numbers, rng: random.Random) ->
     for span in sorted(spans, key=lambda span: -span.start):
         matches = list(span.pattern().finditer(target))
         is_single = source.count(source[span.start : span.end]) == len(matches) == 1
-        if is_single and unused[span.kind]:
+        if is_single and unused.get(span.kind):  # a currency sign has none
             stand_in = unused[span.kind].pop()
             source = source[: span.start] + stand_in + source[span.end :]
             target = target[: matches[0].start()] + stand_in + target[matches[0].end() :]
