@@ -25,7 +25,7 @@ from wmt17_plugin.recipe.preflight import Preflight
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.run_file import write_run
-from wmt17_plugin.recipe.sources import reverse_models, start_models
+from wmt17_plugin.recipe.sources import reverse_models
 from wmt17_plugin.recipe.sources.corpora import gather
 from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
 from wmt17_plugin.recipe.sources.fetching import multi30k, wmt
@@ -96,8 +96,7 @@ class Run:
             if self._checks:
                 self._preflight().check()
             plan, config = self._plan(self._gather()), self._config
-            reverse_models.link(self._reverse_models, self.work)
-            start_models.link(self._findings.start_models, self.work)
+            self._link_users_models()
             write_run(self.work, self._name, config, plan)
             for line in plan.skipped:
                 print(line, file=sys.stderr)
@@ -108,6 +107,15 @@ class Run:
                 run_on_slurm(self.work, stages, config.slurm, config.training, detach)
             else:
                 Runner(self.work, stages, self._machine, lock).run()
+
+    def _link_users_models(self) -> None:
+        links = {each.model: each.folder for each in self._reverse_models.values()}
+        links |= {each.model: each.folder for each in self._findings.start_models.values()}
+        for name, folder in links.items():
+            path = self.work / name
+            path.parent.mkdir(exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.symlink_to(folder)
 
     def _plan(self, corpora: Corpora) -> Plan:
         revisions = Revisions.load(self.work).with_scripts(SCRIPTS / "phases", self.work)

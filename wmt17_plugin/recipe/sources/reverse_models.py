@@ -40,14 +40,6 @@ def load(data: Data, directions: Sequence[str], root: Path) -> dict[str, Reverse
     }
 
 
-def link(models: dict[str, ReverseModel], work: Path) -> None:
-    for each in models.values():
-        path = work / each.model
-        path.parent.mkdir(exist_ok=True)
-        path.unlink(missing_ok=True)
-        path.symlink_to(each.folder)
-
-
 def require_final_references_unseen(models: dict[str, ReverseModel], corpora: Corpora) -> None:
     for direction, model in models.items():
         for test in corpora.get("final", []):

@@ -48,14 +48,6 @@ def load(
     return {model.direction: model for model in models}
 
 
-def link(models: Mapping[str, StartModel], work: Path) -> None:
-    for each in models.values():
-        path = work / each.model
-        path.parent.mkdir(exist_ok=True)
-        path.unlink(missing_ok=True)
-        path.symlink_to(each.folder)
-
-
 def text_model_of(folder: Path) -> TextModel:
     """With the model's own dictionaries, which need not be those of its text model."""
     manifest, model = Manifest.load(folder), TextModel.load(folder / TEXT_MODEL)
