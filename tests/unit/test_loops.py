@@ -1,4 +1,4 @@
-"""The rule for loops against its plain definition, and the search's shortcut against the rule."""
+"""The rule for loops against its plain definition, and the search against the rule."""
 
 import torch
 from hypothesis import given
@@ -24,10 +24,24 @@ def ends_in_a_loop(pieces, allowed):
 def test_the_looping_pieces_are_those_of_the_definition(written, allowed):
     expected = {piece for piece in range(3) if ends_in_a_loop([*written, piece], allowed)}
     assert looping(written, allowed) == expected
-    rows, pieces = forbidden(torch.tensor([written, written], dtype=torch.long), [allowed])
+
+
+@given(PIECES, REPEATS)
+def test_the_search_forbids_them_with_and_without_punctuation_where_it_is_asked(written, allowed):
+    words = [piece for piece in written if piece != 2]
+    expected = {p for p in range(3) if ends_in_a_loop([*written, p], allowed)}
+    expected |= {p for p in range(2) if ends_in_a_loop([*words, p], allowed)}
+    beams = torch.tensor([written] * 4, dtype=torch.long)
+    rows, pieces = forbidden(beams, [None, allowed], ["a", "b", ","])
     assert sorted(zip(rows, pieces, strict=True)) == [
-        (r, p) for r in (0, 1) for p in sorted(expected)
+        (r, p) for r in (2, 3) for p in sorted(expected)
     ]
+
+
+def test_punctuation_hides_no_loop_and_no_repeat_of_the_source():
+    looping_line = ["oder", "Saft", "oder", "Saft", "￭,", "oder", "Saft"]
+    assert has_loop(looping_line, ["tea", "￭,", "soda", "￭,", "or", "juice"])
+    assert not has_loop(looping_line, ["or", "juice", "￭!", "or", "juice", "or", "juice"])
 
 
 @given(PIECES)

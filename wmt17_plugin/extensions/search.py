@@ -1,6 +1,7 @@
 """Our search in fairseq: the casings of a word take one place, and a batch changes nothing."""
 
 import math
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -80,7 +81,7 @@ class WordSequenceGenerator(SequenceGenerator):
     """The same result from our own search, which is faster, wherever no token is forced."""
 
     by_sentence: Dictionary | None = None  # the source's: see `TranslationBySentenceTask`
-    stops_loops = False
+    stops_loops: Container[int] = ()  # in the sentences with these ids
 
     def _generate(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if any(forced is not None for forced in (*args, *kwargs.values())):
@@ -105,10 +106,11 @@ class WordSequenceGenerator(SequenceGenerator):
                 }
                 for each in hypotheses
             ]
-            for hypotheses in self._beams(source, limits)
+            for hypotheses in self._beams(sample, limits)
         ]
 
-    def _beams(self, source: Tensor, max_lengths: list[int]) -> list[list[Hypothesis]]:
+    def _beams(self, sample: dict[str, Any], max_lengths: list[int]) -> list[list[Hypothesis]]:
+        source = sample["net_input"]["src_tokens"]
         options = SearchOptions(
             beam=self.beam_size,
             min_length=self.min_len,
@@ -118,7 +120,8 @@ class WordSequenceGenerator(SequenceGenerator):
             pad=self.pad,
             eos=self.eos,
             unk=self.unk,
-            repeats=_repeats(source, self.by_sentence) if self.stops_loops else (),
+            repeats=_repeats(sample, self) if self.stops_loops else (),
+            symbols=self.tgt_dict.symbols,
         )
         members = [
             Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
@@ -163,17 +166,17 @@ def attention_on(is_read: Tensor, hypothesis: dict[str, Any]) -> Tensor | None:
 
 
 def limit_by_sentence(generator: Any, source: Dictionary) -> None:
-    """Limit a translation's length by its own source, and its repeats once `stops_loops` is set."""
-    generator.by_sentence, generator.stops_loops = source, False
+    """Limit a translation's length by its own source, and its repeats if it is in `stops_loops`."""
+    generator.by_sentence, generator.stops_loops = source, ()
     if isinstance(generator, WordSequenceGenerator) or not isinstance(generator, SequenceGenerator):
         return
     generate, step = generator.generate, generator.search.step
-    limits: dict[int, tuple[int, Repeats]] = {}  # by the id of each sentence in the batch
+    limits: dict[int, tuple[int, Repeats | None]] = {}  # by the id of each sentence in the batch
 
     def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
-        tokens, lengths = (sample["net_input"][key] for key in ("src_tokens", "src_lengths"))
+        lengths, repeats = sample["net_input"]["src_lengths"], _repeats(sample, generator)
         ends = (int(generator.max_len_a * n + generator.max_len_b) for n in lengths.tolist())
-        both = zip((max(n, generator.min_len) for n in ends), _repeats(tokens, source), strict=True)
+        both = zip((max(n, generator.min_len) for n in ends), repeats, strict=True)
         limits.clear()
         limits.update(zip(sample["id"].tolist(), both, strict=True))
         return generate(models, sample, **kwargs)
@@ -182,8 +185,9 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
         number: int, scores: Tensor, totals: Tensor, written: Tensor, ids: Tensor
     ) -> Any:
         ends, repeats = zip(*map(limits.__getitem__, ids.tolist()), strict=True)
-        if generator.stops_loops:
-            scores.flatten(0, 1)[forbidden(written[:, 1:], repeats)] = -math.inf
+        if any(repeats):
+            looping = forbidden(written[:, 1:], repeats, generator.tgt_dict.symbols)
+            scores.flatten(0, 1)[looping] = -math.inf
         if rows := [row for row, end in enumerate(ends) if number >= end]:
             scores[rows, :, : generator.eos] = scores[rows, :, generator.eos + 1 :] = -math.inf
         return step(number, scores, totals, written, ids)
@@ -191,8 +195,13 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     generator.generate, generator.search.step = noting_limits, within_limits
 
 
-def _repeats(tokens: Tensor, source: Dictionary) -> list[Repeats]:
-    return [allowed_by(_pieces(row, source)) for row in tokens]
+def _repeats(sample: dict[str, Any], generator: Any) -> list[Repeats | None]:
+    return [
+        allowed_by(_pieces(row, generator.by_sentence)) if number in generator.stops_loops else None
+        for number, row in zip(
+            sample["id"].tolist(), sample["net_input"]["src_tokens"], strict=True
+        )
+    ]
 
 
 def _pieces(tokens: Tensor, dictionary: Dictionary) -> list[str]:
@@ -222,9 +231,9 @@ class TranslationBySentenceTask(TranslationTask):
         if rows and isinstance(generator, SequenceGenerator):
             again = {"id": sample["id"], "net_input": sample["net_input"]}
             again, forced = (utils.apply_to_sample(lambda t: t[rows], x) for x in (again, forced))
-            generator.stops_loops = True
+            generator.stops_loops = set(again["id"].tolist())
             found = super().inference_step(generator, models, again, **forced)
-            generator.stops_loops = False
+            generator.stops_loops = ()
             for row, beam in zip(rows, found, strict=True):
                 beams[row] = beam
         return beams

@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -118,7 +118,7 @@ class StockSearcher:
 
     @torch.no_grad()
     def search(
-        self, sentences: Sequence[Sequence[str]], stops_loops: bool = False
+        self, sentences: Sequence[Sequence[str]], stops_loops: Container[int] = ()
     ) -> list[list[Hypothesis]]:
         self._generator.stops_loops = stops_loops
         source = self._task.source_dictionary

@@ -1,30 +1,34 @@
 """Stopping a loop in the search. `text/loops.py` says what one is."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from torch import Tensor
 
-from wmt17_plugin.text.loops import PHRASE, Repeats, looping
+from wmt17_plugin.text.loops import Repeats, is_of_a_word, looping
 
 
-def forbidden(written: Tensor, allowed: Sequence[Repeats]) -> tuple[list[int], list[int]]:
-    """The rows of `written` [R, T], each with a piece that may not come next in it.
+def forbidden(
+    written: Tensor,
+    allowed: Sequence[Repeats | None],
+    symbols: Sequence[str],
+    word_of: Tensor | None = None,
+) -> tuple[list[int], list[int]]:
+    """The rows of `written` [R, T], each with an entry that may not come next in it.
 
-    `allowed` is for each sentence, and every sentence has the same number of rows.
+    `allowed` is for each sentence, or None where it may loop. Every sentence has the same number
+    of rows. With `word_of`, an entry's casings count as one, and words are given for entries.
     """
     rows, pieces = list[int](), list[int]()
-    if written.size(1) < 2:
+    beam = len(written) // len(allowed)
+    watched = {row: own for row in range(len(written)) if (own := allowed[row // beam])}
+    if not watched:
         return rows, pieces
-    # Few rows end in a doubled piece, a doubled pair or a repeated phrase. Only those need a look.
-    matches = written[:, :-1] == written[:, -1:]
-    is_suspect = matches[:, -1].clone()
-    for back in range(1, min(PHRASE, written.size(1)) - 1):
-        matches = matches[:, 1:] & (written[:, : -1 - back] == written[:, -1 - back, None])
-        if matches.size(1) > back:
-            is_suspect |= matches[:, -1 - back]
-    suspects = (is_suspect | matches.any(1)).nonzero()[:, 0]
-    for row, own in zip(suspects.tolist(), written[suspects].tolist(), strict=True):
-        for piece in looping(own, allowed[row * len(allowed) // len(written)]):
+    entries = written[list(watched)]
+    words = entries if word_of is None else word_of[entries]
+    for row, own, ids in zip(watched, words.tolist(), entries.tolist(), strict=True):
+        unpunctuated = list(compress(own, (is_of_a_word(symbols[n]) for n in ids)))
+        for piece in looping(own, watched[row]) | looping(unpunctuated, watched[row]):
             rows.append(row)
             pieces.append(piece)
     return rows, pieces

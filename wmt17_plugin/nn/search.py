@@ -31,7 +31,8 @@ class SearchOptions:
     pad: int  # reserved entries have the same id as words
     eos: int
     unk: int
-    repeats: Sequence[Repeats] = ()  # that each sentence may have; with none, loops are let be
+    repeats: Sequence[Repeats | None] = ()  # that each sentence may have; None lets it loop
+    symbols: Sequence[str] = ()  # of the entries, which `repeats` need
 
 
 class Hypothesis(NamedTuple):
@@ -117,11 +118,11 @@ def _looping(
 ) -> Tensor:
     """[2, N] rows, and the words that would make a loop in them."""
     written = beams.tokens[:, 1:]
-    if not options.repeats:
+    if not any(options.repeats):
         return written.new_zeros(2, 0)
-    if isinstance(member.output, FactoredOutput):
-        written = member.output.table.word_of[written]
-    return written.new_tensor(forbidden(written, [options.repeats[each] for each in running]))
+    word_of = member.output.table.word_of if isinstance(member.output, FactoredOutput) else None
+    allowed = [options.repeats[each] for each in running]
+    return written.new_tensor(forbidden(written, allowed, options.symbols, word_of))
 
 
 def _candidates(

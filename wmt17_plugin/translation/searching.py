@@ -1,7 +1,7 @@
 """The search behind `Translator`: our own, or fairseq's if any model has another architecture."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Protocol
 
 import torch
@@ -21,9 +21,12 @@ class Searcher(Protocol):
     most_pieces: float  # that a source may have
 
     def search(
-        self, sentences: Sequence[Sequence[str]], stops_loops: bool = False
+        self, sentences: Sequence[Sequence[str]], stops_loops: Container[int] = ()
     ) -> list[list[Hypothesis]]:
-        """Best first. Without attention, a hypothesis has an empty tensor for it."""
+        """Best first. Without attention, a hypothesis has an empty tensor for it.
+
+        `stops_loops` has the places of the sentences that may not loop.
+        """
 
 
 def searcher_for(
@@ -64,7 +67,7 @@ class OwnSearcher:
 
     @torch.no_grad()
     def search(
-        self, sentences: Sequence[Sequence[str]], stops_loops: bool = False
+        self, sentences: Sequence[Sequence[str]], stops_loops: Container[int] = ()
     ) -> list[list[Hypothesis]]:
         ids = list(map(self._source.sentence, sentences))
         tokens = pad_sequence(list(map(torch.tensor, ids)), True, PAD).to(self._device)
@@ -81,6 +84,9 @@ class OwnSearcher:
             pad=PAD,
             eos=EOS,
             unk=UNK,
-            repeats=list(map(allowed_by, sentences)) if stops_loops else (),
+            repeats=[
+                allowed_by(each) if n in stops_loops else None for n, each in enumerate(sentences)
+            ],
+            symbols=self.symbols,
         )
         return beam_search(members, options)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, starmap
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis
 from wmt17_plugin.text.faithful.pipeline import Line, Rules
-from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Reading, Sentence
+from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.text.loops import has_loop
 from wmt17_plugin.translation.attempts import Attempt, Attempts, Candidate
 from wmt17_plugin.translation.defaults import BATCH_SIZE, LINES_AT_ONCE
@@ -119,7 +119,7 @@ class Translator:
         ((_, sentences),) = self._searched([line], 1, [0.0])
         for best in (each.chosen()[0] for each in sentences):
             if best.attempt:
-                found = self._search([best.attempt.reading], best.attempt.stops_loops)[0][0]
+                found = self._search([best.attempt])[0][0]
                 target = [self._searcher.symbols[token] for token in found.tokens.tolist()]
                 source, weights = best.attempt.reading.pieces, found.attention.tolist()
                 return Attention([*source, target[-1]], target, weights) if weights else None
@@ -139,19 +139,21 @@ class Translator:
     ) -> Iterator[tuple[Line, list[Attempts]]]:
         prepared = list(map(self._pipeline.prepare, lines))
         found = [list(map(Attempts, line.sentences)) for line in prepared]
-        sentences = [each for line in found for each in line]
-        while waiting := [(each, due) for each in sentences if (due := each.next(shifts))]:
-            waiting.sort(key=lambda each: (each[1].stops_loops, len(each[1].reading.pieces)))
-            for stops_loops, group in groupby(waiting, lambda each: each[1].stops_loops):
-                for batch in chunks(group, self._batch_size):
-                    beams = self._search([due.reading for _, due in batch], stops_loops)
-                    for (each, due), beam in zip(batch, beams, strict=True):
-                        each.add([self._candidate(each.sentence, due, h) for h in beam[:count]])
-            sentences = [each for each, _ in waiting]
+        waiting = [(each, due) for line in found for each in line if (due := each.next(shifts))]
+        # The longest go first, and a further search joins the next batch. So few batches are
+        # small, and those are of the shortest sentences.
+        while waiting:
+            waiting.sort(key=lambda each: -len(each[1].reading.pieces))
+            batch, waiting = waiting[: self._batch_size], waiting[self._batch_size :]
+            for (each, due), beam in zip(batch, self._search([d for _, d in batch]), strict=True):
+                each.add([self._candidate(each.sentence, due, h) for h in beam[:count]])
+                if further := each.next(shifts):
+                    waiting.append((each, further))
         return zip(prepared, found, strict=True)
 
-    def _search(self, readings: Sequence[Reading], stops_loops: bool) -> list[list[Hypothesis]]:
-        beams = self._searcher.search([reading.pieces for reading in readings], stops_loops)
+    def _search(self, attempts: Sequence[Attempt]) -> list[list[Hypothesis]]:
+        stops_loops = {place for place, each in enumerate(attempts) if each.stops_loops}
+        beams = self._searcher.search([each.reading.pieces for each in attempts], stops_loops)
         if not all(beams):
             raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
         return beams
