@@ -304,6 +304,8 @@ def test_what_both_sides_of_a_pair_have_alike_teaches_the_stand_ins():
         ("▁Nur ▁4 . 750 ▁um ▁22 ▁Uhr", "▁Only ▁4 , 750 ▁at ▁10 ▁pm", None),
         ("Nur 3 Hun@@ de", "Only three dogs", None),
         ("Nur 4.@@ 750", "Only 4,@@ 50", "other_numbers"),
+        ("Nur -1,5 °C", "Only minus 1.5 degrees", None),
+        ("Nur 16°C", "Only 16 pm", "other_numbers"),
         ("Nur Hunde", "Only 15 dogs", "other_numbers"),
         ("Nur Hunde", "the dog the dog the dog", "loop"),
         ("ha ha ha", "ha ha ha", None),

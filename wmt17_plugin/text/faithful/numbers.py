@@ -46,6 +46,7 @@ _AFTER_A_NAME = re.compile(
     r"|A[dt]d?|I[nf]|With|For|From|By|Of|To|And|But|Use|Take) )\w*[A-Z]\w* $"
 )
 _UNIT = re.compile(r" ?(?:%|(?:per ?cent|[a-z]{1,5}illion|k?m|kg|times|years|hours|degrees)\b)")
+_DEGREES = re.compile(r" ?°[CF]\b")
 _CURRENCIES = {"€": "euro?", "£": "pounds?|pfund|gbp", "$": "dollars?|usd"}
 _MOST_DIGITS = 30  # of a quantity
 
@@ -106,7 +107,9 @@ class Numbers:
         elif not _MYRIAD.match(text, end):
             span = self._quantity(start, end, text)
             is_negative = re.search(r"(?:^|[^\d] |\()[-−]$", text[max(0, start - 3) : start])
-            yield _negative(span, text[start - 1]) if is_negative else span
+            span = _negative(span, text[start - 1]) if is_negative else span
+            degrees = _DEGREES.match(text, end)
+            yield _temperature(span, degrees[0]) if degrees else span
 
     def _quantity(self, start: int, end: int, text: str) -> Span:
         number, (ours, theirs) = text[start:end], map(_marks, self._codes)
@@ -149,6 +152,15 @@ def _negative(span: Span, sign: str) -> Span:
     rewritten = f"[-−–]?(?:{span.rewritten or re.escape(span.written)})"
     accepted = f"(?:[-−–]|[Mm]inus )(?:{span.accepted or re.escape(span.written)})"
     return Span(span.start - 1, span.end, span.kind, sign + span.written, accepted, rewritten)
+
+
+def _temperature(span: Span, unit: str) -> Span:
+    """One span with its unit, which a model may drop, or take for a time's."""
+    number = span.accepted or re.escape(span.written)
+    accepted = rf"(?:{number})(?: ?° ?{unit[-1]}\b|(?=[ -](?i:grad|degr)))"
+    rewritten = rf"(?:{span.rewritten or number}) ?° ?{unit[-1]}\b"
+    end = span.end + len(unit)
+    return Span(span.start, end, Kind.NAME, span.written + unit, accepted, rewritten)
 
 
 def _date(number: str) -> str:
