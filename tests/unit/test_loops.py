@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wmt17_plugin.nn.loops import forbidden
-from wmt17_plugin.text.loops import PHRASE, Repeats, allowed_by, has_loop, looping
+from wmt17_plugin.text.loops import PHRASE, Allowed, Repeats, allowed_by, has_loop, looping
 
 PIECES = st.lists(st.integers(0, 2), max_size=14)
 REPEATS = st.builds(Repeats, st.integers(2, 4), st.integers(2, 4))
@@ -32,7 +32,7 @@ def test_the_search_forbids_them_with_and_without_punctuation_where_it_is_asked(
     expected = {p for p in range(3) if ends_in_a_loop([*written, p], allowed)}
     expected |= {p for p in range(2) if ends_in_a_loop([*words, p], allowed)}
     beams = torch.tensor([written] * 4, dtype=torch.long)
-    rows, pieces = forbidden(beams, [None, allowed], ["a", "b", ","])
+    rows, pieces = forbidden(beams, [None, Allowed(allowed, allowed)], ["a", "b", ","])
     assert sorted(zip(rows, pieces, strict=True)) == [
         (r, p) for r in (2, 3) for p in sorted(expected)
     ]
@@ -44,11 +44,20 @@ def test_punctuation_hides_no_loop_and_no_repeat_of_the_source():
     assert not has_loop(looping_line, ["or", "juice", "￭!", "or", "juice", "or", "juice"])
 
 
+def test_repeated_signs_and_digits_let_no_word_loop_and_a_list_of_numbers_is_none():
+    for source in ("what ￭? ￭? ￭? ￭?", "1 ￭,￭ 0@@ 0@@ 0 ￭,￭ 0@@ 0@@ 0 men"):
+        assert has_loop(["was"] * 3, source.split())
+    euros = [piece for number in "1234" for piece in (number, "Euro")]
+    assert not has_loop(euros, ["€", *"1234"])
+
+
 @given(PIECES)
 def test_a_source_allows_its_own_repeats(pieces):
-    assert not has_loop([*map(str, pieces)], [*map(str, pieces)])
+    for symbols in ("ab,", "a1,"):
+        source = [symbols[piece] for piece in pieces]
+        assert not has_loop(source, source)
 
 
 def test_it_allows_no_more_than_those():
-    assert allowed_by(["ha"] * 7).in_a_row == 7
+    assert allowed_by(["ha"] * 7).of_words.in_a_row == 7
     assert has_loop(["ha"] * 8, ["ha"] * 7)

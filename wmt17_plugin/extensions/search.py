@@ -18,7 +18,7 @@ from wmt17_plugin.nn.loops import forbidden
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
-from wmt17_plugin.text.loops import Repeats, allowed_by, has_loop
+from wmt17_plugin.text.loops import Allowed, allowed_by, has_loop
 
 
 @replaces(FairseqTask, "build_generator")
@@ -171,7 +171,7 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     if isinstance(generator, WordSequenceGenerator) or not isinstance(generator, SequenceGenerator):
         return
     generate, step = generator.generate, generator.search.step
-    limits: dict[int, tuple[int, Repeats | None]] = {}  # by the id of each sentence in the batch
+    limits: dict[int, tuple[int, Allowed | None]] = {}  # by the id of each sentence in the batch
 
     def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
         lengths, repeats = sample["net_input"]["src_lengths"], _repeats(sample, generator)
@@ -195,7 +195,7 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     generator.generate, generator.search.step = noting_limits, within_limits
 
 
-def _repeats(sample: dict[str, Any], generator: Any) -> list[Repeats | None]:
+def _repeats(sample: dict[str, Any], generator: Any) -> list[Allowed | None]:
     return [
         allowed_by(_pieces(row, generator.by_sentence)) if number in generator.stops_loops else None
         for number, row in zip(

@@ -1,16 +1,15 @@
 """Stopping a loop in the search. `text/loops.py` says what one is."""
 
 from collections.abc import Sequence
-from itertools import compress
 
 from torch import Tensor
 
-from wmt17_plugin.text.loops import Repeats, is_of_a_word, looping
+from wmt17_plugin.text.loops import Allowed, forbidden_after
 
 
 def forbidden(
     written: Tensor,
-    allowed: Sequence[Repeats | None],
+    allowed: Sequence[Allowed | None],
     symbols: Sequence[str],
     word_of: Tensor | None = None,
 ) -> tuple[list[int], list[int]]:
@@ -27,8 +26,7 @@ def forbidden(
     entries = written[list(watched)]
     words = entries if word_of is None else word_of[entries]
     for row, own, ids in zip(watched, words.tolist(), entries.tolist(), strict=True):
-        unpunctuated = list(compress(own, (is_of_a_word(symbols[n]) for n in ids)))
-        for piece in looping(own, watched[row]) | looping(unpunctuated, watched[row]):
+        for piece in forbidden_after(own, [symbols[n] for n in ids], watched[row]):
             rows.append(row)
             pieces.append(piece)
     return rows, pieces

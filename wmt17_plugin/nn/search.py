@@ -16,7 +16,7 @@ from wmt17_plugin.nn.decoder import Stepper
 from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.nn.loops import forbidden
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
-from wmt17_plugin.text.loops import Repeats
+from wmt17_plugin.text.loops import Allowed
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in the cache, and for malloc to reuse their memory
 
@@ -31,7 +31,7 @@ class SearchOptions:
     pad: int  # reserved entries have the same id as words
     eos: int
     unk: int
-    repeats: Sequence[Repeats | None] = ()  # that each sentence may have; None lets it loop
+    repeats: Sequence[Allowed | None] = ()  # that each sentence may have; None lets it loop
     symbols: Sequence[str] = ()  # of the entries, which `repeats` need
 
 

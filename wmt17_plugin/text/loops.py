@@ -5,7 +5,7 @@ It is looked for with the punctuation and without it, so that "or tea or tea, or
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T", bound=Hashable)
@@ -21,18 +21,27 @@ class Repeats(NamedTuple):
     in_all: int  # a phrase
 
 
-@cache  # the search asks at every step, and a dictionary has only so many pieces
-def is_of_a_word(piece: str) -> bool:
-    return any(map(str.isalnum, piece))
+class Allowed(NamedTuple):
+    """Apart, so that a source's "????" or "1,000,000" lets no word loop."""
+
+    of_pieces: Repeats
+    of_words: Repeats
 
 
-def allowed_by(pieces: Sequence[str]) -> Repeats:
-    """One word may become a whole phrase, so the source's commonest piece counts for `in_all`."""
+def allowed_by(pieces: Sequence[str]) -> Allowed:
     source = [piece.lower() for piece in pieces]
-    most = max(Counter(source).values(), default=0)
-    if most <= _ALWAYS_ALLOWED:
-        return Repeats(_ALWAYS_ALLOWED, _ALWAYS_ALLOWED)
-    return Repeats(max(map(_most_in_a_row, _with_and_without_punctuation(source))), most)
+    return Allowed(_repeats_in(source), _repeats_in(list(filter(_has_letters, source))))
+
+
+def forbidden_after(written: Sequence[T], pieces: Sequence[str], allowed: Allowed) -> set[T]:
+    """What would make a loop if it came next. `written` stands for `pieces`, one by one."""
+    words: list[T] = []
+    for each, piece in zip(written, pieces, strict=True):
+        if _has_letters(piece):
+            words.append(each)
+        elif _has_digits(piece):  # "1 euro, 2 euros, 3 euros" is a list
+            words.clear()
+    return looping(written, allowed.of_pieces) | looping(words, allowed.of_words)
 
 
 def looping(written: Sequence[T], allowed: Repeats) -> set[T]:
@@ -61,22 +70,30 @@ def has_loop(translation: Sequence[str], source: Sequence[str]) -> bool:
         return False
     allowed = allowed_by(source)
     return any(
-        pieces[n] in looping(pieces[:n], allowed)
-        for pieces in _with_and_without_punctuation(written)
-        for n in range(2, len(pieces))
+        written[n] in forbidden_after(written[:n], written[:n], allowed)
+        for n in range(2, len(written))
+        if written.index(written[n]) < n
     )
 
 
-def _with_and_without_punctuation(pieces: list[str]) -> tuple[list[str], list[str]]:
-    return pieces, list(filter(is_of_a_word, pieces))
-
-
-def _most_in_a_row(pieces: Sequence[str]) -> int:
-    most = _ALWAYS_ALLOWED
-    for period in range(1, len(pieces) // 2 + 1):
+def _repeats_in(source: Sequence[str]) -> Repeats:
+    """One word may become a whole phrase, so the commonest piece counts for `in_all`."""
+    most = max(Counter(source).values(), default=0)
+    if most <= _ALWAYS_ALLOWED:
+        return Repeats(_ALWAYS_ALLOWED, _ALWAYS_ALLOWED)
+    in_a_row = _ALWAYS_ALLOWED
+    for period in range(1, len(source) // 2 + 1):
         run = 0
-        for piece, earlier in zip(pieces[period:], pieces, strict=False):
+        for piece, earlier in zip(source[period:], source, strict=False):
             run = run + 1 if piece == earlier else 0
-            if run:
-                most = max(most, 1 + -(-run // period))
-    return most
+            in_a_row = max(in_a_row, 1 + -(-run // period))
+    return Repeats(in_a_row, most)
+
+
+@lru_cache(1 << 16)  # the search asks at every step
+def _has_letters(piece: str) -> bool:
+    return any(map(str.isalpha, piece))
+
+
+def _has_digits(piece: str) -> bool:
+    return any(map(str.isdecimal, piece))
