@@ -4,11 +4,10 @@ from functools import partial
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
+from wmt17_plugin.adaptation.request import Request
 from wmt17_plugin.cli import options
-from wmt17_plugin.translation import defaults
-from wmt17_plugin.translation.adaptation import Adaptation
+from wmt17_plugin.translation.manifest import Manifest
 
 
 @click.command("adapt")
@@ -35,25 +34,26 @@ from wmt17_plugin.translation.adaptation import Adaptation
     type=options.INPUT_FILE,
     nargs=2,
     metavar="SOURCE REFERENCE",
-    help="Print BLEU on this pair, before and after.",
+    help="Measure on this pair, and hold out none of the others.",
 )
 @click.option(
     "--lr",
     "rates",
     type=click.FloatRange(0, 100, min_open=True),
     multiple=True,
-    default=[defaults.ADAPTATION_RATE],
-    show_default=f"{defaults.ADAPTATION_RATE}; "
-    f"{defaults.STOCK_ADAPTATION_RATE} for another architecture",
-    help="SGD's rate. Of several, the best on --valid is kept.",
+    help="Train by plain SGD at this rate, with no guard against forgetting. Of several, the best "
+    "on --valid is kept. By default the rate is found.",
 )
 @click.option(
     "--epochs",
     type=click.IntRange(min=1),
-    default=defaults.ADAPTATION_EPOCHS,
-    help="Passes over the text.",
+    help="Passes over the text. By default until the gain stops, or 1 with --lr.",
 )
-@options.batch_size_option
+@click.option(
+    "--batch-size",
+    type=click.IntRange(min=1),
+    help="Sentences. By default from 4 to 32 by the text's size, or 64 with --lr.",
+)
 @click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="For order and dropout.")
 @click.option(
     "--precision",
@@ -65,7 +65,14 @@ from wmt17_plugin.translation.adaptation import Adaptation
 @options.user_dir_option
 @options.encoding_option
 def command(**settings: Any) -> None:
-    """Fine-tune MODEL on a document, as the paper's hyper-specialisation does."""
-    if click.get_current_context().get_parameter_source("rates") is ParameterSource.DEFAULT:
-        settings["rates"] = []
-    Adaptation(**settings).run(on_step=partial(click.echo, err=True), on_score=click.echo)
+    """Fine-tune MODEL on translations or a document, without harming it on other text."""
+    request, on_step = Request(**settings), partial(click.echo, err=True)
+    texts = request.read()
+    texts.require_languages(Manifest.load(request.model))
+
+    from wmt17_plugin.adaptation.run import Adaptation  # which loads torch
+
+    adaptation = Adaptation(request, texts, on_step)
+    adaptation.require_paired_lines()
+    click.echo("\n".join(adaptation.run().lines()))
+    on_step(f"Wrote {request.out}")

@@ -84,13 +84,13 @@ class StockModels:
         own = (len(self.task.source_dictionary), len(self.task.target_dictionary))
         return own == sizes and not hasattr(self.models[0], "initialize_output_tokens")
 
-    def loss(self, sources: Sequence[Tensor], targets: Sequence[Tensor]) -> Tensor:
-        """The first model's cross-entropy, summed over the batch."""
+    def log_probs(self, pairs: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
+        """The first model's [B, T, V], the targets [B, T], and which of the pairs each row is."""
         model, dictionary = self.models[0], self.task.target_dictionary
         options = getattr(self.task, "cfg", None) or self.task.args
         pad, eos, device = dictionary.pad(), dictionary.eos(), next(model.parameters()).device
-        sides = sorted(zip(sources, targets, strict=True), key=lambda pair: -len(pair[0]))
-        sources, targets = zip(*sides, strict=True)
+        order = sorted(range(len(pairs)), key=lambda n: -len(pairs[n][0]))  # as `lstm` needs
+        sources, targets = zip(*(pairs[n] for n in order), strict=True)
         left = [str(getattr(options, f"left_pad_{x}")) == "True" for x in ("source", "target")]
         inputs = {
             "src_tokens": data_utils.collate_tokens(sources, pad, eos, left[0]),
@@ -100,10 +100,7 @@ class StockModels:
         target = data_utils.collate_tokens(targets, pad, eos, left[1]).to(device)
         with _quietly():
             output = model(**{name: tensor.to(device) for name, tensor in inputs.items()})
-        scores = model.get_normalized_probs(output, log_probs=True).flatten(0, 1)
-        return torch.nn.functional.nll_loss(
-            scores, target.flatten(), ignore_index=pad, reduction="sum"
-        )
+        return model.get_normalized_probs(output, log_probs=True), target, target.new_tensor(order)
 
 
 class StockSearcher:

@@ -13,7 +13,6 @@ from wmt17_plugin.recipe.default_rates import with_default_rates
 from wmt17_plugin.recipe.phases import MODULES
 from wmt17_plugin.recipe.settings import Many, Section, SettingError, setting
 from wmt17_plugin.text.model import require_language_code
-from wmt17_plugin.translation.defaults import STOCK_ADAPTATION_RATE
 
 FORMAT_VERSION = 1
 T = TypeVar("T")
@@ -99,7 +98,7 @@ def completed(config: Config, splits: Callable[[str], bool]) -> Config:
 
 def with_defaults(config: Config) -> Config:
     """Fill in what follows from the architecture, which a start model may be the first to tell."""
-    model, training, specialise = config.model, config.training, dict(config)["specialise"]
+    model, training = config.model, config.training
     if "share_all_embeddings" in model.chosen() and not config.text.joined_dictionary:
         raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
     if not model.is_ours and training.precision == "bf16":
@@ -108,10 +107,8 @@ def with_defaults(config: Config) -> Config:
             f"of bf16 is for our own model, and not {model.arch}. Remove it. On a GPU, "
             "training.flags can have --fp16 or --amp.",
         )
-    if not model.is_ours and "lr" not in specialise.model_fields_set:
-        specialise = specialise.model_copy(update={"lr": STOCK_ADAPTATION_RATE})
     training = with_default_rates(training, model)
-    return config.model_copy(update={"training": training, "specialise": specialise})
+    return config.model_copy(update={"training": training})
 
 
 def _require_agreeing_sections(config: Config) -> None:

@@ -17,6 +17,8 @@ from wmt17_plugin.translation.search_file import SEARCH_FILE, Search, save_best
 
 logger = logging.getLogger(__name__)
 
+UNCHANGED = 0.0  # the rate that leaves a model as it is
+
 
 def validation_bleu(
     model: Path,
@@ -35,7 +37,10 @@ def validation_bleu(
 
 
 def best_rate(bleu_by_rate: Mapping[float, float]) -> float:
-    """The learning rate with the highest BLEU. Of equals it is the lowest, the most cautious."""
+    """The learning rate with the highest BLEU. Of equals it is the lowest, the most cautious.
+
+    So with `UNCHANGED` among them, a trained model is chosen only if it is better.
+    """
     return max(sorted(bleu_by_rate), key=lambda rate: bleu_by_rate[rate])
 
 

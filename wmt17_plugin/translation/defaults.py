@@ -6,7 +6,4 @@ LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into
 # A translation ends after A × the source's pieces + B at the latest.
 MAX_LEN_A, MAX_LEN_B = 2, 10
 
-ADAPTATION_RATE = 0.7  # the paper's, as are its one epoch and its batch
-STOCK_ADAPTATION_RATE = 0.02  # for another architecture: the paper's ruins a Transformer
-ADAPTATION_EPOCHS = 1
 CLIP_NORM = 5.0

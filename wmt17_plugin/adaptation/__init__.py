@@ -1,0 +1,1 @@
+"""Hyper-specialisation (section 3.2.3): more training, on the text that matters to a user."""

@@ -1,0 +1,139 @@
+"""The default training: it finds its rate, stops when the gain does, and forgets little.
+
+Three things guard the old domain. Every update also replays other text. The weights that count are
+the mean over the last updates, which is free of their noise. And that mean is taken only so far
+from the old weights as a bound on the drift allows.
+"""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import count
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from wmt17_plugin.adaptation.learner import Example, Learner, epoch_of
+from wmt17_plugin.adaptation.other_text import Drift, Replay
+from wmt17_plugin.adaptation.relative_sgd import RelativeSGD
+from wmt17_plugin.io.streaming import with_progress
+
+MOST_DRIFT = 0.15
+MOST_BLIND_DRIFT = 0.11  # where no reference can show a gain
+MOST_EPOCHS, BLIND_EPOCHS = 8, 2
+FIRST_RATE, BLIND_RATE = 0.002, 0.002
+_RATE_FACTOR, _MOST_RATES, _TRIAL_UPDATES = 2.5, 5, 8
+_LEAST_GAIN = 0.015  # of an epoch, as a share of the held-out loss
+_REPLAY_WEIGHT = 2.0
+_BATCH_SIZES, _UPDATES_AN_EPOCH = (4, 32), 24
+
+
+class Result(NamedTuple):
+    loss: float  # on the held-out pairs
+    weights: Sequence[Tensor]
+    rate: float
+    epochs: int
+
+
+def batch_size_for(pairs: int) -> int:
+    """Few pairs get small batches, so that an epoch still has some updates."""
+    return min(max(pairs // _UPDATES_AN_EPOCH, _BATCH_SIZES[0]), _BATCH_SIZES[1])
+
+
+class GuardedTraining:
+    def __init__(
+        self,
+        learner: Learner,
+        examples: Sequence[Example],
+        batch_size: int,
+        replay: Replay,
+        drift: Drift,
+        rng: random.Random,
+    ) -> None:
+        self._learner, self._replay, self._drift = learner, replay, drift
+        self._epoch = partial(epoch_of, examples, batch_size, rng)
+        self._old = learner.weights()
+
+    def blind(self, epochs: int | None) -> Result:
+        """With nothing to measure a gain by, a little training at a cautious rate."""
+        epochs = epochs or BLIND_EPOCHS
+        batches = [batch for _ in range(epochs) for batch in self._epoch()]
+        mean = self._train(batches, BLIND_RATE, self._start(), "training")
+        return Result(math.nan, self._bounded(mean, MOST_BLIND_DRIFT), BLIND_RATE, epochs)
+
+    def by_loss_on(
+        self, held_out: Sequence[Example], epochs: int | None, on_step: Callable[[str], object]
+    ) -> Result:
+        """The best epoch. After one that gains little comes a last one, at a lower rate.
+
+        A given number of `epochs` is done in full, and the last one is returned.
+        """
+        best = Result(self._learner.mean_loss(held_out), self._old, 0.0, 0)
+        first_rate = rate = self._best_rate(held_out)
+        optimizer, last = self._start(), epochs or MOST_EPOCHS
+        for epoch in count(1):
+            mean = self._train(self._epoch(), rate, optimizer, f"epoch {epoch}")
+            trained = self._learner.weights()
+            weights, loss = self._bounded(mean, MOST_DRIFT), self._learner.mean_loss(held_out)
+            on_step(f"Epoch {epoch}, at the rate {rate:.2g}: held-out perplexity {_exp(loss):.2f}")
+            if not loss < best.loss * (1 - _LEAST_GAIN):
+                rate, last = rate / _RATE_FACTOR, epochs or min(last, epoch + 1)
+            if loss < best.loss or epochs:
+                best = Result(loss, weights, first_rate, epoch)
+            if epoch == last:
+                break
+            self._learner.set_weights(trained)
+        return best
+
+    def _best_rate(self, held_out: Sequence[Example]) -> float:
+        """A few updates at each, up or down from the first for as long as that helps.
+
+        A long training gathers more noise than a trial, so it takes the rate below the best.
+        """
+        batches = (self._epoch() * _TRIAL_UPDATES)[:_TRIAL_UPDATES]
+        losses: dict[int, float] = {}
+        power = 0
+        while power not in losses and len(losses) < _MOST_RATES:
+            rate = FIRST_RATE * _RATE_FACTOR**power
+            self._bounded(self._train(batches, rate, self._start(), "finding the rate"), MOST_DRIFT)
+            losses[power] = self._learner.mean_loss(held_out)
+            best = min(losses, key=losses.__getitem__)
+            power = best - 1 if best + 1 in losses else best + 1
+        return float(FIRST_RATE * _RATE_FACTOR ** (best - 1))
+
+    def _start(self) -> RelativeSGD:
+        self._learner.set_weights(self._old)
+        return RelativeSGD(self._learner.parameters)
+
+    def _train(
+        self, batches: Sequence[Sequence[Example]], rate: float, optimizer: RelativeSGD, label: str
+    ) -> list[Tensor]:
+        """Returns the mean of the weights, in which an update counts by how late it is."""
+        learner = self._learner
+        mean = learner.weights()
+        learner.network.train()
+        for done, batch in enumerate(with_progress(batches, label, len(batches), "updates")):
+            loss = learner.losses(batch).sum() / sum(len(target) for _, target in batch)
+            loss = loss + _REPLAY_WEIGHT * self._replay.loss(learner)
+            loss.backward()  # type: ignore[no-untyped-call]
+            optimizer.step(rate)
+            for each, weights in zip(mean, learner.parameters, strict=True):
+                each.lerp_(weights.detach(), 2 / (done + 2))
+        return mean
+
+    def _bounded(self, weights: Sequence[Tensor], most_drift: float) -> Sequence[Tensor]:
+        """Moved back toward the old weights until the drift is within bounds. It sets them too."""
+        if not all(each.isfinite().all() for each in weights):
+            weights = self._old
+        self._learner.set_weights(weights)
+        while (drift := self._drift()) > most_drift:
+            share = 0.97 * most_drift / drift  # the drift is about in proportion to the distance
+            weights = [old.lerp(new, share) for old, new in zip(self._old, weights, strict=True)]
+            self._learner.set_weights(weights)
+        return weights
+
+
+def _exp(loss: float) -> float:
+    return float(torch.tensor(loss).exp())  # which cannot overflow
