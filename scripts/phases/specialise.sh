@@ -1,9 +1,17 @@
 #!/usr/bin/env bash
 # specialise.sh WORK SRC-TGT specialised|specialised-without-final|specialised-seedN
-# Section 3.2.3, Table 4: one more pass over T, which is the earlier test sets with their references
+# Section 3.2.3, Table 4: more training on T, which is the earlier test sets with their references
 # and the final test's source with the model's own best translation.
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
+
+# Not in the paper: without a given rate, train as `wmt17 adapt --valid` does. It finds its rate, and
+# keeps the model as it is if that is better on the validation set, which is not in T.
+if ((${#rates[@]} == 0)); then
+  say "adapting to the test sets"
+  wmt17 step adapt "$start_model" "${tests[@]}" "${adapt_flags[@]}" "${seen_flags[@]}" --out "$model"
+  exit
+fi
 
 export WMT17_WATCH=specialise.lr
 
@@ -43,7 +51,8 @@ train() {
     --lr "$1" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$2"
 }
 
-# Not in the paper: of several rates, take the best on the validation set, which is not in T.
+# Not in the paper: of several rates, take the best on the validation set. That is a rate of 0,
+# which changes no weight, if none beats the model as it is.
 lr=${rates[0]}
 if ((${#rates[@]} > 1)); then
   WMT17_WATCH=specialise.tune_lr

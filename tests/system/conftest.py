@@ -11,6 +11,7 @@ CUT = [
     *("parallel.epochs=5", "parallel.force_anneal=2", "parallel.decay_epochs=1"),
     *("back_translation.shards=2", "back_translation.shard_size=60", "synthetic.decay_epochs=1"),
     *("back_translation.chunk_size=60", "training.keep_checkpoints=2"),
+    "specialise.lr=0.7",
 ]
 
 

@@ -1,4 +1,4 @@
-"""The paper's training, as `fairseq-train --sentence-avg --clip-norm 5`, at a rate that is given."""
+"""The paper's training, as `fairseq-train --sentence-avg --clip-norm 5`, at a given rate."""
 
 import math
 import random

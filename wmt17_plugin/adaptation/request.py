@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import text_digest
-from wmt17_plugin.languages.identifier import could_be, identify
+from wmt17_plugin.languages.identifier import could_be, identify, is_close
 from wmt17_plugin.translation.manifest import Manifest, require_outside
 from wmt17_plugin.translation.model_text import read_sides
+from wmt17_plugin.translation.search_file import Search
 
 _LINES_IDENTIFIED = 200
 
@@ -29,32 +30,15 @@ class Text(NamedTuple):
 @dataclass(frozen=True)
 class Request:
     model: Path
-    sources: Sequence[Path]
-    targets: Sequence[Path]  # with three sources and one target, the model translates the last two
     out: Path
-    valid: Sequence[Path] | None
     rates: Sequence[float] = ()  # of plain SGD; with none, the guarded training finds its own
     epochs: int | None = None
     batch_size: int | None = None
     seed: int = 1
     precision: str = "fp32"
     device: str | None = None
-    encoding: str = "utf-8"
     user_dir: Path | None = None
-
-    def read(self) -> "Texts":
-        manifest = Manifest.of_one_model(self.model)
-        require_outside(self.out, [self.model])
-        if len(self.targets) > len(self.sources):
-            raise UserError("Each --target needs its --source. Give them in the same order.")
-        if len(self.rates) > 1 and not self.valid:
-            raise UserError("Choosing among several --lr needs --valid SOURCE REFERENCE.")
-
-        def text(paths: Sequence[Path]) -> Text:
-            return Text(paths, read_sides(paths, manifest, self.encoding))
-
-        files = (list(filter(None, pair)) for pair in zip_longest(self.sources, self.targets))
-        return Texts(list(map(text, files)), text(self.valid) if self.valid else None)
+    search: Search | None = None  # by default the model's own, which the new one then inherits
 
 
 @dataclass(frozen=True)
@@ -71,16 +55,40 @@ class Texts:
         """Of what is trained on."""
         return set(map(text_digest, chain(*(text.sides for text in self.training))))
 
-    def require_languages(self, manifest: Manifest) -> None:
-        """Only a file in the model's other language is refused: a model may know a third one."""
-        languages = manifest.source_lang, manifest.target_lang
-        for text in self.all:
-            for path, lines, (own, other) in zip(
-                text.paths, text.sides, (languages, languages[::-1]), strict=False
-            ):
-                found = identify(lines[:: 1 + len(lines) // _LINES_IDENTIFIED])
-                if found and not could_be(found, own) and could_be(found, other):
-                    raise UserError(
-                        f"{path} is in {found}, where {own} is needed: the model translates "
-                        f"{' to '.join(languages)}. Are the source and its translation swapped?"
-                    )
+
+def read_texts(
+    request: Request,
+    sources: Sequence[Path],
+    targets: Sequence[Path],
+    valid: Sequence[Path] | None,
+    encoding: str,
+) -> Texts:
+    """With three sources and one target, the last two sources have no references."""
+    manifest = Manifest.of_one_model(request.model)
+    require_outside(request.out, [request.model])
+    if len(targets) > len(sources):
+        raise UserError("Each --target needs its --source. Give them in the same order.")
+    if len(request.rates) > 1 and not valid:
+        raise UserError("Choosing among several --lr needs --valid SOURCE REFERENCE.")
+
+    def read(paths: Sequence[Path]) -> Text:
+        text = Text(paths, read_sides(paths, manifest, encoding))
+        _require_languages(text, (manifest.source_lang, manifest.target_lang))
+        return text
+
+    files = (list(filter(None, pair)) for pair in zip_longest(sources, targets))
+    return Texts(list(map(read, files)), read(valid) if valid else None)
+
+
+def _require_languages(text: Text, languages: Sequence[str]) -> None:
+    """Only a file in the model's other language is refused: a model may know a third one."""
+    for path, lines, own, other in zip(
+        text.paths, text.sides, languages, languages[::-1], strict=False
+    ):
+        found = identify(lines[:: 1 + len(lines) // _LINES_IDENTIFIED])
+        if found and is_close(found, other) and not could_be(found, own):
+            raise UserError(
+                f"{path} is in {found}, where {own} is needed: the model translates "
+                f"{' to '.join(languages)}. Swap the source and its translation, or give another "
+                "file."
+            )

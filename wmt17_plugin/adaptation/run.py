@@ -5,7 +5,7 @@ import random
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,7 +27,7 @@ from wmt17_plugin.translation.choosing import UNCHANGED, best_rate, validation_b
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.search_file import SEARCH_FILE
+from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
 from wmt17_plugin.translation.translator import Translator
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
@@ -47,6 +47,7 @@ class Adaptation:
         self._learner.own_its_weights()
         self._encoder = PairEncoder(self._folder, self._learner.most_pieces)
         self._valid = texts.valid.sides if texts.valid else None
+        self._search = request.search or Search.of(request.model)
 
     def require_paired_lines(self) -> None:
         for text in self._texts.all:
@@ -148,7 +149,8 @@ class Adaptation:
     def _translated(self, lines: Sequence[str]) -> Iterator[tuple[str, str]]:
         """Sentence by sentence, so that each is paired with its own translation."""
         if sentences := [text for line in lines for text in self._encoder.sentences(line)]:
-            translator = Translator(self._folder.path, device=self._request.device)
+            search, device = asdict(self._search), self._request.device
+            translator = Translator(self._folder.path, **search, device=device)
             found = translator.translate(with_progress(sentences, "translating", len(sentences)))
             yield from zip(sentences, found, strict=True)
 
@@ -178,7 +180,9 @@ class Adaptation:
 
     def _bleu(self, model: Path) -> float:
         assert self._valid
-        return validation_bleu(model, self._valid[0], self._valid[1], device=self._request.device)
+        return validation_bleu(
+            model, self._valid[0], self._valid[1], self._search, self._request.device
+        )
 
     def _bleu_of_learner(self) -> float:
         """Through a folder, so that it is the BLEU of what `wmt17 translate` will write."""
@@ -191,5 +195,5 @@ class Adaptation:
     def _write(self, state: dict[str, Any], manifest: Manifest, folder: Path) -> None:
         old = self._folder.path
         export_model(state, old / TEXT_MODEL, old, manifest, folder)
-        if (old / SEARCH_FILE).exists():
+        if (old / SEARCH_FILE).exists() and not self._request.search:
             shutil.copyfile(old / SEARCH_FILE, folder / SEARCH_FILE)

@@ -1,13 +1,14 @@
 """`wmt17 adapt`"""
 
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-from wmt17_plugin.adaptation.request import Request
+from wmt17_plugin.adaptation.request import Request, read_texts
 from wmt17_plugin.cli import options
-from wmt17_plugin.translation.manifest import Manifest
 
 
 @click.command("adapt")
@@ -64,11 +65,16 @@ from wmt17_plugin.translation.manifest import Manifest
 @options.device_option
 @options.user_dir_option
 @options.encoding_option
-def command(**settings: Any) -> None:
+def command(
+    sources: Sequence[Path],
+    targets: Sequence[Path],
+    valid: Sequence[Path] | None,
+    encoding: str,
+    **settings: Any,
+) -> None:
     """Fine-tune MODEL on translations or a document, without harming it on other text."""
     request, on_step = Request(**settings), partial(click.echo, err=True)
-    texts = request.read()
-    texts.require_languages(Manifest.load(request.model))
+    texts = read_texts(request, sources, targets, valid, encoding)
 
     from wmt17_plugin.adaptation.run import Adaptation  # which loads torch
 

@@ -40,6 +40,7 @@ _blank_above = click.option(
     help="For back-translation: split no line, and take one of more pieces as blank.",
 )
 _seed = click.option("--seed", type=int, required=True)
+_seen = click.option("--seen", multiple=True, help="The digest of a text that shaped the model.")
 
 
 @click.group("step", hidden=True)
@@ -197,7 +198,7 @@ def epochs(save_dir: Path, data: str) -> None:
 @_text_model
 @_out
 @click.option("--average", type=click.IntRange(min=1), default=1, help="At most so many epochs.")
-@click.option("--seen", multiple=True, help="The digest of a text that shaped the model.")
+@_seen
 def export(
     save_dir: Path,
     languages: tuple[str, str],
@@ -239,6 +240,26 @@ def search_flags(model: Path) -> None:
     click.echo(f"--beam={search.beam} --lenpen={search.length_penalty}")
 
 
+@command.command()
+@click.argument("model", type=options.FOLDER)
+@click.argument("tests", nargs=-1, required=True)
+@_out
+@_seed
+@click.option("--epochs", type=int)
+@click.option("--precision", required=True)
+@click.option("--beam", type=int, required=True)
+@click.option("--length-penalty", type=float, required=True)
+@_seen
+def adapt(
+    tests: tuple[str, ...], beam: int, length_penalty: float, seen: tuple[str, ...], **rest: Any
+) -> None:
+    """Do what `wmt17 adapt` does, to the work folder's TESTS and with its validation set."""
+    from wmt17_plugin.adaptation.request import Request
+    from wmt17_plugin.recipe.steps.adapting import adapt_to_tests
+
+    adapt_to_tests(Request(search=Search(beam, length_penalty), **rest), tests, seen)
+
+
 @command.command("drop-trial")
 @click.argument("trial", type=options.FOLDER)
 def drop_trial(trial: Path) -> None:
@@ -251,7 +272,7 @@ def drop_trial(trial: Path) -> None:
 @click.option("--start", type=options.FOLDER, required=True, help="The model before training.")
 @_out
 def choose_rate(trials: Path, start: Path, out: Path) -> None:
-    """Print the RATE whose TRIALS/RATE/model is best on the validation set."""
+    """Print the RATE whose TRIALS/RATE/model is best on the validation set, or 0 for --start."""
     click.echo(rates.choose_rate(trials, start, out))
 
 

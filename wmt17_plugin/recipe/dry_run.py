@@ -43,6 +43,10 @@ def still_to_run(stages: Sequence[Stage], records: Records) -> tuple[list[Stage]
     return [stage for stage in stages if stage in new or stage in resumed], resumed
 
 
+def seems_finished(stage: Stage, records: Records) -> bool:
+    return stage not in still_to_run([*stage.all_needs, stage], records)[0]
+
+
 def _changes(stage: Stage, records: Records) -> list[str]:
     changes = records.changes(stage, ("settings", "revision"))
     return [name for name in changes if name not in _HOLD_DIGESTS]

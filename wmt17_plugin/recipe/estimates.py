@@ -122,5 +122,6 @@ class Estimates:
 
     def _pieces(self, stage: Stage) -> float:
         """The network's work, as pieces of training."""
-        lines = sum(epoch.pairs for epoch in stage.epochs) + stage.load.decoded * _DECODING_COST
+        lines = sum(epoch.pairs for epoch in stage.epochs) + stage.load.trained
+        lines += stage.load.decoded * _DECODING_COST
         return lines * (self.line_bytes / _BYTES_A_PIECE + 1)

@@ -13,6 +13,7 @@ SETTINGS_VERSION = 2  # of the scripts' variables, which common.sh checks. Versi
 RUN_FILE = "run.json"
 EPOCHS_FILE = "epochs.json"  # beside a training's checkpoints
 RATES_FILE = "rates.json"  # there too, if specialisation chose its rate
+ADAPTATION_FILE = "adaptation.json"  # in a model folder that the guarded training specialised
 CORPUS = "corpus"
 RESULTS = "results"
 OWN_NAMES = (  # all that a run makes at the top of its folder, but for `data` if it downloads

@@ -43,7 +43,9 @@ class Plan:
         reverse_models: Mapping[str, ReverseModel],
         revisions: Revisions = Revisions(),
         findings: Findings = Findings(),
+        is_finished: Callable[[Stage], bool] = lambda _: False,
     ) -> None:
+        self._is_finished = is_finished
         self._config, self.corpora, self._reverse_models = config, corpora, reverse_models
         self.revisions, self.findings = revisions, findings
         self.layout = layout = revisions.layout
@@ -128,10 +130,24 @@ class Plan:
     def _specialise(self, starts: list[ModelStage]) -> list[ModelStage]:
         """The last models that were not trained on test sets make an ensemble too."""
         self._ensemble(starts)
-        if models := self._fine_tune(specialise.fine_tune, starts):
+        if models := self._fine_tune(self._specialised, starts):
             self._ensemble(models)
-            self._fine_tune(partial(specialise.fine_tune, without_final=True), starts[:1])
+            self._fine_tune(partial(self._specialised, without_final=True), starts[:1])
         return models or starts
+
+    def _specialised(
+        self, start: ModelStage, for_translating: Sequence[Stage], without_final: bool = False
+    ) -> ModelStage:
+        """One that finished at an earlier release's default rate stays, until it is outdated."""
+        phase, own = specialise.fine_tune, dict(self._config)["specialise"]
+        links = {"start": start, "for_translating": for_translating, "without_final": without_final}
+        if not own.rates:
+            stored = own.as_stored(self._config.model)
+            if self._is_finished(stage := self._built(phase, specialise=stored, **links)):
+                why = f"what was specialised at the rate {stored.lr}; --from specialise redoes it"
+                self._skip(start.run, why)
+                return stage
+        return self._built(phase, **links)
 
     def _fine_tune(
         self, phase: Callable[..., ModelStage], starts: Sequence[ModelStage]
@@ -168,12 +184,15 @@ class Plan:
 
     def _add(self, phase: Callable[..., S], **links: Any) -> S:
         """Or return the stage of that name, if it is planned already."""
+        stage = self._built(phase, **links)
+        return cast(S, self.by_name.setdefault(stage.name, stage))
+
+    def _built(self, phase: Callable[..., S], **links: Any) -> S:
         run = links["start"].run if "start" in links else links.get("run", RunId())
         available = self._available | links | {"trainer": self.trainer.of(run.direction)}
         stage = replace(call_with(phase, available), layout=self.layout)
         inputs = {**stage.inputs, **self.findings.digests(stage.settings)}
-        stage = replace(stage, inputs=inputs, revision=self.revisions.of(stage.script, stage.name))
-        return cast(S, self.by_name.setdefault(stage.name, stage))
+        return replace(stage, inputs=inputs, revision=self.revisions.of(stage.script, stage.name))
 
     def _skip(self, run: RunId, what: str) -> None:
         if what and (line := f"{run.direction}: skipping {what}.") not in self.skipped:

@@ -44,9 +44,8 @@ def gather_results(work: Path) -> Results:
         "epochs": [],
         "epochs_under_way": [],
         "incidents": [row for r in begun.values() for row in stage_incidents(work, r["outputs"])],
-        **{
-            key: [] for key in ("scores", "samples", "attention", "selections", "searches", "rates")
-        },
+        **{key: [] for key in ("scores", "samples", "attention", "selections")},
+        **{key: [] for key in ("searches", "rates", "adaptations")},  # chosen on validation
         "skipped": run["skipped"],
         "unfinished": [name for name in planned if name not in finished],
         "stage_seconds": {name: record["seconds"] for name, record in finished.items()},

@@ -1,6 +1,7 @@
 """A whole run: check, fetch, gather, plan, and run the stages."""
 
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from wmt17_plugin.io.storage import remove_leftovers
 from wmt17_plugin.recipe import rehearsing
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.config_file import find_config, load_config, locating_errors
-from wmt17_plugin.recipe.dry_run import describe_plan, still_to_run
+from wmt17_plugin.recipe.dry_run import describe_plan, seems_finished, still_to_run
 from wmt17_plugin.recipe.engines.local import Runner
 from wmt17_plugin.recipe.engines.lock import locked, require_work_folder
 from wmt17_plugin.recipe.engines.machine import Machine
@@ -33,6 +34,7 @@ from wmt17_plugin.recipe.sources.locating import files_of, locate_sources, requi
 from wmt17_plugin.recipe.sources.parts import Corpora
 from wmt17_plugin.recipe.sources.sizing import expected_corpora
 from wmt17_plugin.recipe.sources.version_1 import kept_copies, splits_compounds_in_version_1
+from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.text.learning import splits_compounds
 
 
@@ -70,7 +72,7 @@ class Run:
         self._config, self._checks = config, checks
         self._reverse_models = reverse_models.load(config.data, config.directions, self._root)
         corpora, line_bytes = expected_corpora(sources, self._fetched)
-        self._expected = self._plan(corpora)
+        self._expected = self._plan(corpora, partial(seems_finished, records=Records(work)))
         self._estimates = Estimates(self._expected.trainer, config.text, line_bytes)
         self._machine = None
         if config.engine == "local":
@@ -95,7 +97,7 @@ class Run:
             remove_leftovers(self.work)
             if self._checks:
                 self._preflight().check()
-            plan, config = self._plan(self._gather()), self._config
+            plan, config = self._plan(self._gather(), Records(self.work).is_current), self._config
             self._link_users_models()
             write_run(self.work, self._name, config, plan)
             for line in plan.skipped:
@@ -117,9 +119,16 @@ class Run:
             path.unlink(missing_ok=True)
             path.symlink_to(folder)
 
-    def _plan(self, corpora: Corpora) -> Plan:
+    def _plan(self, corpora: Corpora, is_finished: Callable[[Stage], bool]) -> Plan:
         revisions = Revisions.load(self.work).with_scripts(SCRIPTS / "phases", self.work)
-        plan = partial(Plan, self._config, corpora, self._reverse_models, findings=self._findings)
+        plan = partial(
+            Plan,
+            self._config,
+            corpora,
+            self._reverse_models,
+            findings=self._findings,
+            is_finished=is_finished,
+        )
         if self._forced:
             revisions = revisions.forcing(plan(revisions).stages_called(self._forced, self._until))
         return plan(revisions)

@@ -32,6 +32,7 @@ class Load:
     binarised: float = 0  # pairs
     encoded: float = 0  # pairs, weighted by the time that they take
     counted: int = 0  # pairs whose vocabulary is held in memory
+    trained: float = 0  # pairs, where the epochs are not known beforehand
     decoded: float = 0  # lines, each once for the encoder and once for each hypothesis
     models_copied: int = 0
 

@@ -27,6 +27,8 @@ _FIGURES = {
     "multi_bleu_lc": "multi-bleu lc",
 }
 
+_KEPT = "the model as it was"
+
 
 def marked(score: Results | None, key: str = "bleu") -> str:
     """A score, with the mark for what training saw of its test set."""
@@ -84,7 +86,7 @@ def gains_section(results: Results) -> Iterator[Block]:
 
 
 def choices_section(results: Results) -> Iterator[Block]:
-    if results["searches"] or results["rates"]:
+    if results["searches"] or results["rates"] or results["adaptations"]:
         yield Heading("Chosen on validation")
     if results["searches"]:
         rows = []
@@ -96,11 +98,20 @@ def choices_section(results: Results) -> Iterator[Block]:
     if results["rates"]:
         trials = [f"At {each['lr']:g}" for each in results["rates"][0]["tried"]]
         rows = [
-            [row["direction"], row["phase"], f"{row['lr']:g}", figure(row["before"])]
+            [row["direction"], row["phase"], f"{row['lr']:g}" if row["lr"] else _KEPT]
+            + [figure(row["before"])]
             + [_trial_cell(each) for each in row["tried"]]
             for row in results["rates"]
         ]
         yield Table(["Direction", "Model", "Rate", "BLEU before", *trials], rows)
+    if results["adaptations"]:
+        rows = []
+        for row in results["adaptations"]:
+            figures = (figure(row["before"]), figure(row["after"]), f"{row['drift']:.1%}")
+            kept = "the trained model" if row["is_changed"] else _KEPT
+            rows.append([row["direction"], row["phase"], *figures, kept])
+        columns = ("BLEU before", "BLEU after training", "Moved on other text", "Chosen")
+        yield Table(("Direction", "Model", *columns), rows)
 
 
 def _trial_cell(trial: Results) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import read_json, write_json, write_lines
 from wmt17_plugin.recipe.layout import (
+    ADAPTATION_FILE,
     CORPUS,
     EPOCHS_FILE,
     LAYOUT_VERSION,
@@ -55,6 +56,8 @@ def write_results(
         results.add("searches", read_json(model / SEARCH_FILE, SEARCH_FORMAT_VERSION))
     for path in filter(Path.exists, (save_dir / RATES_FILE for save_dir in save_dirs)):
         results.add("rates", read_json(path, WORK_FORMAT_VERSION))
+    if (model / ADAPTATION_FILE).exists():
+        results.add("adaptations", read_json(model / ADAPTATION_FILE, WORK_FORMAT_VERSION))
     if synthetic_pairs:
         results.add_selection(Path(synthetic_pairs))
     if with_attention:

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.incidents import Incidents
 from wmt17_plugin.recipe.incidents import keep_trials_incidents
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
-from wmt17_plugin.translation.choosing import best_rate, validation_bleu
+from wmt17_plugin.translation.choosing import UNCHANGED, best_rate, validation_bleu
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.search_file import Search
 
@@ -25,7 +24,10 @@ def drop_if_ruined(trial: Path) -> bool:
 
 
 def choose_rate(trials: Path, start: Path, out: Path) -> float:
-    """Score each `trials`/RATE/model on the validation set, unless `out` has the scores."""
+    """Score each `trials`/RATE/model on the validation set, unless `out` has the scores.
+
+    The rate is 0 if none of them beats `start`.
+    """
     if out.exists():
         return float(read_json(out, WORK_FORMAT_VERSION)["lr"])
     manifest = Manifest.load(start)
@@ -40,11 +42,9 @@ def choose_rate(trials: Path, start: Path, out: Path) -> float:
             if incidents.setbacks:
                 tried[lr]["lowered_to"] = incidents.setbacks[-1].lowered_to
     scores = {lr: trial["bleu"] for lr, trial in tried.items() if trial["bleu"] is not None}
-    if not scores:
-        raise UserError("Every rate of specialise.tune_lr ruined the model. Give lower ones.")
-    best = best_rate(scores)
-    rate: float = tried[best].get("lowered_to", best)
-    keep_trials_incidents(trials)
     before = validation_bleu(start, source, reference, Search())
+    best = best_rate(scores | {UNCHANGED: before})
+    rate: float = tried.get(best, {}).get("lowered_to", best)
+    keep_trials_incidents(trials)
     write_json(out, {"lr": rate, "before": before, "tried": [*tried.values()]}, WORK_FORMAT_VERSION)
     return rate
