@@ -21,9 +21,10 @@ from wmt17_plugin.adaptation.relative_sgd import RelativeSGD
 from wmt17_plugin.io.streaming import with_progress
 
 MOST_DRIFT = 0.15
-MOST_BLIND_DRIFT = 0.11  # where no reference can show a gain
+MOST_BLIND_DRIFT = 0.08  # where no reference can show a gain
 MOST_EPOCHS, BLIND_EPOCHS = 8, 2
-FIRST_RATE, BLIND_RATE = 0.002, 0.002
+FIRST_RATE = 0.002
+UNREPLAYED_RATE = 0.0004
 _RATE_FACTOR, _MOST_RATES, _TRIAL_UPDATES = 2.5, 5, 8
 _LEAST_GAIN = 0.015  # of an epoch, as a share of the held-out loss
 _REPLAY_WEIGHT = 2.0
@@ -48,7 +49,7 @@ class GuardedTraining:
         learner: Learner,
         examples: Sequence[Example],
         batch_size: int,
-        replay: Replay,
+        replay: Replay | None,
         drift: Drift,
         rng: random.Random,
     ) -> None:
@@ -58,10 +59,10 @@ class GuardedTraining:
 
     def blind(self, epochs: int | None) -> Result:
         """With nothing to measure a gain by, a little training at a cautious rate."""
-        epochs = epochs or BLIND_EPOCHS
+        epochs, rate = epochs or BLIND_EPOCHS, FIRST_RATE if self._replay else UNREPLAYED_RATE
         batches = [batch for _ in range(epochs) for batch in self._epoch()]
-        mean = self._train(batches, BLIND_RATE, self._start(), "training")
-        return Result(math.nan, self._bounded(mean, MOST_BLIND_DRIFT), BLIND_RATE, epochs)
+        mean = self._train(batches, rate, self._start(), "training")
+        return Result(math.nan, self._bounded(mean, MOST_BLIND_DRIFT), rate, epochs)
 
     def by_loss_on(
         self, held_out: Sequence[Example], epochs: int | None, on_step: Callable[[str], object]
@@ -116,7 +117,8 @@ class GuardedTraining:
         learner.network.train()
         for done, batch in enumerate(with_progress(batches, label, len(batches), "updates")):
             loss = learner.losses(batch).sum() / sum(len(target) for _, target in batch)
-            loss = loss + _REPLAY_WEIGHT * self._replay.loss(learner)
+            if self._replay:
+                loss = loss + _REPLAY_WEIGHT * self._replay.loss(learner)
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step(rate)
             for each, weights in zip(mean, learner.parameters, strict=True):

@@ -17,7 +17,6 @@ from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import searcher_for
 
-MEASURED = 300  # sentences, none of which is trained on
 _LENGTHS = (2, 12)  # in pieces
 _ZIPF_OFFSET = 5  # or the first few pieces would be a third of the text
 _SENTENCES_AT_ONCE = 128

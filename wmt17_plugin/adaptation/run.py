@@ -14,7 +14,7 @@ import torch
 
 from wmt17_plugin.adaptation import guarded, plain_sgd
 from wmt17_plugin.adaptation.learner import Example, example_of, learner_for
-from wmt17_plugin.adaptation.other_text import MEASURED, Drift, Replay, made_up
+from wmt17_plugin.adaptation.other_text import Drift, Replay, made_up
 from wmt17_plugin.adaptation.outcome import Outcome
 from wmt17_plugin.adaptation.pairing import require_paired
 from wmt17_plugin.adaptation.request import Request, Texts
@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 
 _REPLAYED_A_PAIR, _FEWEST_REPLAYED, _MOST_REPLAYED = 2, 500, 20_000  # sentences of other text
 _REPLAY_BATCH = 16  # at least
+_MEASURED, _MEASURED_SEED = 300, 2**32  # no --seed is that high, so none of them is replayed
 
 
 class Adaptation:
@@ -82,12 +83,10 @@ class Adaptation:
         examples = self._examples([*real, *own], left_out)
 
         rng = random.Random(request.seed)
-        replayed = min(max(_REPLAYED_A_PAIR * len(examples), _FEWEST_REPLAYED), _MOST_REPLAYED)
-        other = made_up(self._folder, MEASURED + replayed, request.seed, self._device)
         size = request.batch_size or guarded.batch_size_for(len(examples))
-        teacher = learner_for(self._folder, request.precision, self._device)
-        replay = Replay(teacher, other[MEASURED:], max(size, _REPLAY_BATCH), rng)
-        drift = Drift(learner, other[:MEASURED])
+        # What a model gains from its own output is mostly confidence, which a replay would undo.
+        replay = self._replay(len(examples), size, rng) if real else None
+        drift = self._drift()
         training = guarded.GuardedTraining(learner, examples, size, replay, drift, rng)
         torch.manual_seed(request.seed)
         if real and aside:
@@ -107,7 +106,7 @@ class Adaptation:
         request, learner = self._request, self._learner
         real, own, left_out = self._pairs()
         examples, old = self._examples([*real, *own], left_out), learner.weights()
-        drift = Drift(learner, made_up(self._folder, MEASURED, request.seed, self._device))
+        drift = self._drift()
         bleu: dict[float, float] = {}
         best, causes = old, {}
         for lr in request.rates:
@@ -137,6 +136,15 @@ class Adaptation:
         if round(after, 2) < round(before, 2):
             logger.warning("The model got worse. Keep %s, or leave out --lr.", request.model)
         return outcome
+
+    def _drift(self) -> Drift:
+        return Drift(self._learner, made_up(self._folder, _MEASURED, _MEASURED_SEED, self._device))
+
+    def _replay(self, pairs: int, batch_size: int, rng: random.Random) -> Replay:
+        count = min(max(_REPLAYED_A_PAIR * pairs, _FEWEST_REPLAYED), _MOST_REPLAYED)
+        other = made_up(self._folder, count, self._request.seed, self._device)
+        teacher = learner_for(self._folder, self._request.precision, self._device)
+        return Replay(teacher, other, max(batch_size, _REPLAY_BATCH), rng)
 
     def _pairs(self) -> tuple[list[Pair], list[Pair], Counter[str]]:
         """Those with references, those with the model's own translation, and what is left out."""
