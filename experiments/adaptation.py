@@ -21,6 +21,7 @@ class Lines(NamedTuple):
     name: str
     start: int = 0
     stop: int | None = None
+    step: int = 1
 
 
 class Domain(NamedTuple):
@@ -31,6 +32,7 @@ class Domain(NamedTuple):
 
 _EVERYDAY, _CAPTIONS = "tatoeba/test", "multi30k/test_2016_flickr"
 _NEWS = "news-commentary/train"
+_SPREAD = 79  # tatoeba/train is sorted by length: this takes 2,000 lines from all over it
 REPORTED = {
     "captions": Domain(
         Lines("multi30k/train"), Lines(_CAPTIONS, 0, 500), Lines(_EVERYDAY, 0, 1000)
@@ -39,14 +41,18 @@ REPORTED = {
     "help": Domain(
         Lines("tagged/dev", 0, 700), Lines("tagged/dev", 700), Lines(_EVERYDAY, 0, 1000)
     ),
-    "everyday": Domain(Lines("tatoeba/train"), Lines(_EVERYDAY, 0, 500), Lines(_CAPTIONS)),
+    "everyday": Domain(
+        Lines("tatoeba/train", 0, None, _SPREAD), Lines(_EVERYDAY, 0, 500), Lines(_CAPTIONS)
+    ),
 }
 TUNING = {
     "captions": Domain(
         Lines("multi30k/train", 20_000), Lines("multi30k/val", 0, 500), Lines("tatoeba/valid")
     ),
     "everyday": Domain(
-        Lines("tatoeba/train", 20_000), Lines("tatoeba/valid", 0, 500), Lines("multi30k/val")
+        Lines("tatoeba/train", 40, None, _SPREAD),
+        Lines("tatoeba/valid", 0, 500),
+        Lines("multi30k/val"),
     ),
 }
 
@@ -73,7 +79,9 @@ def main(
     def sides(lines: Lines) -> list[list[str]]:
         languages = manifest.source_lang, manifest.target_lang
         files = (data / f"{lines.name}.{lang}.gz" for lang in languages)
-        return [list(islice(read_lines(file), lines.start, lines.stop)) for file in files]
+        return [
+            list(islice(read_lines(file), lines.start, lines.stop, lines.step)) for file in files
+        ]
 
     given = [side[:pairs] for side in sides(sets.pairs)] if pairs else sides(sets.unseen)[:1]
     with TemporaryDirectory() as scratch:

@@ -11,7 +11,6 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_aligned
 from wmt17_plugin.io.storage import file_digest, write_lines
 
-RATES = (0.7, 0.2, 0.05, 0.01)
 POOL = ("multi30k/train", "europarl/train", *(f"newstest/newstest{y}" for y in range(2009, 2015)))
 SELECTED_SHARE = 0.25
 
@@ -74,23 +73,29 @@ def selection(lab: Lab) -> Iterator[Finding]:
 
 
 def specialisation(lab: Lab) -> Iterator[Finding]:
-    """Hyper-specialisation at several rates, on each part of T."""
-    for corpus in lab.corpora:
-        arm = lab.train(corpus, "en-de", "base")
-        earlier, final = arm.files("earlier"), arm.files("final")
-        real, own = ["--source", earlier[0], "--target", earlier[1]], ["--source", final[0]]
-        texts = {"T": [*real, *own], "T without the final test": real, "own output alone": own}
-        digests = list(map(file_digest, (*earlier, final[0])))
-        source, reference = arm.final_test()
-        systems = {"not specialised": lab.translate(arm.models, source)}
-        for name, text in texts.items():
-            for rate in RATES:
-                adapted = [lab.place("adapted", m, name, rate, digests) for m in arm.models]
-                for seed, (model, out) in enumerate(zip(arm.models, adapted, strict=True), 1):
-                    if not out.exists():
-                        wmt17("adapt", model, *text, "--lr", rate, "--seed", seed, "--out", out)
-                systems[f"{name}, at {rate}"] = lab.translate(adapted, source)
-        yield from compare(corpus, systems, reference, "de")
+    """A model of everyday text, specialised to captions on each part of T (Table 4)."""
+    if "captions" not in lab.corpora:
+        raise UserError("specialisation is measured on captions alone. Leave out --corpus.")
+    arm = lab.train("everyday", "en-de", "base")
+    earlier, final = arm.files("earlier"), arm.files("final")
+    real, own = ["--source", earlier[0], "--target", earlier[1]], ["--source", final[0]]
+    digests = list(map(file_digest, (*earlier, final[0])))
+    source, reference = arm.final_test()
+    systems = {"not specialised": lab.translate(arm.models, source)}
+    for name, options in {
+        "own output": own,
+        "references": real,
+        "both": [*real, *own],
+        "both, by the paper's SGD": [*real, *own, "--lr", 0.7],
+    }.items():
+        adapted = [lab.place("adapted", model, name, digests) for model in arm.models]
+        for seed, (model, out) in enumerate(zip(arm.models, adapted, strict=True), 1):
+            if not out.exists():
+                wmt17("adapt", model, *options, "--seed", seed, "--out", out)
+        systems[name] = lab.translate(adapted, source)
+    yield from compare("captions", systems, reference, "de")
+    both = {name: systems[name] for name in ("references", "both")}
+    yield from compare("what its own output adds", both, reference, "de")
 
 
 EXPERIMENTS: dict[str, Callable[[Lab], Iterator[Finding]]] = {

@@ -51,13 +51,13 @@ def test_more_seeds_repeat_no_work_and_differ_in_their_seed(plan):
 
 
 def test_tuning_the_search_repeats_no_training_before_specialisation(plan):
-    touched = changed(plan("decoding.tune_beam=[2, 5]"), plan())
+    touched = changed(plan("decoding.tune_beam=[2, 5]", "specialise.lr=1"), plan("specialise.lr=1"))
     assert {name.partition(".")[0] for name in touched} == {"score", "specialise"}
 
 
 @pytest.mark.parametrize("name", ["adam", "muon"])
 def test_another_optimizer_has_its_own_default_rate_and_specialisation_keeps_sgd(plan, name):
-    stages = plan(f"training.optimizer={name}").by_name
+    stages = plan(f"training.optimizer={name}", "specialise.lr=0.7").by_name
     assert stages["parallel.de-en"].settings.items() >= {"optimizer": name, "lr": 0.001}.items()
     assert stages["specialise.de-en.specialised"].settings["optimizer"] == "sgd"
 

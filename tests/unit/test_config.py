@@ -30,7 +30,7 @@ def test_the_defaults_are_the_papers(load):
     assert config.text.split_compounds == ["de"]
     assert (config.training.lr, config.training.batch_size, config.training.clip_norm) == (1, 64, 5)
     assert (config.parallel.epochs, config.synthetic.decay_epochs) == (13, 5)
-    assert (config.specialise.lr, config.decoding.beam) == (0.7, 5)
+    assert config.decoding.beam == 5
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -57,9 +57,8 @@ def test_a_changed_setting_touches_only_the_stages_that_depend_on_it(plan):
     how = ["jobs=1", "engine=slurm", "decoding.batch_size=2", "training.processes=2"]
     how += ["training.save_interval_updates=9", "training.keep_checkpoints=3"]
     assert changed(before, plan(*how)) == set()
-    assert {n for n in changed(before, plan("decoding.beam=2")) if "score" not in n} == {
-        "specialise.en-de.specialised",
-        "specialise.de-en.specialised",
+    assert changed(before, plan("decoding.beam=2")) == {
+        n for n in before.by_name if n.startswith(("score", "specialise"))
     }
     assert not any(
         "parallel" in n or "shards" in n for n in changed(before, plan("synthetic.select_top=9"))

@@ -9,7 +9,6 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config_file import find_config, load_config
 from wmt17_plugin.recipe.fairseq_flags import normalised
 from wmt17_plugin.recipe.findings import Findings, NamedFile
-from wmt17_plugin.translation.defaults import STOCK_ADAPTATION_RATE
 
 TRANSFORMER = "model.arch=transformer"
 
@@ -55,18 +54,13 @@ def test_a_mistake_is_refused_with_its_cure(override, message):
 
 
 def test_another_architecture_gets_safe_defaults_unless_the_config_says_otherwise(plan):
-    stages = plan(TRANSFORMER).by_name
+    stages = plan(TRANSFORMER, "specialise.lr=0.02").by_name
     first, last = (stages[x].settings for x in ("parallel.en-de", "specialise.en-de.specialised"))
     assert (first["optimizer"], first["lr"], first["loss_per_piece"]) == ("adam", 0.0005, True)
     assert {"--warmup-updates=2", "--max-source-positions=1024"} < {*first["training_flags"]}
-    assert (last["optimizer"], last["rates"], "loss_per_piece" in last) == (
-        "sgd",
-        [STOCK_ADAPTATION_RATE],
-        False,
-    )
+    assert (last["optimizer"], "loss_per_piece" in last) == ("sgd", False)
     assert not any("warmup" in flag for flag in last["training_flags"])
-    config = demo("model.arch=lstm", "training.optimizer=sgd", "specialise.lr=0.7")
-    assert (config.training.lr, config.specialise.lr) == (1, 0.7)
+    assert demo("model.arch=lstm", "training.optimizer=sgd").training.lr == 1
 
 
 def test_flags_rerun_just_the_stages_that_get_them(plan):
@@ -83,7 +77,8 @@ def test_flags_rerun_just_the_stages_that_get_them(plan):
 def test_a_phase_gets_no_flag_that_its_optimizer_or_scheduler_lacks(plan):
     flags = {"--adam-eps=1e-9", "--warmup-init-lr=1e-7", "--fp16"}
     findings = Findings(optimizer_flags=frozenset({"--adam-eps"}))
-    stages = plan(TRANSFORMER, f"training.flags={[*flags]}", findings=findings).by_name
+    overrides = TRANSFORMER, f"training.flags={[*flags]}", "specialise.lr=0.02"
+    stages = plan(*overrides, findings=findings).by_name
     names = ("parallel.en-de", "shards.en-de", "specialise.en-de.specialised")
     given = [flags.intersection(stages[name].settings["training_flags"]) for name in names]
     assert given == [flags, {"--adam-eps=1e-9", "--fp16"}, {"--fp16"}]

@@ -20,13 +20,13 @@ from wmt17_plugin.adaptation.other_text import Drift, Replay
 from wmt17_plugin.adaptation.relative_sgd import RelativeSGD
 from wmt17_plugin.io.streaming import with_progress
 
-MOST_DRIFT = 0.15
+MOST_DRIFT = 0.14
 MOST_BLIND_DRIFT = 0.08  # where no reference can show a gain
 MOST_EPOCHS, BLIND_EPOCHS = 8, 2
 FIRST_RATE = 0.002
-UNREPLAYED_RATE = 0.0004
+UNREPLAYED_RATE = 0.0004  # for a model's own output
 _RATE_FACTOR, _MOST_RATES, _TRIAL_UPDATES = 2.5, 5, 8
-_LEAST_GAIN = 0.015  # of an epoch, as a share of the held-out loss
+_LEAST_GAIN = 0.02  # of an epoch, as a share of the held-out loss
 _REPLAY_WEIGHT = 2.0
 _BATCH_SIZES, _UPDATES_AN_EPOCH = (4, 32), 24
 
@@ -81,11 +81,14 @@ class GuardedTraining:
             on_step(f"Epoch {epoch}, at the rate {rate:.2g}: held-out perplexity {_exp(loss):.2f}")
             if not loss < best.loss * (1 - _LEAST_GAIN):
                 rate, last = rate / _RATE_FACTOR, epochs or min(last, epoch + 1)
+            elif weights is not mean:  # much of the drift was the updates' noise
+                rate /= _RATE_FACTOR**0.5
             if loss < best.loss or epochs:
                 best = Result(loss, weights, first_rate, epoch)
             if epoch == last:
                 break
-            self._learner.set_weights(trained)
+            if weights is mean:  # otherwise it goes on from the bound
+                self._learner.set_weights(trained)
         return best
 
     def _best_rate(self, held_out: Sequence[Example]) -> float:

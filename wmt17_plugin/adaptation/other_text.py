@@ -1,7 +1,7 @@
 """Text from outside the new domain, for a model that has none of its training text.
 
 It is made up: random pieces of the source dictionary, with the model's own translation. On such
-nonsense a trained model moves about as far as on its real training text.
+nonsense a model moves in step with its real training text, and up to three times as far.
 """
 
 import random
@@ -17,7 +17,7 @@ from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import searcher_for
 
-_LENGTHS = (2, 12)  # in pieces
+_LENGTHS = (2, 24)  # in pieces. With short ones alone, a model forgets how to go on
 _ZIPF_OFFSET = 5  # or the first few pieces would be a third of the text
 _SENTENCES_AT_ONCE = 128
 

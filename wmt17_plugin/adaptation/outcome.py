@@ -17,7 +17,7 @@ class Outcome:
         for lr, bleu in self.by_rate.items():
             yield f"BLEU at --lr {lr:g}: " + ("diverged" if bleu is None else f"{bleu:.2f}")
         if self.before is None or self.after is None:
-            yield "With no references to measure by, it is not known whether the model gained."
+            yield "With no held-out references, it is not known whether the model gained."
         else:
             yield f"Measured on {self.measured_on}"
             yield f"BLEU before: {self.before:.2f}"

@@ -33,8 +33,8 @@ from wmt17_plugin.translation.user_plugin import import_user_dir
 
 logger = logging.getLogger(__name__)
 
-_REPLAYED_A_PAIR, _FEWEST_REPLAYED, _MOST_REPLAYED = 2, 500, 20_000  # sentences of other text
-_REPLAY_BATCH = 16  # at least
+_FEWEST_REPLAYED, _MOST_REPLAYED = 500, 20_000  # sentences of other text
+_REPLAY_BATCH = 8  # at least
 _MEASURED, _MEASURED_SEED = 300, 2**32  # no --seed is that high, so none of them is replayed
 
 
@@ -80,6 +80,8 @@ class Adaptation:
             sources = set(self._valid[0])
             real = [pair for pair in real if pair.texts[0] not in sources]
             self._on_step(f"Holding out {len(aside)} pairs")
+        elif real:
+            self._on_step("Too few pairs to hold any out. Give --valid to measure the gain.")
         examples = self._examples([*real, *own], left_out)
 
         rng = random.Random(request.seed)
@@ -141,10 +143,10 @@ class Adaptation:
         return Drift(self._learner, made_up(self._folder, _MEASURED, _MEASURED_SEED, self._device))
 
     def _replay(self, pairs: int, batch_size: int, rng: random.Random) -> Replay:
-        count = min(max(_REPLAYED_A_PAIR * pairs, _FEWEST_REPLAYED), _MOST_REPLAYED)
+        count = min(max(pairs, _FEWEST_REPLAYED), _MOST_REPLAYED)
         other = made_up(self._folder, count, self._request.seed, self._device)
         teacher = learner_for(self._folder, self._request.precision, self._device)
-        return Replay(teacher, other, max(batch_size, _REPLAY_BATCH), rng)
+        return Replay(teacher, other, max(batch_size // 2, _REPLAY_BATCH), rng)
 
     def _pairs(self) -> tuple[list[Pair], list[Pair], Counter[str]]:
         """Those with references, those with the model's own translation, and what is left out."""

@@ -25,7 +25,7 @@ class Settings(Section):
 
     @property
     def rates(self) -> list[float]:
-        """None, for the training of `wmt17 adapt`, which finds its own."""
+        """Empty for the training of `wmt17 adapt`, which finds its own."""
         return list(self.tune_lr or ([self.lr] if self.lr else []))
 
     def as_stored(self, model: Model) -> "Settings":

@@ -1,0 +1,249 @@
+import json
+import random
+import re
+import shutil
+
+import pytest
+import torch
+from sacrebleu import corpus_bleu
+from support import DATA, lines_of, needs_real_text, wmt17, write_lines
+from torch.testing import assert_close
+
+from wmt17_plugin import Translator
+from wmt17_plugin.adaptation import guarded
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import file_digest
+
+EVERYDAY = DATA.parent / "models" / "everyday-en-de"
+needs_a_real_model = pytest.mark.skipif(not EVERYDAY.is_dir(), reason=f"no model in {EVERYDAY}")
+
+
+@pytest.fixture
+def files(tmp_path):
+    """Writes sides to NAME.en and NAME.de."""
+
+    def write(name, *sides):
+        both = zip(("en", "de"), sides, strict=False)
+        return [write_lines(tmp_path / f"{name}.{lang}", lines) for lang, lines in both]
+
+    return write
+
+
+@pytest.fixture
+def old_domain(demo_corpus):
+    def sides(split, size):
+        return [lines_of(demo_corpus / f"{split}.{lang}")[:size] for lang in ("en", "de")]
+
+    return sides
+
+
+@pytest.fixture
+def new_domain(old_domain):
+    """It has other German words for two of the English ones."""
+
+    def sides(split, size):
+        sources, targets = old_domain(split, size)
+        return sources, [x.replace("dass", "die").replace("hinter", "neben") for x in targets]
+
+    return sides
+
+
+@pytest.fixture
+def adapt(model_folder, tmp_path):
+    def run(*options, out="out", model=model_folder):
+        return wmt17("adapt", model, *options, "--out", tmp_path / out)
+
+    return run
+
+
+def given(source, target=None):
+    return ["--source", source, *(["--target", target] if target else [])]
+
+
+def digests(folder):
+    return {path: file_digest(path) for path in folder.rglob("*") if path.is_file()}
+
+
+def weights(path):
+    return torch.load(path)["model"]
+
+
+def bleu_of(result):
+    return [float(figure) for figure in re.findall(r"BLEU \w+: +([\d.]+)", result.stdout)]
+
+
+def drift_of(result):
+    return float(re.search(r"Moved on other text: ([\d.]+)%", result.stdout)[1]) / 100
+
+
+def bleu(model, sources, references):
+    return corpus_bleu(Translator(model).translate(sources), [references]).score
+
+
+def real_text(name, start, stop):
+    return [list(read_lines(DATA / f"{name}.{lang}.gz"))[start:stop] for lang in ("en", "de")]
+
+
+def test_with_no_options_a_new_domain_is_learnt_and_the_old_folder_stays(
+    adapt, model_folder, files, new_domain, tmp_path
+):
+    before, unseen = digests(model_folder), new_domain("valid", 40)
+    result = adapt(*given(*files("new", *new_domain("train", 120))))
+    assert "Holding out 12 pairs\nTraining on 108 pairs" in result.stderr
+    assert bleu_of(result)[1] > bleu_of(result)[0] + 3
+    assert 0 < drift_of(result) <= guarded.MOST_DRIFT
+    assert bleu(tmp_path / "out", *unseen) > bleu(model_folder, *unseen) + 3
+    assert digests(model_folder) == before
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("options", [["--epochs=1"], ["--lr=0.3", "--lr=0.7", "--batch-size=8"]])
+def test_if_nothing_beats_the_model_the_new_folder_has_its_weights(
+    adapt, model_folder, files, old_domain, new_domain, tmp_path, options
+):
+    sources = old_domain("valid", 30)[0]
+    valid = files("valid", sources, Translator(model_folder).translate(sources))
+    result = adapt(*given(*files("new", *new_domain("train", 60))), "--valid", *valid, *options)
+    assert (result.exit_code, bleu_of(result)) == (0, [100, 100])
+    assert "holds the old weights" in result.stdout
+    folders = tmp_path / "out", model_folder
+    assert_close(*(weights(each / "model.pt") for each in folders), atol=0, rtol=0)
+    ours, theirs = (json.loads((each / "manifest.json").read_text()) for each in folders)
+    assert ours == theirs
+
+
+def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
+    adapt, model_folder, files, old_domain, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(guarded, "UNREPLAYED_RATE", 0.1)  # which alone would ruin it
+    result = adapt(*given(*files("document", old_domain("train", 60)[0])))
+    assert "not known whether" in result.stdout
+    assert "BLEU" not in result.stdout
+    assert 0 < drift_of(result) <= guarded.MOST_BLIND_DRIFT
+    other = old_domain("valid", 40)
+    assert bleu(tmp_path / "out", *other) > bleu(model_folder, *other) - 3
+
+
+def test_a_few_pairs_are_all_trained_on(adapt, files, new_domain):
+    result = adapt(*given(*files("new", *new_domain("train", 5))))
+    assert "Give --valid to measure the gain.\nTraining on 5 pairs" in result.stderr
+    assert (result.exit_code, bleu_of(result)) == (0, [])
+
+
+def test_one_given_rate_is_obeyed_even_if_the_model_gets_worse(
+    adapt, files, old_domain, new_domain, tmp_path, caplog
+):
+    pairs, valid = files("new", *new_domain("train", 300)), old_domain("valid", 40)
+    result = adapt(*given(*pairs), "--valid", *files("valid", *valid), "--lr=0.3", "--epochs=2")
+    assert "Training on 300 pairs" in result.stderr
+    assert bleu_of(result)[0] > bleu_of(result)[1] == round(bleu(tmp_path / "out", *valid), 2)
+    assert "got worse" in caplog.text
+
+
+def test_a_given_number_of_epochs_is_done(adapt, files, new_domain):
+    result = adapt(*given(*files("new", *new_domain("train", 40))), "--epochs=3", "--batch-size=30")
+    assert re.findall(r"Epoch (\d)", result.stderr) == ["1", "2", "3"]
+
+
+def test_a_model_that_diverged_is_not_written(adapt, files, new_domain, tmp_path):
+    result = adapt(*given(*files("new", *new_domain("train", 60))), "--lr=50")
+    assert (result.exit_code, "diverged at --lr 50" in result.stderr) == (1, True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["new.de", "new.en"]
+
+
+def test_without_a_target_the_models_own_translations_are_used(
+    adapt, model_folder, files, old_domain, new_domain, tmp_path
+):
+    real, sources = given(*files("new", *new_domain("train", 100))), old_domain("valid", 30)[0]
+    document, own = files("document", sources, Translator(model_folder).translate(sources))
+    for name, target in (("implied", None), ("given", own)):
+        result = adapt(*real, *given(document, target), "--lr=0.1", out=name)
+        assert "Training on 130 pairs" in result.stderr
+    found = (weights(tmp_path / name / "model.pt") for name in ("implied", "given"))
+    assert_close(*found, atol=0, rtol=0)
+
+
+def test_an_update_is_fairseq_trains(demo_bin, demo_corpus, model_folder, train, tmp_path):
+    """One batch, without dropout, whose masks would depend on the order of its sentences."""
+    options = ["--finetune-from-model", model_folder / "model.pt", "--dropout", 0, "--sentence-avg"]
+    options += ["--train-subset", "valid", "--batch-size", 64, "--max-update", 1]
+    train(*options, "--lr", 1e-12, data=demo_bin, save="start")
+    train(*options, "--lr", 0.7, data=demo_bin)
+    export = ["--text-model", model_folder / "text-model", "--out", tmp_path / "model"]
+    wmt17("export", tmp_path / "start/checkpoint_last.pt", *export)
+    sides = (lines_of(demo_corpus / f"valid.{lang}")[:40] for lang in ("en", "de"))
+    table = write_lines(tmp_path / "pairs.tsv", map("\t".join, zip(*sides, strict=True)))
+    wmt17("adapt", tmp_path / "model", *given(table, table), "--lr=0.7", "--out", tmp_path / "out")
+    found, expected = (
+        weights(tmp_path / "out/model.pt"),
+        weights(tmp_path / "run/checkpoint_last.pt"),
+    )
+    assert_close(found, expected, atol=1e-5, rtol=1e-4)
+    with pytest.raises(AssertionError):
+        assert_close(found, weights(model_folder / "model.pt"), atol=1e-4, rtol=1e-3)
+
+
+def test_no_pair_is_lost_to_tags_unknown_characters_or_its_length(adapt, files, old_domain):
+    sources, targets = old_domain("train", 40)
+    sides = [
+        [f"<b>{side[0]}</b>", f"{side[1][:-1]} ₿x.", f"» {side[2]}", " ".join(side[3:])]
+        for side in (sources, targets)
+    ]
+    result = adapt(*given(*files("odd", *sides)), "--lr=0.01")
+    assert "Training on 40 pairs; left out: none" in result.stderr
+
+
+def test_what_cannot_work_is_refused_before_training(
+    adapt, model_folder, files, old_domain, tmp_path
+):
+    sources, targets = old_domain("train", 200)
+    source, target = files("new", sources, targets)
+    shuffled = files("shuffled", sources, random.Random(1).sample(targets, 200))
+    slipped = files("slipped", sources, [*targets[:120], *targets[121:], targets[0]])
+    for options, message in [
+        (given(*files("short", sources, targets[:60])), "200 lines.*60 lines"),
+        (given(source, source), "same text"),
+        (given(*files("blank", [" "])), "no text"),
+        (given(*files("odd", ["Жук"], ["Шум"])), "1 mostly in unknown characters"),
+        (given(target, source), "Swap"),
+        (given(target), "Swap"),
+        ([*given(source), "--valid", target, source], "Swap"),
+        (given(*shuffled), "Lines 1 to 40 of .*shuffled.de are not the translations"),
+        (given(*slipped), "Lines 121 to 160 of .*slipped.de"),
+    ]:
+        result = adapt(*options)
+        assert (result.exit_code, bool(re.search(message, result.stderr))) == (1, True), message
+        assert "Training on" not in result.stderr
+    assert not (tmp_path / "out").exists()
+    for out, message in ((model_folder, "exists"), (model_folder / "new", "inside")):
+        assert message in adapt(*given(source), out=out).stderr
+
+
+def test_swapped_sides_are_found_by_the_model_where_the_identifier_cannot_tell(
+    adapt, files, old_domain, monkeypatch
+):
+    monkeypatch.setattr("wmt17_plugin.adaptation.request.identify", lambda _: None)
+    result = adapt(*given(*files("new", *old_domain("train", 40))[::-1]))
+    assert (result.exit_code, "better than the other way round" in result.stderr) == (1, True)
+
+
+def test_the_new_folder_keeps_the_chosen_search(adapt, model_folder, files, old_domain, tmp_path):
+    model, pair = tmp_path / "model", files("new", *old_domain("valid", 5))
+    shutil.copytree(model_folder, model)
+    wmt17("tune", model, "--valid", *pair, "--beam=2")
+    adapt(*given(*pair), "--lr=0.01", model=model)
+    assert (tmp_path / "out/search.json").read_text() == (model / "search.json").read_text()
+
+
+@pytest.mark.full
+@needs_real_text
+@needs_a_real_model
+@pytest.mark.parametrize(("pairs", "least_gain"), [(300, 4), (0, 0.5)])
+def test_a_real_model_gains_on_captions_and_keeps_its_own_domain(
+    adapt, files, tmp_path, pairs, least_gain
+):
+    captions, everyday = real_text("multi30k/val", 0, 500), real_text("tatoeba/valid", 0, 1000)
+    text = real_text("multi30k/train", 0, pairs) if pairs else captions[:1]
+    assert adapt(*given(*files("new", *text)), model=EVERYDAY).exit_code == 0
+    assert bleu(tmp_path / "out", *captions) > bleu(EVERYDAY, *captions) + least_gain
+    assert bleu(tmp_path / "out", *everyday) > bleu(EVERYDAY, *everyday) - 1
