@@ -109,6 +109,8 @@ def test_a_plugins_architecture_goes_through_every_phase(home):
     assert "'no_repeat_ngram_size': 1" in (work / "logs/back-translate.en-de.1.log").read_text()
     moved = home.rename(home.with_name("moved"))
     assert ": done in" not in run(moved).stderr
+    run(moved, *settings("specialise.tune_lr="))
+    assert [row["phase"] for row in results_in(work)["adaptations"]] == ["specialised"]
 
 
 def test_a_run_goes_on_from_a_sentencepiece_transformer(home):
