@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from wmt17_plugin import Translator
 from wmt17_plugin.adaptation import guarded
+from wmt17_plugin.adaptation.outcome import Quality
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
 
@@ -119,9 +120,36 @@ def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
     result = adapt(*given(*files("document", old_domain("train", 60)[0])))
     assert "not known whether" in result.stdout
     assert "BLEU" not in result.stdout
+    assert "60 have no --target" in result.stderr
     assert 0 < drift_of(result) <= guarded.MOST_BLIND_DRIFT
     other = old_domain("valid", 40)
     assert bleu(tmp_path / "out", *other) > bleu(model_folder, *other) - 3
+
+
+def test_right_translations_of_short_strings_beat_a_wordier_models_bleu():
+    assert Quality(bleu=0, chrf=100).beats(Quality(bleu=35, chrf=60))
+    assert not Quality(bleu=30, chrf=62).beats(Quality(bleu=35, chrf=60))
+    assert not Quality(bleu=5, chrf=20).beats(Quality(bleu=5, chrf=20))
+
+
+def test_pairs_that_validation_has_too_are_not_trained_on(adapt, files, new_domain, caplog):
+    sources, targets = new_domain("train", 40)
+    pairs, shouted = files("new", sources, targets), [line.upper() for line in sources[:30]]
+    spaced = ([x for line in side for x in ("", line)] * 9 for side in (shouted, targets[:30]))
+    valid = ["--valid", *files("valid", *spaced)]
+    result = adapt(*given(*pairs), *valid, "--epochs=1")
+    assert "Training on 10 pairs; left out: 30 also in the validation set" in result.stderr
+    assert "Epoch 1" in result.stderr
+    result = adapt(*given(*pairs), "--valid", *pairs, "--epochs=1", out="all")
+    assert "Measured on 10 held-out pairs" in result.stdout
+    assert "Training on 40 pairs" in adapt(*given(*pairs), *valid, "--lr=0.01", out="sgd").stderr
+    assert "30 pairs are in --valid too" in caplog.text
+
+
+def test_if_no_epoch_helps_no_score_is_put_down_to_training(adapt, files, new_domain, monkeypatch):
+    monkeypatch.setattr(guarded.RelativeSGD, "step", lambda *_: None)
+    result = adapt(*given(*files("new", *new_domain("train", 30))))
+    assert "Nothing beat the model (no epoch lowered its perplexity)" in result.stdout
 
 
 def test_a_few_pairs_are_all_trained_on(adapt, files, new_domain):
@@ -138,6 +166,14 @@ def test_one_given_rate_is_obeyed_even_if_the_model_gets_worse(
     assert "Training on 300 pairs" in result.stderr
     assert bleu_of(result)[0] > bleu_of(result)[1] == round(bleu(tmp_path / "out", *valid), 2)
     assert "got worse" in caplog.text
+    assert "probably forgotten" not in caplog.text
+
+
+def test_a_given_rate_that_moves_the_model_far_gets_a_warning(adapt, files, old_domain, caplog):
+    sources, targets = old_domain("train", 100)
+    backwards = [" ".join(reversed(line.split())) for line in targets]
+    result = adapt(*given(*files("new", sources, backwards)), "--lr=0.5", "--batch-size=8")
+    assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)
 
 
 def test_a_given_number_of_epochs_is_done(adapt, files, new_domain):
@@ -193,6 +229,14 @@ def test_no_pair_is_lost_to_tags_unknown_characters_or_its_length(adapt, files, 
     assert "Training on 40 pairs; left out: none" in result.stderr
 
 
+def test_sentences_are_not_paired_just_because_both_sides_have_as_many(adapt, files):
+    source = "Yes. The woman sees the table, and then the poet sells the dry candle."
+    target = "Ja, die Frau sieht den Tisch, und der Dichter verkauft die Kerze. Sie ist trocken."
+    assert (
+        "Training on 1 pairs" in adapt(*given(*files("a", [source], [target])), "--lr=0.01").stderr
+    )
+
+
 def test_what_cannot_work_is_refused_before_training(
     adapt, model_folder, files, old_domain, tmp_path
 ):
@@ -200,7 +244,15 @@ def test_what_cannot_work_is_refused_before_training(
     source, target = files("new", sources, targets)
     shuffled = files("shuffled", sources, random.Random(1).sample(targets, 200))
     slipped = files("slipped", sources, [*targets[:120], *targets[121:], targets[0]])
+    few = files("few", sources[:12], [*targets[1:12], targets[0]])
+    long_sources, long_targets = old_domain("train", 4000)
+    long_targets[100:300] = [*long_targets[101:300], long_targets[100]]
+    turned = files("turned", sources + targets[:100], targets + sources[:100])
     for options, message in [
+        (given(*few), "Lines 1 to 12 of"),
+        (given(*files("long", long_sources, long_targets)), "Lines (81|161) to"),
+        (given(*turned), "From about line 201"),
+        (given(*files("copies", [sources[0], ""], [sources[0], "x"])), "1 untranslated"),
         (given(*files("short", sources, targets[:60])), "200 lines.*60 lines"),
         (given(source, source), "same text"),
         (given(*files("blank", [" "])), "no text"),
@@ -215,7 +267,9 @@ def test_what_cannot_work_is_refused_before_training(
         assert (result.exit_code, bool(re.search(message, result.stderr))) == (1, True), message
         assert "Training on" not in result.stderr
     assert not (tmp_path / "out").exists()
-    for out, message in ((model_folder, "exists"), (model_folder / "new", "inside")):
+    (tmp_path / "shut").mkdir(0o555)
+    places = {model_folder: "exists", model_folder / "new": "inside", "shut/a/b": "read-only"}
+    for out, message in places.items():
         assert message in adapt(*given(source), out=out).stderr
 
 

@@ -24,7 +24,7 @@ def has_the_starts_weights(work, name):
 def test_it_replaces_what_an_earlier_default_finished_only_when_asked(run, rerun, work):
     kept = rerun(*DEFAULT)
     assert kept.stages <= {"statistics"}
-    assert "specialised at the rate 0.7; --from specialise redoes it" in kept.stderr
+    assert "specialised at specialise.lr = 0.7; --from specialise redoes it" in kept.stderr
 
     redone = rerun(*DEFAULT, "--from", "specialise")
     assert redone.stages == {f"{s}.de-en.{m}" for s in ("specialise", "score") for m in MODELS}
@@ -32,16 +32,16 @@ def test_it_replaces_what_an_earlier_default_finished_only_when_asked(run, rerun
     assert [row["phase"] for row in results["adaptations"]] == [*MODELS]
     assert not [row for row in results["epochs"] if row["phase"] in MODELS]
     sources, references = (lines_of(work / f"corpus/valid.{lang}") for lang in ("de", "en"))
+    seen = {(s["phase"], s["test_set"]): s["seen_in_training"] for s in results["scores"]}
     for row in results["adaptations"]:
         found = Translator(work / "models/de-en" / row["phase"]).translate(sources)
-        assert corpus_bleu(found, [references]).score == pytest.approx(
-            max(row["before"], row["after"]), abs=0.01
-        )
-        assert row["is_changed"] == (row["after"] > row["before"])
+        kept = row["after" if row["is_changed"] else "before"]
+        assert corpus_bleu(found, [references]).score == pytest.approx(kept["bleu"])
         assert row["is_changed"] != has_the_starts_weights(work, row["phase"])
-    seen = {(s["phase"], s["test_set"]): s["seen_in_training"] for s in results["scores"]}
-    assert seen["specialised", "earlier-test"] == "reference"
-    assert seen["specialised", "final-test"] == "source"
+        assert seen[row["phase"], "earlier-test"] == (
+            "reference" if row["is_changed"] else "source"
+        )
+        assert seen[row["phase"], "final-test"] == "source"
     assert "Moved on other text" in (work / "report/report.md").read_text()
     assert rerun(*DEFAULT).stages == set()
 

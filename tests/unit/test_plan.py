@@ -14,9 +14,11 @@ from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import shell
+from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.phases import MODULES
 from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.translation.manifest import Manifest
 
@@ -259,3 +261,20 @@ def test_a_listed_phase_takes_its_place_between_the_others(plan, monkeypatch):
     assert stages["anneal.de-en"].needs == [stages["synthetic.de-en"]]
     assert {"score.de-en.annealed", "probe.de-en.parallel", "probe.de-en.annealed"} <= {*stages}
     assert stages["specialise.de-en.specialised"].settings["start_model"].endswith("/annealed")
+
+
+def test_a_direction_that_was_specialised_at_the_old_default_keeps_it_for_every_seed(plan):
+    done = plan("specialise.lr=0.7").by_name["specialise.de-en.specialised"].fingerprint
+    stages = plan("training.seeds=2", is_finished=lambda stage: stage.fingerprint == done).stages
+    rates = {(s.run.direction, *s.settings["rates"]) for s in stages if s.script == "specialise"}
+    assert rates == {("de-en", 0.7), ("en-de",)}
+
+
+def test_the_default_specialisation_takes_one_node_and_the_tuned_search(plan):
+    made = plan("decoding.tune_beam=[2, 3]")
+    stage = made.by_name["specialise.de-en.specialised"]
+    assert "tune.de-en.synthetic" in {need.name for need in stage.needs}
+    assert not any("beam" in flag for flag in stage.settings["adapt_flags"])
+    slurm = Slurm(training_options=["--gres=gpu:1"])
+    (job,) = plan_jobs([stage], slurm, Training(nodes=2), reports=False)
+    assert ("--nodes=1" in str(job), "--gres=gpu:1" in str(job)) == (True, True)

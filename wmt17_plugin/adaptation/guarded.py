@@ -5,12 +5,10 @@ the mean over the last updates, which is free of their noise. And that mean is t
 from the old weights as a bound on the drift allows.
 """
 
-import math
 import random
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,13 +27,6 @@ _RATE_FACTOR, _MOST_RATES, _TRIAL_UPDATES = 2.5, 5, 8
 _LEAST_GAIN = 0.02  # of an epoch, as a share of the held-out loss
 _REPLAY_WEIGHT = 2.0
 _BATCH_SIZES, _UPDATES_AN_EPOCH = (4, 32), 24
-
-
-class Result(NamedTuple):
-    loss: float  # on the held-out pairs
-    weights: Sequence[Tensor]
-    rate: float
-    epochs: int
 
 
 def batch_size_for(pairs: int) -> int:
@@ -57,39 +48,42 @@ class GuardedTraining:
         self._epoch = partial(epoch_of, examples, batch_size, rng)
         self._old = learner.weights()
 
-    def blind(self, epochs: int | None) -> Result:
+    def blind(self, epochs: int | None) -> None:
         """With nothing to measure a gain by, a little training at a cautious rate."""
-        epochs, rate = epochs or BLIND_EPOCHS, FIRST_RATE if self._replay else UNREPLAYED_RATE
-        batches = [batch for _ in range(epochs) for batch in self._epoch()]
-        mean = self._train(batches, rate, self._start(), "training")
-        return Result(math.nan, self._bounded(mean, MOST_BLIND_DRIFT), rate, epochs)
+        batches = [batch for _ in range(epochs or BLIND_EPOCHS) for batch in self._epoch()]
+        rate = FIRST_RATE if self._replay else UNREPLAYED_RATE
+        self._bounded(self._train(batches, rate, self._start(), "training"), MOST_BLIND_DRIFT)
 
     def by_loss_on(
         self, held_out: Sequence[Example], epochs: int | None, on_step: Callable[[str], object]
-    ) -> Result:
-        """The best epoch. After one that gains little comes a last one, at a lower rate.
+    ) -> bool:
+        """Leaves the learner at its best epoch, and returns whether any beat the old weights.
 
-        A given number of `epochs` is done in full, and the last one is returned.
+        After an epoch that gains little comes a last one, at a lower rate. A given number of
+        `epochs` is done in full, and the last one counts as the best.
         """
-        best = Result(self._learner.mean_loss(held_out), self._old, 0.0, 0)
-        first_rate = rate = self._best_rate(held_out)
+        best: Sequence[Tensor] = self._old
+        least_loss = self._learner.mean_loss(held_out)
+        rate = self._best_rate(held_out)
         optimizer, last = self._start(), epochs or MOST_EPOCHS
         for epoch in count(1):
             mean = self._train(self._epoch(), rate, optimizer, f"epoch {epoch}")
             trained = self._learner.weights()
             weights, loss = self._bounded(mean, MOST_DRIFT), self._learner.mean_loss(held_out)
             on_step(f"Epoch {epoch}, at the rate {rate:.2g}: held-out perplexity {_exp(loss):.2f}")
-            if not loss < best.loss * (1 - _LEAST_GAIN):
+            if not loss < least_loss * (1 - _LEAST_GAIN):
                 rate, last = rate / _RATE_FACTOR, epochs or min(last, epoch + 1)
             elif weights is not mean:  # much of the drift was the updates' noise
                 rate /= _RATE_FACTOR**0.5
-            if loss < best.loss or epochs:
-                best = Result(loss, weights, first_rate, epoch)
+            if loss < least_loss or epochs:
+                best, least_loss = weights, loss
             if epoch == last:
                 break
             if weights is mean:  # otherwise it goes on from the bound
                 self._learner.set_weights(trained)
-        return best
+            del mean, trained, weights  # each is a copy of the model
+        self._learner.set_weights(best)
+        return best is not self._old
 
     def _best_rate(self, held_out: Sequence[Example]) -> float:
         """A few updates at each, up or down from the first for as long as that helps.

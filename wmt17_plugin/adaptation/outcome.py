@@ -2,30 +2,47 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_LEAST_TELLING_BLEU = 10
+
+
+class Quality(NamedTuple):
+    bleu: float
+    chrf: float
+
+    def beats(self, other: "Quality") -> bool:
+        """A low BLEU rests on a few 4-grams, and right translations of short strings have none."""
+        if min(self.bleu, other.bleu) < _LEAST_TELLING_BLEU:
+            return self.chrf > other.chrf
+        return self.bleu > other.bleu
 
 
 @dataclass(frozen=True)
 class Outcome:
     is_changed: bool
     drift: float  # see `other_text.Drift`
-    before: float | None = None  # BLEU, if there are references to measure it by
-    after: float | None = None  # of the trained model, even where the old one was kept
+    before: Quality | None = None  # if there are references to measure it by
+    after: Quality | None = None  # of the trained model, even where the old one was kept
     measured_on: str = ""
-    by_rate: Mapping[float, float | None] = field(default_factory=dict)  # None if it diverged
+    by_rate: Mapping[float, Quality | None] = field(default_factory=dict)  # None if it diverged
 
     def lines(self) -> Iterator[str]:
-        for lr, bleu in self.by_rate.items():
-            yield f"BLEU at --lr {lr:g}: " + ("diverged" if bleu is None else f"{bleu:.2f}")
-        if self.before is None or self.after is None:
-            yield "With no held-out references, it is not known whether the model gained."
-        else:
+        for lr, found in self.by_rate.items():
+            yield f"BLEU at --lr {lr:g}: " + (f"{found.bleu:.2f}" if found else "diverged")
+        if self.before:
+            kept = self.after if self.after and self.is_changed else self.before
             yield f"Measured on {self.measured_on}"
-            yield f"BLEU before: {self.before:.2f}"
-            yield f"BLEU after:  {self.after if self.is_changed else self.before:.2f}"
+            yield f"BLEU before: {self.before.bleu:.2f}"
+            yield f"BLEU after:  {kept.bleu:.2f}"
+            yield f"chrF before: {self.before.chrf:.2f}"
+            yield f"chrF after:  {kept.chrf:.2f}"
+        else:
+            yield "With no held-out references, it is not known whether the model gained."
         if self.is_changed:
             yield f"Moved on other text: {self.drift:.1%} of its choices differ"
-        else:
-            yield (
-                f"Nothing beat the model (training gave {self.after:.2f} BLEU), so the new folder "
-                "holds the old weights."
-            )
+            return
+        why = "no epoch lowered its perplexity"
+        if self.after:
+            why = f"training gave {self.after.bleu:.2f} BLEU and {self.after.chrf:.2f} chrF"
+        yield f"Nothing beat the model ({why}), so the new folder holds the old weights."

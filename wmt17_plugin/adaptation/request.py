@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.outputs import require_writable
 from wmt17_plugin.io.storage import text_digest
 from wmt17_plugin.languages.identifier import could_be, identify, is_close
 from wmt17_plugin.translation.manifest import Manifest, require_outside
@@ -14,6 +15,7 @@ from wmt17_plugin.translation.model_text import read_sides
 from wmt17_plugin.translation.search_file import Search
 
 _LINES_IDENTIFIED = 200
+_RUN, _IDENTIFIED_OF_A_RUN = 100, 25  # lines, as a memory may be joined from both directions
 
 
 class Text(NamedTuple):
@@ -66,6 +68,7 @@ def read_texts(
     """With three sources and one target, the last two sources have no references."""
     manifest = Manifest.of_one_model(request.model)
     require_outside(request.out, [request.model])
+    require_writable(next(filter(Path.exists, request.out.resolve().parents)))
     if len(targets) > len(sources):
         raise UserError("Each --target needs its --source. Give them in the same order.")
     if len(request.rates) > 1 and not valid:
@@ -85,10 +88,21 @@ def _require_languages(text: Text, languages: Sequence[str]) -> None:
     for path, lines, own, other in zip(
         text.paths, text.sides, languages, languages[::-1], strict=False
     ):
-        found = identify(lines[:: 1 + len(lines) // _LINES_IDENTIFIED])
-        if found and is_close(found, other) and not could_be(found, own):
+        if _is_in_other_language(lines[:: 1 + len(lines) // _LINES_IDENTIFIED], own, other):
             raise UserError(
-                f"{path} is in {found}, where {own} is needed: the model translates "
+                f"{path} is in {other}, where {own} is needed: the model translates "
                 f"{' to '.join(languages)}. Swap the source and its translation, or give another "
                 "file."
             )
+    for start in range(0, len(text.sides[0]), _RUN) if text.has_references else ():
+        runs = (side[start : start + _RUN : _RUN // _IDENTIFIED_OF_A_RUN] for side in text.sides)
+        if all(map(_is_in_other_language, runs, languages, languages[::-1])):
+            raise UserError(
+                f"From about line {start + 1}, {text.paths[0]} is in {languages[1]} and "
+                f"{text.paths[1]} in {languages[0]}. Swap those lines."
+            )
+
+
+def _is_in_other_language(lines: Sequence[str], own: str, other: str) -> bool:
+    found = identify(lines)
+    return bool(found and is_close(found, other) and not could_be(found, own))

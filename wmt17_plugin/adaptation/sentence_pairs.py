@@ -1,12 +1,12 @@
 """From lines and their translations to pairs of sentences, as the model reads them."""
 
 import math
-import random
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from wmt17_plugin.languages.identifier import is_sentence
 from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.text.faithful.span import Kind
@@ -15,8 +15,7 @@ from wmt17_plugin.text.faithful.traced import Edit, Traced
 from wmt17_plugin.translation.folder import ModelFolder
 
 LONGEST_PAIR = 250  # pieces a side: a batch of longer ones needs too much memory
-FEWEST_TO_HOLD_OUT_FROM = 30  # distinct sources
-_HELD_OUT_SHARE, _FEWEST_HELD_OUT, MOST_HELD_OUT = 0.1, 10, 500
+_MOST_APART = 0.2  # as shares of their lines, two sentences' ends that belong together
 _MOST_UNKNOWN = 0.5  # of a side's pieces
 
 
@@ -39,12 +38,12 @@ class PairEncoder:
         return [sentence.text for sentence in self._pipelines[0].prepare(source).sentences]
 
     def pairs(self, source: str, target: str) -> Iterator[Pair]:
-        """Sentence by sentence if both have as many. Otherwise they are cut only where too long."""
+        """Sentence by sentence if those match. Otherwise the two are cut only where too long."""
         lines = zip(self._pipelines, (source, target), strict=True)
         work = [[pipeline.prepare(line).sentences for pipeline, line in lines]]
         while work:
             sides = work.pop()
-            if len(sides[0]) == len(sides[1]) > 0:
+            if _match(*sides):
                 yield from (self._pair([[a], [b]]) for a, b in zip(*sides, strict=True))
                 continue
             pair = self._pair(sides)
@@ -60,6 +59,8 @@ class PairEncoder:
             return "empty"
         if max(map(len, pair.pieces)) > self._longest:
             return "too long"
+        if pair.texts[0] == pair.texts[1] and is_sentence(pair.texts[0]):
+            return "untranslated"
         for encoder, pieces in zip(self._encoders, pair.pieces, strict=True):
             if sum(each not in encoder.known for each in pieces) > _MOST_UNKNOWN * len(pieces):
                 return "mostly in unknown characters"
@@ -82,15 +83,6 @@ class PairEncoder:
         return not all(each.known.issuperset(each.encode(word)) for each in self._encoders)
 
 
-def held_out(pairs: Sequence[Pair], seed: int) -> list[Pair]:
-    """A random sample with no source twice. None of too few pairs."""
-    distinct = list({pair.texts[0]: pair for pair in pairs}.values())
-    if len(distinct) < FEWEST_TO_HOLD_OUT_FROM:
-        return []
-    count = min(max(round(_HELD_OUT_SHARE * len(distinct)), _FEWEST_HELD_OUT), MOST_HELD_OUT)
-    return random.Random(seed).sample(distinct, count)
-
-
 def _readable(sentence: Sentence, stand_ins: dict[str, str]) -> str:
     """Without the punctuation that the model does not know, which a translation gets by copying."""
     text, offset = sentence.text, sentence.start
@@ -103,12 +95,22 @@ def _readable(sentence: Sentence, stand_ins: dict[str, str]) -> str:
     return Traced(text, range(len(text))).edited(sorted(edits)).text
 
 
+def _match(source: Sequence[Sentence], target: Sequence[Sentence]) -> bool:
+    if not len(source) == len(target) > 0:
+        return False
+    ends = zip(_shares_done(source), _shares_done(target), strict=True)
+    return all(abs(ours - theirs) <= _MOST_APART for ours, theirs in ends)
+
+
+def _shares_done(sentences: Sequence[Sentence]) -> list[float]:
+    """Of their text, at the end of each but the last."""
+    *ends, whole = accumulate(len(each.text) + 1 for each in sentences)
+    return [end / whole for end in ends]
+
+
 def _common_boundary(source: Sequence[Sentence], target: Sequence[Sentence]) -> tuple[int, int]:
     """The numbers of sentences after which the most alike shares of the two lines are done."""
-    ours, theirs = (
-        [done / side[-1].end for done in accumulate(len(each.text) + 1 for each in side[:-1])]
-        for side in (source, target)
-    )
+    ours, theirs = _shares_done(source), _shares_done(target)
     near = (
         (abs(share - theirs[m]), n + 1, m + 1)
         for n, share in enumerate(ours)

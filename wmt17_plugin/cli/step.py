@@ -247,17 +247,23 @@ def search_flags(model: Path) -> None:
 @_seed
 @click.option("--epochs", type=int)
 @click.option("--precision", required=True)
-@click.option("--beam", type=int, required=True)
-@click.option("--length-penalty", type=float, required=True)
+@click.option("--beam", type=int, help="By default the search is the model's own.")
+@click.option("--length-penalty", type=float)
 @_seen
 def adapt(
-    tests: tuple[str, ...], beam: int, length_penalty: float, seen: tuple[str, ...], **rest: Any
+    model: Path,
+    tests: tuple[str, ...],
+    beam: int | None,
+    length_penalty: float,
+    seen: tuple[str, ...],
+    **rest: Any,
 ) -> None:
     """Do what `wmt17 adapt` does, to the work folder's TESTS and with its validation set."""
     from wmt17_plugin.adaptation.request import Request
     from wmt17_plugin.recipe.steps.adapting import adapt_to_tests
 
-    adapt_to_tests(Request(search=Search(beam, length_penalty), **rest), tests, seen)
+    search = Search(beam, length_penalty) if beam else Search.of(model)
+    adapt_to_tests(Request(model, search=search, **rest), tests, seen)
 
 
 @command.command("drop-trial")

@@ -15,6 +15,7 @@ _BYTES_A_PIECE = 4.3  # of raw text
 _BINARISED_GROWTH = 2.4  # the encoded text and its data-bin, against raw text
 _FAIRSEQ_BYTES = 450 * MB  # before it has a model
 _LONG_RUN_BYTES = 800 * MB  # oneDNN's kernels, and the freed memory that training keeps
+_ADAPTING_COPIES = 9  # of the weights: old, best, mean, teacher, gradient, momentum and so on
 _INDEX_BYTES_A_PAIR = 150  # fairseq's, to sort and batch an epoch
 _LEARNING_BYTES = (300 * MB, 100_000, 0.6)  # a + b × bytes of text ** c, as a vocabulary grows
 
@@ -98,6 +99,8 @@ class Estimates:
             return float(least + factor * (stage.load.counted * 2 * self.line_bytes / MB) ** power)
         if stage.work is Work.TEXT:
             return _FAIRSEQ_BYTES
+        if stage.work is Work.ADAPTING:
+            return _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 4 * _ADAPTING_COPIES * self.parameters
         training = self._trainer.training
         pieces = training.max_tokens or training.batch_size * self._max_length
         states = 4 * self._network.states * pieces / training.ranks

@@ -1,8 +1,8 @@
 """Which stages a config asks for, and in what order."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, TypeVar, cast
 
 from wmt17_plugin.errors import UserError
@@ -130,33 +130,37 @@ class Plan:
     def _specialise(self, starts: list[ModelStage]) -> list[ModelStage]:
         """The last models that were not trained on test sets make an ensemble too."""
         self._ensemble(starts)
-        if models := self._fine_tune(self._specialised, starts):
+        how = self._how_to_specialise(starts[0])
+        if models := self._fine_tune(specialise.fine_tune, starts, specialise=how):
             self._ensemble(models)
-            self._fine_tune(partial(self._specialised, without_final=True), starts[:1])
+            self._fine_tune(specialise.fine_tune, starts[:1], specialise=how, without_final=True)
         return models or starts
 
-    def _specialised(
-        self, start: ModelStage, for_translating: Sequence[Stage], without_final: bool = False
-    ) -> ModelStage:
-        """One that finished at an earlier release's default rate stays, until it is outdated."""
-        phase, own = specialise.fine_tune, dict(self._config)["specialise"]
-        links = {"start": start, "for_translating": for_translating, "without_final": without_final}
-        if not own.rates:
-            stored = own.as_stored(self._config.model)
-            if self._is_finished(stage := self._built(phase, specialise=stored, **links)):
-                why = f"what was specialised at the rate {stored.lr}; --from specialise redoes it"
-                self._skip(start.run, why)
-                return stage
-        return self._built(phase, **links)
+    def _how_to_specialise(self, start: ModelStage) -> specialise.Settings:
+        """A direction whose first model finished at an earlier release's default rate keeps it."""
+        own: specialise.Settings = dict(self._config)["specialise"]
+        stored = own.as_stored(self._config.model)
+        with suppress(Skipped):
+            links = {"start": start, "specialise": stored, **self._for_translating(start)}
+            if not own.rates and self._is_finished(self._built(specialise.fine_tune, **links)):
+                self._skip(
+                    start.run,
+                    f"the search for a rate, as it was specialised at specialise.lr = {stored.lr}; "
+                    "--from specialise redoes it",
+                )
+                return stored
+        return own
 
     def _fine_tune(
-        self, phase: Callable[..., ModelStage], starts: Sequence[ModelStage]
+        self, phase: Callable[..., ModelStage], starts: Sequence[ModelStage], **links: Any
     ) -> list[ModelStage]:
         """No models, if the phase has nothing to do."""
         models = []
         try:
             for start in starts:
-                models.append(self._add(phase, start=start, **self._for_translating(start)))
+                models.append(
+                    self._add(phase, start=start, **links, **self._for_translating(start))
+                )
                 self._evaluate(models[-1])
         except Skipped as reason:
             self._skip(starts[0].run, str(reason))

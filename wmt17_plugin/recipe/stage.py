@@ -14,6 +14,7 @@ from wmt17_plugin.recipe.layout import Layout, RunId
 class Work(Enum):
     TEXT = auto()
     TRAINING = auto()
+    ADAPTING = auto()  # training in one process, with no checkpoints
     DECODING = auto()
 
 

@@ -107,11 +107,15 @@ def choices_section(results: Results) -> Iterator[Block]:
     if results["adaptations"]:
         rows = []
         for row in results["adaptations"]:
-            figures = (figure(row["before"]), figure(row["after"]), f"{row['drift']:.1%}")
+            figures = (*map(_quality_cell, (row["before"], row["after"])), f"{row['drift']:.1%}")
             kept = "the trained model" if row["is_changed"] else _KEPT
             rows.append([row["direction"], row["phase"], *figures, kept])
-        columns = ("BLEU before", "BLEU after training", "Moved on other text", "Chosen")
+        columns = ("BLEU / chrF before", "After training", "Moved on other text", "Chosen")
         yield Table(("Direction", "Model", *columns), rows)
+
+
+def _quality_cell(quality: Results | None) -> str:
+    return f"{figure(quality['bleu'])} / {figure(quality['chrf'])}" if quality else ""
 
 
 def _trial_cell(trial: Results) -> str:

@@ -86,6 +86,9 @@ class Scorer:
         """Just `bleu` and `multi_bleu`, which is all that an epoch's row shows."""
         return self._run(hypothesis, ["bleu", "multi_bleu"]).figures()
 
+    def bleu_and_chrf(self, hypothesis: Sequence[str]) -> dict[str, float]:
+        return self._run(hypothesis, ["bleu", "chrf"]).figures()
+
     def bleu(self, hypothesis: Sequence[str]) -> float:
         return self._run(hypothesis, ["bleu"]).figures()["bleu"]
 

@@ -20,18 +20,12 @@ logger = logging.getLogger(__name__)
 UNCHANGED = 0.0  # the rate that leaves a model as it is
 
 
-def validation_bleu(
-    model: Path,
-    source: Sequence[str],
-    reference: Sequence[str],
-    search: Search | None = None,
-    device: str | None = None,
-) -> float:
-    """Of what `wmt17 translate` gives. Without a `search`, the model folder's own is used."""
+def validation_bleu(model: Path, source: Sequence[str], reference: Sequence[str]) -> float:
+    """Of what `wmt17 translate` gives with the default search."""
     from wmt17_plugin.scoring.scorer import Scorer
     from wmt17_plugin.translation.translator import Translator
 
-    translator = Translator(model, **asdict(search or Search.of(model)), device=device)
+    translator = Translator(model, **asdict(Search()))
     translation = translator.translate(with_progress(source, "validating", len(source)))
     return Scorer(reference, translator.target_lang).bleu(translation)
 

@@ -98,5 +98,5 @@ class Machine:
         if work is Work.DECODING and [kind for kind, _ in taken].count(work) >= self.decoders:
             return None
         load = Counter(gpu for _, each in taken for gpu in each.gpus)
-        wanted = {Work.TEXT: 0, Work.DECODING: 1, Work.TRAINING: self.training_processes}[work]
+        wanted = {Work.TEXT: 0, Work.TRAINING: self.training_processes}.get(work, 1)
         return Allotment(cores, tuple(sorted(self.gpus, key=load.__getitem__)[:wanted]))

@@ -56,7 +56,9 @@ def fine_tune(
     run, translates = replace(start.run, phase=name), "final" in roles
     inputs = corpora.digests(roles, [run.source]) | corpora.digests(["earlier"], [run.target])
     if not specialise.rates:
-        return _guarded(start, run, roles, inputs, specialise, decoding, trainer, corpora)
+        return _guarded(
+            start, for_translating, run, roles, inputs, specialise, decoding, trainer, corpora
+        )
     rates, epochs = specialise.rates, specialise.epochs or 1
     settings = {
         "start_model": start.model,
@@ -90,6 +92,7 @@ def fine_tune(
 
 def _guarded(
     start: ModelStage,
+    for_translating: Sequence[Stage],
     run: RunId,
     roles: Sequence[str],
     inputs: dict[str, list[str]],
@@ -99,13 +102,13 @@ def _guarded(
     corpora: Corpora,
 ) -> ModelStage:
     """It runs in one process and keeps no checkpoints: beside the other phases it is short."""
-    options = {
+    options: dict[str, object] = {
         "epochs": specialise.epochs,
         "seed": trainer.seed + (run.seed or 1) - 1,
         "precision": trainer.training.precision,
-        "beam": decoding.beam,
-        "length_penalty": decoding.length_penalty,
     }
+    if not decoding.chooses_search:
+        options |= {"beam": decoding.beam, "length_penalty": decoding.length_penalty}
     seen_text, lines = all_digests(inputs, start.seen_text), corpora.lines(*roles)
     settings = {
         **trainer.settings(run, ()),  # which training.sh needs
@@ -122,13 +125,15 @@ def _guarded(
         run=run,
         settings=settings,
         outputs=[path("models", run)],
-        needs=[start],
+        needs=[start, *for_translating] if decoding.chooses_search else [start],
         inputs=inputs,
         paths={"model": path("models", run)},
         seen_text=seen_text,
         is_named_for_model=True,
-        work=Work.TRAINING,
-        load=Load(trained=lines * (specialise.epochs or _USUAL_EPOCHS), decoded=decoded),
+        work=Work.ADAPTING,
+        load=Load(
+            trained=lines * (specialise.epochs or _USUAL_EPOCHS), decoded=decoded, models_copied=1
+        ),
         title=_TITLE,
         start=start,
     )

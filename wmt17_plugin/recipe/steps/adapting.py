@@ -1,7 +1,6 @@
 """Specialisation by the training of `wmt17 adapt`. The work folder is the current one."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
 from pathlib import Path
 
 from wmt17_plugin.adaptation.request import Request, Text, Texts
@@ -24,7 +23,9 @@ def adapt_to_tests(request: Request, roles: Sequence[str], seen: Sequence[str]) 
         return Text(paths, [list(read_lines(path)) for path in paths])
 
     adaptation = Adaptation(request, Texts(list(map(text, roles)), text("valid")), print)
-    outcome = adaptation.run(replace(start, phase=out.name, seen_text=[*seen]))
+    outcome = adaptation.run(out.name, seen)
     print(*outcome.lines(), sep="\n")
-    kept = {k: v for k, v in asdict(outcome).items() if k not in ("measured_on", "by_rate")}
+    kept: dict[str, object] = {"is_changed": outcome.is_changed, "drift": outcome.drift}
+    for when, quality in (("before", outcome.before), ("after", outcome.after)):
+        kept[when] = quality._asdict() if quality else None
     write_json(out / ADAPTATION_FILE, kept, WORK_FORMAT_VERSION)

@@ -10,7 +10,6 @@ from wmt17_plugin.recipe.incidents import keep_trials_incidents
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
 from wmt17_plugin.translation.choosing import UNCHANGED, best_rate, validation_bleu
 from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.search_file import Search
 
 
 def drop_if_ruined(trial: Path) -> bool:
@@ -38,11 +37,11 @@ def choose_rate(trials: Path, start: Path, out: Path) -> float:
         incidents, lr = Incidents.load(folder), float(folder.name)
         tried[lr] = {"lr": lr, "bleu": None}
         if not incidents.gave_up:
-            tried[lr]["bleu"] = validation_bleu(folder / "model", source, reference, Search())
+            tried[lr]["bleu"] = validation_bleu(folder / "model", source, reference)
             if incidents.setbacks:
                 tried[lr]["lowered_to"] = incidents.setbacks[-1].lowered_to
     scores = {lr: trial["bleu"] for lr, trial in tried.items() if trial["bleu"] is not None}
-    before = validation_bleu(start, source, reference, Search())
+    before = validation_bleu(start, source, reference)
     best = best_rate(scores | {UNCHANGED: before})
     rate: float = tried.get(best, {}).get("lowered_to", best)
     keep_trials_incidents(trials)

@@ -40,5 +40,6 @@ def _job(task: Task, needs: list[str], slurm: Slurm, training: Training) -> Job:
         command += f' --share "$SLURM_ARRAY_TASK_ID/{count}"'
     else:
         options.append(f"--output={task.log}")
-    by_work = {Work.TRAINING: slurm.training_options, Work.DECODING: slurm.decoding_options}
+    by_work = dict.fromkeys((Work.TRAINING, Work.ADAPTING), slurm.training_options)
+    by_work[Work.DECODING] = slurm.decoding_options
     return Job(stage, index, command, options, [*slurm.options, *by_work.get(task.work, ())], needs)
