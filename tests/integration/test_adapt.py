@@ -169,13 +169,6 @@ def test_one_given_rate_is_obeyed_even_if_the_model_gets_worse(
     assert "probably forgotten" not in caplog.text
 
 
-def test_a_given_rate_that_moves_the_model_far_gets_a_warning(adapt, files, old_domain, caplog):
-    sources, targets = old_domain("train", 100)
-    backwards = [" ".join(reversed(line.split())) for line in targets]
-    result = adapt(*given(*files("new", sources, backwards)), "--lr=0.5", "--batch-size=8")
-    assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)
-
-
 def test_a_given_number_of_epochs_is_done(adapt, files, new_domain):
     result = adapt(*given(*files("new", *new_domain("train", 40))), "--epochs=3", "--batch-size=30")
     assert re.findall(r"Epoch (\d)", result.stderr) == ["1", "2", "3"]
@@ -301,3 +294,12 @@ def test_a_real_model_gains_on_captions_and_keeps_its_own_domain(
     assert adapt(*given(*files("new", *text)), model=EVERYDAY).exit_code == 0
     assert bleu(tmp_path / "out", *captions) > bleu(EVERYDAY, *captions) + least_gain
     assert bleu(tmp_path / "out", *everyday) > bleu(EVERYDAY, *everyday) - 1
+
+
+@pytest.mark.full
+@needs_real_text
+@needs_a_real_model
+def test_the_papers_rate_is_obeyed_with_a_warning_where_it_ruins_a_model(adapt, files, caplog):
+    document = files("document", real_text("multi30k/val", 0, 200)[0])
+    result = adapt(*given(*document), "--lr=0.7", model=EVERYDAY)
+    assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)
