@@ -116,7 +116,7 @@ def test_if_nothing_beats_the_model_the_new_folder_has_its_weights(
 def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
     adapt, model_folder, files, old_domain, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(guarded, "UNREPLAYED_RATE", 0.1)  # which alone would ruin it
+    monkeypatch.setattr(guarded, "ON_OWN_OUTPUT", guarded.Pace(0.1, 0))  # which alone would ruin it
     result = adapt(*given(*files("document", old_domain("train", 60)[0])))
     assert "not known whether" in result.stdout
     assert "BLEU" not in result.stdout

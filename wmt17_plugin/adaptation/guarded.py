@@ -9,6 +9,7 @@ import random
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,12 +22,19 @@ from wmt17_plugin.io.streaming import with_progress
 MOST_DRIFT = 0.14
 MOST_BLIND_DRIFT = 0.08  # where no reference can show a gain
 MOST_EPOCHS, BLIND_EPOCHS = 8, 2
-FIRST_RATE = 0.002
-UNREPLAYED_RATE = 0.0004  # for a model's own output
 _RATE_FACTOR, _MOST_RATES, _TRIAL_UPDATES = 2.5, 5, 8
 _LEAST_GAIN = 0.02  # of an epoch, as a share of the held-out loss
-_REPLAY_WEIGHT = 2.0
 _BATCH_SIZES, _UPDATES_AN_EPOCH = (4, 32), 24
+
+
+class Pace(NamedTuple):
+    first_rate: float
+    replay_weight: float
+
+
+WITH_REFERENCES = Pace(0.002, 2.0)
+# What a model gains from its own output is mostly confidence, which a heavy replay would undo.
+ON_OWN_OUTPUT = Pace(0.0004, 0.3)
 
 
 def batch_size_for(pairs: int) -> int:
@@ -40,19 +48,20 @@ class GuardedTraining:
         learner: Learner,
         examples: Sequence[Example],
         batch_size: int,
-        replay: Replay | None,
+        pace: Pace,
+        replay: Replay,
         drift: Drift,
         rng: random.Random,
     ) -> None:
-        self._learner, self._replay, self._drift = learner, replay, drift
+        self._learner, self._pace, self._replay, self._drift = learner, pace, replay, drift
         self._epoch = partial(epoch_of, examples, batch_size, rng)
         self._old = learner.weights()
 
     def blind(self, epochs: int | None) -> None:
         """With nothing to measure a gain by, a little training at a cautious rate."""
         batches = [batch for _ in range(epochs or BLIND_EPOCHS) for batch in self._epoch()]
-        rate = FIRST_RATE if self._replay else UNREPLAYED_RATE
-        self._bounded(self._train(batches, rate, self._start(), "training"), MOST_BLIND_DRIFT)
+        mean = self._train(batches, self._pace.first_rate, self._start(), "training")
+        self._bounded(mean, MOST_BLIND_DRIFT)
 
     def by_loss_on(
         self, held_out: Sequence[Example], epochs: int | None, on_step: Callable[[str], object]
@@ -94,12 +103,12 @@ class GuardedTraining:
         losses: dict[int, float] = {}
         power = 0
         while power not in losses and len(losses) < _MOST_RATES:
-            rate = FIRST_RATE * _RATE_FACTOR**power
+            rate = self._pace.first_rate * _RATE_FACTOR**power
             self._bounded(self._train(batches, rate, self._start(), "finding the rate"), MOST_DRIFT)
             losses[power] = self._learner.mean_loss(held_out)
             best = min(losses, key=losses.__getitem__)
             power = best - 1 if best + 1 in losses else best + 1
-        return float(FIRST_RATE * _RATE_FACTOR ** (best - 1))
+        return float(self._pace.first_rate * _RATE_FACTOR ** (best - 1))
 
     def _start(self) -> RelativeSGD:
         self._learner.set_weights(self._old)
@@ -114,8 +123,7 @@ class GuardedTraining:
         learner.network.train()
         for done, batch in enumerate(with_progress(batches, label, len(batches), "updates")):
             loss = learner.losses(batch).sum() / sum(len(target) for _, target in batch)
-            if self._replay:
-                loss = loss + _REPLAY_WEIGHT * self._replay.loss(learner)
+            loss = loss + self._pace.replay_weight * self._replay.loss(learner)
             loss.backward()  # type: ignore[no-untyped-call]
             optimizer.step(rate)
             for each, weights in zip(mean, learner.parameters, strict=True):

@@ -78,10 +78,9 @@ class Adaptation:
         examples = self._examples(material.for_training())
         rng = random.Random(request.seed)
         size = request.batch_size or guarded.batch_size_for(len(examples))
-        # What a model gains from its own output is mostly confidence, which a replay would undo.
-        replay = self._replay(len(examples), size, rng) if material.real else None
-        drift = self._drift()
-        training = guarded.GuardedTraining(learner, examples, size, replay, drift, rng)
+        pace = guarded.WITH_REFERENCES if material.real else guarded.ON_OWN_OUTPUT
+        replay, drift = self._replay(len(examples), size, rng), self._drift()
+        training = guarded.GuardedTraining(learner, examples, size, pace, replay, drift, rng)
         torch.manual_seed(request.seed)
         if material.real and held_out:
             is_trained = training.by_loss_on(held_out, request.epochs, self._on_step)
