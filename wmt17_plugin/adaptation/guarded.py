@@ -33,8 +33,8 @@ class Pace(NamedTuple):
 
 
 WITH_REFERENCES = Pace(0.002, 2.0)
-# What a model gains from its own output is mostly confidence, which a heavy replay would undo.
-ON_OWN_OUTPUT = Pace(0.0004, 0.3)
+# What a model gains from its own output is slight: a faster pace or a heavier replay would undo it.
+ON_OWN_OUTPUT = Pace(0.0004, 0.7)
 
 
 def batch_size_for(pairs: int) -> int:
