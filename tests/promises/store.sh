@@ -28,13 +28,14 @@ model = { arch = "systran_lstm_tiny", hidden_size = 8, embed_dim = 8, dropout = 
 training = { batch_size = 8, keep_checkpoints = 0 }
 parallel = { epochs = 6, force_anneal = 5 }
 synthetic.decay_epochs = 1
+specialise.lr = 0.7
 TOML
 wmt17 run config.toml --work work
 wmt17 translate work/models/de-en/specialised -i final.de -o translated.jsonl --format jsonl
 wmt17 text encode work/text-model --lang de -i final.de -o pieces.de
 wmt17 select train.de --in-domain mono.de --top 9 --scores scores.txt --out chosen
 
-# Only the settings beyond the paper store an ensemble, a chosen search and Muon's state.
+# Only the settings beyond the paper store an ensemble, a chosen search, Muon's state and an adaptation.
 { head -n 4 config.toml && cat; } >better.toml <<'TOML'
 text = { merges = 40, joined_dictionary = true }
 model = { arch = "systran_lstm_tiny", hidden_size = 8, embed_dim = 8, dropout = 0, decoder_layers = 2, residual = true, layer_norm = true, share_all_embeddings = true }
@@ -43,7 +44,6 @@ parallel = { epochs = 3, force_anneal = 2, decay_epochs = 4 }
 back_translation.tag = true
 synthetic.decay_epochs = 1
 polish.epochs = 1
-specialise.epochs = 0
 decoding = { tune_beam = [2], tune_length_penalty = [3.0], epoch_interval = 0 }
 TOML
 wmt17 run better.toml --work better
