@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from wmt17_plugin import Translator
 from wmt17_plugin.adaptation import guarded
+from wmt17_plugin.adaptation.material import Material
 from wmt17_plugin.adaptation.outcome import Quality
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
@@ -120,7 +121,7 @@ def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
     result = adapt(*given(*files("document", old_domain("train", 60)[0])))
     assert "not known whether" in result.stdout
     assert "BLEU" not in result.stdout
-    assert "60 have no --target" in result.stderr
+    assert "60 sentences have no --target" in result.stderr
     assert 0 < drift_of(result) <= guarded.MOST_BLIND_DRIFT
     other = old_domain("valid", 40)
     assert bleu(tmp_path / "out", *other) > bleu(model_folder, *other) - 3
@@ -150,6 +151,17 @@ def test_if_no_epoch_helps_no_score_is_put_down_to_training(adapt, files, new_do
     monkeypatch.setattr(guarded.RelativeSGD, "step", lambda *_: None)
     result = adapt(*given(*files("new", *new_domain("train", 30))))
     assert "Nothing beat the model (no epoch lowered its perplexity)" in result.stdout
+
+
+def test_a_document_is_translated_by_the_model_that_has_learnt_the_pairs(
+    adapt, files, new_domain, monkeypatch
+):
+    found, own = [], Material.own
+    monkeypatch.setattr(Material, "own", lambda self, x: found.extend(x) or own(self, x))
+    document = files("document", [x for x in new_domain("valid", 200)[0] if " that " in x])
+    result = adapt(*given(*files("new", *new_domain("train", 120))), *given(*document))
+    assert bleu_of(result)[1] > bleu_of(result)[0] + 3
+    assert sum("dass" not in line for line in found) > len(found) / 10
 
 
 def test_a_few_pairs_are_all_trained_on(adapt, files, new_domain):

@@ -4,6 +4,7 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 
 from wmt17_plugin.adaptation.request import Texts
 from wmt17_plugin.adaptation.sentence_pairs import Pair, PairEncoder
@@ -18,11 +19,7 @@ _HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 10, 500
 
 class Material:
     def __init__(
-        self,
-        texts: Texts,
-        encoder: PairEncoder,
-        translate: Callable[[Sequence[str]], Iterable[str]],
-        on_step: Callable[[str], object],
+        self, texts: Texts, encoder: PairEncoder, on_step: Callable[[str], object]
     ) -> None:
         self._encoder, self._on_step, self._left_out = encoder, on_step, Counter[str]()
         self.measured_on = ""
@@ -33,13 +30,16 @@ class Material:
         paired = (text.sides for text in texts.training if text.has_references)
         rows = (row for sides in paired for row in zip(*sides, strict=True))
         self.real = self._fit(with_progress(rows, "reading"), self._left_out)
+        alone = (text.sides[0] for text in texts.training if not text.has_references)
         # Sentence by sentence, so that each is paired with its own translation.
-        alone = (
-            line for text in texts.training if not text.has_references for line in text.sides[0]
-        )
-        sentences = [each for line in alone for each in encoder.sentences(line)]
-        found = translate(sentences) if sentences else ()
-        self.own = self._fit(zip(sentences, found, strict=True), self._left_out)
+        self.document = [each for line in chain(*alone) for each in encoder.sentences(line)]
+
+    def own(self, translation: Sequence[str]) -> list[Pair]:
+        """Of the document."""
+        pairs = self._fit(zip(self.document, translation, strict=True), self._left_out)
+        if pairs:
+            self._on_step(f"{len(pairs)} sentences have no --target, and get the model's own")
+        return pairs
 
     def hold_out(self, seed: int) -> list[Pair]:
         """Pairs whose loss can guide a training. No real pair with one of their sources stays."""
@@ -71,8 +71,8 @@ class Material:
         sources = self._valid_sources()
         return sum(_folded(pair.texts[0]) in sources for pair in self.real)
 
-    def for_training(self) -> list[Pair]:
-        pairs = [*self.real, *self.own]
+    def announce(self, pairs: Sequence[Pair]) -> None:
+        """What a training takes, and what has been left out since the last one."""
         reasons = ", ".join(f"{count} {why}" for why, count in self._left_out.items()) or "none"
         if not pairs:
             raise UserError(
@@ -80,9 +80,7 @@ class Material:
                 "model's languages, line by line with their translations."
             )
         self._on_step(f"Training on {len(pairs)} pairs; left out: {reasons}")
-        if self.own:
-            self._on_step(f"{len(self.own)} have no --target, and get the model's own translation")
-        return pairs
+        self._left_out.clear()
 
     def _valid_sources(self) -> set[str]:
         lines = [source for source, _ in self.valid_rows]

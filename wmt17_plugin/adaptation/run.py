@@ -3,9 +3,9 @@
 import logging
 import random
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +60,7 @@ class Adaptation:
         if valid and text_digest(valid.sides[1]) in old.seen_text:
             logger.warning("The model was trained on %s, so its BLEU means little.", valid.paths[1])
         encoder = PairEncoder(self._folder, self._learner.most_pieces)
-        translate = partial(self._translate, request.model, label="translating")
-        material = Material(self._texts, encoder, translate, self._on_step)
+        material = Material(self._texts, encoder, self._on_step)
         outcome = self._at_given_rates(material) if request.rates else self._guarded(material)
         state, manifest = self._folder.checkpoint, replace(old, phase=phase or old.phase)
         if outcome.is_changed:
@@ -73,20 +72,26 @@ class Adaptation:
         return outcome
 
     def _guarded(self, material: Material) -> Outcome:
-        request, learner = self._request, self._learner
+        """The document comes last: translated before the pairs are learnt, it would undo them."""
+        request, drift, is_trained = self._request, self._drift(), False
         held_out = self._examples(material.hold_out(request.seed))
-        examples = self._examples(material.for_training())
-        rng = random.Random(request.seed)
-        size = request.batch_size or guarded.batch_size_for(len(examples))
-        pace = guarded.WITH_REFERENCES if material.real else guarded.ON_OWN_OUTPUT
-        replay, drift = self._replay(len(examples), size, rng), self._drift()
-        training = guarded.GuardedTraining(learner, examples, size, pace, replay, drift, rng)
-        torch.manual_seed(request.seed)
-        if material.real and held_out:
-            is_trained = training.by_loss_on(held_out, request.epochs, self._on_step)
-        else:
-            training.blind(request.epochs)
-            is_trained = True
+        if material.real or not material.document:
+            material.announce(material.real)
+            training = self._training(material.real, guarded.WITH_REFERENCES, drift)
+            if held_out:
+                is_trained = training.by_loss_on(held_out, request.epochs, self._on_step)
+            else:
+                training.blind(request.epochs)
+                is_trained = True
+            del training  # with its copies of the model
+        if material.document:
+            with self._learner_as_folder() if is_trained else nullcontext(request.model) as model:
+                own = material.own(self._translate(model, material.document, "translating"))
+            if own or not material.real:
+                material.announce(own)
+                further = self._drift() if is_trained else drift
+                self._training(own, guarded.ON_OWN_OUTPUT, further).blind(request.epochs)
+                is_trained = True
         if not material.valid_rows:
             return Outcome(True, drift())
         before = self._quality(request.model, material)
@@ -94,13 +99,31 @@ class Adaptation:
         is_better = after is not None and after.beats(before)
         return Outcome(is_better, drift(), before, after, material.measured_on)
 
+    def _training(
+        self, pairs: Sequence[Pair], pace: guarded.Pace, drift: Drift
+    ) -> guarded.GuardedTraining:
+        seed, examples = self._request.seed, self._examples(pairs)
+        size, rng = (
+            self._request.batch_size or guarded.batch_size_for(len(pairs)),
+            random.Random(seed),
+        )
+        count = min(max(len(pairs), _FEWEST_REPLAYED), _MOST_REPLAYED)
+        other = made_up(self._folder, count, seed, self._device)
+        teacher = learner_for(self._folder, self._request.precision, self._device)
+        replay = Replay(teacher, other, max(size // 2, _REPLAY_BATCH), rng)
+        torch.manual_seed(seed)
+        return guarded.GuardedTraining(self._learner, examples, size, pace, replay, drift, rng)
+
     def _at_given_rates(self, material: Material) -> Outcome:
         """One rate is obeyed. Several are a choice, and so is the model as it is."""
         request, learner = self._request, self._learner
         if count := material.overlap():
             logger.warning("%d pairs are in --valid too, so its BLEU is too high.", count)
-        examples, old = self._examples(material.for_training()), learner.weights()
-        drift = self._drift()
+        pairs = [*material.real]
+        if material.document:
+            pairs += material.own(self._translate(request.model, material.document, "translating"))
+        material.announce(pairs)
+        examples, old, drift = self._examples(pairs), learner.weights(), self._drift()
         by_rate: dict[float, Quality | None] = dict.fromkeys(sorted(request.rates))
         best, after, causes = old, None, {}
         for lr in by_rate:  # from the lowest, which wins a tie
@@ -141,12 +164,6 @@ class Adaptation:
     def _drift(self) -> Drift:
         return Drift(self._learner, made_up(self._folder, _MEASURED, _MEASURED_SEED, self._device))
 
-    def _replay(self, pairs: int, batch_size: int, rng: random.Random) -> Replay:
-        count = min(max(pairs, _FEWEST_REPLAYED), _MOST_REPLAYED)
-        other = made_up(self._folder, count, self._request.seed, self._device)
-        teacher = learner_for(self._folder, self._request.precision, self._device)
-        return Replay(teacher, other, max(batch_size // 2, _REPLAY_BATCH), rng)
-
     def _examples(self, pairs: Sequence[Pair]) -> list[Example]:
         return [example_of(self._folder, pair.pieces) for pair in pairs]
 
@@ -160,11 +177,16 @@ class Adaptation:
         return Quality(**scorer.bleu_and_chrf(self._translate(model, sources, "validating")))
 
     def _quality_of_learner(self, material: Material) -> Quality:
-        """Through a folder, so that it is that of what `wmt17 translate` will write."""
+        with self._learner_as_folder() as model:
+            return self._quality(model, material)
+
+    @contextmanager
+    def _learner_as_folder(self) -> Iterator[Path]:
+        """So that it translates just as `wmt17 translate` will."""
         scratch = temporary_name(self._request.out.resolve())  # a small /tmp may not hold a model
         try:
             self._write(self._learner.checkpoint(), self._folder.manifest, scratch)
-            return self._quality(scratch, material)
+            yield scratch
         finally:
             remove(scratch)
 
