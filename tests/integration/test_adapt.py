@@ -129,6 +129,7 @@ def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
 
 def test_right_translations_of_short_strings_beat_a_wordier_models_bleu():
     assert Quality(bleu=0, chrf=100).beats(Quality(bleu=35, chrf=60))
+    assert Quality(bleu=4.5, chrf=28).beats(Quality(bleu=3.5, chrf=28.5))
     assert not Quality(bleu=30, chrf=62).beats(Quality(bleu=35, chrf=60))
     assert not Quality(bleu=5, chrf=20).beats(Quality(bleu=5, chrf=20))
 
@@ -311,7 +312,7 @@ def test_a_real_model_gains_on_captions_and_keeps_its_own_domain(
 @pytest.mark.full
 @needs_real_text
 @needs_a_real_model
-def test_the_papers_rate_is_obeyed_with_a_warning_where_it_ruins_a_model(adapt, files, caplog):
+def test_a_given_rate_that_moves_a_real_model_far_gets_a_warning(adapt, files, caplog):
     document = files("document", real_text("multi30k/val", 0, 200)[0])
-    result = adapt(*given(*document), "--lr=0.7", model=EVERYDAY)
+    result = adapt(*given(*document), "--lr=0.35", model=EVERYDAY)
     assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)

@@ -132,6 +132,7 @@ def test_of_several_rates_adapting_keeps_the_best(weak_model, demo_corpus, valid
         for lang in ("en", "de")
     ]
     adapt = ["adapt", weak_model, "--source", files[0], "--target", files[1], "--batch-size", 16]
+    adapt += ["--epochs", 3]
     rates = ["--lr=20", "--lr=0.2", "--lr=10"]
     assert "needs --valid" in wmt17(*adapt, *rates, "--out", tmp_path / "best").stderr
     result = wmt17(*adapt, *rates, "--valid", *valid, "--out", tmp_path / "best")

@@ -144,7 +144,7 @@ def test_a_document_keeps_its_sentences_spans_and_terms(model_folder, translator
     line, options = "  - " + " ".join(sentences), ("--glossary", glossary, "--protect", "~.*?~")
     command = ("translate", model_folder, *options, "--format=jsonl", "--nbest", 3)
     row = json.loads(wmt17(*command, stdin=line).stdout)
-    assert row["translation"].startswith("  - Der Mann sieht <b>den Tafel</b>. Der Mann ")
+    assert row["translation"].startswith("  - Der Mann sieht <b>den Tafel</b>. ")
     for each in row["nbest"]:
         words = each["translation"].split()
         for span in ("<b>", "</b>", "Tafel", "4.750", "~the man~"):

@@ -14,7 +14,7 @@ class Quality(NamedTuple):
     def beats(self, other: "Quality") -> bool:
         """A low BLEU rests on a few 4-grams, and right translations of short strings have none."""
         if min(self.bleu, other.bleu) < _LEAST_TELLING_BLEU:
-            return self.chrf > other.chrf
+            return sum(self) > sum(other)
         return self.bleu > other.bleu
 
 
@@ -29,7 +29,8 @@ class Outcome:
 
     def lines(self) -> Iterator[str]:
         for lr, found in self.by_rate.items():
-            yield f"BLEU at --lr {lr:g}: " + (f"{found.bleu:.2f}" if found else "diverged")
+            figures = f"{found.bleu:.2f} (chrF {found.chrf:.2f})" if found else "diverged"
+            yield f"BLEU at --lr {lr:g}: {figures}"
         if self.before:
             kept = self.after if self.after and self.is_changed else self.before
             yield f"Measured on {self.measured_on}"
