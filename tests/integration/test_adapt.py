@@ -182,6 +182,18 @@ def test_one_given_rate_is_obeyed_even_if_the_model_gets_worse(
     assert "probably forgotten" not in caplog.text
 
 
+def test_of_several_rates_the_best_is_kept(adapt, files, new_domain, tmp_path):
+    options = [*given(*files("new", *new_domain("train", 200))), "--batch-size=16"]
+    rates, valid = ["--lr=20", "--lr=0.1", "--lr=1e-6"], new_domain("valid", 40)
+    assert "needs --valid" in adapt(*options, *rates).stderr
+    result = adapt(*options, *rates, "--valid", *files("valid", *valid), out="best")
+    adapt(*options, "--lr=0.1", out="one")
+    assert_close(*(weights(tmp_path / name / "model.pt") for name in ("best", "one")))
+    found = dict(re.findall(r"--lr (\S+): (\S+)", result.stdout))
+    assert (found["0.1"], found["20"]) == (f"{bleu(tmp_path / 'one', *valid):.2f}", "diverged")
+    assert not list(tmp_path.glob(".*"))
+
+
 def test_a_given_number_of_epochs_is_done(adapt, files, new_domain):
     result = adapt(*given(*files("new", *new_domain("train", 40))), "--epochs=3", "--batch-size=30")
     assert re.findall(r"Epoch (\d)", result.stderr) == ["1", "2", "3"]

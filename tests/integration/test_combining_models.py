@@ -1,7 +1,6 @@
-"""`wmt17 average`, `ensemble` and `tune`, and `adapt` at several rates."""
+"""`wmt17 average`, `ensemble` and `tune`."""
 
 import json
-import re
 import shutil
 
 import pytest
@@ -20,7 +19,7 @@ def weights(path):
 
 @pytest.fixture(scope="module")
 def weak_model(demo_bin, demo_model):
-    """From the third epoch, so that the search and more training matter."""
+    """From the third epoch, so that the search matters."""
     folder, checkpoint = demo_bin.parent / "weak", demo_model.with_name("checkpoint3.pt")
     wmt17("export", checkpoint, "--text-model", demo_bin.parent / "text", "--out", folder)
     return folder
@@ -124,20 +123,3 @@ def test_tuning_on_text_that_the_model_saw_gets_a_warning(weak_model, valid, tmp
     assert "has no search.json" in wmt17("step", "search-flags", tmp_path / "m").stderr
     wmt17("tune", tmp_path / "m", "--valid", *valid, "--beam=1")
     assert "was trained on" in caplog.text
-
-
-def test_of_several_rates_adapting_keeps_the_best(weak_model, demo_corpus, valid, tmp_path):
-    files = [
-        write_lines(tmp_path / f"new.{lang}", lines_of(demo_corpus / f"train.{lang}")[:200])
-        for lang in ("en", "de")
-    ]
-    adapt = ["adapt", weak_model, "--source", files[0], "--target", files[1], "--batch-size", 16]
-    adapt += ["--epochs", 3]
-    rates = ["--lr=20", "--lr=0.2", "--lr=10"]
-    assert "needs --valid" in wmt17(*adapt, *rates, "--out", tmp_path / "best").stderr
-    result = wmt17(*adapt, *rates, "--valid", *valid, "--out", tmp_path / "best")
-    wmt17(*adapt, "--lr=0.2", "--out", tmp_path / "one")
-    assert_close(*(weights(tmp_path / name / "model.pt") for name in ("best", "one")))
-    found = dict(re.findall(r"--lr (\S+): (\S+)", result.stdout))
-    assert found["0.2"] == f"{bleu(Translator(tmp_path / 'one'), valid):.2f}"
-    assert not list(tmp_path.glob(".*"))

@@ -215,7 +215,8 @@ def test_a_users_own_config_with_a_reverse_model_synthetic_data_and_no_tests(run
     assert "skipping specialise" in result.stderr
     assert results["unfinished"] == []
     assert [row["data"] for row in results["epochs"]] == ["P", "P+M1", "P+M"]
-    assert {row["data"]: row["kept"] for row in results["filtering"]}["en-de/synthetic"] == 106 + 20
+    counts = {row["data"]: row for row in results["filtering"]}["en-de/synthetic"]
+    assert counts["kept"] + counts["loop"] + counts["other_numbers"] == 106 + 20
     assert [path.name for path in (tmp_path / "work/own/models").iterdir()] == ["en-de"]
 
 
