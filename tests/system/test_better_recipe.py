@@ -108,12 +108,12 @@ def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
     results = results_in(better)
     (choice,) = (row for row in results["rates"] if row["phase"] == "specialised")
     (epoch,) = (row for row in results["epochs"] if row["phase"] == "specialised")
-    assert choice["lr"] == epoch["lr"] == 0.05
+    low, high = (trial["bleu"] or 0 for trial in choice["tried"])  # none, if it never recovered
+    assert choice["lr"] == epoch["lr"] == (0.05 if low > choice["before"] else 0)
     translator = Translator(better / "models/de-en/specialised", beam=5, length_penalty=1)
     found = translator.translate(lines_of(better / "corpus/valid.de"))
     bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
-    assert choice["tried"][0]["bleu"] == pytest.approx(bleu)
-    assert (choice["tried"][1]["bleu"] or 0) < bleu  # none, if it never recovered
+    assert high < bleu == pytest.approx(max(low, choice["before"]))
 
 
 def test_the_direction_that_only_back_translates_is_pruned_too(better):

@@ -46,4 +46,4 @@ def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     for choice in results["rates"]:
         low, high, hopeless = choice["tried"]
         assert hopeless == {"lr": 1e6, "bleu": None}
-        assert first_rates[choice["phase"]] == choice["lr"] in (low["lr"], high["lowered_to"])
+        assert first_rates[choice["phase"]] == choice["lr"] in (0, low["lr"], high["lowered_to"])

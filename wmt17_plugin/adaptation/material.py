@@ -38,7 +38,7 @@ class Material:
         """Of the document."""
         pairs = self._fit(zip(self.document, translation, strict=True), self._left_out)
         if pairs:
-            self._on_step(f"{len(pairs)} sentences have no --target, and get the model's own")
+            self._on_step(f"{len(pairs)} sentences have no --target, so the model translated them")
         return pairs
 
     def hold_out(self, seed: int) -> list[Pair]:

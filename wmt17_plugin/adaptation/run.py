@@ -103,10 +103,8 @@ class Adaptation:
         self, pairs: Sequence[Pair], pace: guarded.Pace, drift: Drift
     ) -> guarded.GuardedTraining:
         seed, examples = self._request.seed, self._examples(pairs)
-        size, rng = (
-            self._request.batch_size or guarded.batch_size_for(len(pairs)),
-            random.Random(seed),
-        )
+        size = self._request.batch_size or guarded.batch_size_for(len(pairs))
+        rng = random.Random(seed)
         count = min(max(len(pairs), _FEWEST_REPLAYED), _MOST_REPLAYED)
         other = made_up(self._folder, count, seed, self._device)
         teacher = learner_for(self._folder, self._request.precision, self._device)
