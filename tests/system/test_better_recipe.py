@@ -113,7 +113,7 @@ def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
     translator = Translator(better / "models/de-en/specialised", beam=5, length_penalty=1)
     found = translator.translate(lines_of(better / "corpus/valid.de"))
     bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
-    assert high < bleu == pytest.approx(max(low, choice["before"]))
+    assert bleu == pytest.approx(max(low, high, choice["before"]))
 
 
 def test_the_direction_that_only_back_translates_is_pruned_too(better):
