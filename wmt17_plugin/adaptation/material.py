@@ -27,6 +27,9 @@ class Material:
         if texts.valid:
             self.valid_rows = list(zip(*texts.valid.sides, strict=True))
             self.measured_on = str(texts.valid.paths[1])
+        lines = [source for source, _ in self.valid_rows]
+        sentences = (each for line in lines for each in encoder.sentences(line))
+        self._valid_sources = set(map(_folded, (*lines, *sentences)))
         paired = (text.sides for text in texts.training if text.has_references)
         rows = (row for sides in paired for row in zip(*sides, strict=True))
         self.real = self._fit(with_progress(rows, "reading"), self._left_out)
@@ -47,7 +50,7 @@ class Material:
             logger.warning("%s holds every pair, so it cannot measure a gain.", self.measured_on)
             self.valid_rows = []
         if self.valid_rows:
-            if count := self._drop(self._valid_sources()):
+            if count := self._drop(self._valid_sources):
                 self._left_out["also in the validation set"] = count
             rows = list(filter(all, self.valid_rows))
             if len(rows) < _FEWEST_HELD_OUT:
@@ -68,8 +71,7 @@ class Material:
 
     def overlap(self) -> int:
         """The number of real pairs whose source the validation set has too."""
-        sources = self._valid_sources()
-        return sum(_folded(pair.texts[0]) in sources for pair in self.real)
+        return sum(_folded(pair.texts[0]) in self._valid_sources for pair in self.real)
 
     def announce(self, pairs: Sequence[Pair]) -> None:
         """What a training takes, and what has been left out since the last one."""
@@ -81,11 +83,6 @@ class Material:
             )
         self._on_step(f"Training on {len(pairs)} pairs; left out: {reasons}")
         self._left_out.clear()
-
-    def _valid_sources(self) -> set[str]:
-        lines = [source for source, _ in self.valid_rows]
-        sentences = (each for line in lines for each in self._encoder.sentences(line))
-        return set(map(_folded, (*lines, *sentences)))
 
     def _drop(self, sources: set[str]) -> int:
         before = len(self.real)

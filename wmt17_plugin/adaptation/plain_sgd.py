@@ -9,9 +9,9 @@ import torch
 from wmt17_plugin.adaptation.learner import Example, Learner, epoch_of
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.optim.watch import LEAP
-from wmt17_plugin.translation.defaults import CLIP_NORM
 
 EPOCHS, BATCH_SIZE = 1, 64  # the paper's
+CLIP_NORM = 5.0
 _EXAMPLES_WATCHED = 300
 
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -160,7 +161,12 @@ class Adaptation:
         return outcome
 
     def _drift(self) -> Drift:
-        return Drift(self._learner, made_up(self._folder, _MEASURED, _MEASURED_SEED, self._device))
+        """From the learner as it is now."""
+        return Drift(self._learner, self._measured_text)
+
+    @cached_property
+    def _measured_text(self) -> list[Example]:
+        return made_up(self._folder, _MEASURED, _MEASURED_SEED, self._device)
 
     def _examples(self, pairs: Sequence[Pair]) -> list[Example]:
         return [example_of(self._folder, pair.pieces) for pair in pairs]

@@ -5,5 +5,3 @@ BATCH_SIZE = 64
 LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into batches
 # A translation ends after A × the source's pieces + B at the latest.
 MAX_LEN_A, MAX_LEN_B = 2, 10
-
-CLIP_NORM = 5.0
