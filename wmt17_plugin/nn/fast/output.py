@@ -36,10 +36,10 @@ class _SummedLogs(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         cases, weights, counts = ctx.saved_tensors
-        counted, of_cases, of_weights = (weights * counts).T, [], torch.zeros_like(weights)
+        counted, of_cases, of_weights = weights * counts, [], torch.zeros_like(weights)
         blocks = (each.split(_rows(weights)) for each in (cases, gradient[:, None]))
         for block, scales in zip(*blocks, strict=True):
             inverses = (block @ weights).reciprocal_()
-            of_cases.append(inverses @ counted * scales)
+            of_cases.append((counted @ inverses.T).T * scales)
             of_weights.addmm_((block * scales).T, inverses)
         return torch.cat(of_cases), of_weights * counts, None

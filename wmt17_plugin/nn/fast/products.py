@@ -91,9 +91,9 @@ def summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
     if not _is_for_onednn(left, right.size(1)):
         return left.T @ right
     left, right = rounded_up(left), rounded_up(right)
-    # In fp32, torch copies the transposed left operand for oneDNN. Swapping the two may copy less.
-    if left.dtype == torch.float32 and right.size(1) * (len(left) + left.size(1)) < left.numel():
-        return _unpacked_linear(right.T, left.T, None).T
+    # The transposed first operand gets copied for oneDNN. Swapping the two may copy less.
+    if right.size(1) * (len(left) + left.size(1)) < left.numel():
+        return _unpacked_linear(right.T.contiguous(), left.T, None).T
     return _unpacked_linear(left.T, right.T, None)
 
 
@@ -120,8 +120,9 @@ def _is_for_onednn(rows: Tensor, columns: int) -> bool:
 
 
 def _unpacked_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if inputs.dtype == torch.bfloat16:  # torch hands these to oneDNN itself, and copies less
-        return functional.linear(inputs, weight, bias)
+    # torch hands bf16 to oneDNN itself and copies less, unless it must first write out a bias.
+    if inputs.dtype == torch.bfloat16 and bias is None:
+        return functional.linear(inputs, weight)
     return _onednn_linear(inputs, weight, bias)
 
 

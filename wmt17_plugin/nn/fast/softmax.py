@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
-from wmt17_plugin.nn.fast.memory import graph_is_kept
+from wmt17_plugin.nn.fast.memory import graph_is_kept, take_saved
 from wmt17_plugin.nn.fast.products import (
     multiply,
     onednn_takes_unpacked,
@@ -54,14 +54,21 @@ def _slices(weight: Tensor) -> list[slice]:
     return [slice(start, min(start + size, len(weight))) for start in range(0, len(weight), size)]
 
 
-def _places(words: Tensor, part: slice) -> tuple[Tensor, Tensor]:
-    """Each word's column in the slice [N, 1], and whether it is in the slice at all."""
+def _places(words: Tensor, part: slice) -> tuple[tuple[Tensor, Tensor], Tensor]:
+    """Each word's row and column in the slice [N, 1], and whether it is in the slice at all.
+
+    They are for indexing, since `scatter_` would copy a whole slice of bf16 into fp32.
+    """
     columns = words.clamp(part.start, part.stop - 1)
-    return columns[:, None] - part.start, (columns == words)[:, None]
+    rows = torch.arange(len(words), device=words.device)
+    return (rows[:, None], columns[:, None] - part.start), (columns == words)[:, None]
 
 
 class _ReducedLogProbs(torch.autograd.Function):
-    """Keeps one [N, W] tensor, where autograd makes four."""
+    """Keeps one [N, W] tensor in the products' own type, where autograd makes four in fp32.
+
+    Each row's own word is worked out apart, in fp32: bf16 cannot tell its probability from 1.
+    """
 
     @staticmethod
     def forward(
@@ -73,49 +80,53 @@ class _ReducedLogProbs(torch.autograd.Function):
         counts: Tensor | None,
         dtype: torch.dtype,
     ) -> tuple[Tensor, Tensor]:
-        rows, parts = len(features), _slices(weight)
-        chosen, total = features.new_zeros(rows, 1), features.new_zeros(rows)
-        features, weight, bias = features.to(dtype), weight.to(dtype), bias.to(dtype)
-        # exp(logit − its slice's peak). In one block, which leaves no small gaps in the heap.
-        powers, slice_peaks, slice_sums = total.new_empty(rows * len(weight)), [], []
-        for part in parts:
-            logits = multiply(features, weight[part].T, bias[part]).float()
-            columns, is_here = _places(words, part)
-            chosen.addcmul_(logits.gather(1, columns), is_here)
-            if counts is not None:
-                total.addmv_(logits, counts[part])
+        chosen, total = features.new_zeros(len(words), 1), features.new_zeros(len(words))
+        counted = None if counts is None else counts @ weight
+        if counts is not None:  # a sum of logits is one logit, of the summed weights
+            total = features @ counted + counts @ bias
+        # In base 2, because torch's exp is MKL's, which is slow on AMD.
+        inputs, bias = (features * _LOG2_E).to(dtype), (bias * _LOG2_E).to(dtype)
+        weight, powers, slice_peaks, slice_sums = weight.to(dtype), [], [], []
+        for part in _slices(weight):
+            logits = multiply(inputs, weight[part].T, bias[part])
+            places, is_here = _places(words, part)
+            chosen.addcmul_(logits[places], is_here)
             slice_peaks.append(logits.amax(1, keepdim=True))
-            power = powers[rows * part.start : rows * part.stop].view(rows, -1)
-            # In base 2, because torch's exp is MKL's, which is slow on AMD.
-            torch.add(slice_peaks[-1] * -_LOG2_E, logits, alpha=_LOG2_E, out=power)
-            slice_sums.append(power.exp2_().sum(1, keepdim=True))
-        peaks = torch.stack(slice_peaks)
-        normalisers = (peaks + torch.stack(slice_sums).log()).logsumexp(0)
-        ctx.save_for_backward(features, weight, words, counts, (peaks - normalisers).exp(), powers)
+            power = logits.sub_(slice_peaks[-1]).exp2_()
+            power[places] *= ~is_here
+            powers.append(power)
+            slice_sums.append(power.sum(1, keepdim=True))
+        peaks, chosen = torch.stack(slice_peaks).float() / _LOG2_E, chosen / _LOG2_E
+        others = (peaks + torch.stack(slice_sums).float().log()).logsumexp(0)
+        normalisers = torch.logaddexp(others, chosen)
+        chosen -= normalisers
+        scales = (peaks - normalisers).exp()
+        ctx.save_for_backward(features, weight, words, counts, counted, chosen.exp(), scales)
+        ctx.powers = powers
         if counts is not None:
             total -= normalisers.squeeze(1) * counts.sum()
-        return (chosen - normalisers).squeeze(1), total
+        return chosen.squeeze(1), total
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, chosen: Tensor, total: Tensor) -> tuple[Tensor | None, ...]:
-        features, weight, words, counts, scales, powers = ctx.saved_tensors
-        rows = len(features)
-        normalisers = -(chosen if counts is None else chosen + total * counts.sum())
+        features, weight, words, counts, counted, probabilities, scales = ctx.saved_tensors
+        normalisers = -(chosen if counts is None else chosen + total * counts.sum())[:, None]
+        of_chosen = (chosen[:, None] + normalisers * probabilities).to(weight.dtype)
         of_features = chosen.new_zeros(features.shape)
         of_weight, of_bias = chosen.new_empty(weight.shape), chosen.new_empty(len(weight))
-        # In fp32, the layout in which no slice's product copies it.
-        inputs = features.T.contiguous().T if features.dtype == torch.float32 else features
-        scales = scales * normalisers[:, None]
-        for part, scale in zip(_slices(weight), scales, strict=True):
-            power = powers[rows * part.start : rows * part.stop].view(rows, -1)
+        inputs = features.T.contiguous().T.to(weight.dtype)  # so that no slice's product copies it
+        scales = (scales * normalisers).to(weight.dtype)
+        powers = take_saved(ctx, "powers")
+        for part, power, scale in zip(_slices(weight), powers, scales, strict=True):
             logits = power * scale if graph_is_kept() else power.mul_(scale)
-            columns, is_here = _places(words, part)
-            logits.scatter_add_(1, columns, chosen[:, None] * is_here)
-            if counts is not None:
-                logits.addr_(total, counts[part])
-            torch.sum(logits, 0, out=of_bias[part])
-            logits = logits.to(weight.dtype)
+            places, is_here = _places(words, part)
+            logits[places] += of_chosen * is_here
+            of_bias[part] = logits.sum(0)
             of_features += multiply(logits, weight[part])
             of_weight[part] = summed_over_rows(logits, inputs)
+        if counts is not None:
+            of_features.addr_(total, counted)
+            of_weight.addr_(counts, total @ features)
+            of_bias.add_(counts * total.sum())
         return of_features, of_weight, of_bias, None, None, None
