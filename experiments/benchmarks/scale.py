@@ -34,7 +34,7 @@ _CLEAN = """from pathlib import Path
 from wmt17_plugin.recipe import config_file
 from wmt17_plugin.recipe.sources import corpora, locating
 config = config_file.load_config(Path("run.toml"))
-corpora.gather(locating.locate_sources(config, Path()), Path(), "utf-8", config.text)"""
+corpora.gather(locating.locate_sources(config, Path()), Path(), config)"""
 # A weak, tiny model and a greedy search, so that the time goes into what surrounds the model.
 # Left alone, it would write twice as much as it reads.
 _SEARCH = "--beam=1 --max-len-a=1 --max-len-b=0"

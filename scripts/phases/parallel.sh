@@ -7,10 +7,16 @@ source "$(dirname "$0")/training.sh"
 
 if [[ -n ${start_model:-} ]]; then train_flags+=(--finetune-from-model "$start_model/model.pt"); fi
 
+if [[ -n ${decay_updates+set} ]]; then # parallel.schedule is linear
+  schedule=("${linear_decay[@]}")
+else
+  schedule=(--lr-scheduler plateau_decay "${schedule_flags[@]}")
+fi
+
 say "training on P"
 wmt17 step repair "$save_dir"
 "${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
-  --lr "$lr" --lr-scheduler plateau_decay "${schedule_flags[@]}" --max-epoch "$epochs" \
+  --lr "$lr" "${schedule[@]}" --max-epoch "$epochs" \
   --save-dir "$save_dir"
 
 say "writing the model folder"

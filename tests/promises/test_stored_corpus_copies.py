@@ -33,7 +33,7 @@ def copies():
 
 def gathered(*overrides):
     config = load_config(Path("config.toml"), overrides)
-    gather(locate_sources(config, Path()), Path("work"), config.data.encoding, config.text)
+    gather(locate_sources(config, Path()), Path("work"), config)
     return copies()
 
 

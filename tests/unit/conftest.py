@@ -20,9 +20,7 @@ def data(tmp_path):
 def plan(data, tmp_path):
     def make(*overrides, **state):
         config = load_config(find_config("demo"), overrides)
-        corpora = gather(
-            locate_sources(config, data), tmp_path / "work", config.data.encoding, config.text
-        )
+        corpora = gather(locate_sources(config, data), tmp_path / "work", config)
         models = reverse_models.load(config.data, config.directions, data)
         reverse_models.require_final_references_unseen(models, corpora)
         return Plan(config, corpora, models, **state)

@@ -38,7 +38,7 @@ def gathered(tmp_path):
                 line = (f"The {name}, once.", f"Der {name}, einmal.")[side]
                 write_lines(tmp_path / "demo" / f"{name}.{lang}", [line, "", "long " * 100])
         config = load_config(find_config("demo"), overrides)
-        return gather(locate_sources(config, tmp_path), tmp_path, config.data.encoding, config.text)
+        return gather(locate_sources(config, tmp_path), tmp_path, config)
 
     return run
 
@@ -62,7 +62,7 @@ def test_a_test_line_that_no_model_could_translate_is_refused(gathered, tmp_path
     write_lines(tmp_path / "demo" / "valid.de", ["", "a" * 999_000, ""])
     config = load_config(find_config("demo"))
     with pytest.raises(UserError, match=r"valid\.de, line 2: over 20,000 characters"):
-        gather(locate_sources(config, tmp_path), tmp_path, config.data.encoding, config.text)
+        gather(locate_sources(config, tmp_path), tmp_path, config)
 
 
 def test_the_length_ratio_can_be_turned_off(gathered):
@@ -93,9 +93,7 @@ def test_a_new_test_set_changes_the_training_text_only_until_training_begins(
     def with_test(line):
         write_lines(tmp_path / "demo" / "final-test.en", [line, "", ""])
         config = load_config(find_config("demo"))
-        return gather(
-            locate_sources(config, tmp_path), tmp_path, config.data.encoding, config.text
-        )["parallel"][0]
+        return gather(locate_sources(config, tmp_path), tmp_path, config)["parallel"][0]
 
     gathered()
     before = with_test("A house.")

@@ -139,5 +139,5 @@ def test_a_better_recipe_has_the_data_of_the_faithful_one(name):
 def test_a_plausible_size_is_believed_over_a_files_start(load, tmp_path, stated, is_believed):
     (tmp_path / "train.fr").write_text(f"{'a' * 99}\n" * 30_000 + f"{'a' * 49}\n" * 40_000)
     config = load(f"data.parallel={{ path = 'train.{{lang}}', lines = {stated} }}")
-    corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), None)
+    corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), config.data, None)
     assert corpora["parallel"][0].lines == pytest.approx(stated if is_believed else 50_000, 0.01)

@@ -98,7 +98,7 @@ def test_outputs_that_will_be_set_aside_free_no_disk(tmp_path):
         return float(re.search(r"Disk: ([\d.]+) GB", plan)[1])
 
     fresh, config = gigabytes(), load_config(find_config("wmt17"))
-    corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), "wmt17")
+    corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), config.data, "wmt17")
     Records(tmp_path).begin(Plan(config, corpora, {}).stages[0])
     os.truncate(write_lines(tmp_path / "encoded" / "parallel" / "text.en", []), 10**9)
     assert gigabytes() == pytest.approx(fresh - 1)

@@ -255,7 +255,7 @@ def test_every_command_and_a_config_read_the_format(tmp_path, text_model_folder,
     config = tmp_path / "config.toml"
     config.write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     loaded = load_config(config)
-    gather(locate_sources(loaded, tmp_path), tmp_path / "work", loaded.data.encoding, loaded.text)
+    gather(locate_sources(loaded, tmp_path), tmp_path / "work", loaded)
     for lang, expected in (("en", EN), ("de", DE)):
         assert lines_of(tmp_path / "work/corpus" / f"parallel.{lang}") == list(
             filter(None, expected)

@@ -330,8 +330,8 @@ def test_a_config_takes_one_file_for_both_languages(tmp_path, name):
     keys = ['languages = ["en", "de"]', f'data = {{ parallel = "{name}", valid = "valid.tsv" }}']
     config = load_config(write_lines(tmp_path / "config.toml", keys))
     sources = locate_sources(config, tmp_path)
-    assert expected_corpora(sources, None)[0]["parallel"][0].lines in (4, 5)
-    gather(sources, tmp_path / "work", config.data.encoding, config.text)
+    assert expected_corpora(sources, config.data, None)[0]["parallel"][0].lines in (4, 5)
+    gather(sources, tmp_path / "work", config)
     assert lines_of(tmp_path / "work/corpus/parallel.de") == [de for _, de in PAIRS]
 
 
@@ -340,9 +340,7 @@ def test_a_file_of_one_language_never_serves_as_both(tmp_path):
     keys = ['languages = ["en", "xx"]', 'data = { parallel = "a.jsonl", valid = "a.jsonl" }']
     config = load_config(write_lines(tmp_path / "config.toml", keys))
     with pytest.raises(UserError, match="the same text for en and xx"):
-        gather(
-            locate_sources(config, tmp_path), tmp_path / "work", config.data.encoding, config.text
-        )
+        gather(locate_sources(config, tmp_path), tmp_path / "work", config)
 
 
 def test_a_column_of_numbers_is_no_language(tmp_path):

@@ -18,6 +18,7 @@ COMMANDS = (
     "ensemble",
     "average",
     "export",
+    "init",
     "run",
     "report",
     "text",

@@ -12,11 +12,14 @@ def report_on(work: Path, out: Path | None = None) -> None:
     from wmt17_plugin.report.writing import write_report
 
     out = out or work / REPORT
-    if text := write_report(work, out):
+    text, advice = write_report(work, out)
+    if text:
         click.echo(f"\n{text}\n")
     click.echo(f"Report: {out / 'report.html'}")
     if (work / "models").is_dir():
         click.echo(f"Models: {work / 'models'}")
+    if advice:
+        click.echo("\n".join(["", *advice]))
 
 
 @click.command("report")

@@ -1,10 +1,15 @@
 """Which lines of raw training text are left out, and why."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from statistics import median
 
-REASONS = ("empty", "too_long", "length_mismatch", "test_copy")
+from wmt17_plugin.corpus.filters import FILTERS, Duplicate, Filter
+from wmt17_plugin.io.streaming import available_cores, map_in_order
+
+_ALWAYS, _HELD_OUT = ("empty", "too_long", "length_mismatch", "test_copy"), "held_out"
+REASONS = (*_ALWAYS, _HELD_OUT, *FILTERS)
+_MOST_WORKERS = 8  # one process reads for them all, and this may be a cluster's login node
 # Added to both lengths, because a short line and its translation can differ many times over.
 _SLACK_CHARACTERS = 5
 _PAIRS_SAMPLED = 10_000
@@ -19,27 +24,58 @@ def usual_ratio(pairs: Iterable[Sequence[str]]) -> float:
 
 
 class Cleaner:
+    """For the text of one role, since it remembers what it has seen."""
+
     def __init__(
-        self, max_words: int, max_ratio: float, to_drop: Iterable[str], tests: Iterable[str]
+        self,
+        languages: Sequence[str],
+        max_words: int,
+        max_ratio: float,
+        filters: Collection[str],
+        to_drop: Iterable[str],
+        tests: Iterable[str] = (),
+        held_out: Iterable[str] = (),
     ) -> None:
         """`to_drop` are the test sentences when training began, and `tests` those of today."""
         self._max_words, self._max_ratio = max_words, max_ratio
-        self._tests = frozenset(map(_letters, to_drop))
-        self._later_tests = frozenset(map(_letters, tests)) - self._tests
+        self._reserved = dict.fromkeys(map(letters_of, to_drop), "test_copy")
+        self._reserved |= dict.fromkeys(map(letters_of, held_out), _HELD_OUT)
+        self._later_tests = frozenset(map(letters_of, tests)) - self._reserved.keys()
+        chosen = [
+            kind(languages)
+            for name, kind in FILTERS.items()
+            if name in filters and (len(languages) > 1 or not kind.needs_pairs)
+        ]
+        self._duplicates = [each for each in chosen if isinstance(each, Duplicate)]
+        self._filters = [each for each in chosen if not isinstance(each, Duplicate)]
+        holds_out = [_HELD_OUT] if _HELD_OUT in self._reserved.values() else []
+        self.reasons = [*_ALWAYS, *holds_out, *(each.name for each in chosen)]
 
     def copies_a_later_test(self, row: Sequence[str]) -> bool:
-        return bool(self._later_tests) and not self._later_tests.isdisjoint(map(_letters, row))
+        return bool(self._later_tests) and not self._later_tests.isdisjoint(map(letters_of, row))
 
-    def reason_to_drop(self, row: Sequence[str], ratio: float) -> str | None:
-        """`row` is a normalised pair or monolingual line, and `ratio` its corpus's usual one."""
+    def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
+        """The reason to drop each normalised pair or line. `ratio` is its corpus's usual one."""
+        first = (
+            (row, self._plain_reason(row, ratio) or _first_to_reject(self._duplicates, row))
+            for row in rows
+        )
+        workers = min(available_cores(), _MOST_WORKERS) if self._filters else 1
+        return map_in_order(lambda x: x[1] or _first_to_reject(self._filters, x[0]), first, workers)
+
+    def is_fit(self, row: Sequence[str], ratio: float) -> bool:
+        """Whether it would be kept, the first time that it came."""
+        return not (self._plain_reason(row, ratio) or _first_to_reject(self._filters, row))
+
+    def _plain_reason(self, row: Sequence[str], ratio: float) -> str | None:
         if not all(row):
             return "empty"
         for line in row:
             # Too many words means too many pieces. Encoding drops the other long lines later.
             if line.count(" ") >= self._max_words:
                 return "too_long"
-            if _letters(line) in self._tests:
-                return "test_copy"
+            if reason := self._reserved.get(letters_of(line)):
+                return reason
         if len(row) > 1 and 0 < self._max_ratio < _times_longer(row, ratio):
             # Names and commands are as long in a Chinese line as in an English one.
             is_in_one_script = ratio != 1 and _times_longer(row, 1) <= _SAME_SCRIPT_RATIO
@@ -47,11 +83,18 @@ class Cleaner:
         return None
 
 
+def _first_to_reject(filters: Iterable[Filter], row: Sequence[str]) -> str | None:
+    for each in filters:
+        if each.rejects(row):
+            return each.name
+    return None
+
+
 def _times_longer(pair: Sequence[str], ratio: float) -> float:
     scaled = (len(pair[0]) * max(1, 1 / ratio), len(pair[1]) * max(1, ratio))
     return (max(scaled) + _SLACK_CHARACTERS) / (min(scaled) + _SLACK_CHARACTERS)
 
 
-def _letters(line: str) -> str:
+def letters_of(line: str) -> str:
     """Without case and spaces, so that a tokenised or lowercased copy is found too."""
     return line.replace(" ", "").casefold()

@@ -36,6 +36,12 @@ def language_of(code: str) -> str:
     return found.language if found and found.language else code
 
 
+def name_of_language(code: str) -> str:
+    """In English, for a message."""
+    found = parse_language(code)
+    return found.language_name() if found else code
+
+
 def is_own_name(written: str) -> bool:
     """Whether it is a language's name for itself: Deutsch is, and German is not."""
     found = parse_language(written)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from wmt17_plugin.languages.codes import language_of
+from wmt17_plugin.languages.codes import language_of, parse_language
 
 # The identifier takes these for one another, however much text it has.
 _CLOSE = [
@@ -33,8 +33,34 @@ def identify(lines: Iterable[str]) -> str | None:
 
 def could_be(identified: str, code: str) -> bool:
     """Whether the text may be in `code` after all: it is close, or the identifier lacks it."""
-    lang = language_of(code)
-    return is_close(identified, code) or lang not in _identifier().nb_classes
+    return is_close(identified, code) or not is_known(code)
+
+
+def is_known(code: str) -> bool:
+    """The identifier knows each of its languages in the usual script alone."""
+    lang, found, usual = language_of(code), parse_language(code), parse_language(language_of(code))
+    if found and usual and found.script not in (None, "Hant", usual.maximize().script):
+        return False
+    return lang in _identifier().nb_classes
+
+
+def lead_over(code: str, line: str) -> float:
+    """How much likelier, in log probability, another language is. 0 for an unknown language."""
+    if not (own := _classes_for(code)):
+        return 0.0
+    identifier = _identifier()
+    counts = identifier.instance2fv(line[:_LONGEST_SENTENCE])
+    (met,) = (
+        counts != 0
+    ).nonzero()  # its own product, over all features, takes three times as long
+    scores = counts[met].astype("f4") @ identifier.nb_ptc[met] + identifier.nb_pc
+    return float(scores.max() - scores[own].max())
+
+
+@cache
+def _classes_for(code: str) -> list[int]:
+    classes = enumerate(_identifier().nb_classes)
+    return [place for place, lang in classes if is_close(lang, code)] if is_known(code) else []
 
 
 def is_close(identified: str, code: str) -> bool:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pydantic import create_model
 
+from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import require_known_encoding
 from wmt17_plugin.recipe import settings
@@ -88,8 +89,9 @@ def completed(config: Config, splits: Callable[[str], bool]) -> Config:
     require_known_encoding(data.encoding)
     if not data.parallel:
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
-    if not data.valid:
-        raise UserError('the schedule needs a validation set, as in data.valid = "valid.{lang}".')
+    if data.valid and data.hold_out_valid:
+        raise SettingError("data.hold_out_valid", "is for a run without data.valid. Remove one.")
+    _require_among(config.text.filters, list(FILTERS), "text.filters")
     text = config.text.model_copy(update={"split_compounds": split})
     directions = list(dict.fromkeys(config.directions or both))
     config = config.model_copy(update={"directions": directions, "text": text})

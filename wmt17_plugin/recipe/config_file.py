@@ -1,8 +1,10 @@
 """Reading a config and its `--set` overrides, and saying where a mistake is."""
 
 import difflib
+import json
+import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import getitem
@@ -85,6 +87,26 @@ def locating_errors(path: Path, overrides: Sequence[str]) -> Iterator[None]:
         raise UserError(f"{path}: {error}") from None
 
 
+def parse_value(text: str) -> Any:
+    """A TOML value, or else the bare text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def as_toml(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{_key(key)} = {as_toml(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(as_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else as_toml(name)
+
+
 def _validated(table: dict[str, Any]) -> Config:
     try:
         return Config.model_validate(table)
@@ -115,10 +137,7 @@ def _override(table: dict[str, Any], assignment: str) -> None:
         if not isinstance(table, dict):
             raise UserError(f"{key} does not exist, because {section} is not a table.")
     if text:
-        try:
-            table[name] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            table[name] = text
+        table[name] = parse_value(text)
     elif key in Config.model_fields or any(_is_within(key, each) for each in all_keys()):
         table.pop(name, None)  # back to the default
     else:

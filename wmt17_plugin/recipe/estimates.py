@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Text
-from wmt17_plugin.recipe.stage import Stage, Work
+from wmt17_plugin.recipe.stage import Epoch, Stage, Work
 
 MB = 10**6
 
@@ -28,6 +28,7 @@ _TEXT_BYTES_A_SECOND = 0.8 * MB  # to encode and binarise
 _START_SECONDS = 8
 # The paper's GTX 1080 took 24 hours for 4.6 million pairs of 23 words, or some 28 pieces.
 _PAPERS_OPERATIONS_A_SECOND = 1.1e12
+RECENT_GPU_SLOWNESS = 0.1  # against that one. An assumption: none has been measured
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,11 @@ class NetworkSize:
 class Estimates:
     """Turns what each stage says of its work into bytes and seconds."""
 
-    def __init__(self, trainer: Trainer, text: Text, line_bytes: float) -> None:
+    def __init__(
+        self, trainer: Trainer, text: Text, line_bytes: float, pieces_a_line: float | None = None
+    ) -> None:
         """`line_bytes` is the mean length of a line."""
+        self._pieces_a_line = pieces_a_line or line_bytes / _BYTES_A_PIECE + 1
         self._trainer, self._max_length, self.line_bytes = trainer, text.max_length, line_bytes
         if trainer.findings.sizes:
             self._network = NetworkSize.as_built(trainer.findings.sizes)
@@ -109,22 +113,41 @@ class Estimates:
         return fixed + states + _INDEX_BYTES_A_PAIR * pairs
 
     def core_seconds(self, stage: Stage) -> float:
-        text = stage.load.encoded * 2 * self.line_bytes / _TEXT_BYTES_A_SECOND
+        return self.python_seconds(stage) + self.network_seconds(stage)
+
+    def python_seconds(self, stage: Stage) -> float:
+        """To start its commands, and to work on text."""
+        return _START_SECONDS + stage.load.encoded * 2 * self.line_bytes / _TEXT_BYTES_A_SECOND
+
+    def network_seconds(self, stage: Stage) -> float:
         products = self._operations(stage) / _OPERATIONS_A_SECOND
-        return _START_SECONDS + text + self._pieces(stage) * _SECONDS_A_PIECE + products
+        return self._pieces(stage) * _SECONDS_A_PIECE + products
 
     def gpu_seconds(self, stage: Stage) -> float:
         """At the speed that the paper reports."""
         return self._operations(stage) / _PAPERS_OPERATIONS_A_SECOND
 
+    def training_seconds_a_piece(self, on_gpu: bool) -> float:
+        operations = 6 * self._network.multiplied + self._muon_operations_a_piece
+        if on_gpu:
+            return operations / _PAPERS_OPERATIONS_A_SECOND
+        return _SECONDS_A_PIECE + operations / _OPERATIONS_A_SECOND
+
     def _operations(self, stage: Stage) -> float:
-        operations = self._pieces(stage) * 6 * self._network.multiplied
-        if self._trainer.training.optimizer == "muon":  # the others' updates cost next to nothing
-            operations += self._network.muon_operations * self._trainer.updates(stage.epochs)
-        return operations
+        trained = self._pieces_a_line * sum(epoch.pairs for epoch in stage.epochs)
+        products = self._pieces(stage) * 6 * self._network.multiplied
+        return products + trained * self._muon_operations_a_piece
+
+    @property
+    def _muon_operations_a_piece(self) -> float:
+        training, pairs = self._trainer.training, 10**6
+        if training.optimizer != "muon":  # the others' updates cost next to nothing
+            return 0
+        updates = self._trainer.updates([Epoch("P", pairs, 0)], self._pieces_a_line)
+        return self._network.muon_operations * updates / (pairs * self._pieces_a_line)
 
     def _pieces(self, stage: Stage) -> float:
         """The network's work, as pieces of training."""
         lines = sum(epoch.pairs for epoch in stage.epochs) + stage.load.trained
         lines += stage.load.decoded * _DECODING_COST
-        return lines * (self.line_bytes / _BYTES_A_PIECE + 1)
+        return lines * self._pieces_a_line

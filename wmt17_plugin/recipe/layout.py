@@ -15,9 +15,10 @@ EPOCHS_FILE = "epochs.json"  # beside a training's checkpoints
 RATES_FILE = "rates.json"  # there too, if specialisation chose its rate
 ADAPTATION_FILE = "adaptation.json"  # in a model folder that the guarded training specialised
 CORPUS = "corpus"
+DROPPED = "dropped"
 RESULTS = "results"
 OWN_NAMES = (  # all that a run makes at the top of its folder, but for `data` if it downloads
-    *("back-translated", "checkpoints", CORPUS, "data-bin", "encoded", "logs", "models"),
+    *("back-translated", "checkpoints", CORPUS, "data-bin", DROPPED, "encoded", "logs", "models"),
     *("records", "report", RESULTS, "reverse-models", RUN_FILE, "sampled", "settings"),
     *("slurm.json", "start-models", "superseded", "text-model", "translations"),
 )
@@ -49,6 +50,10 @@ class RunId:
     @property
     def target(self) -> str:
         return self.direction.partition("-")[2]
+
+
+def has_begun_training(work: Path) -> bool:
+    return (work / "checkpoints").exists()
 
 
 def suffix(run: RunId) -> str:

@@ -180,7 +180,7 @@ class Plan:
     def _for_translating(self, model: ModelStage) -> dict[str, list[Stage]]:
         """What a model needs before it can translate the test sets."""
         needs = []
-        if self.corpora.test_roles:
+        if self.corpora.scored_roles:
             needs.append(self._add(prepare_tests.plan, run=RunId(model.run.direction)))
         if self._config.decoding.chooses_search:
             needs.append(self._add(tune.plan, subject=model))

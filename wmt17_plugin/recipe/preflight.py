@@ -10,7 +10,7 @@ from pathlib import Path
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines.display import duration, size
 from wmt17_plugin.recipe.engines.machine import Machine, total_memory
-from wmt17_plugin.recipe.estimates import Estimates
+from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS, Estimates
 from wmt17_plugin.recipe.layout import CORPUS
 from wmt17_plugin.recipe.stage import Stage, Work
 
@@ -39,6 +39,7 @@ class Preflight:
             time += f", or {duration(seconds / cores)} on {cores}"
         if on_gpu > 3600:
             time += f"; {duration(on_gpu)} on one GPU as fast as the paper's GTX 1080"
+            time += f", or {duration(on_gpu * RECENT_GPU_SLOWNESS)} on a recent one"
         return [
             f"Rough estimates, for a model of {estimates.parameters / 1e6:.3g} M parameters:",
             f"  Disk: {size(self._disk_needed())} more, of {size(self._disk_free())} free",

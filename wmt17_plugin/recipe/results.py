@@ -8,6 +8,7 @@ from typing import Any
 from wmt17_plugin.corpus.pairs import COUNTS_FILE
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
+from wmt17_plugin.recipe.best_models import best_models
 from wmt17_plugin.recipe.engines.logs import logged_epochs
 from wmt17_plugin.recipe.incidents import stage_incidents
 from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION, results_file
@@ -60,7 +61,7 @@ def gather_results(work: Path) -> Results:
         else:
             logs = [work / "logs" / f"{name}.log" for name in model["trainings"] if name in begun]
             results["epochs_under_way"] += _unscored_epochs(model, logs)
-    return results
+    return results | {"best": list(best_models(results))}
 
 
 def _unscored_epochs(model: Results, logs: Sequence[Path]) -> Iterator[Results]:

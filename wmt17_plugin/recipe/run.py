@@ -27,6 +27,7 @@ from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.run_file import write_run
 from wmt17_plugin.recipe.sources import reverse_models
+from wmt17_plugin.recipe.sources.checking import check_starts
 from wmt17_plugin.recipe.sources.corpora import gather
 from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
 from wmt17_plugin.recipe.sources.fetching import multi30k, wmt
@@ -60,7 +61,7 @@ class Run:
         self._root = work / "data" if self._fetched else data or path.parent
         require_work_folder(work, downloads=bool(self._fetched))
         sources = locate_sources(config, self._root, to_be_fetched=bool(self._fetched))
-        self._files = files_of(sources)
+        self._sources, self._files = sources, files_of(sources)
         if not self._fetched:
             require_files(sources)
         self._findings = Findings()
@@ -71,7 +72,7 @@ class Run:
                 config, self._findings = rehearsing.rehearse(config, folders, work, checks)
         self._config, self._checks = config, checks
         self._reverse_models = reverse_models.load(config.data, config.directions, self._root)
-        corpora, line_bytes = expected_corpora(sources, self._fetched)
+        corpora, line_bytes = expected_corpora(sources, config.data, self._fetched)
         self._expected = self._plan(corpora, partial(seems_finished, records=Records(work)))
         self._estimates = Estimates(self._expected.trainer, config.text, line_bytes)
         self._machine = None
@@ -83,6 +84,8 @@ class Run:
 
     def describe(self) -> list[str]:
         """The plan, for --dry-run."""
+        if self._config.data.check and not self._fetched:
+            check_starts(self._sources, self._config.data.encoding)
         plan = describe_plan(self._expected, self._expected.until(self._until), Records(self.work))
         return [f"Work folder: {self.work}", *plan, *self._preflight().describe()]
 
@@ -153,7 +156,7 @@ class Run:
             wmt.fetch_wmt17(self._root, self._files, mirror)
         sources = locate_sources(self._config, self._root)
         require_files(sources)
-        corpora = gather(sources, self.work, self._config.data.encoding, self._config.text)
+        corpora = gather(sources, self.work, self._config)
         reverse_models.require_final_references_unseen(self._reverse_models, corpora)
         for role, parts in corpora.items():
             for part in (part for part in parts if any(part.dropped.values())):

@@ -48,7 +48,7 @@ def _paths(value: object) -> object:
 T = TypeVar("T")
 # A list, which needs no brackets around a single item.
 Many = Annotated[list[T], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
-# A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and `first`.
+# A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and so on.
 Corpus = Annotated[str | dict[str, Any], BeforeValidator(_text_or_table)]
 # One path, or a table of them by direction.
 Folders = Annotated[str | dict[str, str], BeforeValidator(_paths)]
@@ -64,6 +64,8 @@ def _require_unreserved(key: str, flags: list[str], reserved: dict[str, str]) ->
 class Data(Section):
     parallel: Many[Corpus] = setting([], "Corpora: the paper's P")
     valid: Corpus | None = setting(None, "A corpus. Its perplexity drives the schedule")
+    hold_out_valid: int | None = setting(None, "Pairs of P to hold out in its place", ge=1)
+    hold_out_test: int = setting(0, "Pairs of P to hold out as a test set", ge=0)
     tests: Many[Corpus] = setting([], "Corpora: the earlier test sets")
     final_test: Corpus | None = setting(None, "A corpus whose references never reach training")
     monolingual: dict[str, Many[Corpus]] = setting({}, "Files to back-translate")
@@ -71,6 +73,7 @@ class Data(Section):
     synthetic: dict[str, Many[Corpus]] = setting({}, "Corpora of your own synthetic pairs")
     reverse_model: dict[str, str] = setting({}, "A model folder to back-translate with")
     encoding: str = setting("utf-8", "The encoding of every file without a byte order mark")
+    check: bool = setting(True, "Refuse a broken corpus")
     description: str = setting("", "A line for the top of the report")
     source: Literal["demo", "multi30k", "news-small", "wmt17"] | None = setting(
         None, "The corpus to generate or download when there is no `--data`"
@@ -84,6 +87,7 @@ class Text(Section):
     joined_dictionary: bool = setting(False, "One dictionary for both sides")
     max_length: int = setting(80, "Training pairs with more pieces on a side are left out", ge=1)
     max_length_ratio: float = setting(3.0, "Pairs whose lengths differ more are left out", ge=0)
+    filters: Many[str] = setting([], "More rules of cleaning, for crawled text")
     uppercase: float = setting(0.0, "The share of training pairs put in capitals", ge=0, lt=1)
     stand_ins: bool | None = setting(None, "Teach the model the stand-ins for spans")
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.recipe.layout import CORPUS, translations_folder
 from wmt17_plugin.recipe.results import Results
+from wmt17_plugin.recipe.sources.parts import SCORED_ROLES
 from wmt17_plugin.report.models import baseline_of
 from wmt17_plugin.scoring.significance import Gain, PairedBootstrap, gain
 
@@ -32,7 +33,7 @@ class Translations:
 
     def text(self, test_set: str, lang: str) -> list[str]:
         """The test set's own text. All the sets of one role are in one file."""
-        starts = dict.fromkeys(("earlier", "final"), 0)
+        starts = dict.fromkeys(SCORED_ROLES, 0)
         for part in (part for part in self._corpora if part["role"] in starts):
             role = part["role"]
             if part["name"] == test_set:

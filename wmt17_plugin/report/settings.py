@@ -1,10 +1,8 @@
 """The section with all that is needed to repeat a run."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from wmt17_plugin.recipe.config_file import as_toml
 from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report.blocks import Block, Heading, Listing, Table
@@ -18,7 +16,7 @@ def settings_of(results: Results) -> dict[str, str]:
         section = value if isinstance(value, dict) else {"": value}
         for key, each in section.items():
             if each is not None:
-                found[f"{name}.{key}".rstrip(".")] = _toml(each)
+                found[f"{name}.{key}".rstrip(".")] = as_toml(each)
     return found
 
 
@@ -55,15 +53,3 @@ def repeating_section(results: Results) -> Iterator[Block]:
     times = [(name, duration(seconds)) for name, seconds in results["stage_seconds"].items()]
     if times:
         yield Table(("Stage", "Time"), times, "Each stage's time")
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return f"{{{', '.join(f'{_key(key)} = {_toml(each)}' for key, each in value.items())}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _key(name: str) -> str:
-    return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else _toml(name)

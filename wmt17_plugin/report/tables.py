@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from wmt17_plugin.corpus.cleaning import REASONS
 from wmt17_plugin.corpus.pairs import OUTCOMES
 from wmt17_plugin.recipe.engines.display import duration
+from wmt17_plugin.recipe.layout import DROPPED
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import paper
 from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
@@ -35,13 +36,23 @@ def data_section(results: Results) -> Iterator[Block]:
             if paper.has_the_papers_data(results) and name in paper.STATISTICS:
                 rows.append(["the paper's", name[1], *_statistics(paper.STATISTICS[name])])
         yield Table(("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length"), rows)
+    reasons = [x for x in REASONS if any(x in each["dropped"] for each in results["corpora"])]
     rows = [
         [each["role"], each["name"], f"{each['lines']:,}"]
-        + [figure(each["dropped"].get(reason), ",") for reason in REASONS]
+        + [figure(each["dropped"].get(reason), ",") for reason in reasons]
         for each in results["corpora"]
     ]
-    headers = ("Role", "Corpus", "Lines kept", *map(_heading, REASONS))
+    headers = ("Role", "Corpus", "Lines kept", *map(_heading, reasons))
     yield Table(headers, rows, "The corpora, and what cleaning left out")
+    rows = [
+        [each["name"], _heading(reason), example["line"], *(*example["text"], "")[:2]]
+        for each in results["corpora"]
+        for reason in reasons
+        for example in each.get("examples", {}).get(reason, ())
+    ]
+    if rows:
+        headers = ("Corpus", "Left out as", "Line", "Text", "Its other side")
+        yield Table(headers, rows, f"Examples of it. All are in the work folder's {DROPPED}/")
     if later := sum(each["later_test_copies"] for each in results["corpora"]):
         yield f"{later:,} kept lines are in test sets that came after training began."
     if results["filtering"]:
@@ -81,8 +92,9 @@ def _titles(results: Results) -> list[str]:
 def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
     roles = {each["name"]: each["role"] for each in results["corpora"]}
     scores = [s for s in results["scores"] if s["direction"] == epochs[0]["direction"]]
-    final = {s["phase"]: s for s in scores if roles[s["test_set"]] == "final"}
-    seen = {s["phase"]: s["seen_in_training"] for s in scores if s not in final.values()}
+    # A final test comes last, and so takes the place of a held-out one.
+    final = {s["phase"]: s for s in scores if roles[s["test_set"]] != "earlier"}
+    seen = {s["phase"]: s["seen_in_training"] for s in scores if roles[s["test_set"]] == "earlier"}
     last = {row["phase"]: row for row in epochs}
     is_papers_table = any(model_of(row, results)["base"] in paper.MODELS for row in epochs)
     shows_paper, rows = is_papers_table and paper.has_the_papers_data(results), []

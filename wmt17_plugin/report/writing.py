@@ -1,5 +1,6 @@
 """Putting the sections together, as files and as the text that a command ends with."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -19,8 +20,8 @@ from wmt17_plugin.report.models import is_main_line
 _UNFINISHED_NAMED = 4
 
 
-def write_report(work: Path, out: Path) -> str:
-    """Returns the scores, and a few translations by each direction's last model."""
+def write_report(work: Path, out: Path) -> tuple[str, list[str]]:
+    """Returns the scores with a few translations, and the lines that name the models to use."""
     results = gather_results(work)
     results["gains"] = phase_gains(work, results)
     with report_folder(out).writing() as scratch:
@@ -39,7 +40,22 @@ def write_report(work: Path, out: Path) -> str:
         blocks.append(
             "\n".join([title, *(f"  {s['source']}\n  → {s['translation']}" for s in shown)])
         )
-    return "\n\n".join(filter(None, blocks))
+    return "\n\n".join(filter(None, blocks)), list(_how_to_translate(work, results))
+
+
+def _how_to_translate(work: Path, results: Results) -> Iterator[str]:
+    plugin = results["config"]["model"].get("user_dir")
+    for best in results["best"]:
+        model = work / "models" / best["direction"] / best["phase"]
+        words = ["wmt17", "translate", str(model), *(["--user-dir", plugin] if plugin else [])]
+        source, _, target = best["direction"].partition("-")
+        yield _model_to_use(best)
+        yield f"  {shlex.join(words)} -i text.{source} -o text.{target}"
+
+
+def _model_to_use(best: Results) -> str:
+    why = ", which has the best BLEU on the validation set" if best["bleu"] else ""
+    return f"For {best['direction']}, use the model {best['phase']}{why}."
 
 
 def write_comparison(works: Sequence[Path], out: Path) -> str:
@@ -60,6 +76,7 @@ def run_page(results: Results) -> Iterator[Block]:
         names = ", ".join([*left[:_UNFINISHED_NAMED], "…"] if left[_UNFINISHED_NAMED:] else left)
         total = len(left) + len(results["stage_seconds"])
         yield f"Not finished: {len(left)} of {total} stages are still to run ({names})."
+    yield from map(_model_to_use, results["best"])
     yield from map(Note, results["skipped"])
     yield from scores.scores_section(results)
     yield from scores.gains_section(results)

@@ -81,8 +81,9 @@ class _ReducedLogProbs(torch.autograd.Function):
         dtype: torch.dtype,
     ) -> tuple[Tensor, Tensor]:
         chosen, total = features.new_zeros(len(words), 1), features.new_zeros(len(words))
-        counted = None if counts is None else counts @ weight
+        counted = None
         if counts is not None:  # a sum of logits is one logit, of the summed weights
+            counted = counts @ weight
             total = features @ counted + counts @ bias
         # In base 2, because torch's exp is MKL's, which is slow on AMD.
         inputs, bias = (features * _LOG2_E).to(dtype), (bias * _LOG2_E).to(dtype)

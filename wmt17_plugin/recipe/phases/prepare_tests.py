@@ -6,7 +6,7 @@ from wmt17_plugin.recipe.stage import Stage
 
 
 def plan(run: RunId, prepared: Stage, corpora: Corpora) -> Stage:
-    roles, paths = corpora.test_roles, {"test_bins": test_bins(run)}
+    roles, paths = corpora.scored_roles, {"test_bins": test_bins(run)}
     settings, outputs = {"tests": roles}, [f"{test_bins(run)}/{role}" for role in roles]
     inputs = corpora.digests(roles, [run.source])
     return Stage("prepare-tests", "prepare", run, settings, outputs, [prepared], inputs, paths)

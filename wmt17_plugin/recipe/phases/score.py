@@ -25,7 +25,7 @@ def evaluate(
     corpora: Corpora,
     revisions: Revisions,
 ) -> Stage:
-    run, roles, search = subject.run, corpora.test_roles, search_flags(decoding)
+    run, roles, search = subject.run, corpora.scored_roles, search_flags(decoding)
     name = model_name(run)
     members = range(1, len(subject.settings.get("members", ())) + 1)
     folders = [f"{subject.model}/{number}" for number in members] or [subject.model]
@@ -57,7 +57,7 @@ def evaluate(
         "synthetic_pairs": subject.paths.get("synthetic_pairs") if is_main_model else None,
     }
     epochs = sum(len(each.epochs) // interval for each in subject.trainings) if interval else 0
-    times = {"earlier": max(1, epochs), "final": 1}  # that each is translated
+    times = dict.fromkeys(roles, 1) | {"earlier": max(1, epochs)}  # that each is translated
     lines = sum(times[role] * corpora.lines(role) for role in roles)
     return Stage(
         script="score",
@@ -72,5 +72,5 @@ def evaluate(
         is_named_for_model=True,
         work=Work.DECODING,
         most_shares=sum(times[role] for role in roles),
-        load=Load(written=lines, decoded=lines * (1 + decoding.beam)),
+        load=Load(written=lines, decoded=lines * (1 + decoding.beam) * len(folders)),
     )

@@ -47,7 +47,7 @@ def fine_tune(
     if specialise.epochs == 0:
         raise Skipped("specialise: specialise.epochs is 0")
     if not roles:
-        raise Skipped("specialise and BLEU: no test sets")
+        raise Skipped("" if corpora.scored_roles else "specialise and BLEU: no test sets")
     if without_final:
         name, label = "specialised-without-final", "T-final"
         if len(roles) < 2:

@@ -13,7 +13,7 @@ from wmt17_plugin.recipe.settings import Model, Text, Training
 from wmt17_plugin.recipe.shell import flags
 from wmt17_plugin.recipe.stage import Epoch, ModelStage, Work
 
-_PIECES_A_LINE = 25  # roughly, and only for a warm-up's length and the estimates
+_PIECES_A_LINE = 25  # roughly, and only for a warm-up's length
 _STOCK_WARMUP = 4000  # updates (Vaswani et al., 2017)
 _STOCK_POSITIONS = 1024  # fairseq's default
 _VALID_TOKENS = 4096
@@ -85,10 +85,10 @@ class Trainer:
         is_known = is_plain and not self.training.max_tokens
         return {"decay_updates": self.updates(epochs) if is_known else None}
 
-    def updates(self, epochs: Iterable[Epoch]) -> int:
+    def updates(self, epochs: Iterable[Epoch], pieces_a_line: float = _PIECES_A_LINE) -> int:
         """Only roughly, where batches are counted in tokens."""
         training = self.training
-        pairs = training.max_tokens / _PIECES_A_LINE if training.max_tokens else training.batch_size
+        pairs = training.max_tokens / pieces_a_line if training.max_tokens else training.batch_size
         batches = fairseq_flags.value_of("--update-freq", [*training.flags, *self.model.flags])
         pairs *= max(1, int(batches)) if batches and batches.isdigit() else 1
         return sum(math.ceil(epoch.pairs / pairs) for epoch in epochs)

@@ -14,6 +14,7 @@ def plan(subject: ModelStage, decoding: Decoding, corpora: Corpora) -> Stage:
         *(f"--length-penalty={penalty}" for penalty in penalties),
         f"--precision={decoding.precision}",
     ]
+    lines = corpora.lines("valid") * len(subject.settings.get("members", [subject]))
     return Stage(
         script="tune",
         milestone=subject.milestone,
@@ -24,5 +25,5 @@ def plan(subject: ModelStage, decoding: Decoding, corpora: Corpora) -> Stage:
         paths={"model": subject.model},
         is_named_for_model=True,
         work=Work.DECODING,
-        load=Load(decoded=corpora.lines("valid") * (len(beams) + sum(beams))),
+        load=Load(decoded=lines * len(penalties) * (len(beams) + sum(beams))),
     )

@@ -4,19 +4,17 @@ The scripts see only the copies, so no user's path or way of saving a file reach
 depend on the copies' content, so touching or recompressing an input repeats no work.
 """
 
-import hashlib
 import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
 
-from wmt17_plugin.corpus.cleaning import REASONS, Cleaner, usual_ratio
+from wmt17_plugin.corpus.cleaning import Cleaner
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise, read_lines, too_long, zip_aligned
+from wmt17_plugin.io.lines import read_lines, too_long
 from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.segments import READING_VERSION
 from wmt17_plugin.io.storage import (
@@ -27,62 +25,88 @@ from wmt17_plugin.io.storage import (
     write_lines,
     write_text,
 )
-from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.settings import Text
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.layout import CORPUS, DROPPED, WORK_FORMAT_VERSION, has_begun_training
+from wmt17_plugin.recipe.sources.checking import check_new_sources
+from wmt17_plugin.recipe.sources.copying import Copier
+from wmt17_plugin.recipe.sources.held_out import held_out_sizes, held_out_sources
 from wmt17_plugin.recipe.sources.locating import Source, Sources, files_of
-from wmt17_plugin.recipe.sources.parts import Corpora, Part
+from wmt17_plugin.recipe.sources.parts import SCORED_ROLES, Corpora, Part
 from wmt17_plugin.recipe.sources.version_1 import KeptCopies, kept_copies
 
 logger = logging.getLogger(__name__)
 
-_TEST_ROLES = ("valid", "earlier", "final")
+_TEST_ROLES = ("valid", *SCORED_ROLES)
 _TRAINING_ROLES = ("parallel", "mono", "synthetic")
 _TO_DROP = "test-sentences"
+_DROPPED_HEADER = ("reason", "corpus", "line")
 _LONGEST_TEST_LINE = 20_000  # characters
 _EXPECTED_SIZE_TOLERANCE = 0.05
 _SUSPECT_SHARE_OF_MISMATCHES = 0.2
 
 
-def gather(sources: Sources, work: Path, encoding: str, text: Text) -> Corpora:
+def gather(sources: Sources, work: Path, config: Config) -> Corpora:
     """Copy what has changed since the last run, cleaning the training text, and describe it all."""
-    folder = work / CORPUS
-    _require_copies_apart(sources, folder)
-    kept = kept_copies(work)
+    folder, text, kept = work / CORPUS, config.text, kept_copies(work)
+    _require_copies_apart(sources, work, config)
+    if config.data.check:
+        check_new_sources(sources, folder, config.data.encoding)
+    gather_role = partial(_gather_role, work, config.data.encoding, kept)
     corpora = Corpora()
+
+    def sentences_of(roles: Sequence[str]) -> list[str]:
+        copies = corpora.digests(roles, config.languages)
+        return [line for copy in copies for line in read_lines(work / copy)]
+
     for role in (role for role in sources if not role.startswith(_TRAINING_ROLES)):
-        corpora[role] = _gather_role(role, sources[role], folder, encoding, kept)
-    _require_final_test_apart(corpora)
+        corpora[role] = gather_role(role, sources[role])
     if not kept:
         _require_translatable_lengths(corpora, folder)
-    digests = corpora.digests(_TEST_ROLES, sources["valid"][0].languages)
-    tests = {Path(copy).name: each for copy, each in digests.items()}
-    sentences, to_drop = [x for name in tests for x in read_lines(folder / name)], folder / _TO_DROP
+    sentences, to_drop = sentences_of(_TEST_ROLES), folder / _TO_DROP
+    drawn = held_out_sources(sources["parallel"], work, config, sentences)
+    corpora |= {role: gather_role(role, [source]) for role, source in drawn.items()}
+    _require_final_test_apart(corpora)
     # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks.
-    if not (to_drop.exists() and (work / "checkpoints").exists()):
+    if not (to_drop.exists() and has_begun_training(work)):
         write_lines(to_drop, sentences)
-    cleaner = Cleaner(text.max_length, text.max_length_ratio, read_lines(to_drop), sentences)
-    rules = [text.max_length, text.max_length_ratio, tests, file_digest(to_drop)]
+    cleaner_for = partial(
+        Cleaner,
+        max_words=text.max_length,
+        max_ratio=text.max_length_ratio,
+        filters=text.filters,
+        to_drop=list(read_lines(to_drop)),
+        tests=sentences,
+        held_out=sentences_of(list(drawn)),
+    )
+    tests = {Path(k).name: v for k, v in corpora.digests(_TEST_ROLES, config.languages).items()}
+    rules = [text.max_length, text.max_length_ratio, tests, file_digest(to_drop), *text.filters]
     for role in (role for role in sources if role not in corpora):
-        corpora[role] = _gather_role(role, sources[role], folder, encoding, kept, cleaner, rules)
+        corpora[role] = gather_role(role, sources[role], cleaner_for, rules)
     if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
         logger.warning(
             "Training keeps %d lines that are in test sets which came after it began. "
             "To drop them and train again, delete %s.",
             *(later, to_drop),
         )
-    return Corpora({role: corpora[role] for role in sources})
+    return Corpora({role: corpora[role] for role in ("parallel", *drawn, *sources)})
 
 
-def _require_copies_apart(sources: Sources, folder: Path) -> None:
-    inputs = {path.resolve(): path for path in files_of(sources)}
-    for role, found in sources.items():
-        for copy in (folder / f"{role}.{lang}" for lang in found[0].files):
-            if copy.resolve() in inputs:
+def dropped_file(work: Path, role: str) -> Path:
+    return work / DROPPED / f"{role}.tsv"
+
+
+def _require_copies_apart(sources: Sources, work: Path, config: Config) -> None:
+    inputs, folder = {path.resolve(): path for path in files_of(sources)}, work / CORPUS
+    drawn = dict.fromkeys(held_out_sizes(config.data, 0), sources["parallel"])
+    for role, found in (sources | drawn).items():
+        copies = [folder / f"{role}.{lang}" for lang in found[0].files]
+        for path in (*copies, dropped_file(work, role)):
+            if path.resolve() in inputs:
                 raise UserError(
-                    f"{inputs[copy.resolve()]} is an input, and the run writes its cleaned copy to "
-                    f"{copy}. Move it out of {folder}, or give another --work folder."
+                    f"{inputs[path.resolve()]} is an input, and the run writes its cleaned copy to "
+                    f"{path}. Move it out of {path.parent}, or give another --work folder."
                 )
+        for copy in copies:
             if copy.exists() and not (folder / f"{role}.json").exists():
                 raise not_ours(copy)
 
@@ -115,22 +139,22 @@ def _require_final_test_apart(corpora: Corpora) -> None:
 
 
 def _gather_role(
-    role: str,
-    sources: Sequence[Source],
-    folder: Path,
+    work: Path,
     encoding: str,
     kept: KeptCopies,
-    cleaner: Cleaner | None = None,
+    role: str,
+    sources: Sequence[Source],
+    cleaner_for: Callable[[list[str]], Cleaner] | None = None,
     rules: object = None,
 ) -> list[Part]:
     """`rules` is all that the cleaner's choices depend on."""
-    copies = {lang: folder / f"{role}.{lang}" for lang in sources[0].files}
-    record = folder / f"{role}.json"
+    copies = {lang: work / CORPUS / f"{role}.{lang}" for lang in sources[0].files}
+    record = work / CORPUS / f"{role}.json"
 
     def signature() -> str:
         sizes = [copy.exists() and copy.stat().st_size for copy in copies.values()]
         reading = [] if kept else [READING_VERSION]
-        return value_digest([encoding, rules, sizes, *map(_signature, sources), *reading])
+        return value_digest([encoding, rules, sizes, *(x.signature() for x in sources), *reading])
 
     if record.exists():
         saved = read_json(record, WORK_FORMAT_VERSION)
@@ -138,104 +162,28 @@ def _gather_role(
             return [Part(**part) for part in saved["parts"]]
     with ExitStack() as stack:
         streams = {lang: stack.enter_context(write_text(copy)) for lang, copy in copies.items()}
-        parts = [
-            _copy_as_kept(source, streams, encoding, cleaner, kept.get(role, []))
-            or _copy(source, streams, encoding, cleaner)
-            for source in sources
-        ]
+        copier = Copier(streams, encoding)
+        if cleaner_for:
+            dropped = stack.enter_context(write_text(_our_dropped_file(work, role)))
+            print(*_DROPPED_HEADER, *copies, sep="\t", file=dropped)
+            copier = Copier(streams, encoding, cleaner_for(list(copies)), dropped)
+        parts = [copier.copy(source, kept.get(role, [])) for source in sources]
         # It must never describe other copies than its own, and it marks these as ours.
         write_json(record, {"signature": None}, WORK_FORMAT_VERSION)
     for part, source in zip(parts, sources, strict=True):
-        _warn_if_suspect(part, source.lines)
+        _warn_if_suspect(part, source.lines_taken)
     content = {"signature": signature(), "parts": [asdict(part) for part in parts]}
     write_json(record, content, WORK_FORMAT_VERSION)
     return parts
 
 
-def _signature(source: Source) -> list[object]:
-    stats = {(lang, str(path.resolve())): path.stat() for lang, path in source.files.items()}
-    return [
-        source.name,
-        source.languages,
-        source.first,
-        *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
-    ]
-
-
-def _copy_as_kept(
-    source: Source,
-    streams: dict[str, TextIO],
-    encoding: str,
-    cleaner: Cleaner | None,
-    kept: Sequence[dict[str, str]],
-) -> Part | None:
-    """The copy that format version 1 made, if the source still gives it."""
-    if not kept:
-        return None
-    starts = [(stream, stream.tell()) for stream in streams.values()]
-    with suppress(UserError):
-        part = _copy(source, streams, encoding, cleaner, as_version_1=True)
-        # A final test's reference may have arrived since.
-        if any(digests.items() <= part.digests.items() for digests in kept):
-            return part
-    for stream, start in starts:
-        stream.seek(start)
-        stream.truncate()
-    return None
-
-
-def _copy(
-    source: Source,
-    streams: dict[str, TextIO],
-    encoding: str,
-    cleaner: Cleaner | None,
-    as_version_1: bool = False,
-) -> Part:
-    judges_lengths = cleaner and len(source.files) == 2 and not as_version_1
-    ratio = usual_ratio(_rows(source, encoding)) if judges_lengths else 1.0
-    digests = {lang: hashlib.sha256() for lang in source.files}
-    outcomes: Counter[str | None] = Counter()
-    later_test_copies = 0
-    rows = _rows(source, encoding, as_version_1)
-    for row in with_progress(rows, f"reading {source.name}", source.lines):
-        reason = cleaner.reason_to_drop(row, ratio) if cleaner else None
-        outcomes[reason] += 1
-        if reason is None:
-            later_test_copies += bool(cleaner and cleaner.copies_a_later_test(row))
-            for (lang, digest), line in zip(digests.items(), row, strict=True):
-                streams[lang].write(f"{line}\n")
-                digest.update(f"{line}\n".encode())
-    part = Part(
-        source.name,
-        {lang: str(path) for lang, path in source.files.items()},
-        outcomes[None],
-        {lang: digest.hexdigest() for lang, digest in digests.items()},
-        {reason: outcomes[reason] for reason in REASONS if cleaner},
-        later_test_copies,
-    )
-    _require_text(part)
-    return part
-
-
-def _rows(source: Source, encoding: str, as_version_1: bool = False) -> Iterator[tuple[str, ...]]:
-    sides = {lang: source.read(lang, encoding, as_version_1) for lang in source.files}
-    return zip_aligned([(source.files[x], map(normalise, side)) for x, side in sides.items()])
-
-
-def _require_text(part: Part) -> None:
-    files, read = " and ".join(dict.fromkeys(part.files.values())), part.lines_read
-    if not read:
-        raise UserError(f"{files} is empty. Fill it, or take it out of the config.")
-    if not part.lines:
-        raise UserError(
-            f"Cleaning leaves nothing of {files} ({part.describe_dropped()}). Training text must "
-            "differ from the validation and test sets, and fit text.max_length."
-        )
-    if len(part.files) > len(set(part.files.values())) == len(set(part.digests.values())):
-        raise UserError(
-            f"{files} gives the same text for {' and '.join(part.files)}. Give a file that holds "
-            "both, or a file for each."
-        )
+def _our_dropped_file(work: Path, role: str) -> Path:
+    path, header = dropped_file(work, role), "\t".join(_DROPPED_HEADER).encode()
+    if path.exists():
+        with path.open("rb") as stream:
+            if stream.read(len(header)) != header:
+                raise not_ours(path)
+    return path
 
 
 def _warn_if_suspect(part: Part, expected: int | None) -> None:

@@ -1,10 +1,13 @@
 """The files that a config names, by the role that each plays in the recipe."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+from wmt17_plugin.corpus.survey import Row
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import TextFile
 from wmt17_plugin.io.formats.names import (
@@ -14,11 +17,19 @@ from wmt17_plugin.io.formats.names import (
     stem_of,
 )
 from wmt17_plugin.io.formats.version_1 import read_as_version_1
+from wmt17_plugin.io.lines import normalise, zip_aligned
 from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.settings import Corpus
+from wmt17_plugin.recipe.sources.parts import HELD_OUT
 
-_OTHER_KEYS = ("path", "name", "lines", "first")  # of a corpus's table, beside the languages
+_OTHER_KEYS = (
+    "path",
+    "name",
+    "lines",
+    "first",
+    "share",
+)  # of a corpus's table, beside the languages
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,12 @@ class Source:
     lines: int | None = None  # as the config expects
     named: frozenset[str] = frozenset()  # languages whose file is named outright, not by a pattern
     first: int | None = None  # only so many lines are taken
+    share: float = 1.0  # and of those only so many, evenly spread
+    encoding_option: str = "--set data.encoding"  # for an error
+
+    @property
+    def lines_taken(self) -> int | None:
+        return self.lines and math.ceil(self.lines * self.share)
 
     def only(self, lang: str) -> "Source":
         return replace(self, files={lang: self.files[lang]})
@@ -42,8 +59,30 @@ class Source:
         if as_version_1:
             lines = read_as_version_1(TextFile(path, encoding), lang, self.languages.index(lang))
         else:
-            lines = read_segments(path, side, encoding, "--set data.encoding")
+            lines = read_segments(path, side, encoding, self.encoding_option)
         return islice(lines, self.first)
+
+    def rows(self, encoding: str, as_version_1: bool = False) -> Iterator[Row]:
+        """As they are written."""
+        sides = [(path, self.read(x, encoding, as_version_1)) for x, path in self.files.items()]
+        return zip_aligned(sides)
+
+    def taken(self, encoding: str, as_version_1: bool = False) -> Iterator[tuple[int, Row]]:
+        """Its share of the rows, normalised, each with its number."""
+        for number, row in enumerate(self.rows(encoding, as_version_1), 1):
+            if (number - 1) * self.share % 1 < self.share:
+                yield number, tuple(map(normalise, row))
+
+    def signature(self) -> list[object]:
+        """It changes whenever the text may have."""
+        stats = {(lang, str(path.resolve())): path.stat() for lang, path in self.files.items()}
+        return [
+            self.name,
+            self.languages,
+            self.first,
+            *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
+            *([self.share] if self.share < 1 else []),
+        ]
 
 
 Sources = dict[str, list[Source]]  # by role, as in Corpora
@@ -81,6 +120,7 @@ def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> S
             "synthetic", data.synthetic.get(direction, []), both
         )
     names = [source.name for source in roles["earlier"] + roles["final"]]
+    names += [HELD_OUT] if data.hold_out_test else []
     for name in names:
         if names.count(name) > 1:
             raise UserError(f"Two test sets are called {name}. List each once, or set its `name`.")
@@ -103,14 +143,18 @@ def require_files(sources: Sources) -> None:
 def _source(
     key: str, entry: Corpus, languages: Sequence[str], needed: Sequence[str], root: Path
 ) -> Source:
-    table: dict[str, str | int] = {"path": entry} if isinstance(entry, str) else entry
+    table: dict[str, Any] = {"path": entry} if isinstance(entry, str) else entry
     for name, value in table.items():
         if name not in (*_OTHER_KEYS, *languages):
             choices = ", ".join((*_OTHER_KEYS, " or ".join(languages)))
             raise UserError(f"{key} names {name!r}. Use {choices}.")
-        is_count = name in ("lines", "first")
-        if type(value) is not (int if is_count else str) or (is_count and int(value) < 1):
-            kind = "a count" if is_count else "text in quotes"
+        if name in ("lines", "first"):
+            kind, is_valid = "a count", type(value) is int and value > 0
+        elif name == "share":
+            kind, is_valid = "above 0 and at most 1", type(value) in (int, float) and 0 < value <= 1
+        else:
+            kind, is_valid = "text in quotes", type(value) is str
+        if not is_valid:
             raise UserError(f"{key}: {name} must be {kind}, not {value!r}.")
     named = {lang: str(table[lang]) for lang in languages if lang in table}
     paths = _by_language(key, str(table["path"]), languages, needed) if "path" in table else {}
@@ -128,7 +172,8 @@ def _source(
         raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
     counts = {key: int(table[key]) for key in ("lines", "first") if key in table}
     lines = min(counts.values(), default=None)
-    return Source(name, files, languages, lines, frozenset(named), counts.get("first"))
+    share = table.get("share", 1.0)
+    return Source(name, files, languages, lines, frozenset(named), counts.get("first"), share)
 
 
 def _without_missing_files(source: Source, needed: Sequence[str]) -> Source:

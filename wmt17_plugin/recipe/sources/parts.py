@@ -6,6 +6,10 @@ from typing import Any
 
 from wmt17_plugin.recipe.layout import CORPUS
 
+HELD_OUT = "held-out"  # the role of a test sample from the parallel text. It is only scored
+SCORED_ROLES = ("earlier", HELD_OUT, "final")
+Example = dict[str, Any]  # a dropped `line`'s number, and its `text`
+
 
 @dataclass(frozen=True)
 class Part:
@@ -17,25 +21,31 @@ class Part:
     digests: dict[str, str]  # SHA-256 of the kept text, by language
     dropped: dict[str, int] = field(default_factory=dict)  # by reason, for training text
     later_test_copies: int = 0  # kept, as their test sets came after training began
+    examples: dict[str, list[Example]] = field(default_factory=dict)  # by reason
 
     @property
     def lines_read(self) -> int:
         return self.lines + sum(self.dropped.values())
 
     def describe_dropped(self) -> str:
-        return ", ".join(f"{why.replace('_', ' ')}: {n:,}" for why, n in self.dropped.items())
+        return ", ".join(f"{why.replace('_', ' ')}: {n:,}" for why, n in self.dropped.items() if n)
 
 
 class Corpora(dict[str, list[Part]]):
-    """By role: parallel, valid, earlier, final, in-domain-LANG, mono-LANG and synthetic-SRC-TGT."""
+    """By role: parallel, valid, the scored ones, in-domain-LANG, mono-LANG, synthetic-SRC-TGT."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, list[dict[str, Any]]]) -> "Corpora":
         return cls({role: [Part(**part) for part in parts] for role, parts in stored.items()})
 
     @property
+    def scored_roles(self) -> list[str]:
+        return [role for role in SCORED_ROLES if role in self]
+
+    @property
     def test_roles(self) -> list[str]:
-        return [role for role in ("earlier", "final") if role in self]
+        """The paper's T, which guides selection and specialisation."""
+        return [role for role in self.scored_roles if role != HELD_OUT]
 
     def lines(self, *roles: str) -> int:
         return sum(part.lines for role in roles for part in self.get(role, ()))

@@ -74,7 +74,7 @@ class _Results:
         corpora = Corpora.from_json(self._run["corpora"])
         self._tests = {
             role: _test_sets(role, corpora[role], self._source, self._target)
-            for role in corpora.test_roles
+            for role in corpora.scored_roles
         }
         self.rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
 

@@ -1,0 +1,67 @@
+"""One quick pass over a corpus, which keeps runs of lines from all along it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.io.streaming import chunks
+
+Row = tuple[str, ...]  # a pair, or a monolingual line
+
+_WINDOW, _SMALLEST_WINDOW, _FEWEST_WINDOWS, _MOST_WINDOWS = 200, 30, 10, 128
+_LONGEST_KEPT = 1000  # characters of a line
+_MOST_HASHES = 50_000
+
+
+class Window(NamedTuple):
+    start: int  # lines before it
+    rows: list[Row]
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.rows)
+
+
+@dataclass(frozen=True)
+class Survey:
+    lines: int
+    windows: list[Window]  # evenly spaced, and the last lines too
+    distinct: int  # rows. Above 50,000 it is an estimate, from a share of their hashes
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for window in self.windows for row in window.rows]
+
+
+def survey(rows: Iterable[Row]) -> Survey:
+    windows: list[Window] = []
+    lines, stride, last = 0, _WINDOW, list[Row]()
+    hashes, one_in = set[int](), 1
+    for chunk in chunks(rows, _WINDOW):
+        if lines % stride == 0:
+            windows.append(Window(lines, kept(chunk)))
+        if len(windows) > _MOST_WINDOWS:
+            windows, stride = windows[::2], 2 * stride
+        hashes.update(each for each in map(hash, chunk) if each % one_in == 0)
+        if len(hashes) > _MOST_HASHES:
+            one_in *= 2
+            hashes = {each for each in hashes if each % one_in == 0}
+        lines, last = lines + len(chunk), [*last[len(chunk) :], *chunk]
+    if lines < _WINDOW * _FEWEST_WINDOWS:
+        windows = _smaller([row for window in windows for row in window.rows])
+    else:  # a short last window would show too little
+        windows = [each for each in windows if each.end < lines]
+        windows.append(Window(lines - len(last), kept(last)))
+    return Survey(lines, windows, min(lines, len(hashes) * one_in))
+
+
+def kept(rows: Iterable[Row]) -> list[Row]:
+    return [tuple(normalise(line[:_LONGEST_KEPT]) for line in row) for row in rows]
+
+
+def _smaller(rows: list[Row]) -> list[Window]:
+    count = max(1, min(_FEWEST_WINDOWS, len(rows) // _SMALLEST_WINDOW))
+    ends = [len(rows) * n // count for n in range(count + 1)]
+    return [Window(a, rows[a:b]) for a, b in pairwise(ends) if rows]
