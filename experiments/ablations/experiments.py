@@ -7,6 +7,8 @@ from string import capwords
 
 from experiments.ablations.findings import Finding, compare
 from experiments.ablations.lab import Lab, wmt17
+from experiments.ablations.noise import with_noise
+from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_aligned
 from wmt17_plugin.io.storage import file_digest, write_lines
@@ -72,6 +74,25 @@ def selection(lab: Lab) -> Iterator[Finding]:
     yield from compare(f"captions, {size:,} of {len(pool):,} pairs", systems, reference, "de")
 
 
+def cleaning(lab: Lab) -> Iterator[Finding]:
+    """With and without the filters, on captions of which a third is synthetic noise."""
+    if "captions" not in lab.corpora:
+        raise UserError("cleaning is measured on captions alone. Leave out --corpus.")
+    languages = ("en", "de")
+    clean = list(read_aligned([lab.data / f"multi30k/train.{lang}.gz" for lang in languages]))
+    for lang, lines in zip(languages, zip(*with_noise(clean, 1 / 3, 1), strict=True), strict=True):
+        write_lines(lab.work / "noisy" / f"text.{lang}", lines)
+    text = json.dumps(str(lab.work.resolve() / "noisy" / "text.{lang}"), ensure_ascii=False)
+    systems = {}
+    for name, filters in (("unfiltered", []), ("filtered", list(FILTERS))):
+        arm = lab.train(
+            "captions", "en-de", name, f"data.parallel={text}", f"text.filters={filters}"
+        )
+        source, reference = arm.final_test()
+        systems[name] = lab.translate(arm.models, source)
+    yield from compare("captions with synthetic noise", systems, reference, "de")
+
+
 def specialisation(lab: Lab) -> Iterator[Finding]:
     """A model of everyday text, specialised to captions on each part of T (Table 4)."""
     if "captions" not in lab.corpora:
@@ -99,5 +120,5 @@ def specialisation(lab: Lab) -> Iterator[Finding]:
 
 
 EXPERIMENTS: dict[str, Callable[[Lab], Iterator[Finding]]] = {
-    each.__name__: each for each in (case, compounds, selection, specialisation)
+    each.__name__: each for each in (case, compounds, selection, cleaning, specialisation)
 }

@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 from installing import copy_of_the_checkout
-from support import BIN, ROOT, fairseq, lines_of, write_lines
+from support import BIN, ROOT, fairseq, installed, lines_of, write_lines
 
 PAGES = [
     *(ROOT / name for name in ("README.md", "CHANGELOG.md", "experiments/README.md")),
@@ -20,6 +20,7 @@ SHORTENED = """
 set -eo pipefail
 wmt17() {
   if [[ $1 == run ]]; then set -- "$@" --dry-run; fi
+  if [[ $1 == init ]]; then set -- "$@" --hours 0.001; fi
   # An untrained model loops in any longer translation, which is then dropped.
   if [[ $1 == back-translate ]]; then set -- "$@" -- --max-len-a 0 --max-len-b 2; fi
   command wmt17 "$@"
@@ -70,6 +71,12 @@ def run_page(name, home):
         assert result.returncode == 0, result.stdout[-1000:] + result.stderr[-3000:]
 
 
+def add_corpus(home, demo_corpus):
+    """Enough to hold pairs out of."""
+    for lang in ("de", "en"):
+        write_lines(home / f"train.{lang}", lines_of(demo_corpus / f"train.{lang}")[:100])
+
+
 def add_data_bin(home):
     splits = (f"--{split}pref={home / 'train'}" for split in ("train", "valid", "test"))
     fairseq("preprocess", "-s", "de", "-t", "en", *splits, "--destdir", home / "data-bin")
@@ -83,7 +90,8 @@ def add_stored_run(home, name):
 
 
 @pytest.mark.full
-def test_the_readme(home):
+def test_the_readme(home, demo_corpus):
+    add_corpus(home, demo_corpus)
     copy_of_the_checkout(home / "checkout")
     add_data_bin(home)
     model = ("--user-dir", "wmt17_plugin", "--arch", "systran_lstm_tiny", "-s", "en", "-t", "de")
@@ -105,9 +113,12 @@ def test_the_guide_for_a_fairseq_setup(home):
     assert len(lines_of(home / "translated.en")) == 8
 
 
-def test_the_guide_for_a_corpus(home):
+@pytest.mark.full
+def test_the_guide_for_a_corpus(home, demo_corpus):
+    add_corpus(home, demo_corpus)
     (config,) = blocks(ROOT / "docs" / "your-corpus.md", "toml")
-    (home / "mine.toml").write_text(config)
+    (home / "by-hand.toml").write_text(config)
+    installed("wmt17", "run", "by-hand.toml", "--dry-run", cwd=home)
     add_stored_run(home, "mine")
     (home / "article.en").unlink()
     run_page("docs/your-corpus.md", home)

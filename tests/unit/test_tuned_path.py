@@ -25,7 +25,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn import search
 from wmt17_plugin.nn.fast import arithmetic, hardware, output, products, softmax, top
+from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import CellTape
+from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
+from wmt17_plugin.nn.options import ModelOptions
 
 CPU = torch.device("cpu")
 SHAPES = [
@@ -127,6 +130,16 @@ def test_bf16_gradients_are_near_the_plain_ones_and_in_fp32(task, precision):
     for gradient, plain in zip(found[1], expected[1], strict=True):
         assert gradient.dtype == torch.float32
         assert relative_error(gradient, plain) < 0.06
+
+
+@pytest.mark.parametrize("precision", [needs("bf16")])
+def test_bf16_keeps_the_small_gradient_of_a_word_that_is_nearly_certain(precision):
+    softmax = FastWordSoftmax(ModelOptions(), 64, 64, arithmetic=Arithmetic(precision))
+    softmax.weight.data, softmax.bias.data = 12 * torch.eye(64), torch.zeros(64)
+    chosen, _ = softmax.reduced_log_probs(torch.eye(64), torch.arange(64), None)
+    chosen.sum().backward()
+    others = 63 * torch.tensor(-12.0).exp()
+    assert_close(softmax.weight.grad.diagonal(), others.expand(64), rtol=0.1, atol=0)
 
 
 @pytest.mark.parametrize("precision", [needs("bf16"), needs("int8")])

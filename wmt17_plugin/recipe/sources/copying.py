@@ -67,7 +67,8 @@ class Copier:
             later_test_copies,
             examples,
         )
-        _require_text(part)
+        if not source.is_drawn:  # or its corpus will get the error
+            _require_text(part)
         return part
 
     def _judged(

@@ -28,6 +28,7 @@ _MOST_BY_DEFAULT, _PAIRS_FOR_EACH = 1000, 20
 
 @dataclass(frozen=True)
 class _Drawn(Source):
+    is_drawn: bool = True
     text: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:

@@ -42,6 +42,7 @@ class Source:
     first: int | None = None  # only so many lines are taken
     share: float = 1.0  # and of those only so many, evenly spread
     encoding_option: str = "--set data.encoding"  # for an error
+    is_drawn: bool = False  # from the parallel text, by the run
 
     @property
     def lines_taken(self) -> int | None:

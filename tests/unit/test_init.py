@@ -1,0 +1,154 @@
+from pathlib import Path
+
+import pytest
+from own_corpus import pairs_in, write_pairs
+from support import wmt17, write_lines
+
+from wmt17_plugin.configuring import speed
+from wmt17_plugin.configuring.corpus_size import CorpusSize
+from wmt17_plugin.configuring.fitting import Fitter
+from wmt17_plugin.configuring.rule import Rule
+from wmt17_plugin.corpus.filters import FILTERS
+from wmt17_plugin.recipe.best_models import best_models
+from wmt17_plugin.recipe.config_file import load_config
+from wmt17_plugin.recipe.engines.machine import Machine
+from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS
+from wmt17_plugin.recipe.wall_time import Slowness
+
+EN_DE = ("--languages", "en", "de")
+
+
+def choice(pairs, line_bytes, hours, monolingual=0, gpus=0, slowness=1.0):
+    def size(lines):
+        return CorpusSize([lines], [lines], [("x" * line_bytes,)])
+
+    data = {"parallel": [{"path": "train.{lang}", "lines": pairs}]}
+    if monolingual:
+        data["monolingual"] = {"de": [{"path": "news", "lines": monolingual}]}
+    start, jobs = {"languages": ["en", "de"], "directions": ["en-de"], "data": data}, 2 - bool(gpus)
+    rule = Rule(pairs, size(pairs).words, line_bytes / 4, monolingual, hours, jobs, gpus)
+    network = RECENT_GPU_SLOWNESS / gpus if gpus else slowness
+    mono = size(monolingual) if monolingual else None
+    machine = Machine(jobs, 1, jobs)
+    return Fitter(start, size(pairs), mono, rule, machine, Slowness(1, network, gpus)).best()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        *((160_000, 38, hours) for hours in (0.1, 0.17, 0.25, 0.5, 2)),
+        (2000, 65, 0.05),
+        (29_000, 65, 0.5),
+        (29_000, 65, 1, 140_000),
+        (5_000_000, 140, 1),
+        (5_000_000, 140, 2, 30_000_000),
+        (5_000_000, 140, 24, 0, 1),
+        (5_000_000, 140, 48, 30_000_000, 4),
+    ],
+)
+def test_the_plan_fits_the_hours(case):
+    assert choice(*case).seconds == pytest.approx(3600 * case[2], rel=0.17)
+
+
+def test_more_text_and_time_buy_a_larger_model_and_a_slower_machine_fewer_epochs():
+    small, large = choice(2000, 65, 0.1).config, choice(5_000_000, 140, 48, gpus=1).config
+    assert (small.text.merges, small.model.hidden_size, small.model.dropout) == (1000, 128, 0.3)
+    assert (large.text.merges, large.model.hidden_size) == (32_000, 1024)
+    fast, slow = (choice(29_000, 65, 0.25, slowness=each).effort.epochs for each in (1, 2))
+    assert slow < fast
+
+
+def test_time_that_a_small_corpus_cannot_use_is_not_spent():
+    found = choice(2000, 65, 10)
+    assert found.seconds < 3600
+    assert found.config.training.seeds == 4
+
+
+@pytest.fixture
+def home(tmp_path, demo_corpus, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(speed, "training_seconds_a_piece", lambda *_: 1e-4)
+    pairs = pairs_in(demo_corpus / "train")
+    write_pairs(tmp_path / "my text" / "train", pairs[:300])
+    write_lines(tmp_path / "news.txt", (target for _, target in pairs[300:900]))
+    return tmp_path
+
+
+def test_the_config_runs_from_another_folder_and_back_translates(home):
+    table = "{ en = 'my text/train.en', de = 'my text/train.de', first = 100 }"
+    mono = ("--monolingual", "de", "news.txt", "--monolingual", "en", "my text/train.en")
+    result = wmt17("init", "my text/train.{lang}", table, *EN_DE, *mono, "-o", "configs/a b.toml")
+    assert result.stdout.endswith("Next: wmt17 run 'configs/a b.toml'\n")
+    config = load_config(Path("configs/a b.toml"))
+    assert (config.directions, config.text.filters) == (["en-de"], list(FILTERS))
+    assert [corpus["lines"] for corpus in config.data.parallel] == [300, 100]
+    plan = wmt17("run", "configs/a b.toml", "--dry-run").stdout
+    assert all(stage in plan for stage in ("back-translate.en-de", "polish.en-de", "held-out"))
+    assert "specialise." not in plan
+    assert len(Path("configs/a b.toml").read_text().splitlines()) < 65
+
+
+def test_a_translation_memory_in_another_encoding(home):
+    units = (
+        f'<tu>\n<tuv xml:lang="en"><seg>{a}</seg></tuv>\n'
+        f'<tuv xml:lang="de"><seg>{b}</seg></tuv></tu>'
+        for a, b in pairs_in(home / "my text" / "train")
+    )
+    Path("m.tmx").write_text("\n".join(["<tmx><body>", *units, "</body></tmx>"]), "cp1252")
+    assert "--encoding" in wmt17("init", "m.tmx", *EN_DE, "-o", "m.toml").stderr
+    assert wmt17("init", "m.tmx", *EN_DE, "--encoding", "cp1252", "-o", "m.toml").exit_code == 0
+    assert "parallel: m (27" in wmt17("run", "m.toml", "--dry-run").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["missing.{lang}", *EN_DE], "There is no file missing.en"),
+        (["my text/train.en", "my text/train.de", *EN_DE], "needs a file for each language"),
+        (["my text/train.{lang}", "--languages", "en", "en"], "two languages"),
+        (["my text/train.{lang}", *EN_DE, "--hours", "nan"], "a number above 0"),
+        (["my text/train.{lang}", *EN_DE, "--monolingual", "fr", "news.txt"], "Give text in de"),
+        (["{ path = 'my text/train.{lang}', first = 5 }", *EN_DE], "a run needs 20"),
+        (["{ de = 'my text/train.en', en = 'my text/train.de' }", *EN_DE], "give --skip-checks"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(home, arguments, message):
+    result = wmt17("init", *arguments, "-o", "mine.toml")
+    assert result.exit_code
+    assert message in result.stderr
+    assert not Path("mine.toml").exists()
+
+
+def test_the_config_never_replaces_an_input(home):
+    before = Path("my text/train.de").read_bytes()
+    assert wmt17("init", "my text/train.{lang}", *EN_DE, "-o", "my text/train.de").exit_code == 1
+    assert Path("my text/train.de").read_bytes() == before
+
+
+def test_a_plan_for_gpus_elsewhere_says_that_their_speed_is_assumed(home):
+    result = wmt17("init", "my text/train.{lang}", *EN_DE, "--gpus", 2, "-o", "mine.toml")
+    assert "2 GPUs of an assumed speed" in result.stdout
+    assert load_config(Path("mine.toml")).training.processes == 2
+
+
+def best_of(phases, bleu=(), unfinished=()):
+    seeds = {"": 1, "seed2": 2, "ensemble": None}
+    models = [
+        {"direction": "en-de", "phase": phase, "scoring": phase, "round": 0}
+        | {"base": phase.partition("-")[0], "seed": seeds[phase.partition("-")[2]]}
+        for phase in phases.split()
+    ]
+    searches = [{"direction": "en-de", "phase": k, "tried": [{"bleu": n}]} for k, n in bleu]
+    results = {"models": models, "searches": searches, "unfinished": unfinished}
+    found = list(best_models(results | {"config": {"directions": ["en-de"]}}))
+    return [each["phase"] for each in found]
+
+
+def test_the_model_to_use_is_the_best_on_validation_or_else_the_last_general_one():
+    assert best_of("parallel synthetic specialised") == ["synthetic"]
+    assert best_of("parallel synthetic", unfinished=["synthetic"]) == ["parallel"]
+    assert best_of("parallel", unfinished=["parallel"]) == []
+    seeds = "parallel parallel-seed2 polished polished-seed2 polished-ensemble specialised"
+    assert best_of(seeds) == ["polished-ensemble"]
+    bleu = [("parallel", 30), ("polished", 29), ("specialised", 35)]
+    assert best_of("parallel polished specialised", bleu) == ["parallel"]
