@@ -74,7 +74,6 @@ def test_set_takes_toml_or_bare_text_and_nothing_means_the_default(load):
         ("languages=['a;b', 'de']", "not a language code"),
         ("data.hold_out_valid=100", "without data.valid"),
         ("text.filters=duplicates", "Use duplicate or"),
-        ("data.parallel={path='a.tsv', share=2}", "share must be above 0 and at most 1"),
         ("data.encoding=klingon", "no encoding"),
         ("version=2", "Upgrade"),
         ("training.processes=3", "cannot be shared evenly"),

@@ -117,3 +117,5 @@ def test_a_share_is_taken_from_all_along_a_corpus(home):
     gathered(home, "data.parallel={path='train.{lang}', share=0.25}")
     train, valid = copies(home, "parallel", "valid")
     assert {*train, *valid} == {(f"Line {n}.", f"Zeile {n}.") for n in range(0, 1000, 4)}
+    with pytest.raises(UserError, match="share must be above 0 and at most 1, not 25"):
+        gathered(home, "data.parallel={path='train.{lang}', share=25}")
