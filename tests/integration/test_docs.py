@@ -119,7 +119,8 @@ def test_the_guide_for_a_corpus(home, demo_corpus):
     (config,) = blocks(ROOT / "docs" / "your-corpus.md", "toml")
     (home / "by-hand.toml").write_text(config)
     installed("wmt17", "run", "by-hand.toml", "--dry-run", cwd=home)
-    add_stored_run(home, "mine")
+    models = add_stored_run(home, "mine") / "models" / "de-en"
+    shutil.copytree(models / "parallel", models / "polished-ensemble")
     (home / "article.en").unlink()
     run_page("docs/your-corpus.md", home)
     assert len(lines_of(home / "article.en")) == 8

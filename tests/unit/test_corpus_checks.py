@@ -5,6 +5,7 @@ import pytest
 from own_corpus import CLEAN_CORPORA, gathered, pairs_in, real_pairs, write_own, write_pairs
 from support import DATA, needs_real_text, slow, wmt17, write_lines
 
+from wmt17_plugin.corpus import checks
 from wmt17_plugin.corpus.checks import fault_in, warn_of_repeats
 from wmt17_plugin.corpus.survey import survey
 from wmt17_plugin.errors import UserError
@@ -98,8 +99,9 @@ def test_a_shift_is_found_wherever_it_begins_and_on_either_side(pairs, place, li
     assert abs(line_named(up) - place) < 15
 
 
-def test_sides_in_different_orders_are_refused(pairs):
-    sources, targets = map(list, zip(*pairs, strict=True))
+@pytest.mark.parametrize("size", [300, 1200])
+def test_sides_in_different_orders_are_refused(pairs, size):
+    sources, targets = map(list, zip(*pairs[:size], strict=True))
     random.Random(1).shuffle(targets)
     assert "Align them" in fault(list(zip(sources, targets, strict=True)))
 
@@ -114,6 +116,27 @@ def test_a_short_bad_stretch_gets_only_a_warning(demo_corpus, caplog):
 def test_a_language_that_the_identifier_lacks_is_not_judged(pairs, code):
     assert fault(pairs[:200], {"en": "a.en", code: "a.other"}) is None
     assert "where Russian should be" in fault(pairs[:200], {"en": "a.en", "ru": "a.other"})
+
+
+def test_capitals_hide_no_swap_and_a_few_words_show_no_language(pairs):
+    assert "swapped" in fault([(b.upper(), a.upper()) for a, b in pairs[:200]])
+    rng, words = random.Random(1), ["zero", "One", "TWO", "six"]
+    assert fault([(" ".join(rng.choices(words, k=6)),) for _ in range(99)], {"de": "a"}) is None
+
+
+def test_close_languages_are_refused_only_when_swapped(pairs, monkeypatch):
+    files = {"es": "a.es", "pt": "a.pt"}
+    for found, is_refused in ((("pt", "es"), True), (("es", "es"), False), (("es", "pt"), False)):
+        monkeypatch.setattr(checks, "_identified", lambda _, side, x=found: [(1, x[side])])
+        assert bool(fault(pairs[:100], files)) == is_refused
+
+
+def test_a_folder_that_began_training_unchecked_goes_on_with_a_warning(tmp_path, pairs, caplog):
+    write_own(tmp_path, [pair[::-1] for pair in pairs[:200]])
+    before = gathered(tmp_path, "data.check=false")
+    (tmp_path / "work" / "checkpoints").mkdir()
+    assert gathered(tmp_path) == before
+    assert "swapped" in caplog.text
 
 
 def test_repeats_are_pointed_out(tmp_path, pairs, caplog):

@@ -42,7 +42,7 @@ DROPPED = {
 
 
 def reasons(rows, languages=LANGUAGES):
-    cleaner = Cleaner(languages, 120, 3.0, FILTERS, ())
+    cleaner = Cleaner(languages, 120, 3.0, FILTERS)
     return list(cleaner.judge((tuple(map(normalise, row)) for row in rows), 1.0))
 
 
@@ -84,6 +84,12 @@ def test_duplicates_are_found_across_corpora(home):
     assert gathered(home, ALL, both)["parallel"][1].dropped["duplicate"] == 1
 
 
+def test_a_corpus_that_is_all_duplicates_of_another_gets_a_warning(home, caplog):
+    twice = "data.parallel=['train.{lang}', 'train.{lang}']"
+    assert [part.lines for part in gathered(home, ALL, twice)["parallel"]] == [len(KEPT), 0]
+    assert "Cleaning leaves nothing of" in caplog.text
+
+
 def test_a_users_own_file_among_the_dropped_is_not_replaced(home):
     own = write_lines(home / "work/dropped/parallel.tsv", ["my notes"])
     with pytest.raises(UserError, match="we did not write it"):
@@ -103,6 +109,7 @@ def test_monolingual_lines_meet_the_rules_that_need_no_pair():
         ("zh", "About 25,000 people came.", "大约有2.5万人来了。"),
         ("ar", "He was born in 1985 in Cairo.", "ولد في القاهرة عام ١٩٨٥."),
         ("fr", "She has twelve dogs.", "Elle a 12 chiens."),
+        ("ru", "THE FILE COULD NOT BE OPENED.", "НЕ УДАЛОСЬ ОТКРЫТЬ ЭТОТ ФАЙЛ ДЛЯ ЗАПИСИ."),
         ("fr", "She has 12 dogs.", "Elle a douze chiens."),
         ("gsw", "We are glad that you came.", "Mir freued eus, dass du cho bisch."),
     ],

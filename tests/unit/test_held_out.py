@@ -13,7 +13,7 @@ PAIRS = [
     for pair in (
         (f"Line {n}.", f"Zeile {n}."),
         (f"Line {n}.", f"Die Zeile {n}."),
-        (f"LINE  {n} .", f"Reihe {n}."),
+        (f"LINE,  {n} !", f"Reihe {n}."),
         ("Thank you.", "Danke."),
     )
 ]
@@ -31,7 +31,7 @@ def copies(home, *roles):
 
 
 def sentences(pairs):
-    return {line.lower().replace(" ", "") for pair in pairs for line in pair}
+    return {"".join(filter(str.isalnum, line.lower())) for pair in pairs for line in pair}
 
 
 def test_the_samples_share_no_sentence_with_training_or_with_each_other(home):
@@ -101,6 +101,19 @@ def test_a_held_out_test_is_scored_and_guides_neither_selection_nor_specialisati
     assert not any(name.startswith("specialise") for name in stages)
 
 
+def test_repeats_do_not_make_the_sample_larger(home):
+    write_own(home, [(f"Line {n}.", f"Zeile {n}.") for n in range(2400)] * 10)
+    assert gathered(home).lines("valid") == pytest.approx(120, rel=0.1)
+
+
+def test_a_validation_set_that_replaces_the_sample_leaves_the_training_text(home):
+    gathered(home)
+    (home / "work" / "checkpoints").mkdir()
+    write_pairs(home / "dev", PAIRS[:100:4])
+    gathered(home, "data.valid=dev.{lang}")
+    assert {*PAIRS[:100:4]}.isdisjoint(*copies(home, "parallel"))
+
+
 def test_too_small_a_corpus_is_refused(home):
     with pytest.raises(UserError, match=r"Too few distinct pairs of .*train\.en"):
         gathered(home, "data.hold_out_test=400")
@@ -114,8 +127,8 @@ def test_a_dry_run_expects_the_samples_and_writes_nothing(home):
 
 def test_a_share_is_taken_from_all_along_a_corpus(home):
     write_own(home, [(f"Line {n}.", f"Zeile {n}.") for n in range(1000)])
-    gathered(home, "data.parallel={path='train.{lang}', share=0.25}")
+    gathered(home, "data.parallel={path='train.{lang}', share=0.2}")
     train, valid = copies(home, "parallel", "valid")
-    assert {*train, *valid} == {(f"Line {n}.", f"Zeile {n}.") for n in range(0, 1000, 4)}
+    assert {*train, *valid} == {(f"Line {n}.", f"Zeile {n}.") for n in range(0, 1000, 5)}
     with pytest.raises(UserError, match="share must be above 0 and at most 1, not 25"):
         gathered(home, "data.parallel={path='train.{lang}', share=25}")

@@ -1,7 +1,8 @@
+import re
 from pathlib import Path
 
 import pytest
-from own_corpus import pairs_in, write_pairs
+from own_corpus import gathered, pairs_in, write_pairs
 from support import wmt17, write_lines
 
 from wmt17_plugin.configuring import speed
@@ -25,7 +26,10 @@ def choice(pairs, line_bytes, hours, monolingual=0, gpus=0, slowness=1.0):
     data = {"parallel": [{"path": "train.{lang}", "lines": pairs}]}
     if monolingual:
         data["monolingual"] = {"de": [{"path": "news", "lines": monolingual}]}
-    start, jobs = {"languages": ["en", "de"], "directions": ["en-de"], "data": data}, 2 - bool(gpus)
+    start, jobs = (
+        {"languages": ["en", "de"], "directions": ["en-de"], "data": data, "text": {}},
+        2 - bool(gpus),
+    )
     rule = Rule(pairs, size(pairs).words, line_bytes / 4, monolingual, hours, jobs, gpus)
     network = RECENT_GPU_SLOWNESS / gpus if gpus else slowness
     mono = size(monolingual) if monolingual else None
@@ -108,6 +112,7 @@ def test_a_translation_memory_in_another_encoding(home):
         (["my text/train.{lang}", "--languages", "en", "en"], "two languages"),
         (["my text/train.{lang}", *EN_DE, "--hours", "nan"], "a number above 0"),
         (["my text/train.{lang}", *EN_DE, "--monolingual", "fr", "news.txt"], "Give text in de"),
+        (["{ path = 'my text/train.{lang}', share = 0.5 }", *EN_DE], "--hours decides it"),
         (["{ path = 'my text/train.{lang}', first = 5 }", *EN_DE], "a run needs 20"),
         (["{ de = 'my text/train.en', en = 'my text/train.de' }", *EN_DE], "give --skip-checks"),
     ],
@@ -125,10 +130,29 @@ def test_the_config_never_replaces_an_input(home):
     assert Path("my text/train.de").read_bytes() == before
 
 
+def test_only_an_unedited_config_is_replaced(home):
+    command = ("init", "my text/train.{lang}", *EN_DE, "-o", "mine.toml")
+    assert [wmt17(*command).exit_code for _ in range(2)] == [0, 0]
+    edited = Path("mine.toml").read_text().replace("label_smoothing = 0.1", "label_smoothing = 0.2")
+    Path("mine.toml").write_text(edited)
+    assert wmt17(*command).exit_code == 1
+    assert Path("mine.toml").read_text() == edited
+
+
+def test_skipping_the_checks_keeps_text_that_the_identifier_doubts(home):
+    corpus = "{ de = 'my text/train.en', en = 'my text/train.de' }"
+    write_lines(home / "little.de", ["Ein Satz."])
+    options = ("--skip-checks", "--monolingual", "de", "little.de", "-o", "mine.toml")
+    result = wmt17("init", corpus, corpus, *EN_DE, *options)
+    assert re.match(r"600 pairs, of which cleaning should keep about (29\d|300)", result.stdout)
+    assert not load_config(Path("mine.toml")).data.monolingual
+    assert gathered(home).lines("parallel") > 250
+
+
 def test_a_plan_for_gpus_elsewhere_says_that_their_speed_is_assumed(home):
-    result = wmt17("init", "my text/train.{lang}", *EN_DE, "--gpus", 2, "-o", "mine.toml")
-    assert "2 GPUs of an assumed speed" in result.stdout
-    assert load_config(Path("mine.toml")).training.processes == 2
+    result = wmt17("init", "my text/train.{lang}", *EN_DE, "--gpus", 16, "-o", "mine.toml")
+    assert "16 GPUs of an assumed speed" in result.stdout
+    assert load_config(Path("mine.toml")).training.processes == 16
 
 
 def best_of(phases, bleu=(), unfinished=()):

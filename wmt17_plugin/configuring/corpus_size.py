@@ -2,13 +2,13 @@
 
 import io
 import random
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from wmt17_plugin.configuring.rule import MAX_LENGTH
 from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
-from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.corpus.survey import Row, Survey
 from wmt17_plugin.recipe.settings import Text
 
@@ -21,21 +21,29 @@ class CorpusSize:
     lines: list[int]  # of each corpus
     kept: list[int]  # an estimate of what cleaning will leave
     sample: list[Row]
+    commonest_reason: str | None = None  # to drop a line
 
     @classmethod
-    def of(cls, surveys: Sequence[Survey], languages: Sequence[str]) -> "CorpusSize":
-        kept, sample, text, rng = [], list[Row](), Text(), random.Random(1)
-        cleaner = Cleaner(languages, MAX_LENGTH, text.max_length_ratio, FILTERS, ())
-        total = sum(each.distinct for each in surveys)
+    def of(
+        cls, surveys: Sequence[Survey], languages: Sequence[str], filters: Sequence[str]
+    ) -> "CorpusSize":
+        kept, sample, rng, seen = [], list[Row](), random.Random(1), set[int]()
+        cleaner = Cleaner(languages, MAX_LENGTH, Text().max_length_ratio, filters)
+        total, reasons = sum(each.distinct for each in surveys), Counter[str | None]()
+        one_in = max(each.one_in for each in surveys)
         for survey in surveys:
             rows = list(dict.fromkeys(survey.rows))
             rng.shuffle(rows)
             ratio = usual_ratio(rows) if len(languages) > 1 else 1.0
-            fit = fmean(cleaner.is_fit(row, ratio) for row in rows[:_CLEANED])
-            kept.append(round(survey.distinct * fit))
+            found = Counter(cleaner.reason_alone(row, ratio) for row in rows[:_CLEANED])
+            hashes = {each for each in survey.hashes if each % one_in == 0}
+            new = len(hashes - seen) / len(hashes) if hashes else 1
+            kept.append(round(survey.distinct * new * found[None] / found.total()))
             sample += filter(all, rows[: 1 + _SAMPLED * survey.distinct // total])
+            seen, reasons = seen | hashes, reasons + found
         rng.shuffle(sample)
-        return cls([each.lines for each in surveys], kept, sample)
+        commonest = next((why for why, _ in reasons.most_common() if why), None)
+        return cls([each.lines for each in surveys], kept, sample, commonest)
 
     @property
     def pairs(self) -> int:

@@ -21,6 +21,7 @@ from wmt17_plugin.text.learning import splits_compounds
 Table = dict[str, Any]
 
 _CLOSE_ENOUGH = 0.08
+_SMALL_CORPUS = 1000  # lines
 _READING_SECONDS, _CLEANING_SECONDS = 3e-6, 1e-6  # a line, in each of three passes; a byte
 _SPARE_LINES = 1.3  # monolingual ones that are cleaned, for each that is wanted
 
@@ -38,7 +39,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Fitter:
-    start: Table  # the languages, and the corpora as tables
+    start: Table  # the languages, the corpora as tables, and the filters
     parallel: CorpusSize
     monolingual: CorpusSize | None
     rule: Rule
@@ -98,8 +99,10 @@ class Fitter:
             wanted = _SPARE_LINES * self.rule.shards(effort) * effort.share * self.rule.pairs
             taking = _taking(float(f"{wanted / self.monolingual.pairs:.2g}"))
             data["monolingual"] = {k: list(map(taking, v)) for k, v in data["monolingual"].items()}
-        return self.start | settings | {"data": data | settings["data"]}
+        text = settings["text"] | self.start["text"]
+        return self.start | settings | {"data": data | settings["data"], "text": text}
 
 
 def _taking(share: float) -> Callable[[Table], Table]:
-    return lambda corpus: corpus | {"share": share} if share < 1 else corpus
+    """A small corpus beside a large one is taken whole."""
+    return lambda x: x | {"share": share} if share < 1 and x["lines"] > _SMALL_CORPUS else x

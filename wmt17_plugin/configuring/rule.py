@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.recipe.sources.held_out import usual_size
 
 WIDTHS = (128, 192, 256, 320, 384, 448, 512, 640, 768, 896, 1024)
@@ -66,7 +65,7 @@ class Rule:
         # Dropout only slows a model that meets each pair once or twice, or has many to meet.
         dropout = _within(0, 0.1 * math.log2(passes / 2), 0.2 if pairs > 10**6 else 0.3)
         pieces = passes * pairs * self.pieces_a_line
-        most_tokens = 8000 * self.gpus or 4000
+        tokens = _within(1000, round(pieces / _FEWEST_UPDATES, -2), 8000 * self.gpus or 4000)
         tunes = self.hours >= 1 and usual_size(pairs) >= _FEWEST_FOR_TUNING
         return {
             "jobs": self.jobs,
@@ -76,7 +75,6 @@ class Rule:
                 "joined_dictionary": True,
                 "max_length": MAX_LENGTH,
                 "uppercase": 0.01,
-                "filters": list(FILTERS),
             },
             "model": {
                 "hidden_size": width,
@@ -93,7 +91,7 @@ class Rule:
                 "optimizer": "muon",
                 "lr": float(f"{0.007 * min(1, USUAL_WIDTH / width):.2g}"),
                 **({"decay": "linear"} if later else {}),
-                "max_tokens": int(_within(1000, round(pieces / _FEWEST_UPDATES, -2), most_tokens)),
+                "max_tokens": max(int(tokens), (MAX_LENGTH + 2) * self.gpus),
                 "label_smoothing": 0.1,
                 "weight_decay": 0.05 if pairs > 10**6 else 0.1,
                 "precision": "auto",

@@ -9,20 +9,23 @@ from pathlib import Path
 from statistics import fmean
 
 from wmt17_plugin.configuring import speed
-from wmt17_plugin.configuring.config_text import config_text
+from wmt17_plugin.configuring.config_text import config_text, is_unedited
 from wmt17_plugin.configuring.corpus_size import CorpusSize
 from wmt17_plugin.configuring.fitting import Choice, Fitter, Table
 from wmt17_plugin.configuring.rule import Rule
+from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.corpus.survey import Survey
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import available_cores
+from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config import FORMAT_VERSION, Config, completed
 from wmt17_plugin.recipe.config_file import parse_value
 from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.engines.machine import Machine, total_memory, usable_gpus
 from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS
-from wmt17_plugin.recipe.sources.checking import require_sound, survey_of
+from wmt17_plugin.recipe.sources.checking import fault_of, survey_of
 from wmt17_plugin.recipe.sources.locating import Source, files_of, locate_sources
 from wmt17_plugin.recipe.wall_time import Slowness
 from wmt17_plugin.text.learning import splits_compounds
@@ -30,6 +33,7 @@ from wmt17_plugin.text.learning import splits_compounds
 logger = logging.getLogger(__name__)
 
 _FEWEST_PAIRS = 20
+_LEAST_MONOLINGUAL = 0.02  # lines, for each pair
 _BYTES_FOR_TWO_TRAININGS = 4 * 10**9
 _TIMED_SHARE, _FEWEST_TIMED_SECONDS, _MOST_TIMED_SECONDS = 0.01, 2, 60
 _TOLERANCE = 0.25
@@ -56,22 +60,29 @@ def write_config(request: Request, reads: Callable[[Path], None]) -> list[str]:
         if not path.is_file():
             raise UserError(f"There is no file {path}. Check its name, and the languages' codes.")
         reads(path)
+    if request.output.is_file() and not is_unedited(request.output):
+        raise not_ours(request.output)
     sizes, data = {}, start["data"]
     for role, found in sources.items():
         surveys = [_surveyed(role, source, request) for source in found]
-        sizes[role] = CorpusSize.of(surveys, list(found[0].files))
-        _require_enough(sizes[role], found, _FEWEST_PAIRS if role == "parallel" else 1)
+        sizes[role] = CorpusSize.of(surveys, list(found[0].files), config.text.filters)
         tables = (
             data["parallel"] if role == "parallel" else data["monolingual"][config.languages[1]]
         )
         for table, survey in zip(tables, surveys, strict=True):
             table |= _seen_from(request.output.parent, table) | {"lines": survey.lines}
     parallel = sizes.pop("parallel")
-    fitter = _fitter(request, start, parallel, next(iter(sizes.values()), None))
+    _require_enough(parallel, sources["parallel"])
+    monolingual = next(iter(sizes.values()), None)
+    if monolingual and monolingual.pairs < _LEAST_MONOLINGUAL * parallel.pairs:
+        logger.warning("The monolingual text is left out: so little is not worth a second model.")
+        monolingual = None
+        del data["monolingual"]
+    fitter = _fitter(request, start, parallel, monolingual)
     choice = fitter.best()
     summary = _summary(request, fitter, choice)
     with write_text(request.output) as stream:
-        stream.write(config_text(choice.table, ["Written by wmt17 init.", *summary]))
+        stream.write(config_text(choice.table, summary))
     return summary
 
 
@@ -88,12 +99,19 @@ def _start(request: Request) -> Table:
     data |= {"encoding": request.encoding} if request.encoding != "utf-8" else {}
     data |= {"check": False} if request.skip_checks else {}
     head = {"version": FORMAT_VERSION, "languages": [source, target]}
-    return head | {"directions": [f"{source}-{target}"], "data": data}
+    # The user has vouched for the languages; and between two varieties, most words stay.
+    unfit = {"wrong_language": request.skip_checks}
+    unfit["untranslated"] = language_of(source) == language_of(target)
+    text = {"filters": [name for name in FILTERS if not unfit.get(name)]}
+    return head | {"directions": [f"{source}-{target}"], "data": data, "text": text}
 
 
 def _as_table(corpus: str) -> Table:
     value = parse_value(corpus)
-    return value if isinstance(value, dict) else {"path": corpus}
+    table = value if isinstance(value, dict) else {"path": corpus}
+    if "share" in table:
+        raise UserError(f"{corpus} has a share. Leave it out: --hours decides it.")
+    return table
 
 
 def _seen_from(folder: Path, table: Table) -> Table:
@@ -111,18 +129,18 @@ def _surveyed(role: str, source: Source, request: Request) -> Survey:
     found = survey_of(source, request.encoding)
     if not found.lines:
         raise UserError(f"{next(iter(source.files.values()))} is empty. Fill it, or leave it out.")
-    if not request.skip_checks:
-        override = "If the text is right as it is, give --skip-checks."
-        require_sound(role, source, found, request.encoding, override)
+    if not request.skip_checks and (fault := fault_of(role, source, found, request.encoding)):
+        raise UserError(f"{fault} If the text is right as it is, give --skip-checks.")
     return found
 
 
-def _require_enough(size: CorpusSize, sources: Sequence[Source], least: int) -> None:
-    if size.pairs < least:
+def _require_enough(size: CorpusSize, sources: Sequence[Source]) -> None:
+    if size.pairs < _FEWEST_PAIRS:
+        why = f" Most that it drops are {size.commonest_reason}." if size.commonest_reason else ""
         files = dict.fromkeys(str(path) for each in sources for path in each.files.values())
         raise UserError(
-            f"Cleaning would leave {size.pairs} distinct lines of {' and '.join(files)}, and a run "
-            f"needs {least}. Give more text, with a sentence a line."
+            f"Cleaning would leave {size.pairs} distinct pairs of {' and '.join(files)}, and a run "
+            f"needs {_FEWEST_PAIRS}.{why} Give more text, with a sentence a line."
         )
 
 

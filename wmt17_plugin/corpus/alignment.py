@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from wmt17_plugin.corpus.survey import Row, Survey, kept
 from wmt17_plugin.io.streaming import chunks
 
-_FEWEST_PAIRS, _FEWEST_FOR_UNRELATED = 20, 100  # distinct ones, in a window
+_FEWEST_PAIRS, _FEWEST_FOR_UNRELATED = 20, 80  # distinct ones, in a window
 # In standard errors of the gain in likeness.
 _CLEAR_GAIN, _NO_GAIN = 4.5, 2.5
 _MOST_APART = 2.0  # standard deviations that one feature can count for
@@ -50,14 +50,14 @@ class Misalignment:
 def misalignments(survey: Survey) -> Iterator[Misalignment]:
     judged = [(window, *_judge(window.rows)) for window in survey.windows]
     judged = [each for each in judged if each[1] is not _Fit.UNKNOWN]
-    last_aligned = 0
+    last_aligned, counted = 0, max(len(judged), len(survey.windows) / 3)  # a few speak for few
     for is_aligned, group in groupby(judged, lambda each: each[1] is _Fit.ALIGNED):
         windows, _, shifts = zip(*group, strict=True)
         if is_aligned:
             last_aligned = windows[-1].start
             continue
         end = survey.lines if windows[-1] is judged[-1][0] else windows[-1].end
-        lines = round(survey.lines * len(windows) / len(survey.windows))
+        lines = round(survey.lines * len(windows) / counted)
         yield Misalignment(
             last_aligned, windows[0].end, end, next(filter(None, shifts), None), lines
         )

@@ -8,7 +8,7 @@ from itertools import islice
 
 from wmt17_plugin.corpus.alignment import Misalignment, first_misaligned, misalignments
 from wmt17_plugin.corpus.survey import Row, Survey
-from wmt17_plugin.languages.codes import name_of_language
+from wmt17_plugin.languages.codes import language_of, name_of_language
 from wmt17_plugin.languages.identifier import could_be, identify, is_close, is_sentence
 
 logger = logging.getLogger(__name__)
@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 # subword-nmt's and ours, OpenNMT's, SentencePiece's, WordPiece's and byte-level BPE's.
 _PIECES = re.compile(r"\w@@ \w|￭|(?:^| )▁\w|\w ##[^\W\d]| Ġ[a-z]+ Ġ")
 _MOST_IN_PIECES = 0.05
-_STRETCHES, _SENTENCES_READ, _FEWEST_SENTENCES = 8, 60, 10  # in judging the language
+_STRETCHES, _SENTENCES_READ, _FEWEST_WORDS = 8, 60, 40  # in judging the language
 _MOST_SHIFTED, _MOST_UNRELATED = 0.05, 0.25  # of the lines. Crawled corpora have bad stretches
 _MOST_REPEATS = 4  # of the average pair
 
@@ -56,10 +56,14 @@ def _pieces(survey: Survey, files: Mapping[str, str]) -> str | None:
 
 
 def _languages(survey: Survey, files: Mapping[str, str]) -> str | None:
-    wrong = {}
-    for side, (lang, name) in enumerate(files.items()):
-        found = _identified(survey, side)
-        others = [(line, each) for line, each in found if each and not could_be(each, lang)]
+    wrong, sides = {}, [_identified(survey, side) for side in range(len(files))]
+    # Close languages are taken for one another, but not each for the other throughout.
+    codes = [{language_of(lang)} for lang in files]
+    is_swapped = [{each for _, each in found} for found in sides] == codes[::-1] != codes
+    for (lang, name), found in zip(files.items(), sides, strict=True):
+        others = [
+            (n, each) for n, each in found if each and (is_swapped or not could_be(each, lang))
+        ]
         if others and 2 * len(others) >= len(found):
             wrong[lang] = others[0][0], Counter(each for _, each in others).most_common(1)[0][0]
         elif others:
@@ -76,11 +80,13 @@ def _languages(survey: Survey, files: Mapping[str, str]) -> str | None:
         return f"{problem}. Give text in {name_of_language(lang)}, or correct the language's code."
     if len(wrong) > 1:
         return f"{problem}, and the other side is wrong too. The sides are swapped: swap them back."
+    if line > 1:
+        return f"{problem}, so that part is untranslated. Translate it, or take it out."
     return f"{problem}, so both sides are in one language. Give the translations."
 
 
 def _identified(survey: Survey, side: int) -> list[tuple[int, str | None]]:
-    """The first line and the language of each stretch that has enough sentences."""
+    """The first line and the language of each stretch whose sentences have enough distinct words."""
     numbered = [
         (number, row[side])
         for window in survey.windows
@@ -91,8 +97,8 @@ def _identified(survey: Survey, side: int) -> list[tuple[int, str | None]]:
     for n in range(count):
         stretch = numbered[len(numbered) * n // count : len(numbered) * (n + 1) // count]
         sentences = list(filter(is_sentence, dict.fromkeys(line for _, line in stretch)))
-        if len(sentences) >= _FEWEST_SENTENCES:
-            spread = sentences[:: 1 + len(sentences) // _SENTENCES_READ]
+        spread = sentences[:: 1 + len(sentences) // _SENTENCES_READ]
+        if len(set(re.findall(r"\w+", " ".join(spread).lower()))) >= _FEWEST_WORDS:
             found.append((stretch[0][0], identify(spread)))
     return found
 

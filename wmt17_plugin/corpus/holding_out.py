@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
 
-from wmt17_plugin.corpus.cleaning import letters_of
+from wmt17_plugin.corpus.cleaning import wording_of
 from wmt17_plugin.corpus.survey import Row
 
 
@@ -15,15 +15,13 @@ class Draw:
         self._size, self._salt = size, seed.to_bytes(8, "big")
         self._lowest: list[tuple[int, Row]] = []  # a heap of negated hashes
         self._hashes: set[int] = set()
-        self._offered = 0
 
-    def offer(self, rows: Iterable[Row], is_fit: Callable[[Row], bool]) -> None:
-        """`is_fit` may be slow: it is asked of few."""
+    def offer(self, rows: Iterable[Row], reason_to_drop: Callable[[Row], str | None]) -> None:
+        """`reason_to_drop` may be slow: it is asked of few."""
         for row in rows:
-            self._offered += 1
-            digest = blake2b(letters_of(row[0]).encode(), digest_size=8, salt=self._salt).digest()
+            digest = blake2b(wording_of(row[0]).encode(), digest_size=8, salt=self._salt).digest()
             key, is_full = -int.from_bytes(digest, "big"), len(self._lowest) == self._size
-            if (is_full and key < self._lowest[0][0]) or key in self._hashes or not is_fit(row):
+            if (is_full and key < self._lowest[0][0]) or key in self._hashes or reason_to_drop(row):
                 continue
             self._hashes.add(key)
             heapq.heappush(self._lowest, (key, row))
@@ -32,14 +30,16 @@ class Draw:
 
     @property
     def population(self) -> int:
-        """The pairs on offer, or the distinct fit ones if those are few."""
-        return self._offered if len(self._lowest) == self._size else len(self._lowest)
+        """The distinct fit pairs. If they are many, it is judged by how low the hashes are."""
+        if len(self._lowest) < self._size:
+            return len(self._lowest)
+        return max(self._size, self._size * 2**64 // -self._lowest[0][0])
 
     def pairs(self) -> Iterator[Row]:
         """In random order. No two share a sentence."""
         taken: set[str] = set()
         for _, row in sorted(self._lowest, reverse=True):
-            sides = set(map(letters_of, row))
+            sides = set(map(wording_of, row))
             if taken.isdisjoint(sides):
                 taken |= sides
                 yield row

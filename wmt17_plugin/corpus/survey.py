@@ -28,7 +28,13 @@ class Window(NamedTuple):
 class Survey:
     lines: int
     windows: list[Window]  # evenly spaced, and the last lines too
-    distinct: int  # rows. Above 50,000 it is an estimate, from a share of their hashes
+    hashes: set[int]  # those of the distinct rows that are multiples of `one_in`
+    one_in: int
+
+    @property
+    def distinct(self) -> int:
+        """Above 50,000 it is an estimate."""
+        return min(self.lines, len(self.hashes) * self.one_in)
 
     @property
     def rows(self) -> list[Row]:
@@ -54,7 +60,7 @@ def survey(rows: Iterable[Row]) -> Survey:
     else:  # a short last window would show too little
         windows = [each for each in windows if each.end < lines]
         windows.append(Window(lines - len(last), kept(last)))
-    return Survey(lines, windows, min(lines, len(hashes) * one_in))
+    return Survey(lines, windows, hashes, one_in)
 
 
 def kept(rows: Iterable[Row]) -> list[Row]:
@@ -62,6 +68,7 @@ def kept(rows: Iterable[Row]) -> list[Row]:
 
 
 def _smaller(rows: list[Row]) -> list[Window]:
-    count = max(1, min(_FEWEST_WINDOWS, len(rows) // _SMALLEST_WINDOW))
+    size = _WINDOW // 2 if len(rows) >= _WINDOW else _SMALLEST_WINDOW
+    count = max(1, min(_FEWEST_WINDOWS, len(rows) // size))
     ends = [len(rows) * n // count for n in range(count + 1)]
     return [Window(a, rows[a:b]) for a, b in pairwise(ends) if rows]

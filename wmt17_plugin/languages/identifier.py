@@ -21,7 +21,7 @@ _CONFIDENCE = 0.9999
 
 def identify(lines: Iterable[str]) -> str | None:
     """The language of their sentences. None for a glossary, little text, or mixed languages."""
-    sentences = [line[:_LONGEST_SENTENCE] for line in dict.fromkeys(lines) if is_sentence(line)]
+    sentences = [_readable(line) for line in dict.fromkeys(lines) if is_sentence(line)]
     size = sum(len(sentence.encode()) for sentence in sentences)
     count = min(_BLOCKS, len(sentences), size // _FEWEST_BLOCK_BYTES)
     # A line alone is often mistaken, so lines are joined, and all the blocks must agree.
@@ -49,7 +49,7 @@ def lead_over(code: str, line: str) -> float:
     if not (own := _classes_for(code)):
         return 0.0
     identifier = _identifier()
-    counts = identifier.instance2fv(line[:_LONGEST_SENTENCE])
+    counts = identifier.instance2fv(_readable(line))
     (met,) = (
         counts != 0
     ).nonzero()  # its own product, over all features, takes three times as long
@@ -72,6 +72,12 @@ def is_sentence(line: str) -> bool:
     words = [word for word in line[:_LONGEST_SENTENCE].split() if any(map(str.isalpha, word))]
     ideographs = sum("\u3040" <= character <= "\u9fff" for character in line[:_LONGEST_SENTENCE])
     return len(words) >= _FEWEST_WORDS or ideographs >= _FEWEST_IDEOGRAPHS
+
+
+def _readable(line: str) -> str:
+    """The identifier has not learnt text in capitals."""
+    start = line[:_LONGEST_SENTENCE]
+    return start.lower() if 3 * sum(map(str.isupper, start)) > len(start) else start
 
 
 @cache

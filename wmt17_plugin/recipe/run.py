@@ -27,7 +27,7 @@ from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.run_file import write_run
 from wmt17_plugin.recipe.sources import reverse_models
-from wmt17_plugin.recipe.sources.checking import check_starts
+from wmt17_plugin.recipe.sources.checking import check_new_sources
 from wmt17_plugin.recipe.sources.corpora import gather
 from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
 from wmt17_plugin.recipe.sources.fetching import multi30k, wmt
@@ -85,7 +85,7 @@ class Run:
     def describe(self) -> list[str]:
         """The plan, for --dry-run."""
         if self._config.data.check and not self._fetched:
-            check_starts(self._sources, self._config.data.encoding)
+            check_new_sources(self._sources, self.work, self._config.data.encoding, is_dry_run=True)
         plan = describe_plan(self._expected, self._expected.until(self._until), Records(self.work))
         return [f"Work folder: {self.work}", *plan, *self._preflight().describe()]
 

@@ -1,5 +1,6 @@
 """Copying one source into its role's files, less the lines that cleaning drops."""
 
+import copy
 import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -18,7 +19,7 @@ from wmt17_plugin.recipe.sources.parts import Example, Part
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 200  # for each reason; characters of a line
 
 
-@dataclass(frozen=True)
+@dataclass
 class Copier:
     streams: dict[str, TextIO]  # by language
     encoding: str
@@ -30,6 +31,7 @@ class Copier:
         if kept:
             streams = filter(None, (*self.streams.values(), self.dropped))
             starts = [(stream, stream.tell()) for stream in streams]
+            seen = copy.deepcopy(self.cleaner)
             with suppress(UserError):
                 part = self._copy(source, as_version_1=True)
                 # A final test's reference may have arrived since.
@@ -38,6 +40,7 @@ class Copier:
             for stream, start in starts:
                 stream.seek(start)
                 stream.truncate()
+            self.cleaner = seen  # or every line would now be a duplicate
         return self._copy(source, as_version_1=False)
 
     def _copy(self, source: Source, as_version_1: bool) -> Part:
@@ -89,12 +92,8 @@ def _require_text(part: Part) -> None:
     files, read = " and ".join(dict.fromkeys(part.files.values())), part.lines_read
     if not read:
         raise UserError(f"{files} is empty. Fill it, or take it out of the config.")
-    if not part.lines:
-        raise UserError(
-            f"Cleaning leaves nothing of {files} ({part.describe_dropped()}). Training text must "
-            "differ from the validation and test sets, and fit text.max_length and text.filters."
-        )
-    if len(part.files) > len(set(part.files.values())) == len(set(part.digests.values())):
+    is_one_text = len(part.files) > len(set(part.files.values())) == len(set(part.digests.values()))
+    if part.lines and is_one_text:
         raise UserError(
             f"{files} gives the same text for {' and '.join(part.files)}. Give a file that holds "
             "both, or a file for each."

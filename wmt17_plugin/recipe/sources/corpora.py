@@ -29,7 +29,7 @@ from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.layout import CORPUS, DROPPED, WORK_FORMAT_VERSION, has_begun_training
 from wmt17_plugin.recipe.sources.checking import check_new_sources
 from wmt17_plugin.recipe.sources.copying import Copier
-from wmt17_plugin.recipe.sources.held_out import held_out_sizes, held_out_sources
+from wmt17_plugin.recipe.sources.held_out import changes_samples, held_out_sizes, held_out_sources
 from wmt17_plugin.recipe.sources.locating import Source, Sources, files_of
 from wmt17_plugin.recipe.sources.parts import SCORED_ROLES, Corpora, Part
 from wmt17_plugin.recipe.sources.version_1 import KeptCopies, kept_copies
@@ -50,7 +50,7 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
     folder, text, kept = work / CORPUS, config.text, kept_copies(work)
     _require_copies_apart(sources, work, config)
     if config.data.check:
-        check_new_sources(sources, folder, config.data.encoding)
+        check_new_sources(sources, work, config.data.encoding, is_dry_run=False)
     gather_role = partial(_gather_role, work, config.data.encoding, kept)
     corpora = Corpora()
 
@@ -63,12 +63,14 @@ def gather(sources: Sources, work: Path, config: Config) -> Corpora:
     if not kept:
         _require_translatable_lengths(corpora, folder)
     sentences, to_drop = sentences_of(_TEST_ROLES), folder / _TO_DROP
+    # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks,
+    # but when a sample comes or goes, training starts again anyway.
+    goes_on = has_begun_training(work) and not changes_samples(work, config.data)
+    if not (to_drop.exists() and goes_on):
+        write_lines(to_drop, sentences)
     drawn = held_out_sources(sources["parallel"], work, config, sentences)
     corpora |= {role: gather_role(role, [source]) for role, source in drawn.items()}
     _require_final_test_apart(corpora)
-    # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks.
-    if not (to_drop.exists() and has_begun_training(work)):
-        write_lines(to_drop, sentences)
     cleaner_for = partial(
         Cleaner,
         max_words=text.max_length,
@@ -168,13 +170,27 @@ def _gather_role(
             print(*_DROPPED_HEADER, *copies, sep="\t", file=dropped)
             copier = Copier(streams, encoding, cleaner_for(list(copies)), dropped)
         parts = [copier.copy(source, kept.get(role, [])) for source in sources]
+        _require_some_text(parts)
         # It must never describe other copies than its own, and it marks these as ours.
         write_json(record, {"signature": None}, WORK_FORMAT_VERSION)
     for part, source in zip(parts, sources, strict=True):
-        _warn_if_suspect(part, source.lines_taken)
+        _warn_if_suspect(part, source)
     content = {"signature": signature(), "parts": [asdict(part) for part in parts]}
     write_json(record, content, WORK_FORMAT_VERSION)
     return parts
+
+
+def _require_some_text(parts: Sequence[Part]) -> None:
+    """One corpus of several may well be all duplicates."""
+    for part in (part for part in parts if not part.lines):
+        files = " and ".join(dict.fromkeys(part.files.values()))
+        problem = f"Cleaning leaves nothing of {files} ({part.describe_dropped()})."
+        if not any(each.lines for each in parts):
+            raise UserError(
+                f"{problem} Training text must differ from the validation and test sets, and fit "
+                "text.max_length and text.filters."
+            )
+        logger.warning("%s", problem)
 
 
 def _our_dropped_file(work: Path, role: str) -> Path:
@@ -186,12 +202,12 @@ def _our_dropped_file(work: Path, role: str) -> Path:
     return path
 
 
-def _warn_if_suspect(part: Part, expected: int | None) -> None:
-    read = part.lines_read
-    if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected:
+def _warn_if_suspect(part: Part, source: Source) -> None:
+    read, expected = part.lines_read, source.lines_taken
+    if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected + (source.share < 1):
         logger.warning(
             "%s has %d lines, where the config expects %d. Check its edition.",
-            *(next(iter(part.files.values())), read, expected),
+            *(next(iter(part.files.values())), read / source.share, source.lines),
         )
     if part.dropped.get("length_mismatch", 0) > _SUSPECT_SHARE_OF_MISMATCHES * read:
         logger.warning(

@@ -45,15 +45,23 @@ def held_out_sizes(data: Data, pairs: int) -> dict[str, int]:
     return {role: n for role, n in zip(NAMES, (valid, data.hold_out_test), strict=True) if n}
 
 
+def changes_samples(work: Path, data: Data) -> bool:
+    """Whether the config adds or removes a sample, against the last run's."""
+    return bool(_stored(work).get("in_use", []) != list(held_out_sizes(data, 0)))
+
+
+def _stored(work: Path) -> dict[str, Any]:
+    path = work / CORPUS / _RECORD
+    return read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
+
+
 def held_out_sources(
     parallel: Sequence[Source], work: Path, config: Config, tests: Sequence[str]
 ) -> dict[str, Source]:
     """By role. They are drawn anew after a change, but only until training begins."""
     data, path = config.data, work / CORPUS / _RECORD
     roles = list(held_out_sizes(data, 0))
-    if not roles:
-        return {}
-    stored: dict[str, Any] = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
+    stored = _stored(work)
     request = {"seed": config.seed, "valid": data.hold_out_valid, HELD_OUT: data.hold_out_test}
     rules = config.text.model_dump(include={"max_length", "max_length_ratio", "filters"})
     signature = value_digest([request, roles, rules, tests, *(x.signature() for x in parallel)])
@@ -70,7 +78,9 @@ def held_out_sources(
     if missing := [role for role in roles if role not in sets]:
         taken = (line for text in sets.values() for side in text.values() for line in side)
         sets |= _draw(parallel, config, missing, [*tests, *taken])
-        write_json(path, {"signature": signature, "sets": sets}, WORK_FORMAT_VERSION)
+    if missing or changes_samples(work, data):
+        content = {"signature": signature, "in_use": roles, "sets": sets}
+        write_json(path, content, WORK_FORMAT_VERSION)
     files = dict.fromkeys(config.languages, path)
     return {role: _Drawn(NAMES[role], files, config.languages, text=sets[role]) for role in roles}
 
@@ -82,12 +92,15 @@ def _draw(
     data, text = config.data, config.text
     most = held_out_sizes(data, _MOST_BY_DEFAULT * _PAIRS_FOR_EACH)
     draw = Draw(2 * sum(most[role] for role in roles), config.seed)  # some will share a sentence
-    cleaner = Cleaner(config.languages, text.max_length, text.max_length_ratio, text.filters, taken)
+    cleaner = Cleaner(
+        config.languages, text.max_length, text.max_length_ratio, text.filters, held_out=taken
+    )
     for source in parallel:
         ratio = usual_ratio(row for _, row in source.taken(data.encoding))
         rows = (row for _, row in source.taken(data.encoding))
         draw.offer(
-            with_progress(rows, f"sampling {source.name}"), partial(cleaner.is_fit, ratio=ratio)
+            with_progress(rows, f"sampling {source.name}"),
+            partial(cleaner.reason_alone, ratio=ratio),
         )
     wanted, pairs = held_out_sizes(data, draw.population), draw.pairs()
     drawn = {role: list(islice(pairs, wanted[role])) for role in roles}

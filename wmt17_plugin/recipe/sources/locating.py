@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -70,8 +71,9 @@ class Source:
 
     def taken(self, encoding: str, as_version_1: bool = False) -> Iterator[tuple[int, Row]]:
         """Its share of the rows, normalised, each with its number."""
+        taken, among = Fraction(str(self.share)).as_integer_ratio()
         for number, row in enumerate(self.rows(encoding, as_version_1), 1):
-            if (number - 1) * self.share % 1 < self.share:
+            if (number - 1) * taken % among < taken:
                 yield number, tuple(map(normalise, row))
 
     def signature(self) -> list[object]:
