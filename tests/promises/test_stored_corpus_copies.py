@@ -54,6 +54,14 @@ def test_a_slip_in_a_setting_costs_no_copy():
     assert gathered() == before
 
 
+def test_a_filter_sees_each_line_once_although_the_old_reading_is_tried_first():
+    lines = copies()["mono-en.en"].splitlines()
+    with Path("mono.en").open("a") as text:
+        text.write("one more line\n")
+    found = gathered("text.filters=duplicate")["mono-en.en"].splitlines()
+    assert found == [*dict.fromkeys(lines), "one more line"]
+
+
 def test_a_new_or_an_edited_file_is_read_by_todays_rules():
     before = copies()
     write_lines(Path("test.tsv"), ["English\tGerman", "a house\tein Haus"])

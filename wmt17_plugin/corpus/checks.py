@@ -86,7 +86,7 @@ def _languages(survey: Survey, files: Mapping[str, str]) -> str | None:
 
 
 def _identified(survey: Survey, side: int) -> list[tuple[int, str | None]]:
-    """The first line and the language of each stretch whose sentences have enough distinct words."""
+    """The first line and the language of each stretch that has enough distinct words."""
     numbered = [
         (number, row[side])
         for window in survey.windows
