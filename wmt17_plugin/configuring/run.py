@@ -186,7 +186,7 @@ def _summary(request: Request, fitter: Fitter, choice: Choice) -> list[str]:
     lines = [
         f"{sum(fitter.parallel.lines):,} pairs, of which cleaning should keep about "
         f"{fitter.parallel.pairs:,}.",
-        f"A model of {choice.estimates.parameters / 1e6:.2g} M parameters. The run should take "
+        f"A model of {choice.estimates.parameters / 1e6:.1f} M parameters. The run should take "
         f"about {duration(choice.seconds)} on {place}.",
     ]
     share_of_time = choice.seconds / (3600 * request.hours)

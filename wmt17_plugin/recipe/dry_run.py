@@ -30,7 +30,9 @@ def describe_plan(plan: Plan, stages: Sequence[Stage], records: Records) -> Iter
             if stage.run.direction == direction
             for epoch in stage.epochs
         ]
-        yield f"Epochs of {direction} (on P, a plateau can begin the decay sooner):"
+        has_plateau = any("schedule_flags" in stage.settings for stage in trainings)
+        caveat = " (on P, a plateau can begin the decay sooner)" if has_plateau else ""
+        yield f"Epochs of {direction}{caveat}:"
         table = tabulate(rows, ("Phase", "Data", "Pairs", "LR"), "plain", disable_numparse=True)
         yield from (f"  {line}" for line in table.splitlines())
 
