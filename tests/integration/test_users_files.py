@@ -83,7 +83,7 @@ def test_every_path_is_declared_an_input_or_an_output_and_every_output_is_tried_
                 assert isinstance(kind, options.Input | options.Output), (words, parameter.name)
             if isinstance(kinds[0], options.Output) or parameter.name in ("out", "output"):
                 outputs.add(" ".join((*words, parameter.opts[0])))
-    assert outputs == set(OUTPUTS)
+    assert outputs == {*OUTPUTS, "init -o"}  # which replaces only its own, as test_init.py shows
 
 
 @pytest.mark.parametrize("key", FILES)

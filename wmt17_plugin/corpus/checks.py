@@ -98,7 +98,7 @@ def _identified(survey: Survey, side: int) -> list[tuple[int, str | None]]:
         stretch = numbered[len(numbered) * n // count : len(numbered) * (n + 1) // count]
         sentences = list(filter(is_sentence, dict.fromkeys(line for _, line in stretch)))
         spread = sentences[:: 1 + len(sentences) // _SENTENCES_READ]
-        if len(set(re.findall(r"\w+", " ".join(spread).lower()))) >= _FEWEST_WORDS:
+        if len(set(re.findall(r"[^\W\d]+", " ".join(spread).lower()))) >= _FEWEST_WORDS:
             found.append((stretch[0][0], identify(spread)))
     return found
 
