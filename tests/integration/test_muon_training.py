@@ -17,6 +17,7 @@ def last(folder):
     [
         ("systran_lstm_tiny", [], 6),  # words and cases: of each side, and of the output
         ("systran_lstm_tiny", ["--share-decoder-input-output-embed"], 5),
+        ("systran_lstm_tiny", ["--share-decoder-input-output-embed", "--embed-dim=32"], 5),
         ("lstm", NARROW, 3),
         ("transformer_tiny", [], 3),
     ],

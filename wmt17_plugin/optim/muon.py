@@ -14,6 +14,7 @@ from wmt17_plugin.nn.fast.hardware import supports
 # The value of a parameter's `param_group`, the one attribute that fairseq's --fp16 copies with it.
 HIDDEN = "hidden"
 _OUTPUT_LAYERS = ("decoder.output", "decoder.fc_out", "decoder.embed_out")  # ours and fairseq's
+_PROJECTION = "decoder.output.words.projection.weight"  # hidden: the shared embeddings come after it
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 _ADAMS_TYPICAL_STEP = 0.2  # matching it lets one rate serve both (Liu et al., 2025)
@@ -24,7 +25,8 @@ def mark_hidden_matrices(model: nn.Module) -> None:
     """Mark every matrix but the embeddings and output layers, which do better under Adam."""
     embeddings = {each.weight for each in model.modules() if isinstance(each, nn.Embedding)}
     for name, weights in model.named_parameters():
-        if weights.dim() == 2 and weights not in embeddings and not name.startswith(_OUTPUT_LAYERS):
+        is_output = name.startswith(_OUTPUT_LAYERS) and name != _PROJECTION
+        if weights.dim() == 2 and weights not in embeddings and not is_output:
             weights.param_group = HIDDEN  # type: ignore[attr-defined]
 
 
