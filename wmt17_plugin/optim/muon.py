@@ -14,7 +14,7 @@ from wmt17_plugin.nn.fast.hardware import supports
 # The value of a parameter's `param_group`, the one attribute that fairseq's --fp16 copies with it.
 HIDDEN = "hidden"
 _OUTPUT_LAYERS = ("decoder.output", "decoder.fc_out", "decoder.embed_out")  # ours and fairseq's
-_PROJECTION = "decoder.output.words.projection.weight"  # hidden: the shared embeddings come after it
+_PROJECTION = "decoder.output.words.projection.weight"  # hidden: shared embeddings follow it
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
 _ADAMS_TYPICAL_STEP = 0.2  # matching it lets one rate serve both (Liu et al., 2025)
