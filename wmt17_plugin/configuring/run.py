@@ -161,19 +161,20 @@ def _fitter(
     network = RECENT_GPU_SLOWNESS / gpus if gpus else python / machine.threads**0.5
     fitter = Fitter(start, parallel, monolingual, rule, machine, Slowness(python, network, gpus))
     seconds = min(_MOST_TIMED_SECONDS, 3600 * request.hours * _TIMED_SHARE) + _FEWEST_TIMED_SECONDS
-    share, timed = 1.0, None
+    share, timed = 1.0, dict[int, float]()  # the slowness at each width
     for _ in range(2):
         lengths = parallel.lengths(rule.merges(share))
         fitter = replace(fitter, rule=replace(rule, pieces_a_line=fmean(map(fmean, lengths))))
         choice = fitter.best()
         share = choice.effort.share
-        if (gpus and not own_gpus) or choice.width == timed:
+        if (gpus and not own_gpus) or choice.width in timed:
             break
-        timed = choice.width
-        print(f"Timing a model of width {timed} for {seconds:.0f} seconds.", file=sys.stderr)
+        print(f"Timing a model of width {choice.width} for {seconds:.0f} seconds.", file=sys.stderr)
         measured = speed.training_seconds_a_piece(choice.config, lengths, machine, seconds)
-        network = measured / choice.estimates.training_seconds_a_piece(on_gpu=bool(gpus))
-        fitter = replace(fitter, slowness=Slowness(python, network, gpus))
+        timed[choice.width] = measured / choice.estimates.training_seconds_a_piece(
+            on_gpu=bool(gpus)
+        )
+        fitter = replace(fitter, slowness=Slowness(python, fmean(timed.values()), gpus))
     return fitter
 
 
