@@ -16,6 +16,13 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests")
     parser.addoption("--matrix", action="store_true", help="also run the installs")
+    parser.addoption("--device", choices=["cuda", "simulated"], help="run tests/device on it")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path == config.rootpath / "tests" / "device" and not config.getoption("device"):
+        return True
+    return None
 
 
 @pytest.hookimpl(tryfirst=True)  # before xdist reads the groups

@@ -7,6 +7,7 @@ from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.data import Dictionary, LanguagePairDataset
 from fairseq.models import MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
+from fairseq.utils import apply_to_sample
 
 from wmt17_plugin.text.case import plain_casings
 
@@ -52,6 +53,10 @@ def make_batch(task, lengths=((3, 6), (7, 2), (1, 4), (7, 6)), **padding):
     ]
     dataset = LanguagePairDataset(*sides[0], *sides[1], **padding)
     return dataset.collater([dataset[i] for i in range(len(dataset))])
+
+
+def moved(tensors, device):
+    return apply_to_sample(lambda tensor: tensor.to(device), tensors)
 
 
 def make_generator(task, models, **options):

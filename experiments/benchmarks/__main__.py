@@ -26,6 +26,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 @click.command(context_settings={"show_default": True})
 @click.option("--quick", is_flag=True, help="Shorter batches, no text: under five minutes.")
+@click.option("--offline", is_flag=True, help="No peer to install, and synthetic text.")
 @click.option("--only", type=click.Choice(PARTS), multiple=True, help="Run just these parts.")
 @click.option("--repeats", type=click.IntRange(1), help="[default: 3, or 2 with --quick]")
 @click.option("--threads", type=click.IntRange(1), default=1, help="For every system.")
@@ -53,6 +54,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 )
 def main(
     quick: bool,
+    offline: bool,
     only: tuple[str, ...],
     repeats: int | None,
     threads: int,
@@ -70,8 +72,14 @@ def main(
     click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
     try:
         if sizes := [part for part in parts if part in SIZES]:
-            workload = Workload.prepare(data, work / "workload")
-            peer = opennmt_python(work / "opennmt")
+            if offline:
+                click.echo(
+                    "The text is synthetic: words by Zipf's law, in sentences of news length.\n"
+                )
+                workload, peer = Workload.synthetic(work / "synthetic"), None
+            else:
+                workload = Workload.prepare(data, work / "workload")
+                peer = opennmt_python(work / "opennmt")
             benchmark = ModelBenchmark(workload, work, peer, device, threads, repeats, quick)
             for size in sizes:
                 for comparison in benchmark.run(size):

@@ -33,7 +33,7 @@ class Comparison:
         self._figures[name] = figures
 
     def __str__(self) -> str:
-        peer = min(PEERS, key=lambda name: median(self._seconds[name]))
+        peer = min(self._seconds.keys() & PEERS, key=lambda name: median(self._seconds[name]))
         rows = []
         for name, seconds in self._seconds.items():
             figures, best = self._figures[name], self._matrix_rates[name]

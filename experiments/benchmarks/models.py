@@ -47,7 +47,7 @@ ENTRANTS = (
 class ModelBenchmark:
     workload: Workload
     work: Path
-    opennmt_python: str
+    opennmt_python: str | None
     device: str
     threads: int
     repeats: int
@@ -72,6 +72,8 @@ class ModelBenchmark:
     def _takes_part(self, entrant: Entrant, trains: bool) -> bool:
         if entrant.kind == "stock-malloc":  # shows how much of our gain anyone could have
             return trains and self.device == "cpu" and not self.quick
+        if entrant.kind == "opennmt" and not self.opennmt_python:
+            return False
         is_possible = supports(entrant.precision, torch.device(self.device))
         return is_possible and not (trains and entrant.precision == "int8")
 
@@ -90,7 +92,7 @@ class ModelBenchmark:
             trains=trains,
         )
         log = self.work / f"{kind}-{entrant.precision}.log"
-        if kind == "opennmt":
+        if kind == "opennmt" and self.opennmt_python:
             return Worker(
                 self.opennmt_python, "experiments.benchmarks.opennmt_system", [], setup, log
             )

@@ -1,8 +1,10 @@
 """The vocabulary and the real batches that every system gets."""
 
 import json
+import random
 from collections import Counter
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from statistics import mean
 
@@ -37,6 +39,21 @@ class Workload:
                 _write(data, temporary)
         pairs = json.loads((folder / "pairs.json").read_text(encoding="utf-8"))
         return cls(folder, pairs[TRAINING_TEXT], pairs[DECODING_TEXT])
+
+    @classmethod
+    def synthetic(cls, folder: Path) -> "Workload":
+        """For a machine without the real text."""
+        draws, words = random.Random(1), [f"word{number}" for number in range(WORDS)]
+        zipf = list(accumulate(1 / rank for rank in range(1, WORDS + 1)))
+        for lang in ("en", "de"):
+            _write_dictionaries(words, lang, folder)
+
+        def sentence(length: float) -> list[str]:
+            return draws.choices(words, cum_weights=zipf, k=max(1, min(round(length), LONGEST)))
+
+        lengths = [draws.gammavariate(4, 6) for _ in range(3000)]
+        pairs = [(sentence(each), sentence(each * draws.gauss(1, 0.15))) for each in lengths]
+        return cls(folder, pairs, pairs)
 
     def batches(self, job: str, count: int) -> list[Batch]:
         """Batched by length, as fairseq does it, and taken at even quantiles of the sentences."""
@@ -75,12 +92,7 @@ def _write(data: Path, folder: Path) -> None:
         counts = Counter(lowercase(t) for each in text[lang].values() for s in each for t in s)
         if len(counts) < WORDS:
             raise UserError(f"{data} has under {WORDS} {lang} words. Add more newstest files.")
-        words = [word for word, _ in counts.most_common(WORDS)]
-        casings = [casing for word in words for casing in plain_casings(word)]
-        for kind, entries in (("lowercased", words), ("cased", casings)):
-            (folder / kind).mkdir(parents=True, exist_ok=True)
-            listing = "".join(f"{entry} 1\n" for entry in entries)
-            (folder / kind / f"dict.{lang}.txt").write_text(listing, encoding="utf-8")
+        _write_dictionaries([word for word, _ in counts.most_common(WORDS)], lang, folder)
     pairs = {
         name: [
             pair
@@ -90,6 +102,14 @@ def _write(data: Path, folder: Path) -> None:
         for name in (TRAINING_TEXT, DECODING_TEXT)
     }
     (folder / "pairs.json").write_text(json.dumps(pairs), encoding="utf-8")
+
+
+def _write_dictionaries(words: list[str], lang: str, folder: Path) -> None:
+    casings = [casing for word in words for casing in plain_casings(word)]
+    for kind, entries in (("lowercased", words), ("cased", casings)):
+        (folder / kind).mkdir(parents=True, exist_ok=True)
+        listing = "".join(f"{entry} 1\n" for entry in entries)
+        (folder / kind / f"dict.{lang}.txt").write_text(listing, encoding="utf-8")
 
 
 def _tokenised(path: Path, lang: str) -> list[list[str]]:

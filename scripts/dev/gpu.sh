@@ -1,15 +1,98 @@
 #!/usr/bin/env bash
-# gpu.sh [BENCH_ARGUMENT]...
-# Runs the GPU tests, and then the benchmark on the GPU. docs/install.md says how to get CUDA's torch.
+# gpu.sh [--rehearse] [BENCH_ARGUMENT]...
+# Runs tests/device on the GPU, and then the benchmark. --rehearse needs no GPU: the tests get the
+# simulated device, and the benchmark the CPU.
+#
+# gpu.sh --pack
+# For a machine without a network. This builds all that it lacks into wheels/, for the Python that
+# PYTHON names. Where that folder is, the first form installs from it alone, beside PYTHON's torch.
 set -euo pipefail
 # shellcheck source=scripts/python.sh
 source "$(dirname "$0")/../python.sh"
 
-scripts=$(dirname "$0")/..
-python=$("$scripts/install.sh" --dev)
-if ! "$python" -c "$without_current_folder; import torch; sys.exit(not torch.cuda.is_available())"; then
-  echo "Error: torch sees no GPU. Check the driver, and WMT17_TORCH in docs/install.md." >&2
+root=$(CDPATH='' cd -- "$(dirname "$0")/../.." && pwd)
+wheels=$root/wheels
+base=${PYTHON:-python3}
+
+fail() {
+  echo "Error: $*" >&2
   exit 1
+}
+
+platform_of() {
+  "$1" -c 'import platform, sys; print("Python %d.%d" % sys.version_info[:2], "on", platform.machine())'
+}
+
+pack() {
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch" "$wheels.partial"' EXIT
+  "$base" -m venv "$scratch/venv"
+  local python=$scratch/venv/bin/python
+  "$python" -m pip install --quiet --upgrade pip setuptools
+  mkdir -p "$wheels.partial"
+  # torch is the other machine's own, and nothing there draws a picture.
+  (cd "$root" && "$python" -c 'import runpy, setuptools
+from wmt17_plugin.environment.requirements import HYDRA, OMEGACONF
+setuptools.setup = lambda install_requires, **_: print(*install_requires, sep="\n")
+runpy.run_path("setup.py")
+print("bitarray", f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}", "hypothesis", "pytest", sep="\n")') |
+    grep -Ev '^(torch|matplotlib)\b' >"$wheels.partial/requirements.txt"
+  local build=("$python" -m pip wheel --quiet --wheel-dir "$wheels.partial")
+  echo "Building the wheels. fairseq and kenlm take a few minutes to compile." >&2
+  "${build[@]}" pip setuptools --requirement "$wheels.partial/requirements.txt"
+  "${build[@]}" --no-deps "fairseq==$(cd "$root" && "$python" -c \
+    'from wmt17_plugin.environment.requirements import FAIRSEQ; print(FAIRSEQ)')"
+  platform_of "$python" >"$wheels.partial/platform.txt"
+  rm -rf "$wheels"
+  mv "$wheels.partial" "$wheels"
+  echo "$wheels has $(du -sh "$wheels" | cut -f1), for $(cat "$wheels/platform.txt")."
+}
+
+# An environment of its own, which also sees all of PYTHON's packages and changes none.
+install_from_wheels() {
+  local venv=$root/work/gpu/venv
+  [[ $(platform_of "$base") == "$(cat "$wheels/platform.txt")" ]] ||
+    fail "$wheels is for $(cat "$wheels/platform.txt"), and $base is $(platform_of "$base")." \
+      "Set PYTHON, here or for --pack."
+  "$base" -c "$without_current_folder; import torch" 2>/dev/null ||
+    fail "$base has no torch. Set PYTHON to a Python that has."
+  python=$venv/bin/python
+  "$base" -m venv --clear --without-pip "$venv"
+  "$base" -c "$without_current_folder; print(*sys.path, sep='\n')" \
+    >"$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/outer.pth"
+  local pips=("$wheels"/pip-*.whl)
+  local install=("$python" "${pips[0]}/pip" install --quiet --no-index --find-links "$wheels")
+  "${install[@]}" --upgrade setuptools
+  "${install[@]}" --requirement "$wheels/requirements.txt"
+  "${install[@]}" --no-deps --no-build-isolation fairseq --editable "$root"
+}
+
+if [[ ${1:-} == --pack ]]; then
+  pack
+  exit
 fi
-"$scripts/test.sh" -m gpu
-"$scripts/dev/bench.sh" --device cuda --only small --only paper "$@"
+
+tested_on=cuda
+bench=(--device cuda --only small --only paper)
+if [[ ${1:-} == --rehearse ]]; then
+  tested_on=simulated
+  bench=(--quick --repeats 1 --only small)
+  shift
+fi
+
+if [[ -d $wheels ]]; then
+  install_from_wheels
+  bench+=(--offline)
+else
+  python=$("$root/scripts/install.sh" --dev)
+fi
+PATH=$(dirname "$python"):$PATH
+
+if [[ $tested_on == cuda ]]; then
+  "$python" -c "$without_current_folder; from wmt17_plugin.environment.gpus import usable_gpus
+sys.exit(not usable_gpus())" || fail "no GPU works here. docs/install.md says which torch to install."
+fi
+status=0 # a failed test does not keep the benchmark from running
+(cd "$root" && "$python" -m pytest tests/device --device "$tested_on") || status=$?
+"$root/scripts/dev/bench.sh" "${bench[@]}" "$@"
+exit "$status"

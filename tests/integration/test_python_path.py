@@ -1,5 +1,6 @@
 """Where we start Python, it finds what the user's does, and nothing in the current folder."""
 
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from installing import copy_of_the_checkout
 from stand_in_stages import stand_in
 from support import write_lines
 
-from wmt17_plugin.recipe.engines import machine
+from wmt17_plugin.environment import gpus
 from wmt17_plugin.recipe.engines.slurm import commands
 from wmt17_plugin.recipe.engines.slurm.job_list import JobList
 from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
@@ -29,6 +30,8 @@ def write_stand_ins(folder, text):
         folder / "wmt17_plugin/__main__.py", [f"import sys; print({text!r}, *sys.argv[1:])"]
     )
     write_lines(folder / "torch.py", [f"class cuda: device_count = lambda: {len(text)}"])
+    found = json.dumps({"gpus": [{}] * len(text), "fault": ""})
+    write_lines(folder / "wmt17_plugin/environment/gpu_trial.py", [f"def main(): print({found!r})"])
 
 
 @pytest.fixture(params=["--user", "PYTHONPATH"])
@@ -57,9 +60,9 @@ def output_of(*command, stdin=""):
     return result.stdout + result.stderr
 
 
-def test_gpus_are_counted_by_the_users_torch(home, monkeypatch):
+def test_gpus_are_tried_by_the_users_install(home, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert machine.usable_gpus() == ["0", "1"]
+    assert [gpu.name for gpu in gpus.survey.__wrapped__().gpus] == ["0", "1"]
 
 
 def test_a_slurm_job_runs_the_users_install(home, monkeypatch):

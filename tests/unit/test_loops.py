@@ -1,6 +1,6 @@
 """The rule for loops against its plain definition, and the search against the rule."""
 
-import torch
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -31,8 +31,8 @@ def test_the_search_forbids_them_with_and_without_punctuation_where_it_is_asked(
     words = [piece for piece in written if piece != 2]
     expected = {p for p in range(3) if ends_in_a_loop([*written, p], allowed)}
     expected |= {p for p in range(2) if ends_in_a_loop([*words, p], allowed)}
-    beams = torch.tensor([written] * 4, dtype=torch.long)
-    rows, pieces = forbidden(beams, [None, Allowed(allowed, allowed)], ["a", "b", ","])
+    beams = np.array([written] * 4, np.int64)
+    rows, pieces = forbidden(beams, [None, None, *[Allowed(allowed, allowed)] * 2], ["a", "b", ","])
     assert sorted(zip(rows, pieces, strict=True)) == [
         (r, p) for r in (2, 3) for p in sorted(expected)
     ]

@@ -10,6 +10,7 @@ import pytest
 from stand_in_stages import stand_in
 from support import lines_of, wmt17, write_lines
 
+from wmt17_plugin.environment.gpus import Gpu
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.options import FALLBACK_NOTICE
 from wmt17_plugin.recipe.engines import machine, processes
@@ -98,7 +99,7 @@ def detect(monkeypatch):
     def run(processes=1, cores=16, gpus=0, memory=100):
         monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
         monkeypatch.setattr(machine, "available_cores", lambda: cores)
-        monkeypatch.setattr(machine, "usable_gpus", lambda: list(map(str, range(gpus))))
+        monkeypatch.setattr(machine, "usable_gpus", lambda: [Gpu(str(n)) for n in range(gpus)])
         monkeypatch.setattr(machine, "total_memory", lambda: memory)
         return Machine.detect(None, 2, processes, decoder_bytes=1)
 

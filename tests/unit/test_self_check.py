@@ -98,7 +98,7 @@ SEARCH_EDITS = [
 ]
 TRAINING_EDITS = [
     (GeneralAttention, "forward", DOUBLE_GRADIENT),
-    (encoder, "_run_layer", DOUBLE_GRADIENT),
+    (encoder, "_run_masked_layer", DOUBLE_GRADIENT),
     (Wiring, "upper_input", dropping_more_in_training),
     (WordSoftmax, "reduced_log_probs", DOUBLE_GRADIENT),
     (FactoredOutput, "summed_logs", DOUBLE),

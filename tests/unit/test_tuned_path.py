@@ -23,7 +23,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn import search
+from wmt17_plugin.nn import ensemble
 from wmt17_plugin.nn.fast import arithmetic, hardware, output, products, softmax, top
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import CellTape
@@ -60,7 +60,7 @@ def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(hardware, "_is_mkl_on_intel", lambda: False)
     monkeypatch.setattr(softmax, "WORDS_IN_A_SLICE", 7)
     monkeypatch.setattr(output, "NUMBERS_IN_A_BLOCK", 150)
-    monkeypatch.setattr(search, "SCORES_AT_ONCE", 500)
+    monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 500)
     monkeypatch.setattr(top, "WORTHWHILE_FROM", 0)
 
 

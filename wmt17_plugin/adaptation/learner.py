@@ -59,7 +59,8 @@ class Learner(ABC):
     def own_its_weights(self) -> None:
         """Before it is trained: they may be the checkpoint's own tensors, mapped from the file."""
         for parameter in self.parameters:
-            parameter.data = parameter.data.clone()
+            if parameter.is_cpu:  # any other is a copy already, which cuDNN wants left in its block
+                parameter.data = parameter.data.clone()
 
     def checkpoint(self) -> dict[str, Any]:
         weights = {name: tensor.cpu() for name, tensor in self.network.state_dict().items()}

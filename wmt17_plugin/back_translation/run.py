@@ -32,7 +32,7 @@ from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.fairseq_flags import names_in
 from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.stage import Stage, Work
 from wmt17_plugin.translation.checkpoint_options import longest_sentence, require_plain_task
 
 _TRIAL_LINES = 3
@@ -157,7 +157,8 @@ class BackTranslation:
             return
         weights = sum(path.stat().st_size for path in self._model.checkpoints)
         cores = request.jobs or available_cores()
-        machine = Machine.detect(cores, 1, 1, _DECODER_BYTES + 2 * weights)
+        needed = _DECODER_BYTES + 2 * weights
+        machine = Machine.detect(cores, 1, 1, needed, {Work.DECODING: needed})
         gpus = () if "--cpu" in request.flags else machine.gpus
         decoders = min(machine.decoders, request.jobs or len(gpus) or cores)
         machine = replace(machine, jobs=1, threads=cores, decoders=decoders, gpus=gpus)

@@ -311,7 +311,8 @@ def repair(save_dir: Path) -> None:
 @click.option("--at-least", type=int, required=True, help="If there are any.")
 def gpus(at_least: int) -> None:
     """Print the number of GPUs that torch can use."""
-    from wmt17_plugin.recipe.engines.machine import require_a_gpu_each, usable_gpus
+    from wmt17_plugin.environment.gpus import usable_gpus
+    from wmt17_plugin.recipe.engines.machine import require_a_gpu_each
 
     require_a_gpu_each(at_least, count := len(usable_gpus()))
     click.echo(count)

@@ -2,12 +2,11 @@
 
 import importlib
 import platform
-import shutil
 import sys
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-from wmt17_plugin.environment import installer, requirements
+from wmt17_plugin.environment import gpus, installer, requirements
 from wmt17_plugin.environment.requirements import FAIRSEQ, version_of
 from wmt17_plugin.io.streaming import available_cores
 
@@ -59,26 +58,19 @@ def _describe_hardware(found: Diagnosis) -> None:
 
     from wmt17_plugin.nn.fast import hardware
 
-    def precisions(device: torch.device) -> str:
-        training, decoding = (hardware.fastest_precision(device, each) for each in (False, True))
-        return f"{training} for training, {decoding} for decoding"
-
+    cpu = torch.device("cpu")
+    training, decoding = (hardware.fastest_precision(cpu, each) for each in (False, True))
     found.facts["CPU features"] = ", ".join(hardware.cpu_features()) or "none that torch reports"
-    found.facts["auto on the CPU"] = precisions(torch.device("cpu"))
-    for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        gpu = torch.cuda.get_device_properties(index)
-        found.facts[f"GPU {index}"] = (
-            f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, compute capability "
-            f"{gpu.major}.{gpu.minor}, CUDA {torch.version.cuda}"
-        )
-        found.facts[f"auto on GPU {index}"] = precisions(torch.device("cuda", index))
-    if not torch.cuda.is_available():
+    found.facts["auto on the CPU"] = f"{training} for training, {decoding} for decoding"
+    found.facts["CUDA"] = torch.version.cuda or "none in this build of torch"
+    tried = gpus.survey()
+    for gpu in tried.gpus:
+        result = "fails" if gpu.fault else f"runs kernels; auto is {gpu.auto}"
+        found.facts[f"GPU {gpu.name}"] = f"{gpu.description}: {result}"
+    if not tried.gpus:
         found.facts["GPU"] = "none that torch can use"
-        if shutil.which("nvidia-smi"):
-            cure = "Check the driver, and CUDA_VISIBLE_DEVICES."
-            if torch.version.cuda is None:
-                cure = "This torch is built for the CPU alone: install a CUDA build."
-            found.notes.append(f"NVIDIA's tools are here, but torch sees no GPU. {cure}")
+    # A GPU that torch sees is used, and then must work. Without one, the CPU does.
+    (found.problems if tried.gpus else found.notes).extend(tried.problems())
 
 
 def _check_fairseq(found: Diagnosis) -> None:

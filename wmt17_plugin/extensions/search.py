@@ -1,7 +1,7 @@
 """Our search in fairseq: the casings of a word take one place, and a batch changes nothing."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -14,9 +14,10 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from torch import Tensor
 
 from wmt17_plugin.compat.patching import replaces
+from wmt17_plugin.nn.ensemble import Member
 from wmt17_plugin.nn.loops import forbidden
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
-from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
+from wmt17_plugin.nn.search import Hypothesis, SearchOptions, beam_search
 from wmt17_plugin.nn.variants import VariantTable
 from wmt17_plugin.text.loops import Allowed, allowed_by, has_loop
 
@@ -138,7 +139,9 @@ class AligningSequenceGenerator(SequenceGenerator):
     @torch.no_grad()
     def generate(self, models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
         finalized = self._generate(sample, **kwargs)
-        for source, hypotheses in zip(sample["net_input"]["src_tokens"], finalized, strict=True):
+        move_to_cpu(finalized)
+        sources = sample["net_input"]["src_tokens"].cpu()
+        for source, hypotheses in zip(sources, finalized, strict=True):
             is_read = source != self.pad
             is_piece = source[is_read] != self.eos
             for each in hypotheses:
@@ -153,6 +156,21 @@ class AligningSequenceGenerator(SequenceGenerator):
 
 class AligningWordSequenceGenerator(AligningSequenceGenerator, WordSequenceGenerator):
     pass
+
+
+def move_to_cpu(finalized: Sequence[Sequence[dict[str, Any]]]) -> None:
+    """With one wait for each field, where reading the hypotheses one by one has hundreds."""
+    for field in ("tokens", "score", "positional_scores", "attention"):
+        found = [each for beam in finalized for each in beam if _is_elsewhere(each.get(field))]
+        if found:
+            joined = torch.cat([each[field].flatten() for each in found]).cpu()
+            parts = joined.split([each[field].numel() for each in found])
+            for each, part in zip(found, parts, strict=True):
+                each[field] = part.view(each[field].shape)
+
+
+def _is_elsewhere(value: object) -> bool:
+    return isinstance(value, Tensor) and not value.is_cpu and value.numel() > 0
 
 
 def attention_on(is_read: Tensor, hypothesis: dict[str, Any]) -> Tensor | None:
@@ -186,7 +204,8 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     ) -> Any:
         ends, repeats = zip(*map(limits.__getitem__, ids.tolist()), strict=True)
         if any(repeats):
-            looping = forbidden(written[:, 1:], repeats, generator.tgt_dict.symbols)
+            allowed = [each for each in repeats for _ in range(scores.size(1))]
+            looping = forbidden(written[:, 1:].cpu().numpy(), allowed, generator.tgt_dict.symbols)
             scores.flatten(0, 1)[looping] = -math.inf
         if rows := [row for row, end in enumerate(ends) if number >= end]:
             scores[rows, :, : generator.eos] = scores[rows, :, generator.eos + 1 :] = -math.inf
@@ -199,7 +218,7 @@ def _repeats(sample: dict[str, Any], generator: Any) -> list[Allowed | None]:
     return [
         allowed_by(_pieces(row, generator.by_sentence)) if number in generator.stops_loops else None
         for number, row in zip(
-            sample["id"].tolist(), sample["net_input"]["src_tokens"], strict=True
+            sample["id"].tolist(), sample["net_input"]["src_tokens"].cpu(), strict=True
         )
     ]
 
@@ -225,7 +244,9 @@ class TranslationBySentenceTask(TranslationTask):
     def inference_step(self, generator: Any, models: Any, sample: Any, **forced: Any) -> Any:
         """Only a sentence whose translation loops is searched again, with loops stopped."""
         beams = super().inference_step(generator, models, sample, **forced)
-        sources = (_pieces(each, self.src_dict) for each in sample["net_input"]["src_tokens"])
+        move_to_cpu(beams)
+        read = sample["net_input"]["src_tokens"].cpu()
+        sources = (_pieces(each, self.src_dict) for each in read)
         written = (_pieces(beam[0]["tokens"], self.tgt_dict) for beam in beams)
         rows = [n for n, both in enumerate(zip(written, sources, strict=True)) if has_loop(*both)]
         if rows and isinstance(generator, SequenceGenerator):

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.precision import decode_in
-from wmt17_plugin.extensions.search import attention_on, limit_by_sentence
+from wmt17_plugin.extensions.search import attention_on, limit_by_sentence, move_to_cpu
 from wmt17_plugin.nn.search import Hypothesis
 
 _MARKS = 2  # beside a sentence's pieces: its end, and with some tasks a start or a language
@@ -111,7 +111,7 @@ class StockSearcher:
         target = self._task.target_dictionary
         self.symbols: Sequence[str] = target.symbols
         stripped = getattr(generator, "symbols_to_strip_from_output", ())
-        self._unwritten = torch.tensor([target.bos(), target.eos(), *stripped], device=device)
+        self._unwritten = torch.tensor([target.bos(), target.eos(), *stripped])
 
     @torch.no_grad()
     def search(
@@ -122,9 +122,10 @@ class StockSearcher:
         ids = [torch.tensor([*map(source.index, pieces), source.eos()]) for pieces in sentences]
         dataset = self._task.build_dataset_for_inference(ids, list(map(len, ids)))
         sample = dataset.collater([dataset[row] for row in dataset.ordered_indices()])
-        sample = utils.apply_to_sample(lambda tensor: tensor.to(self._device), sample)
+        moved = utils.apply_to_sample(lambda tensor: tensor.to(self._device), sample)
         with _quietly():
-            beams = self._task.inference_step(self._generator, self._models, sample)
+            beams = self._task.inference_step(self._generator, self._models, moved)
+        move_to_cpu(beams)
         found: list[list[Hypothesis]] = [[] for _ in ids]
         read = sample["net_input"]["src_tokens"]
         for row, tokens, beam in zip(sample["id"].tolist(), read, beams, strict=True):

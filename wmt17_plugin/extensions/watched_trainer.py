@@ -10,6 +10,7 @@ from fairseq.distributed import utils as distributed_utils
 from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 
+from wmt17_plugin.extensions.gpu_training import settle_on
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.optim.incidents import Incidents, Setback
 from wmt17_plugin.optim.save_dir import keep_last_as_epoch
@@ -47,6 +48,7 @@ class _SkippedBatch(Exception):
 class WatchedTrainer(Trainer):
     def __init__(self, rate_setting: str, factor: float, incidents: Incidents, *args: Any) -> None:
         super().__init__(*args)
+        settle_on(self.device, is_cpu_chosen=self.cfg.common.cpu)
         self._factor, self._incidents = factor, incidents
         self._save_dir = Path(self.cfg.checkpoint.save_dir)
         self._watch = Watch(rate_setting, chance=len(self.task.target_dictionary))

@@ -1,5 +1,6 @@
 """Luong's global attention with the general score."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -24,8 +25,22 @@ class Memory(NamedTuple):
         return Memory(*(part[rows] for part in self))
 
 
-def padded(rows: Tensor, real: Tensor) -> Tensor:
-    """A row for each real position [N, H] -> [B, S, H], with zeros on padding."""
+class Grid(NamedTuple):
+    """Attention wants equally many hypotheses for each sentence. This lays out any others so."""
+
+    rows: Tensor  # [B * K] the hypothesis at each place; a spare place repeats one
+    places: Tensor  # [R] each hypothesis's place
+
+
+def projected(linear: Callable[[Tensor], Tensor], states: Tensor, padding: Tensor) -> Tensor:
+    """`linear`, which has no bias, of `states` [B, S, H], which are zero on padding.
+
+    A CPU skips the padding. A GPU would wait longer to learn where that is.
+    """
+    if not states.is_cpu:
+        return linear(states.flatten(0, 1)).view(*padding.shape, -1)
+    real = ~padding
+    rows = linear(states[real])
     return rows.new_zeros(*real.shape, rows.size(1)).index_put_((real,), rows)
 
 
@@ -40,8 +55,7 @@ class GeneralAttention(nn.Module):
 
     def prepare(self, states: Tensor, padding: Tensor) -> Memory:
         """`states` [B, S, H], `padding` [B, S]."""
-        real = ~padding
-        return Memory.of(padded(self.score(states[real]), real), states, padding)
+        return Memory.of(projected(self.score, states, padding), states, padding)
 
     def forward(self, hidden: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
         """`hidden` [R, H] -> the attentional vector [R, H] and the weights [R, S].

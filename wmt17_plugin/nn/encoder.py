@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import PackedSequence
 
+from wmt17_plugin.nn.cudnn import run_layer
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.nn.packing import Packing
@@ -32,21 +32,23 @@ class SummedEncoder(nn.Module):
         super().__init__()
         self.options, self.wiring, self.embedding = options, Wiring(options), embedding
         hidden_size, layers = options.hidden_size, options.encoder_layers
-        dropout = options.dropout if layers > 1 else 0.0  # torch warns of one with no effect
-        self.left_to_right, self.right_to_left = (
-            nn.LSTM(embedding.embedding_dim, hidden_size, layers, dropout=dropout) for _ in range(2)
+        self.left_to_right, self.right_to_left = (  # they only hold the weights
+            nn.LSTM(embedding.embedding_dim, hidden_size, layers) for _ in range(2)
         )
 
     def forward(self, tokens: Tensor, padding: Tensor) -> EncodedSource:
         """`tokens` and `padding` are [B, S]."""
         real = ~padding
-        if self.training and self.options.embed_dropout:  # each position gets its own mask
+        if not tokens.is_cpu:  # it would wait longer to learn which tokens are needed
+            distinct, real = tokens.flatten(), real.cpu()
+            rows = torch.arange(len(distinct), device=tokens.device).view_as(tokens)
+        elif self.training and self.options.embed_dropout:  # each position gets its own mask
             distinct, rows = tokens[real], real.flatten().cumsum(0).view_as(tokens) - 1
         else:  # each distinct token is embedded once
             distinct, rows = tokens.unique(return_inverse=True)
         embedded = self.wiring.first_input(self.embedding(distinct), self.training)
         directions = [
-            self._read(stack, embedded, rows, Packing.of(real, reverse))
+            self._read(stack, embedded, rows, Packing.of(real, reverse, tokens.device))
             for stack, reverse in ((self.left_to_right, False), (self.right_to_left, True))
         ]
         states, hidden, cell = (one + other for one, other in zip(*directions, strict=True))
@@ -57,35 +59,34 @@ class SummedEncoder(nn.Module):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Packed `rows` [N] of `embedded` -> top outputs [N, H], and final h and c [L, B, H]."""
         inputs, wiring = embedded.index_select(0, rows), self.wiring
-        if self._fits_torchs_lstm():
-            packed, (hidden, cell) = stack(PackedSequence(inputs, torch.tensor(step_sizes)))
-            return packed.data, hidden, cell
-        zeros, below, finals = inputs.new_zeros(step_sizes[0], stack.hidden_size), None, []
+        zeros, below = inputs.new_zeros(step_sizes[0], stack.hidden_size), None
+        hidden, cell = [], []
         for weights in stack.all_weights:
             if below is not None:
                 inputs = wiring.upper_input(below, self.training)
             mask = wiring.recurrent_mask(zeros, self.training)
-            outputs, *final = _run_layer(inputs.split(step_sizes), weights, zeros, mask)
+            if mask is None:
+                outputs, h, c = run_layer(inputs, step_sizes, weights, zeros)
+            else:
+                outputs, h, c = _run_masked_layer(inputs.split(step_sizes), weights, zeros, mask)
             below = wiring.output(outputs, below)
-            finals.append(torch.stack(final))
-        hidden, cell = torch.stack(finals, 1)
+            hidden.append(h)
+            cell.append(c)
         assert below is not None
-        return below, hidden, cell
-
-    def _fits_torchs_lstm(self) -> bool:
-        return self.wiring.output_is_h and not (self.training and self.options.variational_dropout)
+        return below, torch.stack(hidden), torch.stack(cell)
 
     def _read(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One direction's top outputs [B, S, H], and its final h and c [B, L, H]."""
         outputs, *finals = self.run_stack(stack, embedded, packing.pack(rows), packing.step_sizes)
-        hidden, cell = (final.transpose(0, 1)[packing.order.argsort()] for final in finals)
+        places = packing.order.argsort()
+        hidden, cell = (final.transpose(0, 1).index_select(0, places) for final in finals)
         return packing.unpack(outputs), hidden, cell
 
 
-def _run_layer(
-    steps: Sequence[Tensor], weights: Sequence[Tensor], zeros: Tensor, mask: Tensor | None
+def _run_masked_layer(
+    steps: Sequence[Tensor], weights: Sequence[Tensor], zeros: Tensor, mask: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each step's inputs -> every h [N, H], and each sentence's last h and c [B, H]."""
     hidden, cell, outputs = zeros, zeros, []

@@ -2,31 +2,27 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
-
+from wmt17_plugin.nn.transfer import Indices
 from wmt17_plugin.text.loops import Allowed, forbidden_after
 
 
 def forbidden(
-    written: Tensor,
+    written: Indices,
     allowed: Sequence[Allowed | None],
     symbols: Sequence[str],
-    word_of: Tensor | None = None,
+    entry_of: Indices | None = None,
 ) -> tuple[list[int], list[int]]:
-    """The rows of `written` [R, T], each with an entry that may not come next in it.
+    """The rows of `written` [R, T], each with an id that may not come next in it.
 
-    `allowed` is for each sentence, or None where it may loop. Every sentence has the same number
-    of rows. With `word_of`, an entry's casings count as one, and words are given for entries.
+    `allowed` is for each row, or None where it may loop. The ids are entries, or else words, of
+    each of which `entry_of` gives one.
     """
     rows, pieces = list[int](), list[int]()
-    beam = len(written) // len(allowed)
-    watched = {row: own for row in range(len(written)) if (own := allowed[row // beam])}
-    if not watched:
-        return rows, pieces
-    entries = written[list(watched)]
-    words = entries if word_of is None else word_of[entries]
-    for row, own, ids in zip(watched, words.tolist(), entries.tolist(), strict=True):
-        for piece in forbidden_after(own, [symbols[n] for n in ids], watched[row]):
-            rows.append(row)
-            pieces.append(piece)
+    for row, own in enumerate(allowed):
+        if own:
+            entries = written[row] if entry_of is None else entry_of[written[row]]
+            spelt = [symbols[entry] for entry in entries.tolist()]
+            for piece in forbidden_after(written[row].tolist(), spelt, own):
+                rows.append(row)
+                pieces.append(piece)
     return rows, pieces

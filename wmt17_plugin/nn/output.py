@@ -1,5 +1,6 @@
 """Output layers: from the attentional vector to a distribution over the dictionary."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import torch
@@ -26,6 +27,10 @@ class WordSoftmax(nn.Linear):
         """[N, H] -> [N, W]"""
         return self.forward(features).float().log_softmax(1)
 
+    def scorer(self) -> Callable[[Tensor], Tensor]:
+        """`log_probs` for one search, during which the weights stay as they are."""
+        return self.log_probs
+
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
@@ -45,6 +50,10 @@ class ProjectedSoftmax(nn.Module):
 
     def log_probs(self, features: Tensor) -> Tensor:
         return self.softmax.log_probs(self.projection(features))
+
+    def scorer(self) -> Callable[[Tensor], Tensor]:
+        scorer = self.softmax.scorer()
+        return lambda features: scorer(self.projection(features))
 
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None
@@ -107,13 +116,13 @@ class FactoredOutput(nn.Module):
         """
         table = self.table
         words, case_logits = table.word_of[targets], self.case_logits(features)
-        entries_per_word = (~table.unused).sum(1).float() if with_total else None
+        entries_per_word = table.entries_per_word.float() if with_total else None
         chosen, total = self.words.reduced_log_probs(features, words, entries_per_word)
         chosen = chosen + _pick(self.case_log_probs(case_logits, words), table.slot_of[targets])
         if total is None or entries_per_word is None:
             return chosen, None
         bias = self._shifted_bias()
-        entries_per_case = table.case_of.bincount(minlength=len(Case)).float()
+        entries_per_case = table.entries_per_case.float()
         with _in_fp32(features.device):
             normalisers = self.summed_logs(
                 case_logits.exp(), self._case_weights(bias), entries_per_word

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from wmt17_plugin.nn.transfer import uploaded
+
 
 @dataclass(frozen=True)
 class Packing:
@@ -16,16 +18,23 @@ class Packing:
     shape: tuple[int, int]
 
     @classmethod
-    def of(cls, real: Tensor, reverse: bool = False) -> "Packing":
-        """`real` [B, T] is false on padding, on either side. `reverse` reads right to left."""
+    def of(
+        cls, real: Tensor, reverse: bool = False, device: torch.device | None = None
+    ) -> "Packing":
+        """`real` [B, T] is false on padding, on either side. `reverse` reads right to left.
+
+        It is worked out on the CPU, for `device` or else for that of `real`.
+        """
+        device, real = device or real.device, real.cpu()
         sentences, width = real.shape
         lengths, order = real.sum(1).sort(descending=True, stable=True)
-        columns = torch.arange(width, device=real.device)
+        columns = torch.arange(width)
         rank = (-columns if reverse else columns) + 2 * width * ~real[order]
         places = rank.argsort(1) + width * order[:, None]
         running = columns[:, None] < lengths
         step_sizes = [size for size in running.sum(1).tolist() if size]
-        return cls(order, step_sizes, places.T[running], (sentences, width))
+        order, positions = uploaded(order, device), uploaded(places.T[running], device)
+        return cls(order, step_sizes, positions, (sentences, width))
 
     def pack(self, padded: Tensor) -> Tensor:
         """[B, T, ...] -> [N, ...]"""

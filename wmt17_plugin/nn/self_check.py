@@ -11,6 +11,7 @@ from threading import Lock, Thread
 import torch
 from torch import Tensor, nn
 
+from wmt17_plugin.nn.attention import Grid
 from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import warn_once
 from wmt17_plugin.nn.network import Entries, build_parts
@@ -98,6 +99,9 @@ def _results(options: ModelOptions) -> Iterator[tuple[str, list[Tensor]]]:
         stepper.keep_hypotheses(torch.tensor([0, 0, 2, 2]))  # a beam of two, for two sentences
         stepper.keep_sentences(torch.tensor([0, 2]))
         steps += stepper.step(torch.tensor([2, 6, 6, 8]))
+        stepper.keep_hypotheses(torch.tensor([1, 2, 3]))  # one of them is pruned
+        grid = Grid(torch.tensor([0, 0, 1, 2]), torch.tensor([0, 2, 3]))
+        steps += stepper.step(torch.tensor([4, 3, 7]), grid)
         yield "in the search", steps
         # A trained model meets long sources, and attention scores far above a tiny one's.
         states = torch.randn(3, _LONG_SOURCE, options.hidden_size) * torch.tensor(_STATE_SCALES)

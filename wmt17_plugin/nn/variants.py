@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wmt17_plugin.text.case import Case
 from wmt17_plugin.text.vocabulary import FactoredVocabulary
 
 
@@ -15,6 +16,8 @@ class VariantTable(nn.Module):
     slot_of: Tensor  # [V] an entry's column in `variants`
     variants: Tensor  # [W, K] each word's entries; spare columns repeat the first
     unused: Tensor  # [W, K] true on the spare columns
+    entries_per_word: Tensor  # [W]
+    entries_per_case: Tensor  # [C]
 
     def __init__(self, vocabulary: FactoredVocabulary) -> None:
         super().__init__()
@@ -29,7 +32,10 @@ class VariantTable(nn.Module):
             "slot_of": by_word.argsort() - starts[words],
             "variants": by_word[starts[:, None] + np.where(unused, 0, slots)],
             "unused": unused,
+            "entries_per_word": counts,
+            "entries_per_case": np.bincount(cases, minlength=len(Case)),
         }
+        self.first_variants = by_word[starts]  # [W] on the CPU, wherever the model is
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
 

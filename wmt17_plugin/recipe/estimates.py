@@ -17,6 +17,8 @@ _FAIRSEQ_BYTES = 450 * MB  # before it has a model
 _LONG_RUN_BYTES = 800 * MB  # oneDNN's kernels, and the freed memory that training keeps
 _ADAPTING_COPIES = 9  # of the weights: old, best, mean, teacher, gradient, momentum and so on
 _INDEX_BYTES_A_PAIR = 150  # fairseq's, to sort and batch an epoch
+_CUDA_BYTES = 1000 * MB  # of each process on a GPU: the context, and the libraries' workspaces
+_ADAPTING_BATCH = 64  # pairs
 _LEARNING_BYTES = (300 * MB, 100_000, 0.6)  # a + b × bytes of text ** c, as a vocabulary grows
 
 # One core of an AMD Zen 5, in fp32.
@@ -105,12 +107,25 @@ class Estimates:
             return _FAIRSEQ_BYTES
         if stage.work is Work.ADAPTING:
             return _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 4 * _ADAPTING_COPIES * self.parameters
+        pairs = max((epoch.pairs for epoch in stage.epochs), default=0)
+        return _FAIRSEQ_BYTES + _LONG_RUN_BYTES + self._training_bytes + _INDEX_BYTES_A_PAIR * pairs
+
+    def gpu_memory(self) -> dict[Work, float]:
+        """The peak of one process on its GPU, in bytes."""
+        states = 4 * self._network.states * _ADAPTING_BATCH * self._max_length
+        return {
+            Work.TRAINING: _CUDA_BYTES + self._training_bytes,
+            Work.ADAPTING: _CUDA_BYTES + 4 * _ADAPTING_COPIES * self.parameters + states,
+            Work.DECODING: _CUDA_BYTES + self.decoder_bytes,
+        }
+
+    @property
+    def _training_bytes(self) -> float:
+        """With the largest batch that there may be."""
         training = self._trainer.training
         pieces = training.max_tokens or training.batch_size * self._max_length
         states = 4 * self._network.states * pieces / training.ranks
-        pairs = max((epoch.pairs for epoch in stage.epochs), default=0)
-        fixed = _FAIRSEQ_BYTES + _LONG_RUN_BYTES + 12 * self.parameters + self._optimiser_bytes
-        return fixed + states + _INDEX_BYTES_A_PAIR * pairs
+        return 12 * self.parameters + self._optimiser_bytes + states
 
     def core_seconds(self, stage: Stage) -> float:
         return self.python_seconds(stage) + self.network_seconds(stage)

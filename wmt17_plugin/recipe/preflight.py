@@ -33,7 +33,12 @@ class Preflight:
         estimates, machine = self.estimates, self.machine
         seconds = sum(map(estimates.core_seconds, self.stages))
         on_gpu = sum(map(estimates.gpu_seconds, self.stages))
-        memory = max(map(estimates.memory, self.stages), default=0)
+        memory = (
+            f"{size(max(map(estimates.memory, self.stages), default=0))} for the largest process"
+        )
+        if machine and machine.gpus:
+            needs = (machine.gpu_bytes.get(stage.work, 0) for stage in self.stages)
+            memory += f", and {size(max(needs, default=0))} on its GPU"
         time = f"{duration(seconds)} on one CPU core"
         if machine and not machine.gpus and (cores := machine.jobs * machine.threads) > 1:
             time += f", or {duration(seconds / cores)} on {cores}"
@@ -43,7 +48,7 @@ class Preflight:
         return [
             f"Rough estimates, for a model of {estimates.parameters / 1e6:.3g} M parameters:",
             f"  Disk: {size(self._disk_needed())} more, of {size(self._disk_free())} free",
-            f"  Memory: {size(memory)} for the largest process",
+            f"  Memory: {memory}",
             f"  Time: {time}",
         ]
 
@@ -58,6 +63,20 @@ class Preflight:
             )
         if self.machine and self.stages:
             self._check_memory(self.machine)
+            self._check_gpus(self.machine)
+
+    def _check_gpus(self, machine: Machine) -> None:
+        for stage in self.stages if machine.gpus else ():
+            wanted = machine.training_processes if stage.work is Work.TRAINING else 1
+            if sum(machine.holds(gpu, [stage.work]) for gpu in machine.gpus) < wanted:
+                free = " and ".join(map(size, machine.free_bytes.values()))
+                cure = "Free a GPU"
+                if stage.work is Work.TRAINING:
+                    cure += ", raise training.processes, or set a lower training.max_tokens"
+                raise UserError(
+                    f"The stage {stage.name} needs about {size(machine.gpu_bytes[stage.work])} on "
+                    f"each GPU that it uses, where {free} are free. {cure}. {_OVERRIDE}"
+                )
 
     def _check_memory(self, machine: Machine) -> None:
         def needs(stage: Stage) -> float:

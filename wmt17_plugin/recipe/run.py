@@ -77,9 +77,9 @@ class Run:
         self._estimates = Estimates(self._expected.trainer, config.text, line_bytes)
         self._machine = None
         if config.engine == "local":
-            sides, decoder_bytes = len(config.directions), self._estimates.decoder_bytes
+            needs = (self._estimates.decoder_bytes, self._estimates.gpu_memory())
             self._machine = Machine.detect(
-                config.jobs, sides, config.training.processes, decoder_bytes
+                config.jobs, len(config.directions), config.training.processes, *needs
             )
 
     def describe(self) -> list[str]:

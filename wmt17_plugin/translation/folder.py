@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import nn
 
+from wmt17_plugin.environment.gpus import may_have_a_gpu
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.nn.fast.arithmetic import warn_once
 from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
 from wmt17_plugin.nn.network import Entries, Parts, build_parts
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
@@ -113,10 +115,14 @@ def load_with_fairseq(folders: Sequence[ModelFolder]) -> "StockModels":
 
 def choose_device(name: str | None) -> torch.device:
     """A GPU if there is one, unless `name` says otherwise."""
+    if not name and may_have_a_gpu() and not torch.cuda.is_available():
+        warn_once("torch can use no GPU here, so this runs on the CPU. wmt17 doctor says why.")
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
         device = torch.device(name)
         torch.zeros(1, device=device).item()
     except (RuntimeError, AssertionError, ImportError):
-        raise UserError(f"torch cannot use the device {name!r} here. Try cpu or cuda:0.") from None
+        raise UserError(
+            f"torch cannot use the device {name!r} here. Try cpu or cuda:0, or run wmt17 doctor."
+        ) from None
     return device

@@ -8,7 +8,8 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.search import Hypothesis, Member, SearchOptions, beam_search
+from wmt17_plugin.nn.ensemble import Member
+from wmt17_plugin.nn.search import Hypothesis, SearchOptions, beam_search
 from wmt17_plugin.text.loops import allowed_by
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK

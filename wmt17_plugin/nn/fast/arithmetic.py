@@ -56,8 +56,10 @@ class Arithmetic:
         columns: slice = slice(None),
     ) -> Product:
         """`weight[:, columns]`, for inputs within ±`bound`. Kept until the next training step."""
+        if not weight.is_cpu:  # nothing is packed there, and a fingerprint would mean a wait
+            return self.prepare(weight, bias, bound, columns)
         if torch.is_grad_enabled():
-            if weight.is_cpu and self.keeps_freed_memory:
+            if self.keeps_freed_memory:
                 keep_freed_memory()
             self._prepared.clear()
             return self.prepare(weight, bias, bound, columns)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from wmt17_plugin.nn.fast.hardware import has_fast_mkl
 from wmt17_plugin.nn.fast.memory import graph_is_kept
+from wmt17_plugin.nn.transfer import uploaded
 
 _MINUS_ONE = torch.tensor(-1.0)
 
@@ -40,10 +41,10 @@ class Steps:
         last_steps = sentence.bincount() - 1
         # [N] each position's predecessor, among B initial states followed by the N positions.
         earlier = torch.where(step > 0, starts[step - 1] + self.sentences, 0)
-        self.previous = (earlier + sentence).to(device)
-        self.sentence = sentence.to(device)  # [N]
-        self.last = (starts[last_steps] + torch.arange(self.sentences)).to(device)  # [B]
-        self._by_sentence = (sentence * len(sizes) + step).to(device)
+        self.previous = uploaded(earlier + sentence, device)
+        self.sentence = uploaded(sentence, device)  # [N]
+        self.last = uploaded(starts[last_steps] + torch.arange(self.sentences), device)  # [B]
+        self._by_sentence = uploaded(sentence * len(sizes) + step, device)
 
     def by_sentence(self, packed: Tensor) -> Tensor:
         """[N, D] -> [B, T, D], longest sentence first, with zeros on padding."""
@@ -71,6 +72,9 @@ class CellTape:
         previous = self._cells[step][: self.steps.sizes[step]]
         cell = activate(total, previous, self._cells[step + 1])
         return tanh(cell, hidden).mul_(self._output_gates[step])
+
+    def gradients(self, last_cell_gradient: Tensor) -> "CellGradients":
+        return CellGradients(self, last_cell_gradient)
 
 
 class CellGradients:

@@ -1,11 +1,12 @@
 """The decoder, handing its loop to `teacher_forcing` or to `stepper`."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.attention import Memory, padded
+from wmt17_plugin.nn.attention import Memory, projected
 from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
@@ -32,13 +33,16 @@ class FastDecoder(InputFeedingDecoder):
             return super().forward(tokens, packing, source)
         arithmetic, device = self.arithmetic, tokens.device
         source = source.select(packing.order[: packing.step_sizes[0]])
-        real = ~source.padding
         score, embedding = self.attention.score, self.embedding_gates
-        keys = arithmetic.linear(source.states[real], score.weight, None, state_bound(self))
-        memory = Memory.of(padded(keys, real), source.states, source.padding)
+        to_keys = partial(
+            arithmetic.linear, weight=score.weight, bias=None, bound=state_bound(self)
+        )
+        keys = projected(to_keys, source.states, source.padding)
+        memory = Memory.of(keys, source.states, source.padding)
         hidden, cell, _, masks = self.start(source)
         tokens, rows = packing.pack(tokens), None
-        if not (self.training and self.options.embed_dropout):  # a word's share is always the same
+        # A word's share is always the same, but a GPU would wait longer to learn the distinct ones.
+        if tokens.is_cpu and not (self.training and self.options.embed_dropout):
             tokens, rows = tokens.unique(return_inverse=True)
         gates = arithmetic.linear(self.embed(tokens), embedding.weight, embedding.bias, None)
         if rows is not None:

@@ -9,18 +9,18 @@ from torch.autograd.function import once_differentiable
 from wmt17_plugin.nn.output import FactoredOutput
 
 NUMBERS_IN_A_BLOCK = 200_000
+_NUMBERS_IN_A_GPUS_BLOCK = 100_000_000  # there a block only bounds the memory
 
 
 class FastFactoredOutput(FactoredOutput):
     def summed_logs(self, cases: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
-        if not cases.is_cpu:
-            return super().summed_logs(cases, weights, counts)
         sums: Tensor = _SummedLogs.apply(cases, weights, counts)
         return sums
 
 
 def _rows(weights: Tensor) -> int:
-    return max(1, NUMBERS_IN_A_BLOCK // weights.size(1))
+    numbers = NUMBERS_IN_A_BLOCK if weights.is_cpu else _NUMBERS_IN_A_GPUS_BLOCK
+    return max(1, numbers // weights.size(1))
 
 
 class _SummedLogs(torch.autograd.Function):

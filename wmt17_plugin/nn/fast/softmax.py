@@ -1,6 +1,7 @@
 """The softmax over words and its loss as one function, a cache-sized slice of words at a time."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -31,9 +32,18 @@ class FastWordSoftmax(WordSoftmax):
             return super().log_probs(features)
         if self.training or torch.is_grad_enabled():
             return self.arithmetic.linear(features, self.weight, self.bias, None).log_softmax(1)
+        return self.scorer()(features)
+
+    def scorer(self) -> Callable[[Tensor], Tensor]:
+        if self.training or torch.is_grad_enabled() or not self.arithmetic.applies_to(self.weight):
+            return self.log_probs
         product = self.arithmetic.product(self.weight, self.bias, self.input_bound)
-        logits = product(features).float()
-        return torch.log_softmax(logits, 1, out=logits)
+
+        def log_probs(features: Tensor) -> Tensor:
+            logits = product(features).float()
+            return torch.log_softmax(logits, 1, out=logits)
+
+        return log_probs
 
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmt17_plugin.nn.attention import Memory, padded
+from wmt17_plugin.nn.attention import Grid, Memory, projected
 from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import activate, tanh
+from wmt17_plugin.nn.fast.fused_cell import fused_cell, has_fused_cell
 
 _ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it meets
 
@@ -43,51 +44,74 @@ class FastStepper(Stepper):
         self._encode = self._recurrent[0].encode
 
         # The values go through their half of Wc once, in place of every hypothesis's context.
-        real = ~source.padding
-        states = source.states[real]
-        keys = product(attention.score.weight, bound=state_bound(decoder))(states)
-        values = product(attention.combine.weight, None, state_bound(decoder), left)(states)
-        self.memory = Memory.of(padded(keys.float(), real), padded(values.float(), real), ~real)
+        to_keys = product(attention.score.weight, bound=state_bound(decoder))
+        to_values = product(attention.combine.weight, None, state_bound(decoder), left)
+        keys, values = (
+            projected(each, source.states, source.padding).float() for each in (to_keys, to_values)
+        )
+        self.memory = Memory.of(keys, values, source.padding)
 
         hidden, self._cell, attentional, _ = decoder.start(source)
         # The first h may be beyond ±1, the products' bound, so it goes through them shrunk.
         self._scale = LARGEST_STATE
         self._hidden = [self._encode(h / self._scale) for h in hidden]
         self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
-        self._rows = torch.arange(len(attentional), device=real.device)  # each one's parent
+        self._rows = torch.arange(len(attentional), device=keys.device)  # each one's parent
+        self._is_fused = has_fused_cell(keys.device)
 
-    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    def step(self, tokens: Tensor, grid: Grid | None = None) -> tuple[Tensor, Tensor]:
         (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
         wiring, fed, output = self.decoder.wiring, self.decoder.embed(words), None
         for depth, incoming in enumerate(self._incoming):
             if output is not None and wiring.options.layer_norm:
                 fed = wiring.upper_input(output, training=False)
             shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
-            gates = incoming(fed) if depth else incoming(fed).index_select(0, word_places)
-            gates = gates.float().add_(shared.index_select(0, places), alpha=self._scale)
-            cell = activate(gates, self._cell[depth].index_select(0, self._rows))
-            hidden = tanh(cell).mul_(gates[:, -cell.size(1) :])
-            self._cell[depth], self._hidden[depth] = cell, self._encode(hidden)
+            gates = incoming(fed) if depth else _select(incoming(fed), word_places)
+            hidden = self._update_cell(depth, gates, _select(shared, places))
+            self._hidden[depth] = self._encode(hidden)
             output = wiring.output(hidden, output)
             fed = self._hidden[depth] if wiring.output_is_h else output
 
         assert output is not None
         keys, values, mask = self.memory
-        queries = output.unflatten(0, (len(keys), -1))
+        queries = _select(output, grid.rows if grid else None).unflatten(0, (len(keys), -1))
         weights = torch.baddbmm(mask, queries, keys.mT).softmax(2)
         combined = self._combine(fed).float()
-        combined.view_as(queries).baddbmm_(weights, values)
+        if grid:
+            combined += torch.bmm(weights, values).flatten(0, 1).index_select(0, grid.places)
+        else:
+            combined.view_as(queries).baddbmm_(weights, values)
         attentional = tanh(combined, combined)
         self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
         self._rows, self._scale = torch.arange(len(tokens), device=tokens.device), 1.0
-        return attentional, weights.flatten(0, 1)
+        return attentional, _select(weights.flatten(0, 1), grid.places if grid else None)
 
     def keep_hypotheses(self, rows: Tensor) -> None:
         self._rows = self._rows.index_select(0, rows)
 
+    def _update_cell(self, depth: int, gates: Tensor, recurrent: Tensor) -> Tensor:
+        """Returns the layer's h."""
+        previous = self._cell[depth].index_select(0, self._rows)
+        if self._is_fused:
+            recurrent = recurrent if self._scale == 1 else recurrent * self._scale
+            hidden, self._cell[depth], _ = fused_cell(gates, recurrent, previous)
+            return hidden
+        gates = gates.float().add_(recurrent, alpha=self._scale)
+        self._cell[depth] = cell = activate(gates, previous)
+        return tanh(cell).mul_(gates[:, -cell.size(1) :])
 
-def _distinct(values: Tensor) -> tuple[Tensor, Tensor]:
-    """The distinct values, padded with zeros, and each value's place among them."""
+
+def _select(values: Tensor, rows: Tensor | None) -> Tensor:
+    return values if rows is None else values.index_select(0, rows)
+
+
+def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The distinct values, padded with zeros, and each value's place among them.
+
+    A GPU would wait longer to learn them, so it gets all the values, in their places.
+    """
+    if not values.is_cpu:
+        return values, None
     distinct, places = values.unique(return_inverse=True)
     if len(distinct) > _ROW_MULTIPLE:
         distinct = functional.pad(distinct, (0, -len(distinct) % _ROW_MULTIPLE))

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 from wmt17_plugin.nn.attention import Memory
 from wmt17_plugin.nn.fast.arithmetic import weight_gradient
-from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps, tanh
+from wmt17_plugin.nn.fast.cell import CellTape, Steps, tanh
+from wmt17_plugin.nn.fast.fused_cell import FusedCellTape, has_fused_cell
 from wmt17_plugin.nn.fast.memory import take_saved
 from wmt17_plugin.nn.fast.products import Product
 from wmt17_plugin.nn.wiring import NORM_EPSILON, Wiring, masked
@@ -41,12 +42,14 @@ class _Tape:
         steps, width = constants.steps, cell.size(2)
         self.constants, self.memory = constants, memory
         known = [gates, *(bias.repeat(steps.positions, 1) for bias in biases)]
-        self.cells = [CellTape(*pair, steps) for pair in zip(known, cell, strict=True)]
+        kind = FusedCellTape if has_fused_cell(gates.device) else CellTape
+        self.cells = [kind(*pair, steps) for pair in zip(known, cell, strict=True)]
         self.inputs = [  # [input; h], and last [context; h]
             gates.new_empty(steps.positions, 2 * width, dtype=constants.dtype)
             for _ in constants.products
         ]
         self.attentional = gates.new_empty(steps.positions, width)  # before dropout
+        self._ones = gates.new_ones(steps.sentences, width)
         self.dropout_masks: list[list[Tensor]] = [[] for _ in self.cells]  # on each layer's output
         # The input, mean and reciprocal deviation of each normalising of a layer's output.
         self.norms: list[list[tuple[Tensor, ...]]] = [[] for _ in self.cells]
@@ -95,7 +98,7 @@ class _Tape:
         if not dropout:
             return values
         # Drawn as the plain decoder draws them, so that a seed gives both the same masks.
-        self.dropout_masks[depth].append(functional.dropout(torch.ones_like(values), dropout))
+        self.dropout_masks[depth].append(functional.dropout(self._ones[: len(values)], dropout))
         return values * self.dropout_masks[depth][-1]
 
 
@@ -107,7 +110,7 @@ class _Gradients:
         self.transposed = [Product(weight.T, None, tape.constants.dtype) for weight in weights]
         shape = (len(tape.cells), steps.sentences, outputs.size(1))
         self.hidden, self.cell = outputs.new_zeros(shape), outputs.new_zeros(shape)
-        self.cells = [CellGradients(*pair) for pair in zip(tape.cells, self.cell, strict=True)]
+        self.cells = [each.gradients(c) for each, c in zip(tape.cells, self.cell, strict=True)]
         # First the outputs' gradient, and after a step's turn that of Wc [context; h].
         self.combined = outputs.clone(memory_format=torch.contiguous_format)
         self.contexts: list[Tensor] = []

@@ -5,6 +5,7 @@ import signal
 import time
 from pathlib import Path
 
+from wmt17_plugin.environment.gpus import survey
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines import processes
 from wmt17_plugin.recipe.engines.slurm import commands
@@ -73,6 +74,8 @@ def _leaves_a_successor(work: Path, name: str) -> bool:
 
 
 def _run_script(work: Path, stage_name: str, share: str) -> int:
+    if os.environ.get("SLURM_JOB_GPUS") and (problems := survey().problems()):
+        raise UserError(f"This job was given a GPU, but {problems[0]}")
     records, started = Records(work), time.time()
     record = records.read(stage_name)
     outputs = [work / path for path in (*record["outputs"], *record.get("caches", ()))]

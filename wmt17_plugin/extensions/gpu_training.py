@@ -1,0 +1,25 @@
+"""What the recipe's trainings need of a GPU: that it is used, and gives the same sums each time."""
+
+import os
+
+import torch
+
+from wmt17_plugin.errors import UserError
+
+
+def settle_on(device: torch.device, is_cpu_chosen: bool) -> None:
+    given = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    if device.type != "cpu":
+        _make_deterministic()
+    elif not is_cpu_chosen and given not in ("", "-1"):
+        raise UserError(
+            f"This training was given the GPU {given}, but torch cannot use it. Run wmt17 doctor, "
+            "or set CUDA_VISIBLE_DEVICES='' to train on the CPU."
+        )
+
+
+def _make_deterministic() -> None:
+    """CUDA adds to one place in any order, so a resumed training would end with other weights."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # read at the first product
+    torch.use_deterministic_algorithms(True, warn_only=True)  # a user's model may have no such
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
