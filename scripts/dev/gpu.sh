@@ -5,7 +5,8 @@
 #
 # gpu.sh --pack
 # For a machine without a network. This builds all that it lacks into wheels/, for the Python that
-# PYTHON names. Where that folder is, the first form installs from it alone, beside PYTHON's torch.
+# PYTHON names. Where that folder is, the first form installs from it alone, beside the torch and
+# numpy that PYTHON has.
 set -euo pipefail
 # shellcheck source=scripts/python.sh
 source "$(dirname "$0")/../python.sh"
@@ -30,7 +31,7 @@ pack() {
   local python=$scratch/venv/bin/python
   "$python" -m pip install --quiet --upgrade pip setuptools
   mkdir -p "$wheels.partial"
-  # torch is the other machine's own, and nothing there draws a picture.
+  # torch and numpy are the other machine's own, and nothing there draws a picture.
   (cd "$root" && "$python" -c 'import runpy, setuptools
 from wmt17_plugin.environment.requirements import HYDRA, OMEGACONF
 setuptools.setup = lambda install_requires, **_: print(*install_requires, sep="\n")
@@ -42,6 +43,7 @@ print("bitarray", f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}", "hypothesis
   "${build[@]}" pip setuptools --requirement "$wheels.partial/requirements.txt"
   "${build[@]}" --no-deps "fairseq==$(cd "$root" && "$python" -c \
     'from wmt17_plugin.environment.requirements import FAIRSEQ; print(FAIRSEQ)')"
+  rm "$wheels.partial"/numpy-*.whl
   platform_of "$python" >"$wheels.partial/platform.txt"
   rm -rf "$wheels"
   mv "$wheels.partial" "$wheels"
@@ -54,8 +56,8 @@ install_from_wheels() {
   [[ $(platform_of "$base") == "$(cat "$wheels/platform.txt")" ]] ||
     fail "$wheels is for $(cat "$wheels/platform.txt"), and $base is $(platform_of "$base")." \
       "Set PYTHON, here or for --pack."
-  "$base" -c "$without_current_folder; import torch" 2>/dev/null ||
-    fail "$base has no torch. Set PYTHON to a Python that has."
+  "$base" -c "$without_current_folder; import numpy, torch" 2>/dev/null ||
+    fail "$base lacks torch or numpy. Set PYTHON to a Python that has both."
   python=$venv/bin/python
   "$base" -m venv --clear --without-pip "$venv"
   "$base" -c "$without_current_folder; print(*sys.path, sep='\n')" \
