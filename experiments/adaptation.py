@@ -94,7 +94,7 @@ def main(
         if subprocess.run([*map(str, command), *options], check=False).returncode:
             raise click.ClickException("wmt17 adapt failed, for the reason above.")
         click.echo(f"{len(given[0])} lines took {time.monotonic() - started:.0f} s")
-        translators = Translator(model), Translator(adapted)
+        translators = Translator(model, exact=True), Translator(adapted, exact=True)
         for name, text in (("unseen", sets.unseen), ("other", sets.other)):
             sources, references = sides(text)
             before, after = (scores(each.translate(sources), references) for each in translators)

@@ -75,7 +75,7 @@ class Lab:
         for model in models:
             path = self.place("translations", model, text_digest(lines))
             if not path.exists():
-                write_lines(path, Translator(model).translate(lines))
+                write_lines(path, Translator(model, exact=True).translate(lines))
             found.append(list(read_lines(path)))
         return found
 

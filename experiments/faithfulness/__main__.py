@@ -17,7 +17,7 @@ PARTS = ("sentences", "news", "tags", "terms")
 class Measuring:
     def __init__(self, model: Path, data: Path, count: int | None, is_tuning: bool) -> None:
         self._model, self._data, self._count, self._is_tuning = model, data, count, is_tuning
-        self._translator = Translator(model)
+        self._translator = Translator(model, exact=True)
 
     def sentences(self) -> Iterator[str]:
         sources, references = self._pair("tatoeba/valid" if self._is_tuning else "tatoeba/test")
@@ -60,7 +60,7 @@ class Measuring:
         pairs = [(en, de) if self._translator.source_lang == "en" else (de, en) for en, de in rows]
         for name, translator in (
             ("without the glossary", self._translator),
-            ("with it", Translator(self._model, glossary=pairs)),
+            ("with it", Translator(self._model, glossary=pairs, exact=True)),
         ):
             lines = translator.translate(sources)
             used = measures.terms(pairs, sources, lines, references)

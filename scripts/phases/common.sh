@@ -69,7 +69,7 @@ binarise_test() {
   cp "text-model/dict.$tgt.txt" "$2"
 }
 
-# translate_test TEST CHECKPOINTS FILE FLAG...: FILE gets the lines that `wmt17 translate` gives.
+# translate_test TEST CHECKPOINTS FILE FLAG...: FILE gets what `wmt17 translate --exact` gives.
 translate_test() {
   local bin=$test_bins/$1
   if [[ ! -e $bin/$readings.$src ]]; then # an earlier release made it

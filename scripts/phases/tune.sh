@@ -6,5 +6,6 @@ source "$(dirname "$0")/common.sh"
 
 say "choosing the search"
 if in_this_share && [[ ! -e $model/search.json ]]; then
-  wmt17 tune "$model" --valid "corpus/valid.$src" "corpus/valid.$tgt" "${tuning_flags[@]}"
+  wmt17 tune "$model" --valid "corpus/valid.$src" "corpus/valid.$tgt" --no-shortlist \
+    "${tuning_flags[@]}"
 fi

@@ -1,6 +1,7 @@
 """Training, a resume, translating and adapting, as the commands do them."""
 
 import random
+import shutil
 import sys
 
 import pytest
@@ -17,6 +18,7 @@ from wmt17_plugin import Translator
 from wmt17_plugin.adaptation import other_text, run
 from wmt17_plugin.text.case import plain_casings
 from wmt17_plugin.text.learning import learn_text_model
+from wmt17_plugin.translation import shortlisting
 
 WORDS = {"dog": "hund", "cat": "katze", "tree": "baum", "lake": "see", "and": "und"}
 OURS = ("--arch", "systran_lstm_tiny", "--hidden-size", 16, "--layer-norm", "--dropout", 0.1)
@@ -110,6 +112,17 @@ def test_translate_gives_the_cpus_lines_and_alignments(folder, model, device):
     )
     assert found == expected
     assert len({text for text, _ in found}) > 2
+
+
+def test_a_shortlist_is_learnt_and_used_there(folder, model, device, tmp_path, monkeypatch):
+    for name, value in {"COMMON_WORDS": (8,), "FEWEST_SENTENCES": 8, "LEAST_COVERAGE": 0}.items():
+        monkeypatch.setattr(shortlisting, name, value)
+    model, lines = shutil.copytree(model, tmp_path / "model"), lines_of(folder / "raw.en")
+    if "architecture" in (outcome := shortlisting.add_shortlist(model, lines, "fp32", str(device))):
+        pytest.skip(outcome)
+    assert outcome.startswith("a shortlist")
+    found, expected = (Translator(model, device=x).translate(lines) for x in (str(device), "cpu"))
+    assert found == expected
 
 
 @pytest.mark.parametrize("flags", [(), ("--lr", 0.1)], ids=["guarded", "plain"])

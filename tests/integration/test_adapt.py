@@ -79,7 +79,7 @@ def drift_of(result):
 
 
 def bleu(model, sources, references):
-    return corpus_bleu(Translator(model).translate(sources), [references]).score
+    return corpus_bleu(Translator(model, exact=True).translate(sources), [references]).score
 
 
 def real_text(name, start, stop):
@@ -104,7 +104,7 @@ def test_if_nothing_beats_the_model_the_new_folder_has_its_weights(
     adapt, model_folder, files, old_domain, new_domain, tmp_path, options
 ):
     sources = old_domain("valid", 30)[0]
-    valid = files("valid", sources, Translator(model_folder).translate(sources))
+    valid = files("valid", sources, Translator(model_folder, exact=True).translate(sources))
     result = adapt(*given(*files("new", *new_domain("train", 60))), "--valid", *valid, *options)
     assert (result.exit_code, bleu_of(result)) == (0, [100, 100])
     assert "holds the old weights" in result.stdout
@@ -209,7 +209,8 @@ def test_without_a_target_the_models_own_translations_are_used(
     adapt, model_folder, files, old_domain, new_domain, tmp_path
 ):
     real, sources = given(*files("new", *new_domain("train", 100))), old_domain("valid", 30)[0]
-    document, own = files("document", sources, Translator(model_folder).translate(sources))
+    translations = Translator(model_folder, exact=True).translate(sources)
+    document, own = files("document", sources, translations)
     for name, target in (("implied", None), ("given", own)):
         result = adapt(*real, *given(document, target), "--lr=0.1", out=name)
         assert "Training on 130 pairs" in result.stderr

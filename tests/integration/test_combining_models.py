@@ -103,15 +103,17 @@ def test_an_ensembles_folder_translates_as_its_members_do(
 def test_tuning_keeps_the_search_with_the_best_bleu(weak_model, valid, tmp_path):
     model = shutil.copytree(weak_model, tmp_path / "model")
     grid = [(beam, penalty) for beam in (1, 8) for penalty in (-2, 1, 4)]
-    expected = {g: bleu(Translator(model, beam=g[0], length_penalty=g[1]), valid) for g in grid}
+    expected = {
+        g: bleu(Translator(model, beam=g[0], length_penalty=g[1], exact=True), valid) for g in grid
+    }
     assert len(set(expected.values())) > 2
     options = ["--beam=1", "--beam=8", *(f"--length-penalty={p}" for p in (-2, 1, 4))]
     assert wmt17("tune", model, "--valid", *valid, *options).exit_code == 0
     tried = json.loads((model / "search.json").read_text())["tried"]
     assert {(t["beam"], t["length_penalty"]): t["bleu"] for t in tried} == pytest.approx(expected)
-    found = wmt17("translate", model, "-i", valid[0]).stdout.splitlines()
+    found = wmt17("translate", model, "--exact", "-i", valid[0]).stdout.splitlines()
     assert corpus_bleu(found, [lines_of(valid[1])]).score == max(expected.values())
-    assert bleu(Translator(model, beam=8, length_penalty=-2), valid) == expected[8, -2]
+    assert bleu(Translator(model, beam=8, length_penalty=-2, exact=True), valid) == expected[8, -2]
 
     (model / "search.json").write_text('{"format_version": 1}')
     assert "run `wmt17 tune` again" in wmt17("translate", model, "-i", valid[0]).stderr

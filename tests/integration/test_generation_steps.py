@@ -68,7 +68,7 @@ def generate(model, lines, folder, *flags, form=()):
 )
 def test_the_steps_give_the_translators_lines(model_folder, hard_lines, tmp_path, boosts):
     model = favouring(model_folder, tmp_path / "model", boosts)
-    expected = Translator(model).translate(hard_lines)
+    expected = Translator(model, exact=True).translate(hard_lines)
     assert generate(model, hard_lines, tmp_path / "ours", *BY_SENTENCE) == expected
     if "</s>" in boosts:  # fairseq's own task lets it loop, as far as the batch's longest
         thrice = re.compile(r"(?i)( .{2,60}?)\1\1(?!\w)")

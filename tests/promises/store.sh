@@ -31,7 +31,7 @@ synthetic.decay_epochs = 1
 specialise.lr = 0.7
 TOML
 wmt17 run config.toml --work work
-wmt17 translate work/models/de-en/specialised -i final.de -o translated.jsonl --format jsonl
+wmt17 translate work/models/de-en/specialised --exact -i final.de -o translated.jsonl --format jsonl
 wmt17 text encode work/text-model --lang de -i final.de -o pieces.de
 wmt17 select train.de --in-domain mono.de --top 9 --scores scores.txt --out chosen
 
@@ -47,6 +47,7 @@ polish.epochs = 1
 decoding = { tune_beam = [2], tune_length_penalty = [3.0], epoch_interval = 0 }
 TOML
 wmt17 run better.toml --work better
-wmt17 translate better/models/de-en/polished-ensemble -i final.de -o ensemble.jsonl --format jsonl
+wmt17 translate better/models/de-en/polished-ensemble --exact -i final.de -o ensemble.jsonl \
+  --format jsonl
 rm -r {work,better}/{logs,.wmt17-lock} # they name this machine and its paths
 tar -cJf "$archive" --owner 0 --group 0 --numeric-owner -- *

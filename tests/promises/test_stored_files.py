@@ -38,7 +38,7 @@ def stored(request, tmp_path, monkeypatch):
 )
 def test_a_model_folder_gives_the_same_translations_and_scores(model, translated):
     rows = list(map(json.loads, lines_of(Path(translated))))
-    found = list(Translator(model).nbest(lines_of(Path("final.de")), 1))
+    found = list(Translator(model, exact=True).nbest(lines_of(Path("final.de")), 1))
     assert [best.text for (best,) in found] == [row["translation"] for row in rows]
     assert [best.score for (best,) in found] == pytest.approx([r["score"] for r in rows], abs=1e-3)
 

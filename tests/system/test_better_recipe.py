@@ -82,7 +82,7 @@ def test_a_model_is_the_mean_of_its_last_epochs_and_the_seeds_differ(better):
 def test_a_folder_translates_as_it_was_scored_with_its_tuned_search(better, phase):
     model = better / "models/de-en" / phase
     assert json.loads((model / "search.json").read_text())["beam"] in (2, 3)
-    found = Translator(model).translate(lines_of(better / "corpus/earlier.de"))
+    found = Translator(model, exact=True).translate(lines_of(better / "corpus/earlier.de"))
     assert found == lines_of(better / "translations/de-en" / phase / "earlier-test.en")
 
 
@@ -110,7 +110,9 @@ def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
     (epoch,) = (row for row in results["epochs"] if row["phase"] == "specialised")
     low, high = (trial["bleu"] or 0 for trial in choice["tried"])  # none, if it never recovered
     assert choice["lr"] == epoch["lr"] == (0.05 if low > choice["before"] else 0)
-    translator = Translator(better / "models/de-en/specialised", beam=5, length_penalty=1)
+    translator = Translator(
+        better / "models/de-en/specialised", beam=5, length_penalty=1, exact=True
+    )
     found = translator.translate(lines_of(better / "corpus/valid.de"))
     bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
     assert bleu == pytest.approx(max(low, high, choice["before"]))

@@ -34,7 +34,7 @@ def test_it_replaces_what_an_earlier_default_finished_only_when_asked(run, rerun
     sources, references = (lines_of(work / f"corpus/valid.{lang}") for lang in ("de", "en"))
     seen = {(s["phase"], s["test_set"]): s["seen_in_training"] for s in results["scores"]}
     for row in results["adaptations"]:
-        found = Translator(work / "models/de-en" / row["phase"]).translate(sources)
+        found = Translator(work / "models/de-en" / row["phase"], exact=True).translate(sources)
         kept = row["after" if row["is_changed"] else "before"]
         assert corpus_bleu(found, [references]).score == pytest.approx(kept["bleu"])
         assert row["is_changed"] != has_the_starts_weights(work, row["phase"])

@@ -4,6 +4,7 @@ import pytest
 from recipe_runs import changed
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.phases import shortlist
 
 EVERYTHING = (
     *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
@@ -135,3 +136,12 @@ def test_an_early_round_that_selects_nothing_decays_over_all_its_pairs(plan):
     stages = plan(*without_domain, "back_translation.rounds=2", "training.decay=linear").by_name
     early, last = (stages[f"synthetic.de-en{name}"].settings for name in (".round1", ""))
     assert early["decay_updates"] == last["decay_updates"] == 3 * (3 + 3)
+
+
+def test_a_large_vocabulary_gives_each_model_a_shortlist_and_reruns_nothing(plan, monkeypatch):
+    made = plan(*EVERYTHING, "text.merges=4000")
+    models = {s.paths["model"] for s in made.stages if s.script == "score"}
+    assert {s.paths["model"] for s in made.stages if s.script == "shortlist"} == models != set()
+    monkeypatch.setattr(shortlist, "_FEWEST_MERGES", 4001)
+    without = {s.name: s.fingerprint for s in plan(*EVERYTHING, "text.merges=4000").stages}
+    assert {s.name: s.fingerprint for s in made.stages if s.script != "shortlist"} == without

@@ -172,7 +172,9 @@ class Adaptation:
         return [example_of(self._folder, pair.pieces) for pair in pairs]
 
     def _translate(self, model: Path, lines: Sequence[str], label: str) -> list[str]:
-        translator = Translator(model, **asdict(self._search), device=self._request.device)
+        translator = Translator(
+            model, **asdict(self._search), device=self._request.device, exact=True
+        )
         return translator.translate(with_progress(lines, label, len(lines)))
 
     def _quality(self, model: Path, material: Material) -> Quality:
@@ -186,7 +188,7 @@ class Adaptation:
 
     @contextmanager
     def _learner_as_folder(self) -> Iterator[Path]:
-        """So that it translates just as `wmt17 translate` will."""
+        """So that it translates just as `wmt17 translate --exact` will."""
         scratch = temporary_name(self._request.out.resolve())  # a small /tmp may not hold a model
         try:
             self._write(self._learner.checkpoint(), self._folder.manifest, scratch)

@@ -10,7 +10,7 @@ from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.nn.options import PRECISIONS
 from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.translation.command_files import CommandFiles, require_no_archive_name
-from wmt17_plugin.translation.defaults import BATCH_SIZE
+from wmt17_plugin.translation.defaults import PIECES_AT_ONCE
 from wmt17_plugin.translation.manifest import require_new_folder
 
 
@@ -68,7 +68,10 @@ new_model_option = click.option(
     help="The model folder to write.",
 )
 batch_size_option = click.option(
-    "--batch-size", type=click.IntRange(min=1), default=BATCH_SIZE, help="Sentences."
+    "--batch-size",
+    type=click.IntRange(min=1),
+    show_default=f"as many as have {PIECES_AT_ONCE} pieces",
+    help="Sentences.",
 )
 encoding_option = click.option(
     "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."

@@ -13,7 +13,7 @@ import click
 from wmt17_plugin.cli import options
 from wmt17_plugin.corpus.augmenting import TAG, Augmenting
 from wmt17_plugin.corpus.pairs import encode_pairs
-from wmt17_plugin.corpus.sampling import sample_chunks
+from wmt17_plugin.corpus.sampling import sample_chunks, sample_lines
 from wmt17_plugin.corpus.shards import write_shards
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, read_verbatim
@@ -305,6 +305,19 @@ def repair(save_dir: Path) -> None:
     """If SAVE_DIR's last checkpoint is damaged, put the newest whole one in its place."""
     for message in repair_checkpoints(save_dir):
         click.echo(f"Warning: {message}", err=True)
+
+
+@command.command()
+@click.argument("model", type=options.FOLDER)
+@_source
+@click.option("--precision", required=True)
+def shortlist(model: Path, source: Path, precision: str) -> None:
+    """Give MODEL a shortlist, from a sample of the raw SOURCE text."""
+    from wmt17_plugin.translation.shortlisting import MOST_LINES, add_shortlist
+
+    total = sum(1 for _ in read_lines(source))
+    lines = sample_lines(read_lines(source), MOST_LINES, total, seed=1)
+    click.echo(f"{model} has {add_shortlist(model, list(lines), precision, device=None)}.")
 
 
 @command.command()

@@ -14,7 +14,7 @@ def sample_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, see
     """Write a uniform sample of the lines, in corpus order, as the files `out`/NUMBER."""
     total = sum(1 for _ in read_verbatim(text))
     kept = min(total, limit or total)
-    sample = _sample(with_progress(read_verbatim(text), "sampling", total), kept, total, seed)
+    sample = sample_lines(with_progress(read_verbatim(text), "sampling", total), kept, total, seed)
     with staged(out) as folder:
         for number, lines in enumerate(chunks(sample, chunk_size), 1):
             write_lines(folder / f"{number:09d}", lines)
@@ -22,7 +22,7 @@ def sample_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, see
         write_json(folder / COUNTS_FILE, counts, COUNTS_VERSION)
 
 
-def _sample(lines: Iterable[str], wanted: int, total: int, seed: int) -> Iterator[str]:
+def sample_lines(lines: Iterable[str], wanted: int, total: int, seed: int) -> Iterator[str]:
     rng = random.Random(seed)
     for seen, line in enumerate(lines):
         if rng.randrange(total - seen) < wanted:

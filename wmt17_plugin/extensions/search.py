@@ -229,7 +229,7 @@ def _pieces(tokens: Tensor, dictionary: Dictionary) -> list[str]:
 
 @register_task("translation_by_sentence", dataclass=TranslationConfig)
 class TranslationBySentenceTask(TranslationTask):
-    """With it, fairseq-generate's beam search finds what `wmt17 translate` finds.
+    """With it, fairseq-generate's beam search finds what `wmt17 translate --exact` finds.
 
     fairseq's own task differs in three ways. It lets a translation loop. It cuts a runaway one off
     by the longest source of the batch, so the result depends on the batch. And it aligns a <s> that

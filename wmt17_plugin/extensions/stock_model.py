@@ -104,6 +104,8 @@ class StockModels:
 
 
 class StockSearcher:
+    has_shortcuts = False
+
     def __init__(self, models: StockModels, generator: Any, device: torch.device) -> None:
         self._models, self._task, self._device = models.models, models.task, device
         self._generator, self.most_pieces = generator, models.most_pieces
@@ -115,7 +117,10 @@ class StockSearcher:
 
     @torch.no_grad()
     def search(
-        self, sentences: Sequence[Sequence[str]], stops_loops: Container[int] = ()
+        self,
+        sentences: Sequence[Sequence[str]],
+        stops_loops: Container[int] = (),
+        exact: bool = True,
     ) -> list[list[Hypothesis]]:
         self._generator.stops_loops = stops_loops
         source = self._task.source_dictionary

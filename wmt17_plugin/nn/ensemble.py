@@ -1,7 +1,7 @@
 """The part of a search that runs on the device: one model or several, a step at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,89 +11,125 @@ from torch import Tensor
 from wmt17_plugin.nn.attention import Grid
 from wmt17_plugin.nn.beams import Beams, Candidates, Scores
 from wmt17_plugin.nn.decoder import Stepper
+from wmt17_plugin.nn.fast.products import ROW_MULTIPLE
 from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
+from wmt17_plugin.nn.shortlist import ShortScorer, ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
+_LEAST_LIVE_SHARE = 0.8  # of the sentences that are held. Dropping some copies all the others
 
 
 class Member(NamedTuple):
-    """One model of an ensemble. Either all have the case factor, or none."""
+    """One model of an ensemble. Either all have the case factor, or none; and so a shortlist."""
 
     stepper: Stepper
     output: FactoredOutput | UnfactoredOutput
+    short_softmax: ShortSoftmax | None = None
 
 
 class Ensemble:
     """It keeps every step's rows, from which the finished hypotheses are put together."""
 
-    def __init__(self, members: Sequence[Member], eos: int) -> None:
+    def __init__(
+        self, members: Sequence[Member], eos: int, own_words: Indices | None = None
+    ) -> None:
+        """`own_words` are each sentence's, from the members' shortlist."""
         self._members, self._eos = members, eos
-        self._scorers = [member.output.words.scorer() for member in members]
         self._factored = [m.output for m in members if isinstance(m.output, FactoredOutput)]
         self.table = self._factored[0].table if self._factored else None
         mask = members[0].stepper.memory.mask
         self.sentences, self._device = len(mask), mask.device
-        self.words = members[0].output.words.out_features
-        self._inputs = [torch.full((len(mask),), eos, device=mask.device)]
+        self._word_at: Indices | None = None  # [B, F + C] each column of a shortlist's scores
+        if own_words is None:
+            self._scorers = [member.output.words.scorer() for member in members]
+            self._short, self._columns = [], members[0].output.words.out_features
+        else:
+            softmaxes = [m.short_softmax for m in members if m.short_softmax]
+            self._short = [ShortScorer(each, own_words) for each in softmaxes]
+            common = np.tile(softmaxes[0].common, (len(own_words), 1))
+            self._word_at = np.concatenate([common, own_words], 1)
+            self._columns = self._word_at.shape[1]
+        self.earlier_rows = 0  # of all steps before the last
+        self._held = np.arange(self.sentences)  # by the steppers, of which some may have ended
+        self._inputs = [torch.full((self.sentences,), eos, device=mask.device)]
         self._attention: list[Tensor] = []
         self._features: Sequence[Tensor] = ()
         self._member_scores = torch.empty(0)  # [R, K, members] of each row's best words
         self._grid: Grid | None = None
 
     def best_words(
-        self, count: int, penalties: dict[int, float], must_end: Indices
+        self, sentences: Indices, count: int, penalties: dict[int, float], must_end: Indices
     ) -> tuple[Scores, Indices]:
         """Take a step, and return each row's best scores and words [R, count].
 
-        `penalties` are for reserved words, and the rows in `must_end` can only end.
+        `sentences` are the rows'. `penalties` are for reserved words, and the rows in `must_end`
+        can only end.
         """
         steps = (member.stepper.step(self._inputs[-1], self._grid) for member in self._members)
-        self._features, attention = zip(*steps, strict=True)
-        self._attention.append(
-            attention[0] if len(attention) == 1 else torch.stack(attention).mean(0)
-        )
-        rows = len(attention[0])
-        size = max(8, SCORES_AT_ONCE // self.words // 8 * 8) if self._device.type == "cpu" else rows
-        found = []
-        for first in range(0, rows, size):
-            ending = must_end[(first <= must_end) & (must_end < first + size)] - first
-            found.append(self._best_in(slice(first, first + size), count, penalties, ending))
-        best, words, self._member_scores = (
+        self._features, weights = zip(*steps, strict=True)
+        self._attention.append(weights[0] if len(weights) == 1 else torch.stack(weights).mean(0))
+        found, count = [], min(count, self._columns)
+        for first, by_member in self._blocks_of_scores(sentences):
+            ending = must_end[(first <= must_end) & (must_end < first + len(by_member[0]))]
+            found.append(self._best_in(by_member, count, penalties, ending - first))
+        best, columns, self._member_scores = (
             found[0] if len(found) == 1 else map(torch.cat, zip(*found, strict=True))
         )
-        return best.cpu().numpy(), words.cpu().numpy()
+        scores, words = (each.cpu().numpy()[: len(sentences)] for each in (best, columns))
+        return scores, words if self._word_at is None else self._word_at[sentences[:, None], words]
 
-    def go_on(self, kept: Candidates, before: Beams, beams: Beams) -> None:
-        """From the hypotheses `before` to the `beams` that the `kept` candidates have made."""
-        rows, words = (uploaded(each, self._device) for each in (kept.rows, kept.words))
-        self._inputs.append(self._cased(rows, words, kept.columns))
-        for member in self._members:
-            member.stepper.keep_hypotheses(rows)
-        if len(beams.sentences) < len(before.sentences):
-            places = uploaded(before.sentences.searchsorted(beams.sentences), self._device)
+    def go_on(self, kept: Candidates, beams: Beams) -> None:
+        """With the `beams` that the `kept` candidates have made."""
+        self.earlier_rows += len(self._inputs[-1])
+        if len(beams.sentences) < _LEAST_LIVE_SHARE * len(self._held):
+            places = uploaded(self._held.searchsorted(beams.sentences), self._device)
             for member in self._members:
                 member.stepper.keep_sentences(places)
+            self._held = beams.sentences
+        chosen = np.stack([kept.rows, kept.words, kept.columns])
         self._grid = None
-        if beams.counts.min() < beams.counts.max():
-            grid, is_real = beams.grid()
-            self._grid = Grid(
-                *(uploaded(x, self._device) for x in (grid.ravel(), np.flatnonzero(is_real)))
-            )
+        if len(kept.rows) < len(self._held) * beams.counts.max():
+            spare = -len(kept.rows) % ROW_MULTIPLE if len(kept.rows) > ROW_MULTIPLE else 0
+            chosen = np.concatenate([chosen, chosen[:, :1].repeat(spare, 1)], 1)
+            self._grid = self._grid_of(beams, spare)
+        rows, words, columns = uploaded(chosen, self._device)
+        self._inputs.append(self._cased(rows, words, columns))
+        for member in self._members:
+            member.stepper.keep_hypotheses(rows)
 
     def history(self) -> tuple[Indices, Scores]:
         """The entry that each row of each step read [N], and its attention [N, S]."""
         inputs, attention = torch.cat(self._inputs), torch.cat(self._attention).float()
         return inputs.cpu().numpy(), attention.cpu().numpy()
 
+    def _grid_of(self, beams: Beams, spare_rows: int) -> Grid:
+        live, is_real = beams.grid()
+        held, width = self._held.searchsorted(beams.sentences), live.shape[1]
+        rows = np.zeros((len(self._held), width), np.int64)
+        rows[held] = live
+        places = (width * held[:, None] + np.arange(width))[is_real]
+        places = np.concatenate([places, places[:1].repeat(spare_rows)])
+        return Grid(uploaded(rows.ravel(), self._device), uploaded(places, self._device))
+
+    def _blocks_of_scores(self, sentences: Indices) -> Iterator[tuple[int, list[Tensor]]]:
+        """Each block's first row, and each member's log probabilities."""
+        size = rows = len(self._features[0])
+        if self._device.type == "cpu":
+            width = self._members[0].output.words.out_features
+            size = ROW_MULTIPLE * max(1, SCORES_AT_ONCE // width // ROW_MULTIPLE)
+        for first in range(0, rows, size):
+            blocks = [features[first : first + size] for features in self._features]
+            if self._short:
+                own = uploaded(np.resize(sentences, rows)[first : first + size], self._device)
+                yield first, [f(each, own) for f, each in zip(self._short, blocks, strict=True)]
+            else:
+                yield first, [f(each) for f, each in zip(self._scorers, blocks, strict=True)]
+
     def _best_in(
-        self, rows: slice, count: int, penalties: dict[int, float], must_end: Indices
+        self, by_member: list[Tensor], count: int, penalties: dict[int, float], must_end: Indices
     ) -> tuple[Tensor, Tensor, Tensor]:
-        by_member = [
-            scorer(features[rows])
-            for scorer, features in zip(self._scorers, self._features, strict=True)
-        ]
         scores = by_member[0]
         if len(by_member) > 1:
             scores = torch.stack(by_member).logsumexp(0) - math.log(len(by_member))
@@ -103,20 +139,20 @@ class Ensemble:
             ending = uploaded(must_end, self._device)
             for others in (scores[:, : self._eos], scores[:, self._eos + 1 :]):
                 others.index_fill_(0, ending, -math.inf)
-        best, words = largest(scores, count)
+        best, columns = largest(scores, count)
         if len(by_member) == 1:
-            return best, words, best
-        return best, words, torch.stack([each.gather(1, words) for each in by_member], 2)
+            return best, columns, best
+        return best, columns, torch.stack([each.gather(1, columns) for each in by_member], 2)
 
-    def _cased(self, rows: Tensor, words: Tensor, columns: Indices) -> Tensor:
+    def _cased(self, rows: Tensor, words: Tensor, columns: Tensor) -> Tensor:
         """The likeliest entry for each of the words that continue these rows."""
         if self.table is None:
             return words
         casings = [
-            output.case_log_probs(output.case_logits(features.index_select(0, rows)), words)
+            output.case_log_probs(output.case_logits(features).index_select(0, rows), words)
             for output, features in zip(self._factored, self._features, strict=True)
         ]
         if len(casings) > 1:  # a model's casings count by its probability of the word
-            weights = self._member_scores[rows, uploaded(columns, self._device), None]
+            weights = self._member_scores[rows, columns, None]
             casings = [(torch.stack(casings, 2) + weights).logsumexp(2)]
         return self.table.variants[words, casings[0].argmax(1)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +31,10 @@ class WordSoftmax(nn.Linear):
     def scorer(self) -> Callable[[Tensor], Tensor]:
         """`log_probs` for one search, during which the weights stay as they are."""
         return self.log_probs
+
+    def logits_of(self, words: Tensor) -> Callable[[Tensor], Tensor]:
+        """[N, H] -> the logits of just these words."""
+        return partial(functional.linear, weight=self.weight[words], bias=self.bias[words])
 
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None

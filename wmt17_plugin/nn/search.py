@@ -28,6 +28,9 @@ class Pruning(NamedTuple):
     free_pieces: int  # with so many more at no cost, it would still lose to one that has ended
 
 
+PRUNING = Pruning(margin=2.0, free_pieces=1)
+
+
 @dataclass(frozen=True)
 class SearchOptions:
     beam: int
@@ -41,6 +44,7 @@ class SearchOptions:
     repeats: Sequence[Allowed | None] = ()  # that each sentence may have; None lets it loop
     symbols: Sequence[str] = ()  # of the entries, which `repeats` need
     pruning: Pruning | None = None
+    own_words: Indices | None = None  # each sentence's, from the members' shortlist
 
 
 class Hypothesis(NamedTuple):
@@ -61,8 +65,8 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
 
     There must be over 2 * `beam` + 2 words.
     """
-    ensemble, max_lengths = Ensemble(members, options.eos), np.array(options.max_lengths)
-    beams, first_row = Beams.start(ensemble.sentences), 0
+    ensemble = Ensemble(members, options.eos, options.own_words)
+    beams, max_lengths = Beams.start(ensemble.sentences), np.array(options.max_lengths)
     finished = _Finished(ensemble.sentences, options)
     for step in range(max_lengths.max() + 1):
         candidates = _candidates(ensemble, beams, max_lengths, options)
@@ -71,7 +75,7 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
         ends = is_possible & is_ending
         ends[:, options.beam :] = False  # as in fairseq, only those among the best count
         if ends.any():
-            finished.add(beams.extended(candidates, ends, first_row))
+            finished.add(beams.extended(candidates, ends, ensemble.earlier_rows))
 
         goes_on = is_possible & ~is_ending & finished.has_room(beams.sentences)[:, None]
         if options.pruning:
@@ -79,9 +83,8 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
         goes_on &= goes_on.cumsum(1) <= options.beam
         if not goes_on.any():
             break
-        before, beams = beams, beams.extended(candidates, goes_on, first_row)
-        ensemble.go_on(candidates.select(goes_on), before, beams)
-        first_row += len(before.words)
+        beams = beams.extended(candidates, goes_on, ensemble.earlier_rows)
+        ensemble.go_on(candidates.select(goes_on), beams)
     return finished.hypotheses(*ensemble.history())
 
 
@@ -94,9 +97,9 @@ def _candidates(
     penalties |= {options.eos: math.inf} if step < options.min_length else {}
     rows, looping = _looping(ensemble, beams, options)
     # One of a row's words may end the sentence, and others may make a loop.
-    count = min(options.beam + 1 + int(np.bincount(rows, minlength=1).max()), ensemble.words)
+    count = options.beam + 1 + int(np.bincount(rows, minlength=1).max())
     must_end = np.flatnonzero(max_lengths[sentences] == step)
-    scores, words = ensemble.best_words(count, penalties, must_end)
+    scores, words = ensemble.best_words(sentences, count, penalties, must_end)
     if len(rows):
         places, columns = np.nonzero(words[rows] == looping[:, None])
         scores = scores.copy()

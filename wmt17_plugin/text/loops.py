@@ -3,7 +3,7 @@
 It is looked for with the punctuation and without it, so that "or tea or tea, or tea" is one.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeVar
@@ -30,14 +30,14 @@ class Allowed(NamedTuple):
 
 def allowed_by(pieces: Sequence[str]) -> Allowed:
     source = [piece.lower() for piece in pieces]
-    return Allowed(_repeats_in(source), _repeats_in(list(filter(_has_letters, source))))
+    return Allowed(_repeats_in(source), _repeats_in(list(filter(has_letters, source))))
 
 
 def forbidden_after(written: Sequence[T], pieces: Sequence[str], allowed: Allowed) -> set[T]:
     """What would make a loop if it came next. `written` stands for `pieces`, one by one."""
     words: list[T] = []
     for each, piece in zip(written, pieces, strict=True):
-        if _has_letters(piece):
+        if has_letters(piece):
             words.append(each)
         elif _has_digits(piece):  # "1 euro, 2 euros, 3 euros" is a list
             words.clear()
@@ -81,17 +81,19 @@ def _repeats_in(source: Sequence[str]) -> Repeats:
     most = max(Counter(source).values(), default=0)
     if most <= _ALWAYS_ALLOWED:
         return Repeats(_ALWAYS_ALLOWED, _ALWAYS_ALLOWED)
-    in_a_row = _ALWAYS_ALLOWED
-    for period in range(1, len(source) // 2 + 1):
-        run = 0
-        for piece, earlier in zip(source[period:], source, strict=False):
-            run = run + 1 if piece == earlier else 0
+    in_a_row, places = _ALWAYS_ALLOWED, defaultdict[str, list[int]](list)
+    runs: dict[int, int] = {}  # for each period, how many pieces up to here repeat with it
+    for place, piece in enumerate(source):
+        periods = (place - earlier for earlier in places[piece])
+        runs = {each: runs.get(each, 0) + 1 for each in periods if each <= len(source) // 2}
+        for period, run in runs.items():
             in_a_row = max(in_a_row, 1 + -(-run // period))
+        places[piece].append(place)
     return Repeats(in_a_row, most)
 
 
 @lru_cache(1 << 16)  # the search asks at every step
-def _has_letters(piece: str) -> bool:
+def has_letters(piece: str) -> bool:
     return any(map(str.isalpha, piece))
 
 

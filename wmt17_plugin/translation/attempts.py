@@ -11,7 +11,7 @@ from wmt17_plugin.text.faithful.source import Reading, Sentence
 
 class Attempt(NamedTuple):
     reading: Reading
-    stops_loops: bool  # which changes more than the loops, so it is never the first search
+    stops_loops: bool  # which changes more than the loops, so an exact search does not begin so
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ _COPY = Candidate(None, None, False, [], 0.0, 0)
 class Attempts:
     """A `shift` is by how much a length penalty is lower than the search's. It only ranks anew."""
 
-    def __init__(self, sentence: Sentence) -> None:
-        self.sentence = sentence
+    def __init__(self, sentence: Sentence, stops_loops_at_once: bool) -> None:
+        self.sentence, self._at_once = sentence, stops_loops_at_once
         self._beams: list[list[list[Candidate]]] = []  # for each reading, one or two
 
     def next(self, shifts: Sequence[float]) -> Attempt | None:
@@ -45,10 +45,10 @@ class Attempts:
                 return Attempt(readings[done - 1], True)
             if all(each.draft and not each.draft.faults for each in best):
                 return None
-        return Attempt(readings[done], False) if done < len(readings) else None
+        return Attempt(readings[done], self._at_once) if done < len(readings) else None
 
     def add(self, beam: list[Candidate]) -> None:
-        if beam[0].attempt and beam[0].attempt.stops_loops:
+        if beam[0].attempt and beam[0].attempt.stops_loops and not self._at_once:
             self._beams[-1].append(beam)
         else:
             self._beams.append([beam])

@@ -21,11 +21,11 @@ UNCHANGED = 0.0  # the rate that leaves a model as it is
 
 
 def validation_bleu(model: Path, source: Sequence[str], reference: Sequence[str]) -> float:
-    """Of what `wmt17 translate` gives with the default search."""
+    """Of what `wmt17 translate --exact` gives with the default search."""
     from wmt17_plugin.scoring.scorer import Scorer
     from wmt17_plugin.translation.translator import Translator
 
-    translator = Translator(model, **asdict(Search()))
+    translator = Translator(model, **asdict(Search()), exact=True)
     translation = translator.translate(with_progress(source, "validating", len(source)))
     return Scorer(reference, translator.target_lang).bleu(translation)
 
@@ -47,8 +47,12 @@ def choose_search(
     precision: str,
     device: str | None,
     user_dir: Path | None,
-) -> tuple[Search, dict[Search, float]]:
-    """Make the best beam and length penalty the model's own. Returns them, and each one's BLEU."""
+    no_shortlist: bool,
+) -> tuple[Search, dict[Search, float], str | None]:
+    """Make the best beam and length penalty the model's own, and add a shortlist.
+
+    Returns them, each one's BLEU, and what came of the shortlist.
+    """
     manifest = Manifest.load(model)
     require_our_json(model / SEARCH_FILE, "beam")
     for path in (model, model / SEARCH_FILE):
@@ -58,8 +62,12 @@ def choose_search(
         logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
 
     from wmt17_plugin.scoring.scorer import Scorer
+    from wmt17_plugin.translation.shortlist_file import require_replaceable
+    from wmt17_plugin.translation.shortlisting import add_shortlist
     from wmt17_plugin.translation.translator import Translator
 
+    if not no_shortlist:
+        require_replaceable(model)
     scorer, bleu = Scorer(reference, manifest.target_lang), {}
     for beam in beams:
         translator = Translator(
@@ -69,8 +77,10 @@ def choose_search(
             precision=precision,
             device=device,
             user_dir=user_dir,
+            exact=True,
         )
         lines = with_progress(source, f"beam {beam}", len(source))
         for penalty, found in translator.by_length_penalty(lines, penalties).items():
             bleu[Search(beam, penalty)] = scorer.bleu(found)
-    return save_best(model, bleu), bleu
+    best = save_best(model, bleu)
+    return best, bleu, None if no_shortlist else add_shortlist(model, source, precision, device)

@@ -9,6 +9,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.translation.manifest import member_folders, require_outside
 
+_BEING_WRITTEN = shutil.ignore_patterns(".*.partial")  # as by a stage that runs beside this one
+
 
 def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     """Write a model folder whose members are its subfolders 1, 2, … Returns their number."""
@@ -26,7 +28,7 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     phase = f"{manifests[0].phase}-ensemble"
     with staged(out) as temporary:
         for number, path in enumerate(paths, 1):
-            shutil.copytree(path, temporary / str(number))
+            shutil.copytree(path, temporary / str(number), ignore=_BEING_WRITTEN)
         replace(manifests[0], phase=phase, seen_text=seen, members=len(paths)).save(temporary)
         if not all(folder.is_ours for folder in folders):
             require_translating(temporary, out, user_dir)

@@ -62,6 +62,10 @@ class ModelFolder:
         """Whether `network` can build it. Any other architecture needs `load_with_fairseq`."""
         return is_ours(self.checkpoint)
 
+    @property
+    def has_case_factor(self) -> bool:
+        return "decoder.output.variant_bias" in self.checkpoint["model"]
+
     def encoders(self) -> tuple[LineEncoder, LineEncoder]:
         return (
             self.text_model.encoder(self.manifest.source_lang, self.source.ids),

@@ -12,6 +12,7 @@ from wmt17_plugin.translation.search_file import SEARCH_FILE
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CHECKPOINT = "model.pt"
+SHORTLIST = "shortlist.npz"
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ class Manifest:
 
 def is_a_part(name: str) -> bool:
     """Whether a model folder or a text model has a file of this name."""
-    return name in (MANIFEST, CHECKPOINT, SEARCH_FILE, TEXT_MODEL) or bool(PARTS.fullmatch(name))
+    names = (MANIFEST, CHECKPOINT, SEARCH_FILE, SHORTLIST, TEXT_MODEL)
+    return name in names or bool(PARTS.fullmatch(name))
 
 
 def member_folders(folder: Path) -> list[Path]:

@@ -4,13 +4,15 @@ import math
 from collections.abc import Container, Sequence
 from typing import Protocol
 
+import numpy as np
 import torch
-from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.ensemble import Member
-from wmt17_plugin.nn.search import Hypothesis, SearchOptions, beam_search
-from wmt17_plugin.text.loops import allowed_by
+from wmt17_plugin.nn.search import PRUNING, Hypothesis, SearchOptions, beam_search
+from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
+from wmt17_plugin.nn.transfer import Indices, uploaded
+from wmt17_plugin.text.loops import Allowed, allowed_by
 from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, load_with_fairseq
@@ -20,13 +22,18 @@ from wmt17_plugin.translation.search_file import Search
 class Searcher(Protocol):
     symbols: Sequence[str]  # of the hypotheses' tokens
     most_pieces: float  # that a source may have
+    has_shortcuts: bool
 
     def search(
-        self, sentences: Sequence[Sequence[str]], stops_loops: Container[int] = ()
+        self,
+        sentences: Sequence[Sequence[str]],
+        stops_loops: Container[int] = (),
+        exact: bool = True,
     ) -> list[list[Hypothesis]]:
         """Best first. Without attention, a hypothesis has an empty tensor for it.
 
-        `stops_loops` has the places of the sentences that may not loop.
+        `stops_loops` has the places of the sentences that may not loop. Unless it is `exact`, a
+        search may take shortcuts, and then finds fewer hypotheses.
         """
 
 
@@ -47,7 +54,7 @@ def searcher_for(
 
 
 class OwnSearcher:
-    most_pieces = math.inf
+    most_pieces, has_shortcuts = math.inf, True
 
     def __init__(
         self,
@@ -62,20 +69,49 @@ class OwnSearcher:
         self.members = [f.network(precision, device, implementation).parts for f in folders]
         for member in self.members:
             member.arithmetic.only_decodes = True
+        self._shortlist: Shortlist | None = None
+        self._short_softmaxes: Sequence[ShortSoftmax | None] = [None] * len(folders)
         words = self.members[0].output.words.out_features
         if words <= 2 * search.beam + 2:
             raise UserError(f"The model has only {words} words. Use a beam under {words // 2 - 1}.")
 
     @torch.no_grad()
-    def search(
-        self, sentences: Sequence[Sequence[str]], stops_loops: Container[int] = ()
-    ) -> list[list[Hypothesis]]:
-        ids = list(map(self._source.sentence, sentences))
-        tokens = pad_sequence(list(map(torch.tensor, ids)), True, PAD).to(self._device)
-        members = [
-            Member(each.decoder.stepper(each.encoder(tokens, tokens == PAD)), each.output)
-            for each in self.members
+    def use(self, shortlist: Shortlist | None) -> None:
+        """In every search that need not be exact."""
+        self._shortlist = shortlist
+        self._short_softmaxes = [
+            ShortSoftmax(member.output.words, shortlist.common) if shortlist else None
+            for member in self.members
         ]
+
+    def started(self, ids: Sequence[Sequence[int]]) -> tuple[Indices, list[Member]]:
+        """The padded batch, and the models once they have read it."""
+        padded = np.full((len(ids), max(map(len, ids))), PAD)
+        for row, sentence in zip(padded, ids, strict=True):
+            row[: len(sentence)] = sentence
+        tokens = uploaded(padded, self._device)
+        return padded, [
+            Member(each.decoder.stepper(each.encoder(tokens, tokens == PAD)), each.output, short)
+            for each, short in zip(self.members, self._short_softmaxes, strict=True)
+        ]
+
+    def search(
+        self,
+        sentences: Sequence[Sequence[str]],
+        stops_loops: Container[int] = (),
+        exact: bool = True,
+    ) -> list[list[Hypothesis]]:
+        repeats = [allowed_by(x) if n in stops_loops else None for n, x in enumerate(sentences)]
+        return self.search_ids(list(map(self._source.sentence, sentences)), repeats, exact)
+
+    @torch.no_grad()
+    def search_ids(
+        self,
+        ids: Sequence[Sequence[int]],
+        repeats: Sequence[Allowed | None] = (),
+        exact: bool = True,
+    ) -> list[list[Hypothesis]]:
+        padded, members = self.started(ids)
         options = SearchOptions(
             beam=self._search.beam,
             min_length=1,
@@ -85,9 +121,9 @@ class OwnSearcher:
             pad=PAD,
             eos=EOS,
             unk=UNK,
-            repeats=[
-                allowed_by(each) if n in stops_loops else None for n, each in enumerate(sentences)
-            ],
+            repeats=repeats,
             symbols=self.symbols,
+            pruning=None if exact else PRUNING,
+            own_words=self._shortlist.own_words(padded) if self._shortlist and not exact else None,
         )
         return beam_search(members, options)

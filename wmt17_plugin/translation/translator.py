@@ -15,12 +15,13 @@ from wmt17_plugin.text.faithful.pipeline import Line, Rules
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.text.loops import has_loop
 from wmt17_plugin.translation.attempts import Attempt, Attempts, Candidate
-from wmt17_plugin.translation.defaults import BATCH_SIZE, LINES_AT_ONCE
+from wmt17_plugin.translation.defaults import LINES_AT_ONCE, PIECES_AT_ONCE
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.glossary_file import Terms, glossary_of, patterns_of
 from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
-from wmt17_plugin.translation.searching import searcher_for
+from wmt17_plugin.translation.searching import OwnSearcher, searcher_for
+from wmt17_plugin.translation.shortlist_file import shortlist_of
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
 ModelPath = str | os.PathLike[str]
@@ -48,7 +49,8 @@ class Translator:
     default a GPU if there is one. `implementation` is tuned, or plain: the slower reference
     modules, in fp32. `user_dir` is the fairseq plugin of yours that the model's architecture is
     from. `glossary` is a file of terms and their translations, or those pairs. What the regular
-    expressions in `protect` match is copied. `split` cuts each line into sentences.
+    expressions in `protect` match is copied. `split` cuts each line into sentences. `exact` does
+    without the search's shortcuts. `batch_size` is in sentences; by default pieces fill a batch.
     Bad folders and options raise `wmt17_plugin.UserError`.
     """
 
@@ -58,7 +60,7 @@ class Translator:
         *,
         beam: int | None = None,
         length_penalty: float | None = None,
-        batch_size: int = BATCH_SIZE,
+        batch_size: int | None = None,
         precision: str = "fp32",
         device: str | None = None,
         implementation: str = "tuned",
@@ -66,6 +68,7 @@ class Translator:
         glossary: Terms | None = None,
         protect: str | re.Pattern[str] | Iterable[str | re.Pattern[str]] = (),
         split: bool = True,
+        exact: bool = False,
     ) -> None:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
@@ -74,13 +77,14 @@ class Translator:
         self._folder, chosen = folders[0], Search.of(Path(paths[0]))
         beam = chosen.beam if beam is None else beam
         length_penalty = chosen.length_penalty if length_penalty is None else length_penalty
-        if beam < 1 or batch_size < 1 or not abs(length_penalty) <= 10:
+        if beam < 1 or (batch_size is not None and batch_size < 1) or not abs(length_penalty) <= 10:
             raise UserError(
                 "Give a beam and a batch size of 1 or more, and a length penalty within ±10."
             )
         self.source_lang = self._folder.manifest.source_lang
         self.target_lang = self._folder.manifest.target_lang
         self._beam, self._length_penalty, self._batch_size = beam, length_penalty, batch_size
+        self._exact = exact
         terms = glossary_of(glossary, self._folder.manifest) if glossary else None
         protected = patterns_of(protect)
         if user_dir:
@@ -89,6 +93,8 @@ class Translator:
         self._searcher = searcher_for(
             folders, search, precision, choose_device(device), implementation
         )
+        if isinstance(self._searcher, OwnSearcher) and not exact:
+            self._searcher.use(shortlist_of(list(map(Path, paths)), self._folder))
         longest = min(LONGEST_SENTENCE, self._searcher.most_pieces)
         self._pipeline = self._folder.pipeline(Rules(terms, protected, split, longest))
 
@@ -100,7 +106,7 @@ class Translator:
         """For each line, `count` translations, best first; only one if the line is just copied."""
         if not 1 <= count <= self._beam:
             raise UserError(f"The n-best size must be from 1 to the beam, which is {self._beam}.")
-        return starmap(self._ranked, self._searched(lines, count, [0.0]))
+        return starmap(self._ranked, self._searched(lines, count, [0.0], self._exact or count > 1))
 
     def by_length_penalty(
         self, lines: Iterable[str], penalties: Iterable[float]
@@ -108,7 +114,7 @@ class Translator:
         """The translations at each penalty, from one search: a penalty only ranks its results."""
         found: dict[float, list[str]] = {penalty: [] for penalty in penalties}
         shifts = [self._length_penalty - penalty for penalty in found]
-        for line, searched in self._searched(lines, self._beam, shifts):
+        for line, searched in self._searched(lines, self._beam, shifts, exact=True):
             for shift, translations in zip(shifts, found.values(), strict=True):
                 best = [each.chosen(shift)[0] for each in searched]
                 translations.append(self._joined(line, best).text)
@@ -116,44 +122,54 @@ class Translator:
 
     def attention(self, line: str) -> Attention | None:
         """The attention on the line's first translated sentence. None for a model without any."""
-        ((_, sentences),) = self._searched([line], 1, [0.0])
+        ((_, sentences),) = self._searched([line], 1, [0.0], self._exact)
         for best in (each.chosen()[0] for each in sentences):
             if best.attempt:
-                found = self._search([best.attempt])[0][0]
+                found = self._search([best.attempt], self._exact)[0][0]
                 target = [self._searcher.symbols[token] for token in found.tokens.tolist()]
                 source, weights = best.attempt.reading.pieces, found.attention.tolist()
                 return Attention([*source, target[-1]], target, weights) if weights else None
         return None
 
     def _searched(
-        self, lines: Iterable[str], count: int, shifts: Sequence[float]
+        self, lines: Iterable[str], count: int, shifts: Sequence[float], exact: bool
     ) -> Iterator[tuple[Line, list[Attempts]]]:
         """Each line, with the best `count` hypotheses of each search that its sentences needed."""
         if isinstance(lines, str):
             raise TypeError("give a list of lines, as in [text] or text.split('\\n')")
-        windows = (self._window(each, count, shifts) for each in chunks(lines, LINES_AT_ONCE))
+        windows = (
+            self._window(each, count, shifts, exact) for each in chunks(lines, LINES_AT_ONCE)
+        )
         return (found for window in windows for found in window)
 
     def _window(
-        self, lines: list[str], count: int, shifts: Sequence[float]
+        self, lines: list[str], count: int, shifts: Sequence[float], exact: bool
     ) -> Iterator[tuple[Line, list[Attempts]]]:
         prepared = list(map(self._pipeline.prepare, lines))
-        found = [list(map(Attempts, line.sentences)) for line in prepared]
+        at_once = self._searcher.has_shortcuts and not exact
+        found = [[Attempts(each, at_once) for each in line.sentences] for line in prepared]
         waiting = [(each, due) for line in found for each in line if (due := each.next(shifts))]
         # The longest go first, and a further search joins the next batch. So few batches are
         # small, and those are of the shortest sentences.
         while waiting:
             waiting.sort(key=lambda each: -len(each[1].reading.pieces))
-            batch, waiting = waiting[: self._batch_size], waiting[self._batch_size :]
-            for (each, due), beam in zip(batch, self._search([d for _, d in batch]), strict=True):
+            size = self._batch_size_for(len(waiting[0][1].reading.pieces))
+            batch, waiting = waiting[:size], waiting[size:]
+            beams = self._search([due for _, due in batch], exact)
+            for (each, due), beam in zip(batch, beams, strict=True):
                 each.add([self._candidate(each.sentence, due, h) for h in beam[:count]])
                 if further := each.next(shifts):
                     waiting.append((each, further))
         return zip(prepared, found, strict=True)
 
-    def _search(self, attempts: Sequence[Attempt]) -> list[list[Hypothesis]]:
+    def _batch_size_for(self, longest: int) -> int:
+        """A beam's own state weighs about as much as a source piece for each hypothesis."""
+        return self._batch_size or max(1, PIECES_AT_ONCE // (longest + self._beam))
+
+    def _search(self, attempts: Sequence[Attempt], exact: bool) -> list[list[Hypothesis]]:
         stops_loops = {place for place, each in enumerate(attempts) if each.stops_loops}
-        beams = self._searcher.search([each.reading.pieces for each in attempts], stops_loops)
+        sources = [each.reading.pieces for each in attempts]
+        beams = self._searcher.search(sources, stops_loops, exact)
         if not all(beams):
             raise UserError(f"{self._folder.path} gives scores that are not numbers. Restore it.")
         return beams
@@ -198,6 +214,5 @@ def _traits(folder: ModelFolder, are_all_ours: bool) -> dict[str, object]:
     return {
         "directions": (manifest.source_lang, manifest.target_lang),
         "vocabularies": (folder.source, folder.target, segmenter.files(), segmenter.settings()),
-        "case factors": are_all_ours
-        and "decoder.output.variant_bias" in folder.checkpoint["model"],
+        "case factors": are_all_ours and folder.has_case_factor,
     }

@@ -16,6 +16,7 @@ from wmt17_plugin.nn.fast.hardware import has_fast_mkl, has_onednn
 PACK_FROM_WEIGHTS = 100_000
 ONEDNN_FROM_MULTIPLICATIONS = 10_000_000
 
+ROW_MULTIPLE = 8  # for a search, since oneDNN compiles a kernel for each number of rows
 _MOST_ROWS_OF_A_BEAM = 512
 _TYPICAL_ROWS = 64
 _UINT8_ZERO = 128

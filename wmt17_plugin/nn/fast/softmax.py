@@ -45,6 +45,11 @@ class FastWordSoftmax(WordSoftmax):
 
         return log_probs
 
+    def logits_of(self, words: Tensor) -> Callable[[Tensor], Tensor]:
+        if not self.arithmetic.applies_to(self.weight):
+            return super().logits_of(words)
+        return self.arithmetic.prepare(self.weight[words], self.bias[words], self.input_bound)
+
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:

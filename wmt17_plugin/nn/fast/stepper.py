@@ -12,8 +12,7 @@ from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import activate, tanh
 from wmt17_plugin.nn.fast.fused_cell import fused_cell, has_fused_cell
-
-_ROW_MULTIPLE = 8  # oneDNN compiles a kernel for each number of rows that it meets
+from wmt17_plugin.nn.fast.products import ROW_MULTIPLE
 
 
 def state_bound(decoder: InputFeedingDecoder) -> float | None:
@@ -113,6 +112,6 @@ def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
     if not values.is_cpu:
         return values, None
     distinct, places = values.unique(return_inverse=True)
-    if len(distinct) > _ROW_MULTIPLE:
-        distinct = functional.pad(distinct, (0, -len(distinct) % _ROW_MULTIPLE))
+    if len(distinct) > ROW_MULTIPLE:
+        distinct = functional.pad(distinct, (0, -len(distinct) % ROW_MULTIPLE))
     return distinct, places

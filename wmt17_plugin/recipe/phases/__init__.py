@@ -28,5 +28,6 @@ _NAMES = (
     "ensemble",
     "tune",
     "score",
+    "shortlist",
 )
 MODULES = {name: import_module(f"{__name__}.{name}") for name in _NAMES}

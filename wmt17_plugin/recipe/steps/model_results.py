@@ -132,7 +132,7 @@ class _Results:
         from wmt17_plugin.translation.translator import Translator  # only this needs torch
 
         line = min((sample["source"] for sample in self.rows["samples"]), key=len, default=None)
-        if line and (attention := Translator(self._model).attention(line)):
+        if line and (attention := Translator(self._model, exact=True).attention(line)):
             weights = [[round(weight, 3) for weight in row] for row in attention.weights]
             self.add("attention", attention._replace(weights=weights)._asdict())
 

@@ -1,0 +1,165 @@
+"""Pruning and the shortlist, against a plain search that takes one hypothesis at a time."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from models import make_batch, make_model, make_task
+
+from wmt17_plugin.nn import ensemble, shortlist
+from wmt17_plugin.nn.ensemble import Member
+from wmt17_plugin.nn.lexicon import Credits, Lexicon
+from wmt17_plugin.nn.search import Pruning, SearchOptions, beam_search
+from wmt17_plugin.nn.shortlist import NO_WORD, Shortlist, ShortSoftmax
+
+PAD, EOS, UNK = 1, 2, 3
+BEAM, LONGEST = 3, 6
+NEVER = Pruning(math.inf, 10**6)
+
+
+@pytest.fixture(scope="module")
+def task():
+    return make_task()
+
+
+@pytest.fixture(scope="module")
+def sources(task):
+    batch = make_batch(task, [(n % 5 + 2, 2) for n in range(7)], left_pad_source=False)
+    return batch["net_input"]["src_tokens"]
+
+
+@pytest.fixture(autouse=True)
+def small_models_take_the_large_ones_routes(monkeypatch):
+    monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 200)
+    monkeypatch.setattr(shortlist, "WORDS_IN_A_PRODUCT", 4)
+
+
+def ending_model(task, seed=0, **options):
+    model = make_model(task, seed, **options)
+    words = model.decoder.output.words
+    getattr(words, "softmax", words).bias.data[EOS] += 1
+    return model
+
+
+def random_shortlist(task, model):
+    draws, entries = np.random.default_rng(1), len(task.source_dictionary)
+    table = draws.integers(7, model.decoder.output.words.out_features, (entries, 2))
+    table[PAD] = NO_WORD
+    return Shortlist(np.arange(7), np.arange(entries), table)
+
+
+@torch.no_grad()
+def searched(models, sources, pruning=None, short=None, penalty=1.0):
+    members = [
+        Member(
+            model.decoder.network.stepper(model.encoder(sources)),
+            model.decoder.output,
+            short and ShortSoftmax(model.decoder.output.words, short.common),
+        )
+        for model in models
+    ]
+    own_words = short and short.own_words(sources.numpy())
+    options = SearchOptions(
+        *(BEAM, 1, [LONGEST] * len(sources), penalty, 0.0, PAD, EOS, UNK),
+        pruning=pruning,
+        own_words=own_words,
+    )
+    return [[(h.tokens.tolist(), h.score) for h in each] for each in beam_search(members, options)]
+
+
+@torch.no_grad()
+def plainly_searched(models, source, pruning, allowed, penalty):
+    """For models without the case factor, by teacher forcing on each hypothesis."""
+
+    def log_probs(model, written):
+        scores = model(source[None], None, torch.tensor([[EOS, *written]]))[0][0, -1]
+        return scores[allowed].log_softmax(0)
+
+    live, ended = [([], 0.0)], []
+    while live and len(ended) < BEAM:
+        length, candidates = len(live[0][0]) + 1, []
+        for written, total in live:
+            scores = (
+                torch.stack([log_probs(model, written) for model in models]).exp().mean(0).log()
+            )
+            for word, score in zip(allowed, scores.tolist(), strict=True):
+                if word != PAD and (length > 1 if word == EOS else length <= LONGEST):
+                    candidates.append(([*written, word], total + score))
+        candidates.sort(key=lambda each: -each[1])
+        ended += [(w, total / length**penalty) for w, total in candidates[:BEAM] if w[-1] == EOS]
+        best = max((score for _, score in ended), default=-math.inf)
+        live = [
+            (written, total)
+            for written, total in candidates
+            if written[-1] != EOS
+            and total >= candidates[0][1] - pruning.margin
+            and total / (length + pruning.free_pieces) ** penalty > best
+        ][:BEAM]
+    return sorted(ended[:BEAM], key=lambda each: -each[1])
+
+
+def assert_same(found, expected):
+    assert [[tokens for tokens, _ in beam] for beam in found] == [
+        [tokens for tokens, _ in beam] for beam in expected
+    ]
+    scores = ([score for beam in each for _, score in beam] for each in (found, expected))
+    np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("members", "options", "pruning", "has_shortlist", "penalty"),
+    [
+        (1, {}, Pruning(0.4, 1), False, 1.0),
+        (1, {"implementation": "plain"}, Pruning(0.7, 2), True, 0.6),
+        (1, {"share_all_embeddings": True}, NEVER, True, 1.0),
+        (2, {"layer_norm": True}, Pruning(0.4, 1), True, 1.4),
+    ],
+)
+def test_it_finds_what_the_plain_search_finds(
+    task, sources, members, options, pruning, has_shortlist, penalty
+):
+    models = [ending_model(task, seed, no_case_factor=True, **options) for seed in range(members)]
+    short, expected = random_shortlist(task, models[0]) if has_shortlist else None, []
+    for source in (row[row != PAD] for row in sources):
+        allowed = range(len(task.target_dictionary))
+        if short:
+            allowed = {*short.common.tolist(), *short.table[source.numpy()].ravel().tolist()}
+        expected.append(plainly_searched(models, source, pruning, sorted(allowed), penalty))
+    found = searched(models, sources, pruning, short, penalty)
+    assert_same(found, expected)
+    assert found != searched(models, sources, penalty=penalty)
+
+
+@pytest.mark.parametrize(("members", "precision"), [(1, "fp32"), (2, "fp32"), (1, "int8")])
+def test_a_translation_does_not_depend_on_its_batch(task, sources, members, precision):
+    models = [ending_model(task, seed, precision=precision) for seed in range(members)]
+    how = Pruning(0.5, 1), random_shortlist(task, models[0])
+    alone = [searched(models, row[row != PAD][None], *how)[0] for row in sources]
+    assert_same(searched(models, sources, *how), alone)
+
+
+def test_without_a_length_penalty_the_early_stop_loses_nothing(task, sources):
+    models = [ending_model(task)]
+    early, exact = (searched(models, sources, each, penalty=0) for each in (NEVER, None))
+    assert_same(*([beam[:1] for beam in each] for each in (early, exact)))
+    assert sum(map(len, early)) < sum(map(len, exact))
+
+
+def test_a_source_word_gets_the_words_with_its_most_credit_that_are_not_common(monkeypatch):
+    monkeypatch.setattr("wmt17_plugin.nn.lexicon.OWN_WORDS", 2)
+    lexicon = Lexicon(np.array([0, 1, 2, 2]), words=9)  # entries 2 and 3 are one word
+    for row in [(1, 8, 9.0), (2, 8, 9.0), (2, 5, 0.2), (3, 5, 0.2), (3, 6, 0.5), (3, 7, 0.1)]:
+        lexicon.add(Credits(*(np.array([each]) for each in row)), is_real=True)
+    found = lexicon.shortlist(common_words=3, reserved=2)
+    assert found.common.tolist() == [0, 1, 8]
+    assert found.table.tolist() == [[NO_WORD] * 2, [NO_WORD] * 2, [5, 6]]
+
+
+def test_an_ensembles_shortlist_has_every_members_words_once():
+    rows = np.arange(2)
+    one = Shortlist(np.array([0, 1, 4]), rows, np.array([[5, 6], [0, 0]]))
+    other = Shortlist(np.array([0, 1, 5]), rows, np.array([[6, 7], [4, 8]]))
+    both = Shortlist.union([one, other])
+    assert both.common.tolist() == [0, 1, 4, 5]
+    assert both.own_words(np.array([[0], [1]])).tolist() == [[6, 7], [NO_WORD, 8]]
