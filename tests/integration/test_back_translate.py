@@ -319,7 +319,7 @@ def test_raw_text_from_a_pipe_is_translated_as_by_wmt17_translate(
 ):
     lines = lines_of(demo_corpus / "valid.en")[:20]
     text = "".join(f"{line}\n" for line in lines)
-    expected = wmt17("translate", model_folder, "--exact", stdin=text).stdout.splitlines()
+    expected = wmt17("translate", model_folder, stdin=text).stdout.splitlines()
     assert wmt17("ensemble", model_folder, model_folder, "--out", tmp_path / "two").exit_code == 0
     command = ["back-translate", "-", "--model", "two", "--data-bin", demo_bin, "--out", "out"]
     result = installed("wmt17", *command, "--tag", "--precision=fp32", input=text, cwd=tmp_path)

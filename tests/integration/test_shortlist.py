@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from sacrebleu import corpus_bleu
-from support import lines_of, wmt17, write_lines
+from support import installed, lines_of, slow, wmt17, write_lines
 
 from wmt17_plugin import Translator
 from wmt17_plugin.translation import shortlisting
@@ -70,6 +70,20 @@ def test_it_is_used_unless_the_search_must_be_exact_or_a_member_has_none(
         assert wmt17("translate", *arguments, stdin=line).stdout == right
     rows = wmt17("translate", model, "--nbest=2", stdin=line).stdout.splitlines(keepends=True)
     assert (len(rows), rows[0].split("\t")[2]) == (2, right)
+
+
+@pytest.mark.parametrize("flags", [(), *slow(("--exact",))])
+def test_back_translate_searches_as_translate_does(model, demo_corpus, tmp_path, flags):
+    rewrite(model / FILE, table=np.zeros_like)  # so that its use shows
+    text = write_lines(tmp_path / "text.en", lines_of(demo_corpus / "valid.en")[:30])
+    options = ("--model", model, "--beam=2", "--precision=fp32", "--out", tmp_path / "out")
+    installed("wmt17", "back-translate", text, *options, *flags)
+    found, kept = (lines_of(tmp_path / "out" / f"synthetic.{lang}") for lang in ("de", "en"))
+    same, other = (
+        corpus_bleu(found, [Translator(model, exact=exact).translate(kept)]).score
+        for exact in (bool(flags), not flags)
+    )
+    assert same > 95 > other  # only translate repairs a number
 
 
 def test_an_adapted_model_has_none_since_it_may_need_new_words(model, valid, tmp_path):

@@ -23,6 +23,7 @@ class Request:
     beam: int | None
     sampling: bool
     sampling_topk: int | None
+    exact: bool
     batch_size: int | None
     precision: str
     seed: int

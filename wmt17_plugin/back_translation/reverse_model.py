@@ -10,13 +10,17 @@ from typing import Any
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest, remove
+from wmt17_plugin.nn.options import SHORTLIST
+from wmt17_plugin.nn.shortlist import Shortlist
+from wmt17_plugin.nn.shortlist_file import load_shortlist, save_shortlist
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_language_code
 from wmt17_plugin.translation.checkpoint_options import all_options, trained_direction
 from wmt17_plugin.translation.checkpoints import read_translation_checkpoint
 from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.dictionary_checks import require_dictionaries_fit
-from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, member_folders
+from wmt17_plugin.translation.folder import ModelFolder
+from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, member_folders, shortlist_files
 
 logger = logging.getLogger(__name__)
 
@@ -28,15 +32,18 @@ class ReverseModel:
     checkpoints: Sequence[Path]
     folder: Path  # of its dictionaries
     text_model: Path | None  # if it reads raw text
+    shortlists: Sequence[Path] = ()  # where it may have them
 
     @classmethod
     def of(cls, request: Request) -> "ReverseModel":
         if request.model:
-            model = cls._of_folder(request.model, request.source_lang, request.target_lang)
+            languages = request.source_lang, request.target_lang
+            shortlists = [] if request.exact or request.sampling else shortlist_files(request.model)
+            model = cls._of_folder(request.model, *languages, shortlists)
         else:
             assert request.data_bin
-            languages = str(request.target_lang), str(request.source_lang)
-            model = cls(*languages, request.checkpoints, request.data_bin, None)
+            src, tgt = str(request.target_lang), str(request.source_lang)
+            model = cls(src, tgt, request.checkpoints, request.data_bin, None)
         for lang in (model.tgt, model.src):
             require_language_code(lang)
             model.symbols(lang)
@@ -47,13 +54,15 @@ class ReverseModel:
         return model
 
     @classmethod
-    def _of_folder(cls, folder: Path, reads: str | None, writes: str | None) -> "ReverseModel":
+    def _of_folder(
+        cls, folder: Path, reads: str | None, writes: str | None, shortlists: Sequence[Path]
+    ) -> "ReverseModel":
         manifest, members = Manifest.load(folder), member_folders(folder)
         tgt, src = manifest.source_lang, manifest.target_lang
         if (reads or tgt, writes or src) != (tgt, src):
             raise UserError(f"{folder} translates {tgt} into {src}. Drop -s and -t.")
         weights, first = [member / CHECKPOINT for member in members], members[0]
-        model = cls(src, tgt, weights, first, first / TEXT_MODEL)
+        model = cls(src, tgt, weights, first, first / TEXT_MODEL, shortlists)
         text_model = TextModel.load(first / TEXT_MODEL)
         for lang in (src, tgt):
             require_matching(text_model, first / TEXT_MODEL, model.dictionary(lang))
@@ -83,7 +92,15 @@ class ReverseModel:
         files = [*self.checkpoints, self.dictionary(self.src), self.dictionary(self.tgt)]
         if self.text_model:
             files += sorted(self.text_model.glob("[!.]*"))
-        return [file_digest(path) for path in files]
+        return [file_digest(path) for path in (*files, *filter(Path.exists, self.shortlists))]
+
+    @cached_property
+    def shortlist(self) -> tuple[Shortlist, list[int]] | None:
+        """With the traits that it is stored with."""
+        if not any(map(Path.exists, self.shortlists)):
+            return None
+        traits = ModelFolder.open(self.folder).shortlist_traits
+        return (found, traits) if (found := load_shortlist(self.shortlists, traits)) else None
 
     def link(self, folder: Path) -> None:
         """As 1.pt, 2.pt, …, since fairseq would split the user's paths at a colon."""
@@ -94,6 +111,8 @@ class ReverseModel:
         links |= {f"{number}.pt": path for number, path in enumerate(self.checkpoints, 1)}
         for name, path in links.items():
             (folder / name).symlink_to(path.resolve())
+        if self.shortlist:
+            save_shortlist(folder / SHORTLIST, *self.shortlist)
 
     def _require_direction(self, path: Path, trained: tuple[str, str] | None) -> None:
         wanted = f"{self.tgt} into {self.src}"

@@ -52,6 +52,8 @@ class Search:
         beam = request.beam or (1 if sampling else BackTranslation().beam)
         beam = parsed.beam if "--beam" in named else beam
         overrides = _overrides(request.precision, parsed)
+        if not (request.exact or sampling):
+            overrides = {"shortcuts": True} | overrides
         ours = {
             "beam": beam,
             "sampling": request.sampling,

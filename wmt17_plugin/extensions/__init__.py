@@ -10,6 +10,7 @@ from wmt17_plugin.extensions import (
     scheduler,
     search,
     sharding,
+    shortcuts,
     task,
     user_plugin,
     watch,
@@ -24,6 +25,7 @@ __all__ = [
     "scheduler",
     "search",
     "sharding",
+    "shortcuts",
     "task",
     "watch",
 ]

@@ -23,6 +23,7 @@ from wmt17_plugin.nn.network import FORMAT_VERSION, Entries, build_parts, dictio
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.output import FactoredOutput
 from wmt17_plugin.nn.self_check import checked
+from wmt17_plugin.nn.shortlist import Shortlist
 
 _is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
 
@@ -42,6 +43,10 @@ def _register(arch: str) -> Any:
 @_register("systran_lstm")
 class SystranLSTMModel(FairseqEncoderDecoderModel):
     """The network of Deng et al. (2017), "SYSTRAN Purely Neural MT Engines for WMT2017"."""
+
+    # See shortcuts.py.
+    takes_shortcuts = False
+    shortlist: Shortlist | None = None
 
     def __init__(self, options: ModelOptions, task: Any, awaits_weights: bool) -> None:
         source, target = dictionaries = task.source_dictionary, task.target_dictionary

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -17,7 +18,8 @@ from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.nn.ensemble import Member
 from wmt17_plugin.nn.loops import forbidden
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
-from wmt17_plugin.nn.search import Hypothesis, SearchOptions, beam_search
+from wmt17_plugin.nn.search import PRUNING, Hypothesis, SearchOptions, beam_search
+from wmt17_plugin.nn.shortlist import ShortSoftmax
 from wmt17_plugin.nn.variants import VariantTable
 from wmt17_plugin.text.loops import Allowed, allowed_by, has_loop
 
@@ -30,6 +32,8 @@ def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs:
     has_case_factor = {getattr(model, "has_case_factor", None) for model in models}
     if is_beam_search and has_case_factor in ({True}, {False}):  # all are ours, and alike
         _search_by_word(generator, models[0].decoder.output)
+        if models[0].takes_shortcuts and isinstance(generator, WordSequenceGenerator):
+            generator.by_sentence = models[0].encoder.dictionary
     has_own_alignment = any(getattr(m, "full_context_alignment", False) for m in models)
     if _aligns_by_attention(generator) and not has_own_alignment:
         generator.__class__ = AligningSequenceGenerator
@@ -111,7 +115,10 @@ class WordSequenceGenerator(SequenceGenerator):
         ]
 
     def _beams(self, sample: dict[str, Any], max_lengths: list[int]) -> list[list[Hypothesis]]:
-        source = sample["net_input"]["src_tokens"]
+        source, first = sample["net_input"]["src_tokens"], self.model.models[0]
+        repeats = _repeats(sample, self) if self.stops_loops else []
+        if first.takes_shortcuts:
+            repeats = [allowed_by(_pieces(row, self.by_sentence)) for row in source.cpu()]
         options = SearchOptions(
             beam=self.beam_size,
             min_length=self.min_len,
@@ -121,14 +128,26 @@ class WordSequenceGenerator(SequenceGenerator):
             pad=self.pad,
             eos=self.eos,
             unk=self.unk,
-            repeats=_repeats(sample, self) if self.stops_loops else (),
+            repeats=repeats,
             symbols=self.tgt_dict.symbols,
+            pruning=PRUNING if first.takes_shortcuts else None,
+            own_words=first.shortlist and first.shortlist.own_words(source.cpu().numpy()),
         )
         members = [
-            Member(model.decoder.network.stepper(model.encoder(source)), model.decoder.output)
-            for model in self.model.models
+            Member(
+                model.decoder.network.stepper(model.encoder(source)), model.decoder.output, short
+            )
+            for model, short in zip(self.model.models, self._short_softmaxes, strict=True)
         ]
         return beam_search(members, options)
+
+    @cached_property
+    def _short_softmaxes(self) -> list[ShortSoftmax | None]:
+        shortlist = self.model.models[0].shortlist
+        return [
+            shortlist and ShortSoftmax(model.decoder.output.words, shortlist.common)
+            for model in self.model.models
+        ]
 
 
 class AligningSequenceGenerator(SequenceGenerator):

@@ -11,6 +11,7 @@ from pathlib import Path
 from wmt17_plugin.io.outputs import require_our_json, require_writable
 from wmt17_plugin.io.storage import text_digest
 from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.nn.options import SHORTLIST
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.model_text import read_sides
 from wmt17_plugin.translation.search_file import SEARCH_FILE, Search, save_best
@@ -61,13 +62,13 @@ def choose_search(
     if text_digest(reference) in manifest.seen_text:
         logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
 
+    from wmt17_plugin.nn.shortlist_file import require_replaceable
     from wmt17_plugin.scoring.scorer import Scorer
-    from wmt17_plugin.translation.shortlist_file import require_replaceable
     from wmt17_plugin.translation.shortlisting import add_shortlist
     from wmt17_plugin.translation.translator import Translator
 
     if not no_shortlist:
-        require_replaceable(model)
+        require_replaceable(model / SHORTLIST)
     scorer, bleu = Scorer(reference, manifest.target_lang), {}
     for beam in beams:
         translator = Translator(

@@ -15,6 +15,7 @@ from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
 from wmt17_plugin.nn.network import Entries, Parts, build_parts
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.self_check import checked
+from wmt17_plugin.nn.shortlist_file import traits_of
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
 from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
 from wmt17_plugin.text.matching import require_matching
@@ -65,6 +66,10 @@ class ModelFolder:
     @property
     def has_case_factor(self) -> bool:
         return "decoder.output.variant_bias" in self.checkpoint["model"]
+
+    @property
+    def shortlist_traits(self) -> list[int]:
+        return traits_of(self.source.symbols, self.target.symbols, self.has_case_factor)
 
     def encoders(self) -> tuple[LineEncoder, LineEncoder]:
         return (

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
+from wmt17_plugin.nn.options import SHORTLIST
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
 from wmt17_plugin.translation.search_file import SEARCH_FILE
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 CHECKPOINT = "model.pt"
-SHORTLIST = "shortlist.npz"
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,12 @@ def is_a_part(name: str) -> bool:
 def member_folders(folder: Path) -> list[Path]:
     """The folders of an ensemble's models, or the folder itself if it is one model."""
     return [folder / str(n + 1) for n in range(Manifest.load(folder).members)] or [folder]
+
+
+def shortlist_files(folder: Path) -> list[Path]:
+    """Its own, or else those that an ensemble's models may have."""
+    own = folder / SHORTLIST
+    return [own] if own.exists() else [member / SHORTLIST for member in member_folders(folder)]
 
 
 def _require_parts(folder: Path, *names: str) -> None:

@@ -15,18 +15,19 @@ import torch
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.lexicon import Lexicon, credits
+from wmt17_plugin.nn.options import SHORTLIST
 from wmt17_plugin.nn.output import FactoredOutput
 from wmt17_plugin.nn.shortlist import Shortlist
+from wmt17_plugin.nn.shortlist_file import UnfitShortlist, load_shortlist, save_shortlist
 from wmt17_plugin.nn.transfer import Indices
 from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.text.faithful.pipeline import Rules
 from wmt17_plugin.translation.defaults import PIECES_AT_ONCE
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
-from wmt17_plugin.translation.manifest import SHORTLIST, member_folders
+from wmt17_plugin.translation.manifest import member_folders
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import OwnSearcher
-from wmt17_plugin.translation.shortlist_file import DamagedShortlist, save_shortlist, shortlist_of
 from wmt17_plugin.translation.translator import open_members
 
 LEAST_COVERAGE = 0.997  # of the pieces that the exact search writes for held-out lines
@@ -49,12 +50,13 @@ def add_shortlist(model: Path, lines: Sequence[str], precision: str, device: str
     folders = open_members(member_folders(model))
     if not all(folder.is_ours for folder in folders):
         return "no shortlist, which needs our own architecture"
-    with suppress(DamagedShortlist):  # it is made again
-        if (model / SHORTLIST).exists() and shortlist_of([model], folders[0]):
+    path, traits = model / SHORTLIST, folders[0].shortlist_traits
+    with suppress(UnfitShortlist):  # it is made again
+        if load_shortlist([path], traits):
             return "the shortlist that it had"
     searcher = OwnSearcher(folders, Search(), precision, choose_device(device), "tuned")
     outcome = _learnt(folders[0], searcher, lines)
-    save_shortlist(model, outcome.shortlist, folders[0])
+    save_shortlist(path, outcome.shortlist, traits)
     return outcome.description
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis
+from wmt17_plugin.nn.shortlist_file import load_shortlist
 from wmt17_plugin.text.faithful.pipeline import Line, Rules
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.text.loops import has_loop
@@ -18,10 +19,9 @@ from wmt17_plugin.translation.attempts import Attempt, Attempts, Candidate
 from wmt17_plugin.translation.defaults import LINES_AT_ONCE, PIECES_AT_ONCE
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.glossary_file import Terms, glossary_of, patterns_of
-from wmt17_plugin.translation.manifest import member_folders
+from wmt17_plugin.translation.manifest import member_folders, shortlist_files
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import OwnSearcher, searcher_for
-from wmt17_plugin.translation.shortlist_file import shortlist_of
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
 ModelPath = str | os.PathLike[str]
@@ -94,7 +94,8 @@ class Translator:
             folders, search, precision, choose_device(device), implementation
         )
         if isinstance(self._searcher, OwnSearcher) and not exact:
-            self._searcher.use(shortlist_of(list(map(Path, paths)), self._folder))
+            files = [file for path in paths for file in shortlist_files(Path(path))]
+            self._searcher.use(load_shortlist(files, self._folder.shortlist_traits))
         longest = min(LONGEST_SENTENCE, self._searcher.most_pieces)
         self._pipeline = self._folder.pipeline(Rules(terms, protected, split, longest))
 
