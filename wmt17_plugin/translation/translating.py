@@ -55,7 +55,9 @@ def translate_file(
     is_file = source is not None and source.is_file()
     total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None
 
-    from wmt17_plugin.translation.translator import Translator  # only now, since it loads torch
+    from wmt17_plugin.translation.folder import choose_device  # only now, since these load torch
+    from wmt17_plugin.translation.translator import Translator
+    from wmt17_plugin.translation.workers import workers_for
 
     translator = Translator(models, beam=beam, **translator_options)
     waiting: dict[int, str] = {}  # by line number
@@ -63,7 +65,7 @@ def translate_file(
 
     def flush() -> None:
         nonlocal characters
-        beams = translator.nbest(waiting.values(), nbest or 1)
+        beams = workers.nbest(list(waiting.values()), nbest or 1)
         for (number, line), found in zip(waiting.items(), beams, strict=True):
             stream.writelines(f"{row}\n" for row in _rows(number, line, found, nbest, as_json))
         stream.flush()
@@ -73,6 +75,7 @@ def translate_file(
 
     is_watched = (sys.stdout.isatty() and not output) or (sys.stdin.isatty() and not source)
     with (
+        workers_for(translator, choose_device(translator_options["device"])) as workers,
         write_text(output) if output else nullcontext(sys.stdout) as stream,
         progress_bar("translating", total, hidden=is_watched) as bar,
     ):
@@ -82,8 +85,8 @@ def translate_file(
                 plotted = line
             waiting[number] = line
             characters += len(line)
-            if len(waiting) >= window or characters >= _CHARACTERS_AT_ONCE:
-                window = min(4 * window, LINES_AT_ONCE)
+            if len(waiting) >= window or characters >= _CHARACTERS_AT_ONCE * workers.count:
+                window = min(4 * window, LINES_AT_ONCE * workers.count)
                 flush()
         flush()
     attention = translator.attention(plotted) if is_plotted else None

@@ -1,0 +1,34 @@
+"""`wmt17 translate` on several cores."""
+
+import multiprocessing
+import os
+import signal
+
+import pytest
+import torch
+from support import installed, lines_of, wmt17
+
+from wmt17_plugin import Translator, UserError
+from wmt17_plugin.translation import workers
+
+
+def test_the_processes_give_what_one_gives(model_folder, demo_corpus):
+    text = "".join(f"{line}\n" for line in ["", *lines_of(demo_corpus / "train.en")[:200], ""])
+    command = ("translate", model_folder, "--beam=2", "--precision=auto")
+    several = installed("wmt17", *command, input=text, env=os.environ | {"OMP_NUM_THREADS": "2"})
+    assert several.stdout == wmt17(*command, stdin=text).stdout
+
+
+def test_a_killed_process_is_reported_and_none_is_left(model_folder, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(workers, "FEWEST_LINES_EACH", 1)
+    translator, lines = Translator(model_folder), ["The dog.", "", "A cat sleeps."]
+    before = set(multiprocessing.active_children())
+    with workers.workers_for(translator, torch.device("cpu")) as pool:
+        assert [best.text for (best,) in pool.nbest(lines, 1)] == translator.translate(lines)
+        first, _ = set(multiprocessing.active_children()) - before
+        os.kill(first.pid, signal.SIGKILL)
+        multiprocessing.connection.wait([first.sentinel])
+        with pytest.raises(UserError, match="process was killed"):
+            [pool.nbest(lines, 1) for _ in range(50)]
+    assert set(multiprocessing.active_children()) == before
