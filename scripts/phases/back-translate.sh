@@ -30,7 +30,7 @@ for chunk in "${chunks[@]}"; do
     cd "${started_in:-.}" # where the paths in a user's own flags begin
     fairseq-generate "${way_back:-.}/$bin" --path "${checkpoints:-$reverse_model/model.pt}" \
       --source-lang "$tgt" --target-lang "$src" --seed $((seed + number)) \
-      "${generate_flags[@]}" "${search_flags[@]}"
+      "${generate_flags[@]}" "${search_flags[@]}" "${shortcut_flags[@]}"
   ) | wmt17 step collect "$chunk" "${form[@]}" --out "$translated"
   rm -rf "$bin"
 done

@@ -57,7 +57,7 @@ def test_unseen_text_is_translated_much_as_by_the_exact_search(tuned, demo_corpu
 
 
 def test_it_is_used_unless_the_search_must_be_exact_or_a_member_has_none(
-    model, model_folder, demo_corpus, tmp_path
+    model, model_folder, demo_corpus, valid, tmp_path
 ):
     line = lines_of(demo_corpus / "valid.en")[0]
     right = wmt17("translate", model_folder, stdin=line).stdout
@@ -66,13 +66,15 @@ def test_it_is_used_unless_the_search_must_be_exact_or_a_member_has_none(
         assert wmt17("ensemble", model, other, "--out", tmp_path / name).exit_code == 0
     for arguments in ([model], [model, model], [tmp_path / "both"]):
         assert wmt17("translate", *arguments, stdin=line).stdout != right
-    for arguments in ([model, "--exact"], [model, model_folder], [tmp_path / "one"]):
+    assert "shortlist that it had" in tune(tmp_path / "both", valid).stdout
+    plain = [model, "--implementation=plain"]
+    for arguments in ([model, "--exact"], plain, [model, model_folder], [tmp_path / "one"]):
         assert wmt17("translate", *arguments, stdin=line).stdout == right
     rows = wmt17("translate", model, "--nbest=2", stdin=line).stdout.splitlines(keepends=True)
     assert (len(rows), rows[0].split("\t")[2]) == (2, right)
 
 
-@pytest.mark.parametrize("flags", [(), *slow(("--exact",))])
+@pytest.mark.parametrize("flags", slow((), ("--exact",)))
 def test_back_translate_searches_as_translate_does(model, demo_corpus, tmp_path, flags):
     rewrite(model / FILE, table=np.zeros_like)  # so that its use shows
     text = write_lines(tmp_path / "text.en", lines_of(demo_corpus / "valid.en")[:30])
@@ -84,6 +86,9 @@ def test_back_translate_searches_as_translate_does(model, demo_corpus, tmp_path,
         for exact in (bool(flags), not flags)
     )
     assert same > 95 > other  # only translate repairs a number
+    (model / FILE).unlink()  # which is no reason to translate again
+    again = installed("wmt17", "back-translate", text, *options, *flags)
+    assert "to translate" not in again.stderr
 
 
 def test_an_adapted_model_has_none_since_it_may_need_new_words(model, valid, tmp_path):

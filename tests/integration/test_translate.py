@@ -280,7 +280,8 @@ def test_an_impossible_option_is_refused(model_folder, options):
     assert (result.exit_code, result.stdout) == (1, "")
 
 
-def test_fairseqs_own_routes_take_raw_text(copied, translator, sources):
+def test_fairseqs_own_routes_take_raw_text(copied, sources):
+    translator = Translator(copied, exact=True)
     lines = [*sources[:2], "", "- The man sees <b>the table</b>.", "{name} sees 4,750 doors.", ":)"]
     hub = BaseFairseqModel.from_pretrained(str(copied), user_dir="wmt17_plugin")
     hub.encode("A line that is never decoded, with {another}.")

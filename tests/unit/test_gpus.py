@@ -12,6 +12,7 @@ from wmt17_plugin.environment import gpu_trial, gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.gpu_training import settle_on
 from wmt17_plugin.nn.fast.arithmetic import warn_once
+from wmt17_plugin.recipe.engines.lock import locked
 from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.engines.slurm.job import _run_script
 from wmt17_plugin.recipe.run import Run
@@ -93,6 +94,18 @@ def test_a_gpu_that_fails_is_named_and_hidden_from_fairseq(install, monkeypatch,
     assert f"GPU 5 cannot run a kernel ({NO_CODE})" in caplog.text
     assert "runs on the CPU" not in caplog.text
     assert Machine(1, 1, 1).allot(Work.TRAINING, []).environment()[gpus.VISIBLE] == ""
+
+
+def test_a_gpu_that_is_only_busy_stops_a_run(install):
+    install("CUDA error: out of memory")
+    with pytest.raises(UserError, match=r"Free it\. Or set"):
+        Machine.detect(None, 2, 1, 1)
+
+
+def test_a_run_looks_at_the_gpus_only_once_it_has_the_lock(install, tmp_path):
+    install("CUDA error: out of memory")
+    with locked(tmp_path / "work"):
+        assert "Another run" in wmt17("run", "demo", "--work", tmp_path / "work").stderr
 
 
 def test_the_doctor_fails_for_such_a_gpu(install):

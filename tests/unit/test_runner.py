@@ -10,6 +10,7 @@ import pytest
 from stand_in_stages import stand_in
 from support import lines_of, wmt17, write_lines
 
+from wmt17_plugin.environment import memory
 from wmt17_plugin.environment.gpus import Gpu
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.nn.options import FALLBACK_NOTICE
@@ -112,11 +113,11 @@ def test_decoding_spreads_over_the_cores_or_gpus_as_far_as_memory_allows(detect)
 
 
 def test_a_batch_jobs_memory_limit_counts(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "_OWN_GROUPS", write_lines(tmp_path / "own", ["0::/job/step"]))
-    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_OWN_GROUPS", write_lines(tmp_path / "own", ["0::/job/step"]))
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
     write_lines(tmp_path / "job" / "memory.max", [4096])
     write_lines(tmp_path / "job" / "step" / "memory.max", ["max"])
-    assert machine.total_memory() == 4096
+    assert memory.total_memory() == 4096
 
 
 def test_two_trainings_get_gpus_of_their_own_or_take_turns(detect):

@@ -92,7 +92,7 @@ class ReverseModel:
         files = [*self.checkpoints, self.dictionary(self.src), self.dictionary(self.tgt)]
         if self.text_model:
             files += sorted(self.text_model.glob("[!.]*"))
-        return [file_digest(path) for path in (*files, *filter(Path.exists, self.shortlists))]
+        return [file_digest(path) for path in files]
 
     @cached_property
     def shortlist(self) -> tuple[Shortlist, list[int]] | None:

@@ -31,6 +31,7 @@ _NO_LIMIT = 1_000_000
 @dataclass(frozen=True)
 class Search:
     flags: list[str]
+    shortcut_flags: list[str]  # which come after those
     seed: int
     user_dir: Path | None
     longest: int  # the most pieces that the user's flags allow in a line
@@ -52,8 +53,7 @@ class Search:
         beam = request.beam or (1 if sampling else BackTranslation().beam)
         beam = parsed.beam if "--beam" in named else beam
         overrides = _overrides(request.precision, parsed)
-        if not (request.exact or sampling):
-            overrides = {"shortcuts": True} | overrides
+        faster = {"model_overrides": {"shortcuts": True} | overrides}
         ours = {
             "beam": beam,
             "sampling": request.sampling,
@@ -69,6 +69,7 @@ class Search:
         values = [word.partition("=")[2] or word for word in theirs] + [*overrides.values()]
         return cls(
             [*shell.flags(ours), *theirs],
+            [] if request.exact or sampling else shell.flags(faster),
             parsed.seed if "--seed" in named else request.seed,
             user_dir,
             min(limit or _NO_LIMIT for limit in limits) - 1,  # for </s>

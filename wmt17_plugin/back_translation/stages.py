@@ -92,11 +92,14 @@ class Stages:
             "started_in": Path.cwd(),
             "way_back": way_back,
             "checkpoints": ":".join(f"{way_back}/{_MODEL}/{number}.pt" for number in numbers),
+            # Not among the settings: neither they nor a new shortlist is worth translating again.
+            "shortcut_flags": self.search.shortcut_flags,
         }
         settings = {
             "search_flags": self.search.flags,
             "longest_source": self.max_length,
             "seed": self.search.seed,
+            **({"is_exact": True} if self.request.exact else {}),
         }
         plugin = {"--user-dir": str(self.search.user_dir)} if self.search.user_dir else {}
         return Stage(

@@ -16,6 +16,7 @@ from wmt17_plugin.configuring.rule import Rule
 from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.corpus.survey import Survey
 from wmt17_plugin.environment.gpus import usable_gpus
+from wmt17_plugin.environment.memory import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import write_text
@@ -24,7 +25,7 @@ from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config import FORMAT_VERSION, Config, completed
 from wmt17_plugin.recipe.config_file import parse_value
 from wmt17_plugin.recipe.engines.display import duration
-from wmt17_plugin.recipe.engines.machine import Machine, total_memory
+from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS
 from wmt17_plugin.recipe.sources.checking import fault_of, survey_of
 from wmt17_plugin.recipe.sources.locating import Source, files_of, locate_sources

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from wmt17_plugin.environment.interpreter import code_command
 from wmt17_plugin.environment.requirements import version_of
+from wmt17_plugin.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +28,10 @@ class Gpu:
     auto: str = ""  # the precision that this means on it
     fault: str = ""
 
+    @property
+    def is_busy(self) -> bool:
+        return "out of memory" in self.fault or "busy" in self.fault
+
 
 @dataclass(frozen=True)
 class Survey:
@@ -42,7 +47,7 @@ class Survey:
         found = [f"torch {version_of('torch')} can use no GPU ({self.fault}). {_CURE}."]
         return (found if self.fault else []) + [
             f"GPU {gpu.name} cannot run a kernel ({gpu.fault}). "
-            + ("Free its memory." if "out of memory" in gpu.fault else f"{_CURE}.")
+            + ("Free it." if gpu.is_busy else f"{_CURE}.")
             for gpu in self.gpus
             if gpu.fault
         ]
@@ -75,6 +80,8 @@ def survey() -> Survey:
 def usable_gpus() -> list[Gpu]:
     """Says once what is wrong with any other, so that nothing moves to the CPU unannounced."""
     found = survey()
+    if not found.usable and any(gpu.is_busy for gpu in found.gpus):
+        raise UserError(f"{' '.join(found.problems())} Or set {VISIBLE}='' to use the CPU.")
     for problem in found.problems():
         logger.warning("%s", problem)
     if found.problems() and not found.usable:

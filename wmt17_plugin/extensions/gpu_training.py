@@ -11,7 +11,7 @@ def settle_on(device: torch.device, is_cpu_chosen: bool) -> None:
     given = os.environ.get("CUDA_VISIBLE_DEVICES", "")
     if device.type != "cpu":
         _make_deterministic()
-    elif not is_cpu_chosen and given not in ("", "-1"):
+    elif not is_cpu_chosen and given not in ("", "-1", "NoDevFiles"):
         raise UserError(
             f"This training was given the GPU {given}, but torch cannot use it. Run wmt17 doctor, "
             "or set CUDA_VISIBLE_DEVICES='' to train on the CPU."
@@ -22,4 +22,5 @@ def _make_deterministic() -> None:
     """CUDA adds to one place in any order, so a resumed training would end with other weights."""
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # read at the first product
     torch.use_deterministic_algorithms(True, warn_only=True)  # a user's model may have no such
-    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    if hasattr(torch.utils, "deterministic"):  # an old torch fills nothing
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

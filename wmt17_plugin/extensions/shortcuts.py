@@ -22,5 +22,6 @@ def _note_the_override(
         symbols = (first.encoder.dictionary.symbols, first.decoder.dictionary.symbols)
         paths = list(dict.fromkeys(Path(name).with_name(SHORTLIST) for name in filenames))
         first.takes_shortcuts = True
-        first.shortlist = load_shortlist(paths, traits_of(*symbols, first.has_case_factor))
+        if all(model.decoder.network.options.implementation == "tuned" for model in models):
+            first.shortlist = load_shortlist(paths, traits_of(*symbols, first.has_case_factor))
     return loaded

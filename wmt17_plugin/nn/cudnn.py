@@ -5,6 +5,7 @@ A layer at a time, any wiring can lie between the layers, and dropout follows to
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -32,8 +33,13 @@ def _in_one_block(weights: Sequence[Tensor]) -> list[Tensor]:
 @contextmanager
 def _without_tf32() -> Iterator[None]:
     """By default cuDNN rounds fp32 to ten bits, so a translation would differ from a CPU's."""
-    allowed, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    owner: Any = torch.backends.cudnn
+    name, exact = "allow_tf32", cast(object, False)
+    if hasattr(getattr(owner, "rnn", None), "fp32_precision"):  # from torch 2.9 on
+        owner, name, exact = owner.rnn, "fp32_precision", "ieee"
+    before = getattr(owner, name)
+    setattr(owner, name, exact)
     try:
         yield
     finally:
-        torch.backends.cudnn.allow_tf32 = allowed
+        setattr(owner, name, before)

@@ -42,7 +42,8 @@ def save_shortlist(path: Path, shortlist: Shortlist | None, traits: list[int]) -
 
 
 def require_replaceable(path: Path) -> None:
-    if path.exists() and b"format_version" not in path.read_bytes()[:100]:  # the first array's name
+    start = path.read_bytes()[:100] if path.exists() else b""
+    if start and b"format_version" not in start:  # the first array's name
         raise not_ours(path)
 
 

@@ -7,9 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wmt17_plugin.environment.memory import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.engines.display import duration, size
-from wmt17_plugin.recipe.engines.machine import Machine, total_memory
+from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS, Estimates
 from wmt17_plugin.recipe.layout import CORPUS
 from wmt17_plugin.recipe.stage import Stage, Work

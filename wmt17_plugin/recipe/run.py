@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from wmt17_plugin.environment.installer import require_environment
@@ -75,12 +75,17 @@ class Run:
         corpora, line_bytes = expected_corpora(sources, config.data, self._fetched)
         self._expected = self._plan(corpora, partial(seems_finished, records=Records(work)))
         self._estimates = Estimates(self._expected.trainer, config.text, line_bytes)
-        self._machine = None
-        if config.engine == "local":
-            needs = (self._estimates.decoder_bytes, self._estimates.gpu_memory())
-            self._machine = Machine.detect(
-                config.jobs, len(config.directions), config.training.processes, *needs
-            )
+
+    @cached_property
+    def _machine(self) -> Machine | None:
+        """A run asks only once it has the lock, since a killed run's trainings hold their GPUs."""
+        config = self._config
+        if config.engine != "local":
+            return None
+        needs = (self._estimates.decoder_bytes, self._estimates.gpu_memory())
+        return Machine.detect(
+            config.jobs, len(config.directions), config.training.processes, *needs
+        )
 
     def describe(self) -> list[str]:
         """The plan, for --dry-run."""
@@ -91,7 +96,7 @@ class Run:
 
     def execute(self, detach: bool = False) -> None:
         require_environment()
-        if self._machine is None:
+        if self._config.engine != "local":
             require_slurm(self.work)
         elif detach:
             raise UserError("--detach is for engine=slurm. On one machine, use nohup or tmux.")

@@ -77,7 +77,9 @@ class OwnSearcher:
 
     @torch.no_grad()
     def use(self, shortlist: Shortlist | None) -> None:
-        """In every search that need not be exact."""
+        """In every search that need not be exact. It would hide an edit to the plain softmax."""
+        if any(member.decoder.options.implementation == "plain" for member in self.members):
+            shortlist = None
         self._shortlist = shortlist
         self._short_softmaxes = [
             ShortSoftmax(member.output.words, shortlist.common) if shortlist else None

@@ -25,7 +25,7 @@ from wmt17_plugin.text.faithful.pipeline import Rules
 from wmt17_plugin.translation.defaults import PIECES_AT_ONCE
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
-from wmt17_plugin.translation.manifest import member_folders
+from wmt17_plugin.translation.manifest import member_folders, shortlist_files
 from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import OwnSearcher
 from wmt17_plugin.translation.translator import open_members
@@ -52,7 +52,7 @@ def add_shortlist(model: Path, lines: Sequence[str], precision: str, device: str
         return "no shortlist, which needs our own architecture"
     path, traits = model / SHORTLIST, folders[0].shortlist_traits
     with suppress(UnfitShortlist):  # it is made again
-        if load_shortlist([path], traits):
+        if load_shortlist(shortlist_files(model), traits):
             return "the shortlist that it had"
     searcher = OwnSearcher(folders, Search(), precision, choose_device(device), "tuned")
     outcome = _learnt(folders[0], searcher, lines)

@@ -11,14 +11,14 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from itertools import repeat
 
-import psutil
 import torch
 
+from wmt17_plugin.environment.memory import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.translation.translator import Translation, Translator
 
 FEWEST_LINES_EACH = 64  # fewer would make small batches
-_BYTES_EACH = 10**9  # beside the model, which they share
+_BYTES_EACH = 10**9  # beside the model, which they share. Together they take half at most
 
 _translator: Translator  # a worker's
 
@@ -51,7 +51,7 @@ class Workers:
 @contextmanager
 def workers_for(translator: Translator, device: torch.device) -> Iterator[Workers]:
     """As many as torch has threads, which follows OMP_NUM_THREADS."""
-    room = max(1, psutil.virtual_memory().available // _BYTES_EACH)
+    room = max(1, total_memory() // _BYTES_EACH // 2)
     workers = Workers(translator, min(torch.get_num_threads(), room) if device.type == "cpu" else 1)
     others = set(multiprocessing.active_children())
     try:

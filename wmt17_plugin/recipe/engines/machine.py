@@ -2,19 +2,15 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
-
-import psutil
 
 from wmt17_plugin.environment.gpus import VISIBLE, usable_gpus
+from wmt17_plugin.environment.memory import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.recipe.stage import Work
 
-_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _MEMORY_FOR_DECODERS = 0.7  # the rest is for their pipes, and for the other direction's training
 _MARGIN_FOR_SHARING = 1.3  # a GPU: each process's allocator keeps more than it uses
 
@@ -25,24 +21,6 @@ def require_a_gpu_each(processes: int, gpus: int) -> None:
             f"training.processes is {processes}, but each needs a GPU of its own, and there are "
             f"{gpus}. Lower it, or ask for more GPUs."
         )
-
-
-def total_memory() -> int:
-    """In bytes, within the limits of a container or a batch job."""
-    limits = [int(psutil.virtual_memory().total)]
-    for path in _limit_files():
-        with suppress(OSError, ValueError):  # "max" is no limit
-            limits.append(int(Path(path).read_text()))
-    return min(limits)
-
-
-def _limit_files() -> Iterator[Path]:
-    """Those of our control groups and of the groups above them, in both of Linux's layouts."""
-    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
-        own = Path(line.split(":", 2)[2].lstrip("/"))
-        for group in (own, *own.parents):
-            yield _GROUPS / group / "memory.max"
-            yield _GROUPS / "memory" / group / "memory.limit_in_bytes"
 
 
 @dataclass(frozen=True)
