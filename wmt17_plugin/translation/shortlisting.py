@@ -30,7 +30,7 @@ from wmt17_plugin.translation.search_file import Search
 from wmt17_plugin.translation.searching import OwnSearcher
 from wmt17_plugin.translation.translator import open_members
 
-LEAST_COVERAGE = 0.997  # of the pieces that the exact search writes for held-out lines
+LEAST_COVERAGE = 0.999  # of the pieces that the exact search writes for held-out lines
 COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
 FEWEST_SENTENCES, MOST_LINES = 200, 20_000
 _MOST_HELD_OUT = 500
