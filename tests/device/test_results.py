@@ -89,7 +89,7 @@ def test_fairseqs_own_half_precision_is_near_the_cpus(task, device):
 
 def test_the_encoder_decodes_without_tf32_and_leaves_the_setting_alone(task, device, monkeypatch):
     seen, model, stock, cudnn = [], pair(task)[0].to(device), torch.lstm, torch.backends.cudnn
-    monkeypatch.setattr(cudnn.conv, "fp32_precision", "ieee")  # after which the old name raises
+    cudnn.conv.fp32_precision = "ieee"  # after which reading `allow_tf32` raises
     with monkeypatch.context() as patch, torch.no_grad():
         patch.setattr(torch, "lstm", lambda *a: seen.append(cudnn.rnn.fp32_precision) or stock(*a))
         model.encoder(make_batch(task)["net_input"]["src_tokens"].to(device))
