@@ -91,9 +91,9 @@ def _learnt(folder: ModelFolder, searcher: OwnSearcher, lines: Sequence[str]) ->
             return Outcome(
                 shortlist,
                 f"a shortlist with {size:,} of its {words:,} words for every sentence, which with "
-                f"a sentence's own holds {coverage:.1%} of what it writes for held-out lines",
+                f"a sentence's own holds {coverage:.2%} of what it writes for held-out lines",
             )
-    return Outcome(None, f"no shortlist: one would hold only {coverage:.1%} of what it writes")
+    return Outcome(None, f"no shortlist: one would hold only {coverage:.2%} of what it writes")
 
 
 @torch.no_grad()
