@@ -36,7 +36,7 @@ def made_up(folder: ModelFolder, count: int, seed: int, device: torch.device) ->
     for batch in chunks(with_progress(sources, "making other text", count), _SENTENCES_AT_ONCE):
         for source, beam in zip(batch, searcher.search(batch), strict=True):
             ids = torch.tensor(folder.source.sentence(source))
-            examples += [(ids, each.tokens.cpu()) for each in beam]
+            examples += [(ids, each.tokens) for each in beam]
     return rng.sample(examples, len(examples))
 
 

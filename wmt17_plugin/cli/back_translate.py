@@ -67,7 +67,7 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
 @_key("beam", show_default=str(BackTranslation().beam))
 @_key("sampling")
 @_key("sampling_topk")
-@click.option("--exact", is_flag=True, help="Search as fairseq does: no pruning, no shortlist.")
+@options.exact_option
 @click.option("--batch-size", type=_COUNT, show_default=str(Decoding().batch_size), help="Lines.")
 @click.option(
     "--precision",

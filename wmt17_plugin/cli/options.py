@@ -73,6 +73,9 @@ batch_size_option = click.option(
     show_default=f"as many as have {PIECES_AT_ONCE} pieces",
     help="Sentences.",
 )
+exact_option = click.option(
+    "--exact", is_flag=True, help="Search as fairseq does: no pruning, no shortlist."
+)
 encoding_option = click.option(
     "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."
 )

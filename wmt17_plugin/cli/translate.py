@@ -44,7 +44,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 )
 @click.option("--plot-attention", type=options.OUTPUT_FILE, help="Draw it, as .png, .svg or .pdf.")
 @click.option("--plot-line", type=click.IntRange(min=1), help="Draw this line, not the first.")
-@click.option("--exact", is_flag=True, help="Search as fairseq does: no pruning, no shortlist.")
+@options.exact_option
 @options.batch_size_option
 @options.decoding_precision_option
 @click.option(

@@ -13,7 +13,7 @@ from wmt17_plugin.nn.search import PRUNING, Hypothesis, SearchOptions, beam_sear
 from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 from wmt17_plugin.text.loops import Allowed, allowed_by
-from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
+from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B, PIECES_AT_ONCE
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, load_with_fairseq
 from wmt17_plugin.translation.search_file import Search
@@ -35,6 +35,11 @@ class Searcher(Protocol):
         `stops_loops` has the places of the sentences that may not loop. Unless it is `exact`, a
         search may take shortcuts, and then finds fewer hypotheses.
         """
+
+
+def batch_size_for(longest: int, beam: int) -> int:
+    """A beam's own state weighs about as much as a source piece for each hypothesis."""
+    return max(1, PIECES_AT_ONCE // (longest + beam))
 
 
 def searcher_for(

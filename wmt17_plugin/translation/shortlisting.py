@@ -22,12 +22,11 @@ from wmt17_plugin.nn.shortlist_file import UnfitShortlist, load_shortlist, save_
 from wmt17_plugin.nn.transfer import Indices
 from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.text.faithful.pipeline import Rules
-from wmt17_plugin.translation.defaults import PIECES_AT_ONCE
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.manifest import member_folders, shortlist_files
 from wmt17_plugin.translation.search_file import Search
-from wmt17_plugin.translation.searching import OwnSearcher
+from wmt17_plugin.translation.searching import OwnSearcher, batch_size_for
 from wmt17_plugin.translation.translator import open_members
 
 LEAST_COVERAGE = 0.999  # of the pieces that the exact search writes for held-out lines
@@ -133,7 +132,7 @@ def _with_rare_words(
 def _batches(sentences: Sequence[Sentence]) -> Iterator[list[Sentence]]:
     waiting, done = sorted(sentences, key=len, reverse=True), 0
     while done < len(waiting):
-        size = max(1, PIECES_AT_ONCE // (len(waiting[done]) + Search().beam))
+        size = batch_size_for(len(waiting[done]), Search().beam)
         yield waiting[done : done + size]
         done += size
 

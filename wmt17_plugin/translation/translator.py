@@ -16,12 +16,12 @@ from wmt17_plugin.text.faithful.pipeline import Line, Rules
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.text.loops import has_loop
 from wmt17_plugin.translation.attempts import Attempt, Attempts, Candidate
-from wmt17_plugin.translation.defaults import LINES_AT_ONCE, PIECES_AT_ONCE
+from wmt17_plugin.translation.defaults import LINES_AT_ONCE
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.glossary_file import Terms, glossary_of, patterns_of
 from wmt17_plugin.translation.manifest import member_folders, shortlist_files
 from wmt17_plugin.translation.search_file import Search
-from wmt17_plugin.translation.searching import OwnSearcher, searcher_for
+from wmt17_plugin.translation.searching import OwnSearcher, batch_size_for, searcher_for
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
 ModelPath = str | os.PathLike[str]
@@ -154,7 +154,7 @@ class Translator:
         # small, and those are of the shortest sentences.
         while waiting:
             waiting.sort(key=lambda each: -len(each[1].reading.pieces))
-            size = self._batch_size_for(len(waiting[0][1].reading.pieces))
+            size = self._batch_size or batch_size_for(len(waiting[0][1].reading.pieces), self._beam)
             batch, waiting = waiting[:size], waiting[size:]
             beams = self._search([due for _, due in batch], exact)
             for (each, due), beam in zip(batch, beams, strict=True):
@@ -162,10 +162,6 @@ class Translator:
                 if further := each.next(shifts):
                     waiting.append((each, further))
         return zip(prepared, found, strict=True)
-
-    def _batch_size_for(self, longest: int) -> int:
-        """A beam's own state weighs about as much as a source piece for each hypothesis."""
-        return self._batch_size or max(1, PIECES_AT_ONCE // (longest + self._beam))
 
     def _search(self, attempts: Sequence[Attempt], exact: bool) -> list[list[Hypothesis]]:
         stops_loops = {place for place, each in enumerate(attempts) if each.stops_loops}
