@@ -62,6 +62,11 @@ def test_more_text_and_time_buy_a_larger_model_and_a_slower_machine_fewer_epochs
     assert slow < fast
 
 
+def test_the_time_is_not_fitted_by_a_wider_model_that_it_cannot_train():
+    choices = [choice(160_000, 38, 0.5, slowness=tenths / 10) for tenths in range(17, 30)]
+    assert {each.width for each in choices} == {192, 256}
+
+
 def test_time_that_a_small_corpus_cannot_use_is_not_spent():
     found = choice(2000, 65, 10)
     assert found.seconds < 3600

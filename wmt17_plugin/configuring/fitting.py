@@ -36,6 +36,10 @@ class Choice:
     seconds: float
     pieces_trained: float  # by one seed
 
+    @property
+    def is_well_trained(self) -> bool:
+        return self.pieces_trained >= PIECES_A_PARAMETER * self.estimates.parameters
+
 
 @dataclass(frozen=True)
 class Fitter:
@@ -52,14 +56,16 @@ class Fitter:
         narrowest = min(USUAL_WIDTH, widths[-1])
         for width in reversed([each for each in widths if each >= narrowest]):
             choice = self.fitted(width)
-            if choice.pieces_trained >= PIECES_A_PARAMETER * choice.estimates.parameters:
+            if choice.is_well_trained:
                 break
         if choice.effort.seeds > self.rule.jobs or choice.effort == self.rule.efforts()[-1]:
             return choice  # the corpus is used up, and a wider model would be no better
         place = WIDTHS.index(width)
         for other in (place + 1, place - 1):
             if self._miss(choice) > _CLOSE_ENOUGH and 0 <= other < len(WIDTHS):
-                choice = min(choice, self.fitted(WIDTHS[other]), key=self._miss)
+                neighbour = self.fitted(WIDTHS[other])
+                if other < place or neighbour.is_well_trained:
+                    choice = min(choice, neighbour, key=self._miss)
         return choice
 
     def fitted(self, width: int) -> Choice:
