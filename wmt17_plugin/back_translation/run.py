@@ -18,6 +18,7 @@ from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.back_translation.stages import Stages
+from wmt17_plugin.environment.gpus import survey, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.parsing import is_known_architecture, training_flags, unknown_parts
 from wmt17_plugin.io.storage import remove, remove_leftovers, write_lines, write_text
@@ -25,7 +26,7 @@ from wmt17_plugin.io.streaming import available_cores, with_progress
 from wmt17_plugin.recipe.engines import logs, processes
 from wmt17_plugin.recipe.engines.local import Runner
 from wmt17_plugin.recipe.engines.lock import locked
-from wmt17_plugin.recipe.engines.machine import Machine
+from wmt17_plugin.recipe.engines.machine import Allotment, Machine
 from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
 from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
 from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
@@ -132,10 +133,12 @@ class BackTranslation:
                 return  # an earlier run has tried them
             _say("Trying the model and the flags on a few lines")
             write_lines(work / sample.outputs[0] / "1", lines)
+            # Under Slurm the work runs elsewhere, so a fault of these GPUs is nothing to report.
+            gpus = survey().usable if self._request.engine == "slurm" else usable_gpus()
+            allotted = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
             try:
                 with logs.opened(log) as stream:
-                    threads = {"OMP_NUM_THREADS": "1"}
-                    status = processes.start_script(work, translate.name, threads, stream).wait()
+                    status = processes.start_script(work, translate.name, allotted, stream).wait()
             finally:
                 processes.stop_all(processes.own_mark())
             if status:

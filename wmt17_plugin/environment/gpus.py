@@ -16,6 +16,7 @@ from wmt17_plugin.errors import UserError
 logger = logging.getLogger(__name__)
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+NO_GPU = ("", "-1", "NoDevFiles")  # its values that hide them all; the last is Slurm's
 _DRIVER_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")  # where nvidia-smi is missing
 _CURE = "Install the torch for this GPU and driver, as docs/install.md says"
 
@@ -55,7 +56,7 @@ class Survey:
 
 def may_have_a_gpu() -> bool:
     """Whether one is installed, and the user has not hidden it."""
-    if os.environ.get(VISIBLE) in ("", "-1"):
+    if os.environ.get(VISIBLE) in NO_GPU:
         return False
     has_driver = bool(shutil.which("nvidia-smi")) or any(Path(f).exists() for f in _DRIVER_FILES)
     return has_driver or "rocm" in (version_of("torch") or "")

@@ -4,17 +4,18 @@ import os
 
 import torch
 
+from wmt17_plugin.environment.gpus import NO_GPU, VISIBLE
 from wmt17_plugin.errors import UserError
 
 
 def settle_on(device: torch.device, is_cpu_chosen: bool) -> None:
-    given = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    given = os.environ.get(VISIBLE, "")
     if device.type != "cpu":
         _make_deterministic()
-    elif not is_cpu_chosen and given not in ("", "-1", "NoDevFiles"):
+    elif not is_cpu_chosen and given not in NO_GPU:
         raise UserError(
             f"This training was given the GPU {given}, but torch cannot use it. Run wmt17 doctor, "
-            "or set CUDA_VISIBLE_DEVICES='' to train on the CPU."
+            f"or set {VISIBLE}='' to train on the CPU."
         )
 
 

@@ -104,8 +104,6 @@ class StockModels:
 
 
 class StockSearcher:
-    has_shortcuts = False
-
     def __init__(self, models: StockModels, generator: Any, device: torch.device) -> None:
         self._models, self._task, self._device = models.models, models.task, device
         self._generator, self.most_pieces = generator, models.most_pieces

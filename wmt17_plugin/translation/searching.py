@@ -22,7 +22,6 @@ from wmt17_plugin.translation.search_file import Search
 class Searcher(Protocol):
     symbols: Sequence[str]  # of the hypotheses' tokens
     most_pieces: float  # that a source may have
-    has_shortcuts: bool
 
     def search(
         self,
@@ -59,7 +58,7 @@ def searcher_for(
 
 
 class OwnSearcher:
-    most_pieces, has_shortcuts = math.inf, True
+    most_pieces = math.inf
 
     def __init__(
         self,

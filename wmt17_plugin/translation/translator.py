@@ -147,7 +147,7 @@ class Translator:
         self, lines: list[str], count: int, shifts: Sequence[float], exact: bool
     ) -> Iterator[tuple[Line, list[Attempts]]]:
         prepared = list(map(self._pipeline.prepare, lines))
-        at_once = self._searcher.has_shortcuts and not exact
+        at_once = isinstance(self._searcher, OwnSearcher) and not exact
         found = [[Attempts(each, at_once) for each in line.sentences] for line in prepared]
         waiting = [(each, due) for line in found for each in line if (due := each.next(shifts))]
         # The longest go first, and a further search joins the next batch. So few batches are

@@ -12,6 +12,7 @@ from wmt17_plugin.environment import gpu_trial, gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.gpu_training import settle_on
 from wmt17_plugin.nn.fast.arithmetic import warn_once
+from wmt17_plugin.recipe.engines import processes
 from wmt17_plugin.recipe.engines.lock import locked
 from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.engines.slurm.job import _run_script
@@ -94,6 +95,21 @@ def test_a_gpu_that_fails_is_named_and_hidden_from_fairseq(install, monkeypatch,
     assert f"GPU 5 cannot run a kernel ({NO_CODE})" in caplog.text
     assert "runs on the CPU" not in caplog.text
     assert Machine(1, 1, 1).allot(Work.TRAINING, []).environment()[gpus.VISIBLE] == ""
+
+
+@pytest.mark.parametrize(("found", "given"), [((NO_CODE,), ""), ((NO_CODE, 16), "1")])
+def test_back_translates_trial_gets_no_gpu_that_fails(
+    install, monkeypatch, small_bin, small_transformer, tmp_path, found, given
+):
+    def start_script(work, stage, environment, log):
+        raise UserError(f"The trial was given <{environment.get(gpus.VISIBLE)}>.")
+
+    install(*found)
+    monkeypatch.setattr(processes, "start_script", start_script)
+    model = ["--path", small_transformer, "--data-bin", small_bin, "-s", "en", "-t", "de"]
+    text, out = small_bin.parent / "text.en", tmp_path / "out"
+    result = wmt17("back-translate", text, *model, "--out", out, "--", "--lenpen", 2)
+    assert f"given <{given}>" in result.stderr
 
 
 def test_a_gpu_that_is_only_busy_stops_a_run(install):
