@@ -7,19 +7,22 @@ import click
 import torch
 
 from experiments.benchmarks.back_translation import back_translation_report
+from experiments.benchmarks.decoders import decoder_reports
+from experiments.benchmarks.entrants import Starter
 from experiments.benchmarks.hook import hook_report
 from experiments.benchmarks.models import ModelBenchmark
-from experiments.benchmarks.opennmt_environment import opennmt_python
 from experiments.benchmarks.scale import scale_report
 from experiments.benchmarks.sizes import SIZES
 from experiments.benchmarks.text import text_report
+from experiments.benchmarks.whole_command import whole_command_report
 from experiments.benchmarks.workload import Workload
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.nn.fast.hardware import cpu_features
 
-DEFAULT_PARTS = (*SIZES, "text")
-PARTS = (*DEFAULT_PARTS, "scale", "back-translate", "hook")
+DECODERS = tuple(f"{size}-decoders" for size in SIZES)
+DEFAULT_PARTS = (*SIZES, *DECODERS, "text")
+PARTS = (*DEFAULT_PARTS, "scale", "back-translate", "whole-command", "hook")
 ROOT = Path(__file__).parents[2]
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
@@ -50,7 +53,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
     type=_FOLDER,
     default=ROOT / "work" / "bench",
     show_default="work/bench",
-    help="For OpenNMT-py's environment, the batches and the logs.",
+    help="For the peers' environments, the batches and the logs.",
 )
 def main(
     quick: bool,
@@ -63,27 +66,34 @@ def main(
     data: Path,
     work: Path,
 ) -> None:
-    """Measure our speed against fairseq's lstm, OpenNMT-py, sacremoses and subword-nmt."""
+    """Measure our speed against other toolkits, decoders and tokenisers."""
     if device == "cuda" and not torch.cuda.is_available():
         raise click.ClickException("torch sees no GPU. See WMT17_TORCH in docs/install.md.")
     parts = only or (tuple(SIZES) if quick else DEFAULT_PARTS)
+    if offline or device == "cuda":  # their environment needs a network, and they run on the CPU
+        if set(only) & set(DECODERS):
+            raise click.ClickException("Marian and CTranslate2 need a network and --device cpu.")
+        parts = tuple(part for part in parts if part not in DECODERS)
     repeats = repeats or (2 if quick else 3)
     work.mkdir(parents=True, exist_ok=True)
     click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
     try:
-        if sizes := [part for part in parts if part in SIZES]:
+        if sizes := [size for size in SIZES if {size, f"{size}-decoders"} & set(parts)]:
             if offline:
                 click.echo(
                     "The text is synthetic: words by Zipf's law, in sentences of news length.\n"
                 )
-                workload, peer = Workload.synthetic(work / "synthetic"), None
+                workload = Workload.synthetic(work / "synthetic")
             else:
                 workload = Workload.prepare(data, work / "workload")
-                peer = opennmt_python(work / "opennmt")
-            benchmark = ModelBenchmark(workload, work, peer, device, threads, repeats, quick)
+            starter = Starter(workload, work, device, threads)
             for size in sizes:
-                for comparison in benchmark.run(size):
-                    click.echo(comparison)
+                if size in parts:
+                    for comparison in ModelBenchmark(starter, offline, repeats, quick).run(size):
+                        click.echo(comparison)
+                if f"{size}-decoders" in parts:
+                    for report in decoder_reports(starter, size, repeats):
+                        click.echo(report)
         if "text" in parts:
             click.echo(text_report(data, work / "text", repeats))
         if "hook" in parts:
@@ -92,6 +102,8 @@ def main(
             click.echo(scale_report(data, work / "scale", lines))
         if "back-translate" in parts:
             click.echo(back_translation_report(data, work / "back-translate", lines))
+        if "whole-command" in parts:
+            click.echo(whole_command_report(data, work / "whole-command", repeats))
     except UserError as error:
         raise click.ClickException(str(error)) from None
 

@@ -6,7 +6,7 @@ from statistics import median
 
 from tabulate import tabulate
 
-PEERS = ("fairseq lstm", "OpenNMT-py")
+PEERS = ("fairseq lstm", "OpenNMT-py", "Marian")
 UNFACTORED = "ours, fp32, no case factor"
 
 

@@ -9,7 +9,8 @@ from fairseq.data import LanguagePairDataset
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from experiments.benchmarks.worker import BEAM, Batch, Setup, serve
+from experiments.benchmarks.shortlist import synthetic_shortlist
+from experiments.benchmarks.worker import Batch, Setup, serve
 from wmt17_plugin import register
 from wmt17_plugin.nn.fast.memory import keep_freed_memory
 from wmt17_plugin.text.case import lowercase
@@ -17,7 +18,7 @@ from wmt17_plugin.text.case import lowercase
 
 def _model_flags(kind: str, setup: Setup) -> str:
     depth = f"--encoder-layers {setup.layers} --decoder-layers {setup.layers} --dropout 0.3"
-    if kind.startswith("stock"):  # without the dropout on embeddings, which we do not have either
+    if kind == "stock":  # without the dropout on embeddings, which we do not have either
         return (
             f"--arch lstm --criterion cross_entropy {depth} --encoder-bidirectional "
             f"--encoder-embed-dim {setup.embedding} --decoder-embed-dim {setup.embedding} "
@@ -33,8 +34,8 @@ def _model_flags(kind: str, setup: Setup) -> str:
 
 class FairseqSystem:
     def __init__(self, setup: Setup, arguments: list[str]) -> None:
-        (kind,) = arguments  # ours, unfactored, stock or stock-malloc
-        if kind == "stock-malloc":
+        kind, manner = arguments  # ours, unfactored or stock; and malloc, shortlist or nothing
+        if manner == "malloc":
             keep_freed_memory()
         register()  # which the stock model needs too, to load a checkpoint on today's torch
         flags = (
@@ -57,6 +58,9 @@ class FairseqSystem:
             overrides = {"precision": setup.precision}
             (model,), _ = checkpoint_utils.load_model_ensemble([setup.checkpoint], overrides, task)
             model.to(setup.device).prepare_for_inference_(cfg)
+            if manner == "shortlist":
+                entries = (task.source_dictionary.symbols, task.target_dictionary.symbols)
+                model.takes_shortcuts, model.shortlist = True, synthetic_shortlist(*entries)
         self._model = model
         self.parameters = sum(each.numel() for each in model.parameters())
 
@@ -65,7 +69,7 @@ class FairseqSystem:
 
     def translate(self, batch: Batch) -> list[int]:
         length, models, sample = batch.output_length, [self._model], self._sample(batch)
-        search = Namespace(beam=BEAM, min_len=length, max_len_b=length)
+        search = Namespace(beam=batch.beam, min_len=length, max_len_b=length)
         generator = self._task.build_generator(models, search)
         sample = utils.move_to_cuda(sample) if self._on_gpu else sample
         found = self._task.inference_step(generator, models, sample)

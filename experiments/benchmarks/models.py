@@ -1,22 +1,19 @@
 """Training and decoding speed against the peers, with the repeats interleaved."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import torch
 from tqdm import tqdm
 
 from experiments.benchmarks.comparison import PEERS, UNFACTORED, Comparison
+from experiments.benchmarks.entrants import Entrant, Starter, require_equal_sizes
 from experiments.benchmarks.matrix_rate import best_rate
-from experiments.benchmarks.sizes import SIZES, Size, target_tokens
-from experiments.benchmarks.worker import Batch, Setup, Worker
-from experiments.benchmarks.workload import Workload
-from wmt17_plugin.errors import UserError
+from experiments.benchmarks.sizes import SIZES, target_tokens
+from experiments.benchmarks.worker import Batch, Worker
 from wmt17_plugin.nn.fast.hardware import supports
 
 JOBS = {
@@ -26,15 +23,10 @@ JOBS = {
 }
 
 
-class Entrant(NamedTuple):
-    name: str
-    kind: str
-    precision: str = "fp32"
-
-
 ENTRANTS = (
     Entrant(PEERS[0], "stock"),
     Entrant(PEERS[1], "opennmt"),
+    Entrant(PEERS[2], "marian"),
     Entrant("fairseq lstm, with our malloc setting", "stock-malloc"),
     Entrant("ours, fp32", "ours"),
     Entrant(UNFACTORED, "unfactored"),
@@ -45,65 +37,44 @@ ENTRANTS = (
 
 @dataclass(frozen=True)
 class ModelBenchmark:
-    workload: Workload
-    work: Path
-    opennmt_python: str | None
-    device: str
-    threads: int
+    starter: Starter
+    offline: bool
     repeats: int
     quick: bool
 
     def run(self, size_name: str) -> Iterator[Comparison]:
-        with TemporaryDirectory(dir=self.work) as checkpoints:
+        size = SIZES[size_name]
+        with TemporaryDirectory(dir=self.starter.work) as checkpoints:
             for jobs in (["train"], ["decode", "single"]):
                 trains = jobs == ["train"]
                 with ExitStack() as stack:
                     workers = {
                         each: stack.enter_context(
-                            closing(self._start(each, SIZES[size_name], Path(checkpoints), trains))
+                            closing(self.starter.start(each, size, Path(checkpoints), trains))
                         )
                         for each in ENTRANTS
                         if self._takes_part(each, trains)
                     }
-                    _require_equal_sizes([each.run([])["parameters"] for each in workers.values()])
+                    require_equal_sizes(workers.values())
                     for job in jobs:
                         yield self._compare(size_name, job, workers)
 
     def _takes_part(self, entrant: Entrant, trains: bool) -> bool:
         if entrant.kind == "stock-malloc":  # shows how much of our gain anyone could have
-            return trains and self.device == "cpu" and not self.quick
-        if entrant.kind == "opennmt" and not self.opennmt_python:
+            return trains and self.starter.device == "cpu" and not self.quick
+        if entrant.kind == "marian":  # decoders.py has its decoding
+            return trains and self.starter.device == "cpu" and not self.offline and not self.quick
+        if entrant.kind == "opennmt" and self.offline:
             return False
-        is_possible = supports(entrant.precision, torch.device(self.device))
+        is_possible = supports(entrant.precision, torch.device(self.starter.device))
         return is_possible and not (trains and entrant.precision == "int8")
-
-    def _start(self, entrant: Entrant, size: Size, checkpoints: Path, trains: bool) -> Worker:
-        peers = {"stock": size.stock, "stock-malloc": size.stock, "opennmt": size.opennmt}
-        kind = entrant.kind
-        setup = Setup(
-            layers=size.layers,
-            hidden=size.matching_width(peers[kind]) if kind in peers else size.hidden,
-            embedding=size.embedding,
-            dictionaries=str(self.workload.folder / ("cased" if kind == "ours" else "lowercased")),
-            checkpoint=str(checkpoints / f"{kind}.pt"),
-            precision=entrant.precision,
-            device=self.device,
-            threads=self.threads,
-            trains=trains,
-        )
-        log = self.work / f"{kind}-{entrant.precision}.log"
-        if kind == "opennmt" and self.opennmt_python:
-            return Worker(
-                self.opennmt_python, "experiments.benchmarks.opennmt_system", [], setup, log
-            )
-        return Worker(sys.executable, "experiments.benchmarks.fairseq_system", [kind], setup, log)
 
     def _batches(self, size_name: str, job: str) -> list[Batch]:
         if job == "single":
-            return self.workload.batches(job, 1 if self.quick else 3)
+            return self.starter.workload.batches(job, 1 if self.quick else 3)
         if self.quick and size_name == "paper":
-            return self.workload.batches(job, 10)[:1]  # short sentences
-        return self.workload.batches(job, 1)
+            return self.starter.workload.batches(job, 10)[:1]  # short sentences
+        return self.starter.workload.batches(job, 1)
 
     def _compare(self, size_name: str, job: str, workers: dict[Entrant, Worker]) -> Comparison:
         batches, title = self._batches(size_name, job), f"{size_name} size, {JOBS[job]}"
@@ -122,7 +93,7 @@ class ModelBenchmark:
                     seconds[entrant] += figures[entrant]["seconds"]
                 order.reverse()
             rates = {
-                precision: best_rate(precision, self.device, self.threads)
+                precision: best_rate(precision, self.starter.device, self.starter.threads)
                 for precision in {each.precision for each in workers}
             }
             for each in workers:
@@ -139,10 +110,3 @@ def _shortened(batch: Batch) -> Batch:
 def _describe(batches: list[Batch]) -> str:
     lengths = ", ".join(str(max(map(len, batch.sources))) for batch in batches)
     return f"batches of {len(batches[0].sources)}, with sources of {lengths} words"
-
-
-def _require_equal_sizes(counts: list[float]) -> None:
-    if max(counts) > 1.05 * min(counts):
-        raise UserError(
-            f"The parameter counts {counts} differ by over 5%. Mend benchmarks/sizes.py."
-        )

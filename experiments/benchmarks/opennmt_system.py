@@ -1,7 +1,6 @@
 """OpenNMT-py's RNN, through its own model builder, loss, optimiser and translator."""
 
 import io
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from onmt.utils.optimizers import Optimizer
 from onmt.utils.parse import ArgumentParser
 from torch.nn.utils.rnn import pad_sequence
 
+from experiments.benchmarks.vocabulary import read_words
 from experiments.benchmarks.worker import BEAM, Batch, Setup, serve
 
 _RESERVED = ["<unk>", "<blank>", "<s>", "</s>"]
@@ -36,10 +36,8 @@ class OpenNMTSystem:
             "-max_grad_norm 5" + " -gpu_ranks 0" * on_gpu,
         )
         ArgumentParser.update_model_opts(options)
-        words = {}
-        for side, lang in (("src", "en"), ("tgt", "de")):
-            listing = Path(setup.dictionaries, f"dict.{lang}.txt").read_text(encoding="utf-8")
-            words[side] = _RESERVED + listing.split(" 1\n")[:-1]
+        sides = {"src": "en", "tgt": "de"}
+        words = {side: _RESERVED + read_words(setup.dictionaries, x) for side, x in sides.items()}
         self._vocabs = dict_to_vocabs(words | {"data_task": "seq2seq"})
         self._model = model = build_model(options, options, self._vocabs, None, 0)
         self.parameters = sum(each.numel() for each in model.parameters())

@@ -30,10 +30,19 @@ class Size(NamedTuple):
     def opennmt(self, h: int) -> int:
         return 2 * self._stack(self.embedding, h, h // 2) + self._decoder(h) + 3 * h * h
 
-    def matching_width(self, matrix_weights: Callable[[int], int]) -> int:
-        """A multiple of 16, which suits the peer's kernels. The driver checks the true counts."""
+    def marian(self, h: int) -> int:
+        """Its decoder's first layer is two cells, and its softmax is as wide as the embeddings."""
+        e = self.embedding
+        return 3 * self._stack(e, h, h) + 20 * h * h + (e + 3 * h + WORDS) * e
+
+    def transformer(self, d: int) -> int:
+        """6 + 2 layers. Its embeddings are as wide as it is, so their difference counts too."""
+        return (6 * 12 + 2 * 16) * d * d + WORDS * d + 2 * WORDS * (d - self.embedding)
+
+    def matching_width(self, matrix_weights: Callable[[int], int], step: int = 16) -> int:
+        """A multiple of `step`, which suits the peer's kernels. The driver checks the counts."""
         ours = self.our_encoder(self.hidden) + self.our_decoder(self.hidden)
-        return min(range(16, 4096, 16), key=lambda width: abs(matrix_weights(width) - ours))
+        return min(range(step, 4096, step), key=lambda width: abs(matrix_weights(width) - ours))
 
     def operations(self, job: str, batches: list[Batch]) -> int:
         """In our model's weight matrices, for real tokens, and before any sharing in the beam."""

@@ -1,6 +1,6 @@
 """A system in a process of its own, which runs a job whenever it is asked.
 
-OpenNMT-py's environment imports this too, so it needs nothing of ours.
+The peers' environments import this too, so it needs nothing of ours.
 """
 
 import gc
@@ -24,6 +24,7 @@ class Batch:
     sources: list[list[str]]
     targets: list[list[str]]
     output_length: int  # forced on every translation, before its end mark
+    beam: int = BEAM
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,10 @@ class Worker:
         return figures
 
     def close(self) -> None:
+        import psutil  # only the driver has it
+
+        for child in psutil.Process(self._process.pid).children(recursive=True):
+            child.kill()
         self._process.kill()
         self._process.wait()
 
@@ -86,15 +91,16 @@ def serve(build: Callable[[Setup, list[str]], System]) -> None:
     """The system's end."""
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # whatever the system prints goes to its log
-    import torch
-
     setup = Setup(**json.loads(sys.argv[1]))
-    torch.set_num_threads(setup.threads)
-    torch.set_flush_denormal(True)
-    torch.manual_seed(1)
+    torch: Any = sys.modules.get("torch")  # which Marian and CTranslate2 do without
+    if torch:
+        torch.set_num_threads(setup.threads)
+        torch.set_flush_denormal(True)
+        torch.manual_seed(1)
     system = build(setup, sys.argv[2:])
+    pid = getattr(system, "pid", os.getpid())  # of the process that does the work
     gc.collect()  # fairseq's loader leaves the checkpoint in a reference cycle
-    peak = _peak_memory(torch, setup.device, reset=True)
+    peak = _peak_memory(torch, setup.device, pid, reset=True)
     for request in sys.stdin:
         batches = [Batch(**each) for each in json.loads(request)]
         start = time.perf_counter()
@@ -105,21 +111,21 @@ def serve(build: Callable[[Setup, list[str]], System]) -> None:
                 raise SystemExit("The translations do not have the forced length.")
         if setup.device == "cuda":
             torch.cuda.synchronize()
-        seconds, working = time.perf_counter() - start, _peak_memory(torch, setup.device)
+        seconds, working = time.perf_counter() - start, _peak_memory(torch, setup.device, pid)
         figures = {"seconds": seconds, "peak": max(peak, working), "working_peak": working}
         print(json.dumps(figures | {"parameters": system.parameters}), file=answers, flush=True)
 
 
-def _peak_memory(torch: Any, device: str, reset: bool = False) -> int:
+def _peak_memory(torch: Any, device: str, pid: int, reset: bool = False) -> int:
     if device == "cuda":
         peak = int(torch.cuda.max_memory_allocated())
         if reset:
             torch.cuda.reset_peak_memory_stats()
         return peak
     if sys.platform == "linux":  # where getrusage would count the parent's memory too
-        status = Path("/proc/self/status").read_text()
+        status = Path(f"/proc/{pid}/status").read_text()
         if reset:
             with suppress(OSError):
-                Path("/proc/self/clear_refs").write_text("5")
+                Path(f"/proc/{pid}/clear_refs").write_text("5")
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

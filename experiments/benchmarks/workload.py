@@ -55,9 +55,9 @@ class Workload:
         pairs = [(sentence(each), sentence(each * draws.gauss(1, 0.15))) for each in lengths]
         return cls(folder, pairs, pairs)
 
-    def batches(self, job: str, count: int) -> list[Batch]:
+    def batches(self, job: str, count: int, size: int = BATCH_SIZE) -> list[Batch]:
         """Batched by length, as fairseq does it, and taken at even quantiles of the sentences."""
-        size = 1 if job == "single" else BATCH_SIZE
+        size = 1 if job == "single" else size
         pairs = self.training if job == "train" else self.decoding
         # At decoding time nobody knows the target's length, so it must not sort.
         ordered = sorted(pairs, key=lambda p: (len(p[0]), len(p[1]) * (job == "train")))

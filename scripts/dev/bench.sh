@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# bench.sh [--quick] [--only small|paper|text|scale|hook]... [--threads N] [--device D] [--data DIR]
+# bench.sh [--quick] [--only PART]... [--threads N] [--device D] [--data DIR]
 # Measures our speed against the peers', after installing what it needs. Run nothing else meanwhile.
 set -euo pipefail
 # shellcheck source=scripts/python.sh

@@ -25,6 +25,7 @@ def test_init_then_run_then_the_command_that_it_names(tmp_path, demo_corpus):
     )
     # However busy this machine was when it was timed.
     run = ("wmt17", "run", "mine.toml", "--set=parallel.epochs=10", "--set=training.seeds=2")
+    run += ("--set=text.merges=4000",)  # from which each model gets a stage for its shortlist
     ending = installed(*run, **here).stdout.splitlines()[-2:]
     assert ending[0] == "For en-de, use the model parallel-ensemble."
 
@@ -34,6 +35,7 @@ def test_init_then_run_then_the_command_that_it_names(tmp_path, demo_corpus):
     assert Scorer(references, "de").score(lines_of(tmp_path / "text.de")).bleu > 60
 
     work = tmp_path / "work" / "mine"
+    assert len(list(work.glob("models/en-de/*/shortlist.npz"))) == 3
     results = results_in(work)
     assert {(s["test_set"], s["seen_in_training"]) for s in results["scores"]} == {
         ("held-out", "none")

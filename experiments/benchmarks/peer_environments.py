@@ -1,8 +1,9 @@
-"""OpenNMT-py, installed apart from us."""
+"""The peers, installed apart from us."""
 
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -17,23 +18,27 @@ _LIBRARIES = (
 )
 
 
-def opennmt_python(folder: Path) -> str:
-    python, stamp, log = (
-        str(folder / "bin" / "python"),
-        folder / "installed",
-        folder / "install.log",
-    )
+def opennmt_python(work: Path) -> str:
     our_torch = os.environ.get("WMT17_TORCH", f"torch=={torch.__version__.partition('+')[0]}")
-    wanted = [our_torch, _LIBRARIES, f"--no-deps {OPENNMT}"]
+    return _python(work / "opennmt", OPENNMT, [our_torch, _LIBRARIES, f"--no-deps {OPENNMT}"])
+
+
+def marian_and_ctranslate2_python(work: Path) -> str:
+    return _python(work / "decoders", "Marian and CTranslate2", ["pymarian~=1.12 ctranslate2~=4.9"])
+
+
+def _python(folder: Path, name: str, wanted: Sequence[str]) -> str:
+    python = str(folder / "bin" / "python")
+    stamp, log = folder / "installed", folder / "install.log"
     if stamp.exists() and stamp.read_text() == str(wanted):
         return python
-    print(f"Installing {OPENNMT} into {folder}. This takes a few minutes, once.", file=sys.stderr)
+    print(f"Installing {name} into {folder}. This takes a few minutes, once.", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
     commands = [[sys.executable, "-m", "venv", str(folder)]]
     commands += [[python, "-m", "pip", "install", *each.split()] for each in wanted]
     with log.open("w") as output:
         for command in commands:
             if subprocess.run(command, stdout=output, stderr=output, check=False).returncode:
-                raise UserError(f"Installing {OPENNMT} failed. See {log}, and run this again.")
+                raise UserError(f"Installing {name} failed. See {log}, and run this again.")
     stamp.write_text(str(wanted))
     return python
