@@ -12,11 +12,10 @@ from pathlib import Path
 from wmt17_plugin.environment.interpreter import code_command
 from wmt17_plugin.environment.requirements import version_of
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.visible_gpus import NO_GPU, VISIBLE
 
 logger = logging.getLogger(__name__)
 
-VISIBLE = "CUDA_VISIBLE_DEVICES"
-NO_GPU = ("", "-1", "NoDevFiles")  # its values that hide them all; the last is Slurm's
 _DRIVER_FILES = ("/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1")  # where nvidia-smi is missing
 _CURE = "Install the torch for this GPU and driver, as docs/install.md says"
 

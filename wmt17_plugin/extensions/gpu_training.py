@@ -4,8 +4,8 @@ import os
 
 import torch
 
-from wmt17_plugin.environment.gpus import NO_GPU, VISIBLE
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.visible_gpus import NO_GPU, VISIBLE
 
 
 def settle_on(device: torch.device, is_cpu_chosen: bool) -> None:

@@ -5,10 +5,11 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from wmt17_plugin.environment.gpus import VISIBLE, usable_gpus
+from wmt17_plugin.environment.gpus import usable_gpus
 from wmt17_plugin.environment.memory import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import available_cores
+from wmt17_plugin.io.visible_gpus import VISIBLE
 from wmt17_plugin.recipe.stage import Work
 
 _MEMORY_FOR_DECODERS = 0.7  # the rest is for their pipes, and for the other direction's training
