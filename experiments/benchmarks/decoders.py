@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from tabulate import tabulate
 
 from experiments.benchmarks.comparison import ratios, with_spread
-from experiments.benchmarks.entrants import Entrant, Starter, require_equal_sizes
+from experiments.benchmarks.entrants import Entrant, Starter, require_equal_sizes, sizes_of
 from experiments.benchmarks.sizes import SIZES, target_tokens
 from experiments.benchmarks.worker import BEAM, Batch, Worker
 from wmt17_plugin.io.streaming import chunks
@@ -19,10 +19,11 @@ from wmt17_plugin.translation.searching import batch_size_for
 
 _OURS = Entrant("ours, int8", "ours-shortlist", "int8")
 _PACKED = "packed8avx512" if "avx512" in cpu_features() else "packed8avx2"
+_INTGEMM = "intgemm8avx512vnni" if "vnni" in cpu_features() else "intgemm8"
 _ENTRANTS = (
     _OURS,
     Entrant("Marian, packed8", "marian", _PACKED),
-    Entrant("Marian, intgemm8", "marian", "intgemm8"),
+    Entrant("Marian, intgemm8", "marian", _INTGEMM),
     Entrant("CTranslate2, int8", "ctranslate2-shortlist", "int8"),
     Entrant("CTranslate2, int8, no shortlist", "ctranslate2", "int8"),
 )
@@ -45,7 +46,7 @@ def decoder_reports(starter: Starter, size_name: str, repeats: int) -> Iterator[
             workers[entrant] = stack.enter_context(
                 closing(starter.start(entrant, size, Path(folder), trains=False))
             )
-        require_equal_sizes(workers.values())
+        require_equal_sizes(sizes_of(workers))
         for job, beam in (("beam 5", BEAM), ("greedy", 1)):
             table = _compare(workers, replace(batch, beam=beam), repeats)
             words = f"{_SENTENCES} sentences of {len(batch.sources[0])} words"

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -40,8 +40,8 @@ class Starter:
             "ctranslate2": size.transformer,
         }
         step, embedding = 16, size.embedding
-        if model == "marian":  # whose intgemm needs multiples of 32
-            step, embedding = 32, 32 * math.ceil(embedding / 32)
+        if model == "marian":  # whose intgemm needs multiples of 64
+            step, embedding = 64, 64 * math.ceil(embedding / 64)
         setup = Setup(
             layers=size.layers,
             hidden=size.matching_width(peers[model], step) if model in peers else size.hidden,
@@ -64,9 +64,11 @@ class Starter:
         )
 
 
-def require_equal_sizes(workers: Iterable[Worker]) -> None:
-    counts = [each.run([])["parameters"] for each in workers]
-    if max(counts) > 1.05 * min(counts):
-        raise UserError(
-            f"The parameter counts {counts} differ by over 5%. Mend benchmarks/sizes.py."
-        )
+def require_equal_sizes(counts: Mapping[str, float]) -> None:
+    """Of each model's parameters."""
+    if any(abs(count / counts["ours"] - 1) > 0.05 for count in counts.values()):
+        raise UserError(f"A size is over 5% from ours: {counts}. Mend benchmarks/sizes.py.")
+
+
+def sizes_of(workers: Mapping[Entrant, Worker]) -> dict[str, float]:
+    return {each.model: worker.run([])["parameters"] for each, worker in workers.items()}

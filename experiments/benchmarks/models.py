@@ -10,7 +10,7 @@ import torch
 from tqdm import tqdm
 
 from experiments.benchmarks.comparison import PEERS, UNFACTORED, Comparison
-from experiments.benchmarks.entrants import Entrant, Starter, require_equal_sizes
+from experiments.benchmarks.entrants import Entrant, Starter, require_equal_sizes, sizes_of
 from experiments.benchmarks.matrix_rate import best_rate
 from experiments.benchmarks.sizes import SIZES, target_tokens
 from experiments.benchmarks.worker import Batch, Worker
@@ -55,7 +55,7 @@ class ModelBenchmark:
                         for each in ENTRANTS
                         if self._takes_part(each, trains)
                     }
-                    require_equal_sizes(workers.values())
+                    require_equal_sizes(sizes_of(workers))
                     for job in jobs:
                         yield self._compare(size_name, job, workers)
 

@@ -7,6 +7,7 @@ from statistics import mean, median
 from tabulate import tabulate
 
 from experiments.benchmarks.comparison import ratios, with_spread
+from experiments.benchmarks.entrants import require_equal_sizes
 from experiments.benchmarks.peak_memory import measure
 from experiments.benchmarks.shortlist import synthetic_shortlist
 from experiments.benchmarks.sizes import SIZES
@@ -44,6 +45,8 @@ _COMMANDS = {
 def whole_command_report(data: Path, work: Path, repeats: int) -> str:
     if not (work / "model" / SHORTLIST).exists():
         _prepare(data, work)
+    sizes = {name: _parameters(work / name / "checkpoint_last.pt") for name in ("stock", "ours")}
+    require_equal_sizes(sizes)
     length = round(mean(len(line.split()) for line in read_lines(work / "pieces.de")))
     forced = f"--beam 5 --min-len {length} --max-len-a 0 --max-len-b {length}"
     turns = [
@@ -53,12 +56,12 @@ def whole_command_report(data: Path, work: Path, repeats: int) -> str:
     rows = [
         [
             name,
-            f"{_parameters(work / model / 'checkpoint_last.pt') / 1e6:.1f}",
+            f"{sizes[model] / 1e6:.1f}",
             f"{_LINES / median(seconds[name]):.1f}",
             with_spread(ratios(seconds["fairseq-generate"], seconds[name]), ".2f"),
             f"{turns[-1][name].peak_bytes / 1e6:,.0f}",
         ]
-        for name, model in zip(_COMMANDS, ("stock", "ours"), strict=True)
+        for name, model in zip(_COMMANDS, sizes, strict=True)
     ]
     headers = ["Command", "Weights, M", "Lines a CPU second", "Times as fast", "Peak MB"]
     table = tabulate(rows, headers, "github", disable_numparse=True)

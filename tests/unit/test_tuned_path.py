@@ -263,10 +263,14 @@ def test_the_largest_scores_are_topks(width, count, finite):
     generator = torch.Generator().manual_seed(width)
     scores = torch.randn(3, width, generator=generator)
     scores[torch.rand(3, width, generator=generator) > finite / 100] = -torch.inf
+    before = scores.clone()
     best, columns = top.largest(scores, count)
+    assert torch.equal(scores, before)
     assert torch.equal(best.sort(descending=True).values, scores.topk(count).values)
-    assert torch.equal(scores.gather(1, columns), best)
-    assert all(len(set(row)) == count for row in columns.tolist())
+    for row, own, values in zip(scores, columns, best, strict=True):
+        own, values = own[values.isfinite()], values[values.isfinite()]
+        assert torch.equal(row[own], values)
+        assert len(set(own.tolist())) == len(own)
 
 
 @pytest.mark.skipif(not hardware.has_onednn(CPU), reason="no oneDNN here")
