@@ -27,8 +27,8 @@ _ENTRANTS = (
     Entrant("CTranslate2, int8", "ctranslate2-shortlist", "int8"),
     Entrant("CTranslate2, int8, no shortlist", "ctranslate2", "int8"),
 )
-_SENTENCES = 128
-_BATCH_SIZES = (32, 64, 128), (32, 16, 8)  # each series is followed for as long as it gains
+_SENTENCES = 96  # one batch of ours, and a whole number of any peer's
+_BATCH_SIZES = (32, 48, 96), (32, 16, 8, 4)  # each series is followed for as long as it gains
 
 
 def decoder_reports(starter: Starter, size_name: str, repeats: int) -> Iterator[str]:

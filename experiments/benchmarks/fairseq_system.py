@@ -61,7 +61,7 @@ class FairseqSystem:
             if manner == "shortlist":
                 entries = (task.source_dictionary.symbols, task.target_dictionary.symbols)
                 model.takes_shortcuts, model.shortlist = True, synthetic_shortlist(*entries)
-        self._model = model
+        self._model, self._search = model, Namespace()
         self.parameters = sum(each.numel() for each in model.parameters())
 
     def train(self, batch: Batch) -> None:
@@ -69,10 +69,10 @@ class FairseqSystem:
 
     def translate(self, batch: Batch) -> list[int]:
         length, models, sample = batch.output_length, [self._model], self._sample(batch)
-        search = Namespace(beam=batch.beam, min_len=length, max_len_b=length)
-        generator = self._task.build_generator(models, search)
+        if self._search != (search := Namespace(beam=batch.beam, min_len=length, max_len_b=length)):
+            self._search, self._generator = search, self._task.build_generator(models, search)
         sample = utils.move_to_cuda(sample) if self._on_gpu else sample
-        found = self._task.inference_step(generator, models, sample)
+        found = self._task.inference_step(self._generator, models, sample)
         return [len(hypotheses[0]["tokens"]) for hypotheses in found]
 
     def _sample(self, batch: Batch) -> Any:

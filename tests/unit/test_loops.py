@@ -4,8 +4,16 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wmt17_plugin.nn.loops import forbidden
-from wmt17_plugin.text.loops import PHRASE, Allowed, Repeats, allowed_by, has_loop, looping
+from wmt17_plugin.nn.loops import LoopRule
+from wmt17_plugin.text.loops import (
+    PHRASE,
+    Allowed,
+    Repeats,
+    allowed_by,
+    forbidden_after,
+    has_loop,
+    looping,
+)
 
 PIECES = st.lists(st.integers(0, 2), max_size=14)
 REPEATS = st.builds(Repeats, st.integers(2, 4), st.integers(2, 4))
@@ -32,10 +40,23 @@ def test_the_search_forbids_them_with_and_without_punctuation_where_it_is_asked(
     expected = {p for p in range(3) if ends_in_a_loop([*written, p], allowed)}
     expected |= {p for p in range(2) if ends_in_a_loop([*words, p], allowed)}
     beams = np.array([written] * 4, np.int64)
-    rows, pieces = forbidden(beams, [None, None, *[Allowed(allowed, allowed)] * 2], ["a", "b", ","])
+    rule = LoopRule([None, Allowed(allowed, allowed)], ["a", "b", ","])
+    rows, pieces = rule.forbidden(beams, np.array([0, 0, 1, 1]))
     assert sorted(zip(rows, pieces, strict=True)) == [
         (r, p) for r in (2, 3) for p in sorted(expected)
     ]
+
+
+@given(st.lists(st.lists(st.integers(0, 3), min_size=12, max_size=12), min_size=1), st.data())
+def test_the_search_forbids_in_each_row_what_the_check_of_a_translation_would_refuse(rows, data):
+    symbols = ["a", "b", ",", "7"]
+    allowed = [Allowed(data.draw(REPEATS), data.draw(REPEATS)) for _ in rows]
+    found = LoopRule(allowed, symbols).forbidden(np.array(rows), np.arange(len(rows)))
+    assert set(zip(*found, strict=True)) == {
+        (n, piece)
+        for n, row in enumerate(rows)
+        for piece in forbidden_after(row, [symbols[each] for each in row], allowed[n])
+    }
 
 
 def test_punctuation_hides_no_loop_and_no_repeat_of_the_source():

@@ -7,11 +7,12 @@ import pytest
 import torch
 from models import make_batch, make_model, make_task
 
-from wmt17_plugin.nn import ensemble, shortlist
+from wmt17_plugin.nn import ensemble, own_words
 from wmt17_plugin.nn.ensemble import Member
 from wmt17_plugin.nn.lexicon import Credits, Lexicon
+from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, BySentence
 from wmt17_plugin.nn.search import Pruning, SearchOptions, beam_search
-from wmt17_plugin.nn.shortlist import NO_WORD, Shortlist, ShortSoftmax
+from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
 
 PAD, EOS, UNK = 1, 2, 3
 BEAM, LONGEST = 3, 6
@@ -32,7 +33,7 @@ def sources(task):
 @pytest.fixture(autouse=True)
 def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 200)
-    monkeypatch.setattr(shortlist, "WORDS_IN_A_PRODUCT", 4)
+    monkeypatch.setattr(own_words, "WORDS_IN_A_PRODUCT", 4)
 
 
 def ending_model(task, seed=0, **options):
@@ -59,11 +60,10 @@ def searched(models, sources, pruning=None, short=None, penalty=1.0):
         )
         for model in models
     ]
-    own_words = short and short.own_words(sources.numpy())
     options = SearchOptions(
         *(BEAM, 1, [LONGEST] * len(sources), penalty, 0.0, PAD, EOS, UNK),
         pruning=pruning,
-        own_words=own_words,
+        own_words=short and short.own_words(sources.numpy()),
     )
     return [[(h.tokens.tolist(), h.score) for h in each] for each in beam_search(members, options)]
 
@@ -137,6 +137,21 @@ def test_a_translation_does_not_depend_on_its_batch(task, sources, members, prec
     how = Pruning(0.5, 1), random_shortlist(task, models[0])
     alone = [searched(models, row[row != PAD][None], *how)[0] for row in sources]
     assert_same(searched(models, sources, *how), alone)
+
+
+@pytest.mark.parametrize(("way", "tolerance"), [(ByBatch, 1e-5), (BySentence, 0.02)])
+@torch.no_grad()
+def test_own_words_get_the_logits_of_the_whole_softmax(task, way, tolerance):
+    softmax = make_model(task).decoder.output.words
+    softmax.bias.normal_()
+    words = np.array([[NO_WORD, 7, 9], [8, 9, 11], [NO_WORD, NO_WORD, 10]])
+    sentences = np.array([0, 0, 2, 1, 1, 1, 0])
+    features = torch.randn(len(sentences), softmax.in_features).tanh()
+    expected = softmax(features)
+    expected[:, NO_WORD] = -math.inf
+    expected = expected.gather(1, torch.from_numpy(words[sentences]))
+    found = way(softmax).for_batch(words)(features, sentences)
+    torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
 
 
 def test_without_a_length_penalty_the_early_stop_loses_nothing(task, sources):

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq import utils
 from fairseq.data import Dictionary
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.nn.ensemble import Member
-from wmt17_plugin.nn.loops import forbidden
+from wmt17_plugin.nn.loops import LoopRule
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 from wmt17_plugin.nn.search import PRUNING, Hypothesis, SearchOptions, beam_search
 from wmt17_plugin.nn.shortlist import ShortSoftmax
@@ -223,9 +224,10 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     ) -> Any:
         ends, repeats = zip(*map(limits.__getitem__, ids.tolist()), strict=True)
         if any(repeats):
-            allowed = [each for each in repeats for _ in range(scores.size(1))]
-            looping = forbidden(written[:, 1:].cpu().numpy(), allowed, generator.tgt_dict.symbols)
-            scores.flatten(0, 1)[looping] = -math.inf
+            sentences = np.arange(len(repeats)).repeat(scores.size(1))
+            rule = LoopRule(repeats, generator.tgt_dict.symbols)
+            looping = rule.forbidden(written[:, 1:].cpu().numpy(), sentences)
+            scores.flatten(0, 1)[tuple(each.tolist() for each in looping)] = -math.inf
         if rows := [row for row, end in enumerate(ends) if number >= end]:
             scores[rows, :, : generator.eos] = scores[rows, :, generator.eos + 1 :] = -math.inf
         return step(number, scores, totals, written, ids)

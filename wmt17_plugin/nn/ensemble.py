@@ -14,7 +14,7 @@ from wmt17_plugin.nn.decoder import Stepper
 from wmt17_plugin.nn.fast.products import ROW_MULTIPLE
 from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
-from wmt17_plugin.nn.shortlist import ShortScorer, ShortSoftmax
+from wmt17_plugin.nn.shortlist import ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
@@ -45,12 +45,14 @@ class Ensemble:
         if own_words is None:
             self._scorers = [member.output.words.scorer() for member in members]
             self._short, self._columns = [], members[0].output.words.out_features
+            self._widest = self._columns
         else:
             softmaxes = [m.short_softmax for m in members if m.short_softmax]
-            self._short = [ShortScorer(each, own_words) for each in softmaxes]
+            self._short = [each.scorer(own_words) for each in softmaxes]
             common = np.tile(softmaxes[0].common, (len(own_words), 1))
             self._word_at = np.concatenate([common, own_words], 1)
             self._columns = self._word_at.shape[1]
+            self._widest = max(self._columns, softmaxes[0].own.widest)
         self.earlier_rows = 0  # of all steps before the last
         self._held = np.arange(self.sentences)  # by the steppers, of which some may have ended
         self._inputs = [torch.full((self.sentences,), eos, device=mask.device)]
@@ -117,12 +119,11 @@ class Ensemble:
         """Each block's first row, and each member's log probabilities."""
         size = rows = len(self._features[0])
         if self._device.type == "cpu":
-            width = self._members[0].output.words.out_features
-            size = ROW_MULTIPLE * max(1, SCORES_AT_ONCE // width // ROW_MULTIPLE)
+            size = ROW_MULTIPLE * max(1, SCORES_AT_ONCE // self._widest // ROW_MULTIPLE)
         for first in range(0, rows, size):
             blocks = [features[first : first + size] for features in self._features]
             if self._short:
-                own = uploaded(np.resize(sentences, rows)[first : first + size], self._device)
+                own = np.resize(sentences, rows)[first : first + size]
                 yield first, [f(each, own) for f, each in zip(self._short, blocks, strict=True)]
             else:
                 yield first, [f(each) for f, each in zip(self._scorers, blocks, strict=True)]

@@ -8,7 +8,8 @@ import numpy as np
 
 from wmt17_plugin.nn.beams import Beams, Scores
 from wmt17_plugin.nn.ensemble import Ensemble, Member
-from wmt17_plugin.nn.shortlist import NO_WORD, Shortlist
+from wmt17_plugin.nn.own_words import NO_WORD
+from wmt17_plugin.nn.shortlist import Shortlist
 from wmt17_plugin.nn.transfer import Indices
 
 OWN_WORDS = 16  # for each source word

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from wmt17_plugin.nn.beams import Beams, Candidates, Scores
 from wmt17_plugin.nn.ensemble import Ensemble, Member
-from wmt17_plugin.nn.loops import forbidden
+from wmt17_plugin.nn.loops import LoopRule
 from wmt17_plugin.nn.transfer import Indices
 from wmt17_plugin.text.loops import Allowed
 
@@ -68,8 +68,10 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
     ensemble = Ensemble(members, options.eos, options.own_words)
     beams, max_lengths = Beams.start(ensemble.sentences), np.array(options.max_lengths)
     finished = _Finished(ensemble.sentences, options)
+    entry_of = None if ensemble.table is None else ensemble.table.first_variants
+    loops = LoopRule(options.repeats, options.symbols, entry_of) if any(options.repeats) else None
     for step in range(max_lengths.max() + 1):
-        candidates = _candidates(ensemble, beams, max_lengths, options)
+        candidates = _candidates(ensemble, beams, max_lengths, loops, options)
         is_possible, is_ending = candidates.totals > -math.inf, candidates.words == options.eos
 
         ends = is_possible & is_ending
@@ -89,13 +91,17 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
 
 
 def _candidates(
-    ensemble: Ensemble, beams: Beams, max_lengths: Indices, options: SearchOptions
+    ensemble: Ensemble,
+    beams: Beams,
+    max_lengths: Indices,
+    loops: LoopRule | None,
+    options: SearchOptions,
 ) -> Candidates:
     step, sentences = beams.words.shape[1], beams.sentence_of_each_row()
     penalties = {options.pad: math.inf}
     penalties |= {options.unk: options.unk_penalty} if options.unk_penalty else {}
     penalties |= {options.eos: math.inf} if step < options.min_length else {}
-    rows, looping = _looping(ensemble, beams, options)
+    rows, looping = loops.forbidden(beams.words, sentences) if loops else np.zeros((2, 0), int)
     # One of a row's words may end the sentence, and others may make a loop.
     count = options.beam + 1 + int(np.bincount(rows, minlength=1).max())
     must_end = np.flatnonzero(max_lengths[sentences] == step)
@@ -105,16 +111,6 @@ def _candidates(
         scores = scores.copy()
         scores[rows[places], columns] = -math.inf
     return beams.candidates(scores, words, 2 * options.beam)
-
-
-def _looping(ensemble: Ensemble, beams: Beams, options: SearchOptions) -> tuple[Indices, Indices]:
-    """Rows, and the words that would make a loop in them."""
-    rows, words = list[int](), list[int]()
-    if any(options.repeats):
-        allowed = [options.repeats[each] for each in beams.sentence_of_each_row()]
-        entry_of = None if ensemble.table is None else ensemble.table.first_variants
-        rows, words = forbidden(beams.words, allowed, options.symbols, entry_of)
-    return np.array(rows, np.int64), np.array(words, np.int64)
 
 
 class _Finished:

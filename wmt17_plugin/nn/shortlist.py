@@ -3,8 +3,7 @@
 Each sentence has a list of its own, so that its translation does not depend on its batch.
 """
 
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -12,11 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wmt17_plugin.nn.fast.hardware import cpu_features
+from wmt17_plugin.nn.fast.products import Int8Product
 from wmt17_plugin.nn.output import ProjectedSoftmax, Softmax
+from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, BySentence
 from wmt17_plugin.nn.transfer import Indices, uploaded
-
-NO_WORD = 0  # fills a list up. It is reserved, and so among the common words
-WORDS_IN_A_PRODUCT = 1024  # always so many, since oneDNN compiles a kernel for each shape
 
 
 class Shortlist(NamedTuple):
@@ -43,34 +42,24 @@ class ShortSoftmax:
     """One model's, for as long as its weights stay as they are."""
 
     def __init__(self, softmax: Softmax, common: Indices) -> None:
-        self.projection: nn.Module = nn.Identity()
+        self._projection: nn.Module = nn.Identity()
         if isinstance(softmax, ProjectedSoftmax):
-            self.projection, softmax = softmax.projection, softmax.softmax
-        self.common, self.device = common, softmax.weight.device
-        self.logits_of = softmax.logits_of
-        self.common_logits = softmax.logits_of(uploaded(common, self.device))
+            self._projection, softmax = softmax.projection, softmax.softmax
+        self.common = common
+        self._common_logits = softmax.logits_of(uploaded(common, softmax.weight.device))
+        is_int8 = isinstance(self._common_logits, Int8Product)
+        self.own = BySentence(softmax) if is_int8 and "vnni" in cpu_features() else ByBatch(softmax)
 
+    def scorer(self, own_words: Indices) -> Callable[[Tensor, Indices], Tensor]:
+        """For one batch: [R, H] and each row's sentence [R] -> log probabilities [R, F + C].
 
-class ShortScorer:
-    """The same for one batch. Its columns are the common words, and then a sentence's own.
+        The columns are the common words, and then a sentence's own.
+        """
+        own_logits = self.own.for_batch(own_words)
 
-    Each row is multiplied with the words of the whole batch, and then picks its own. A product for
-    each sentence would do less arithmetic, but at the speed of memory, and with much more of it.
-    """
+        def log_probs(features: Tensor, sentences: Indices) -> Tensor:
+            features = self._projection(features)
+            parts = [self._common_logits(features), own_logits(features, sentences)]
+            return torch.cat(parts, 1).float().log_softmax(1)
 
-    def __init__(self, softmax: ShortSoftmax, own_words: Indices) -> None:
-        words, places = np.unique(own_words, return_inverse=True)
-        words = np.pad(words, (0, -len(words) % WORDS_IN_A_PRODUCT))
-        slices = uploaded(words, softmax.device).split(WORDS_IN_A_PRODUCT)
-        self._softmax, self._products = softmax, list(map(softmax.logits_of, slices))
-        self._places = uploaded(places.reshape(own_words.shape), softmax.device)
-        self._has_no_word = words[0] == NO_WORD
-
-    def __call__(self, features: Tensor, sentences: Tensor) -> Tensor:
-        """[R, H] and each row's sentence [R] -> log probabilities [R, F + C]."""
-        features = self._softmax.projection(features)
-        logits = torch.cat([product(features) for product in self._products], 1)
-        if self._has_no_word:
-            logits[:, 0].fill_(-math.inf)
-        own = logits.gather(1, self._places.index_select(0, sentences))
-        return torch.cat([self._softmax.common_logits(features), own], 1).float().log_softmax(1)
+        return log_probs

@@ -39,7 +39,7 @@ def forbidden_after(written: Sequence[T], pieces: Sequence[str], allowed: Allowe
     for each, piece in zip(written, pieces, strict=True):
         if has_letters(piece):
             words.append(each)
-        elif _has_digits(piece):  # "1 euro, 2 euros, 3 euros" is a list
+        elif has_digits(piece):  # "1 euro, 2 euros, 3 euros" is a list
             words.clear()
     return looping(written, allowed.of_pieces) | looping(words, allowed.of_words)
 
@@ -92,10 +92,10 @@ def _repeats_in(source: Sequence[str]) -> Repeats:
     return Repeats(in_a_row, most)
 
 
-@lru_cache(1 << 16)  # the search asks at every step
+@lru_cache(1 << 16)
 def has_letters(piece: str) -> bool:
     return any(map(str.isalpha, piece))
 
 
-def _has_digits(piece: str) -> bool:
+def has_digits(piece: str) -> bool:
     return any(map(str.isdecimal, piece))

@@ -20,6 +20,7 @@ ROW_MULTIPLE = 8  # for a search, since oneDNN compiles a kernel for each number
 _MOST_ROWS_OF_A_BEAM = 512
 _TYPICAL_ROWS = 64
 _UINT8_ZERO = 128
+_ROWS_ROUNDED_AT_ONCE = 256
 
 
 class Product:
@@ -54,9 +55,8 @@ class Int8Product(Product):
     def __init__(self, weight: Tensor, bias: Tensor | None, bound: float | None) -> None:
         """No input is beyond ±`bound`. Without a bound, each row of inputs is scaled apart."""
         self._bound, self._bias = bound, bias
-        largest = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
-        self._scales = largest / _weight_levels()
-        self._weight = _pack_int8((weight / self._scales[:, None]).round_())
+        levels, self._scales = weight_levels(weight)
+        self._weight = _pack_int8(levels)
         self._weight_zeros = torch.zeros(len(weight), dtype=torch.long)
         self._offset = torch.tensor(_UINT8_ZERO + 0.5)  # the cast rounds down
 
@@ -78,6 +78,16 @@ class Int8Product(Product):
     def _multiply(self, inputs: Tensor, bound: float, bias: Tensor | None) -> Tensor:
         weights = (self._weight, self._scales, self._weight_zeros)
         return _int8_linear(self.encode(inputs), bound / 127, *weights, bias)
+
+
+def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """In int8, and each row's scale. It goes in parts, so that no whole copy in floats is made."""
+    largest = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
+    scales, levels = largest / _most_levels(), torch.empty(weight.shape, dtype=torch.int8)
+    parts = (each.split(_ROWS_ROUNDED_AT_ONCE) for each in (levels, weight, scales[:, None]))
+    for rounded, rows, scale in zip(*parts, strict=True):
+        rounded.copy_((rows / scale).round_().int())
+    return levels, scales
 
 
 def multiply(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -148,7 +158,7 @@ def _int8_linear(inputs: Tensor, scale: float, *weights_and_bias: Tensor | None)
 
 
 @cache
-def _weight_levels() -> int:
+def _most_levels() -> int:
     """127, or 63 on a CPU without VNNI, which adds pairs of products in 16 bits and saturates."""
     size = _TYPICAL_ROWS
     weights = (_pack_int8(torch.full((size, size), 127)), torch.ones(size))
