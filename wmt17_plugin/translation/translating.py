@@ -1,5 +1,6 @@
 """Translating a file or a pipe: translations are written while the source is still being read."""
 
+import gc
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -60,6 +61,7 @@ def translate_file(
     from wmt17_plugin.translation.workers import workers_for
 
     translator = Translator(models, beam=beam, **translator_options)
+    gc.freeze()  # or the collector goes through all of torch again every few hundred lines
     waiting: dict[int, str] = {}  # by line number
     window, characters, plotted = _FIRST_WINDOW, 0, ""
 
