@@ -54,6 +54,17 @@ def test_the_plan_fits_the_hours(case):
     assert choice(*case).seconds == pytest.approx(3600 * case[2], rel=0.17)
 
 
+@pytest.mark.parametrize("corpus", [(29_000, 65), (5_000_000, 140)])
+def test_real_pairs_never_make_way_for_synthetic_ones(corpus):
+    hours = [corpus[0] / 500_000 * 3**n for n in range(6)]
+    chosen = [choice(*corpus, each, 5 * corpus[0]) for each in hours]
+    back_translates = [bool(each.config.data.monolingual) for each in chosen]
+    assert back_translates == sorted(back_translates)
+    assert (back_translates[0], back_translates[-1]) == (False, True)
+    assert all(each.effort.share == 1 for each in chosen if each.config.data.monolingual)
+    assert chosen[0].table == choice(*corpus, hours[0]).table
+
+
 def test_more_text_and_time_buy_a_larger_model_and_a_slower_machine_fewer_epochs():
     small, large = choice(2000, 65, 0.1).config, choice(5_000_000, 140, 48, gpus=1).config
     assert (small.text.merges, small.model.hidden_size, small.model.dropout) == (1000, 128, 0.3)

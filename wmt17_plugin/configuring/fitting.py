@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,13 @@ class Choice:
     pieces_trained: float  # by one seed
 
     @property
+    def trades_real_for_synthetic(self) -> bool:
+        return bool(self.config.data.monolingual) and self.effort.share < 1
+
+    @property
     def is_well_trained(self) -> bool:
-        return self.pieces_trained >= PIECES_A_PARAMETER * self.estimates.parameters
+        has_enough = self.pieces_trained >= PIECES_A_PARAMETER * self.estimates.parameters
+        return has_enough and not self.trades_real_for_synthetic
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,15 @@ class Fitter:
     slowness: Slowness
 
     def best(self) -> Choice:
+        """No real pair is left out to make time for synthetic ones."""
+        choice = self._widest()
+        if not choice.trades_real_for_synthetic:
+            return choice
+        data = {key: value for key, value in self.start["data"].items() if key != "monolingual"}
+        start, rule = self.start | {"data": data}, replace(self.rule, monolingual=0)
+        return replace(self, start=start, monolingual=None, rule=rule).best()
+
+    def _widest(self) -> Choice:
         """The widest model that can be trained well, and a neighbour if that fits the time ill."""
         widths = self.rule.widths()
         narrowest = min(USUAL_WIDTH, widths[-1])

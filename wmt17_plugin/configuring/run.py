@@ -201,4 +201,6 @@ def _summary(request: Request, fitter: Fitter, choice: Choice) -> list[str]:
         lines.append(
             f"There is time for only {choice.effort.share:.1%} of them: give more --hours."
         )
+    if fitter.monolingual and not choice.config.data.monolingual:
+        lines.append("The monolingual text is left out: back-translating needs more --hours.")
     return lines
