@@ -172,14 +172,13 @@ def test_our_own_model_on_their_data_bin_needs_no_fairseq(theirs, checkpoint, mo
     ours = theirs.train("ours", "--arch systran_lstm_tiny", 80)
     folder = theirs.export(ours, tmp_path / "ours")
     code = (
-        "import sys, wmt17_plugin; t = wmt17_plugin.Translator(sys.argv[1]); "
+        "import sys, wmt17_plugin; t = wmt17_plugin.Translator(sys.argv[1], exact=True); "
         "print(*t.translate(sys.argv[2:]), sep='\\n'); assert 'fairseq' not in sys.modules"
     )
     found = installed("python", "-c", code, folder, *theirs.sources).stdout.splitlines()
     assert found == theirs.generate(ours)
-    assert Translator([folder, model]).translate(theirs.sources) == theirs.generate(
-        ours, checkpoint
-    )
+    both = Translator([folder, model], exact=True)
+    assert both.translate(theirs.sources) == theirs.generate(ours, checkpoint)
 
 
 @pytest.mark.full
