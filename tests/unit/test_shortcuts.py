@@ -7,10 +7,10 @@ import pytest
 import torch
 from models import make_batch, make_model, make_task
 
-from wmt17_plugin.nn import ensemble, own_words
+from wmt17_plugin.nn import ensemble
 from wmt17_plugin.nn.ensemble import Member
 from wmt17_plugin.nn.lexicon import Credits, Lexicon
-from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, BySentence
+from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, ByRow, BySentence
 from wmt17_plugin.nn.search import Pruning, SearchOptions, beam_search
 from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
 
@@ -33,7 +33,6 @@ def sources(task):
 @pytest.fixture(autouse=True)
 def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 200)
-    monkeypatch.setattr(own_words, "WORDS_IN_A_PRODUCT", 4)
 
 
 def ending_model(task, seed=0, **options):
@@ -139,13 +138,15 @@ def test_a_translation_does_not_depend_on_its_batch(task, sources, members, prec
     assert_same(searched(models, sources, *how), alone)
 
 
-@pytest.mark.parametrize(("way", "tolerance"), [(ByBatch, 1e-5), (BySentence, 0.02)])
+@pytest.mark.parametrize(("way", "tolerance"), [(ByBatch, 1e-5), (ByRow, 1e-5), (BySentence, 0.02)])
+@pytest.mark.parametrize(
+    "words", [[[NO_WORD, 7, 9], [8, 9, 11], [NO_WORD, NO_WORD, 10]], [[NO_WORD]] * 3]
+)
 @torch.no_grad()
-def test_own_words_get_the_logits_of_the_whole_softmax(task, way, tolerance):
+def test_own_words_get_the_logits_of_the_whole_softmax(task, way, tolerance, words):
     softmax = make_model(task).decoder.output.words
     softmax.bias.normal_()
-    words = np.array([[NO_WORD, 7, 9], [8, 9, 11], [NO_WORD, NO_WORD, 10]])
-    sentences = np.array([0, 0, 2, 1, 1, 1, 0])
+    words, sentences = np.array(words), np.array([0, 0, 2, 1, 1, 1, 0])
     features = torch.randn(len(sentences), softmax.in_features).tanh()
     expected = softmax(features)
     expected[:, NO_WORD] = -math.inf

@@ -245,7 +245,8 @@ def _repeats(sample: dict[str, Any], generator: Any) -> list[Allowed | None]:
 
 
 def _pieces(tokens: Tensor, dictionary: Dictionary) -> list[str]:
-    return [dictionary[n] for n in tokens.tolist() if n not in (dictionary.pad(), dictionary.eos())]
+    marks = dictionary.pad(), dictionary.eos()
+    return [dictionary[n] for n in tokens.tolist() if n not in marks]
 
 
 @register_task("translation_by_sentence", dataclass=TranslationConfig)

@@ -45,14 +45,12 @@ class Ensemble:
         if own_words is None:
             self._scorers = [member.output.words.scorer() for member in members]
             self._short, self._columns = [], members[0].output.words.out_features
-            self._widest = self._columns
         else:
             softmaxes = [m.short_softmax for m in members if m.short_softmax]
             self._short = [each.scorer(own_words) for each in softmaxes]
             common = np.tile(softmaxes[0].common, (len(own_words), 1))
             self._word_at = np.concatenate([common, own_words], 1)
             self._columns = self._word_at.shape[1]
-            self._widest = max(self._columns, softmaxes[0].own.widest)
         self.earlier_rows = 0  # of all steps before the last
         self._held = np.arange(self.sentences)  # by the steppers, of which some may have ended
         self._inputs = [torch.full((self.sentences,), eos, device=mask.device)]
@@ -119,7 +117,7 @@ class Ensemble:
         """Each block's first row, and each member's log probabilities."""
         size = rows = len(self._features[0])
         if self._device.type == "cpu":
-            size = ROW_MULTIPLE * max(1, SCORES_AT_ONCE // self._widest // ROW_MULTIPLE)
+            size = ROW_MULTIPLE * max(1, SCORES_AT_ONCE // self._columns // ROW_MULTIPLE)
         for first in range(0, rows, size):
             blocks = [features[first : first + size] for features in self._features]
             if self._short:

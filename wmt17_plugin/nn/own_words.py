@@ -1,6 +1,7 @@
 """The logits of each sentence's own words in a shortlist, in the way that suits the device."""
 
 import math
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -12,30 +13,23 @@ from wmt17_plugin.nn.output import WordSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 NO_WORD = 0  # fills a list up. It is reserved, and so among the common words
-WORDS_IN_A_PRODUCT = 1024  # always so many, since oneDNN compiles a kernel for each shape
 
 OwnLogits = Callable[[Tensor, Indices], Tensor]  # [R, H] and each row's sentence -> [R, C]
 
 
 class ByBatch:
-    """Each row is multiplied with the words of the whole batch, and then picks its own.
-
-    In floats, a product for each sentence would be as slow as the memory, and need much of it.
-    """
+    """Off the CPU: one product with the words of the whole batch, of which a row picks its own."""
 
     def __init__(self, softmax: WordSoftmax) -> None:
         self._softmax, self._device = softmax, softmax.weight.device
-        self.widest = softmax.out_features  # of the scores that it may make for a row
 
     def for_batch(self, own_words: Indices) -> OwnLogits:
         words, places = np.unique(own_words, return_inverse=True)
-        words = np.pad(words, (0, -len(words) % WORDS_IN_A_PRODUCT))
-        slices = uploaded(words, self._device).split(WORDS_IN_A_PRODUCT)
-        products = list(map(self._softmax.logits_of, slices))
+        product = self._softmax.logits_of(uploaded(words, self._device))
         columns = uploaded(places.reshape(own_words.shape), self._device)
 
         def logits(features: Tensor, sentences: Indices) -> Tensor:
-            of_all = torch.cat([product(features) for product in products], 1)
+            of_all = product(features)
             if words[0] == NO_WORD:
                 of_all[:, 0].fill_(-math.inf)
             return of_all.gather(1, columns.index_select(0, uploaded(sentences, self._device)))
@@ -43,10 +37,35 @@ class ByBatch:
         return logits
 
 
+class ByRow:
+    """Only the dot products that count, in fp32, from the weights where they lie."""
+
+    def __init__(self, softmax: WordSoftmax) -> None:
+        self._weight, self._bias = softmax.weight.detach().float(), softmax.bias.detach().float()
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+
+    def for_batch(self, own_words: Indices) -> OwnLogits:
+        counts, bias = (own_words != NO_WORD).sum(1), self._bias.numpy()
+
+        def logits(features: Tensor, sentences: Indices) -> Tensor:
+            words = own_words[sentences]
+            is_word = words != NO_WORD
+            starts, columns = np.append(0, counts[sentences].cumsum()), words[is_word]
+            wanted = torch.sparse_csr_tensor(
+                *map(torch.from_numpy, (starts, columns, bias[columns])),
+                size=(len(words), len(bias)),
+                check_invariants=False,
+            )
+            sums = torch.sparse.sampled_addmm(wanted, features.float(), self._weight.T)
+            found = np.full(words.shape, -math.inf, np.float32)
+            found[is_word] = sums.values().numpy()
+            return torch.from_numpy(found)
+
+        return logits
+
+
 class BySentence:
     """In int8 with VNNI, where torch has a product that needs no packing and is quick to call."""
-
-    widest = 0
 
     def __init__(self, softmax: WordSoftmax) -> None:
         self._levels, self._scales = weight_levels(softmax.weight.detach())

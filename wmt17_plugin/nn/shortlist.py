@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from wmt17_plugin.nn.fast.hardware import cpu_features
 from wmt17_plugin.nn.fast.products import Int8Product
 from wmt17_plugin.nn.output import ProjectedSoftmax, Softmax
-from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, BySentence
+from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, ByRow, BySentence
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 
@@ -47,15 +47,16 @@ class ShortSoftmax:
             self._projection, softmax = softmax.projection, softmax.softmax
         self.common = common
         self._common_logits = softmax.logits_of(uploaded(common, softmax.weight.device))
-        is_int8 = isinstance(self._common_logits, Int8Product)
-        self.own = BySentence(softmax) if is_int8 and "vnni" in cpu_features() else ByBatch(softmax)
+        has_vnni = isinstance(self._common_logits, Int8Product) and "vnni" in cpu_features()
+        way = BySentence if has_vnni else ByRow if softmax.weight.is_cpu else ByBatch
+        self._own = way(softmax)
 
     def scorer(self, own_words: Indices) -> Callable[[Tensor, Indices], Tensor]:
         """For one batch: [R, H] and each row's sentence [R] -> log probabilities [R, F + C].
 
         The columns are the common words, and then a sentence's own.
         """
-        own_logits = self.own.for_batch(own_words)
+        own_logits = self._own.for_batch(own_words)
 
         def log_probs(features: Tensor, sentences: Indices) -> Tensor:
             features = self._projection(features)
