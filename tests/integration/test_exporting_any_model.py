@@ -169,7 +169,7 @@ def test_it_is_tuned_adapted_and_bundled(theirs, checkpoint, model, tmp_path):
 
 @pytest.mark.full
 def test_our_own_model_on_their_data_bin_needs_no_fairseq(theirs, checkpoint, model, tmp_path):
-    ours = theirs.train("ours", "--arch systran_lstm_tiny", 80)
+    ours = theirs.train("ours", "--arch systran_lstm_tiny", 300)
     folder = theirs.export(ours, tmp_path / "ours")
     code = (
         "import sys, wmt17_plugin; t = wmt17_plugin.Translator(sys.argv[1], exact=True); "

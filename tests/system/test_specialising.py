@@ -48,7 +48,8 @@ def test_it_replaces_what_an_earlier_default_finished_only_when_asked(run, rerun
 
 @pytest.mark.full
 def test_if_no_given_rate_beats_the_model_it_stays_as_it_is(rerun, work):
-    rerun(*ONE_DIRECTION, *settings("specialise.tune_lr=[3, 1e6]"))
+    """One rate changes nothing, and one is hopeless. Any between them may win by luck."""
+    rerun(*ONE_DIRECTION, *settings("specialise.tune_lr=[1e-12, 1e6]"))
     assert [row["lr"] for row in results_in(work)["rates"]] == [0, 0]
     assert all(has_the_starts_weights(work, name) for name in MODELS)
     assert "the model as it was" in (work / "report/report.md").read_text()
