@@ -28,7 +28,7 @@ class Pruning(NamedTuple):
     free_pieces: int  # with so many more at no cost, it would still lose to one that has ended
 
 
-PRUNING = Pruning(margin=3.0, free_pieces=3)
+PRUNING = Pruning(margin=2.5, free_pieces=2)
 
 
 @dataclass(frozen=True)
