@@ -172,6 +172,14 @@ def test_a_source_word_gets_the_words_with_its_most_credit_that_are_not_common(m
     assert found.table.tolist() == [[NO_WORD] * 2, [NO_WORD] * 2, [5, 6]]
 
 
+def test_a_frequent_source_word_does_not_bring_what_it_met_by_chance():
+    lexicon = Lexicon(np.arange(2), words=9)
+    for entry, word, times in [(0, 8, 5000), (0, 5, 1), (1, 8, 5), (1, 5, 1)]:
+        lexicon.add(Credits(*(np.full(times, each) for each in (entry, word, 0.5))), is_real=True)
+    table = lexicon.shortlist(common_words=3, reserved=2).table
+    assert [set(row) - {NO_WORD} for row in table] == [set(), {5}]
+
+
 def test_an_ensembles_shortlist_has_every_members_words_once():
     rows = np.arange(2)
     one = Shortlist(np.array([0, 1, 4]), rows, np.array([[5, 6], [0, 0]]))

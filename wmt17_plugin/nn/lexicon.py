@@ -12,7 +12,8 @@ from wmt17_plugin.nn.own_words import NO_WORD
 from wmt17_plugin.nn.shortlist import Shortlist
 from wmt17_plugin.nn.transfer import Indices
 
-OWN_WORDS = 16  # for each source word
+OWN_WORDS = 16  # for each source word, at most
+_LEAST_SHARE = 0.0005  # of a source word's credit. "the" would otherwise bring 16 words by chance
 _WORDS_A_STEP = 12
 _LEAST_CREDIT = 1e-3
 _FEWEST_TO_MERGE = 1_000_000
@@ -76,7 +77,9 @@ class Lexicon:
         share[:reserved] = math.inf
         common = np.sort((-share).argsort(kind="stable")[:common_words])
         order = np.lexsort((-sums, sources))
-        order = order[~np.isin(words[order], common)]
+        is_own = ~np.isin(words, common)
+        is_own &= sums >= _LEAST_SHARE * np.bincount(sources, sums)[sources]
+        order = order[is_own[order]]
         sources, words = sources[order], words[order]
         ranks = np.arange(len(sources)) - sources.searchsorted(sources)
         table, is_kept = np.full((self.source_words, OWN_WORDS), NO_WORD), ranks < OWN_WORDS
