@@ -18,6 +18,7 @@ from wmt17_plugin.nn.shortlist import ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
+_ROWS_AT_ONCE = 128  # more make no product faster
 _LEAST_LIVE_SHARE = 0.8  # of the sentences that are held. Dropping some copies all the others
 
 
@@ -117,7 +118,8 @@ class Ensemble:
         """Each block's first row, and each member's log probabilities."""
         size = rows = len(self._features[0])
         if self._device.type == "cpu":
-            size = ROW_MULTIPLE * max(1, SCORES_AT_ONCE // self._columns // ROW_MULTIPLE)
+            size = min(_ROWS_AT_ONCE, SCORES_AT_ONCE // self._columns)
+            size = ROW_MULTIPLE * max(1, size // ROW_MULTIPLE)
         for first in range(0, rows, size):
             blocks = [features[first : first + size] for features in self._features]
             if self._short:

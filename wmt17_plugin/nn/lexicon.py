@@ -13,7 +13,6 @@ from wmt17_plugin.nn.shortlist import Shortlist
 from wmt17_plugin.nn.transfer import Indices
 
 OWN_WORDS = 16  # for each source word, at most
-_LEAST_SHARE = 0.0005  # of a source word's credit. "the" would otherwise bring 16 words by chance
 _WORDS_A_STEP = 12
 _LEAST_CREDIT = 1e-3
 _FEWEST_TO_MERGE = 1_000_000
@@ -69,7 +68,8 @@ class Lexicon:
         if sum(map(len, self._pairs[1:])) > max(len(self._pairs[0]), _FEWEST_TO_MERGE):
             self._merge()
 
-    def shortlist(self, common_words: int, reserved: int) -> Shortlist:
+    def shortlist(self, common_words: int, reserved: int, least_share: float = 0) -> Shortlist:
+        """A source word brings only words that have `least_share` of all its credit."""
         self._merge()
         (sources, words), sums = np.divmod(self._pairs[0], self._words), self._sums[0]
         share = np.bincount(words, sums, self._words) / sums.sum()
@@ -78,7 +78,7 @@ class Lexicon:
         common = np.sort((-share).argsort(kind="stable")[:common_words])
         order = np.lexsort((-sums, sources))
         is_own = ~np.isin(words, common)
-        is_own &= sums >= _LEAST_SHARE * np.bincount(sources, sums)[sources]
+        is_own &= sums >= least_share * np.bincount(sources, sums)[sources]
         order = order[is_own[order]]
         sources, words = sources[order], words[order]
         ranks = np.arange(len(sources)) - sources.searchsorted(sources)

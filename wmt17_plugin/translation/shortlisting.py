@@ -6,6 +6,7 @@ It needs only source text, and little: every source word that this lacks is put 
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +32,7 @@ from wmt17_plugin.translation.translator import open_members
 
 LEAST_COVERAGE = 0.999  # of the pieces that the exact search writes for held-out lines
 COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
+_LEAST_SHARES = (0.0005, 0)  # with the first, a frequent word brings none that it met by chance
 FEWEST_SENTENCES, MOST_LINES = 200, 20_000
 _MOST_HELD_OUT = 500
 _TIMES_A_WORD = 8  # that the model must have read it
@@ -84,8 +86,8 @@ def _learnt(folder: ModelFolder, searcher: OwnSearcher, lines: Sequence[str]) ->
         for batch in _batches(real[:held_out])
         for source, beam in zip(batch, searcher.search_ids(batch), strict=True)
     ]
-    for size in sizes:
-        shortlist = lexicon.shortlist(size, len(RESERVED))
+    for size, least_share in product(sizes, _LEAST_SHARES):
+        shortlist = lexicon.shortlist(size, len(RESERVED), least_share)
         if (coverage := _coverage(shortlist, translated)) >= LEAST_COVERAGE:
             return Outcome(
                 shortlist,
