@@ -50,7 +50,7 @@ class FairseqSystem:
         if setup.trains:
             model = task.build_model(cfg.model)
             self._trainer = Trainer(cfg, task, model, task.build_criterion(cfg.criterion))
-            if setup.precision == "fp32":
+            if setup.precision == "fp32" and not manner:  # one writer for each checkpoint
                 self._trainer.consolidate_optimizer()
                 start = {"train_iterator": {"epoch": 1}}
                 self._trainer.save_checkpoint(setup.checkpoint, start)
