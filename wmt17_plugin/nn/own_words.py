@@ -52,7 +52,9 @@ class ByRow:
             is_word = words != NO_WORD
             starts, columns = np.append(0, counts[sentences].cumsum()), words[is_word]
             wanted = torch.sparse_csr_tensor(
-                *map(torch.from_numpy, (starts, columns, bias[columns])),
+                torch.from_numpy(starts),
+                torch.from_numpy(columns),
+                torch.from_numpy(bias[columns]),
                 size=(len(words), len(bias)),
                 check_invariants=False,
             )
