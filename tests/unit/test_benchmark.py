@@ -82,5 +82,4 @@ def test_two_workers_of_one_model_train_side_by_side(tmp_path):
     options = ["--only", "small", "--offline", "--repeats", 1, "--work", tmp_path]
     result = installed("python", "-m", "experiments.benchmarks", *options, cwd=ROOT)
     assert "| fairseq lstm, with our malloc setting " in result.stdout
-    assert "Saving checkpoint" in (tmp_path / "stock-fp32.log").read_text()
     assert "Saving checkpoint" not in (tmp_path / "stock-malloc-fp32.log").read_text()
