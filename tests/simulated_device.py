@@ -1,13 +1,14 @@
 """A second device that computes on the CPU, and is as strict and as untidy as a GPU.
 
 It refuses to mix devices, counts operations and waits, adds to one place in no fixed order, and
-runs a whole LSTM as one operation, as cuDNN does. It says nothing of speed or of CUDA's rounding.
-Registering it changes torch for the whole process.
+runs a whole LSTM as one operation, as cuDNN does. It captures and replays graphs. It says nothing
+of speed or of CUDA's rounding. Registering it changes torch for the whole process.
 """
 
 import random
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from unittest.mock import patch
 
 import torch
@@ -21,7 +22,8 @@ _setup_privateuseone_for_python_backend("simulated")
 torch.simulated.get_amp_supported_dtype = lambda: [torch.bfloat16]
 DEVICE, CPU = torch.device("simulated", 0), torch.device("cpu")
 
-operations, waits = Counter(), Counter()  # by name
+# By name. The host launches a graph's operations once, when it captures them.
+operations, waits, launches = Counter(), Counter(), Counter()
 
 _NO_KERNEL = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 _NO_KERNEL |= {"_unsafe_view", "unsafe_split", "_local_scalar_dense"}
@@ -76,13 +78,20 @@ def _run(function, args, kwargs):
     if not (reads_there or ends_there):
         return function(*args, **kwargs)
     if not function.is_view and name not in _NO_KERNEL:
-        operations[name] += 1
-    if _waits(name, args, kwargs, tensors):
+        launches[name] += 1
+        operations[name] += not _Graph.capturing
+    if waits_here := _waits(name, args, kwargs, tensors):
         waits[name] += 1
     plain_args, plain_kwargs = _on_cpu((args, kwargs | ({"device": CPU} if device else {})))
     if name in _ATOMIC_SUMS and not torch.are_deterministic_algorithms_enabled():
         plain_args = _in_any_order(name, *plain_args)
-    results = _CUDA_ONLY.get(name, function)(*plain_args, **plain_kwargs)
+    kernel = partial(_CUDA_ONLY.get(name, function), *plain_args, **plain_kwargs)
+    if _Graph.capturing and not function.is_view:
+        if waits_here or any(not _is_there(each) and each.dim() for each in tensors):
+            raise RuntimeError(f"{name} is not permitted while a stream is capturing")
+        results = _Graph.capturing.record(function, kernel)
+    else:
+        results = kernel()
     if name == "_to_copy" and not ends_there:
         return results
     if name in _LENGTHS_ON_THE_CPU:
@@ -145,6 +154,45 @@ _CUDA_ONLY = {
     "_thnn_fused_lstm_cell": _fused_cell,
     "_thnn_fused_lstm_cell_backward_impl": _fused_cell_backward,
 }
+
+
+class _Graph:
+    """As `torch.cuda.CUDAGraph`: a capture computes nothing, and a replay runs no Python."""
+
+    capturing = None
+
+    def capture_begin(self, pool, capture_error_mode):
+        self._kernels, self._overwritten, _Graph.capturing = [], [], self
+
+    def record(self, function, kernel):
+        """It has to run, for the shapes. `capture_end` undoes that."""
+        if function._schema.is_mutable:
+            written = tree_leaves(kernel.keywords.get("out", kernel.args[0]))
+            self._overwritten += [(each, each.clone()) for each in written]
+        results = kernel()
+        made = [] if function._schema.is_mutable else tree_leaves(results)
+        self._kernels.append((function.overloadpacket.__name__, kernel, made))
+        return results
+
+    def capture_end(self):
+        _Graph.capturing = None
+        for tensor, before in reversed(self._overwritten):
+            tensor.copy_(before)
+        for name, _, made in self._kernels:
+            for each in made if name not in _NO_KERNEL else ():
+                if each is not None and each.is_floating_point():
+                    each.fill_(torch.nan)
+
+    def replay(self):
+        launches["replay"] += 1
+        for name, kernel, made in self._kernels:
+            operations[name] += name not in _NO_KERNEL
+            for place, result in zip(made, tree_leaves(kernel()), strict=False):
+                if place is not None:
+                    place.copy_(result)
+
+    def pool(self):
+        return None
 
 
 class _Factories(TorchDispatchMode):
@@ -210,14 +258,16 @@ def _move_in_place(module, *args, stock=torch.nn.Module.to, **kwargs):
 @contextmanager
 def running():
     unpinned = patch("torch.utils.data._utils.pin_memory.pin_memory", lambda batch, *_: batch)
-    with _Factories(), _Cudnn(), unpinned, patch("torch.nn.Module.to", _move_in_place):
+    graphs = patch.multiple("torch.cuda", CUDAGraph=_Graph, Stream=str, stream=nullcontext)
+    with _Factories(), _Cudnn(), unpinned, graphs, patch("torch.nn.Module.to", _move_in_place):
         yield DEVICE
 
 
 @contextmanager
 def counting():
-    """Yields the counters of operations and of waits, which are filled at the end."""
-    before, counts = (operations.copy(), waits.copy()), (Counter(), Counter())
+    """Yields the counters of operations, waits and launches, which are filled at the end."""
+    totals = operations, waits, launches
+    before, counts = [each.copy() for each in totals], [Counter() for _ in totals]
     yield counts
-    counts[0].update(operations - before[0])
-    counts[1].update(waits - before[1])
+    for count, total, earlier in zip(counts, totals, before, strict=True):
+        count.update(total - earlier)

@@ -64,7 +64,7 @@ install_from_wheels() {
     >"$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/outer.pth"
   local pips=("$wheels"/pip-*.whl)
   local install=("$python" "${pips[0]}/pip" install --quiet --no-index --find-links "$wheels")
-  "${install[@]}" --upgrade setuptools
+  "${install[@]}" "setuptools>=64" # which can install in place
   "${install[@]}" --requirement "$wheels/requirements.txt"
   "${install[@]}" --no-deps --no-build-isolation fairseq --editable "$root"
 }

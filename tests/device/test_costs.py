@@ -9,7 +9,7 @@ from fairseq.models.lstm import LSTMModel
 from models import make_batch, make_model, make_task, moved, translations
 
 from wmt17_plugin.nn.fast import output
-from wmt17_plugin.nn.fast.fused_cell import has_fused_cell
+from wmt17_plugin.nn.fast.graphs import has_graphs
 
 DEPTH = {"encoder_layers": 4, "decoder_layers": 4}
 WIRINGS = {
@@ -25,7 +25,7 @@ def task():
 
 @pytest.fixture(scope="module")
 def models(task, device):
-    has_fused_cell(device)  # its trial comes once in a process
+    assert has_graphs(device)  # its trial comes once in a process
     sizes = {
         f"{side}_{n}": 8 for side in ("encoder", "decoder") for n in ("embed_dim", "hidden_size")
     }
@@ -43,26 +43,27 @@ def batch_of(task, device, length, sentences=4):
 
 def assert_ours_cost_no_more(costs):
     for name in WIRINGS:
-        print(f"{name}: {costs[name]}, against {costs['stock']} operations and waits")
+        print(f"{name}: {costs[name]}, against {costs['stock']} operations, waits and launches")
         assert 0 < costs[name][0] <= costs["stock"][0]
         assert 0 < costs[name][1] <= costs["stock"][1]
+        assert 0 < costs[name][2] <= costs["stock"][2] / 2
 
 
 def test_an_update_costs_no_more_than_the_stock_lstms(task, device, models, counting):
     criterion, costs = CRITERION_REGISTRY["factored_cross_entropy"](task, True, 0.1), {}
     batch = batch_of(task, device, 15)
     for name, model in models.items():
-        with counting() as (operations, waits):
+        with counting() as counts:
             criterion(model.train(), batch)[0].backward()
-        costs[name] = operations.total(), waits.total()
-        assert name == "stock" or operations["cudnn"] == 2 * DEPTH["encoder_layers"]
+        costs[name] = [each.total() for each in counts]
+        assert name == "stock" or counts[0]["cudnn"] == 2 * DEPTH["encoder_layers"]
     assert_ours_cost_no_more(costs)
 
 
 def searched(task, model, batch, steps, counting, **options):
-    with counting() as (operations, waits):
+    with counting() as counts:
         translations(task, [model.eval()], batch, min_len=steps, max_len_b=steps, **options)
-    return torch.tensor([operations.total(), waits.total()])
+    return torch.tensor([each.total() for each in counts])
 
 
 def test_a_search_step_costs_no_more_than_the_stock_lstms(task, device, models, counting):
@@ -88,7 +89,7 @@ def test_the_smoothing_sum_is_taken_in_blocks(task, device, models, counting, mo
     for numbers in (10**8, 2 * layer.words.out_features):
         monkeypatch.setattr(output, "_NUMBERS_IN_A_GPUS_BLOCK", numbers)
         features, targets = torch.rand(6, 12).to(device), torch.arange(4, 10).to(device)
-        with counting() as (operations, _):
+        with counting() as (operations, *_):
             layer.target_log_probs(features, targets, with_total=True)
         logs.append(operations["log_"])
     assert logs == [1, 3]

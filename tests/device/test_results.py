@@ -1,20 +1,29 @@
 """The tuned path on the device, against the plain one on the CPU."""
 
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+from unittest.mock import Mock
+
 import pytest
 import torch
 from models import (
     loss_and_gradients,
     make_batch,
+    make_generator,
     make_task,
     moved,
     pair,
     relative_error,
     translations,
 )
+from torch.nn import functional
 from torch.testing import assert_close
 
 from wmt17_plugin.environment.gpu_trial import wrong_result
-from wmt17_plugin.nn.fast import arithmetic, fused_cell, stepper, teacher_forcing
+from wmt17_plugin.extensions import search
+from wmt17_plugin.nn import graphed_ensemble
+from wmt17_plugin.nn.fast import arithmetic, decoder, fused_cell, graphed_forcing, graphs, stepper
+from wmt17_plugin.text.loops import Allowed, Repeats
 
 BEST_WIRING = {"residual": True, "layer_norm": True, "share_all_embeddings": True}
 SHAPES = [{}, BEST_WIRING, {"no_case_factor": True, "encoder_layers": 1, "decoder_layers": 3}]
@@ -25,12 +34,13 @@ def task():
     return make_task()
 
 
-@pytest.fixture(params=["fused", "portable"])
+@pytest.fixture(params=["graphed", "portable"])
 def cell(request, device, monkeypatch):
-    assert fused_cell.has_fused_cell(device)
+    assert graphs.has_graphs(device)
     if request.param == "portable":
-        for module in (stepper, teacher_forcing):
-            monkeypatch.setattr(module, "has_fused_cell", lambda device: False)
+        monkeypatch.setattr(stepper, "has_fused_cell", lambda device: False)
+        for module in (decoder, graphed_ensemble):
+            monkeypatch.setattr(module, "has_graphs", lambda device: False)
 
 
 def assert_trains_alike(task, device, tuned, plain, tolerance):
@@ -48,12 +58,41 @@ def test_loss_and_gradients_are_the_cpus(task, device, shape):
     assert_trains_alike(task, device, *pair(task, dropout=0.0, **shape), 1e-3)
 
 
-def test_with_dropout_they_are_the_plain_modules_on_the_same_device(task, device):
+def test_with_dropout_they_are_the_plain_modules_given_the_same_masks(task, device, monkeypatch):
+    """The graphs' masks are drawn for all steps at once, and the plain decoder's step by step."""
     torch.backends.cudnn.allow_tf32 = False
-    models = pair(task, variational_dropout=0.2, embed_dropout=0.2, **BEST_WIRING)
-    batch = moved(make_batch(task), device)
-    found, expected = (loss_and_gradients(task, each.to(device), batch) for each in models)
+    tuned, plain = pair(task, variational_dropout=0.2, embed_dropout=0.2, **BEST_WIRING)
+    batch, stock, masks = moved(make_batch(task), device), functional.dropout, []
+    sizes = plain.decoder.packing(batch["net_input"]["prev_output_tokens"]).step_sizes
+
+    def drawn(ones, rate):
+        whole = stock(ones, rate)
+        masks.extend(mask for step in whole.split(sizes) for mask in step.chunk(2, 1))
+        return whole
+
+    def step_with_those_masks(*arguments, step=plain.decoder.network.step):
+        with monkeypatch.context() as patch:
+            patch.setattr(functional, "dropout", lambda values, *_: values * masks.pop(0))
+            return step(*arguments)
+
+    monkeypatch.setattr(graphed_forcing, "functional", SimpleNamespace(dropout=drawn))
+    monkeypatch.setattr(plain.decoder.network, "step", step_with_those_masks)
+    found, expected = (loss_and_gradients(task, x.to(device), batch) for x in (tuned, plain))
+    assert not masks
     assert_close(moved(found, "cpu"), moved(expected, "cpu"), atol=1e-3, rtol=1e-3)
+
+
+def test_two_forward_passes_and_a_loss_on_attention_can_go_back_twice(task, device):
+    torch.backends.cudnn.allow_tf32 = False
+    batches, found = [make_batch(task), make_batch(task, [(9, 3), (2, 8)])], []
+    for model, where in zip(pair(task, dropout=0.0), (device, "cpu"), strict=True):
+        model.to(where).train()
+        results = [model(**moved(x, where)["net_input"]) for x in batches]
+        loss = sum(scores.mean() + more["attn"][0].square().sum() for scores, more in results)
+        loss.backward(retain_graph=True)
+        loss.backward()
+        found.append([each.grad.cpu() for each in model.parameters()])
+    assert_close(*found, atol=1e-3, rtol=1e-3)
 
 
 def test_in_bf16_they_are_near_the_cpus(task, device, monkeypatch):
@@ -71,6 +110,42 @@ def test_the_beam_and_its_alignments_are_the_cpus(task, device, members, shape):
     found = translations(task, tuned, moved(batch, device), print_alignment="hard")
     expected = translations(task, plain, batch, print_alignment="hard")
     assert_close(found, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+def test_so_it_is_while_sentences_end_and_loops_are_stopped(task, device, beam, monkeypatch):
+    """Both call for a new graph in the middle of a search."""
+    monkeypatch.setattr(graphed_ensemble, "_FEWEST_DROPPED_PLACES", 1)
+    monkeypatch.setattr(graphed_ensemble, "_SPARE_WORDS", 0)
+    monkeypatch.setattr(search, "allowed_by", lambda _: Allowed(Repeats(2, 1), Repeats(2, 1)))
+    captures, found = Mock(wraps=graphs.Graph), []
+    monkeypatch.setattr(graphed_ensemble, "Graph", captures)
+    batch = make_batch(task, [(length, 1) for length in (12, 7, 4, 3, 2, 2, 2, 2)])
+    for model, where in zip(pair(task), (device, "cpu"), strict=True):
+        model.decoder.output.words.bias.data[task.target_dictionary.eos()] = -9  # so they run long
+        generator = make_generator(task, [model.to(where)], beam=beam, max_len_a=2, unkpen=-2)
+        search.limit_by_sentence(generator, task.source_dictionary)
+        generator.stops_loops = range(8)
+        found.append(generator.generate([model], moved(batch, where)))
+    sizes = [call.args[2] for call in captures.call_args_list]
+    assert 1 < len(set(sizes)) < len(sizes)
+    assert_close(*found, atol=1e-3, rtol=1e-3)
+
+
+def test_threads_search_side_by_side_and_a_training_follows_inference_mode(task, device):
+    if device.type != "cuda":
+        pytest.skip("the simulated device belongs to one thread")
+    tuned, plain = pair(task, dropout=0.0)
+    batches = [moved(make_batch(task, [(n, 1)] * n), device) for n in range(2, 14)]
+
+    @torch.inference_mode()
+    def searched(batch):
+        return translations(task, [tuned], batch)
+
+    tuned.to(device)
+    with ThreadPoolExecutor(4) as threads:
+        assert_close(list(threads.map(searched, batches)), list(map(searched, batches)))
+    assert_trains_alike(task, device, tuned, plain, 1e-3)
 
 
 def assert_scores_alike(task, model, plain, batch, device):
@@ -106,6 +181,11 @@ def test_a_fused_cell_that_differs_is_not_used(device, monkeypatch):
     stock = fused_cell.fused_cell
     monkeypatch.setattr(fused_cell, "fused_cell", lambda a, b, cell: stock(a, b, 1.01 * cell))
     assert not fused_cell.has_fused_cell.__wrapped__(device)
+
+
+def test_graphs_that_fail_are_not_used(device, monkeypatch):
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
+    assert not graphs.has_graphs.__wrapped__(device)
 
 
 def test_the_doctors_kernels_give_the_cpus_result(device):

@@ -151,7 +151,7 @@ def test_own_words_get_the_logits_of_the_whole_softmax(task, way, tolerance, wor
     expected = softmax(features)
     expected[:, NO_WORD] = -math.inf
     expected = expected.gather(1, torch.from_numpy(words[sentences]))
-    found = way(softmax).for_batch(words)(features, sentences)
+    found = way(softmax).for_batch(words)(features, torch.from_numpy(sentences))
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
 
 

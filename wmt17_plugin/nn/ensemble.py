@@ -30,6 +30,12 @@ class Member(NamedTuple):
     short_softmax: ShortSoftmax | None = None
 
 
+def averaged(log_probs: Sequence[Tensor]) -> Tensor:
+    if len(log_probs) == 1:
+        return log_probs[0]
+    return torch.stack(list(log_probs)).logsumexp(0) - math.log(len(log_probs))
+
+
 class Ensemble:
     """It keeps every step's rows, from which the finished hypotheses are put together."""
 
@@ -85,10 +91,7 @@ class Ensemble:
         """With the `beams` that the `kept` candidates have made."""
         self.earlier_rows += len(self._inputs[-1])
         if len(beams.sentences) < _LEAST_LIVE_SHARE * len(self._held):
-            places = uploaded(self._held.searchsorted(beams.sentences), self._device)
-            for member in self._members:
-                member.stepper.keep_sentences(places)
-            self._held = beams.sentences
+            self._hold(beams.sentences)
         chosen = np.stack([kept.rows, kept.words, kept.columns])
         self._grid = None
         if len(kept.rows) < len(self._held) * beams.counts.max():
@@ -96,7 +99,8 @@ class Ensemble:
             chosen = np.concatenate([chosen, chosen[:, :1].repeat(spare, 1)], 1)
             self._grid = self._grid_of(beams, spare)
         rows, words, columns = uploaded(chosen, self._device)
-        self._inputs.append(self._cased(rows, words, columns))
+        scores = self._member_scores[rows, columns] if len(self._members) > 1 else None
+        self._inputs.append(self._cased(rows, words, scores))
         for member in self._members:
             member.stepper.keep_hypotheses(rows)
 
@@ -104,6 +108,12 @@ class Ensemble:
         """The entry that each row of each step read [N], and its attention [N, S]."""
         inputs, attention = torch.cat(self._inputs), torch.cat(self._attention).float()
         return inputs.cpu().numpy(), attention.cpu().numpy()
+
+    def _hold(self, sentences: Indices) -> None:
+        places = uploaded(self._held.searchsorted(sentences), self._device)
+        for member in self._members:
+            member.stepper.keep_sentences(places)
+        self._held = sentences
 
     def _grid_of(self, beams: Beams, spare_rows: int) -> Grid:
         live, is_real = beams.grid()
@@ -120,20 +130,20 @@ class Ensemble:
         if self._device.type == "cpu":
             size = min(_ROWS_AT_ONCE, SCORES_AT_ONCE // self._columns)
             size = ROW_MULTIPLE * max(1, size // ROW_MULTIPLE)
+        of_rows = uploaded(np.resize(sentences, rows), self._device)
         for first in range(0, rows, size):
-            blocks = [features[first : first + size] for features in self._features]
-            if self._short:
-                own = np.resize(sentences, rows)[first : first + size]
-                yield first, [f(each, own) for f, each in zip(self._short, blocks, strict=True)]
-            else:
-                yield first, [f(each) for f, each in zip(self._scorers, blocks, strict=True)]
+            block = slice(first, first + size)
+            yield first, self._scores_of([each[block] for each in self._features], of_rows[block])
+
+    def _scores_of(self, features: Sequence[Tensor], sentences: Tensor) -> list[Tensor]:
+        if self._short:
+            return [f(each, sentences) for f, each in zip(self._short, features, strict=True)]
+        return [f(each) for f, each in zip(self._scorers, features, strict=True)]
 
     def _best_in(
         self, by_member: list[Tensor], count: int, penalties: dict[int, float], must_end: Indices
     ) -> tuple[Tensor, Tensor, Tensor]:
-        scores = by_member[0]
-        if len(by_member) > 1:
-            scores = torch.stack(by_member).logsumexp(0) - math.log(len(by_member))
+        scores = averaged(by_member)
         for word, penalty in penalties.items():
             scores[:, word].sub_(penalty)
         if len(must_end):
@@ -145,15 +155,17 @@ class Ensemble:
             return best, columns, best
         return best, columns, torch.stack([each.gather(1, columns) for each in by_member], 2)
 
-    def _cased(self, rows: Tensor, words: Tensor, columns: Tensor) -> Tensor:
-        """The likeliest entry for each of the words that continue these rows."""
+    def _cased(self, rows: Tensor, words: Tensor, member_scores: Tensor | None) -> Tensor:
+        """The likeliest entry for each of the words that continue these rows.
+
+        `member_scores` [R, members] are the words' log probabilities, where there are several.
+        """
         if self.table is None:
             return words
         casings = [
             output.case_log_probs(output.case_logits(features).index_select(0, rows), words)
             for output, features in zip(self._factored, self._features, strict=True)
         ]
-        if len(casings) > 1:  # a model's casings count by its probability of the word
-            weights = self._member_scores[rows, columns, None]
-            casings = [(torch.stack(casings, 2) + weights).logsumexp(2)]
+        if member_scores is not None:  # a model's casings count by its probability of the word
+            casings = [(torch.stack(casings, 2) + member_scores[:, None]).logsumexp(2)]
         return self.table.variants[words, casings[0].argmax(1)]

@@ -104,7 +104,7 @@ class FactoredOutput(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
         case_logits, bias = self.case_logits(features), self._shifted_bias()
-        with _in_fp32(features.device):
+        with in_fp32(features.device):
             normalisers = case_logits.exp() @ self._case_weights(bias)
         per_word = self.words.log_probs(features) - normalisers.log()
         expanded = per_word.gather(1, self.table.word_of.expand(len(features), -1))
@@ -128,7 +128,7 @@ class FactoredOutput(nn.Module):
             return chosen, None
         bias = self._shifted_bias()
         entries_per_case = table.entries_per_case.float()
-        with _in_fp32(features.device):
+        with in_fp32(features.device):
             normalisers = self.summed_logs(
                 case_logits.exp(), self._case_weights(bias), entries_per_word
             )
@@ -160,7 +160,7 @@ class FactoredOutput(nn.Module):
         return weights.index_put((self.table.case_of, self.table.word_of), bias.exp(), True)
 
 
-def _in_fp32(device: torch.device) -> AbstractContextManager[object]:
+def in_fp32(device: torch.device) -> AbstractContextManager[object]:
     """In autocast's fp16, an unlikely case's probability is 0, and a dictionary's sum infinite."""
     return torch.autocast(device.type, enabled=False) if is_autocast(device) else nullcontext()
 

@@ -14,7 +14,7 @@ from wmt17_plugin.nn.transfer import Indices, uploaded
 
 NO_WORD = 0  # fills a list up. It is reserved, and so among the common words
 
-OwnLogits = Callable[[Tensor, Indices], Tensor]  # [R, H] and each row's sentence -> [R, C]
+OwnLogits = Callable[[Tensor, Tensor], Tensor]  # [R, H] and each row's sentence -> [R, C]
 
 
 class ByBatch:
@@ -28,11 +28,11 @@ class ByBatch:
         product = self._softmax.logits_of(uploaded(words, self._device))
         columns = uploaded(places.reshape(own_words.shape), self._device)
 
-        def logits(features: Tensor, sentences: Indices) -> Tensor:
+        def logits(features: Tensor, sentences: Tensor) -> Tensor:
             of_all = product(features)
             if words[0] == NO_WORD:
                 of_all[:, 0].fill_(-math.inf)
-            return of_all.gather(1, columns.index_select(0, uploaded(sentences, self._device)))
+            return of_all.gather(1, columns.index_select(0, sentences))
 
         return logits
 
@@ -42,15 +42,15 @@ class ByRow:
 
     def __init__(self, softmax: WordSoftmax) -> None:
         self._weight, self._bias = softmax.weight.detach().float(), softmax.bias.detach().float()
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)")
 
     def for_batch(self, own_words: Indices) -> OwnLogits:
         counts, bias = (own_words != NO_WORD).sum(1), self._bias.numpy()
 
-        def logits(features: Tensor, sentences: Indices) -> Tensor:
-            words = own_words[sentences]
+        def logits(features: Tensor, sentences: Tensor) -> Tensor:
+            words = own_words[sentences.numpy()]
             is_word = words != NO_WORD
-            starts, columns = np.append(0, counts[sentences].cumsum()), words[is_word]
+            starts, columns = np.append(0, counts[sentences.numpy()].cumsum()), words[is_word]
             wanted = torch.sparse_csr_tensor(
                 torch.from_numpy(starts),
                 torch.from_numpy(columns),
@@ -79,17 +79,16 @@ class BySentence:
         levels = self._levels.index_select(0, words.flatten()).view(*words.shape, -1).mT.unbind()
         scales, bias = self._scales[words], self._bias[words]
 
-        def logits(features: Tensor, sentences: Indices) -> Tensor:
+        def logits(features: Tensor, sentences: Tensor) -> Tensor:
             steps = features.abs().amax(1, keepdim=True).clamp_(min=1e-12) / 127
             inputs = (features / steps).round_().int().char()
             sums = torch.empty(len(inputs), words.size(1), dtype=torch.int32)
-            firsts = np.flatnonzero(np.diff(sentences, prepend=-1))
+            firsts = np.flatnonzero(np.diff(sentences.numpy(), prepend=-1))
             sizes = np.diff(firsts, append=len(sentences)).tolist()
-            parts = sentences[firsts].tolist(), inputs.split(sizes), sums.split(sizes)
+            parts = sentences.numpy()[firsts].tolist(), inputs.split(sizes), sums.split(sizes)
             for sentence, rows, out in zip(*parts, strict=True):
                 torch._int_mm(rows, levels[sentence], out=out)
-            own = torch.from_numpy(sentences)
-            scaled = sums.float().mul_(steps)
-            return bias.index_select(0, own).addcmul_(scaled, scales.index_select(0, own))
+            scaled, own_bias = sums.float().mul_(steps), bias.index_select(0, sentences)
+            return own_bias.addcmul_(scaled, scales.index_select(0, sentences))
 
         return logits

@@ -47,18 +47,18 @@ class ShortSoftmax:
             self._projection, softmax = softmax.projection, softmax.softmax
         self.common = common
         self._common_logits = softmax.logits_of(uploaded(common, softmax.weight.device))
-        has_vnni = isinstance(self._common_logits, Int8Product) and "vnni" in cpu_features()
-        way = BySentence if has_vnni else ByRow if softmax.weight.is_cpu else ByBatch
+        is_vnni_int8 = isinstance(self._common_logits, Int8Product) and "vnni" in cpu_features()
+        way = BySentence if is_vnni_int8 else ByRow if softmax.weight.is_cpu else ByBatch
         self._own = way(softmax)
 
-    def scorer(self, own_words: Indices) -> Callable[[Tensor, Indices], Tensor]:
+    def scorer(self, own_words: Indices) -> Callable[[Tensor, Tensor], Tensor]:
         """For one batch: [R, H] and each row's sentence [R] -> log probabilities [R, F + C].
 
         The columns are the common words, and then a sentence's own.
         """
         own_logits = self._own.for_batch(own_words)
 
-        def log_probs(features: Tensor, sentences: Indices) -> Tensor:
+        def log_probs(features: Tensor, sentences: Tensor) -> Tensor:
             features = self._projection(features)
             parts = [self._common_logits(features), own_logits(features, sentences)]
             return torch.cat(parts, 1).float().log_softmax(1)

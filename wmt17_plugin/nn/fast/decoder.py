@@ -1,4 +1,4 @@
-"""The decoder, handing its loop to `teacher_forcing` or to `stepper`."""
+"""The decoder, handing its loop to `teacher_forcing`, `graphed_forcing` or `stepper`."""
 
 from functools import partial
 from typing import Any
@@ -11,6 +11,8 @@ from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import Steps
+from wmt17_plugin.nn.fast.graphed_forcing import GraphedForcing
+from wmt17_plugin.nn.fast.graphs import has_graphs
 from wmt17_plugin.nn.fast.stepper import FastStepper, state_bound
 from wmt17_plugin.nn.fast.teacher_forcing import Constants, TeacherForcing
 from wmt17_plugin.nn.packing import Packing
@@ -60,7 +62,8 @@ class FastDecoder(InputFeedingDecoder):
             memory.mask,
         )
         states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))
-        outputs, attention = TeacherForcing.apply(constants, gates, *states, *weights, *biases)
+        loop: Any = GraphedForcing if has_graphs(device) else TeacherForcing
+        outputs, attention = loop.apply(constants, gates, *states, *weights, *biases)
         return outputs, attention
 
     def _is_tuned(self) -> bool:

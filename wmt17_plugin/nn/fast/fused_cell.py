@@ -5,8 +5,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps
-from wmt17_plugin.nn.fast.memory import graph_is_kept
+from wmt17_plugin.nn.fast.cell import CellTape, Steps
 
 
 def fused_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -17,38 +16,14 @@ def fused_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor,
     return found
 
 
-class FusedCellTape(CellTape):
-    def __init__(self, gates: Tensor, first_cell: Tensor, steps: Steps) -> None:
-        self.steps, self.gates, self._gates = steps, gates, gates.split(steps.sizes)
-        self.cell_by_step = [first_cell]
-
-    def forward_step(self, step: int, gates: Tensor | None, hidden: Tensor | None = None) -> Tensor:
-        assert gates is not None
-        previous = self.cell_by_step[step][: len(gates)]
-        output, cell, squashed = fused_cell(self._gates[step], gates, previous)
-        self._gates[step].copy_(squashed)  # or the tape would be twice as large
-        self.cell_by_step.append(cell)
-        return output if hidden is None else hidden.copy_(output)
-
-    def gradients(self, last_cell_gradient: Tensor) -> CellGradients:
-        return _FusedCellGradients(self, last_cell_gradient)
-
-
-class _FusedCellGradients(CellGradients):
-    def __init__(self, tape: FusedCellTape, last_cell_gradient: Tensor) -> None:
-        self.gates = tape.gates.clone() if graph_is_kept() else tape.gates
-        self.cell, self._cells = last_cell_gradient, tape.cell_by_step
-        self._gates = self.gates.split(tape.steps.sizes)
-
-    def backward_step(self, step: int, hidden_gradient: Tensor) -> Tensor:
-        rows, gates = len(hidden_gradient), self._gates[step]
-        cells = (self._cells[step][:rows], self._cells[step + 1])
-        of_gates, of_cell, _ = torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default(
-            hidden_gradient, self.cell[:rows], *cells, gates, False
-        )
-        self.cell[:rows] = of_cell
-        result: Tensor = gates.copy_(of_gates)
-        return result
+def fused_cell_backward(
+    of_hidden: Tensor, of_cell: Tensor, old_cell: Tensor, cell: Tensor, squashed: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The gradients of h and c -> those of the gates and of the old c."""
+    of_gates, of_old_cell, _ = torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default(
+        of_hidden, of_cell, old_cell, cell, squashed, False
+    )
+    return of_gates, of_old_cell
 
 
 @cache
@@ -56,20 +31,14 @@ def has_fused_cell(device: torch.device) -> bool:
     """The kernels are not public, and not on every device. So they must first match our own."""
     if device.type == "cpu":
         return False
+    numbers = torch.arange(2 * 88, dtype=torch.float32, device=device).sin().view(2, 88)
+    gates, more_gates, old_cell, of_hidden, of_cell = numbers.split([32, 32, 8, 8, 8], 1)
     try:
-        with torch.no_grad():
-            return torch.allclose(
-                _trial(FusedCellTape, device), _trial(CellTape, device), atol=1e-4
-            )
+        hidden, cell, squashed = fused_cell(gates, more_gates, old_cell)
+        found = [hidden, *fused_cell_backward(of_hidden, of_cell, old_cell, cell, squashed)]
     except (AttributeError, RuntimeError):
         return False
-
-
-def _trial(kind: type[CellTape], device: torch.device) -> Tensor:
-    """Two steps forward and back, with a sentence that ends after the first."""
-    numbers = torch.arange(3 * 32, dtype=torch.float32, device=device).sin().view(3, 32)
-    tape = kind(numbers.clone(), numbers[:2, :8].clone(), Steps([2, 1], device))
-    found = [tape.forward_step(step, numbers[: 2 - step].cos()) for step in (0, 1)]
-    back = tape.gradients(numbers[:2, 8:16].clone())
-    found += [back.backward_step(step, found[step]) for step in (1, 0)]
-    return torch.cat([each.flatten() for each in (*found, back.cell)])
+    tape = CellTape(gates.clone(), old_cell, Steps([2], device))
+    hidden, back = tape.forward_step(0, more_gates), tape.gradients(of_cell.clone())
+    expected = [hidden, back.backward_step(0, of_hidden), back.cell]
+    return torch.allclose(torch.cat(found, 1), torch.cat(expected, 1), atol=1e-4)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from wmt17_plugin.nn.output import FactoredOutput
+from wmt17_plugin.nn.output import FactoredOutput, in_fp32
 
 NUMBERS_IN_A_BLOCK = 200_000
 _NUMBERS_IN_A_GPUS_BLOCK = 100_000_000  # there a block only bounds the memory
@@ -38,8 +38,9 @@ class _SummedLogs(torch.autograd.Function):
         cases, weights, counts = ctx.saved_tensors
         counted, of_cases, of_weights = weights * counts, [], torch.zeros_like(weights)
         blocks = (each.split(_rows(weights)) for each in (cases, gradient[:, None]))
-        for block, scales in zip(*blocks, strict=True):
-            inverses = (block @ weights).reciprocal_()
-            of_cases.append((counted @ inverses.T).T * scales)
-            of_weights.addmm_((block * scales).T, inverses)
+        with in_fp32(gradient.device):
+            for block, scales in zip(*blocks, strict=True):
+                inverses = (block @ weights).reciprocal_()
+                of_cases.append((counted @ inverses.T).T * scales)
+                of_weights.addmm_((block * scales).T, inverses)
         return torch.cat(of_cases), of_weights * counts, None

@@ -85,6 +85,16 @@ class FastStepper(Stepper):
         self._rows, self._scale = torch.arange(len(tokens), device=tokens.device), 1.0
         return attentional, _select(weights.flatten(0, 1), grid.places if grid else None)
 
+    def step_in_place(self, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """`keep_hypotheses` and a later `step` for a graph, which finds the states in one place."""
+        hidden, cell, rows = list(self._hidden), list(self._cell), self._rows
+        self._rows = parents
+        found = self.step(tokens)
+        torch._foreach_copy_(hidden, self._hidden)
+        torch._foreach_copy_(cell, self._cell)
+        self._hidden, self._cell, self._rows = hidden, cell, rows
+        return found
+
     def keep_hypotheses(self, rows: Tensor) -> None:
         self._rows = self._rows.index_select(0, rows)
 

@@ -10,7 +10,6 @@ from torch.nn import functional
 from wmt17_plugin.nn.attention import Memory
 from wmt17_plugin.nn.fast.arithmetic import weight_gradient
 from wmt17_plugin.nn.fast.cell import CellTape, Steps, tanh
-from wmt17_plugin.nn.fast.fused_cell import FusedCellTape, has_fused_cell
 from wmt17_plugin.nn.fast.memory import take_saved
 from wmt17_plugin.nn.fast.products import Product
 from wmt17_plugin.nn.wiring import NORM_EPSILON, Wiring, masked
@@ -42,8 +41,7 @@ class _Tape:
         steps, width = constants.steps, cell.size(2)
         self.constants, self.memory = constants, memory
         known = [gates, *(bias.repeat(steps.positions, 1) for bias in biases)]
-        kind = FusedCellTape if has_fused_cell(gates.device) else CellTape
-        self.cells = [kind(*pair, steps) for pair in zip(known, cell, strict=True)]
+        self.cells = [CellTape(*pair, steps) for pair in zip(known, cell, strict=True)]
         self.inputs = [  # [input; h], and last [context; h]
             gates.new_empty(steps.positions, 2 * width, dtype=constants.dtype)
             for _ in constants.products
