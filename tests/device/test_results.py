@@ -23,6 +23,7 @@ from wmt17_plugin.environment.gpu_trial import wrong_result
 from wmt17_plugin.extensions import search
 from wmt17_plugin.nn import graphed_ensemble
 from wmt17_plugin.nn.fast import arithmetic, decoder, fused_cell, graphed_forcing, graphs, stepper
+from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.text.loops import Allowed, Repeats
 
 BEST_WIRING = {"residual": True, "layer_norm": True, "share_all_embeddings": True}
@@ -145,7 +146,20 @@ def test_threads_search_side_by_side_and_a_training_follows_inference_mode(task,
     tuned.to(device)
     with ThreadPoolExecutor(4) as threads:
         assert_close(list(threads.map(searched, batches)), list(map(searched, batches)))
+    assert torch.backends.cudnn.rnn.fp32_precision == "tf32"
     assert_trains_alike(task, device, tuned, plain, 1e-3)
+
+
+@pytest.mark.parametrize("words", [2048, 2111, 30_004])
+def test_the_largest_of_many_scores_are_topks(device, words):
+    scores = torch.randn(6, 4 + words, generator=torch.Generator().manual_seed(1))
+    scores[1, -3:] += 9  # in no whole group
+    scores[2, 4 :: words // 64] += 9  # all in one
+    scores[3, 11:] = -torch.inf
+    best, columns = (each.cpu() for each in largest(scores.to(device)[:, 4:], 7))
+    expected = scores[:, 4:].topk(7)
+    assert torch.equal(best.sort(descending=True).values, expected.values)
+    assert torch.equal(columns.sort().values, expected.indices.sort().values)
 
 
 def assert_scores_alike(task, model, plain, batch, device):

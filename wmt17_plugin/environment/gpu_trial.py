@@ -20,7 +20,7 @@ def wrong_result(device: torch.device) -> bool:
     @torch.no_grad()
     def result(on: torch.device) -> Tensor:
         moved, zeros = [each.to(on) for each in weights], torch.zeros(2, 8, device=on)
-        outputs, _, _ = run_layer(inputs.to(on), [2, 1], moved, zeros)
+        outputs, _, _ = run_layer(inputs.to(on), [2, 1], moved, zeros, may_round=False)
         return (outputs @ outputs.T).cpu()
 
     return not torch.allclose(result(device), result(torch.device("cpu")), atol=0.01)

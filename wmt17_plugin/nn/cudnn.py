@@ -5,20 +5,26 @@ A layer at a time, any wiring can lie between the layers, and dropout follows to
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from threading import Lock
 from typing import Any, cast
 
 import torch
 from torch import Tensor
 
+_one_at_a_time = Lock()  # TF32 is a setting of the whole process
+
 
 def run_layer(
-    inputs: Tensor, step_sizes: list[int], weights: Sequence[Tensor], zeros: Tensor
+    inputs: Tensor, step_sizes: list[int], weights: Sequence[Tensor], zeros: Tensor, may_round: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Packed `inputs` [N, D] -> every h [N, H], and each sentence's last h and c [B, H]."""
+    """Packed `inputs` [N, D] -> every h [N, H], and each sentence's last h and c [B, H].
+
+    With `may_round`, cuDNN is left to use TF32.
+    """
     sizes, start = torch.tensor(step_sizes), (zeros[None], zeros[None])
     learns = torch.is_grad_enabled()  # cuDNN has a backward pass only if it is told beforehand
     weights = list(weights) if inputs.is_cpu else _in_one_block(weights)
-    with nullcontext() if learns or inputs.is_cpu else _without_tf32():
+    with nullcontext() if may_round or inputs.is_cpu else _without_tf32():
         outputs, hidden, cell = torch.lstm(inputs, sizes, start, weights, True, 1, 0, learns, False)
     return outputs, hidden.squeeze(0), cell.squeeze(0)
 
@@ -37,9 +43,10 @@ def _without_tf32() -> Iterator[None]:
     name, exact = "allow_tf32", cast(object, False)
     if hasattr(getattr(owner, "rnn", None), "fp32_precision"):  # from torch 2.9 on
         owner, name, exact = owner.rnn, "fp32_precision", "ieee"
-    before = getattr(owner, name)
-    setattr(owner, name, exact)
-    try:
-        yield
-    finally:
-        setattr(owner, name, before)
+    with _one_at_a_time:
+        before = getattr(owner, name)
+        setattr(owner, name, exact)
+        try:
+            yield
+        finally:
+            setattr(owner, name, before)

@@ -60,13 +60,13 @@ class SummedEncoder(nn.Module):
         """Packed `rows` [N] of `embedded` -> top outputs [N, H], and final h and c [L, B, H]."""
         inputs, wiring = embedded.index_select(0, rows), self.wiring
         zeros, below = inputs.new_zeros(step_sizes[0], stack.hidden_size), None
-        hidden, cell = [], []
+        hidden, cell, may_round = [], [], self.may_round(inputs.device)
         for weights in stack.all_weights:
             if below is not None:
                 inputs = wiring.upper_input(below, self.training)
             mask = wiring.recurrent_mask(zeros, self.training)
             if mask is None:
-                outputs, h, c = run_layer(inputs, step_sizes, weights, zeros)
+                outputs, h, c = run_layer(inputs, step_sizes, weights, zeros, may_round)
             else:
                 outputs, h, c = _run_masked_layer(inputs.split(step_sizes), weights, zeros, mask)
             below = wiring.output(outputs, below)
@@ -74,6 +74,9 @@ class SummedEncoder(nn.Module):
             cell.append(c)
         assert below is not None
         return below, torch.stack(hidden), torch.stack(cell)
+
+    def may_round(self, device: torch.device) -> bool:
+        return torch.is_grad_enabled()
 
     def _read(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing

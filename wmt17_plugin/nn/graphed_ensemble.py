@@ -15,6 +15,7 @@ from wmt17_plugin.nn.beams import Beams, Candidates, Scores
 from wmt17_plugin.nn.ensemble import Ensemble, Member, averaged
 from wmt17_plugin.nn.fast.graphs import Graph, has_graphs
 from wmt17_plugin.nn.fast.stepper import FastStepper
+from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 _SPARE_WORDS = 2  # of a row, so that few loops in it call for a new graph
@@ -103,10 +104,9 @@ class GraphedEnsemble(Ensemble):
         self._features, weights = zip(*steps, strict=True)
         by_member = self._scores_of(self._features, self._sentences)
         scores, reserved = averaged(by_member), self._reserved
-        count = min(self._count, self._columns - reserved)
-        others = scores[:, reserved:].topk(count, sorted=False).indices + reserved
+        others = largest(scores[:, reserved:], min(self._count, self._columns - reserved))[1]
         firsts = torch.arange(reserved, device=self._device).expand(len(scores), -1)
-        words = columns = torch.cat([firsts, others], 1)
+        words = columns = torch.cat([firsts, others + reserved], 1)
         if self._words is not None:
             words = self._words[self._sentences[:, None], columns]
         member_scores = None

@@ -47,6 +47,9 @@ class FastEncoder(SummedEncoder):
         assert below is not None
         return below, torch.stack(hidden), torch.stack(cell)
 
+    def may_round(self, device: torch.device) -> bool:
+        return super().may_round(device) or self.arithmetic.precision_on(device) == "bf16"
+
 
 class _Recurrence(torch.autograd.Function):
     """The inputs' share of the gates [N, 4H], which it overwrites -> h [N, H] and the last c."""

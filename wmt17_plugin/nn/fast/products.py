@@ -17,6 +17,7 @@ PACK_FROM_WEIGHTS = 100_000
 ONEDNN_FROM_MULTIPLICATIONS = 10_000_000
 
 ROW_MULTIPLE = 8  # for a search, since oneDNN compiles a kernel for each number of rows
+BF16_ALIGNMENT = 8  # on a GPU, a product with any other multiple of outputs takes twice as long
 _MOST_ROWS_OF_A_BEAM = 512
 _TYPICAL_ROWS = 64
 _UINT8_ZERO = 128
@@ -27,9 +28,16 @@ class Product:
     """x -> x @ weight.T + bias, for weights that will be used many times."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
-        self._dtype = dtype
+        self._dtype, self._outputs = dtype, len(weight)
         self._weight = weight.to(dtype)
         self._bias = None if bias is None else bias.to(dtype)
+        if (
+            not weight.is_cpu
+            and dtype == torch.bfloat16
+            and (spare := -len(weight) % BF16_ALIGNMENT)
+        ):
+            self._weight = functional.pad(self._weight, (0, 0, 0, spare))
+            self._bias = None if self._bias is None else functional.pad(self._bias, (0, spare))
         if has_onednn(weight.device) and weight.numel() >= PACK_FROM_WEIGHTS:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
 
@@ -46,7 +54,8 @@ class Product:
     def _apply(self, inputs: Tensor) -> Tensor:
         if self._weight.is_mkldnn:
             return _onednn_linear(self.encode(inputs), self._weight, self._bias)
-        return functional.linear(self.encode(inputs), self._weight, self._bias)
+        outputs = functional.linear(self.encode(inputs), self._weight, self._bias)
+        return outputs if len(self._weight) == self._outputs else outputs[:, : self._outputs]
 
 
 class Int8Product(Product):

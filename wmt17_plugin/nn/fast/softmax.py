@@ -11,6 +11,7 @@ from torch.autograd.function import once_differentiable
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.memory import graph_is_kept, take_saved
 from wmt17_plugin.nn.fast.products import (
+    BF16_ALIGNMENT,
     multiply,
     onednn_takes_unpacked,
     rounded_up,
@@ -66,6 +67,8 @@ class FastWordSoftmax(WordSoftmax):
 
 def _slices(weight: Tensor) -> list[slice]:
     size = WORDS_IN_A_SLICE if weight.is_cpu else len(weight)  # a GPU wants few, large kernels
+    if weight.dtype == torch.bfloat16 and size > BF16_ALIGNMENT:
+        size -= size % BF16_ALIGNMENT
     return [slice(start, min(start + size, len(weight))) for start in range(0, len(weight), size)]
 
 
