@@ -11,7 +11,7 @@ from experiments.benchmarks.entrants import require_equal_sizes
 from experiments.benchmarks.peak_memory import measure
 from experiments.benchmarks.shortlist import synthetic_shortlist
 from experiments.benchmarks.sizes import SIZES
-from experiments.benchmarks.workload import DECODING_TEXT, TRAINING_TEXT, corpus_file
+from experiments.benchmarks.workload import TRAINING_TEXT, corpus_file
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.nn.options import SHORTLIST
@@ -20,7 +20,7 @@ from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.translation.checkpoints import read_translation_checkpoint
 from wmt17_plugin.translation.folder import ModelFolder
 
-_LINES, _SIZE = 3000, SIZES["small"]
+_LINES, _SIZE = 10_000, SIZES["small"]
 _MERGES = 70_000  # which gives each language about 30,000 words
 _TEXT = f"""wmt17 text learn --corpus en real.en --corpus de real.de --merges {_MERGES} --out text
 for l in en de; do head -n 8 real.$l | wmt17 text encode text --lang $l -o few.$l; done
@@ -43,6 +43,7 @@ _COMMANDS = {
 
 
 def whole_command_report(data: Path, work: Path, repeats: int) -> str:
+    work /= str(_LINES)
     if not (work / "model" / SHORTLIST).exists():
         _prepare(data, work)
     sizes = {name: _parameters(work / name / "checkpoint_last.pt") for name in ("stock", "ours")}
@@ -74,7 +75,8 @@ def _prepare(data: Path, work: Path) -> None:
     for lang in ("en", "de"):
         files = [corpus_file(data, TRAINING_TEXT, lang), *data.glob(f"newstest/*.{lang}.gz")]
         write_lines(work / f"real.{lang}", (x for path in sorted(files) for x in read_lines(path)))
-    write_lines(work / "raw.de", islice(read_lines(corpus_file(data, DECODING_TEXT, "de")), _LINES))
+    news = sorted(data.glob("newstest/*.de.gz"), reverse=True)
+    write_lines(work / "raw.de", islice((x for path in news for x in read_lines(path)), _LINES))
     measure(f"rm -rf text model ours ours-bin stock stock-bin; {_TEXT}", work)
     for name in ("text/dict.en.txt", "text/dict.de.txt", "pieces.de"):
         lines = map(lowercase, read_lines(work / name))
