@@ -2,7 +2,7 @@ import pytest
 import torch
 from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models import MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
-from models import make_batch, make_model, make_task
+from models import loss_and_gradients, make_batch, make_model, make_task
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -239,6 +239,19 @@ def test_weights_start_uniform_within_a_tenth(task):
     config = MODEL_DATACLASS_REGISTRY["systran_lstm_tiny"]()
     model = MODEL_REGISTRY["systran_lstm_tiny"].build_model(config, task)
     assert all(0.07 < parameter.abs().max() <= 0.1 for parameter in model.parameters())
+
+
+@pytest.mark.parametrize(("width", "layers"), [(600, 1), (384, 4), (192, 8)])
+def test_with_layer_norm_a_large_new_models_gradient_does_not_explode(task, width, layers):
+    """A sum over eight times the pieces should be about three times as large, and at most eight."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": width, "encoder_layers": layers, "decoder_layers": layers}
+    config = MODEL_DATACLASS_REGISTRY["systran_lstm"](**sizes, layer_norm=True, residual=True)
+    model, norms = MODEL_REGISTRY["systran_lstm"].build_model(config, task), []
+    for length in (10, 80):
+        _, gradients = loss_and_gradients(task, model, make_batch(task, [(length, length)]))
+        norms.append(torch.stack([each.norm() for each in gradients]).norm())
+    assert norms[1] < 8 * norms[0]
 
 
 def test_weights_for_another_dictionary_or_a_newer_format_are_refused(task):

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wmt17_plugin.nn.initialisation import randomise
+from wmt17_plugin.nn.initialisation import randomise, weight_range
 from wmt17_plugin.nn.network import Entries, build_parts
 from wmt17_plugin.nn.options import ModelOptions
 from wmt17_plugin.nn.packing import Packing
@@ -28,7 +28,7 @@ def seconds_a_piece(
     entries = Entries(("<pad>", *symbols), 1)
     encoder, decoder, output, _ = build_parts(options, entries, entries)
     model = nn.ModuleList([encoder, decoder, output]).to(device)
-    randomise(model.parameters())
+    randomise(model.parameters(), weight_range(options))
     mark_hidden_matrices(model)
     optimizer = Muon(model.parameters(), lr=1e-3, weight_decay=0.1, adam_lr_factor=1)
     batches = [

@@ -18,7 +18,7 @@ from wmt17_plugin.extensions import refusals
 from wmt17_plugin.extensions.command_line import flag
 from wmt17_plugin.extensions.encoder_decoder import SystranDecoder, SystranEncoder
 from wmt17_plugin.io.storage import require_known_format
-from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise
+from wmt17_plugin.nn.initialisation import WithoutWeights, adopt, randomise, weight_range
 from wmt17_plugin.nn.network import FORMAT_VERSION, Entries, build_parts, dictionary_checksum
 from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.nn.output import FactoredOutput
@@ -58,7 +58,7 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
         checksums = [dictionary_checksum(each.symbols) for each in dictionaries]
         self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
         self.register_buffer("dictionary_versions", torch.tensor(checksums))
-        randomise(self.parameters())
+        randomise(self.parameters(), weight_range(options))
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "SystranLSTMModel":

@@ -1,17 +1,32 @@
 """First weights: random ones, or a checkpoint's own tensors."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-INITIAL_WEIGHT_RANGE = 0.1
+from wmt17_plugin.nn.options import ModelOptions
+
+_PAPERS_RANGE = 0.1
+_MOST_CELLS_AT_THAT_RANGE = 256  # of a stack with layer norm or residual connections
 
 
-def randomise(parameters: Iterable[Tensor]) -> None:
+def weight_range(options: ModelOptions) -> float:
+    """Layer norm and residual connections amplify a layer's input, at every step and depth.
+
+    At the paper's size and range, a sentence of 80 pieces would have a gradient of some 1e26.
+    """
+    if not (options.layer_norm or options.residual):
+        return _PAPERS_RANGE
+    cells = options.hidden_size * max(options.encoder_layers, options.decoder_layers)
+    return _PAPERS_RANGE * min(1, math.sqrt(_MOST_CELLS_AT_THAT_RANGE / cells))
+
+
+def randomise(parameters: Iterable[Tensor], bound: float = _PAPERS_RANGE) -> None:
     for parameter in parameters:
-        nn.init.uniform_(parameter, -INITIAL_WEIGHT_RANGE, INITIAL_WEIGHT_RANGE)
+        nn.init.uniform_(parameter, -bound, bound)
 
 
 class WithoutWeights(TorchFunctionMode):
