@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import torch
 from tabulate import tabulate
 
 from experiments.benchmarks.comparison import ratios, with_spread
@@ -55,7 +56,8 @@ def decoder_reports(starter: Starter, size_name: str, repeats: int) -> Iterator[
 
 def _compare(workers: dict[Entrant, Worker], batch: Batch, repeats: int) -> str:
     sizes = {each: _best_batch_size(workers[each], batch) for each in workers if each != _OURS}
-    sizes[_OURS] = min(_SENTENCES, batch_size_for(max(map(len, batch.sources)), batch.beam))
+    longest = max(map(len, batch.sources))
+    sizes[_OURS] = min(_SENTENCES, batch_size_for(longest, batch.beam, torch.device("cpu")))
     workers[_OURS].run(_split(batch, sizes[_OURS]))  # the others are warm by now
     order, runs = list(workers), {each: list[dict[str, float]]() for each in workers}
     for _ in range(repeats):

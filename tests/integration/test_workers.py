@@ -24,7 +24,7 @@ def test_a_killed_process_is_reported_and_none_is_left(model_folder, monkeypatch
     monkeypatch.setattr(workers, "FEWEST_LINES_EACH", 1)
     translator, lines = Translator(model_folder), ["The dog.", "", "A cat sleeps."]
     before = set(multiprocessing.active_children())
-    with workers.workers_for(translator, torch.device("cpu")) as pool:
+    with workers.workers_for(translator) as pool:
         assert [best.text for (best,) in pool.nbest(lines, 1)] == translator.translate(lines)
         first, _ = set(multiprocessing.active_children()) - before
         os.kill(first.pid, signal.SIGKILL)

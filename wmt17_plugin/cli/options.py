@@ -10,7 +10,6 @@ from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.nn.options import PRECISIONS
 from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.translation.command_files import CommandFiles, require_no_archive_name
-from wmt17_plugin.translation.defaults import PIECES_AT_ONCE
 from wmt17_plugin.translation.manifest import require_new_folder
 
 
@@ -70,7 +69,7 @@ new_model_option = click.option(
 batch_size_option = click.option(
     "--batch-size",
     type=click.IntRange(min=1),
-    show_default=f"as many as have {PIECES_AT_ONCE} pieces",
+    show_default="by their length, the beam and the device",
     help="Sentences.",
 )
 exact_option = click.option(

@@ -11,14 +11,14 @@ from torch import Tensor
 from wmt17_plugin.nn.attention import Grid
 from wmt17_plugin.nn.beams import Beams, Candidates, Scores
 from wmt17_plugin.nn.decoder import Stepper
-from wmt17_plugin.nn.fast.products import ROW_MULTIPLE
+from wmt17_plugin.nn.fast.products import ROW_MULTIPLE, spare_rows
 from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.nn.output import FactoredOutput, UnfactoredOutput
 from wmt17_plugin.nn.shortlist import ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
-_ROWS_AT_ONCE = 128  # more make no product faster
+_ROWS_AT_ONCE = 128  # so that a small vocabulary's scores stay in the nearer caches
 _LEAST_LIVE_SHARE = 0.8  # of the sentences that are held. Dropping some copies all the others
 
 
@@ -95,7 +95,7 @@ class Ensemble:
         chosen = np.stack([kept.rows, kept.words, kept.columns])
         self._grid = None
         if len(kept.rows) < len(self._held) * beams.counts.max():
-            spare = -len(kept.rows) % ROW_MULTIPLE if len(kept.rows) > ROW_MULTIPLE else 0
+            spare = spare_rows(len(kept.rows))
             chosen = np.concatenate([chosen, chosen[:, :1].repeat(spare, 1)], 1)
             self._grid = self._grid_of(beams, spare)
         rows, words, columns = uploaded(chosen, self._device)
@@ -115,13 +115,13 @@ class Ensemble:
             member.stepper.keep_sentences(places)
         self._held = sentences
 
-    def _grid_of(self, beams: Beams, spare_rows: int) -> Grid:
+    def _grid_of(self, beams: Beams, spare: int) -> Grid:
         live, is_real = beams.grid()
         held, width = self._held.searchsorted(beams.sentences), live.shape[1]
         rows = np.zeros((len(self._held), width), np.int64)
         rows[held] = live
         places = (width * held[:, None] + np.arange(width))[is_real]
-        places = np.concatenate([places, places[:1].repeat(spare_rows)])
+        places = np.concatenate([places, places[:1].repeat(spare)])
         return Grid(uploaded(rows.ravel(), self._device), uploaded(places, self._device))
 
     def _blocks_of_scores(self, sentences: Indices) -> Iterator[tuple[int, list[Tensor]]]:

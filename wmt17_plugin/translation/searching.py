@@ -13,7 +13,13 @@ from wmt17_plugin.nn.search import PRUNING, Hypothesis, SearchOptions, beam_sear
 from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 from wmt17_plugin.text.loops import Allowed, allowed_by
-from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B, PIECES_AT_ONCE
+from wmt17_plugin.translation.defaults import (
+    GPU_BATCHES,
+    HYPOTHESES_AT_ONCE,
+    MAX_LEN_A,
+    MAX_LEN_B,
+    PIECES_AT_ONCE,
+)
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder, load_with_fairseq
 from wmt17_plugin.translation.search_file import Search
@@ -36,9 +42,11 @@ class Searcher(Protocol):
         """
 
 
-def batch_size_for(longest: int, beam: int) -> int:
+def batch_size_for(longest: int, beam: int, device: torch.device) -> int:
     """A beam's own state weighs about as much as a source piece for each hypothesis."""
-    return max(1, PIECES_AT_ONCE // (longest + beam))
+    times = 1 if device.type == "cpu" else GPU_BATCHES
+    sizes = times * PIECES_AT_ONCE // (longest + beam), times * HYPOTHESES_AT_ONCE // beam
+    return max(1, min(sizes))
 
 
 def searcher_for(
@@ -68,7 +76,7 @@ class OwnSearcher:
         device: torch.device,
         implementation: str,
     ) -> None:
-        self._source, self._search, self._device = folders[0].source, search, device
+        self._source, self._search, self.device = folders[0].source, search, device
         self.symbols: Sequence[str] = folders[0].target.symbols
         self.members = [f.network(precision, device, implementation).parts for f in folders]
         for member in self.members:
@@ -95,7 +103,7 @@ class OwnSearcher:
         padded = np.full((len(ids), max(map(len, ids))), PAD)
         for row, sentence in zip(padded, ids, strict=True):
             row[: len(sentence)] = sentence
-        tokens = uploaded(padded, self._device)
+        tokens = uploaded(padded, self.device)
         return padded, [
             Member(each.decoder.stepper(each.encoder(tokens, tokens == PAD)), each.output, short)
             for each, short in zip(self.members, self._short_softmaxes, strict=True)

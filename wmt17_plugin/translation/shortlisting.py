@@ -83,7 +83,7 @@ def _learnt(folder: ModelFolder, searcher: OwnSearcher, lines: Sequence[str]) ->
     lexicon = _watched(searcher, real[held_out:], Lexicon(row_of, words), draws)
     translated = [
         (np.array(source), word_of[beam[0].tokens.numpy()])
-        for batch in _batches(real[:held_out])
+        for batch in _batches(real[:held_out], searcher.device)
         for source, beam in zip(batch, searcher.search_ids(batch), strict=True)
     ]
     for size, least_share in product(sizes, _LEAST_SHARES):
@@ -106,7 +106,7 @@ def _watched(
     made_up = list(_with_rare_words(real, lexicon.row_of, draws))
     with progress_bar("learning a shortlist", len(real) + len(made_up)) as bar:
         for sentences in (real, made_up):
-            for batch in _batches(sentences):
+            for batch in _batches(sentences, searcher.device):
                 sources, members = searcher.started(batch)
                 limits = np.array([3 + len(each) * 3 // 2 for each in batch])
                 found = credits(members, sources, limits, EOS, banned=(PAD, UNK))
@@ -131,10 +131,10 @@ def _with_rare_words(
         yield sentence
 
 
-def _batches(sentences: Sequence[Sentence]) -> Iterator[list[Sentence]]:
+def _batches(sentences: Sequence[Sentence], device: torch.device) -> Iterator[list[Sentence]]:
     waiting, done = sorted(sentences, key=len, reverse=True), 0
     while done < len(waiting):
-        size = batch_size_for(len(waiting[done]), Search().beam)
+        size = batch_size_for(len(waiting[done]), Search().beam, device)
         yield waiting[done : done + size]
         done += size
 

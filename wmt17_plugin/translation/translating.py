@@ -56,8 +56,7 @@ def translate_file(
     is_file = source is not None and source.is_file()
     total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None
 
-    from wmt17_plugin.translation.folder import choose_device  # only now, since these load torch
-    from wmt17_plugin.translation.translator import Translator
+    from wmt17_plugin.translation.translator import Translator  # only now, since these load torch
     from wmt17_plugin.translation.workers import workers_for
 
     translator = Translator(models, beam=beam, **translator_options)
@@ -77,7 +76,7 @@ def translate_file(
 
     is_watched = (sys.stdout.isatty() and not output) or (sys.stdin.isatty() and not source)
     with (
-        workers_for(translator, choose_device(translator_options["device"])) as workers,
+        workers_for(translator) as workers,
         write_text(output) if output else nullcontext(sys.stdout) as stream,
         progress_bar("translating", total, hidden=is_watched) as bar,
     ):

@@ -89,10 +89,8 @@ class Translator:
         protected = patterns_of(protect)
         if user_dir:
             import_user_dir(Path(user_dir))
-        search = Search(beam, length_penalty)
-        self._searcher = searcher_for(
-            folders, search, precision, choose_device(device), implementation
-        )
+        search, self.device = Search(beam, length_penalty), choose_device(device)
+        self._searcher = searcher_for(folders, search, precision, self.device, implementation)
         if isinstance(self._searcher, OwnSearcher) and not exact:
             files = [file for path in paths for file in shortlist_files(Path(path))]
             self._searcher.use(load_shortlist(files, self._folder.shortlist_traits))
@@ -154,7 +152,8 @@ class Translator:
         # small, and those are of the shortest sentences.
         while waiting:
             waiting.sort(key=lambda each: -len(each[1].reading.pieces))
-            size = self._batch_size or batch_size_for(len(waiting[0][1].reading.pieces), self._beam)
+            longest = len(waiting[0][1].reading.pieces)
+            size = self._batch_size or batch_size_for(longest, self._beam, self.device)
             batch, waiting = waiting[:size], waiting[size:]
             beams = self._search([due for _, due in batch], exact)
             for (each, due), beam in zip(batch, beams, strict=True):

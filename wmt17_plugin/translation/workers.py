@@ -49,10 +49,11 @@ class Workers:
 
 
 @contextmanager
-def workers_for(translator: Translator, device: torch.device) -> Iterator[Workers]:
+def workers_for(translator: Translator) -> Iterator[Workers]:
     """As many as torch has threads, which follows OMP_NUM_THREADS."""
     room = max(1, total_memory() // _BYTES_EACH // 2)
-    workers = Workers(translator, min(torch.get_num_threads(), room) if device.type == "cpu" else 1)
+    count = min(torch.get_num_threads(), room) if translator.device.type == "cpu" else 1
+    workers = Workers(translator, count)
     others = set(multiprocessing.active_children())
     try:
         yield workers

@@ -128,6 +128,13 @@ def rounded_up(rows: Tensor) -> Tensor:
     return torch.cat([rows, rows.new_zeros(missing, *rows.shape[1:])])
 
 
+def spare_rows(rows: int) -> int:
+    """Likewise for a step of a search, which meets every count: up to one of eight an octave."""
+    return (
+        -rows % max(ROW_MULTIPLE, 1 << max(0, rows.bit_length() - 4)) if rows > ROW_MULTIPLE else 0
+    )
+
+
 def onednn_takes_unpacked(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether large products with a weight that is used once go to oneDNN."""
     return has_onednn(device) and (dtype == torch.bfloat16 or not has_fast_mkl(device))

@@ -12,7 +12,7 @@ from wmt17_plugin.nn.encoder import LARGEST_STATE, EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic
 from wmt17_plugin.nn.fast.cell import activate, tanh
 from wmt17_plugin.nn.fast.fused_cell import fused_cell, has_fused_cell
-from wmt17_plugin.nn.fast.products import ROW_MULTIPLE
+from wmt17_plugin.nn.fast.products import spare_rows
 
 
 def state_bound(decoder: InputFeedingDecoder) -> float | None:
@@ -122,6 +122,4 @@ def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
     if not values.is_cpu:
         return values, None
     distinct, places = values.unique(return_inverse=True)
-    if len(distinct) > ROW_MULTIPLE:
-        distinct = functional.pad(distinct, (0, -len(distinct) % ROW_MULTIPLE))
-    return distinct, places
+    return functional.pad(distinct, (0, spare_rows(len(distinct)))), places
