@@ -197,6 +197,22 @@ def test_a_fused_cell_that_differs_is_not_used(device, monkeypatch):
     assert not fused_cell.has_fused_cell.__wrapped__(device)
 
 
+def test_a_capture_that_lacks_memory_is_made_again(task, device, monkeypatch):
+    (tuned, plain), batch, stock = pair(task), make_batch(task), stepper.tanh
+    translations(task, [tuned.to(device)], moved(batch, device))  # which leaves a pool
+    failures = iter([False, True])
+
+    def tanh(*arguments):
+        if next(failures, False):
+            raise torch.cuda.OutOfMemoryError
+        return stock(*arguments)
+
+    monkeypatch.setattr(stepper, "tanh", tanh)
+    found = translations(task, [tuned], moved(batch, device))
+    assert not list(failures)
+    assert_close(found, translations(task, [plain], batch), atol=1e-3, rtol=1e-3)
+
+
 def test_graphs_that_fail_are_not_used(device, monkeypatch):
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: None)
     assert not graphs.has_graphs.__wrapped__(device)

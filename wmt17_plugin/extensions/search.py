@@ -101,20 +101,18 @@ class WordSequenceGenerator(SequenceGenerator):
             if self.min_len > longest:
                 return super()._generate(sample)  # which refuses it
             limits = [longest] * len(source)
-        beams, no_alignment = self._beams(sample, limits), torch.empty(0)
-        scores = iter(torch.tensor([each.score for beam in beams for each in beam]))
         return [
             [
                 {
                     "tokens": each.tokens,
-                    "score": next(scores),
+                    "score": torch.tensor(each.score),
                     "attention": each.attention.T,
-                    "alignment": no_alignment,
+                    "alignment": torch.empty(0),
                     "positional_scores": each.token_scores,
                 }
                 for each in hypotheses
             ]
-            for hypotheses in beams
+            for hypotheses in self._beams(sample, limits)
         ]
 
     def _beams(self, sample: dict[str, Any], max_lengths: list[int]) -> list[list[Hypothesis]]:

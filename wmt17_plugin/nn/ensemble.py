@@ -47,7 +47,7 @@ class Ensemble:
         self._factored = [m.output for m in members if isinstance(m.output, FactoredOutput)]
         self.table = self._factored[0].table if self._factored else None
         mask = members[0].stepper.memory.mask
-        self.sentences, self._device = len(mask), mask.device
+        self.sentences, self.device = len(mask), mask.device
         self._word_at: Indices | None = None  # [B, F + C] each column of a shortlist's scores
         if own_words is None:
             self._scorers = [member.output.words.scorer() for member in members]
@@ -98,7 +98,7 @@ class Ensemble:
             spare = spare_rows(len(kept.rows))
             chosen = np.concatenate([chosen, chosen[:, :1].repeat(spare, 1)], 1)
             self._grid = self._grid_of(beams, spare)
-        rows, words, columns = uploaded(chosen, self._device)
+        rows, words, columns = uploaded(chosen, self.device)
         scores = self._member_scores[rows, columns] if len(self._members) > 1 else None
         self._inputs.append(self._cased(rows, words, scores))
         for member in self._members:
@@ -110,7 +110,7 @@ class Ensemble:
         return inputs.cpu().numpy(), attention.cpu().numpy()
 
     def _hold(self, sentences: Indices) -> None:
-        places = uploaded(self._held.searchsorted(sentences), self._device)
+        places = uploaded(self._held.searchsorted(sentences), self.device)
         for member in self._members:
             member.stepper.keep_sentences(places)
         self._held = sentences
@@ -122,15 +122,15 @@ class Ensemble:
         rows[held] = live
         places = (width * held[:, None] + np.arange(width))[is_real]
         places = np.concatenate([places, places[:1].repeat(spare)])
-        return Grid(uploaded(rows.ravel(), self._device), uploaded(places, self._device))
+        return Grid(uploaded(rows.ravel(), self.device), uploaded(places, self.device))
 
     def _blocks_of_scores(self, sentences: Indices) -> Iterator[tuple[int, list[Tensor]]]:
         """Each block's first row, and each member's log probabilities."""
         size = rows = len(self._features[0])
-        if self._device.type == "cpu":
+        if self.device.type == "cpu":
             size = min(_ROWS_AT_ONCE, SCORES_AT_ONCE // self._columns)
             size = ROW_MULTIPLE * max(1, size // ROW_MULTIPLE)
-        of_rows = uploaded(np.resize(sentences, rows), self._device)
+        of_rows = uploaded(np.resize(sentences, rows), self.device)
         for first in range(0, rows, size):
             block = slice(first, first + size)
             yield first, self._scores_of([each[block] for each in self._features], of_rows[block])
@@ -147,7 +147,7 @@ class Ensemble:
         for word, penalty in penalties.items():
             scores[:, word].sub_(penalty)
         if len(must_end):
-            ending = uploaded(must_end, self._device)
+            ending = uploaded(must_end, self.device)
             for others in (scores[:, : self._eos], scores[:, self._eos + 1 :]):
                 others.index_fill_(0, ending, -math.inf)
         best, columns = largest(scores, count)

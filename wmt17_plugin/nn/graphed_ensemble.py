@@ -41,9 +41,10 @@ class GraphedEnsemble(Ensemble):
         super().__init__(members, eos, own_words)
         self._steppers = [cast(FastStepper, member.stepper) for member in members]
         self._beam, self._reserved, self._count = beam, reserved, 0
-        self._words = None if self._word_at is None else uploaded(self._word_at, self._device)
+        self._words = None if self._word_at is None else uploaded(self._word_at, self.device)
         self._graph: Graph | None = None
         self._buffer: Tensor | None = None  # [2, P] each place's parent, and the entry it reads
+        self._sentences = torch.empty(0)  # [P] each place's
         self._places = beam * self._held  # of the rows
         self._parents, self._entries = self._held, np.full(self.sentences, eos)
         self._best_entries = np.empty((0, 0), np.int64)
@@ -85,8 +86,8 @@ class GraphedEnsemble(Ensemble):
         chosen = np.zeros((2, len(self._held) * self._beam), np.int64)
         chosen[:, self._places] = self._parents, self._entries
         if self._buffer is None:  # the states change their shape
-            self._buffer = uploaded(chosen, self._device)
-            self._sentences = uploaded(self._held.repeat(self._beam), self._device)
+            self._buffer = uploaded(chosen, self.device)
+            self._sentences = uploaded(self._held.repeat(self._beam), self.device)
             parents, entries = self._buffer
             for stepper in self._steppers:
                 stepper.keep_hypotheses(parents)
@@ -94,7 +95,7 @@ class GraphedEnsemble(Ensemble):
         buffer = self._buffer.copy_(torch.from_numpy(chosen), non_blocking=True)
         self._graph = self._graph or Graph(
             lambda: self._scored([stepper.step_in_place(*buffer) for stepper in self._steppers]),
-            self._device,
+            self.device,
             buffer.size(1) * self._columns * len(self._steppers),
         )
         return self._graph.replay()
@@ -105,14 +106,14 @@ class GraphedEnsemble(Ensemble):
         by_member = self._scores_of(self._features, self._sentences)
         scores, reserved = averaged(by_member), self._reserved
         others = largest(scores[:, reserved:], min(self._count, self._columns - reserved))[1]
-        firsts = torch.arange(reserved, device=self._device).expand(len(scores), -1)
+        firsts = torch.arange(reserved, device=self.device).expand(len(scores), -1)
         words = columns = torch.cat([firsts, others + reserved], 1)
         if self._words is not None:
             words = self._words[self._sentences[:, None], columns]
         member_scores = None
         if len(by_member) > 1:
             member_scores = torch.stack([x.gather(1, columns).flatten() for x in by_member], 1)
-        rows = torch.arange(len(scores), device=self._device)[:, None].expand_as(words).flatten()
+        rows = torch.arange(len(scores), device=self.device)[:, None].expand_as(words).flatten()
         entries = self._cased(rows, words.flatten(), member_scores).view_as(words)
         attention = weights[0] if len(weights) == 1 else torch.stack(weights).mean(0)
         # A float holds an id exactly, and so one wait brings everything.

@@ -7,7 +7,6 @@ no score for every casing at every step.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from torch import Tensor
 
 from wmt17_plugin.nn.beams import Beams, Candidates, Scores
 from wmt17_plugin.nn.ensemble import Ensemble, Member
+from wmt17_plugin.nn.fast.graphs import turn_on
 from wmt17_plugin.nn.graphed_ensemble import GraphedEnsemble, can_be_graphed
 from wmt17_plugin.nn.loops import LoopRule
 from wmt17_plugin.nn.transfer import Indices
@@ -67,7 +67,15 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
 
     There must be over 2 * `beam` + 2 words.
     """
-    ensemble = _ensemble_of(members, options)
+    if not can_be_graphed(members):
+        return _search(Ensemble(members, options.eos, options.own_words), options)
+    reserved = 1 + max(options.pad, options.eos, options.unk)
+    ensemble = GraphedEnsemble(members, options.eos, options.own_words, options.beam, reserved)
+    with turn_on(ensemble.device):
+        return _search(ensemble, options)
+
+
+def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]]:
     beams, max_lengths = Beams.start(ensemble.sentences), np.array(options.max_lengths)
     finished = _Finished(ensemble.sentences, options)
     entry_of = None if ensemble.table is None else ensemble.table.first_variants
@@ -90,13 +98,6 @@ def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[
         beams = beams.extended(candidates, goes_on, ensemble.earlier_rows)
         ensemble.go_on(candidates.select(goes_on), beams)
     return finished.hypotheses(*ensemble.history())
-
-
-def _ensemble_of(members: Sequence[Member], options: SearchOptions) -> Ensemble:
-    if not can_be_graphed(members):
-        return Ensemble(members, options.eos, options.own_words)
-    reserved = 1 + max(options.pad, options.eos, options.unk)
-    return GraphedEnsemble(members, options.eos, options.own_words, options.beam, reserved)
 
 
 def _candidates(
@@ -153,14 +154,13 @@ class _Finished:
         return hopeful
 
     def hypotheses(self, inputs: Indices, attention: Scores) -> list[list[Hypothesis]]:
-        beams = [sorted(ended, key=lambda each: -each.score) for ended in self._ended]
-        if not any(beams):
-            return [[] for _ in beams]
-        scores, totals, trails = zip(*chain.from_iterable(beams), strict=True)
-        lengths, trail = list(map(len, trails)), np.concatenate(trails)
-        ends = np.cumsum(lengths)
-        tokens = np.roll(inputs[trail], -1)  # each row read the entry before its own, or else eos
-        gains = np.delete(np.diff(np.concatenate(totals)), (ends + np.arange(len(ends)))[:-1])
-        parts = (torch.from_numpy(x).split(lengths) for x in (tokens, gains, attention[trail]))
-        found = map(Hypothesis, next(parts), scores, *parts)
-        return [list(islice(found, len(beam))) for beam in beams]
+        def built(score: float, totals: Scores, trail: Indices) -> Hypothesis:
+            tokens = inputs[trail]  # each row read the entry before its own, and the first eos
+            tokens[:-1], tokens[-1] = tokens[1:], self._options.eos
+            parts = map(torch.from_numpy, (totals[1:] - totals[:-1], attention[trail]))
+            return Hypothesis(torch.from_numpy(tokens), score, *parts)
+
+        return [
+            [built(*each) for each in sorted(ended, key=lambda each: -each.score)]
+            for ended in self._ended
+        ]

@@ -14,7 +14,7 @@ from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
 from wmt17_plugin.nn.transfer import Indices, uploaded
 from wmt17_plugin.text.loops import Allowed, allowed_by
 from wmt17_plugin.translation.defaults import (
-    GPU_BATCHES,
+    GPU_BATCH_FACTOR,
     HYPOTHESES_AT_ONCE,
     MAX_LEN_A,
     MAX_LEN_B,
@@ -44,7 +44,7 @@ class Searcher(Protocol):
 
 def batch_size_for(longest: int, beam: int, device: torch.device) -> int:
     """A beam's own state weighs about as much as a source piece for each hypothesis."""
-    times = 1 if device.type == "cpu" else GPU_BATCHES
+    times = 1 if device.type == "cpu" else GPU_BATCH_FACTOR
     sizes = times * PIECES_AT_ONCE // (longest + beam), times * HYPOTHESES_AT_ONCE // beam
     return max(1, min(sizes))
 

@@ -1,13 +1,15 @@
 """CUDA graphs. Launching a step's kernels takes the host far longer than the GPU needs for them.
 
 So a loop runs its first step as usual, captures the second, and replays that for all the others.
-A graph serves one batch. Capturing costs little more than a step, and no shape needs padding.
+A graph serves one batch: capturing costs little more than a step, and batches keep their shapes.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from threading import Lock
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,42 +17,52 @@ from torch import Tensor
 from wmt17_plugin.nn.fast.arithmetic import warn_once
 from wmt17_plugin.nn.fast.fused_cell import has_fused_cell
 
-# Graphs that are done with, each with the largest size that its memory pool has served.
-_idle: dict[torch.device, list[tuple["torch.cuda.CUDAGraph", int]]] = defaultdict(list)
+# Each device's last graph keeps its memory pool for the next. With it is the largest size so far.
+_last: dict[torch.device, tuple["torch.cuda.CUDAGraph", int]] = {}
+_turns: dict[torch.device, AbstractContextManager[bool]] = defaultdict(Lock)
 _one_capture_at_a_time = Lock()
 
 
+def turn_on(device: torch.device) -> AbstractContextManager[bool]:
+    """To be held from a capture to its last replay, since a device's graphs share their memory."""
+    with _one_capture_at_a_time:
+        return _turns[device]
+
+
 class Graph:
+    """It is of no use once the device has another."""
+
     def __init__(self, step: Callable[[], Tensor], device: torch.device, size: int) -> None:
         """`step` is recorded, and not run. The caller keeps alive every tensor that it reads.
 
         It must not wait for the device. `size` is about how many numbers it makes.
         """
-        self._idle, self._graph = _idle[device], None
         with _one_capture_at_a_time, torch.cuda.stream(_capturing_stream(device)):
-            earlier, served = self._idle.pop() if self._idle else (None, 0)
-            if size > served:  # a pool never shrinks, and a capture cannot free memory for itself
-                earlier = None
-                torch.cuda.empty_cache()
-            graph, pool = torch.cuda.CUDAGraph(), earlier.pool() if earlier else None
-            with torch.inference_mode(False):  # it makes tensors that a training would write to
-                graph.capture_begin(pool, capture_error_mode="thread_local")
-            try:
-                self._result = step()
-            finally:
-                graph.capture_end()
-            del earlier
-        self._graph, self._size = graph, max(size, served)
-
-    def __del__(self) -> None:
-        if self._graph:
-            self._idle.append((self._graph, self._size))
+            # A pool never shrinks, and a capture cannot take memory from torch's cache.
+            if device in _last and size <= _last[device][1]:
+                with suppress(torch.cuda.OutOfMemoryError):
+                    self._capture(step, _last[device][0].pool())
+                    _last[device] = self._graph, _last[device][1]
+                    return
+            _last.pop(device, None)
+            vars(self).clear()  # a capture that failed holds the pool too
+            torch.cuda.empty_cache()
+            self._capture(step, None)
+            _last[device] = self._graph, size
 
     def replay(self) -> Tensor:
         """The step's result, which the next replay overwrites."""
-        assert self._graph
         self._graph.replay()
         return self._result
+
+    def _capture(self, step: Callable[[], Tensor], pool: Any) -> None:
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.inference_mode(False):  # it makes tensors that a training would write to
+            self._graph.capture_begin(pool, capture_error_mode="thread_local")
+        try:
+            self._result = step()
+        finally:
+            self._graph.capture_end()
 
 
 def scan(
@@ -70,12 +82,13 @@ def scan(
     by_step = (each.split(sizes) for each in (out, *inputs) if each is not None)
     steps = list(zip(sizes, *by_step, strict=True))
     graph = None
-    for turn, (size, written, *read) in enumerate(reversed(steps) if backwards else steps):
-        torch._foreach_copy_(running[size], read)
-        if turn == 1:
-            graph = Graph(lambda: step(*buffers), out.device, sizes[0] * out.size(1))
-        result = graph.replay() if graph else step(*buffers)
-        written.copy_(result[:size])
+    with turn_on(out.device):
+        for done, (size, written, *read) in enumerate(reversed(steps) if backwards else steps):
+            torch._foreach_copy_(running[size], read)
+            if done == 1:
+                graph = Graph(lambda: step(*buffers), out.device, sizes[0] * out.size(1))
+            result = graph.replay() if graph else step(*buffers)
+            written.copy_(result[:size])
 
 
 @cache
@@ -88,7 +101,7 @@ def has_graphs(device: torch.device) -> bool:
     try:
         scan(lambda rows: rows + 1, [inputs], [1, 1, 1], out)
         problem = None if torch.equal(out, inputs + 1) else "a wrong result"
-    except Exception as error:  # another maker's device, an old torch, or another allocator
+    except Exception as error:  # another maker's device, a torch before 2.1, or another allocator
         problem = str(error).partition("\n")[0]
     if problem and device.type == "cuda":
         warn_once(f"CUDA graphs do not work here ({problem}), so the GPU is used more slowly.")

@@ -130,9 +130,8 @@ def rounded_up(rows: Tensor) -> Tensor:
 
 def spare_rows(rows: int) -> int:
     """Likewise for a step of a search, which meets every count: up to one of eight an octave."""
-    return (
-        -rows % max(ROW_MULTIPLE, 1 << max(0, rows.bit_length() - 4)) if rows > ROW_MULTIPLE else 0
-    )
+    multiple = max(ROW_MULTIPLE, 1 << max(0, rows.bit_length() - 4))
+    return -rows % multiple if rows > ROW_MULTIPLE else 0
 
 
 def onednn_takes_unpacked(device: torch.device, dtype: torch.dtype) -> bool:

@@ -89,10 +89,12 @@ class FastStepper(Stepper):
         """`keep_hypotheses` and a later `step` for a graph, which finds the states in one place."""
         hidden, cell, rows = list(self._hidden), list(self._cell), self._rows
         self._rows = parents
-        found = self.step(tokens)
-        torch._foreach_copy_(hidden, self._hidden)
-        torch._foreach_copy_(cell, self._cell)
-        self._hidden, self._cell, self._rows = hidden, cell, rows
+        try:
+            found = self.step(tokens)
+            torch._foreach_copy_(hidden, self._hidden)
+            torch._foreach_copy_(cell, self._cell)
+        finally:  # a capture that lacks memory is made again
+            self._hidden, self._cell, self._rows = hidden, cell, rows
         return found
 
     def keep_hypotheses(self, rows: Tensor) -> None:
