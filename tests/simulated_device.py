@@ -224,6 +224,7 @@ class _Cudnn(TorchFunctionMode):
         assert step_sizes.is_cpu
         assert all(each.device == DEVICE for each in (*args[2], *args[3]))
         operations["cudnn"] += 1
+        launches["cudnn"] += 1
 
         def on_backward():
             if not is_training:

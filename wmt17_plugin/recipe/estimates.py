@@ -30,7 +30,7 @@ _TEXT_BYTES_A_SECOND = 0.8 * MB  # to encode and binarise
 _START_SECONDS = 8
 # The paper's GTX 1080 took 24 hours for 4.6 million pairs of 23 words, or some 28 pieces.
 _PAPERS_OPERATIONS_A_SECOND = 1.1e12
-RECENT_GPU_SLOWNESS = 0.1  # against that one. An assumption: none has been measured
+RECENT_GPU_SLOWNESS = 0.1  # against that one. An assumption, and cautious for an H100
 
 
 @dataclass(frozen=True)
