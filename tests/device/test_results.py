@@ -1,6 +1,7 @@
 """The tuned path on the device, against the plain one on the CPU."""
 
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event, Thread
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -22,6 +23,7 @@ from torch.testing import assert_close
 from wmt17_plugin.environment.gpu_trial import wrong_result
 from wmt17_plugin.extensions import search
 from wmt17_plugin.nn import graphed_ensemble
+from wmt17_plugin.nn.cudnn import _without_tf32
 from wmt17_plugin.nn.fast import arithmetic, decoder, fused_cell, graphed_forcing, graphs, stepper
 from wmt17_plugin.nn.fast.top import largest
 from wmt17_plugin.text.loops import Allowed, Repeats
@@ -183,6 +185,23 @@ def test_the_encoder_decodes_without_tf32_and_leaves_the_setting_alone(task, dev
         patch.setattr(torch, "lstm", lambda *a: seen.append(cudnn.rnn.fp32_precision) or stock(*a))
         model.encoder(make_batch(task)["net_input"]["src_tokens"].to(device))
     assert (seen, cudnn.rnn.fp32_precision) == (["ieee"] * 4, "tf32")
+
+
+def test_no_thread_turns_tf32_back_on_while_another_decodes():
+    has_entered, has_left, seen = Event(), Event(), []
+
+    def second():
+        with _without_tf32():
+            has_entered.set()
+            has_left.wait()
+            seen.append(torch.backends.cudnn.rnn.fp32_precision)
+
+    with _without_tf32():
+        (thread := Thread(target=second)).start()
+        has_entered.wait(0.2)  # which it must not do yet
+    has_left.set()
+    thread.join()
+    assert (seen, torch.backends.cudnn.rnn.fp32_precision) == (["ieee"], "tf32")
 
 
 def test_the_encoder_has_a_backward_pass_with_dropout_off(task, device):

@@ -69,3 +69,12 @@ def test_the_smoothed_loss_and_its_gradients_are_those_of_fp32(
         torch.cat([g.flatten().float() for g in each]) for each in (gradients, expected_gradients)
     )
     assert relative_error(*flat) < 0.03
+
+
+def test_the_smoothing_sum_goes_back_in_fp32_even_under_autocast():
+    layer = make_model(make_task()).decoder.output
+    cases, weights = torch.rand(3, 5, requires_grad=True), torch.rand(5, 40) + 0.1
+    total = layer.summed_logs(cases, weights, torch.ones(40)).sum()
+    with torch.autocast("cpu", torch.bfloat16):
+        (found,) = torch.autograd.grad(total, cases)
+    assert_close(found, (1 / (cases @ weights)) @ weights.T)

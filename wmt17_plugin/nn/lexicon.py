@@ -76,10 +76,10 @@ class Lexicon:
         share += self._in_real_text / self._in_real_text.sum()
         share[:reserved] = math.inf
         common = np.sort((-share).argsort(kind="stable")[:common_words])
-        order = np.lexsort((-sums, sources))
         is_own = ~np.isin(words, common)
         is_own &= sums >= least_share * np.bincount(sources, sums)[sources]
-        order = order[is_own[order]]
+        sources, words = sources[is_own], words[is_own]
+        order = np.lexsort((-sums[is_own], sources))
         sources, words = sources[order], words[order]
         ranks = np.arange(len(sources)) - sources.searchsorted(sources)
         table, is_kept = np.full((self.source_words, OWN_WORDS), NO_WORD), ranks < OWN_WORDS
