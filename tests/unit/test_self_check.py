@@ -16,7 +16,7 @@ from wmt17_plugin.nn.attention import GeneralAttention
 from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.nn.embedding import FactoredEmbedding
 from wmt17_plugin.nn.encoder import SummedEncoder
-from wmt17_plugin.nn.fast import arithmetic
+from wmt17_plugin.nn.fast import arithmetic, graphed_forcing
 from wmt17_plugin.nn.initialisation import WithoutWeights
 from wmt17_plugin.nn.options import FALLBACK_NOTICE, ModelOptions, _option
 from wmt17_plugin.nn.output import FactoredOutput, WordSoftmax
@@ -29,8 +29,9 @@ def task():
 
 
 @pytest.fixture(autouse=True)
-def restart():
-    """Forgets what this process has found and said."""
+def restart(monkeypatch):
+    """Forgets what this process has found and said. The checks are those made beside a GPU."""
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
 
     def forget():
         self_check._difference.cache_clear()
@@ -133,6 +134,14 @@ def test_a_change_of_a_hundredth_is_found(monkeypatch):
     edit = changing(lambda x: 1.01 * x)
     monkeypatch.setattr(GeneralAttention, "forward", edit(GeneralAttention.forward))
     assert self_check.checked(ModelOptions()).implementation == "plain"
+
+
+@pytest.mark.parametrize("name", ["_layer_norm", "_layer_norm_backward"])
+def test_an_edit_that_only_a_gpus_loop_lacks_is_found(monkeypatch, caplog, name):
+    stock = getattr(graphed_forcing, name)
+    monkeypatch.setattr(graphed_forcing, name, changing(lambda x: 1.05 * x)(stock))
+    assert self_check.checked(ModelOptions(layer_norm=True)).implementation == "plain"
+    assert "on a GPU" in caplog.text
 
 
 def test_a_new_weight_is_found_even_if_it_starts_without_effect(monkeypatch):

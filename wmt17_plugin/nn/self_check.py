@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from wmt17_plugin.nn.attention import Grid
 from wmt17_plugin.nn.encoder import EncodedSource
 from wmt17_plugin.nn.fast.arithmetic import warn_once
+from wmt17_plugin.nn.fast.decoder import FastDecoder
 from wmt17_plugin.nn.network import Entries, build_parts
 from wmt17_plugin.nn.options import FALLBACK_NOTICE, ModelOptions
 from wmt17_plugin.nn.packing import Packing
@@ -59,11 +60,17 @@ def _difference(options: ModelOptions) -> str | None:
     """Found in a new thread, which no_grad, autocast and the caller's other modes do not reach."""
     differences: list[str] = []
 
+    def differing(options: ModelOptions, as_on_a_gpu: bool) -> Iterator[str]:
+        plain = dict(_results(replace(options, implementation="plain")))
+        tuned = _results(options, as_on_a_gpu)
+        return (what for what, found in tuned if not _agree(found, plain[what]))
+
     def compare() -> None:
         try:
-            plain = dict(_results(replace(options, implementation="plain")))
-            tuned = _results(options)
-            differences.extend(what for what, found in tuned if not _agree(found, plain[what]))
+            differences.extend(differing(options, as_on_a_gpu=False))
+            if _may_use_graphs():  # whose loop draws its dropout masks in another order
+                on_a_gpu = differing(replace(options, dropout=0.0), as_on_a_gpu=True)
+                differences.extend(f"{what}, on a GPU" for what in on_a_gpu)
         except Exception as error:  # such as the tuned path using a weight that is gone
             differences.append(f"{type(error).__name__}: {error}".splitlines()[0])
 
@@ -74,10 +81,18 @@ def _difference(options: ModelOptions) -> str | None:
     return differences[0] if differences else None
 
 
-def _results(options: ModelOptions) -> Iterator[tuple[str, list[Tensor]]]:
+def _may_use_graphs() -> bool:
+    return torch.cuda.device_count() > 0 and hasattr(torch, "_foreach_copy_")
+
+
+def _results(
+    options: ModelOptions, as_on_a_gpu: bool = False
+) -> Iterator[tuple[str, list[Tensor]]]:
     """What a tiny model computes in validation, search and training, with words for the notice."""
     encoder, decoder, output, arithmetic = build_parts(options, _DICTIONARY, _DICTIONARY)
     arithmetic.keeps_freed_memory = False  # or the check would change malloc's settings
+    if isinstance(decoder, FastDecoder):
+        decoder.loops_as_on_a_gpu = as_on_a_gpu
     model = nn.ModuleList([encoder, decoder, output])
     torch.default_generator.manual_seed(0)  # both paths get the same weights and dropout masks
     weights = [nn.init.uniform_(each, -0.3, 0.3) for each in model.parameters()]

@@ -22,6 +22,7 @@ class FastDecoder(InputFeedingDecoder):
     def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
         super().__init__(*args)
         self.arithmetic = arithmetic
+        self.loops_as_on_a_gpu = False  # for the self-check, which runs on the CPU
 
     def stepper(self, source: EncodedSource) -> Stepper:
         if self.training or torch.is_grad_enabled() or not self._is_tuned():
@@ -62,7 +63,8 @@ class FastDecoder(InputFeedingDecoder):
             memory.mask,
         )
         states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))
-        loop: Any = GraphedForcing if has_graphs(device) else TeacherForcing
+        is_graphed = self.loops_as_on_a_gpu or has_graphs(device)
+        loop: Any = GraphedForcing if is_graphed else TeacherForcing
         outputs, attention = loop.apply(constants, gates, *states, *weights, *biases)
         return outputs, attention
 

@@ -1,15 +1,22 @@
-"""The LSTM cell off the CPU: the one kernel each way that torch's own `nn.LSTMCell` calls there."""
+"""The LSTM cell off the CPU: the one kernel each way that torch's own `nn.LSTMCell` calls there.
+
+On the CPU the same is spelt out, so that `nn/self_check.py` can try a GPU's loop.
+"""
 
 from functools import cache
 
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.fast.cell import CellTape, Steps
+from wmt17_plugin.nn.fast.cell import CellTape, Steps, activate
 
 
 def fused_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Two shares of the gates [R, 4H] and the old c -> h, c and the squashed gates."""
+    if gates.is_cpu:
+        squashed = gates + more_gates
+        cell = activate(squashed, cell)
+        return squashed.chunk(4, 1)[3] * cell.tanh(), cell, squashed
     found: tuple[Tensor, Tensor, Tensor] = torch.ops.aten._thnn_fused_lstm_cell.default(
         gates.float(), more_gates.float(), cell
     )
@@ -20,6 +27,12 @@ def fused_cell_backward(
     of_hidden: Tensor, of_cell: Tensor, old_cell: Tensor, cell: Tensor, squashed: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The gradients of h and c -> those of the gates and of the old c."""
+    if squashed.is_cpu:
+        i, f, g, o = squashed.chunk(4, 1)
+        of_cell = of_cell + of_hidden * o * (1 - cell.tanh() ** 2)
+        of_squashed = [of_cell * g, of_cell * old_cell, of_cell * i, of_hidden * cell.tanh()]
+        slopes = [i * (1 - i), f * (1 - f), 1 - g**2, o * (1 - o)]
+        return torch.cat(of_squashed, 1) * torch.cat(slopes, 1), of_cell * f
     of_gates, of_old_cell, _ = torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default(
         of_hidden, of_cell, old_cell, cell, squashed, False
     )

@@ -85,7 +85,7 @@ def scan(
     with turn_on(out.device):
         for done, (size, written, *read) in enumerate(reversed(steps) if backwards else steps):
             torch._foreach_copy_(running[size], read)
-            if done == 1:
+            if done == 1 and not out.is_cpu:
                 graph = Graph(lambda: step(*buffers), out.device, sizes[0] * out.size(1))
             result = graph.replay() if graph else step(*buffers)
             written.copy_(result[:size])
