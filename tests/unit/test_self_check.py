@@ -136,7 +136,7 @@ def test_a_change_of_a_hundredth_is_found(monkeypatch):
     assert self_check.checked(ModelOptions()).implementation == "plain"
 
 
-@pytest.mark.parametrize("name", ["_layer_norm", "_layer_norm_backward"])
+@pytest.mark.parametrize("name", ["layer_norm", "layer_norm_backward"])
 def test_an_edit_that_only_a_gpus_loop_lacks_is_found(monkeypatch, caplog, name):
     stock = getattr(graphed_forcing, name)
     monkeypatch.setattr(graphed_forcing, name, changing(lambda x: 1.05 * x)(stock))

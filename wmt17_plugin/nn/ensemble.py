@@ -36,6 +36,10 @@ def averaged(log_probs: Sequence[Tensor]) -> Tensor:
     return torch.stack(list(log_probs)).logsumexp(0) - math.log(len(log_probs))
 
 
+def mean_attention(weights: Sequence[Tensor]) -> Tensor:
+    return weights[0] if len(weights) == 1 else torch.stack(list(weights)).mean(0)
+
+
 class Ensemble:
     """It keeps every step's rows, from which the finished hypotheses are put together."""
 
@@ -76,7 +80,7 @@ class Ensemble:
         """
         steps = (member.stepper.step(self._inputs[-1], self._grid) for member in self._members)
         self._features, weights = zip(*steps, strict=True)
-        self._attention.append(weights[0] if len(weights) == 1 else torch.stack(weights).mean(0))
+        self._attention.append(mean_attention(weights))
         found, count = [], min(count, self._columns)
         for first, by_member in self._blocks_of_scores(sentences):
             ending = must_end[(first <= must_end) & (must_end < first + len(by_member[0]))]

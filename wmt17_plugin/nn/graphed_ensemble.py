@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from wmt17_plugin.nn.beams import Beams, Candidates, Scores
-from wmt17_plugin.nn.ensemble import Ensemble, Member, averaged
+from wmt17_plugin.nn.ensemble import Ensemble, Member, averaged, mean_attention
 from wmt17_plugin.nn.fast.graphs import Graph, has_graphs
 from wmt17_plugin.nn.fast.stepper import FastStepper
 from wmt17_plugin.nn.fast.top import largest
@@ -115,6 +115,6 @@ class GraphedEnsemble(Ensemble):
             member_scores = torch.stack([x.gather(1, columns).flatten() for x in by_member], 1)
         rows = torch.arange(len(scores), device=self.device)[:, None].expand_as(words).flatten()
         entries = self._cased(rows, words.flatten(), member_scores).view_as(words)
-        attention = weights[0] if len(weights) == 1 else torch.stack(weights).mean(0)
+        attention = mean_attention(weights)
         # A float holds an id exactly, and so one wait brings everything.
         return torch.cat([scores.gather(1, columns), words.float(), entries.float(), attention], 1)

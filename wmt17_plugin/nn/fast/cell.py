@@ -73,9 +73,6 @@ class CellTape:
         cell = activate(total, previous, self._cells[step + 1])
         return tanh(cell, hidden).mul_(self._output_gates[step])
 
-    def gradients(self, last_cell_gradient: Tensor) -> "CellGradients":
-        return CellGradients(self, last_cell_gradient)
-
 
 class CellGradients:
     """A tape's backward pass. Every factor that needs no later step is worked out at once."""

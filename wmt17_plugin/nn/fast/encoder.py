@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.nn.encoder import SummedEncoder
 from wmt17_plugin.nn.fast.arithmetic import Arithmetic, weight_gradient
-from wmt17_plugin.nn.fast.cell import CellTape, Steps
+from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps
 from wmt17_plugin.nn.fast.memory import take_saved
 from wmt17_plugin.nn.fast.products import Product
 from wmt17_plugin.nn.wiring import masked
@@ -79,7 +79,7 @@ class _Recurrence(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, hidden: Tensor, last_cell: Tensor) -> tuple[Tensor | None, ...]:
         (weight, outputs), steps = ctx.saved_tensors, ctx.tape.steps
-        back = take_saved(ctx, "tape").gradients(last_cell.clone())
+        back = CellGradients(take_saved(ctx, "tape"), last_cell.clone())
         transposed = Product(weight.T, None, ctx.dtype)
         gradients = hidden.clone(memory_format=torch.contiguous_format).split(steps.sizes)
         for step in reversed(range(len(steps.sizes))):

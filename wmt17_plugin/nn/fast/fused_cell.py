@@ -8,7 +8,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from wmt17_plugin.nn.fast.cell import CellTape, Steps, activate
+from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps, activate
 
 
 def fused_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -52,6 +52,6 @@ def has_fused_cell(device: torch.device) -> bool:
     except (AttributeError, RuntimeError):
         return False
     tape = CellTape(gates.clone(), old_cell, Steps([2], device))
-    hidden, back = tape.forward_step(0, more_gates), tape.gradients(of_cell.clone())
+    hidden, back = tape.forward_step(0, more_gates), CellGradients(tape, of_cell.clone())
     expected = [hidden, back.backward_step(0, of_hidden), back.cell]
     return torch.allclose(torch.cat(found, 1), torch.cat(expected, 1), atol=1e-4)

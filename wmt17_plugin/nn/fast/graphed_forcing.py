@@ -14,8 +14,8 @@ from wmt17_plugin.nn.fast.fused_cell import fused_cell, fused_cell_backward
 from wmt17_plugin.nn.fast.graphs import scan
 from wmt17_plugin.nn.fast.memory import graph_is_kept, take_saved
 from wmt17_plugin.nn.fast.products import Product
-from wmt17_plugin.nn.fast.teacher_forcing import Constants
-from wmt17_plugin.nn.wiring import NORM_EPSILON, masked
+from wmt17_plugin.nn.fast.teacher_forcing import Constants, layer_norm, layer_norm_backward
+from wmt17_plugin.nn.wiring import masked
 
 
 class _Record(NamedTuple):
@@ -77,7 +77,7 @@ class _Forward:
                 fed = output
                 if constants.wiring.options.layer_norm:
                     unnormalised.append(output)
-                    fed = _layer_norm(output)[0]
+                    fed = layer_norm(output)[0]
                 fed = masked(fed, masks[depth - 1])
             recurrent = masked(self._hidden[depth], constants.recurrent_masks[depth])
             inputs.append(torch.cat([fed, recurrent], 1))
@@ -131,7 +131,8 @@ class _Backward:
             if depth:
                 below = masked(fed, masks[depth - 1])
                 if record.unnormalised:
-                    below = _layer_norm_backward(below, record.unnormalised[depth - 1])
+                    values = record.unnormalised[depth - 1].contiguous()
+                    below = layer_norm_backward(below.contiguous(), values, *layer_norm(values)[1:])
                 output = below + output if constants.wiring.options.residual else below
         all_gates, all_hidden, all_cells = zip(*found, strict=True)
         torch._foreach_copy_([self._fed, *hidden, *cell], [fed, *all_hidden, *all_cells])
@@ -151,19 +152,6 @@ class _Backward:
 
 def _by_layer(dropout_masks: Tensor | None, layers: int) -> Sequence[Tensor | None]:
     return [None] * layers if dropout_masks is None else dropout_masks.chunk(layers, 1)
-
-
-def _layer_norm(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    return torch.native_layer_norm(values, values.shape[1:], None, None, NORM_EPSILON)
-
-
-def _layer_norm_backward(gradient: Tensor, values: Tensor) -> Tensor:
-    gradient, values = gradient.contiguous(), values.contiguous()
-    _, *moments = _layer_norm(values)
-    of_values: Tensor = torch.ops.aten.native_layer_norm_backward.default(
-        gradient, values, values.shape[1:], *moments, None, None, [True, False, False]
-    )[0]
-    return of_values
 
 
 class GraphedForcing(torch.autograd.Function):

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from wmt17_plugin.nn.attention import Memory
 from wmt17_plugin.nn.fast.arithmetic import weight_gradient
-from wmt17_plugin.nn.fast.cell import CellTape, Steps, tanh
+from wmt17_plugin.nn.fast.cell import CellGradients, CellTape, Steps, tanh
 from wmt17_plugin.nn.fast.memory import take_saved
 from wmt17_plugin.nn.fast.products import Product
 from wmt17_plugin.nn.wiring import NORM_EPSILON, Wiring, masked
@@ -25,6 +25,18 @@ class Constants(NamedTuple):
     dropout: float  # 0 outside training
     recurrent_masks: list[Tensor | None]
     mask: Tensor
+
+
+def layer_norm(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """With the two moments that `layer_norm_backward` needs."""
+    return torch.native_layer_norm(values, values.shape[1:], None, None, NORM_EPSILON)
+
+
+def layer_norm_backward(gradient: Tensor, values: Tensor, *moments: Tensor) -> Tensor:
+    of_values: Tensor = torch.ops.aten.native_layer_norm_backward.default(
+        gradient, values, values.shape[1:], *moments, None, None, [True, False, False]
+    )[0]
+    return of_values
 
 
 class _Tape:
@@ -85,9 +97,7 @@ class _Tape:
     def _layer_norm(self, values: Tensor, depth: int) -> Tensor:
         if not self.constants.wiring.options.layer_norm:
             return values
-        normal, *moments = torch.native_layer_norm(
-            values, values.shape[1:], None, None, NORM_EPSILON
-        )
+        normal, *moments = layer_norm(values)
         self.norms[depth].append((values, *moments))
         return normal
 
@@ -108,7 +118,7 @@ class _Gradients:
         self.transposed = [Product(weight.T, None, tape.constants.dtype) for weight in weights]
         shape = (len(tape.cells), steps.sentences, outputs.size(1))
         self.hidden, self.cell = outputs.new_zeros(shape), outputs.new_zeros(shape)
-        self.cells = [each.gradients(c) for each, c in zip(tape.cells, self.cell, strict=True)]
+        self.cells = [CellGradients(*pair) for pair in zip(tape.cells, self.cell, strict=True)]
         # First the outputs' gradient, and after a step's turn that of Wc [context; h].
         self.combined = outputs.clone(memory_format=torch.contiguous_format)
         self.contexts: list[Tensor] = []
@@ -164,11 +174,7 @@ class _Gradients:
     def _layer_norm_backward(self, gradient: Tensor, depth: int, step: int) -> Tensor:
         if not self.tape.norms[depth]:
             return gradient
-        values, *moments = self.tape.norms[depth][step]
-        of_values: Tensor = torch.ops.aten.native_layer_norm_backward(
-            gradient, values, values.shape[1:], *moments, None, None, [True, False, False]
-        )[0]
-        return of_values
+        return layer_norm_backward(gradient, *self.tape.norms[depth][step])
 
 
 class TeacherForcing(torch.autograd.Function):
