@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from string import capwords
 
 import click
 
@@ -11,7 +12,7 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.translation.translator import Translator
 
-PARTS = ("sentences", "news", "tags", "terms")
+PARTS = ("sentences", "typography", "news", "numbers", "tags", "terms")
 
 
 class Measuring:
@@ -33,11 +34,43 @@ class Measuring:
         sources, references = self._pair(f"newstest/newstest{2016 if self._is_tuning else 2017}")
         lines = self._translator.translate(sources)
         yield measures.scores(lines, references)
-        rows = zip(sources, lines, references, strict=True)
-        _, *sides = zip(*(row for row in rows if any(map(str.isdigit, row[0]))), strict=True)
-        yield f"{len(sides[0])} lines with digits: {measures.scores(*sides)}"
         yield measures.numbers(sources, lines)
         yield measures.loops(sources, lines)
+
+    def numbers(self) -> Iterator[str]:
+        """Only the lines with digits, but of several years, since few have a sign or a unit."""
+        years = (
+            (2008, 2010, 2012, 2016) if self._is_tuning else (2009, 2011, 2013, 2014, 2015, 2017)
+        )
+        rows = (
+            row
+            for year in years
+            for row in zip(*self._pair(f"newstest/newstest{year}"), strict=True)
+        )
+        sources, references = zip(
+            *(row for row in rows if any(map(str.isdigit, row[0]))), strict=True
+        )
+        lines = Translator(self._model).translate(sources)
+        yield f"{len(lines)} lines: {measures.scores(lines, references)}"
+        yield measures.numbers(sources, lines)
+        yield measures.expressions(sources, lines)
+
+    def typography(self) -> Iterator[str]:
+        sources, references = self._pair("tatoeba/valid" if self._is_tuning else "tatoeba/test")
+        plain = self._translator.translate(sources)
+        pairs = [
+            (a.replace("'", "’"), b) for a, b in zip(sources, plain, strict=True) if "n't" in a
+        ]
+        curly = self._translator.translate(a for a, _ in pairs)
+        same = sum(found == b for found, (_, b) in zip(curly, pairs, strict=True))
+        yield f"{same} of {len(pairs)} lines with n’t are translated as with n't"
+        yield f"plain: {measures.scores(plain, references)}"
+        titles = self._translator.translate(map(capwords, sources))
+        yield f"Title Case: {measures.scores(titles, references)}"
+        capitals = self._translator.translate(map(str.upper, sources))
+        for name, lines in (("plain", map(str.upper, plain)), ("capitals", capitals)):
+            wanted = [line.upper() for line in references]
+            yield f"{name}, scored in capitals: {measures.scores(list(lines), wanted)}"
 
     def tags(self) -> Iterator[str]:
         rows = zip(*self._pair("tagged/dev"), strict=True)

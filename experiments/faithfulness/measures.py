@@ -30,6 +30,33 @@ def numbers(sources: Sequence[str], lines: Sequence[str]) -> str:
     return f"of {total} numbers {kept / total:.1%} kept, {invented / total:.1%} as many invented"
 
 
+_N = r"\d+(?:[.,]\d+)*"
+# Each kind of expression, and what counts as whole in German or English. {0} and {1} are digits.
+_EXPRESSIONS = {
+    "ranges": (rf"(?<![\w/.-])({_N})[-–]({_N})(?![\w/-])", "{0} ?(?:[-–:]|bis|to|zu) ?{1}"),
+    "signs": (rf"(?<![^ (])(?<!\d )[-−]\$?({_N})()", r"(?:[-−–]|[Mm]inus )\$?{0}"),
+    "percentages": (rf"({_N}) ?%()", "{0} ?(?:%|[Pp]rozent|per ?cent)"),
+    "currencies": (rf"\$({_N})()", r"\$ ?{0}|{0}.{{0,16}}(?:\$|[Dd]ollar)"),
+    "units": (
+        rf"(?<![$£€\d.,])({_N}) ?(km|kg|mg|cm|mm|mph|°C|°F)\b",
+        "{0} ?(?:{1}|[KkZz]\\w+met|Grad)",
+    ),
+}
+
+
+def expressions(sources: Sequence[str], lines: Sequence[str]) -> str:
+    """How many of each kind are whole, whatever their decimal and grouping marks."""
+    counts = []
+    for kind, (pattern, whole) in _EXPRESSIONS.items():
+        found = [
+            bool(re.search(whole.format(*(re.sub("[.,]", "[.,]?", x) for x in parts)), line))
+            for source, line in zip(sources, lines, strict=True)
+            for parts in re.findall(pattern, source)
+        ]
+        counts.append(f"{sum(found)} of {len(found)} {kind}")
+    return f"whole: {', '.join(counts)}"
+
+
 def _loops(line: str) -> bool:
     """Up to eight words three times in a row, or a run of letters four times inside a word."""
     words = " ".join(re.findall(r"\w+", line.lower())) + " "

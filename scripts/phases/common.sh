@@ -61,7 +61,7 @@ finish() { mv "$partial" "$unfinished"; }
 
 # binarise_test TEST DATA_BIN: each sentence of the source, as the model may have to read it.
 # Raise the number in $readings when a release comes to give other ones.
-readings='readings-2'
+readings='readings-3'
 binarise_test() {
   wmt17 step encode-source "corpus/$1.$src" --text-model text-model --lang "$src" \
     --out "$2/$readings.$src"

@@ -3,15 +3,14 @@
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
 from wmt17_plugin.languages.identifier import is_sentence
 from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
-from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
-from wmt17_plugin.text.faithful.span import Kind
-from wmt17_plugin.text.faithful.stand_ins import StandIns
-from wmt17_plugin.text.faithful.traced import Edit, Traced
+from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence, with_stand_ins
+from wmt17_plugin.text.faithful.span import Kind, Passage
 from wmt17_plugin.translation.folder import ModelFolder
 
 LONGEST_PAIR = 250  # pieces a side: a batch of longer ones needs too much memory
@@ -29,9 +28,13 @@ class PairEncoder:
         languages = folder.manifest.source_lang, folder.manifest.target_lang
         known, text_model = (folder.source.ids, folder.target.ids), folder.text_model
         rules = Rules(longest=math.inf, keeps_numbers=False)
-        self._pipelines = [Pipeline(text_model, languages[::n], rules, known[::n]) for n in (1, -1)]
-        self._encoders = self._pipelines[0].encoders
-        self._stand_ins = StandIns(self._encoders, [text_model.dictionaries[k] for k in languages])
+        self._pipelines = [
+            Pipeline(text_model, languages, rules, known),
+            Pipeline(
+                text_model, languages[::-1], replace(rules, keeps_typography=True), known[::-1]
+            ),
+        ]
+        self._encoders, self._stand_ins = self._pipelines[0].encoders, self._pipelines[0].stand_ins
         self._longest = min(LONGEST_PAIR, most_pieces)
 
     def sentences(self, source: str) -> list[str]:
@@ -85,14 +88,9 @@ class PairEncoder:
 
 def _readable(sentence: Sentence, stand_ins: dict[str, str]) -> str:
     """Without the punctuation that the model does not know, which a translation gets by copying."""
-    text, offset = sentence.text, sentence.start
-    edits = []
-    for span in (*sentence.marks, *(s for s in sentence.spans if s.written in stand_ins)):
-        start, end, new = span.start - offset, span.end - offset, stand_ins.get(span.written, "")
-        before, after = text[start - 1 : start].isalnum(), text[end : end + 1].isalnum()
-        new = " " * before + new + " " * after if new else " " * (before and after)
-        edits.append(Edit(start, end, new, 0))
-    return Traced(text, range(len(text))).edited(sorted(edits)).text
+    spans = (span for span in sentence.spans if span.kind is Kind.MARK or span.written in stand_ins)
+    hidden = {span: stand_ins.get(span.written, "") for span in spans}
+    return with_stand_ins(Passage.of(sentence.text), hidden).text
 
 
 def _match(source: Sequence[Sentence], target: Sequence[Sentence]) -> bool:

@@ -78,6 +78,9 @@ exact_option = click.option(
 encoding_option = click.option(
     "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."
 )
+glossary_encoding_option = click.option(
+    "--glossary-encoding", default="utf-8", callback=_known_encoding, help="The glossary's own."
+)
 input_option = click.option("-i", "--input", "source", type=INPUT_FILE, help="Instead of stdin.")
 output_option = click.option("-o", "--output", type=OUTPUT_FILE, help="Instead of stdout.")
 device_option = click.option(

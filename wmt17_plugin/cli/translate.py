@@ -20,6 +20,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @options.input_option
 @options.output_option
 @click.option("--glossary", type=options.INPUT_FILE, help="Terms, and how to translate each.")
+@options.glossary_encoding_option
 @click.option("--protect", metavar="REGEX", multiple=True, help="Copy what it matches. Repeatable.")
 @click.option("--no-split", is_flag=True, help="Do not split a line into sentences.")
 @click.option(
@@ -40,7 +41,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
     "form",
     type=click.Choice(["text", "jsonl"]),
     default="text",
-    help="jsonl adds scores and word alignments.",
+    help="jsonl adds scores, word alignments and flags.",
 )
 @click.option("--plot-attention", type=options.OUTPUT_FILE, help="Draw it, as .png, .svg or .pdf.")
 @click.option("--plot-line", type=click.IntRange(min=1), help="Draw this line, not the first.")

@@ -58,12 +58,13 @@ class Cleaner:
 
     def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
         """The reason to drop each normalised pair or line. `ratio` is its corpus's usual one."""
-        first = (
-            (row, self._plain_reason(row, ratio) or _first_to_reject(self._duplicates, row))
-            for row in rows
-        )
+        first = ((row, self.judge_unfiltered(row, ratio)) for row in rows)
         workers = min(available_cores(), _MOST_WORKERS) if self._filters else 1
         return map_in_order(lambda x: x[1] or _first_to_reject(self._filters, x[0]), first, workers)
+
+    def judge_unfiltered(self, row: Sequence[str], ratio: float) -> str | None:
+        """As `judge`, but of the filters only that for duplicates is asked."""
+        return self._plain_reason(row, ratio) or _first_to_reject(self._duplicates, row)
 
     def reason_alone(self, row: Sequence[str], ratio: float) -> str | None:
         """As `judge`, for a row that has not come before."""

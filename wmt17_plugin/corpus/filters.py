@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import ClassVar
 
-from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.languages.identifier import is_sentence, lead_over
-from wmt17_plugin.text.faithful.number_words import may_be_spelt_in
+from wmt17_plugin.text.faithful.judging import have_other_numbers
+from wmt17_plugin.text.faithful.numbers import Numbers
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 
@@ -86,34 +86,12 @@ class Untranslated(Filter):
 
 
 class OtherNumbers(Filter):
-    """More numbers are on one side alone than on both, but for those that the other spells out."""
+    """The sides' numbers differ as a right translation's seldom do."""
 
     name, needs_pairs = "other_numbers", True
-    _THOUSANDS = re.compile(r"(?<=\d)[.,'’ ](?=\d{3}(?!\d))")
-    _IN_TEN_THOUSANDS = re.compile(r"\d ?[万萬亿億千만억천]")  # which gives other digits
-    _NUMBER = re.compile(r"\d{1,30}")
-    _LARGEST_SPELT = 100  # in a language whose number words we do not know
 
     def rejects(self, row: Sequence[str]) -> bool:
-        source, target = (self._numbers(line) for line in row)
-        if source == target or any(map(self._IN_TEN_THOUSANDS.search, row)):
-            return False
-        unmatched = sum(
-            not self._may_stand_in(number, numbers, row[other], self.languages[other])
-            for own, numbers, other in ((source, target, 1), (target, source, 0))
-            for number in own - numbers
-        )
-        return unmatched > len(source & target)
-
-    def _may_stand_in(self, number: int, numbers: set[int], line: str, lang: str) -> bool:
-        if number <= 24 and not numbers.isdisjoint((number - 12, number + 12)):  # 5 p.m. is 17 Uhr
-            return True
-        is_spelt = may_be_spelt_in(line, str(number), language_of(lang))
-        return not numbers and number <= self._LARGEST_SPELT if is_spelt is None else is_spelt
-
-    def _numbers(self, line: str) -> set[int]:
-        """Whatever the digits' script. Zeros are left out, as in 8:00."""
-        return set(map(int, self._NUMBER.findall(self._THOUSANDS.sub("", line)))) - {0}
+        return have_other_numbers(row[0], row[1], Numbers(*self.languages))
 
 
 class WrongLanguage(Filter):

@@ -2,30 +2,42 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Optional
 
+from fairseq.data import Dictionary
 from fairseq.data.encoders import register_bpe
 from fairseq.dataclass import FairseqDataclass
 from fairseq.distributed import utils as distributed_utils
 from fairseq.hub_utils import GeneratorHubInterface
+from fairseq.tasks import FairseqTask
 from omegaconf import II
 
 from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.command_line import flag
 from wmt17_plugin.text.encoder import RESERVED
+from wmt17_plugin.text.faithful.draft import Output
 from wmt17_plugin.text.faithful.pipeline import Line, Pipeline, Rules
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 
-# `decode` gets a translation without its source. It can put spans back only where we know that
-# translations come in the order of their lines, and so many for each. Elsewhere this is 0.
-_translations_of_each_line = ContextVar("translations_of_each_line", default=0)
+
+@dataclass
+class _Batch:
+    """The lines on their way through fairseq, whose `decode` gives us no source and no scores."""
+
+    waiting: deque[Line] = field(default_factory=deque)
+    current: Line | None = None  # whose translations are being decoded
+    scores: dict[tuple[str, ...], list[float]] = field(default_factory=dict)  # by the pieces
+
+
+# Set only where translations come in the order of their lines.
+_batch = ContextVar[_Batch | None]("batch", default=None)
 
 
 @dataclass
@@ -49,40 +61,42 @@ class TextModelBPE:
         if cfg.target_lang in model.dictionaries:
             languages = cfg.source_lang, str(cfg.target_lang)
         rules = Rules(splits=False, longest=math.inf, has_one_reading=True)
-        self._pipeline, self._waiting = Pipeline(model, languages, rules), deque[Line]()
+        self._pipeline = Pipeline(model, languages, rules)
         if (dictionary := Path(str(cfg.data), f"dict.{cfg.source_lang}.txt")).is_file():
             require_matching(model, folder, dictionary)
 
     def encode(self, line: str) -> str:
-        if not (count := _translations_of_each_line.get()):
+        if not (batch := _batch.get()):
             return " ".join(self._pipeline.encoders[0].encode(line))
-        prepared = self._pipeline.prepare(line)
-        self._waiting.extend([prepared] * count)
+        if not batch.waiting:
+            batch.scores.clear()
+        batch.waiting.append(prepared := self._pipeline.prepare(line))
         readings = (reading for sentence in prepared.sentences for reading in sentence.readings)
         return " ".join(piece for reading in readings for piece in reading.pieces)
 
     def decode(self, pieces: str) -> str:
-        written = [piece for piece in pieces.split() if piece not in RESERVED]
-        if not _translations_of_each_line.get():
+        written = _unreserved(pieces.split())
+        if not ((batch := _batch.get()) and batch.current):
             return self._pipeline.encoders[1].decode(written)
-        line = self._waiting.popleft()
+        output = Output(written, scores=batch.scores.get(written, ()))
         drafts = [
-            self._pipeline.draft(each, each.readings[0], written, []) if each.readings else None
-            for each in line.sentences
+            self._pipeline.draft(each, each.readings[0], output) if each.readings else None
+            for each in batch.current.sentences
         ]
-        return self._pipeline.finish(line, drafts)[0]
+        return self._pipeline.finish(batch.current, drafts).text
 
-    def forget(self) -> None:
-        self._waiting.clear()
+
+def _unreserved(pieces: Iterable[str]) -> tuple[str, ...]:
+    return tuple(piece for piece in pieces if piece not in RESERVED)
 
 
 @contextmanager
-def _pairing(translations: int) -> Iterator[None]:
-    previous = _translations_of_each_line.set(translations)
+def _pairing() -> Iterator[None]:
+    previous = _batch.set(_Batch())
     try:
         yield
     finally:
-        _translations_of_each_line.reset(previous)
+        _batch.reset(previous)
 
 
 @replaces(distributed_utils, "call_main")
@@ -92,15 +106,36 @@ def _pair_in_fairseq_interactive(stock: Any, cfg: Any, main: Any, **kwargs: Any)
     if not (code and code.co_filename.endswith("fairseq_cli/interactive.py")):
         return stock(cfg, main, **kwargs)
     is_in_turn = not (cfg.generation.constraints or cfg.dataset.skip_invalid_size_inputs_valid_test)
-    with _pairing(min(cfg.generation.nbest, cfg.generation.beam) if is_in_turn else 0):
+    with _pairing() if is_in_turn else nullcontext():
         return stock(cfg, main, **kwargs)
 
 
 @replaces(GeneratorHubInterface, "sample")
 def _pair_in_translate(stock: Any, hub: Any, *args: Any, **kwargs: Any) -> Any:
     """`translate` comes through here. Its `encode` and `decode`, called alone, stay as they are."""
-    if not isinstance(getattr(hub, "bpe", None), TextModelBPE):
+    with _pairing():
         return stock(hub, *args, **kwargs)
-    hub.bpe.forget()  # the lines of a call that failed
-    with _pairing(1):
-        return stock(hub, *args, **kwargs)
+
+
+@replaces(Dictionary, "string")
+def _turn_to_the_next_line(stock: Any, *args: Any, **kwargs: Any) -> Any:
+    """A line may have any number of hypotheses, so counting them cannot tell whose each one is.
+
+    Both routes make one plain call for each line, before they decode it: fairseq-interactive for
+    the source, and `translate` for the translation. The former's calls for a hypothesis name
+    symbols to ignore.
+    """
+    if (batch := _batch.get()) and batch.waiting and "extra_symbols_to_ignore" not in kwargs:
+        batch.current = batch.waiting.popleft()
+    return stock(*args, **kwargs)
+
+
+@replaces(FairseqTask, "inference_step")
+def _note_the_scores(stock: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+    """They show where the model was unsure of a number."""
+    beams = stock(task, *args, **kwargs)
+    if (batch := _batch.get()) and batch.waiting:
+        for found in (each for beam in beams for each in beam):
+            pieces = _unreserved(task.target_dictionary[n] for n in found["tokens"].tolist())
+            batch.scores[pieces] = found["positional_scores"].tolist()
+    return beams

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
 _CODE = re.compile(r"[a-z]{2,3}([-_][a-z0-9]{2,8})*", re.IGNORECASE)
 _SHORTEST_NAME = 4  # letters; shorter Latin words are codes
+# People call a corpus's sides so. As codes they would be Sardinian and two far smaller languages.
+_ROLES = ("src", "tgt", "trg")
 _CACHED = 4096
 
 
@@ -17,6 +19,8 @@ def parse_language(written: str) -> "Language | None":
     """From a code, or from a name in any language. All that we know of languages starts here."""
     import langcodes  # here, so that the model loads without it
 
+    if written.lower() in _ROLES:
+        return None
     try:
         if _CODE.fullmatch(written):
             found = langcodes.Language.get(written)

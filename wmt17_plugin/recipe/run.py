@@ -171,11 +171,9 @@ class Run:
 
 
 def _with_stand_ins(config: Config, work: Path) -> Config:
-    """They are the default, but a folder that began without them would have to train again."""
+    """They are off by default, but a folder that began with them would have to train again."""
     if config.text.stand_ins is not None:
         return config
-    record = Records(work).read("prepare")
-    text = config.text.model_copy(
-        update={"stand_ins": not record or "stand_ins" in record["settings"]}
-    )
+    began_with_them = "stand_ins" in Records(work).read("prepare").get("settings", ())
+    text = config.text.model_copy(update={"stand_ins": began_with_them})
     return config.model_copy(update={"text": text})

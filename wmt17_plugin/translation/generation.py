@@ -5,10 +5,11 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sized
 from itertools import islice
-from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.text.faithful.draft import Output
 from wmt17_plugin.text.faithful.pipeline import Line, Pipeline, Rules, choose
 from wmt17_plugin.text.faithful.source import Reading
 from wmt17_plugin.text.model import TextModel
@@ -39,7 +40,7 @@ class RawLines:
         restores the order and accounts for every sentence. fairseq's log lines go on to stderr.
         """
         prepared = list(map(self._prepare, lines))
-        count, best = sum(len(_readings(line)) or 1 for line in prepared), dict[int, _Written]()
+        count, best = sum(len(_readings(line)) or 1 for line in prepared), dict[int, Output]()
         for place, written in with_progress(_hypotheses(output), "translating", count):
             best.setdefault(place, written)
         _require_all(best, range(count))
@@ -47,24 +48,19 @@ class RawLines:
         return [self._finish(line, islice(found, len(_readings(line)) or 1)) for line in prepared]
 
     def _prepare(self, line: str) -> Line:
-        prepared = self._pipeline.prepare(line)
+        prepared = self._pipeline.prepare(normalise(line))
         if any(0 < self._blank_above < len(reading.pieces) for reading in _readings(prepared)):
             return self._pipeline.prepare("")
         return prepared
 
-    def _finish(self, line: Line, found: Iterable["_Written"]) -> str:
+    def _finish(self, line: Line, found: Iterable[Output]) -> str:
         results, chosen = iter(list(found)), []
         for sentence in line.sentences:
-            drafts = [self._pipeline.draft(sentence, r, *next(results)) for r in sentence.readings]
+            drafts = [self._pipeline.draft(sentence, r, next(results)) for r in sentence.readings]
             chosen.append(drafts[choose(drafts)] if drafts else None)
         if self._blank_above and _readings(line) and not any(chosen):
             return ""  # the model wrote only marks. A blank is left out of training; a copy is not
-        return self._pipeline.finish(line, chosen)[0]
-
-
-class _Written(NamedTuple):
-    pieces: list[str]
-    attended: list[int]
+        return self._pipeline.finish(line, chosen).text
 
 
 def _readings(line: Line) -> list[Reading]:
@@ -101,13 +97,15 @@ def _require_all(translated: Sized, sentences: Sized) -> None:
         raise UserError(f"fairseq-generate translated {len(translated)} lines of {len(sentences)}.")
 
 
-def _hypotheses(output: Iterable[str]) -> Iterator[tuple[int, _Written]]:
+def _hypotheses(output: Iterable[str]) -> Iterator[tuple[int, Output]]:
     """Each with its place in the data-bin."""
-    pieces: list[str] = []
+    pieces, scores = list[str](), list[float]()
     for result in _results(output):
         if result[1] == "H":
             pieces = result[3].split()[1:]  # after the score
+        elif result[1] == "P":
+            scores = [float(bits) * math.log(2) for bits in result[3].split()]
         elif result[1] == "A":
             attended = [int(link.partition("-")[0]) for link in result[3].split()]
             # fairseq's own task aligns a <s> that a poor model wrote, but does not print it.
-            yield int(result[2]), _Written(pieces, attended[: len(pieces)])
+            yield int(result[2]), Output(pieces, attended[: len(pieces)], scores)

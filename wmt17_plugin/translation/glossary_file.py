@@ -20,18 +20,21 @@ Terms = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]
 def glossary_of(terms: Terms, manifest: Manifest) -> Glossary:
     """`terms` is a file with both languages, or the pairs themselves."""
     if isinstance(terms, str | os.PathLike):
-        return Glossary(read_glossary(Path(terms), manifest, "utf-8"))
+        return Glossary(read_glossary(Path(terms), manifest, "utf-8", None))
     return Glossary(terms.items() if isinstance(terms, Mapping) else terms)
 
 
-def read_glossary(path: Path, manifest: Manifest, encoding: str) -> list[tuple[str, str]]:
+def read_glossary(
+    path: Path, manifest: Manifest, encoding: str, option: str | None = "--glossary-encoding"
+) -> list[tuple[str, str]]:
+    """`option` is what names the encoding, for an error."""
     sides = sides_of(manifest)
-    if format_of(locate(TextFile(path, encoding), sides[0]), sides[0]) is Format.PLAIN:
+    if format_of(locate(TextFile(path, encoding, option), sides[0]), sides[0]) is Format.PLAIN:
         raise UserError(
             f"{path} is not a glossary. Give a .tsv or .csv file with a term and its translation "
             "in each row."
         )
-    rows = zip_aligned([(path, read_segments(path, side, encoding)) for side in sides])
+    rows = zip_aligned([(path, read_segments(path, side, encoding, option)) for side in sides])
     pairs = [(term, translation) for term, translation in rows if term or translation]
     for term, translation in pairs:
         if not (term.strip() and translation.strip()):

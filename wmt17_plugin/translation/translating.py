@@ -3,6 +3,7 @@
 import gc
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -38,6 +39,7 @@ def translate_file(
     is_plotted: bool,
     plot_line: int | None,
     glossary: Path | None,
+    glossary_encoding: str,
     protect: Sequence[str],
     **translator_options: Any,
 ) -> "Attention | None":
@@ -50,7 +52,7 @@ def translate_file(
         raise UserError(f"--nbest {nbest} needs --beam {nbest} or more.")
     manifests = list(map(Manifest.load, models))
     side, _ = sides_of(manifests[0])
-    terms = read_glossary(glossary, manifests[0], encoding) if glossary else None
+    terms = read_glossary(glossary, manifests[0], glossary_encoding) if glossary else None
     translator_options |= {"glossary": terms, "protect": patterns_of(protect)}
     # Counting also finds a bad line before any work is done.
     is_file = source is not None and source.is_file()
@@ -63,12 +65,14 @@ def translate_file(
     gc.freeze()  # or the collector goes through all of torch again every few hundred lines
     waiting: dict[int, str] = {}  # by line number
     window, characters, plotted = _FIRST_WINDOW, 0, ""
+    flagged = Counter[str]()
 
     def flush() -> None:
         nonlocal characters
         beams = workers.nbest(list(waiting.values()), nbest or 1)
         for (number, line), found in zip(waiting.items(), beams, strict=True):
             stream.writelines(f"{row}\n" for row in _rows(number, line, found, nbest, as_json))
+            flagged.update(found[0].flags)
         stream.flush()
         bar.update(len(waiting))
         waiting.clear()
@@ -90,6 +94,9 @@ def translate_file(
                 window = min(4 * window, LINES_AT_ONCE * workers.count)
                 flush()
         flush()
+    if flagged:
+        counts = ", ".join(f"{count:,} {flag}" for flag, count in flagged.most_common())
+        print(f"Flagged lines: {counts}. --format jsonl shows which.", file=sys.stderr)
     attention = translator.attention(plotted) if is_plotted else None
     if is_plotted and not attention:
         raise UserError(
@@ -104,12 +111,17 @@ def _rows(
 ) -> Iterator[str]:
     if as_json:
         entries = [
-            {"translation": each.text, "score": round(each.score, 6), "alignment": each.alignment}
+            {
+                "translation": each.text,
+                "score": round(each.score, 6),
+                "alignment": each.alignment,
+                "flags": each.flags,
+            }
             for each in found
         ]
         row = {"line": number, "source": normalise(source), **entries[0]}
         yield json.dumps(row | ({"nbest": entries} if nbest else {}), ensure_ascii=False)
     elif nbest:
-        yield from (f"{number}\t{each.score:.6f}\t{each.text}" for each in found)
+        yield from (f"{number}\t{each.score:.6f}\t{normalise(each.text)}" for each in found)
     else:
         yield found[0].text

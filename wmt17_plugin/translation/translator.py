@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,12 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
 from wmt17_plugin.nn.search import Hypothesis
 from wmt17_plugin.nn.shortlist_file import load_shortlist
+from wmt17_plugin.text.faithful.draft import Flag, Output
 from wmt17_plugin.text.faithful.pipeline import Line, Rules
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.text.loops import has_loop
 from wmt17_plugin.translation.attempts import Attempt, Attempts, Candidate
-from wmt17_plugin.translation.defaults import LINES_AT_ONCE
+from wmt17_plugin.translation.defaults import LINES_AT_ONCE, MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
 from wmt17_plugin.translation.glossary_file import Terms, glossary_of, patterns_of
 from wmt17_plugin.translation.manifest import member_folders, shortlist_files
@@ -33,6 +34,7 @@ class Translation:
     score: float  # the mean log probability of a piece, at a length penalty of 1; 0 for a copy
     alignment: list[tuple[int, int]]  # places of a source and a target word, split at spaces
     pieces: list[str]  # as the model wrote them, before anything was copied
+    flags: list[str] = field(default_factory=list)  # what was done to it, or could not be checked
 
 
 class Attention(NamedTuple):
@@ -98,7 +100,7 @@ class Translator:
         self._pipeline = self._folder.pipeline(Rules(terms, protected, split, longest))
 
     def translate(self, lines: Iterable[str]) -> list[str]:
-        """A translation for each line, in order. A blank line stays blank."""
+        """A translation for each line, in order. The white space around a line is kept."""
         return [best.text for (best,) in self.nbest(lines, 1)]
 
     def nbest(self, lines: Iterable[str], count: int) -> Iterator[list[Translation]]:
@@ -175,7 +177,10 @@ class Translator:
         reading = attempt.reading
         weights = found.attention[:-1, : len(reading.pieces)]
         attended = weights.argmax(1).tolist() if weights.numel() else []
-        draft = self._pipeline.draft(sentence, reading, pieces, attended)
+        output = Output(pieces, attended, found.token_scores.tolist())
+        draft = self._pipeline.draft(sentence, reading, output)
+        if draft and len(pieces) >= MAX_LEN_A * (len(reading.pieces) + 1) + MAX_LEN_B:
+            draft.flags.add(Flag.CUT)  # the search ended it
         loops = not attempt.stops_loops and has_loop(pieces, reading.pieces)
         return Candidate(attempt, draft, loops, pieces, found.score, len(found.tokens))
 
@@ -186,9 +191,10 @@ class Translator:
         return [self._joined(line, [beam[min(n, len(beam) - 1)] for beam in beams]) for n in ranks]
 
     def _joined(self, line: Line, parts: Sequence[Candidate]) -> Translation:
-        text, alignment = self._pipeline.finish(line, [part.draft for part in parts])
+        text, alignment, flags = self._pipeline.finish(line, [part.draft for part in parts])
         score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
-        return Translation(text, score, alignment, [piece for p in parts for piece in p.pieces])
+        pieces = [piece for part in parts for piece in part.pieces]
+        return Translation(text, score, alignment, pieces, flags)
 
 
 def open_members(paths: Sequence[Path]) -> list[ModelFolder]:

@@ -4,7 +4,6 @@ torch's own threads would share only the larger products, and none of the work o
 """
 
 import multiprocessing
-import signal
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -15,6 +14,7 @@ import torch
 
 from wmt17_plugin.environment.memory import total_memory
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.streaming import follow_parent
 from wmt17_plugin.translation.translator import Translation, Translator
 
 FEWEST_LINES_EACH = 64  # fewer would make small batches
@@ -68,7 +68,7 @@ def _start(translator: Translator) -> None:
     global _translator
     _translator = translator
     torch.set_num_threads(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+    follow_parent()
 
 
 def _nbest(lines: Sequence[str], count: int) -> list[list[Translation]]:

@@ -15,6 +15,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.sources.locating import Source
 from wmt17_plugin.recipe.sources.parts import Example, Part
+from wmt17_plugin.recipe.sources.verdicts import Verdicts
 
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 200  # for each reason; characters of a line
 
@@ -26,30 +27,37 @@ class Copier:
     cleaner: Cleaner | None = None  # test text has none
     dropped: TextIO | None = None
 
-    def copy(self, source: Source, kept: Sequence[dict[str, str]]) -> Part:
-        """`kept` are the digests of the copies that format version 1 made. Such a copy stays."""
-        if kept:
+    def copy(
+        self, source: Source, kept: Sequence[dict[str, str]], verdicts: Verdicts | None
+    ) -> Part:
+        """A copy that training began with stays, if the rules of that time still give it.
+
+        `kept` are the digests of the copies that format version 1 made.
+        """
+        if not (verdicts and self.cleaner and verdicts.are_of(self.cleaner.reasons)):
+            verdicts = None
+        if kept or verdicts:
             streams = filter(None, (*self.streams.values(), self.dropped))
             starts = [(stream, stream.tell()) for stream in streams]
-            seen = copy.deepcopy(self.cleaner)
+            seen, wanted = copy.deepcopy(self.cleaner), [verdicts.digests] if verdicts else kept
             with suppress(UserError):
-                part = self._copy(source, as_version_1=True)
+                part = self._copy(source, bool(kept), verdicts)
                 # A final test's reference may have arrived since.
-                if any(digests.items() <= part.digests.items() for digests in kept):
+                if any(digests.items() <= part.digests.items() for digests in wanted):
                     return part
             for stream, start in starts:
                 stream.seek(start)
                 stream.truncate()
             self.cleaner = seen  # or every line would now be a duplicate
-        return self._copy(source, as_version_1=False)
+        return self._copy(source, as_version_1=False, verdicts=None)
 
-    def _copy(self, source: Source, as_version_1: bool) -> Part:
+    def _copy(self, source: Source, as_version_1: bool, verdicts: Verdicts | None) -> Part:
         cleaner = self.cleaner
         digests = {lang: hashlib.sha256() for lang in source.files}
         outcomes: Counter[str | None] = Counter()
         examples: dict[str, list[Example]] = {}
         later_test_copies = 0
-        for (number, row), reason in self._judged(source, as_version_1):
+        for (number, row), reason in self._judged(source, as_version_1, verdicts):
             outcomes[reason] += 1
             if reason is None:
                 later_test_copies += bool(cleaner and cleaner.copies_a_later_test(row))
@@ -75,7 +83,7 @@ class Copier:
         return part
 
     def _judged(
-        self, source: Source, as_version_1: bool
+        self, source: Source, as_version_1: bool, verdicts: Verdicts | None
     ) -> Iterator[tuple[tuple[int, Row], str | None]]:
         numbered = source.taken(self.encoding, as_version_1)
         numbered = with_progress(numbered, f"reading {source.name}", source.lines_taken)
@@ -85,6 +93,12 @@ class Copier:
         if len(source.files) == 2 and not as_version_1:
             ratio = usual_ratio(row for _, row in source.taken(self.encoding))
         numbered, ahead = tee(numbered)
+        if verdicts:
+            judge, both = (
+                self.cleaner.judge_unfiltered,
+                zip(numbered, verdicts.on(ahead), strict=True),
+            )
+            return ((each, judge(each[1], ratio) or verdict) for each, verdict in both)
         return zip(numbered, self.cleaner.judge((row for _, row in ahead), ratio), strict=True)
 
 

@@ -32,6 +32,7 @@ from wmt17_plugin.recipe.sources.copying import Copier
 from wmt17_plugin.recipe.sources.held_out import changes_samples, held_out_sizes, held_out_sources
 from wmt17_plugin.recipe.sources.locating import Source, Sources, files_of
 from wmt17_plugin.recipe.sources.parts import SCORED_ROLES, Corpora, Part
+from wmt17_plugin.recipe.sources.verdicts import earlier_verdicts
 from wmt17_plugin.recipe.sources.version_1 import KeptCopies, kept_copies
 
 logger = logging.getLogger(__name__)
@@ -169,7 +170,8 @@ def _gather_role(
             dropped = stack.enter_context(write_text(_our_dropped_file(work, role)))
             print(*_DROPPED_HEADER, *copies, sep="\t", file=dropped)
             copier = Copier(streams, encoding, cleaner_for(list(copies)), dropped)
-        parts = [copier.copy(source, kept.get(role, [])) for source in sources]
+        verdicts = earlier_verdicts(work, role, dropped_file(work, role))
+        parts = [copier.copy(x, kept.get(role, []), verdicts.get(x.name)) for x in sources]
         _require_some_text(parts)
         # It must never describe other copies than its own, and it marks these as ours.
         write_json(record, {"signature": None}, WORK_FORMAT_VERSION)

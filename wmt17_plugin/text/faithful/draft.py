@@ -1,23 +1,49 @@
-"""A sentence's translation: checked against its spans, and repaired where the alignment says."""
+"""A sentence's translation: checked against its spans, and repaired where the alignment says.
+
+Markup, addresses, terms and protected text are syntax: each must be there, whatever the model
+thinks. A number is meaning, and is touched only on the evidence that `judging.py` describes.
+"""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
+from enum import Enum
 from typing import NamedTuple
 
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
-from wmt17_plugin.text.faithful.numbers import WRITTEN_NUMBER, Numbers
+from wmt17_plugin.text.faithful.glossary import capitalised, inflected
+from wmt17_plugin.text.faithful.judging import Comparison
+from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.faithful.source import Reading, Sentence
-from wmt17_plugin.text.faithful.span import Kind, Span
+from wmt17_plugin.text.faithful.span import Kind, Range, Span, masked
 from wmt17_plugin.text.faithful.stand_ins import ALL_LEARNT
 from wmt17_plugin.text.faithful.syntax import MARKUP
-from wmt17_plugin.text.faithful.traced import Edit, Traced, masked
+from wmt17_plugin.text.words import LETTER, is_inside_a_word, whole_words
 
 _UNIT = re.compile(r"[\w\u0300-\u036f\u0900-\u0dff]+|\S")  # with the marks that \w lacks
 _SUSPECT = re.compile(rf"[\d<&%{{$@:{ALL_LEARNT}]|www")
 _WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*")
+_DIGITS = re.compile(r"\d(.*\d)?")  # of a number, from the first to the last
+_NEXT_WORD = re.compile(rf" ?(?:(?!\d){LETTER})+")
 _NEARBY = 15  # characters of the source, by which attention may be off
-_OTHER_DIGIT = re.compile(r"(?![0-9])\d")
+_LONGEST_ENDING = 2  # that a name may get, as in "Toms"
+
+
+class Flag(Enum):
+    """What was done to a line, or could not be checked. docs/translate.md explains each."""
+
+    COPIED = "copied"
+    REPAIRED = "repaired"
+    FORCED = "forced"
+    CUT = "cut"
+    UNMATCHED = "unmatched_number"
+
+
+class Output(NamedTuple):
+    """What a model wrote for a reading."""
+
+    pieces: Sequence[str]
+    attended: Sequence[int] = ()  # the source piece on which each has most attention
+    scores: Sequence[float] = ()  # each one's log probability, and then the end's
 
 
 class Unit(NamedTuple):
@@ -25,199 +51,219 @@ class Unit(NamedTuple):
 
     text: str
     follows_space: bool
-    origins: Sequence[int]
+    origins: Sequence[int]  # in the line without its tags
 
 
 class Draft(NamedTuple):
     units: list[Unit]
     faults: int  # spans that the model lost or made up, all of which are repaired in `units`
+    flags: set[Flag]
 
 
-def spell(
-    reading: Reading, pieces: Sequence[str], attended: Sequence[int], target: LineEncoder
-) -> Traced:
-    """`attended` is the source piece on which each of `pieces` has most attention."""
-    if len(attended) < len(pieces):  # a model without attention is taken to keep the word order
-        attended = [place * len(reading.pieces) // len(pieces) for place in range(len(pieces))]
-    places = [place for place, piece in enumerate(pieces) if piece not in RESERVED]
-    texts, origins, done, has_space = list[str](), list[int](), 0, False
-    for text, own, follows_space in target.spell([pieces[place] for place in places]):
-        sources = [reading.origins[attended[place]] for place in places[done : done + len(own)]]
-        done, has_space = done + len(own), has_space or follows_space
-        if text:
-            texts.append(f" {text}" if has_space and texts else text)
-            size, has_space = len(texts[-1]), False
-            origins += [sources[n * len(sources) // size] for n in range(size)]
-    return Traced("".join(texts), origins)
+_Edits = list[tuple[Range, str, Span | None]]  # a range, its new text, and the span that this is
 
 
 def copied(sentence: Sentence) -> Draft:
-    whole = Traced(sentence.text, range(sentence.start, sentence.end))
-    spans = sorted([*sentence.spans, *sentence.marks], key=lambda span: span.start)
-    edits = [
-        Edit(s.start - sentence.start, s.end - sentence.start, _text_of(s), s.start) for s in spans
+    edits: _Edits = [
+        ((s.start, s.end), s.written * (s.kind is not Kind.MARK), s) for s in sentence.spans
     ]
-    return Draft(_units(whole, edits), 0)
+    flag = Flag.FORCED if any(s.kind is Kind.TERM for s in sentence.spans) else Flag.COPIED
+    return Draft(_units(sentence, sentence.text, range(len(sentence.text)), edits), 0, {flag})
 
 
-def checked(
-    sentence: Sentence, spans: Sequence[Span], written: Traced, numbers: Numbers | None
-) -> Draft:
-    """Each of the spans is there once. Without `numbers`, made-up ones are left as they are."""
-    if not spans and not _SUSPECT.search(written.text):
-        return Draft(_units(written, []), 0)
-    check = _Check(sentence, written)
-    lost = [span for span in sorted(spans, key=lambda s: -len(s.written)) if not check.find(span)]
-    made_up = list(check.made_up(spans, numbers))
-    lost = [s for s in lost if not check.is_spelt(s) or (made_up and s.kind is Kind.NUMBER)]
-    faults = len(made_up) + sum(span.kind is not Kind.SIGN for span in lost)
-    for span in sorted(lost, key=lambda span: span.start):
-        check.put_in(span, made_up)
-    for start, end in made_up:
-        check.remove(start, end)
-    return Draft(_units(written, sorted(check.edits, key=lambda edit: edit[:2])), faults)
+class Check:
+    """Of one output. Without `numbers`, those are left as the model wrote them."""
 
+    def __init__(
+        self,
+        sentence: Sentence,
+        reading: Reading,
+        output: Output,
+        target: LineEncoder,
+        numbers: Numbers | None,
+    ) -> None:
+        self._sentence, self._spans, self._target = sentence, reading.spans, target
+        self._numbers, (pieces, attended, self._scores) = numbers, output
+        self._text, self._piece_at = _spelt(pieces, target)
+        if len(attended) < len(pieces):  # a model without attention is taken to keep the word order
+            attended = [place * len(reading.pieces) // len(pieces) for place in range(len(pieces))]
+        self._attended = [reading.origins[place] for place in attended]
+        self._origins = [self._attended[piece] for piece in self._piece_at]
+        self._rest = self._text  # with NUL for what a span or an edit has taken
+        self._edits: _Edits = []
+        self._faults, self._flags = 0, set[Flag]()
+        if any(span.stand_in for span in self._spans):
+            self._flags.add(Flag.COPIED if reading is sentence.readings[0] else Flag.REPAIRED)
 
-class _Check:
-    def __init__(self, sentence: Sentence, written: Traced) -> None:
-        self._sentence, self._written = sentence, written
-        self.edits: list[Edit] = []
-        # The text that no edit has taken. A model may rightly write its script's own digits.
-        self.rest = _OTHER_DIGIT.sub(lambda c: str(unicodedata.decimal(c[0])), written.text)
+    def draft(self) -> Draft | None:
+        """None if the output spells nothing."""
+        if self._spans or _SUSPECT.search(self._text):
+            syntax = [span for span in self._spans if span.stand_in or not span.number]
+            lost = [s for s in sorted(syntax, key=lambda s: -len(s.written)) if not self._find(s)]
+            made_up = [self._take(x) for x in self._made_up() if "\0" not in self._rest[slice(*x)]]
+            if self._numbers:
+                self._check_numbers(self._numbers, lost, made_up)
+            self._faults += len(made_up) + sum(span.kind is not Kind.SIGN for span in lost)
+            for span in sorted(lost, key=lambda span: span.start):
+                self._edit(self._place_for(span, made_up), span.written, span, Flag.FORCED)
+            for place in made_up:
+                self._edit(place, "", None, Flag.REPAIRED)
+        units = _units(self._sentence, self._text, self._origins, self._edits)
+        return Draft(units, self._faults, self._flags) if self._text and units else None
 
-    def find(self, span: Span) -> bool:
-        matches = [m for m in span.pattern().finditer(self.rest) if "\0" not in m[0]]
-        if matches:
-            match = min(matches, key=lambda m: self._distance(m.start(), span))
-            kept = self._written.text[match.start() : match.end()]
-            self._edit(*match.span(), kept if match["kept"] else span.written, span)
-        return bool(matches)
+    def _find(self, span: Span) -> bool:
+        if places := self._places_of(span):
+            # Attention tells two stand-ins apart, but is too rough to swap two copies of a %s.
+            place = min(places, key=lambda p: self._distance(p[0], span) * bool(span.stand_in))
+            stays = span.forms and span.kind is not Kind.SIGN and not span.stand_in
+            self._edit(place, self._text[slice(*place)] if stays else span.written, span)
+        return bool(places) or "" in span.forms
 
-    def is_spelt(self, span: Span) -> bool:
-        """Whether a word that aligns with it, or near it, may take its place."""
-        starts = (match.start() for match in re.finditer(span.spelt or "(?!)", self.rest))
-        return any(
-            self._written.origins[n] < 0 or self._distance(n, span) < _NEARBY for n in starts
+    def _places_of(self, span: Span) -> list[Range]:
+        """As a whole word if it is there so, and otherwise with an ending or in a compound."""
+        forms = [span.stand_in] if span.stand_in else [*filter(None, span.forms), span.written]
+        flags = re.IGNORECASE if span.stand_in or span.forms else 0
+        if places := [p for form in forms for p in whole_words(form, self._rest, 0, flags)]:
+            return places
+        if span.kind is Kind.TERM and not span.stand_in:
+            places = [p for form in span.forms for p in inflected(form, self._rest, self._target)]
+            return [p for p in places if min(self._distance(n, span) for n in range(*p)) < _NEARBY]
+        places = list(whole_words(forms[0], self._rest, _LONGEST_ENDING, flags))
+        own = _WORD.findall(self._sentence.text)  # the source's Tomas is not Tom with an ending
+        return [p for p in places if self._text[p[0] : self._word_end(p[1])] not in own]
+
+    def _made_up(self) -> Iterator[Range]:
+        """Further copies of a stand-in, and markup that is no span's."""
+        for stand_in in filter(None, (span.stand_in for span in self._spans)):
+            yield from whole_words(stand_in, self._rest)
+        for match in MARKUP.finditer(self._text):
+            is_text = re.match(r"[%$]\d", match[0]) or is_inside_a_word(self._text, match.end())
+            if match.lastgroup in ("tag", "address", "placeholder") and not is_text:
+                yield match.span()
+        yield from (match.span() for match in re.finditer(f"[{ALL_LEARNT}]", self._rest))
+
+    def _check_numbers(self, numbers: Numbers, lost: list[Span], made_up: list[Range]) -> None:
+        """Repairs what is wrong, and adds to what is `lost` and `made_up`."""
+        spans = {span.number: span for span in self._spans if span.number and not span.stand_in}
+        comparison = Comparison(numbers, list(spans), self._rest)
+        for found in comparison.mismatches(lambda x, at: self._distance(at, spans[x]) < _NEARBY):
+            span = spans[found.number] if found.number else None
+            places = sorted((each.start, each.end) for each in found.places)
+            has_failed = found.shows_a_failure(self._scores_at(span, places), self._scores)
+            # A guess at a stand-in is wrong for certain, since the model never saw that number.
+            is_a_guess = not span and any(not self._distance(places[0][0], s) for s in lost)
+            if not (is_a_guess or (has_failed and numbers.are_known)):
+                self._flags.add(Flag.UNMATCHED)
+            elif not span:
+                made_up += (self._take((start, self._word_end(end))) for start, end in places)
+            elif not places:
+                lost.append(span)
+            else:
+                self._repair(span, places, found.has_its_symbols)
+
+    def _repair(self, span: Span, places: list[Range], has_its_symbols: bool) -> None:
+        """Symbols that the model has put into words stay so, and only the digits are mended."""
+        wrong, right = (_DIGITS.search(x) for x in (self._text[slice(*places[0])], span.written))
+        text = span.written
+        if has_its_symbols and wrong and right:
+            text = wrong.string[: wrong.start()] + right[0] + wrong.string[wrong.end() :]
+        elif (unit := _NEXT_WORD.match(self._rest, places[-1][1])) and not self._distance(
+            unit.end() - 1, span
+        ):
+            places[-1] = places[-1][0], unit.end()  # the model's guess at a symbol
+        # Other marks alone are not worth another search.
+        self._faults += re.sub("[., ]", "", text) != re.sub(
+            "[., ]", "", self._text[slice(*places[0])]
         )
+        for place in places:
+            self._edit(place, text * (place == places[0]), span, Flag.REPAIRED)
 
-    def made_up(self, spans: Sequence[Span], numbers: Numbers | None) -> Iterator[tuple[int, int]]:
-        """Further copies of a span or its stand-in, and markup and numbers that are no span's."""
-        is_one_lost = len(self.edits) < len(spans)
-        for match in self._copies(spans, numbers):
-            if "\0" not in self.rest[match.start() : match.end()]:
-                yield self._take(*match.span())
-        if numbers is None:
-            return
-        for match in WRITTEN_NUMBER.finditer(self.rest):
-            may_be_spelt = numbers.may_be_spelt_in(self._sentence.text, match[0])
-            is_a_guess = any(not self._distance(match.start(), span) for span in spans)
-            # A name such as CO2, Catch-22 or "2. Weltkrieg" may have digits in one language only.
-            before = self.rest[: match.start()].removesuffix("-")[-1:]
-            may_be_a_name = len(match[0]) == 1 or before.isalpha()
-            if (
-                is_a_guess
-                or (is_one_lost and may_be_spelt is not None)
-                or (may_be_spelt is False and not may_be_a_name)
-            ):
-                yield self._take(*match.span())
+    def _scores_at(self, span: Span | None, places: Sequence[Range]) -> list[float]:
+        """Where the model wrote those places, attended to the span, or went on after it."""
+        pieces = {self._piece_at[n] for place in places for n in range(*place)}
+        if span:
+            pieces |= {n for n, at in enumerate(self._attended) if span.start <= at < span.end}
+            pieces |= {self._piece_at[end - 1] + 1 for _, end in places}
+        return [score for n, score in enumerate(self._scores) if n in pieces]
 
-    def remove(self, start: int, end: int) -> None:
-        """With its ending, as in 1960s."""
-        if self._written.text[end - 1].isdecimal():
-            end = self._whole_word(end, end, with_hyphens=False)[1]
-        self.edits.append(Edit(*self._take(start, end), "", 0))
-
-    def _copies(self, spans: Sequence[Span], numbers: Numbers | None) -> Iterator[re.Match[str]]:
-        for span in spans:
-            if span.stand_in or span.kind is Kind.NAME:
-                own = span.rewritten if span.kind is Kind.TERM else span.pattern()
-                yield from re.finditer(own, self.rest)
-            elif span.kind is Kind.NUMBER:  # in a word, it may translate a word
-                yield from (m for m in span.pattern().finditer(self.rest) if not m[0][0].isalpha())
-            if numbers and span.stand_in.isdecimal():
-                yield from numbers.spelt_out(span.stand_in, self.rest, self._sentence.text)
-        found = MARKUP.finditer(self._written.text)
-        yield from (
-            match for match in found if match.lastgroup in ("tag", "address", "placeholder")
-        )
-        yield from re.finditer(f"[{ALL_LEARNT}]", self.rest)
-
-    def put_in(self, span: Span, made_up: list[tuple[int, int]]) -> None:
-        """In place of the model's guess at it, or else beside its neighbour's translation."""
-        text, origins = self._written
-        is_number = span.kind is Kind.NUMBER
-        guesses = [g for g in made_up if is_number or not self._distance(g[0], span)]
+    def _place_for(self, span: Span, made_up: list[Range]) -> Range:
+        """That of the model's guess at a lost span, or else beside its neighbour's translation."""
+        guesses = [g for g in made_up if span.kind is Kind.NUMBER or not self._distance(g[0], span)]
         if guesses and span.kind is not Kind.SIGN:
             made_up.remove(guess := min(guesses, key=lambda g: self._distance(g[0], span)))
-            start, end = guess if is_number else self._whole_word(*guess, "-" in span.written)
-            self._edit(start, end, span.written, span)
-            return
-        words = [m.span() for m in _WORD.finditer(self.rest) if self._is_guess(m, span)]
-        if words and (span.kind in (Kind.NAME, Kind.TERM) or span.rewritten == r"\&"):
-            start, end = max(words, key=lambda word: word[1] - word[0])
-            self._edit(start, end, span.written, span)
-            return
-        if words:
-            place = words[0][0]
-        else:
-            ends = [(origins[m.start()], m.end()) for m in re.finditer(r"[\w\0]+", self.rest)]
-            ends += [(edit.origin, edit.end) for edit in self.edits]
-            place = max((each for each in ends if each[0] < span.start), default=(0, 0))[1]
-            while 0 < place < len(text) and self.rest[place] == self.rest[place - 1] == "\0":
-                place += 1
-        self._edit(place, place, span.written, span)
+            return guess
+        # A word that the source has elsewhere, such as a name, is not taken for a guess.
+        others = _WORD.findall(masked(self._sentence.text, [(span.start, span.end)]))
+        aligned = (m for m in _WORD.finditer(self._rest) if not self._distance(m.start(), span))
+        if words := [word.span() for word in aligned if word[0] not in others]:
+            is_a_word = span.stand_in or span.kind in (Kind.NAME, Kind.TERM) or "&" in span.forms
+            return max(words, key=lambda w: w[1] - w[0]) if is_a_word else (words[0][0],) * 2
+        ends = [(self._origins[m.start()], m.end()) for m in re.finditer(r"[\w\0]+", self._rest)]
+        ends += [(other.start, place[1]) for place, _, other in self._edits if other]
+        gap = max((each for each in ends if each[0] < span.start), default=(0, 0))[1]
+        while 0 < gap < len(self._rest) and self._rest[gap] == self._rest[gap - 1] == "\0":
+            gap += 1
+        return gap, gap
 
-    def _whole_word(self, start: int, end: int, with_hyphens: bool) -> tuple[int, int]:
-        def belongs(character: str) -> bool:
-            return character.isalnum() or (with_hyphens and character == "-")
-
-        while start and belongs(self.rest[start - 1]):
-            start -= 1
-        while belongs(self.rest[end : end + 1]):
-            end += 1
-        return start, end
-
-    def _is_guess(self, word: re.Match[str], span: Span) -> bool:
-        """A word that the source has elsewhere, such as a name, is not taken for one."""
-        sentence = self._sentence
-        others = masked(sentence.text, [(span.start - sentence.start, span.end - sentence.start)])
-        return not self._distance(word.start(), span) and word[0] not in _WORD.findall(others)
+    def _word_end(self, place: int) -> int:
+        while self._rest[place : place + 1].islower():
+            place += 1
+        return place
 
     def _distance(self, place: int, span: Span) -> int:
-        origin = self._written.origins[place]
+        origin = self._origins[place]
         return max(span.start - origin, origin + 1 - span.end, 0)
 
-    def _edit(self, start: int, end: int, text: str, span: Span) -> None:
-        self.edits.append(Edit(*self._take(start, end), text, span.start))
+    def _edit(self, place: Range, text: str, span: Span | None, *flags: Flag) -> None:
+        self._edits.append((self._take(place), text, span))
+        self._flags.update(flags)
 
-    def _take(self, start: int, end: int) -> tuple[int, int]:
-        self.rest = masked(self.rest, [(start, end)])
-        return start, end
-
-
-def _text_of(span: Span) -> str:
-    return "" if span.kind is Kind.MARK else span.written
+    def _take(self, place: Range) -> Range:
+        self._rest = masked(self._rest, [place])
+        return place
 
 
-def _units(written: Traced, edits: Sequence[Edit]) -> list[Unit]:
-    text, origins = written
-    units: list[Unit] = []
+def _spelt(pieces: Sequence[str], target: LineEncoder) -> tuple[str, list[int]]:
+    """The text, and for each of its characters about which of the pieces wrote it."""
+    places = [place for place, piece in enumerate(pieces) if piece not in RESERVED]
+    whole, piece_at, done, has_space = "", list[int](), 0, False
+    for text, own, follows_space in target.spell([pieces[place] for place in places]):
+        has_space |= follows_space
+        if text:
+            space, has_space = " " * (has_space and bool(whole)), False
+            whole += space + text
+            piece_at += places[done : done + len(space)]
+            piece_at += [places[done + n * len(own) // len(text)] for n in range(len(text))]
+        done += len(own)
+    return whole, piece_at
+
+
+def _units(sentence: Sentence, text: str, origins: Sequence[int], edits: _Edits) -> list[Unit]:
+    """Words and terms get the sentence's capitals. Any other span is copied."""
+    units, offset, case = (
+        list[Unit](),
+        sentence.start,
+        str.upper if sentence.is_in_capitals else str,
+    )
     done, has_space, was_inserted, was_removed = 0, False, False, False
-    for start, end, new, origin in (*edits, Edit(len(text), len(text), "", 0)):
+    for (start, end), new, span in (
+        *sorted(edits, key=lambda x: x[0]),
+        ((len(text),) * 2, "", None),
+    ):
         for match in _UNIT.finditer(text, done, start):
             first, last = match.span()
             has_space |= first > done or (was_inserted and match[0][0].isalnum())
-            if was_removed and first == done and match[0] in ".,;:!?)":
-                has_space = False
-            units.append(Unit(match[0], has_space, (origins[first], origins[last - 1])))
+            has_space &= not (was_removed and first == done and match[0] in ".,;:!?)")
+            own = offset + origins[first], offset + origins[last - 1]
+            units.append(Unit(case(match[0]), has_space, own))
             done, has_space, was_inserted, was_removed = last, False, False, False
         has_space |= start > done
-        if new:
-            is_inserted = start == end
+        if new and span:
+            if span.kind is Kind.TERM:
+                new = case(capitalised(new) if not units and sentence.text[0].isupper() else new)
             follows_digit = bool(units) and units[-1].text[-1].isdigit() and new[0].isdigit()
-            units.append(
-                Unit(new, has_space or is_inserted or was_inserted or follows_digit, (origin,))
-            )
-            has_space, was_inserted = False, is_inserted
+            has_space |= start == end or was_inserted or follows_digit
+            units.append(Unit(new, has_space, (offset + span.start,)))
+            has_space, was_inserted = False, start == end
         done, was_removed = end, not new
     return units

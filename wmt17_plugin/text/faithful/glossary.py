@@ -1,16 +1,21 @@
-"""A user's terms, and the translation that each must get."""
+"""A user's terms: finding them in a source, and their translations in what a model wrote."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.languages.conventions import plural_endings
 from wmt17_plugin.text.case import lowercase
+from wmt17_plugin.text.encoder import LineEncoder
 from wmt17_plugin.text.faithful.span import Kind, Span
+from wmt17_plugin.text.typography import plain_form
+from wmt17_plugin.text.words import LETTER, WORD_START
 
-_UNSPACED = "\u0e00-\u0eff\u2e80-\u9fff"  # scripts whose words may begin at any character
-_TOKEN = re.compile(rf"[^\W{_UNSPACED}]+|[^\s\0]")
-_ENDINGS = ("", "s", "es", "e", "n", "en")  # that a term of the source may have
+_TOKEN = re.compile(rf"{LETTER}+|[^\s\0]")
 _SHORTEST_STEM = 4
+_LONGEST_ENDING = 3
+_LETTERS_A_SUBWORD = 3  # in a real word. What is left of "Antwort" without "ort" needs more
 
 
 class Glossary:
@@ -18,46 +23,68 @@ class Glossary:
         """A term may have several translations. The first is used if the model writes none."""
         self._translations: dict[str, list[str]] = {}
         self._lengths: dict[str, set[int]] = {}  # in tokens, by the first token's start
-        for term, translation in ((normalise(a), normalise(b)) for a, b in entries):
+        for term, translation in ((plain_form(normalise(a)), normalise(b)) for a, b in entries):
             tokens = _TOKEN.findall(term)
             if tokens and translation:
                 self._translations.setdefault(term, []).append(translation)
                 self._lengths.setdefault(lowercase(tokens[0][:3]), set()).add(len(tokens))
 
-    def find(self, text: str) -> Iterator[Span]:
+    def find(self, text: str, lang: str) -> Iterator[Span]:
         """The longest term wins. Capitals in the text are ignored, but not those of a term."""
         tokens, place = list(_TOKEN.finditer(text)) if self._translations else [], 0
         while place < len(tokens):
-            start = tokens[place].start()
-            lengths = self._lengths.get(lowercase(tokens[place][0][:3]), ())
-            step = 1
-            for length in sorted((n for n in lengths if place + n <= len(tokens)), reverse=True):
-                end = tokens[place + length - 1].end()
-                if translations := self._translations_of(text[start:end]):
-                    accepted = "|".join(map(_inflected, translations))
-                    yield Span(start, end, Kind.TERM, translations[0], accepted)
-                    step = length
+            lengths = self._lengths.get(lowercase(plain_form(tokens[place][0])[:3]), ())
+            lasts = sorted(
+                (place + n - 1 for n in lengths if place + n <= len(tokens)), reverse=True
+            )
+            for last in lasts:
+                if span := self._span(text, tokens[place].start(), tokens[last].end(), lang):
+                    yield span
+                    place = last
                     break
-            place += step
+            place += 1
 
-    def _translations_of(self, text: str) -> list[str]:
-        for ending in (each for each in _ENDINGS if text.endswith(each)):
-            stem = text.removesuffix(ending)
-            if not ending or len(stem) >= _SHORTEST_STEM:
-                for term in (stem, lowercase(stem[:1]) + stem[1:], lowercase(stem)):
-                    if term in self._translations:
-                        return self._translations[term]
-        return []
+    def _span(self, text: str, start: int, end: int, lang: str) -> Span | None:
+        """Its translation gets the capitals that the source has beyond the glossary's."""
+        source = plain_form(text[start:end])
+        stems = (source.removesuffix(each) for each in plural_endings(lang))
+        for stem in (source, *(each for each in stems if len(each) >= _SHORTEST_STEM)):
+            for term in (stem, lowercase(stem[:1]) + stem[1:], lowercase(stem)):
+                if forms := self._translations.get(term):
+                    written = forms[0]
+                    if stem != term and re.search(r"[^.!?:] \Z", text[max(0, start - 2) : start]):
+                        written = capitalised(written)
+                    if stem != term and stem.isupper():
+                        written = written.upper()
+                    return Span(start, end, Kind.TERM, written, tuple(forms))
+        return None
 
 
-def _inflected(term: str) -> str:
-    """A pattern that lets each longer word change its ending, and the term be in a compound."""
-    if term.isupper() or len(term) < _SHORTEST_STEM - 1:
-        return rf"(?<![A-Za-zÀ-ÿ]){re.escape(term)}s?(?![A-Za-zÀ-ÿ])"
-    words = []
-    for word in term.split():
-        stem = re.escape(re.sub("(?<=.{4})(?:e[mnrs]?|um|[aioyаеиоуыя])$", "", word))
-        stem = stem.replace("a", "[aä]").replace("o", "[oö]").replace("u", "[uü]")
-        ending = r"(?:e[nrs]?|s)?\b" if len(word) < _SHORTEST_STEM else r"\w{0,3}"
-        words.append(stem + ending if word[-1].isalpha() else stem)
-    return f"(?i:{'[ -]'.join(words)})"
+def capitalised(text: str) -> str:
+    """Unless it has its own capitals, as iPhone does."""
+    return text[0].upper() + text[1:] if text.split()[0].islower() else text
+
+
+def inflected(term: str, text: str, encoder: LineEncoder) -> Iterator[tuple[int, int]]:
+    """The words of `text` that are the term with other endings, or a compound of it."""
+
+    def is_a_word(rest: str) -> bool:
+        casings = (rest, rest.capitalize())
+        return min(len(encoder.encode(x)) for x in casings) * _LETTERS_A_SUBWORD <= len(rest)
+
+    cuts = (
+        (word, (len(word) > _SHORTEST_STEM) + (len(word) > 6)) for word in _folded(term).split()
+    )
+    stems = (re.escape(word[: len(word) - cut]) for word, cut in cuts)
+    pattern = rf"{LETTER}{{0,{_LONGEST_ENDING}}}[ -]".join(stems)
+    for match in re.finditer(rf"{WORD_START}({LETTER}*?){pattern}({LETTER}*)", _folded(text)):
+        head, tail = (text[slice(*match.span(n))] for n in (1, 2))
+        tails = (tail[n:] for n in range(_LONGEST_ENDING + 1))
+        if (not head or is_a_word(head)) and any(not x or is_a_word(x) for x in tails):
+            yield match.span()
+
+
+def _folded(text: str) -> str:
+    """As long, in lowercase and without Latin accents, which an inflection may change."""
+    bases = ((c, unicodedata.normalize("NFD", c)[0]) for c in lowercase(text))
+    return "".join(base if base.isascii() else c for c, base in bases)

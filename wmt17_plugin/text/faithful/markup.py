@@ -3,92 +3,65 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 
-from wmt17_plugin.text.faithful.span import Kind, Span
+from wmt17_plugin.languages.conventions import puts_percent_first
+from wmt17_plugin.text.faithful.span import Edit, Kind, Passage, Span, masked, merged
 from wmt17_plugin.text.faithful.syntax import MARKUP, MAYBE_MARKUP
-from wmt17_plugin.text.faithful.traced import Edit, Traced, masked
+from wmt17_plugin.text.words import is_inside_a_word
 
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
-_QUOTES = dict.fromkeys('"„“”«»', '["„“”«»]') | dict.fromkeys("'‘’", "['‘’]")
+_QUOTES = {quote: alike for alike in ('"„“”«»', "'‘’") for quote in alike}
+_DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net)")
+_VERBATIM = re.compile(
+    r"(?i)<(?:code|kbd|samp|var|pre|script|style)[\s>]|\stranslate ?= ?[\"']?no\b|\bnotranslate\b"
+)
 _BLOCKS = re.compile(r"(?i)p|div|li|[uod]l|d[dt]|t[dhr]|table|h[1-6r]|title|section|option|entry")
 _VOID = re.compile(r"(?i)br|img|input|wbr|meta|link|[abiu]|em|strong|span|code|font|su[bp]|\d+")
 
 
-@dataclass(frozen=True)
-class Mark:
-    """A span that is put back into the whole line's translation, where the alignment says."""
-
-    start: int
-    end: int
-    text: str
-    has_space_before: bool
-    has_space_after: bool
-    partner: int = 0  # for a pair of tags: how many marks further on the other one is
-    ends_sentence: bool = False
-
-
-@dataclass(frozen=True)
-class Bare:
-    """A line without its tags, and with a character for each entity."""
-
-    traced: Traced  # from the line
-    spans: list[Span]
-    marks: list[Mark]
-
-
-def strip_markup(line: str, protected: Sequence[re.Pattern[str]]) -> Bare:
+def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> Passage:
+    """The line without its tags, and with a character for each entity."""
     if not (protected or MAYBE_MARKUP.search(line)):
-        return Bare(Traced(line, range(len(line))), [], [])
-    found = _protected(line, protected)
+        return Passage.of(line)
+    # %5 is a percentage in some languages, and $5 is money in a line without $1.
+    amounts = "%" * puts_percent_first(lang) + "$" * (not re.search(r"\$1\b", line))
+    found = merged([*_protected(line, protected), *_verbatim_elements(line)])
     matches = list(MARKUP.finditer(masked(line, found)))
-    partners = _partners(matches)
-    edits: list[Edit] = []
-    spans: list[Span] = []
-    marks: list[Mark] = []
-    places: dict[int, int] = {}  # of a tag among the marks, by its place in the line
-    shift, done, last = 0, 0, " "  # the bare text's lead over the line, and its last character
-    was_closing = False
-    for start, end, match in sorted(
-        [*((*each, None) for each in found), *((*m.span(), m) for m in matches)],
-        key=lambda each: each[0],
-    ):
-        last = line[start - 1] if start > done else last
-        kind, text, reads_as = _meaning(line[start:end], match, start in partners)
-        end = start + len(text)
+    matches = [m for m in matches if not (m[0][0] in amounts and m[0][1:].isdecimal())]
+    partners, edits = _partners(matches), list[Edit]()
+    spans = [Span(start, end, Kind.NAME, line[start:end]) for start, end in found]
+    done, last, was_closing = 0, " ", False  # `last` is the bare text's last character
+    for match in matches:
+        start = match.start()
+        kind, text, reads_as = _meaning(match, start in partners)
+        end, last = start + len(text), line[start - 1] if start > done else last
+        after = line[end : end + 1]
         if kind is Kind.MARK:
-            places[start], after = len(marks), line[end : end + 1]
-            assert match
             is_block = bool(match["branch"] or _BLOCKS.fullmatch(match["name"] or ""))
-            around = (line[start - 1 : start] == " ", after == " ")
-            marks.append(Mark(start + shift, start + shift, text, *around, 0, is_block))
-            follows_a_closing_tag = start == done and was_closing
-            parts_words = is_block or start not in partners
-            parts_words |= follows_a_closing_tag and not _closes(match)
+            # A sentence goes on over a line break, as in wrapped text.
+            is_block |= bool(match["gap"]) and not (text.strip(" \r") == "\n" and after.islower())
+            nesting = 0 if start not in partners else -1 if _closes(match) else 1
+            spaces = line[start - 1 : start] == " ", after == " "
+            spans.append(Span(start, start, kind, text, (), None, "", spaces, nesting, is_block))
+            parts_words = is_block or not nesting or (start == done and was_closing and nesting > 0)
             if last == " ":
                 end += after == " "
             elif parts_words and after not in " .,;:!?)":
                 reads_as = " "
         else:
-            rewritten = _QUOTES.get(reads_as, re.escape(reads_as)) if kind is Kind.SIGN else ""
-            place = start + shift
+            forms = tuple(_QUOTES.get(reads_as, reads_as)) if kind is Kind.SIGN else ()
             # The apostrophe of "don't" is grammar, which a translation need not have.
-            is_grammar = reads_as in ("'", "’") and last.isalpha() and line[end : end + 1].isalpha()
-            forms = {"rewritten": rewritten, "spelt": "." if is_grammar else ""}
-            spans.append(Span(place, place + len(reads_as), kind, text, **forms))
-        was_closing = kind is Kind.MARK and bool(match and _closes(match))
-        if reads_as != line[start:end]:
-            edits.append(Edit(start, end, reads_as, start))
-        shift, done, last = shift + len(reads_as) - (end - start), end, reads_as[-1:] or last
-    for start, other in partners.items():
-        marks[places[start]] = replace(marks[places[start]], partner=places[other] - places[start])
-    return Bare(Traced(line, range(len(line))).edited(edits), spans, marks)
+            forms += ("",) * (reads_as in ("'", "’") and last.isalpha() and after.isalpha())
+            forms += (text,) * bool(_DOMAIN.fullmatch(text))  # which may change its case
+            spans.append(Span(start, end, kind, text, forms))
+        edits += [Edit(start, end, reads_as)] if reads_as != line[start:end] else []
+        done, last, was_closing = end, reads_as[-1:] or last, kind is Kind.MARK and _closes(match)
+    return Passage.of(line, spans).edited(edits)
 
 
-def _meaning(text: str, match: re.Match[str] | None, is_paired: bool) -> tuple[Kind, str, str]:
+def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str, str]:
     """Its kind, its text, and what the model reads there."""
-    if match is None:
-        return Kind.NAME, text, text
+    text = match[0]
     if match["address"]:
         text = _without_closing_punctuation(text)
     elif match["entity"]:
@@ -96,9 +69,9 @@ def _meaning(text: str, match: re.Match[str] | None, is_paired: bool) -> tuple[K
         if len(character) == 1:
             is_seen = character.isprintable() and not character.isspace()
             return (Kind.SIGN, text, character) if is_seen else (Kind.MARK, text, "")
-    elif match["placeholder"] and re.fullmatch(r"#|%[^A-Z%]*[difu](%%)?", text):
+    elif match["placeholder"] and re.fullmatch(r"#|%[^A-Z%]*[difun](%%)?|%.*<PRI.*", text):
         return Kind.NUMBER, text, text
-    elif match.lastgroup in ("mark", "link", "link_end", "branch") or (
+    elif match.lastgroup in ("mark", "gap", "link", "link_end", "branch") or (
         match["tag"] and (is_paired or not _is_a_blank_to_fill(match))
     ):
         return Kind.MARK, text, ""
@@ -113,21 +86,21 @@ def _is_a_blank_to_fill(tag: re.Match[str]) -> bool:
     )
 
 
-def _protected(line: str, patterns: Sequence[re.Pattern[str]]) -> list[tuple[int, int]]:
-    """Matches that overlap become one."""
-    found: list[tuple[int, int]] = []
-    for start, end in sorted(_stripped(line, patterns)):
-        if found and start < found[-1][1]:
-            start, end = found[-1][0], max(end, found.pop()[1])
-        found.append((start, end))
-    return found
-
-
-def _stripped(line: str, patterns: Sequence[re.Pattern[str]]) -> Iterator[tuple[int, int]]:
+def _protected(line: str, patterns: Sequence[re.Pattern[str]]) -> Iterator[tuple[int, int]]:
+    """A match that begins or ends inside a word is a part of another word."""
     for match in (match for pattern in patterns for match in pattern.finditer(line)):
         if text := match[0].strip():
             start = match.start() + match[0].index(text)
-            yield start, start + len(text)
+            if not (is_inside_a_word(line, start) or is_inside_a_word(line, start + len(text))):
+                yield start, start + len(text)
+
+
+def _verbatim_elements(line: str) -> Iterator[tuple[int, int]]:
+    """Code, and what is marked not to be translated, with their tags."""
+    tags = {m.start(): m for m in MARKUP.finditer(line)} if _VERBATIM.search(line) else {}
+    for start, other in _partners(list(tags.values())).items():
+        if start < other and _VERBATIM.search(tags[start][0]):
+            yield start, tags[other].end()
 
 
 def _partners(matches: Sequence[re.Match[str]]) -> dict[int, int]:

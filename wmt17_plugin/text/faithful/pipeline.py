@@ -1,38 +1,30 @@
 """A line before the search and after it."""
 
+import math
 import re
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.languages.codes import language_of
-from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.faithful import draft as drafts
-from wmt17_plugin.text.faithful.draft import Draft, Unit
+from wmt17_plugin.text.faithful.draft import Check, Draft, Flag, Output, Unit, copied
+from wmt17_plugin.text.faithful.formats import as_format_string
 from wmt17_plugin.text.faithful.glossary import Glossary
-from wmt17_plugin.text.faithful.markup import Bare, Mark, strip_markup
+from wmt17_plugin.text.faithful.markup import strip_markup
 from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.faithful.placing import Part, Placing
 from wmt17_plugin.text.faithful.sentence_ends import sentence_starts
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Reader, Reading, Sentence
-from wmt17_plugin.text.faithful.span import Kind, Span
+from wmt17_plugin.text.faithful.span import Edit, Kind, Passage, Span
 from wmt17_plugin.text.faithful.stand_ins import StandIns
-from wmt17_plugin.text.faithful.traced import masked
+from wmt17_plugin.text.faithful.syntax import BULLETS, GAP
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.text.typography import MARGIN, Typography, is_in_capitals
 
-_INDENT = re.compile("[ \t\u00a0\u3000]*")
-_BULLETS = re.compile(
-    r"(?:(?:[-*+•·‣◦▪–—]|>+|#{1,6}|\[[ xX]\]|\(?(?:\d{1,3}|[a-z]|[ivx]{1,4})\)"
-    r"|\d{1,3}(?:\.\d{1,2}){0,4}\.|[a-z]\.(?! [A-Za-z]\.)"
-    r"|\d\d?(?:\.\d\d?){1,4}(?= [A-Z][a-z])(?! (?:Uhr|Prozent|Mill|Euro|Dollar))) ){0,5}"
-)
-_INVISIBLE = re.compile("[\u00ad\u200b\u2060\ufeff]")
-_DIGIT = re.compile(r"\d")
+_SPACE = " \t\r\n\u00a0\u3000"
 _UNSPACED = ("zh", "ja")  # which put no space between sentences
-
-Alignment = list[tuple[int, int]]  # places of a source and a target word, split at spaces
 
 
 @dataclass(frozen=True)
@@ -43,22 +35,27 @@ class Rules:
     longest: float = LONGEST_SENTENCE  # a sentence of more pieces is cut
     has_one_reading: bool = False  # for a route that cannot try again
     keeps_numbers: bool = True
+    keeps_typography: bool = False  # as far as the model knows it: for text that it is to write
 
 
-@dataclass(frozen=True)
-class Line:
-    indent: str
-    bullets: str
-    text: str  # the rest, normalised
-    bare: Bare
+class Line(NamedTuple):
+    before: str  # its indent and bullets
+    text: str  # normalised, but for its tabs and line breaks
+    after: str  # white space
+    bare: Passage  # without its tags, and in the model's typography
     sentences: list[Sentence]
 
     @property
     def is_copied(self) -> bool:
         """Whether it has no words."""
-        spans = (span for sentence in self.sentences for span in sentence.spans)
-        has_term = any(span.kind is Kind.TERM for span in spans)
+        has_term = any(s.kind is Kind.TERM for each in self.sentences for s in each.spans)
         return not (has_term or any(sentence.readings for sentence in self.sentences))
+
+
+class Finished(NamedTuple):
+    text: str
+    alignment: list[tuple[int, int]]  # places of a source and a target word, split at spaces
+    flags: list[str]
 
 
 class Pipeline:
@@ -70,77 +67,65 @@ class Pipeline:
         known: Sequence[Mapping[str, int]] = ({}, {}),
     ) -> None:
         """`known` are a model's dictionaries, where those may not be the text model's own."""
-        encoders = [text_model.encoder(k, own) for k, own in zip(languages, known, strict=True)]
-        stand_ins = StandIns(encoders, [text_model.dictionaries[lang] for lang in languages])
-        self._source, self._target = encoders
+        source, _ = self.encoders = list(map(text_model.encoder, languages, known))
+        counts = [text_model.dictionaries[lang] for lang in languages]
+        self.stand_ins = StandIns(self.encoders, counts)
         self._rules, self._languages = rules, list(map(language_of, languages))
-        self._reader = Reader(self._source, stand_ins, rules.longest, not rules.has_one_reading)
+        margin = math.inf if rules.keeps_typography else MARGIN
+        self._typography = Typography(source, counts[0], margin)
+        self._reader = Reader(source, self.stand_ins, rules.longest, rules.has_one_reading)
         self._numbers = Numbers(*languages) if rules.keeps_numbers else None
 
-    @property
-    def encoders(self) -> tuple[LineEncoder, LineEncoder]:
-        return self._source, self._target
-
     def prepare(self, line: str) -> Line:
-        text = normalise(line)
-        if _INVISIBLE.search(text):
-            text = normalise(_INVISIBLE.sub(lambda c: c[0] * (c[0] in self._source.known), text))
-        indent, bullets = _INDENT.match(line), _BULLETS.match(text)
-        assert indent
-        assert bullets
-        text = text[bullets.end() :]
-        bare = strip_markup(text, self._rules.protected)
-        return Line(indent[0] if text else "", bullets[0], text, bare, list(self._sentences(bare)))
+        indent, body = line[: len(line) - len(line.lstrip(_SPACE))], line.strip(_SPACE)
+        parts = re.split(f"({GAP})", body) if "\t" in body or "\n" in body else [body]
+        whole = "".join(part if n % 2 else normalise(part) for n, part in enumerate(parts))
+        text, after = BULLETS.sub("", whole, 1), line[len(indent) + len(body) :]
+        bare = strip_markup(text, self._rules.protected, self._languages[0])
+        bare = bare.edited(map(Edit._make, self._typography.respellings(bare.masked(Kind.SIGN))))
+        return Line(indent + whole.removesuffix(text), text, after, bare, [*self._sentences(bare)])
 
-    def draft(
-        self, sentence: Sentence, reading: Reading, pieces: Sequence[str], attended: Sequence[int]
-    ) -> Draft | None:
-        """What the model's `pieces` for that reading become. None if they spell nothing."""
-        written = drafts.spell(reading, pieces, attended, self._target)
-        draft = drafts.checked(sentence, reading.spans, written, self._numbers)
-        return draft if written.text and draft.units else None
+    def draft(self, sentence: Sentence, reading: Reading, output: Output) -> Draft | None:
+        """What the model's output for that reading becomes. None if it spells nothing."""
+        return Check(sentence, reading, output, self.encoders[1], self._numbers).draft()
 
-    def finish(self, line: Line, chosen: Sequence[Draft | None]) -> tuple[str, Alignment]:
+    def finish(self, line: Line, chosen: Sequence[Draft | None]) -> Finished:
         """The translation, from a draft for each sentence. One that has none is copied."""
-        skipped = line.bullets.count(" ")
+        kept = [(n, n) for n in range(len((line.before + line.text * line.is_copied).split()))]
         if line.is_copied:
-            count = len((line.bullets + line.text).split())
-            return line.indent + line.bullets + line.text, [(n, n) for n in range(count)]
-        bare, parts, marks = line.bare.traced.text, [], list(line.bare.marks)
+            return Finished("".join(line[:3]), kept, [Flag.COPIED.value] * bool(line.text))
+        parts, flags = list[Part](), set[Flag]()
+        marks = [span for span in line.bare.spans if span.kind is Kind.MARK]
         for sentence, draft in zip(line.sentences, chosen, strict=True):
-            units = (draft or drafts.copied(sentence)).units
+            units, _, own = draft or copied(sentence)
             is_spaced = self._languages[1] not in _UNSPACED
             units = [*(unit._replace(follows_space=is_spaced) for unit in units[:1]), *units[1:]]
-            parts.append(Part(sentence.start, sentence.end, units))
-            marks += (_as_mark(span, bare) for span in sentence.marks)
+            parts.append(Part(sentence.start, sentence.start + len(sentence.text), units))
+            unknown = list(_unknown_marks(sentence, line.bare.text))
+            marks += unknown
+            flags.update(own, [Flag.CUT] * sentence.is_cut, [Flag.COPIED] * len(unknown))
         units = [unit for part in parts for unit in part.units]
-        if marks:
-            units = Placing(bare, parts).with_marks(_in_order(marks, len(line.bare.marks)))
+        units = Placing(line.bare.text, parts, marks).units() if marks else units
+        if line.bare.spans and (mended := as_format_string(units, line.bare)) != units:
+            units, flags = mended, flags | {Flag.REPAIRED}
         text, links = _rendered(units, line)
-        alignment = [(n, n) for n in range(skipped)] + [
-            (a + skipped, b + skipped) for a, b in links
-        ]
-        return line.indent + line.bullets + text, alignment
+        alignment = kept + [(a + len(kept), b + len(kept)) for a, b in links]
+        names = [flag.value for flag in Flag if flag in flags] if flags else []
+        return Finished(line.before + text + line.after, alignment, names)
 
-    def _sentences(self, bare: Bare) -> Iterator[Sentence]:
-        text, spans = bare.traced.text, list(bare.spans)
-        if self._rules.glossary:
-            spans += self._rules.glossary.find(_masked(text, spans))
-        if self._numbers and _DIGIT.search(text):
-            spans += self._numbers.find(_masked(text, spans))
-        spans.sort(key=lambda span: span.start)
-        cuts: set[int] = set()
-        if self._rules.splits:
-            names = [span for span in spans if span.kind in (Kind.NAME, Kind.TERM)]
-            cuts = {*sentence_starts(_masked(text, names), self._languages[0])}
-            cuts |= {mark.start for mark in bare.marks if mark.ends_sentence}
-        starts = [span.start for span in spans]
-        inside = {cut for cut in cuts if (n := bisect_left(starts, cut)) and cut < spans[n - 1].end}
-        for start, end in pairwise(sorted({0, len(text)} | cuts - inside)):
-            if stripped := text[start:end].strip():
-                start = text.index(stripped[0], start)
-                own = spans[bisect_left(starts, start) : bisect_left(starts, end)]
-                yield from self._reader.sentences(text, start, start + len(stripped), own)
+    def _sentences(self, bare: Passage) -> Iterator[Sentence]:
+        lang, rules = self._languages[0], self._rules
+        whole = Passage.of(bare.text, (span for span in bare.spans if span.kind is not Kind.MARK))
+        whole = whole.adding(rules.glossary.find(whole.masked(), lang)) if rules.glossary else whole
+        cuts = [span.start for span in bare.spans if span.ends_sentence]
+        cuts += sentence_starts(whole.masked(but=Kind.SIGN), lang, self._typography)
+        for part in whole.parts(cuts if rules.splits else ()):
+            if self._numbers and re.search(r"\d", part.text):
+                part = part.with_numbers(self._numbers)
+            free = part.masked(but=Kind.SIGN)
+            part = part.edited(map(Edit._make, self._typography.recasings(free)))
+            for sentence in self._reader.sentences(part):
+                yield sentence._replace(is_in_capitals=True) if is_in_capitals(free) else sentence
 
 
 def choose(found: Sequence[Draft | None]) -> int:
@@ -148,36 +133,22 @@ def choose(found: Sequence[Draft | None]) -> int:
     return min(range(len(found)), key=lambda n: each.faults if (each := found[n]) else 1 << 30)
 
 
-def _masked(text: str, spans: Sequence[Span]) -> str:
-    return masked(text, ((span.start, span.end) for span in spans))
+def _unknown_marks(sentence: Sentence, bare: str) -> Iterator[Span]:
+    for span in (s.moved(sentence.start + s.start) for s in sentence.spans if s.kind is Kind.MARK):
+        before, after = bare[span.start - 1 : span.start], bare[span.end : span.end + 1]
+        yield replace(span, has_spaces=(before == " ", after == " "))
 
 
-def _as_mark(span: Span, bare: str) -> Mark:
-    around = bare[span.start - 1 : span.start] == " ", bare[span.end : span.end + 1] == " "
-    return Mark(span.start, span.end, span.written, *around)
-
-
-def _in_order(marks: list[Mark], tags: int) -> list[Mark]:
-    """The first marks are the line's `tags`, whose partners are counted among those alone."""
-    order = sorted(range(len(marks)), key=lambda n: (marks[n].start, n >= tags, n))
-    places = {old: new for new, old in enumerate(order)}
-    return [
-        replace(marks[old], partner=places[old + marks[old].partner] - new)
-        for new, old in enumerate(order)
-    ]
-
-
-def _rendered(units: Sequence[Unit], line: Line) -> tuple[str, Alignment]:
-    word_at = list(accumulate(character == " " for character in line.text))
-    origins, texts, word = line.bare.traced.origins, list[str](), 0
+def _rendered(units: Sequence[Unit], line: Line) -> tuple[str, list[tuple[int, int]]]:
+    starts = [0, *(space.end() for space in re.finditer(r"\s+", line.text))]
+    origins, text, word = line.bare.origins, "", -1
     links: set[tuple[int, int]] = set()
     for unit in units:
-        if texts and unit.follows_space:
-            texts.append(" ")
-            word += 1
-        texts.append(unit.text)
-        sources = {word_at[origins[origin]] for origin in unit.origins}
-        for extra in range(unit.text.count(" ") + 1):  # a span of several words keeps their order
-            links.update((min(each + extra, word_at[-1]), word + extra) for each in sources)
-        word += extra
-    return "".join(texts), sorted(links)
+        text += " " * (bool(text) and unit.follows_space)
+        first, count = word + (not text[-1:].strip()), len(unit.text.split())
+        text += unit.text
+        word = first + count - 1 if count else word
+        for source in {bisect_right(starts, origins[origin]) - 1 for origin in unit.origins}:
+            # A span of several words keeps their order.
+            links.update((min(source + n, len(starts) - 1), first + n) for n in range(count))
+    return text, sorted(links)

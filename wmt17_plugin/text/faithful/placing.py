@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from wmt17_plugin.text.faithful.draft import Unit
-from wmt17_plugin.text.faithful.markup import Mark
+from wmt17_plugin.text.faithful.span import Kind, Range, Span
 
-_Range = tuple[int, int]  # of units, or of the source's characters
 _CLOSING = ".,;:!?)"
 
 
@@ -24,60 +23,61 @@ class _Level(NamedTuple):
 
     first: int
     last: int
-    room: _Range
+    room: Range
 
 
 class _Placed(NamedTuple):
-    mark: Mark
+    mark: Span
     gap: int  # before the unit of this number
 
 
 class Placing:
-    def __init__(self, source: str, parts: Sequence[Part]) -> None:
-        self._source = source
+    def __init__(self, source: str, parts: Sequence[Part], marks: Sequence[Span]) -> None:
+        self._source, self._marks = source, sorted(marks, key=lambda mark: mark.start)
+        self._closing, opened = dict[int, int](), list[int]()  # the places of each pair of tags
+        for place, mark in enumerate(self._marks):
+            opened += [place] * (mark.nesting > 0)
+            self._closing |= {opened.pop(): place} if mark.nesting < 0 else {}
         self._units = [unit for part in parts for unit in part.units]
         self._starts = [part.start for part in parts for _ in part.units]  # of a unit's sentence
         self._ends = [part.end for part in parts for _ in part.units]
         self._origins = [_origin(unit, source, part) for part in parts for unit in part.units]
 
-    def with_marks(self, marks: Sequence[Mark]) -> list[Unit]:
-        """`marks` are in the source's order."""
-        gaps: list[list[Mark]] = [[] for _ in range(len(self._units) + 1)]
-        work: list[_Level | _Placed] = [_Level(0, len(marks), (0, len(self._units)))]
+    def units(self) -> list[Unit]:
+        """The parts' own, and the marks."""
+        gaps: list[list[Span]] = [[] for _ in range(len(self._units) + 1)]
+        work: list[_Level | _Placed] = [_Level(0, len(self._marks), (0, len(self._units)))]
         while work:  # in place of recursion, since tags may be nested very deep
             if isinstance(step := work.pop(), _Placed):
                 gaps[step.gap].append(step.mark)
             else:
-                work += reversed(list(self._outermost(marks, step)))
-        units: list[Unit] = []
-        for own, unit in zip(gaps, [*self._units, None], strict=True):
-            units += _spaced(own, unit)
-        return units
+                work += reversed(list(self._outermost(step)))
+        return [each for own in map(_spaced, gaps, [*self._units, None]) for each in own]
 
-    def _outermost(self, marks: Sequence[Mark], level: _Level) -> Iterator[_Level | _Placed]:
+    def _outermost(self, level: _Level) -> Iterator[_Level | _Placed]:
         """The level's marks that no other of them encloses, in their new order."""
-        own, place = [], level.first
+        marks, closing, own, place = self._marks, self._closing, [], level.first
         while place < level.last:
             own.append(place)
-            place += marks[place].partner + 1
-        taken: dict[int, _Range] = {}
+            place = closing.get(place, place) + 1
+        taken: dict[int, Range] = {}
         edges = list(level.room)  # each two are the ends of a run of units that no pair has yet
-        for place in (each for each in own if marks[each].partner):
-            enclosed = marks[place].start, marks[place + marks[place].partner].start
+        for place in (each for each in own if each in closing):
+            enclosed = marks[place].start, marks[closing[place]].start
             taken[place] = start, end = self._enclose(enclosed, edges)
             before = (bisect_right(edges, start, hi=len(edges) - 1) - 1) | 1
             edges[before:before] = start, end
         earliest = level.room[0]
-        for place in (each for each in own if not marks[each].partner):
+        for place in (each for each in own if each not in closing):
             earliest = _free_gap(max(earliest, self._gap_for(marks[place], level.room)), edges)
             taken[place] = earliest, earliest
         for place in sorted(own, key=lambda each: (taken[each], each)):
             yield _Placed(marks[place], taken[place][0])
-            if closing := marks[place].partner:
-                yield _Level(place + 1, place + closing, taken[place])
-                yield _Placed(marks[place + closing], taken[place][1])
+            if place in closing:
+                yield _Level(place + 1, closing[place], taken[place])
+                yield _Placed(marks[closing[place]], taken[place][1])
 
-    def _enclose(self, enclosed: _Range, edges: list[int]) -> _Range:
+    def _enclose(self, enclosed: Range, edges: list[int]) -> Range:
         """The free run of units that agrees best with the alignment, or else the nearest word."""
         near = self._near(*enclosed, (edges[0], edges[-1]))
         free = [place for place in near if bisect_right(edges, place) % 2]
@@ -92,7 +92,7 @@ class Placing:
             return found
         words = list(filter(self._is_word, free))
         if not words or not self._source[slice(*enclosed)].strip():
-            gap = self._gap_for(Mark(*enclosed, "", False, False), (edges[0], edges[-1]))
+            gap = self._gap_for(Span(*enclosed, Kind.MARK, ""), (edges[0], edges[-1]))
             return (_free_gap(gap, edges),) * 2
         nearest = min(words, key=lambda place: abs(self._origins[place] - enclosed[0]))
         return nearest, nearest + 1
@@ -107,7 +107,7 @@ class Placing:
             return 1.0 if is_inside else -0.7
         return 0.3 if is_inside and self._units[place].text in self._source[start:end] else -0.1
 
-    def _gap_for(self, mark: Mark, room: _Range) -> int:
+    def _gap_for(self, mark: Span, room: Range) -> int:
         """A mark that opens goes before the next word's translation; another after the last's."""
         near = self._near(mark.start, mark.end, room)
         if not near:
@@ -121,7 +121,7 @@ class Placing:
             return near.stop
         if not any(map(str.isalnum, before)):
             return near.start
-        if later and mark.has_space_before and not mark.has_space_after:
+        if later and mark.has_spaces == (True, False):
             return min(later, key=words.__getitem__)
         if not any(map(str.isalnum, after)):
             earlier = list(words)[-1:]
@@ -129,7 +129,7 @@ class Placing:
         is_same_sign = gap < near.stop and self._units[gap].text == before.rstrip()[-1]
         return gap + (is_same_sign and not self._is_word(gap))  # as in "Hello,<br/>"
 
-    def _near(self, start: int, end: int, room: _Range) -> range:
+    def _near(self, start: int, end: int, room: Range) -> range:
         """The units of the sentences that this part of the source is in."""
         first = min(max(bisect_right(self._ends, start), room[0]), room[1])
         return range(first, max(first, min(bisect_left(self._starts, end), room[1])))
@@ -145,22 +145,22 @@ def _free_gap(gap: int, edges: list[int]) -> int:
     return edges[place] if place % 2 == 0 and place < len(edges) else gap
 
 
-def _spaced(marks: Sequence[Mark], unit: Unit | None) -> Iterator[Unit]:
+def _spaced(marks: Sequence[Span], unit: Unit | None) -> Iterator[Unit]:
     """Inline tags cling to what they enclose. Other marks keep the spaces that they had."""
     has_space = bool(unit and unit.follows_space)
-    if any(mark.ends_sentence or not mark.partner for mark in marks):
+    if any(mark.ends_sentence or not mark.nesting for mark in marks):
         had_space, has_space = has_space, False
         for mark in marks:
             origins = [mark.start] if mark.end > mark.start else []
-            yield Unit(mark.text, has_space or mark.has_space_before, origins)
-            has_space = mark.has_space_after
-        was_last_in_word = marks[-1].end > marks[-1].start and not marks[-1].has_space_before
+            yield Unit(mark.written, has_space or mark.has_spaces[0], origins)
+            has_space = mark.has_spaces[1]
+        was_last_in_word = marks[-1].end > marks[-1].start and not marks[-1].has_spaces[0]
         has_space |= had_space and was_last_in_word and marks[-1].start > 0  # as a closing quote
         has_space = bool(unit and has_space and unit.text not in _CLOSING)
     else:
         for mark in marks:
-            yield Unit(mark.text, has_space and mark.partner > 0, [])
-            has_space = has_space and mark.partner < 0
+            yield Unit(mark.written, has_space and mark.nesting > 0, [])
+            has_space = has_space and mark.nesting < 0
     if unit:
         yield unit._replace(follows_space=has_space)
 

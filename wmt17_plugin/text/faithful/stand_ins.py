@@ -1,11 +1,11 @@
 """What a model reads in place of a span, and is likely to copy."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import cycle
 
 from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.faithful.span import Kind, whole_number
+from wmt17_plugin.text.faithful.span import Kind, Span
 
 # A model can be trained to copy these. They are letters without case of Linear B, so
 # that every step of a text model takes each for a word, and real text has none.
@@ -14,9 +14,10 @@ LEARNT = {
     Kind.NUMBER: "\U00010005\U00010006\U00010007\U00010008",
 }
 ALL_LEARNT = "".join(LEARNT.values())
-# For any other model. Many languages spell these alike, and no such number is an hour.
+# For any other model. Many languages spell these alike, and no such number is an hour, or
+# so round that a model would rather write it as a word.
 _NAMES = "Tom John Paul Peter David Bob Jim Anna Obama Trump Google Microsoft Boston London Paris"
-_NUMBERS = [str(number) for number in range(25, 100)]
+_NUMBERS = [str(number) for number in range(25, 100) if number % 10]
 _MOST = 4
 
 
@@ -30,7 +31,15 @@ class StandIns:
     def for_kind(self, kind: Kind, sentence: str) -> list[str]:
         """The best first, without those that the sentence has itself."""
         pool = self._numbers if kind is Kind.NUMBER else self._names or self._numbers[::-1]
-        return [each for each in pool if each not in sentence]
+        return [each for each in pool if each.lower() not in sentence.lower()]
+
+    def for_spans(self, spans: Sequence[Span], sentence: str) -> dict[Span, str]:
+        """A mark's is empty."""
+        found = dict.fromkeys(spans, "")
+        for kinds in ([Kind.NUMBER], [Kind.NAME, Kind.TERM]) if spans else ():
+            alike = (span for span in spans if span.kind in kinds)
+            found.update(zip(alike, cycle(self.for_kind(kinds[0], sentence))))
+        return found
 
     @cached_property
     def _names(self) -> list[str]:
@@ -53,12 +62,3 @@ class StandIns:
                 if seen or length > 1:
                     ranks[word] = (length, -seen)
         return sorted(ranks, key=ranks.__getitem__)[: 2 * _MOST]
-
-
-def pattern_of(stand_in: str) -> str:
-    """A model of lowercased text writes a name so, and any may put an ending after it."""
-    if stand_in.isdigit():
-        return whole_number(stand_in)
-    if stand_in in LEARNT[Kind.NUMBER]:
-        return whole_number(stand_in).replace(r"\d", rf"[\d{LEARNT[Kind.NUMBER]}]")
-    return stand_in if stand_in in ALL_LEARNT else rf"(?i:\b{re.escape(stand_in)})(?=s?\b)"

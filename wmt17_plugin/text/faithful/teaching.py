@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wmt17_plugin.text.faithful.numbers import Numbers
-from wmt17_plugin.text.faithful.span import Kind, Span
+from wmt17_plugin.text.faithful.span import Kind, Passage, Span
 from wmt17_plugin.text.faithful.stand_ins import ALL_LEARNT, LEARNT
 from wmt17_plugin.text.faithful.syntax import MARKUP
-from wmt17_plugin.text.faithful.traced import masked
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.text.words import whole_words
 
 # The shares of pairs that get them. The rest teach the model to read such text as it is.
 _WITH_SPANS, _WITH_NAMES = 0.3, 0.12
@@ -32,20 +32,19 @@ def with_stand_ins(pair: Sequence[str], numbers: Numbers, rng: random.Random) ->
         return tuple(pair)
     source, target = pair
     copied = [m for m in MARKUP.finditer(source) if m["address"] or m["placeholder"]]
-    spans = [Span(*match.span(), Kind.NAME, match[0]) for match in copied]
-    spans += numbers.find(masked(source, (match.span() for match in copied)))
+    whole = Passage.of(source, (Span(*m.span(), Kind.NAME, m[0]) for m in copied))
+    spans = list((whole := whole.with_numbers(numbers)).spans)
     if draw < _WITH_NAMES:
-        rest = masked(source, ((span.start, span.end) for span in spans))
-        for name in _NAME.finditer(rest):
+        for name in _NAME.finditer(whole.masked()):
             text = name[0] if name[0] in target else name[0].split()[-1]
             if text[0].isupper():
                 spans.append(Span(name.end() - len(text), name.end(), Kind.NAME, text))
     unused = {kind: rng.sample(pool, len(pool)) for kind, pool in LEARNT.items()}
     for span in sorted(spans, key=lambda span: -span.start):
-        matches = list(span.pattern().finditer(target))
+        matches = list(whole_words(span.written, target))
         is_single = source.count(source[span.start : span.end]) == len(matches) == 1
-        if is_single and unused.get(span.kind):  # a currency sign has none
+        if is_single and unused.get(span.kind):  # a lone digit has none
             stand_in = unused[span.kind].pop()
             source = source[: span.start] + stand_in + source[span.end :]
-            target = target[: matches[0].start()] + stand_in + target[matches[0].end() :]
+            target = target[: matches[0][0]] + stand_in + target[matches[0][1] :]
     return source, target

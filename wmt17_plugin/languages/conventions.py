@@ -1,0 +1,198 @@
+"""How a language writes numbers, units and plurals, by Unicode's CLDR as Babel has it.
+
+So every language is known as well as any other, and none has a word list here. What these
+functions return is only ever used to accept a translation, or to write the source's own digits.
+"""
+
+import re
+import unicodedata
+from collections import Counter
+from decimal import Decimal
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from wmt17_plugin.languages.codes import parse_language
+
+if TYPE_CHECKING:
+    from babel import Locale
+
+AFTERNOON = "pm"
+CURRENCIES = {"$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₩": "KRW", "₽": "RUB"}
+# International symbols, with CLDR's name for each.
+UNITS = {
+    **{"%": "percent", "‰": "permille", "°C": "celsius", "°F": "fahrenheit", "°": "degree"},
+    **{"mg": "milligram", "g": "gram", "kg": "kilogram", "lb": "pound", "oz": "ounce"},
+    **{"mm": "millimeter", "cm": "centimeter", "m": "meter", "km": "kilometer", "ft": "foot"},
+    **{"km/h": "kilometer-per-hour", "kph": "kilometer-per-hour", "mph": "mile-per-hour"},
+    **{"ml": "milliliter", "l": "liter", "ms": "millisecond", "kcal": "kilocalorie"},
+    **{"W": "watt", "kW": "kilowatt", "MW": "megawatt", "kWh": "kilowatt-hour", "V": "volt"},
+    **{"KB": "kilobyte", "MB": "megabyte", "GB": "gigabyte", "TB": "terabyte"},
+    **{"Hz": "hertz", "kHz": "kilohertz", "MHz": "megahertz", "GHz": "gigahertz"},
+}
+# What one of each is in kilometres, metres, centimetres, kilograms or degrees Celsius.
+_IMPERIAL = {
+    "mi": 1.609,
+    "mph": 1.609,
+    "yd": 0.914,
+    "ft": 0.305,
+    "in": 2.54,
+    "lb": 0.454,
+    "°F": 0.556,
+}
+_NAMED = UNITS | {"mi": "mile", "yd": "yard", "in": "inch"}  # whose symbols are words too
+_AFTER_MONEY = {"k": 10**3, "m": 10**6, "bn": 10**9}  # as in £5m, which is no length
+_OFTEN_COUNTED = ("day", "month", "year", "hour", "inch", "square-inch", "cubic-inch")
+_FEWEST_PLURALS = 3  # with one ending, for that to count as regular
+
+
+class Marks(NamedTuple):
+    group: str
+    decimal: str
+
+
+@cache
+def locale_of(lang: str) -> "Locale | None":
+    """None for a name that is no language, or one that CLDR does not describe."""
+    from babel import Locale, UnknownLocaleError  # so that the plugin loads without it
+
+    found = parse_language(lang)
+    for code in (f"{found.language}_{found.territory}", found.language) if found else ():
+        try:
+            return Locale.parse(code)
+        except (UnknownLocaleError, ValueError):
+            continue
+    return None
+
+
+@cache
+def number_marks(lang: str) -> Marks:
+    from babel.numbers import get_decimal_symbol, get_group_symbol
+
+    locale = locale_of(lang) or "en"
+    group = get_group_symbol(locale)
+    return Marks(" " if group.isspace() else group, get_decimal_symbol(locale))
+
+
+def puts_percent_first(lang: str) -> bool:
+    """As Turkish does, in which %5 is therefore no placeholder."""
+    locale = locale_of(lang)
+    return bool(locale and locale.percent_formats[None].pattern.startswith("%"))
+
+
+def in_metric_units(value: Decimal, after: str, lang: str) -> list[Decimal]:
+    """What a measure may become, if the text `after` its digits names a unit such as miles.
+
+    Degrees give two values: that of a temperature, and that of a difference.
+    """
+    after = after.partition("(")[0].lstrip()
+    for symbol, factor in _IMPERIAL.items():
+        is_abbreviated = symbol in UNITS and after.startswith(symbol)
+        if is_abbreviated or (symbol != "mph" and has_word_for(symbol, after, lang)):
+            zeros = (0, 32) if symbol == "°F" else (0,)
+            return [(value - zero) * Decimal(factor) for zero in zeros]
+    return []
+
+
+def scale_at(text: str, place: int, lang: str) -> tuple[int, int]:
+    """What a word such as thousand, Mio., 万 or लाख multiplies by, or 1, and where it ends."""
+    if re.search(rf"[{''.join(CURRENCIES)}][\d.,]+\Z", text[max(0, place - 12) : place]):
+        for letters, scale in _AFTER_MONEY.items():
+            if re.match(rf"(?i){letters}\b", text[place : place + 3]):
+                return scale, place + len(letters)
+    scales, pattern = _scales(lang)
+    scale = 1
+    while (word := pattern.match(text, place)) and (scale == 1 or word[0] == word[1]):
+        scale, place = scale * scales.get(word[1].lower(), 1), word.end()
+    return scale, place
+
+
+@cache
+def count_differently(lang: str, other: str) -> bool:
+    """Unless both count in thousands, millions and so on, a right translation has other digits."""
+    steps = {len(str(scale)) for each in (lang, other) for scale in _own_scales(each).values()}
+    return any(digits % 3 != 1 for digits in steps)
+
+
+@cache
+def _scales(lang: str) -> tuple[dict[str, int], re.Pattern[str]]:
+    """A single Latin letter is as often a unit. A longer word may have an ending."""
+    scales = {c: int(unicodedata.numeric(c)) for c in "百千万萬亿億兆"} | _own_scales(lang)
+    words = sorted((w for w in scales if len(w) > 1 or not w.isascii()), key=len, reverse=True)
+    forms = (re.escape(word) + r"\b" * (word.isascii() and len(word) < 4) for word in words)
+    return scales, re.compile(rf"[ -]?({'|'.join(forms)})", re.IGNORECASE)
+
+
+@cache
+def _own_scales(lang: str) -> dict[str, int]:
+    from babel.numbers import format_compact_decimal
+
+    locale, words = locale_of(lang), dict[str, int]()
+    for number in (first * 10**power for power in range(3, 13) for first in (1, 2, 5)):
+        for length in ("long", "short") if locale else ():
+            text = format_compact_decimal(number, format_type=length, locale=locale)
+            if parts := re.fullmatch(r"(\d+)\s?(\D+?)\.?", text):
+                words.setdefault(" ".join(parts[2].lower().split()), number // int(parts[1]))
+    return words
+
+
+def is_month(digits: str, around: str, lang: str) -> bool:
+    """Whether the digits are a month's name in the text `around` them, as in 3月."""
+    locale = locale_of(lang)
+    if not (locale and digits.isdecimal() and len(digits) <= 2 and 0 < int(digits) <= 12):
+        return False
+    names = (locale.months["format"][width][int(digits)] for width in ("wide", "abbreviated"))
+    return any(digits in name and name in unicodedata.normalize("NFKC", around) for name in names)
+
+
+def has_word_for(symbol: str, text: str, lang: str) -> bool:
+    """Whether `text` has a word for that unit, currency or time of day, inflected or not."""
+    text = text.lower()
+    text += text.replace(" ", "")  # as in "per cent"
+    return any(stem in text for stem in _stems(symbol, lang))
+
+
+@lru_cache(1024)
+def _stems(symbol: str, lang: str) -> frozenset[str]:
+    """Any few letters in a row stand for a word. Short Latin words are articles and the like."""
+    stems = set()
+    for word in re.split(r"[\s\d/’-]", _in_words(symbol, lang).lower()):
+        is_wide = bool(word) and unicodedata.east_asian_width(word[0]) == "W"
+        size = 2 if is_wide else 6 if word.isascii() else 4
+        if len(word) >= (4 if word.isascii() else 2):
+            stems |= {word[n : n + size] for n in range(max(1, len(word) - size + 1))}
+    return frozenset(stems | {CURRENCIES.get(symbol, "").lower()} - {""})
+
+
+def _in_words(symbol: str, lang: str) -> str:
+    from babel import dates, numbers, units
+
+    if not (locale := locale_of(lang)):
+        return ""
+    if symbol in CURRENCIES:
+        return " ".join(numbers.get_currency_name(CURRENCIES[symbol], n, locale) for n in (1, 5))
+    if symbol in _NAMED:
+        unit = partial(units.format_unit, measurement_unit=_NAMED[symbol], locale=locale)
+        return " ".join([unit(1), unit(5), unit(5, length="short")])
+    periods = dates.get_period_names("abbreviated", "format", locale).items()
+    late = (name for key, name in periods if key.startswith(("pm", "after", "evening", "night")))
+    return " ".join(late) if symbol == AFTERNOON else ""
+
+
+@cache
+def plural_endings(lang: str) -> list[str]:
+    """The regular ones, as the names of currencies and of a few units show them."""
+    from babel import Locale, numbers, units
+
+    locale = locale_of(lang) or Locale("en")
+    one, two = (
+        [numbers.get_currency_name(str(code), count, locale) for code in locale.currencies]
+        + [units.format_unit(count, unit, locale=locale) for unit in _OFTEN_COUNTED]
+        for count in (1, 2)
+    )
+    endings = Counter(
+        plural[len(singular) :]
+        for both in zip(one, two, strict=True)
+        for singular, plural in zip(*map(str.split, both), strict=False)
+        if singular != plural and plural.startswith(singular)
+    )
+    return sorted(each for each, count in endings.items() if count >= _FEWEST_PLURALS)

@@ -1,0 +1,161 @@
+"""Giving a model the typography and the letter case that it was trained on.
+
+A model that has seen "don't" thousands of times cannot read "don’t", although its dictionary may
+well have a ’. So where a character has other forms, we segment its word with each of them, and
+take the form whose rarest subword was commonest in training. The word matters: in a joined
+dictionary, English may have the straight apostrophe and French the curly one. A sentence in
+capitals or in Title Case gets each word's usual case in the same way.
+
+Only what a model reads is changed. A text model's own encoding stays exact.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+
+from wmt17_plugin.text.case import Case, case_of, lowercase, plain_casings
+from wmt17_plugin.text.encoder import LineEncoder
+from wmt17_plugin.text.marks import JOINER
+
+# A form gives way only to one that is so many times as common. A joined dictionary counts both
+# languages, so a form that is about as common as another may be this language's own.
+MARGIN = 2.0
+# Any word may begin a sentence, so a capital is a word's own only if it is so much more common.
+_CAPITAL_MARGIN = 8.0
+_PLAIN_FORMS = {
+    **dict.fromkeys("’‘‚‛ʼ´`′‹›", "'"),
+    **dict.fromkeys("“”„‟«»″「」", '"'),
+    **dict.fromkeys("‐‑‒–−—―", "-"),
+    **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),  # soft hyphens, and spaces without a width
+}
+_CONTEXT = 12  # characters of the word, on each side
+_WORD = re.compile(r"(?<!\w)([^\W\d_]+)((?:['’][^\W\d_]{1,2})?)(?!\w)")  # and its 's
+_LONGEST_MINOR_WORD = 3  # letters. Title Case may leave such a word in lowercase
+_CACHED = 100_000
+
+
+class Typography:
+    def __init__(self, encoder: LineEncoder, counts: Mapping[str, int], margin: float) -> None:
+        """`counts` are the training text's. With an infinite `margin`, any known form stays."""
+        self._encoder, self._counts, self._margin = encoder, counts, margin
+        self._seen: dict[str, list[str]] = {}  # the dictionary's other forms of each plain form
+        for character in sorted(set("".join(encoder.known)) - {JOINER}):
+            if (plain := plain_form(character)) != character and not plain.isalpha():
+                self._seen.setdefault(plain, []).append(character)
+        self._has_forms = cache(lambda c: len(self._forms_of(c)) > 1)
+        self._usual_form = lru_cache(_CACHED)(self._find_usual_form)
+        self._casings = lru_cache(_CACHED)(self._count_casings)
+
+    def respellings(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """The ranges of `text` that the model knows in another form, each with that form."""
+        if not (own := re.escape("".join(sorted(filter(self._has_forms, set(text)))))):
+            return
+        for run in re.finditer(rf" ?[—―]+ ?|(?:(?=[{own}])\d)+|(?:(?=[{own}])\w)+|[{own}]", text):
+            start, end = run.span()
+            before = text[max(0, start - _CONTEXT) : start].rpartition(" ")[2]
+            after = text[end : end + _CONTEXT].partition(" ")[0]
+            if (form := self._usual_form(before, run[0], after)) != run[0]:
+                yield start, end, form
+
+    def recasings(self, sentence: str) -> Iterator[tuple[int, int, str]]:
+        """Likewise for a sentence in capitals or in Title Case. Each word keeps its length."""
+        if is_in_capitals(sentence) or self._is_in_title_case(sentence):
+            first = next(n for n, c in enumerate(sentence) if c.isalnum() or c == "\0")
+            for word in _WORD.finditer(sentence):
+                usual = self._in_usual_case(word[1], word.start() == first)
+                yield *word.span(), usual + lowercase(word[2])
+
+    def is_common(self, word: str) -> bool:
+        """Whether training had it often enough to make it one subword."""
+        return not word.isdigit() and len(self._encoder.encode(word)) == 1
+
+    def is_usually_lowercase(self, word: str) -> bool:
+        """So that its capital shows the start of a sentence."""
+        return self.is_common(word) and self._in_usual_case(word, is_first=False).islower()
+
+    def _is_in_title_case(self, sentence: str) -> bool:
+        """Names and German nouns have capitals too, so we count words that hardly ever have one."""
+        minor, capitalised = 0, []
+        for word in _WORD.finditer(sentence):
+            if word[0].islower() and len(word[0]) > _LONGEST_MINOR_WORD:
+                return False
+            minor += word[0].islower()
+            capitalised += [word[1]] if word.start() and word[0][0].isupper() else []
+        counts = (self._casings(word).values() for word in capitalised if len(word) > 1)
+        ratios = [
+            lower / (max(others, default=lower) or 1) / self._margin for lower, *others in counts
+        ]
+        odd = sum(1 if ratio > _CAPITAL_MARGIN else 0.5 for ratio in ratios if ratio > 1)
+        return odd >= 1 + bool(minor)
+
+    def _in_usual_case(self, word: str, is_first: bool) -> str:
+        counts = self._casings(word)
+        if case_of(word) in (Case.LOWER, Case.MIXED) or not any(counts.values()):
+            return word
+        lower, *others = counts
+        best = max(others, key=counts.__getitem__, default=lower)
+        margin = _CAPITAL_MARGIN if self.is_common(word) else 1  # only its first subword differs
+        return best if is_first or counts[best] > margin * counts[lower] else lower
+
+    def _count_casings(self, word: str) -> dict[str, float]:
+        casings = plain_casings(word)
+        return dict(zip(casings, self._frequencies(casings), strict=True))
+
+    def _find_usual_form(self, before: str, run: str, after: str) -> str:
+        forms = self._forms_of(run)
+        before, after = (lowercase(plain_form(each)) for each in (before, after))
+        counts = self._frequencies([before + form + after for form in forms])
+        is_rare = not counts[0] or max(counts) > self._margin * counts[0]
+        return forms[counts.index(max(counts))] if is_rare else run
+
+    def _forms_of(self, run: str) -> list[str]:
+        """Its own comes first."""
+        plain = plain_form(run)
+        if plain.isdecimal():  # Unicode has each script's digits in order
+            zeros = map(ord, self._seen.get("0", ()))
+            others = [plain, *("".join(chr(zero + int(d)) for d in plain) for zero in zeros)]
+        elif run.strip()[:1] in (
+            "—",
+            "―",
+        ):  # which parts words, where a bare hyphen would join them
+            others = [f" {dash} " for dash in ("-", *self._seen.get("-", ()))]
+        else:  # a hyphen is no form of a dash, although a dash may have to be read as one
+            others = [plain, *self._seen.get(plain, ())] if plain and run != "-" else [plain]
+        return list(dict.fromkeys([run, *others]))
+
+    def _frequencies(self, texts: Sequence[str]) -> list[float]:
+        """For each, the count of its rarest subword, leaving aside those that all have."""
+        subwords = [set(self._encoder.encode(text)) for text in texts]
+        shared, known = set.intersection(*subwords), self._encoder.known
+        return [
+            min(((s in known) + self._counts.get(s, 0) for s in own - shared), default=math.inf)
+            for own in subwords
+        ]
+
+
+def is_in_capitals(text: str) -> bool:
+    """All its letters must have a case, so that an acronym in Japanese does not count."""
+    letters = list(filter(str.isalpha, text)) if text.replace("ß", "").isupper() else []
+    return len(letters) > 1 and all(each.isupper() or each == "ß" for each in letters)
+
+
+def plain_form(text: str) -> str:
+    """With ASCII's quotes, dashes and digits, and without ligatures and soft hyphens."""
+    if text.isascii() and "`" not in text:
+        return text
+    return unicodedata.normalize("NFC", "".join(map(_plain_character, text)))
+
+
+@cache
+def _plain_character(character: str) -> str:
+    """Unicode's compatibility form, unless that means something else, as 2 does beside ²."""
+    if character.isdecimal():
+        return str(unicodedata.decimal(character))
+    if unicodedata.decomposition(character).startswith(("<su", "<fraction", "<circle")):
+        return character
+    compatible = unicodedata.normalize("NFKC", character)
+    if character != " " and " " in compatible:
+        compatible = character
+    return _PLAIN_FORMS.get(character, _PLAIN_FORMS.get(compatible, compatible))
