@@ -101,7 +101,7 @@ def test_a_line_without_words_is_copied(pipeline, line):
 
 @pytest.mark.parametrize("start", ["- ", "\t\t", "  * ", "12. ", "a) ", "> > ", "- [x] ", "1.2. "])
 def test_indents_bullets_and_list_numbers_stay(pipeline, start):
-    text, alignment = translated(pipeline, f"{start}the man", writing(pipeline, "der Mann"))
+    text, alignment, _ = translated(pipeline, f"{start}the man", writing(pipeline, "der Mann"))
     assert text == f"{start}der Mann"
     assert alignment == [(n, n) for n in range(len(text.split()))]
 
@@ -253,7 +253,7 @@ def test_whatever_the_model_writes_each_span_comes_once_and_tags_nest(model, par
         pieces = [piece for each in own if rng.random() < 0.8 for piece in each]
         return pieces, [rng.randrange(len(read)) for _ in pieces]
 
-    text, alignment = translated(pipeline, line, at_random)
+    text, alignment, _ = translated(pipeline, line, at_random)
     prepared = pipeline.prepare(line)
     for source, wanted in SPANS.items():
         if wanted == "Festplatte" or not prepared.is_copied:
@@ -280,7 +280,7 @@ def nesting(tags):
 )
 def test_any_line_gives_a_translation_with_an_alignment_inside_both(pipeline, parts):
     line = "".join(parts)
-    text, alignment = translated(pipeline, line, echo)
+    text, alignment, _ = translated(pipeline, line, echo)
     assert all(a < len(normalise(line).split()) and b < len(text.split()) for a, b in alignment)
 
 

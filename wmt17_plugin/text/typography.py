@@ -61,11 +61,12 @@ class Typography:
 
     def recasings(self, sentence: str) -> Iterator[tuple[int, int, str]]:
         """Likewise for a sentence in capitals or in Title Case. Each word keeps its length."""
-        if is_in_capitals(sentence) or self._is_in_title_case(sentence):
+        if (has_capitals := is_in_capitals(sentence)) or self._is_in_title_case(sentence):
             first = next(n for n, c in enumerate(sentence) if c.isalnum() or c == "\0")
             for word in _WORD.finditer(sentence):
-                usual = self._in_usual_case(word[1], word.start() == first)
-                yield *word.span(), usual + lowercase(word[2])
+                if has_capitals or word[1].istitle():  # in Title Case, an acronym shows
+                    usual = self._in_usual_case(word[1], word.start() == first)
+                    yield *word.span(), usual + lowercase(word[2])
 
     def is_common(self, word: str) -> bool:
         """Whether training had it often enough to make it one subword."""
@@ -79,9 +80,10 @@ class Typography:
         """Names and German nouns have capitals too, so we count words that hardly ever have one."""
         minor, capitalised = 0, []
         for word in _WORD.finditer(sentence):
-            if word[0].islower() and len(word[0]) > _LONGEST_MINOR_WORD:
+            is_minor = word[0].islower() and len(word[1]) <= _LONGEST_MINOR_WORD
+            if not (is_minor or word[0][0].isupper()):
                 return False
-            minor += word[0].islower()
+            minor += is_minor
             capitalised += [word[1]] if word.start() and word[0][0].isupper() else []
         counts = (self._casings(word).values() for word in capitalised if len(word) > 1)
         ratios = [

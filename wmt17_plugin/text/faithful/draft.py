@@ -25,6 +25,7 @@ _WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*")
 _DIGITS = re.compile(r"\d(.*\d)?")  # of a number, from the first to the last
 _NEXT_WORD = re.compile(rf" ?(?:(?!\d){LETTER})+")
 _NEARBY = 15  # characters of the source, by which attention may be off
+_LONGEST_JOINT = 6  # characters between the parts of a range, as in "3 bis 5"
 _LONGEST_ENDING = 2  # that a name may get, as in "Toms"
 
 
@@ -64,26 +65,19 @@ _Edits = list[tuple[Range, str, Span | None]]  # a range, its new text, and the 
 
 
 def copied(sentence: Sentence) -> Draft:
-    edits: _Edits = [
-        ((s.start, s.end), s.written * (s.kind is not Kind.MARK), s) for s in sentence.spans
-    ]
+    edits: _Edits = [((s.start, s.end), s.written, s) for s in sentence.spans]
     flag = Flag.FORCED if any(s.kind is Kind.TERM for s in sentence.spans) else Flag.COPIED
     return Draft(_units(sentence, sentence.text, range(len(sentence.text)), edits), 0, {flag})
 
 
 class Check:
-    """Of one output. Without `numbers`, those are left as the model wrote them."""
+    """Of one output."""
 
     def __init__(
-        self,
-        sentence: Sentence,
-        reading: Reading,
-        output: Output,
-        target: LineEncoder,
-        numbers: Numbers | None,
+        self, sentence: Sentence, reading: Reading, output: Output, target: LineEncoder
     ) -> None:
         self._sentence, self._spans, self._target = sentence, reading.spans, target
-        self._numbers, (pieces, attended, self._scores) = numbers, output
+        pieces, attended, self._scores = output
         self._text, self._piece_at = _spelt(pieces, target)
         if len(attended) < len(pieces):  # a model without attention is taken to keep the word order
             attended = [place * len(reading.pieces) // len(pieces) for place in range(len(pieces))]
@@ -95,14 +89,14 @@ class Check:
         if any(span.stand_in for span in self._spans):
             self._flags.add(Flag.COPIED if reading is sentence.readings[0] else Flag.REPAIRED)
 
-    def draft(self) -> Draft | None:
-        """None if the output spells nothing."""
+    def draft(self, numbers: Numbers | None) -> Draft | None:
+        """None if the output spells nothing. Without `numbers`, those stay as they are."""
         if self._spans or _SUSPECT.search(self._text):
             syntax = [span for span in self._spans if span.stand_in or not span.number]
             lost = [s for s in sorted(syntax, key=lambda s: -len(s.written)) if not self._find(s)]
             made_up = [self._take(x) for x in self._made_up() if "\0" not in self._rest[slice(*x)]]
-            if self._numbers:
-                self._check_numbers(self._numbers, lost, made_up)
+            if numbers:
+                self._check_numbers(numbers, lost, made_up)
             self._faults += len(made_up) + sum(span.kind is not Kind.SIGN for span in lost)
             for span in sorted(lost, key=lambda span: span.start):
                 self._edit(self._place_for(span, made_up), span.written, span, Flag.FORCED)
@@ -145,13 +139,14 @@ class Check:
     def _check_numbers(self, numbers: Numbers, lost: list[Span], made_up: list[Range]) -> None:
         """Repairs what is wrong, and adds to what is `lost` and `made_up`."""
         spans = {span.number: span for span in self._spans if span.number and not span.stand_in}
+        hidden = [span for span in lost if span.stand_in]
         comparison = Comparison(numbers, list(spans), self._rest)
         for found in comparison.mismatches(lambda x, at: self._distance(at, spans[x]) < _NEARBY):
             span = spans[found.number] if found.number else None
             places = sorted((each.start, each.end) for each in found.places)
             has_failed = found.shows_a_failure(self._scores_at(span, places), self._scores)
             # A guess at a stand-in is wrong for certain, since the model never saw that number.
-            is_a_guess = not span and any(not self._distance(places[0][0], s) for s in lost)
+            is_a_guess = not span and any(not self._distance(places[0][0], s) for s in hidden)
             if not (is_a_guess or (has_failed and numbers.are_known)):
                 self._flags.add(Flag.UNMATCHED)
             elif not span:
@@ -163,20 +158,19 @@ class Check:
 
     def _repair(self, span: Span, places: list[Range], has_its_symbols: bool) -> None:
         """Symbols that the model has put into words stay so, and only the digits are mended."""
-        wrong, right = (_DIGITS.search(x) for x in (self._text[slice(*places[0])], span.written))
-        text = span.written
-        if has_its_symbols and wrong and right:
-            text = wrong.string[: wrong.start()] + right[0] + wrong.string[wrong.end() :]
-        elif (unit := _NEXT_WORD.match(self._rest, places[-1][1])) and not self._distance(
-            unit.end() - 1, span
-        ):
-            places[-1] = places[-1][0], unit.end()  # the model's guess at a symbol
+        start, end = places[0]
+        if re.fullmatch(rf"[^\d\0]{{0,{_LONGEST_JOINT}}}", self._rest[end : places[-1][0]]):
+            end, places = places[-1][1], places[:1]
+        wrong, text = self._text[start:end], span.written
+        if has_its_symbols and (digits := _DIGITS.search(text)):
+            text = _DIGITS.sub(lambda _: digits[0], wrong)
+        elif word := _NEXT_WORD.match(self._rest, end):  # it may be the model's guess at a symbol
+            end = end if self._distance(word.end() - 1, span) else word.end()
         # Other marks alone are not worth another search.
-        self._faults += re.sub("[., ]", "", text) != re.sub(
-            "[., ]", "", self._text[slice(*places[0])]
-        )
-        for place in places:
-            self._edit(place, text * (place == places[0]), span, Flag.REPAIRED)
+        self._faults += re.sub("[., ]", "", text) != re.sub("[., ]", "", wrong)
+        self._edit((start, end), text, span, Flag.REPAIRED)
+        for place in places[1:]:
+            self._edit(place, "", None)
 
     def _scores_at(self, span: Span | None, places: Sequence[Range]) -> list[float]:
         """Where the model wrote those places, attended to the span, or went on after it."""
@@ -196,7 +190,7 @@ class Check:
         others = _WORD.findall(masked(self._sentence.text, [(span.start, span.end)]))
         aligned = (m for m in _WORD.finditer(self._rest) if not self._distance(m.start(), span))
         if words := [word.span() for word in aligned if word[0] not in others]:
-            is_a_word = span.stand_in or span.kind in (Kind.NAME, Kind.TERM) or "&" in span.forms
+            is_a_word = span.kind is not Kind.SIGN or "&" in span.forms
             return max(words, key=lambda w: w[1] - w[0]) if is_a_word else (words[0][0],) * 2
         ends = [(self._origins[m.start()], m.end()) for m in re.finditer(r"[\w\0]+", self._rest)]
         ends += [(other.start, place[1]) for place, _, other in self._edits if other]
@@ -240,16 +234,10 @@ def _spelt(pieces: Sequence[str], target: LineEncoder) -> tuple[str, list[int]]:
 
 def _units(sentence: Sentence, text: str, origins: Sequence[int], edits: _Edits) -> list[Unit]:
     """Words and terms get the sentence's capitals. Any other span is copied."""
-    units, offset, case = (
-        list[Unit](),
-        sentence.start,
-        str.upper if sentence.is_in_capitals else str,
-    )
+    case = str.upper if sentence.is_in_capitals else str
+    units, offset, last_edit = list[Unit](), sentence.start, ((len(text), len(text)), "", None)
     done, has_space, was_inserted, was_removed = 0, False, False, False
-    for (start, end), new, span in (
-        *sorted(edits, key=lambda x: x[0]),
-        ((len(text),) * 2, "", None),
-    ):
+    for (start, end), new, span in (*sorted(edits, key=lambda edit: edit[0]), last_edit):
         for match in _UNIT.finditer(text, done, start):
             first, last = match.span()
             has_space |= first > done or (was_inserted and match[0][0].isalnum())
@@ -258,12 +246,12 @@ def _units(sentence: Sentence, text: str, origins: Sequence[int], edits: _Edits)
             units.append(Unit(case(match[0]), has_space, own))
             done, has_space, was_inserted, was_removed = last, False, False, False
         has_space |= start > done
-        if new and span:
+        if new and span and span.kind is not Kind.MARK:  # `Placing` puts those in
             if span.kind is Kind.TERM:
                 new = case(capitalised(new) if not units and sentence.text[0].isupper() else new)
             follows_digit = bool(units) and units[-1].text[-1].isdigit() and new[0].isdigit()
             has_space |= start == end or was_inserted or follows_digit
             units.append(Unit(new, has_space, (offset + span.start,)))
             has_space, was_inserted = False, start == end
-        done, was_removed = end, not new
+        done, was_removed = max(done, end), not new
     return units

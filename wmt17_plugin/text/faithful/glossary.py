@@ -34,10 +34,8 @@ class Glossary:
         tokens, place = list(_TOKEN.finditer(text)) if self._translations else [], 0
         while place < len(tokens):
             lengths = self._lengths.get(lowercase(plain_form(tokens[place][0])[:3]), ())
-            lasts = sorted(
-                (place + n - 1 for n in lengths if place + n <= len(tokens)), reverse=True
-            )
-            for last in lasts:
+            lasts = (place + length - 1 for length in sorted(lengths, reverse=True))
+            for last in (each for each in lasts if each < len(tokens)):
                 if span := self._span(text, tokens[place].start(), tokens[last].end(), lang):
                     yield span
                     place = last
@@ -72,10 +70,9 @@ def inflected(term: str, text: str, encoder: LineEncoder) -> Iterator[tuple[int,
         casings = (rest, rest.capitalize())
         return min(len(encoder.encode(x)) for x in casings) * _LETTERS_A_SUBWORD <= len(rest)
 
-    cuts = (
-        (word, (len(word) > _SHORTEST_STEM) + (len(word) > 6)) for word in _folded(term).split()
-    )
-    stems = (re.escape(word[: len(word) - cut]) for word, cut in cuts)
+    # A longer word may lose more of its own ending, as Museum does in Museen.
+    words = _folded(term).split()
+    stems = (re.escape(word[: len(word) - (len(word) > 4) - (len(word) > 6)]) for word in words)
     pattern = rf"{LETTER}{{0,{_LONGEST_ENDING}}}[ -]".join(stems)
     for match in re.finditer(rf"{WORD_START}({LETTER}*?){pattern}({LETTER}*)", _folded(text)):
         head, tail = (text[slice(*match.span(n))] for n in (1, 2))

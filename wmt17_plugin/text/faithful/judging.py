@@ -3,8 +3,8 @@
 A right translation often has other digits: a word for a number, a month's name, another unit. So a
 mismatch is no fault by itself. Each gets a *bar* by how seldom its kind is right, and we step in
 only if the model was unsure: it gave a subword at that place a probability below the bar, or it
-guessed the whole sentence. The bars were set on newstest2012 and 2016, and on the first 500 lines
-of NTREX.
+guessed the whole sentence. The bars were set on newstest2008, 2010, 2012 and 2016, and on the
+first 500 lines of NTREX.
 """
 
 import math
@@ -26,6 +26,7 @@ SELDOM_RIGHT = 0.3
 OFTEN_RIGHT = 0.05  # a sound model also hesitates between 40 and "forty"
 _GUESSED = 0.4  # the mean probability of a sentence's subwords. A sound model's is 0.5 to 0.8
 _BEFORE, _AFTER = 12, 24  # characters around a number, in which a word may stand for its symbol
+_MOST_COMPARED = 200  # runs of digits in a pair, each with each. More are a table, not a sentence
 _ROUNDING = Decimal("0.25")  # by which a converted measure may be off: an inch is 2 cm, and 3 cm
 
 
@@ -43,7 +44,8 @@ class Mismatch(NamedTuple):
 
 class Comparison:
     def __init__(self, numbers: Numbers, source: Sequence[Number], translation: str) -> None:
-        self._lang, self._source, self._text = numbers.target_lang, source, translation
+        self._numbers, self._source, self._text = numbers, source, translation
+        self._lang = numbers.target_lang
         found = numbers.find(translation, self._lang)
         self._whole = {numeral: number for number in found for numeral in number.numerals}
         self._own = [numeral for number in source for numeral in number.numerals]
@@ -65,7 +67,7 @@ class Comparison:
                 yield mismatch
         for extra in dict.fromkeys(self._whole[each] for each in self._free):
             free = [each for each in extra.numerals if each in self._free]
-            is_a_copy = any(each.text == own.text for each in free for own in self._own)
+            is_a_copy = any(each.value == own.value for each in free for own in self._own)
             bar = OFTEN_RIGHT if all(map(_may_be_words, free)) and not is_a_copy else SELDOM_RIGHT
             is_a_word = extra.is_like_a_word or any(map(str.isupper, extra.symbols))  # or CO2
             places = [extra] if self._paired.isdisjoint(extra.numerals) else free
@@ -77,37 +79,46 @@ class Comparison:
         return own.value == other.value, whole.symbols == number.symbols, is_as_long
 
     def _mismatch(self, number: Number, near: list[Numeral]) -> Mismatch | None:
-        found = [self._partners[own] for own in number.numerals if own in self._partners]
-        is_long = sum(len(each.text) for each in number.numerals) > 2
-        symbols, bars = UNITS.keys() & number.symbols, []
+        partners = {own: self._partners[own] for own in number.numerals if own in self._partners}
+        found, bars = [*partners.values()], [*filter(None, map(self._bar_of_marks, partners))]
         for own in number.numerals:
-            if partner := self._partners.get(own):
-                bars += [NEAR_MISS] if _is_misread(own, partner) else []
-            elif not self._is_excused(own, list(self._whole)):
-                guesses = [each for each in (self._free if is_long else near) if each in self._free]
-                slips = [each for each in guesses if _is_near_miss(own, each, is_long)]
-                found += [each for each in slips or near if each not in found][:1]
-                is_spelt = not found and all(map(_may_be_words, number.numerals))
-                is_spelt &= all(has_word_for(s, self._text, self._lang) for s in symbols)
-                spelt_bar = 0 if number.is_like_a_word else OFTEN_RIGHT
-                bars.append(NEAR_MISS if slips else spelt_bar if is_spelt else SELDOM_RIGHT)
+            if own not in partners and not self._is_excused(own, list(self._whole)):
+                bars.append(self._bar_of_loss(number, own, near, found))
         wholes = list(dict.fromkeys(self._whole[each] for each in found))
-        strays = [each for each in self._free if self._whole[each] in wholes]
+        strays = {each for each in self._free if self._whole[each] in wholes}
+        self._free = [each for each in self._free if each not in strays]
         has_its_symbols = bool(found) and self._has_symbols(number, wholes)
         bars += [SELDOM_RIGHT] if strays or (found and not has_its_symbols) else []
-        is_a_time = len(number.numerals) > 1 or number.symbols
-        bars += [OFTEN_RIGHT for x in wholes if x.numerals[-1].text == "00" and not is_a_time]
+        if len(number.numerals) == 1 and not number.symbols:  # 20 is not always 20:00
+            bars += [OFTEN_RIGHT for whole in wholes if whole.numerals[-1].text == "00"]
         for first, second in pairwise(found):  # a range may be joined by a word, but not by none
             if self._whole[first] is not self._whole[second]:
                 is_a_date = len(number.numerals) > 2 or first.times
-                is_unjoined = self._text[first.end : second.start].isspace()
+                is_unjoined = re.fullmatch("[ :]+", self._text[first.end : second.start])
                 bars += [NEAR_MISS] if is_unjoined else [] if is_a_date else [OFTEN_RIGHT]
-        self._free = [each for each in self._free if each not in strays]
-        others = self._paired - {*found}
-        places = (
-            wholes if all(others.isdisjoint(each.numerals) for each in wholes) else found + strays
-        )
+        is_shared = (self._paired - {*found}) & {x for whole in wholes for x in whole.numerals}
+        places = [*strays.union(found)] if is_shared else wholes
         return Mismatch(number, max(bars), places, has_its_symbols) if bars else None
+
+    def _bar_of_marks(self, own: Numeral) -> float:
+        """A code needs its first zeros. In German, the 4,750 of English is less than five."""
+        if own.text != self._partners[own].text:
+            return NEAR_MISS if re.fullmatch(r"0\d{2,}", own.text) else 0
+        if not (self._numbers.have_other_marks and re.search(r"\D\d{3}", own.text)):
+            return 0
+        return OFTEN_RIGHT if own.scale > 1 or re.search(r" |\D.*\D", own.text) else NEAR_MISS
+
+    def _bar_of_loss(
+        self, number: Number, own: Numeral, near: list[Numeral], found: list[Numeral]
+    ) -> float:
+        """Adds to `found` what the translation has in place of that numeral."""
+        is_long = sum(len(each.text) for each in number.numerals) > 2
+        slips = [x for x in (self._free if is_long else near) if _is_near_miss(own, x, is_long)]
+        found += [each for each in slips or near if each not in found][:1]
+        has_units = (has_word_for(s, self._text, self._lang) for s in number.symbols if s in UNITS)
+        if not found and all(map(_may_be_words, number.numerals)) and all(has_units):
+            return 0 if number.is_like_a_word else OFTEN_RIGHT
+        return NEAR_MISS if slips else SELDOM_RIGHT
 
     def _has_symbols(self, number: Number, wholes: Sequence[Number]) -> bool:
         start, end = min(each.start for each in wholes), max(each.end for each in wholes)
@@ -138,13 +149,6 @@ def _may_be_words(numeral: Numeral) -> bool:
     return not re.match(r"0\d", numeral.text) and (is_small or is_round)
 
 
-def _is_misread(own: Numeral, partner: Numeral) -> bool:
-    """In German, the 4,750 of English is less than five. A code needs its first zeros."""
-    if own.text == partner.text:
-        return own.value != partner.value and own.scale == partner.scale == 1
-    return bool(re.fullmatch(r"0\d{2,}", own.text))
-
-
 def _is_near_miss(own: Numeral, other: Numeral, is_long: bool) -> bool:
     """The same digits with other marks or in another order, or with one lost or added.
 
@@ -160,7 +164,8 @@ def _is_near_miss(own: Numeral, other: Numeral, is_long: bool) -> bool:
 
 def have_other_numbers(source: str, translation: str, numbers: Numbers) -> bool:
     """Where no model's confidence is known: whether the two are unlikely to say the same."""
-    if re.findall(r"\d+", source) == re.findall(r"\d+", translation):
+    ours, theirs = re.findall(r"\d+", source), re.findall(r"\d+", translation)
+    if ours == theirs or len(ours + theirs) > _MOST_COMPARED:
         return False
     comparison = Comparison(numbers, numbers.find(source, numbers.source_lang), translation)
     return any(each.bar >= SELDOM_RIGHT for each in comparison.mismatches(lambda *_: True))

@@ -9,6 +9,7 @@ from wmt17_plugin.text.faithful.span import Edit, Kind, Passage, Span, masked, m
 from wmt17_plugin.text.faithful.syntax import MARKUP, MAYBE_MARKUP
 from wmt17_plugin.text.words import is_inside_a_word
 
+_MARKS = ("mark", "gap", "link", "link_end", "branch", "tag")
 _BRACKETS = {")": "(", "]": "[", "}": "{"}
 _QUOTES = {quote: alike for alike in ('"„“”«»', "'‘’") for quote in alike}
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net)")
@@ -71,9 +72,7 @@ def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str, str]:
             return (Kind.SIGN, text, character) if is_seen else (Kind.MARK, text, "")
     elif match["placeholder"] and re.fullmatch(r"#|%[^A-Z%]*[difun](%%)?|%.*<PRI.*", text):
         return Kind.NUMBER, text, text
-    elif match.lastgroup in ("mark", "gap", "link", "link_end", "branch") or (
-        match["tag"] and (is_paired or not _is_a_blank_to_fill(match))
-    ):
+    elif match.lastgroup in _MARKS and (is_paired or not _is_a_blank_to_fill(match)):
         return Kind.MARK, text, ""
     return Kind.NAME, text, text
 
@@ -81,9 +80,8 @@ def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str, str]:
 def _is_a_blank_to_fill(tag: re.Match[str]) -> bool:
     """As in "Enter <filename> here"."""
     name = tag["name"] or ""
-    return tag[0] in (f"<{name}>", f"&lt;{name}&gt;") and not (
-        _BLOCKS.fullmatch(name) or _VOID.fullmatch(name)
-    )
+    is_html = _BLOCKS.fullmatch(name) or _VOID.fullmatch(name)
+    return tag[0] in (f"<{name}>", f"&lt;{name}&gt;") and not is_html
 
 
 def _protected(line: str, patterns: Sequence[re.Pattern[str]]) -> Iterator[tuple[int, int]]:

@@ -73,6 +73,10 @@ class Numbers(NamedTuple):
         """Otherwise we cannot tell what a mark or a word beside a number means."""
         return all(map(conventions.locale_of, self))
 
+    @property
+    def have_other_marks(self) -> bool:
+        return len({number_marks(lang).decimal for lang in self}) > 1
+
     def find(self, text: str, lang: str) -> list[Number]:
         numbers: list[Number] = []
         for numeral in self._numerals(text, lang):
@@ -86,9 +90,8 @@ class Numbers(NamedTuple):
                 numbers.append(Number(start, start, [], []))
             numbers[-1].end = after.end() if after else numeral.end
             numbers[-1].numerals.append(numeral)
-            numbers[-1].symbols += (
-                _plain(s) for m in (before, after) if m for s in m.groups() if s
-            )
+            symbols = (symbol for match in (before, after) if match for symbol in match.groups())
+            numbers[-1].symbols += map(_plain, filter(None, symbols))
         if numbers:
             _add_dates_and_times(numbers, text, lang)
         return numbers
@@ -101,16 +104,14 @@ class Numbers(NamedTuple):
         """
         first, (group, decimal) = number.numerals[0], number_marks(self.target_lang)
         is_after_a_name = re.search(r"[A-Z]\w* \Z", text[max(1, first.start - 20) : first.start])
-        is_an_amount = re.match(r"\.\d \w", text[first.end - 2 :]) and not is_after_a_name
-        written, done = "", number.start
+        is_an_amount = re.match(r"\.\d \w", text[first.end - 2 : first.end + 2])
+        may_be_a_label = not number.symbols and (is_after_a_name or not is_an_amount)
+        written, done, marks = "", number.start, {ord(","): group, ord("."): decimal}
         for each in number.numerals:
-            is_a_label = re.fullmatch(r"\d+\.\d\d?", each.text) and not number.symbols
-            stays = each.text.isdecimal() or _TELEPHONE.match(text, number.start)
-            plain = (
-                f"{each.value:,f}" if len(each.text) > len(f"{each.value:f}") else f"{each.value:f}"
-            )
-            in_marks = plain.translate({ord(","): group, ord("."): decimal})
-            own = each.text if stays or (is_a_label and not is_an_amount) else in_marks
+            is_a_label = may_be_a_label and re.fullmatch(r"\d+\.\d\d?", each.text)
+            stays = is_a_label or each.text.isdecimal() or _TELEPHONE.match(text, number.start)
+            form = ",f" if len(each.text) > len(f"{each.value:f}") else "f"  # grouped if it was
+            own = each.text if stays else format(each.value, form).translate(marks)
             written, done = written + text[done : each.start] + own, each.end
         return written + text[done : number.end]
 

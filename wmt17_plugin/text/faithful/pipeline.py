@@ -87,7 +87,7 @@ class Pipeline:
 
     def draft(self, sentence: Sentence, reading: Reading, output: Output) -> Draft | None:
         """What the model's output for that reading becomes. None if it spells nothing."""
-        return Check(sentence, reading, output, self.encoders[1], self._numbers).draft()
+        return Check(sentence, reading, output, self.encoders[1]).draft(self._numbers)
 
     def finish(self, line: Line, chosen: Sequence[Draft | None]) -> Finished:
         """The translation, from a draft for each sentence. One that has none is copied."""

@@ -16,7 +16,10 @@ _END = re.compile(
     rf"(?<![.!?…])(?P<stop>[.!?…؟।۔]+)[{_CLOSING}]* (?=[^\w\0]{{0,3}}(?P<next>\w{{1,20}}|\0))"
     rf"|[。！？]+[」』”’）]* ?(?=.)(?![。！？」』”’）])"
 )
-_LONGEST_ABBREVIATION, _SHORT = 20, 4
+_LONGEST_ABBREVIATION = 20
+_BEFORE_A_NUMBER = re.compile(r"\W?[^\W\d]{2,6}")  # Sept. 11
+# One that ends in two consonants, as Mt. does, or an ordinal.
+_BEFORE_A_WORD = re.compile(r"(?i)\W?(?:[a-z]{0,2}[b-df-hj-np-tv-xz]{2}|\d{3})")
 
 
 def sentence_starts(text: str, lang: str, typography: Typography) -> Iterator[int]:
@@ -32,13 +35,12 @@ def sentence_starts(text: str, lang: str, typography: Typography) -> Iterator[in
 
 
 def _is_full_stop(word: str, after: str, lang: str, typography: Typography) -> bool:
-    if "\0" in word:
-        return True
     word, is_a_number = word.capitalize() if word.isupper() else word, after[0].isdigit()
+    if is_a_number and len(word) == 1:  # which Moses takes for an initial
+        return True
     is_listed = moses_tokens(f"{word}. {'1' if is_a_number else 'X'}", lang)[-2] != "."
-    if is_a_number:  # Sept. 11
-        return len(word) == 1 or not (is_listed or (len(word) <= _SHORT and word.istitle()))
-    is_short = len(word) <= _SHORT - word.isdigit()  # or an ordinal, as in "der 100. Tag"
-    if is_listed or (is_short and not typography.is_common(word)):
-        return typography.is_usually_lowercase(after) and not (word.istitle() and len(word) > 1)
-    return True
+    looks_abbreviated = (_BEFORE_A_NUMBER if is_a_number else _BEFORE_A_WORD).fullmatch(word)
+    if "\0" in word or not (is_listed or (looks_abbreviated and not typography.is_common(word))):
+        return True
+    is_a_title = word.istitle() and word.isalpha() and len(word) > 1  # Mr. Brown
+    return len(after) > 1 and not is_a_title and typography.is_usually_lowercase(after)

@@ -114,11 +114,9 @@ class Reader(NamedTuple):
             last = text[max(0, free[place].start - 2) : free[place].start]
             return last.endswith(" "), last.rstrip().endswith(_CLAUSE_ENDS), place
 
-        while (
-            last := max(bisect_right(before, before[first] + self.longest) - 1, first + 1)
-        ) < len(free):
-            first = max(range(first + 1, last + 1), key=merit)
-            yield free[first].start
+        while (fitting := bisect_right(before, before[first] + self.longest)) <= len(free):
+            first = max(range(first + 1, fitting), key=merit, default=first + 1)
+            yield free[first].start if first < len(free) else len(text)
 
 
 def with_stand_ins(sentence: Passage, stand_ins: Mapping[Span, str]) -> Passage:

@@ -22,9 +22,7 @@ _MOST = 4
 
 
 class StandIns:
-    def __init__(
-        self, encoders: Sequence[LineEncoder], counts: Sequence[Mapping[str, int]]
-    ) -> None:
+    def __init__(self, encoders: list[LineEncoder], counts: list[Mapping[str, int]]) -> None:
         """Of the source and the target. `counts` say how often training saw each piece."""
         self._sides = list(zip(encoders, counts, strict=True))
 
