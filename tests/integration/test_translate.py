@@ -100,7 +100,7 @@ def test_hard_lines_keep_their_places(model_folder, translator, sources):
     lines = [sources[0], "", "  ", long_line, "red\rdoor", "a\u2028b\x85c\x0cd\x00e", sources[1]]
     found = wmt17("translate", model_folder, stdin="\n".join(lines)).stdout.split("\n")[:-1]
     alone = translator.translate([*sources[:20], "red door", "a b c d e"])
-    assert found == [alone[0], "", "", " ".join(alone[:20] * 6), *alone[20:], alone[1]]
+    assert found == [alone[0], "", "  ", " ".join(alone[:20] * 6), *alone[20:], alone[1]]
 
 
 def test_what_the_model_cannot_write_comes_through(translator):
@@ -116,8 +116,8 @@ def test_what_the_model_cannot_write_comes_through(translator):
 @given(st.lists(st.text(st.characters(exclude_categories=["Cs"]), max_size=12), max_size=4))
 def test_any_lines_give_as_many_lines_without_marks(translator, lines):
     for line, found in zip(lines, translator.translate(lines), strict=True):
-        assert bool(found) == bool(normalise(line).strip("\u00ad\u200b\u2060\ufeff "))
-        assert found.lstrip() == " ".join(found.split())
+        assert bool(found.strip()) == bool(normalise(line))
+        assert [found.count(gap) for gap in "\t\n"] == [line.count(gap) for gap in "\t\n"]
         assert all(mark in line or mark not in found for mark in ("￭", "@@", "<unk>", "<s>"))
 
 
@@ -160,6 +160,34 @@ def test_a_document_keeps_its_sentences_spans_and_terms(model_folder, translator
         == round(whole.score, 6)
         != round(next(translator.nbest([twice], 1))[0].score, 6)
     )
+
+
+def test_white_space_is_kept_except_in_rows_that_tabs_separate(model_folder, translator):
+    source, target = "The man sees the table.", "Der Mann sieht den Tisch."
+    forms = ["{}\n", "{0}\t{0}", " {} "]
+    assert translator.translate(x.format(source) for x in forms) == [
+        x.format(target) for x in forms
+    ]
+    rows = wmt17("translate", model_folder, "--nbest", 1, stdin=f"\t{source}\t{source}").stdout
+    assert rows.split("\t")[2:] == [f"{target} {target}\n"]
+
+
+def test_flags_are_in_each_object_and_are_counted_at_the_end(model_folder):
+    text = "The man sees the table.\nwww.example.org\nThe man sees Erdoğan.\n"
+    result = wmt17("translate", model_folder, "--format=jsonl", stdin=text)
+    flags = [json.loads(row)["flags"] for row in result.stdout.splitlines()]
+    assert [each[:1] for each in flags] == [[], ["copied"], ["copied"]]
+    assert "Flagged lines: 2 copied" in result.stderr
+
+
+def test_a_glossary_has_its_own_encoding(model_folder, tmp_path):
+    (tmp_path / "terms.tsv").write_text("table\tTäfel\n", encoding="cp1252")
+    command = ("translate", model_folder, "--glossary", tmp_path / "terms.tsv")
+    line = "The man sees the table and Erdoğan."
+    refusal = wmt17(*command, stdin=line)
+    assert (refusal.exit_code, "--glossary-encoding=cp1252" in refusal.stderr) == (1, True)
+    found = wmt17(*command, "--glossary-encoding=cp1252", stdin=line).stdout
+    assert ("Täfel" in found, "Erdoğan" in found) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -295,3 +323,17 @@ def test_fairseqs_own_routes_take_raw_text(copied, sources):
         stdin="\n".join(lines),
     ).stdout
     assert [best for best, _ in results_of(output, "D")] == expected
+
+
+def test_each_line_of_fairseq_interactive_keeps_its_spans_however_few_hypotheses_it_has(copied):
+    lines = [f"The man sees www.example.org/{n}{n}x." for n in range(6)]
+    output = fairseq(
+        *("interactive", copied, "--path", copied / "model.pt", "--user-dir", "wmt17_plugin"),
+        *("-s", "en", "-t", "de", "--bpe", "wmt17", "--nbest", 5, "--buffer-size", 4),
+        *("--model-overrides", "{'shortcuts': True}"),
+        stdin="\n".join(lines),
+    ).stdout
+    beams = results_of(output, "D")
+    assert min(map(len, beams)) < 5
+    for number, beam in enumerate(beams):
+        assert all(f"/{number}{number}x" in each for each in beam)

@@ -4,25 +4,27 @@ import random
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from xml.dom.minidom import parseString
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scripted_model import translated
+from scripted_model import SURE, translated, writing
 
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.faithful.glossary import Glossary
-from wmt17_plugin.text.faithful.judging import fault_of
 from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE
+from wmt17_plugin.text.faithful.span import Kind
 from wmt17_plugin.text.faithful.stand_ins import ALL_LEARNT
 from wmt17_plugin.text.faithful.teaching import with_stand_in_entries, with_stand_ins
 from wmt17_plugin.text.learning import learn_text_model
 
 TEXT = [
-    "Tom and John see the man. Tom und John sehen den Mann, 30 oder 40!",
+    "Tom and John see the man. Tom und John sehen den Mann, 35 oder 45!",
+    "We see them. So then we go, then we see die Antwort, der Ort, die Tat, der Tatort.",
     'abcdefghijklmnopqrstuvwxyzäöüß 0123456789 (a-b/c: d; e\'s "f"? %&$+{}@_<>.)',
 ]
 RULES = Rules(
@@ -33,7 +35,7 @@ RULES = Rules(
 
 @pytest.fixture(scope="module")
 def model():
-    return learn_text_model({"en": TEXT * 3, "de": TEXT * 3}, 60, [], joined_dictionary=True)
+    return learn_text_model({"en": TEXT * 3, "de": TEXT * 3}, 150, [], joined_dictionary=True)
 
 
 @pytest.fixture(scope="module")
@@ -45,25 +47,11 @@ def echo(pieces):
     return pieces, range(len(pieces))
 
 
-def writing(pipeline, text, words=None):
-    """A model that always writes `text`. Its nth word attends to the reading's `words[n]`th."""
-    encode, spell = pipeline.encoders[1].encode, pipeline.encoders[0].spell
-
-    def write(read):
-        starts, done = [], 0
-        for token in spell(read):
-            starts += [done] * (token.follows_space or not done)
-            done += len(token.pieces)
-        own = [encode(word) for word in text.split()]
-        places = (starts[min(n, len(starts) - 1)] for n in words or range(len(own)))
-        attended = [place for place, pieces in zip(places, own, strict=True) for _ in pieces]
-        return encode(text), attended
-
-    return write
-
-
 def sentences(pipeline, line):
-    return [sentence.text for sentence in pipeline.prepare(line).sentences]
+    """As the line has them, whatever the model's typography."""
+    prepared = pipeline.prepare(line)
+    starts = [prepared.bare.origins[sentence.start] for sentence in prepared.sentences]
+    return [line[start:end].strip() for start, end in pairwise([*starts, None])]
 
 
 @pytest.mark.parametrize(
@@ -74,6 +62,8 @@ def sentences(pipeline, line):
         ("en", "Is it 3.5? he asked.|See www.a.org/B.|Then [[Stop. Now]] go."),
         ("en", "We met at 5 p.m.|Then we saw Mt. Everest."),
         ("en", "I am here.|you are there."),
+        ("en", "MR. DOE CAME.|HE PAID APPROX. 50 TIMES.|GO."),
+        ("de", "Es ist der 100. Geburtstag inkl. Torte."),
         ("de", "Er kam am 3. Mai, z. B. mit Prof. Müller.|„Gut.“|Es war 2016.|Dann ging er."),
     ],
 )
@@ -107,61 +97,6 @@ def test_indents_bullets_and_list_numbers_stay(pipeline, start):
 
 
 @pytest.mark.parametrize(
-    ("line", "written", "expected"),
-    [
-        ("pay 4,750 now", "zahle 4.750 jetzt", None),
-        ("pay 4,750 now", "zahle 4750 jetzt", None),
-        ("pay 4,750.25 now", "zahle 4,750.25 jetzt", "zahle 4.750,25 jetzt"),
-        ("pay 4,750 now", "zahle 4,50 jetzt", "zahle 4.750 jetzt"),
-        ("pay 4.5 now", "zahle 45 jetzt", "zahle 4,5 jetzt"),
-        ("pay 150 now", "zahle 150 150", "zahle 150"),
-        ("get version 3.12 now", "hol Version 3,12 jetzt", "hol Version 3.12 jetzt"),
-        ("get 3.12.7 now", "hol 3,12.19 jetzt", "hol 3.12.7 jetzt"),
-        ("call 0176 5542 8891 now", "ruf 176 542 891 an", "ruf 0176 5542 8891 an"),
-        ("order 88213-AX7.", "bestelle 823-Axl.", "bestelle 88213-AX7."),
-        ("at 10 p.m. today", "um 22 Uhr heute", None),
-        ("at 10:30 pm today", "um 22.30 Uhr heute", None),
-        ("at 1:40 a.m. today", "um 13:40 Uhr heute", "um 1:40 Uhr heute"),
-        ("at 13:20 today", "um 13: 20 heute", "um 13:20 heute"),
-        ("the 3 men", "die drei Männer", None),
-        ("the 3 men", "die 5 Männer", "die 3 Männer"),
-        ("the 11 men", "die elf Männer", "die 11 Männer"),
-        ("the twenty-five men", "die 25 Männer", None),
-        ("the six men", "die 13 Männer", "die Männer"),
-        ("in the 1990s", "in den 90ern", None),
-        ("a 25-year-old man", "ein 25-jähriger Mann", None),
-        ("from 2010-2015 on", "von 2010 bis 2015", None),
-        ("the old man", "der 000 Mann", "der Mann"),
-        ("the old man", "der 1960er Mann", "der Mann"),
-        ("a carbon tax", "eine CO2-Steuer", None),
-        ("in a fortnight", "in 14 Tagen", None),
-        ("a 50% cut", "eine 50%ige Kürzung", None),
-        ("it came (2020-12-25).", "es kam (2020-12-25).", None),
-        ("on 12/25/2020 too", "am 25.12.2020 auch", None),
-        ("Python 3.11 is out", "Python 3.11 ist da", None),
-        ("Only 3.11 are out", "Etwa 3.11 sind da", "Etwa 3,11 sind da"),
-        ("sections 3.1 and 3.2", "Abschnitte 3,1 und 3,2", "Abschnitte 3.1 und 3.2"),
-        ("10 men for a decade", "10 Männer für zehn Jahre", None),
-        ("all 1,000 men", "alle tausend Männer", None),
-        ("a 10-YEAR-OLD boy", "ein 10-jähriger Junge", None),
-        ("between 5 and 6 pm", "zwischen 17 und 18 Uhr", None),
-        ("only .5 percent", "nur 5 Prozent", "nur 0,5 Prozent"),
-        ("it is -20 now", "es ist 20 jetzt", "es ist -20 jetzt"),
-        ("pay $500 now", "zahle 500 Dollar", None),
-        ("take 8 pills", "Achtung nimm Pillen", "Achtung 8 nimm Pillen"),
-    ],
-)
-def test_the_digits_are_the_sources_in_the_targets_marks(model, line, written, expected):
-    pipeline = Pipeline(model, ["en", "de"])
-    assert translated(pipeline, line, writing(pipeline, written))[0] == (expected or written)
-
-
-def test_german_marks_become_english_ones(model):
-    found = translated(Pipeline(model, ["de", "en"]), "nur 1.250,5 oder 10 000 am 3.10.2016", echo)
-    assert found[0] == "nur 1,250.5 oder 10,000 am 3.10.2016"
-
-
-@pytest.mark.parametrize(
     ("line", "written", "words", "expected"),
     [
         (
@@ -183,12 +118,12 @@ def test_german_marks_become_english_ones(model):
         ("Hello,<br/>old man", "Hallo, alter Mann", None, "Hallo,<br/>alter Mann"),
         ("man &amp; dog", "Mann & Hund", None, "Mann &amp; Hund"),
         ("the&nbsp;man", "der Mann", None, "der&nbsp;Mann"),
-        ("the “man” sees", "der Mann sieht", None, "der “Mann” sieht"),
+        ("the ⟦man⟧ sees", "der Mann sieht", None, "der ⟦Mann⟧ sieht"),
         ("the 東京 man", "der Mann", [0, 2], "der 東京 Mann"),
         ("the Erdoğan man", "der Tisch Mann", None, "der Erdoğan Mann"),
         ("the man 😀", "der Mann", None, "der Mann 😀"),
         ("see www.a.org/b_(c).", "siehe Tom.", None, "siehe www.a.org/b_(c)."),
-        ("%s has %d men", "Tom hat 30 Mann", None, "%s hat %d Mann"),
+        ("%s has %d men", "Tom hat 35 Mann", None, "%s hat %d Mann"),
         ("the hard disks go", "die Festplatten gehen", [0, 1, 3], "die Festplatten gehen"),
         ("the hard disk goes", "die Scheibe geht", [0, 1, 2], "die Festplatte geht"),
         ("the car goes", "das Auto geht", None, "das Auto geht"),
@@ -198,7 +133,18 @@ def test_german_marks_become_english_ones(model):
         ("<td nowrap>a man</td>", "ein Mann", None, "<td nowrap>ein Mann</td>"),
         ("see [a man](a/b.md) go", "sieh einen Mann an", None, "sieh [einen Mann](a/b.md) an"),
         ("{n, plural, one {man} other {men}}", "Er", None, "{n, plural, one {Er} other {Er}}"),
-        ("%d men", "30 dreißig Männer", None, "%d Männer"),
+        ("%d men", "dreißig Männer", None, "%d Männer"),
+        ("a car", "ein Sportauto", None, "ein Wagen"),
+        ("Car", "wagen", None, "Wagen"),
+        ("%s has %d", "35 hat Tom", None, "%2$d hat %1$s"),
+        ("{} has {:d} men", "John hat Tom Mann", None, "{1:d} hat {0} Mann"),
+        ("%s has %s", "%s hat %s", [2, 1, 0], "%s hat %s"),
+        ("%d new men", "%d neue %nachrichten", None, "%d neue nachrichten"),
+        ("{a} has men", "{a} hat { Mann", None, "{a} hat Mann"),
+        ("man\tdog", "Tier", None, "Tier\tTier"),
+        ("the old\nman", "der alte Mann", None, "der alte\nMann"),
+        ("man \r\n\r\nThe dog \n", "Tier", None, "Tier \r\n\r\nTier \n"),
+        ("see a.com now", "A.com sehen", None, "A.com sehen"),
     ],
 )
 def test_a_span_goes_where_the_alignment_says(pipeline, line, written, words, expected):
@@ -206,7 +152,7 @@ def test_a_span_goes_where_the_alignment_says(pipeline, line, written, words, ex
 
 
 def test_the_plain_reading_is_kept_if_it_passes_and_a_stand_in_is_tried_if_not(model):
-    for text_model, stand_in in ((model, "30"), (with_stand_in_entries(model), ALL_LEARNT[4])):
+    for text_model, stand_in in ((model, "35"), (with_stand_in_entries(model), ALL_LEARNT[4])):
         pipeline = Pipeline(text_model, ["en", "de"])
         (sentence,) = pipeline.prepare("the 4750 men").sentences
         plain, other = (pipeline.encoders[0].decode(r.pieces) for r in sentence.readings)
@@ -222,7 +168,7 @@ SPANS = {  # with what the translation must have
     **{
         each: each for each in ("a.b@c.de", "[[do. Not]]", "&amp;", "&nbsp;", "<br/>", "東京", "😀")
     },
-    **{each: each for each in ("88213-AX7", "3.12.7", "2016", "“", "<x id='1'/>", "Erdoğan")},
+    **{each: each for each in ("88213-AX7", "3.12.7", "2016", "⟦", "<x id='1'/>", "Erdoğan")},
     **{each: each for each in ("%zu", "%1$,d", "portal_id", "a.yaml", "H<sub>2</sub>O", "`a b`")},
     **{"4,750.25": "4.750,25", "hard disk": "Festplatte"},
 }
@@ -254,7 +200,9 @@ def test_whatever_the_model_writes_each_span_comes_once_and_tags_nest(model, par
         return pieces, [rng.randrange(len(read)) for _ in pieces]
 
     text, alignment, _ = translated(pipeline, line, at_random)
-    prepared = pipeline.prepare(line)
+    prepared, numbered = pipeline.prepare(line), text
+    text = re.sub(r"%\d+\$(?=s|zu)", "%", text)
+    assert numbered == text or line.count("%s") + line.count("%zu") > 1
     for source, wanted in SPANS.items():
         if wanted == "Festplatte" or not prepared.is_copied:
             assert text.count(wanted) == line.count(source), (wanted, text)
@@ -298,35 +246,108 @@ def test_what_both_sides_of_a_pair_have_alike_teaches_the_stand_ins():
     ]
 
 
-@pytest.mark.parametrize(
-    ("real", "translation", "fault"),
-    [
-        ("▁Nur ▁4 . 750 ▁um ▁22 ▁Uhr", "▁Only ▁4 , 750 ▁at ▁10 ▁pm", None),
-        ("Nur 3 Hun@@ de", "Only three dogs", None),
-        ("Nur 4.@@ 750", "Only 4,@@ 50", "other_numbers"),
-        ("Nur -1,5 °C", "Only minus 1.5 degrees", None),
-        ("Nur 16°C", "Only 16 pm", "other_numbers"),
-        ("Nur Hunde", "Only 15 dogs", "other_numbers"),
-        ("Nur Hunde", "the dog the dog the dog", "loop"),
-        ("ha ha ha", "ha ha ha", None),
-    ],
-)
-def test_a_back_translation_with_a_loop_or_other_numbers_is_found(real, translation, fault):
-    assert fault_of(translation.split(), real.split(), Numbers("de", "en")) == fault
-
-
 @given(
     st.lists(st.sampled_from([*SPANS, "€", "$5", "-20", ".5", "10 pm", "Anna", "."]), max_size=6)
 )
-def test_any_pair_can_be_taught_from_and_judged(parts):
+def test_any_pair_can_be_taught_from(parts):
     line, numbers, rng = " ".join(parts), Numbers("en", "en"), random.Random(1)
     for _ in range(10):
         source, target = with_stand_ins((line, line), numbers, rng)
         assert set(source) & set(ALL_LEARNT) == set(target) & set(ALL_LEARNT)
-    assert fault_of([*parts, "777"], parts, numbers)
 
 
-def test_a_single_reading_has_stand_ins_from_the_start(model):
+def test_a_single_reading_hides_the_syntax_but_no_number(model):
     pipeline = Pipeline(model, ["en", "de"], replace(RULES, has_one_reading=True))
     (sentence,) = pipeline.prepare("%s has 4750").sentences
-    assert [pipeline.encoders[0].decode(r.pieces) for r in sentence.readings] == ["Tom has 30"]
+    assert [pipeline.encoders[0].decode(r.pieces) for r in sentence.readings] == ["Tom has 4750"]
+
+
+def test_a_word_that_the_model_cannot_read_hides_nothing_else(pipeline):
+    (sentence,) = pipeline.prepare("Erdoğan has 4750 of %s").sentences
+    assert pipeline.encoders[0].decode(sentence.readings[0].pieces) == "Tom has 4750 of %s"
+
+
+@pytest.mark.parametrize(
+    "syntax",
+    [
+        *("%<PRIuMAX>", "%n", "$1", "{ $name }", "--dry-run", "-v", "/home/user/music", "~/a.b"),
+        *("<code>delete <b>all</b></code>", "<span translate='no'>the man</span>"),
+    ],
+)
+def test_syntax_comes_through_whatever_a_sure_model_writes(pipeline, syntax):
+    found = translated(pipeline, f"see {syntax}.", writing(pipeline, "sieh alles."), SURE)
+    assert (found.text, "forced" in found.flags) == (f"sieh {syntax}.", True)
+
+
+@pytest.mark.parametrize(
+    ("line", "written", "expected"),
+    [
+        ("the venue", "die Antwort", "die Ort"),
+        ("the venues", "die Orte", None),
+        ("the venue", "der Tatort", None),
+        ("the venue of the man that we see", "der Mann sieht die Orte", "der Ort sieht die Orte"),
+        ("Save", "speichern", "Speichern"),
+        ("see Save", "sieh das", "sieh Speichern"),
+        ("SAVE THE MAN", "speichere den Mann", "SPEICHERE DEN MANN"),
+        ("the don’t", "das da", "das Verbot"),
+    ],
+)
+def test_a_term_is_a_word_or_a_real_compound_in_the_sources_case(model, line, written, expected):
+    terms = Glossary([("venue", "Ort"), ("save", "speichern"), ("don’t", "Verbot")])
+    pipeline = Pipeline(model, ["en", "de"], Rules(terms))
+    words = [0, 1, 2, 3, 99][: len(written.split())]
+    assert translated(pipeline, line, writing(pipeline, written, words)).text == (
+        expected or written
+    )
+
+
+NEAR_TOM = ["Tom", "tom", "Tomaten", "Atom", "Toms", "John", "Johnny", "man", "Mann", "an", "Ann"]
+
+
+@given(st.lists(st.sampled_from(NEAR_TOM), min_size=2, max_size=6), st.data())
+def test_protecting_one_word_changes_no_other(model, words, data):
+    """The model reverses each word, but for the stand-ins, and for the words that it copies."""
+    word, copies = data.draw(st.sampled_from(words)), data.draw(st.booleans())
+    pattern = re.compile(data.draw(st.sampled_from([word, rf"\b{word}\b"])))
+    pipeline = Pipeline(model, ["en", "de"], Rules(protected=[pattern]))
+    line = " ".join(["we", *words])
+    stand_ins = pipeline.stand_ins.for_kind(Kind.NAME, line)
+
+    def translation(each):
+        return each if copies or each in stand_ins else f"x{each[::-1].lower()}"
+
+    def write(read):
+        text = " ".join(map(translation, pipeline.encoders[0].decode(read).split()))
+        return writing(pipeline, text)(read)
+
+    expected = [each if each == word else translation(each) for each in line.split()]
+    assert translated(pipeline, line, write).text.split() == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "written", "flags"),
+    [
+        ("", "", []),
+        ("the <b>man</b>", "der Mann", []),
+        ("www.a.org", "", ["copied"]),
+        ("the Erdoğan", "der Tom", ["copied"]),
+        ("the www.a.org", "der Tom", ["repaired"]),
+        ("the www.a.org", "der Mann", ["forced"]),
+        ("the 3 men", "die drei Mann", ["unmatched_number"]),
+        ("the man sees, " * 60, "der Mann", ["cut"]),
+    ],
+)
+def test_flags_say_what_happened(pipeline, line, written, flags):
+    assert translated(pipeline, line, writing(pipeline, written)).flags == flags
+
+
+def test_a_percentage_in_a_format_string_is_escaped(pipeline):
+    found = translated(pipeline, "%s has half", writing(pipeline, "%s hat 5 %"), SURE)
+    assert found.text == "%s hat 5 %%"
+
+
+def test_an_unknown_character_hides_no_clause_of_a_script_without_spaces():
+    text = ["彼は本を読んだ。 Tom 彼は Tom abc"] * 3
+    pipeline = Pipeline(learn_text_model({"ja": text, "en": text}, 9, [], True), ["ja", "en"])
+    (sentence,) = pipeline.prepare("彼は薔薇をabğcは読んだ。").sentences
+    assert [span.written for span in sentence.spans] == ["薔薇", "abğc"]

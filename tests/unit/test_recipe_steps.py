@@ -122,10 +122,9 @@ def test_back_translated_pairs_are_checked_and_teach_the_stand_ins(text_model_fo
         wmt17("step", "add-stand-ins", model)
 
 
-def test_stand_ins_are_taught_unless_a_config_or_the_paper_says_otherwise(tmp_path):
+def test_stand_ins_are_taught_only_if_a_config_asks(tmp_path):
     def are_taught(*arguments):
         return "--stand-ins" in wmt17("run", *arguments, "--work", tmp_path, "--dry-run").stdout
 
-    assert are_taught("demo")
-    assert not are_taught("demo", "--set", "text.stand_ins=false")
-    assert not are_taught("wmt17")
+    assert not are_taught("demo")
+    assert are_taught("demo", "--set", "text.stand_ins=true")

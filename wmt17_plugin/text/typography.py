@@ -42,6 +42,8 @@ class Typography:
         self._encoder, self._counts, self._margin = encoder, counts, margin
         self._seen: dict[str, list[str]] = {}  # the dictionary's other forms of each plain form
         for character in sorted(set("".join(encoder.known)) - {JOINER}):
+            if character.isdecimal():  # Unicode has each script's digits in order
+                character = chr(ord(character) - int(character))
             if (plain := plain_form(character)) != character and not plain.isalpha():
                 self._seen.setdefault(plain, []).append(character)
         self._has_forms = cache(lambda c: len(self._forms_of(c)) > 1)
@@ -115,13 +117,10 @@ class Typography:
     def _forms_of(self, run: str) -> list[str]:
         """Its own comes first."""
         plain = plain_form(run)
-        if plain.isdecimal():  # Unicode has each script's digits in order
+        if plain.isdecimal():
             zeros = map(ord, self._seen.get("0", ()))
             others = [plain, *("".join(chr(zero + int(d)) for d in plain) for zero in zeros)]
-        elif run.strip()[:1] in (
-            "—",
-            "―",
-        ):  # which parts words, where a bare hyphen would join them
+        elif {*run} & {*"—―"}:  # which parts words, where a bare hyphen would join them
             others = [f" {dash} " for dash in ("-", *self._seen.get("-", ()))]
         else:  # a hyphen is no form of a dash, although a dash may have to be read as one
             others = [plain, *self._seen.get(plain, ())] if plain and run != "-" else [plain]

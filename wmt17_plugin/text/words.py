@@ -2,7 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+
+from wmt17_plugin.text.encoder import Segmented
+from wmt17_plugin.text.marks import join_pieces
 
 # Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, and Korean joins its particles to
 # any word. So in these scripts a word may begin at any character.
@@ -27,6 +31,20 @@ def whole_words(word: str, text: str, ending: int = 0, flags: int = 0) -> Iterat
         goes_on = all(is_inside_a_word(text, end) for end in ends)
         if not (goes_on or is_inside_a_word(text, match.start())):
             yield match.span()
+
+
+def cut_into_words(tokens: Iterable[Segmented]) -> Iterator[Segmented]:
+    """Moses makes one token of a whole clause without spaces. There, each subword is a word."""
+    for token in tokens:
+        text, pieces, follows_space = token
+        is_unspaced = not text.isascii() and re.search(f"[{UNSPACED}]", text)
+        sizes = [len(join_pieces([piece])) for piece in pieces] if is_unspaced else []
+        start = first = 0
+        for last, end in enumerate(accumulate(sizes[:-1] if sum(sizes) == len(text) else ()), 1):
+            if start < end < len(text) and not is_inside_a_word(text, end):
+                yield Segmented(text[start:end], pieces[first:last], follows_space and not start)
+                start, first = end, last
+        yield Segmented(text[start:], pieces[first:], False) if start else token
 
 
 def _kind(character: str) -> str:

@@ -12,8 +12,14 @@ from pathlib import Path
 from wmt17_plugin.corpus.filters import FILTERS
 from wmt17_plugin.corpus.survey import Row
 from wmt17_plugin.io.lines import read_verbatim
-from wmt17_plugin.io.storage import is_our_json, read_json
-from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, has_begun_training
+from wmt17_plugin.io.storage import is_our_json, read_json, write_json, write_lines
+from wmt17_plugin.recipe.layout import (
+    CORPUS,
+    LAYOUT_VERSION,
+    RUN_FILE,
+    WORK_FORMAT_VERSION,
+    has_begun_training,
+)
 
 
 @dataclass(frozen=True)
@@ -41,12 +47,18 @@ class Verdicts:
 
 
 def earlier_verdicts(work: Path, role: str, dropped_file: Path) -> dict[str, Verdicts]:
-    """By corpus. None unless training has begun."""
+    """By corpus, and none until training has begun.
+
+    They are set aside before the first new copy, so that they outlast a slip in a setting.
+    """
+    record, kept_file = (work / CORPUS / "verdicts" / f"{role}.{x}" for x in ("json", "tsv"))
     has_run = has_begun_training(work) and is_our_json(work / RUN_FILE, "corpora")
-    if not (has_run and dropped_file.exists()):
-        return {}
-    parts = read_json(work / RUN_FILE, LAYOUT_VERSION)["corpora"].get(role, [])
+    if has_run and dropped_file.exists() and not record.exists():
+        parts = read_json(work / RUN_FILE, LAYOUT_VERSION)["corpora"].get(role, [])
+        if any(FILTERS.keys() & part["dropped"] for part in parts):
+            write_lines(kept_file, read_verbatim(dropped_file))
+            write_json(record, {"parts": parts}, WORK_FORMAT_VERSION)
     return {
-        p["name"]: Verdicts(p["name"], p["digests"], FILTERS.keys() & p["dropped"], dropped_file)
-        for p in parts
+        p["name"]: Verdicts(p["name"], p["digests"], FILTERS.keys() & p["dropped"], kept_file)
+        for p in (read_json(record, WORK_FORMAT_VERSION)["parts"] if record.exists() else ())
     }

@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from wmt17_plugin.languages import conventions
 from wmt17_plugin.languages.conventions import AFTERNOON, CURRENCIES, UNITS, number_marks
+from wmt17_plugin.text.typography import plain_form
 from wmt17_plugin.text.words import LETTER, WORD_START
 
-_ASCII = str.maketrans("٫．٬，−–％٪", "..,,--%%")
 _NUMERAL = re.compile(
     r"(?<!\d[.,])(?!0)\d{1,3}(?:,\d\d){0,3}(?P<group>[.,'’٬， ])\d{3}(?:(?P=group)\d{3}){0,5}"
     r"(?P<fraction>(?!(?P=group))[.,٫]\d{1,15})?(?![.,]?\d)"
@@ -118,17 +118,17 @@ class Numbers(NamedTuple):
     def _numerals(self, text: str, lang: str) -> Iterator[Numeral]:
         end = 0
         while match := _NUMERAL.search(text, end):
-            own = re.sub(r"\d", lambda digit: str(int(digit[0])), match[0]).translate(_ASCII)
+            own = _in_ascii(match[0])
             values, end = _values(own, lang), match.end()
             scale, scale_end = conventions.scale_at(text, end, lang)
             value, values = values[0], [*values, *(each * scale for each in values)]
             # Between languages that count in other steps, a scale word is part of the numeral.
             if scale > 1 and conventions.count_differently(*self):
                 value, end = Decimal(int(value * scale)), scale_end
-                if rest := re.compile(r" ?(\d{1,4})(?![.,]?\d)").match(text, end):  # 3万4000
+                if rest := _NUMERAL.match(text, end + text.startswith(" ", end)):  # 3万4000
                     factor, rest_end = conventions.scale_at(text, rest.end(), lang)
-                    if int(rest[1]) * factor < scale:
-                        value, end = value + int(rest[1]) * factor, rest_end
+                    if (more := _values(_in_ascii(rest[0]), lang)[0] * factor) < scale:
+                        value, values, end = value + more, [], rest_end
                 own = f"{value:,}"
             metric = conventions.in_metric_units(value, text[end : end + 24], lang)
             yield Numeral(match.start(), end, own, value, {value, *values}, scale, metric)
@@ -147,8 +147,12 @@ def _values(numeral: str, lang: str) -> list[Decimal]:
     return values
 
 
+def _in_ascii(text: str) -> str:
+    return plain_form(text).translate(str.maketrans("٫٬٪", ".,%"))
+
+
 def _plain(symbol: str) -> str:
-    time_of_day, plain = symbol.lower().replace(".", ""), symbol.strip().translate(_ASCII)
+    time_of_day, plain = symbol.lower().replace(".", ""), _in_ascii(symbol.strip())
     plain = plain.replace("kph", "km/h").strip("-") or plain
     return time_of_day if time_of_day in ("am", AFTERNOON) else plain
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wmt17_plugin.text.encoder import LineEncoder
 from wmt17_plugin.text.faithful.span import Edit, Kind, Passage, Span, merged
 from wmt17_plugin.text.faithful.stand_ins import StandIns
+from wmt17_plugin.text.words import cut_into_words
 
 LONGEST_SENTENCE = 80  # pieces: the most that the paper's models train on
 _STAND_IN_PIECES = 3  # at most
@@ -83,10 +84,10 @@ class Reader(NamedTuple):
 
     def _tokens(self, passage: Passage) -> list[Token]:
         """A segmenter may normalise a word, so each word's start is found again at its space."""
-        text, origins, _ = passage
+        (text, origins, _), spaced = passage, " ".join(passage.text.split())
         words = (word.span() for word in re.finditer(r"\S+", text))
         tokens, (place, end) = list[Token](), next(words, (0, 0))
-        for own, pieces, follows_space in self.encoder.tokens(" ".join(text.split())):
+        for own, pieces, follows_space in cut_into_words(self.encoder.tokens(spaced)):
             if follows_space and tokens:
                 place, end = next(words, (place, end))
             start = min(place, end - 1)
