@@ -101,3 +101,9 @@ def results_of(output, kind="H"):
             label, *fields = line.split("\t")
             found.setdefault(int(label[2:]), []).append(fields[-1])
     return [found[index] for index in sorted(found)]
+
+
+def first_valid_lines(demo_corpus, lang):
+    """Forty, of which none is in capitals: `translate` would read that as fairseq does not."""
+    pairs = zip(*(lines_of(demo_corpus / f"valid.{each}") for each in ("en", lang)), strict=True)
+    return [line for english, line in pairs if not english.isupper()][:40]

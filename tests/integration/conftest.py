@@ -1,6 +1,6 @@
 import pytest
 from file_server import file_server
-from support import fairseq, installed, lines_of, wmt17, write_lines
+from support import fairseq, first_valid_lines, installed, lines_of, wmt17, write_lines
 
 from wmt17_plugin.recipe.sources.fetching import download
 from wmt17_plugin.text.case import plain_casings
@@ -18,7 +18,11 @@ def demo_bin(demo_corpus, tmp_path_factory):
         valid = lines_of(demo_corpus / f"valid.{lang}")
         shouted = [plain_casings(line)[-1] for line in valid]
         encode = model.encoder(lang).encode
-        for split, text in {"train": lines, "valid": valid[:40], "test": shouted}.items():
+        for split, text in {
+            "train": lines,
+            "valid": first_valid_lines(demo_corpus, lang),
+            "test": shouted,
+        }.items():
             write_lines(folder / f"{split}.{lang}", (" ".join(encode(line)) for line in text))
     fairseq(
         *("preprocess", "-s", "en", "-t", "de", "--destdir", folder / "bin"),

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 from sacrebleu import corpus_bleu
-from support import DATA, lines_of, needs_real_text, wmt17, write_lines
+from support import DATA, first_valid_lines, lines_of, needs_real_text, wmt17, write_lines
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
@@ -34,7 +34,12 @@ def files(tmp_path):
 @pytest.fixture
 def old_domain(demo_corpus):
     def sides(split, size):
-        return [lines_of(demo_corpus / f"{split}.{lang}")[:size] for lang in ("en", "de")]
+        """Without the lines in capitals, which a model reads in their usual case."""
+        pairs = zip(*(lines_of(demo_corpus / f"{split}.{x}") for x in ("en", "de")), strict=True)
+        return [
+            list(side)
+            for side in zip(*[p for p in pairs if not p[0].isupper()][:size], strict=True)
+        ]
 
     return sides
 
@@ -226,7 +231,7 @@ def test_an_update_is_fairseq_trains(demo_bin, demo_corpus, model_folder, train,
     train(*options, "--lr", 0.7, data=demo_bin)
     export = ["--text-model", model_folder / "text-model", "--out", tmp_path / "model"]
     wmt17("export", tmp_path / "start/checkpoint_last.pt", *export)
-    sides = (lines_of(demo_corpus / f"valid.{lang}")[:40] for lang in ("en", "de"))
+    sides = (first_valid_lines(demo_corpus, lang) for lang in ("en", "de"))
     table = write_lines(tmp_path / "pairs.tsv", map("\t".join, zip(*sides, strict=True)))
     wmt17("adapt", tmp_path / "model", *given(table, table), "--lr=0.7", "--out", tmp_path / "out")
     found, expected = (

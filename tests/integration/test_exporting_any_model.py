@@ -143,7 +143,8 @@ def test_the_command_writes_nothing_but_translations(theirs, model):
     result = installed("wmt17", "translate", model, "--format=jsonl", input="\n".join(lines))
     first, blank, long = map(json.loads, result.stdout.splitlines())
     assert "www.a.org/b" in first["translation"]
-    assert blank["translation"] == result.stderr == ""
+    assert blank["translation"] == ""
+    assert [line.split(":")[0] for line in result.stderr.splitlines()] == ["Flagged lines"]
     assert max(source for source, _ in long["alignment"]) > len(lines[2].split()) / 2
 
 

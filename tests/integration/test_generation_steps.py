@@ -8,6 +8,7 @@ import torch
 from support import fairseq, lines_of, wmt17, write_lines
 
 from wmt17_plugin import Translator
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.translation.checkpoints import read_checkpoint
 from wmt17_plugin.translation.choosing import best_rate
 
@@ -68,7 +69,7 @@ def generate(model, lines, folder, *flags, form=()):
 )
 def test_the_steps_give_the_translators_lines(model_folder, hard_lines, tmp_path, boosts):
     model = favouring(model_folder, tmp_path / "model", boosts)
-    expected = Translator(model, exact=True).translate(hard_lines)
+    expected = Translator(model, exact=True).translate(map(normalise, hard_lines))
     assert generate(model, hard_lines, tmp_path / "ours", *BY_SENTENCE) == expected
     if "</s>" in boosts:  # fairseq's own task lets it loop, as far as the batch's longest
         thrice = re.compile(r"(?i)( .{2,60}?)\1\1(?!\w)")

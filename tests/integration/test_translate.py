@@ -10,7 +10,16 @@ import torch
 from fairseq.models import BaseFairseqModel
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_lines
+from support import (
+    BIN,
+    fairseq,
+    first_valid_lines,
+    installed,
+    lines_of,
+    results_of,
+    wmt17,
+    write_lines,
+)
 
 from wmt17_plugin import Translator, UserError
 from wmt17_plugin.io.lines import normalise
@@ -24,7 +33,7 @@ def translator(model_folder):
 
 @pytest.fixture(scope="module")
 def sources(demo_corpus):
-    return lines_of(demo_corpus / "valid.en")[:40]
+    return first_valid_lines(demo_corpus, "en")
 
 
 @pytest.fixture
@@ -43,7 +52,7 @@ def start(*arguments):
 def test_the_installed_command_translates_without_fairseq(copied, demo_corpus, sources):
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     result = installed("wmt17", "translate", copied, input="\n".join(sources), env=environment)
-    pairs = zip(result.stdout.split("\n"), lines_of(demo_corpus / "valid.de")[:40], strict=False)
+    pairs = zip(result.stdout.split("\n"), first_valid_lines(demo_corpus, "de"), strict=False)
     assert sum(found == expected for found, expected in pairs) >= 32
     assert " torch\n" in result.stderr
     assert "fairseq" not in result.stderr

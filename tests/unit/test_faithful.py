@@ -138,6 +138,8 @@ def test_indents_bullets_and_list_numbers_stay(pipeline, start):
         ("Car", "wagen", None, "Wagen"),
         ("%s has %d", "35 hat Tom", None, "%2$d hat %1$s"),
         ("{} has {:d} men", "John hat Tom Mann", None, "{1:d} hat {0} Mann"),
+        ("%s has %*d", "35 hat Tom", None, "%s hat %*d"),
+        ("-I see /month", "-Ich sehe", None, "-Ich sehe"),
         ("%s has %s", "%s hat %s", [2, 1, 0], "%s hat %s"),
         ("%d new men", "%d neue %nachrichten", None, "%d neue nachrichten"),
         ("{a} has men", "{a} hat { Mann", None, "{a} hat Mann"),
@@ -270,7 +272,7 @@ def test_a_word_that_the_model_cannot_read_hides_nothing_else(pipeline):
 @pytest.mark.parametrize(
     "syntax",
     [
-        *("%<PRIuMAX>", "%n", "$1", "{ $name }", "--dry-run", "-v", "/home/user/music", "~/a.b"),
+        *("%<PRIuMAX>", "%n", "$1", "{ $name }", "--dry-run", "/home/user/music", "~/a.b"),
         *("<code>delete <b>all</b></code>", "<span translate='no'>the man</span>"),
     ],
 )
@@ -288,6 +290,7 @@ def test_syntax_comes_through_whatever_a_sure_model_writes(pipeline, syntax):
         ("the venue of the man that we see", "der Mann sieht die Orte", "der Ort sieht die Orte"),
         ("Save", "speichern", "Speichern"),
         ("see Save", "sieh das", "sieh Speichern"),
+        ("We Then Save", "wir dann das", "wir dann speichern"),
         ("SAVE THE MAN", "speichere den Mann", "SPEICHERE DEN MANN"),
         ("the don’t", "das da", "das Verbot"),
     ],
@@ -351,3 +354,8 @@ def test_an_unknown_character_hides_no_clause_of_a_script_without_spaces():
     pipeline = Pipeline(learn_text_model({"ja": text, "en": text}, 9, [], True), ["ja", "en"])
     (sentence,) = pipeline.prepare("彼は薔薇をabğcは読んだ。").sentences
     assert [span.written for span in sentence.spans] == ["薔薇", "abğc"]
+
+
+def test_columns_stay_apart_even_if_sentences_are_not_split(model):
+    pipeline = Pipeline(model, ["en", "de"], Rules(splits=False))
+    assert translated(pipeline, "a\tman\tb", writing(pipeline, "ein Tier")).text.count("r\te") == 2

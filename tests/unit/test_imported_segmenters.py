@@ -49,7 +49,7 @@ def check_against(pipeline, lines, encode, decode):
         assert encoder.encode(line) == pieces
         assert encoder.decode(pieces) == decode(" ".join(pieces))
         assert encoder.decode(pieces[::-1]) == " ".join(decode(" ".join(pieces[::-1])).split())
-    for line in lines[:40]:
+    for line in (each for each in lines[:40] if not each.isupper()):  # or it is recased
         pieces = encode(line).split()
         assert pipeline.prepare(line).sentences[0].readings[0].pieces == pieces
         assert echoed(pipeline, line)[0] == decode(" ".join(pieces))
@@ -65,7 +65,7 @@ def test_sentencepiece_reads_and_writes_as_in_fairseq(lines, tmp_path, options):
     theirs = fairseqs_sentencepiece(file)
     pipeline = stored(SentencePiece.of_files({"en": file}), map(theirs.encode, lines), tmp_path)
     check_against(pipeline, lines, theirs.encode, theirs.decode)
-    text, alignment = echoed(pipeline, ODD[0])
+    text, alignment, _ = echoed(pipeline, ODD[0])
     assert text == ODD[0]
     assert alignment[-1] == (len(text.split()) - 1,) * 2
 
@@ -109,7 +109,7 @@ WORDS = ["the", "man", "www.a.org/b", "(a@b.de),", "東京", "₿5", "e-mail", '
 def test_addresses_and_unknown_words_are_copied_whatever_the_model_writes(pipeline, words, data):
     line = " ".join(words)
     pieces = data.draw(st.lists(st.sampled_from(sorted(pipeline.encoders[0].known)), max_size=6))
-    text, _ = translated(pipeline, line, lambda _: (pieces, []))
+    text, *_ = translated(pipeline, line, lambda _: (pieces, []))
     for copy in ("www.a.org/b", "a@b.de", "東京", "₿"):
         assert text.count(copy) == line.count(copy)
     assert "▁" not in text

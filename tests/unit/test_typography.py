@@ -104,3 +104,18 @@ def test_an_exported_model_gets_what_moses_normaliser_made(tmp_path):
 def test_the_text_models_own_round_trip_stays_exact(model, line):
     encoder = model.encoder("en")
     assert encoder.decode(encoder.encode(line)) == normalise(line)
+
+
+@pytest.mark.parametrize(
+    ("lang", "line", "written", "expected"),
+    [
+        ("tr", "THE DOG", "iyi kız", "İYİ KIZ"),
+        ("el", "THE DOG", "ο δρόμος", "Ο ΔΡΟΜΟΣ"),
+        ("de", "THE DOG 25 mg", "der große 25 mg", "DER GROSSE 25 mg"),
+        ("de", "USA", "Vereinigte Staaten", "Vereinigte Staaten"),
+    ],
+)
+def test_capitals_are_the_target_languages_own(lang, line, written, expected):
+    text = learn_text_model({"en": ENGLISH * 20, lang: [written]}, 200, [], True)
+    pipeline = Pipeline(text, ["en", lang])
+    assert translated(pipeline, line, writing(pipeline, written)).text == expected

@@ -20,9 +20,11 @@ from omegaconf import II
 from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.extensions.command_line import flag
+from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.text.faithful.draft import Output
 from wmt17_plugin.text.faithful.pipeline import Line, Pipeline, Rules
+from wmt17_plugin.text.faithful.span import Edit, Passage
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 
@@ -31,6 +33,7 @@ from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 class _Batch:
     """The lines on their way through fairseq, whose `decode` gives us no source and no scores."""
 
+    is_interactive: bool
     waiting: deque[Line] = field(default_factory=deque)
     current: Line | None = None  # whose translations are being decoded
     scores: dict[tuple[str, ...], list[float]] = field(default_factory=dict)  # by the pieces
@@ -67,7 +70,9 @@ class TextModelBPE:
 
     def encode(self, line: str) -> str:
         if not (batch := _batch.get()):
-            return " ".join(self._pipeline.encoders[0].encode(line))
+            text = Passage.of(normalise(line))
+            edits = map(Edit._make, self._pipeline.typography.respellings(text.text))
+            return " ".join(self._pipeline.encoders[0].encode(text.edited(edits).text))
         if not batch.waiting:
             batch.scores.clear()
         batch.waiting.append(prepared := self._pipeline.prepare(line))
@@ -91,10 +96,10 @@ def _unreserved(pieces: Iterable[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def _pairing() -> Iterator[None]:
-    previous = _batch.set(_Batch())
+def _pairing(is_interactive: bool) -> Iterator[_Batch]:
+    previous = _batch.set(batch := _Batch(is_interactive))
     try:
-        yield
+        yield batch
     finally:
         _batch.reset(previous)
 
@@ -106,26 +111,34 @@ def _pair_in_fairseq_interactive(stock: Any, cfg: Any, main: Any, **kwargs: Any)
     if not (code and code.co_filename.endswith("fairseq_cli/interactive.py")):
         return stock(cfg, main, **kwargs)
     is_in_turn = not (cfg.generation.constraints or cfg.dataset.skip_invalid_size_inputs_valid_test)
-    with _pairing() if is_in_turn else nullcontext():
+    with _pairing(is_interactive=True) if is_in_turn else nullcontext():
         return stock(cfg, main, **kwargs)
 
 
 @replaces(GeneratorHubInterface, "sample")
-def _pair_in_translate(stock: Any, hub: Any, *args: Any, **kwargs: Any) -> Any:
-    """`translate` comes through here. Its `encode` and `decode`, called alone, stay as they are."""
-    with _pairing():
-        return stock(hub, *args, **kwargs)
+def _pair_in_translate(
+    stock: Any, hub: Any, sentences: Any, beam: int = 1, *args: Any, **kwargs: Any
+) -> Any:
+    """`translate` comes through here. Its `encode` and `decode`, called alone, keep no spans."""
+    if isinstance(sentences, str) or not isinstance(getattr(hub, "bpe", None), TextModelBPE):
+        return stock(hub, sentences, beam, *args, **kwargs)  # which comes back with a list
+    with _pairing(is_interactive=False) as batch:
+        translations = []
+        for hypotheses in hub.generate(list(map(hub.encode, sentences)), beam, *args, **kwargs):
+            batch.current = batch.waiting.popleft()
+            translations.append(hub.decode(hypotheses[0]["tokens"]))
+        return translations
 
 
 @replaces(Dictionary, "string")
 def _turn_to_the_next_line(stock: Any, *args: Any, **kwargs: Any) -> Any:
     """A line may have any number of hypotheses, so counting them cannot tell whose each one is.
 
-    Both routes make one plain call for each line, before they decode it: fairseq-interactive for
-    the source, and `translate` for the translation. The former's calls for a hypothesis name
-    symbols to ignore.
+    fairseq-interactive spells each line's source just before its hypotheses, and only for those
+    does it name symbols to ignore.
     """
-    if (batch := _batch.get()) and batch.waiting and "extra_symbols_to_ignore" not in kwargs:
+    batch = _batch.get()
+    if batch and batch.is_interactive and batch.waiting and "extra_symbols_to_ignore" not in kwargs:
         batch.current = batch.waiting.popleft()
     return stock(*args, **kwargs)
 

@@ -41,6 +41,12 @@ _IMPERIAL = {
 }
 _NAMED = UNITS | {"mi": "mile", "yd": "yard", "in": "inch"}  # whose symbols are words too
 _AFTER_MONEY = {"k": 10**3, "m": 10**6, "bn": 10**9}  # as in £5m, which is no length
+_CALENDARS = (-543, 621, 622)  # from a Buddhist and from a Persian year to the Gregorian
+# Those, any SI unit with its prefix, and a quotient or a power of them.
+UNIT_SYMBOL = (
+    rf"(?:{'|'.join(sorted(UNITS, key=len, reverse=True))}|[mµμn]s|mAh?"
+    r"|[µμnmcdhkMGT]?(?:[gmlLWVB]|Wh|Hz|Pa|mol|bps)|[kM]J)(?:/[A-Za-z]{1,3})?[²³]?"
+)
 _OFTEN_COUNTED = ("day", "month", "year", "hour", "inch", "square-inch", "cubic-inch")
 _FEWEST_PLURALS = 3  # with one ending, for that to count as regular
 
@@ -95,10 +101,10 @@ def in_metric_units(value: Decimal, after: str, lang: str) -> list[Decimal]:
 
 def scale_at(text: str, place: int, lang: str) -> tuple[int, int]:
     """What a word such as thousand, Mio., 万 or लाख multiplies by, or 1, and where it ends."""
-    if re.search(rf"[{''.join(CURRENCIES)}][\d.,]+\Z", text[max(0, place - 12) : place]):
-        for letters, scale in _AFTER_MONEY.items():
-            if re.match(rf"(?i){letters}\b", text[place : place + 3]):
-                return scale, place + len(letters)
+    if letters := re.match(r"(?i)(k|m|bn)\b", text[place : place + 3]):
+        before = text[max(0, place - 12) : place].rstrip("0123456789.,")
+        if letters[0] != "m" or before.endswith(tuple(CURRENCIES)):
+            return _AFTER_MONEY[letters[0].lower()], place + letters.end()
     scales, pattern = _scales(lang)
     scale = 1
     while (word := pattern.match(text, place)) and (scale == 1 or word[0] == word[1]):
@@ -130,23 +136,40 @@ def _own_scales(lang: str) -> dict[str, int]:
     for number in (first * 10**power for power in range(3, 13) for first in (1, 2, 5)):
         for length in ("long", "short") if locale else ():
             text = format_compact_decimal(number, format_type=length, locale=locale)
+            text = re.sub("[\u200e\u200f]", "", text)  # marks of direction, as in Hebrew
             if parts := re.fullmatch(r"(\d+)\s?(\D+?)\.?", text):
                 words.setdefault(" ".join(parts[2].lower().split()), number // int(parts[1]))
     return words
 
 
-def is_month(digits: str, around: str, lang: str) -> bool:
-    """Whether the digits are a month's name in the text `around` them, as in 3月."""
+def other_values(digits: str, after: str) -> set[Decimal]:
+    """Of a whole number as an hour, a decade, a century, or a year of another calendar."""
+    if not (digits.isdecimal() and len(digits) in (2, 4)):
+        return set()
+    value = int(digits)
+    found = {0} if value == 12 else set()
+    if re.fullmatch(r"(19|20)?\d0", digits) and re.match(r"[-']?[^\W\d]", after):  # 1980s, 80er
+        found |= {value % 100 + century for century in (0, 1900, 2000)}
+    if 1000 <= value <= 2000 and value % 100 == 0 and after.startswith("-"):  # 1800-talet
+        found.add(value // 100 + 1)
+    if 1300 <= value <= 2700:
+        found |= {value + years for years in _CALENDARS}
+    return set(map(Decimal, found))
+
+
+def is_month(digits: str, text: str, place: int, lang: str) -> bool:
+    """Whether the digits are a month's name at that place in the text, as in 3月."""
     locale = locale_of(lang)
     if not (locale and digits.isdecimal() and len(digits) <= 2 and 0 < int(digits) <= 12):
         return False
     names = (locale.months["format"][width][int(digits)] for width in ("wide", "abbreviated"))
-    return any(digits in name and name in unicodedata.normalize("NFKC", around) for name in names)
+    around = unicodedata.normalize("NFKC", text[max(0, place - 6) : place + len(digits) + 1])
+    return any(digits in name and name in around for name in names)
 
 
 def has_word_for(symbol: str, text: str, lang: str) -> bool:
     """Whether `text` has a word for that unit, currency or time of day, inflected or not."""
-    text = text.lower()
+    text, symbol = text.lower(), symbol if symbol in UNITS else symbol.partition("/")[0]
     text += text.replace(" ", "")  # as in "per cent"
     return any(stem in text for stem in _stems(symbol, lang))
 

@@ -28,6 +28,7 @@ _PLAIN_SHAPES = [
 _PLAIN_RUN = re.compile(r"-*(?:U(?:-*U)+(?=-*U-*l-*l)|U(?=-*U-*l-*l)|U(?:-*U)+|U?[l-]*)-*")
 # Outside Latin-1, punctuation and the half-width signs (our joiner), `str.lower` may not be ours.
 _MAYBE_IRREGULAR = re.compile("[^\x00-\xff\u2000-\u20cf\uffe0-\uffee]")
+_GREEK_ACCENTS = str.maketrans("ΆΈΉΊΌΎΏ", "ΑΕΗΙΟΥΩ")
 
 
 @cache
@@ -72,3 +73,9 @@ def cut_at_case_changes(word: str) -> list[str]:
         return [word]
     ends = [run.end() for run in _PLAIN_RUN.finditer(_shape(word)) if run.group()]
     return [word[start:end] for start, end in pairwise([0, *ends])]
+
+
+def in_capitals(text: str, lang: str) -> str:
+    """As people write them: ß becomes SS, Turkish dots its İ, and Greek drops its accents."""
+    text = text.replace("i", "İ") if lang in ("tr", "az") else text
+    return text.upper().translate(_GREEK_ACCENTS) if lang == "el" else text.upper()

@@ -22,8 +22,8 @@ from wmt17_plugin.text.words import LETTER, is_inside_a_word, whole_words
 _UNIT = re.compile(r"[\w\u0300-\u036f\u0900-\u0dff]+|\S")  # with the marks that \w lacks
 _SUSPECT = re.compile(rf"[\d<&%{{$@:{ALL_LEARNT}]|www")
 _WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*")
-_DIGITS = re.compile(r"\d(.*\d)?")  # of a number, from the first to the last
-_NEXT_WORD = re.compile(rf" ?(?:(?!\d){LETTER})+")
+_DIGITS = re.compile(r"\.?\d(.*\d)?")  # of a number, from the first to the last
+_ENDING = re.compile(rf"(?:(?!\d){LETTER})+")
 _NEARBY = 15  # characters of the source, by which attention may be off
 _LONGEST_JOINT = 6  # characters between the parts of a range, as in "3 bis 5"
 _LONGEST_ENDING = 2  # that a name may get, as in "Toms"
@@ -164,8 +164,8 @@ class Check:
         wrong, text = self._text[start:end], span.written
         if has_its_symbols and (digits := _DIGITS.search(text)):
             text = _DIGITS.sub(lambda _: digits[0], wrong)
-        elif word := _NEXT_WORD.match(self._rest, end):  # it may be the model's guess at a symbol
-            end = end if self._distance(word.end() - 1, span) else word.end()
+        elif (last := self._word_end(end + 1)) > end + 1 and not self._distance(last - 1, span):
+            end = last  # the next word is the model's guess at a symbol
         # Other marks alone are not worth another search.
         self._faults += re.sub("[., ]", "", text) != re.sub("[., ]", "", wrong)
         self._edit((start, end), text, span, Flag.REPAIRED)
@@ -200,9 +200,7 @@ class Check:
         return gap, gap
 
     def _word_end(self, place: int) -> int:
-        while self._rest[place : place + 1].islower():
-            place += 1
-        return place
+        return ending.end() if (ending := _ENDING.match(self._rest, place)) else place
 
     def _distance(self, place: int, span: Span) -> int:
         origin = self._origins[place]
@@ -234,24 +232,25 @@ def _spelt(pieces: Sequence[str], target: LineEncoder) -> tuple[str, list[int]]:
 
 def _units(sentence: Sentence, text: str, origins: Sequence[int], edits: _Edits) -> list[Unit]:
     """Words and terms get the sentence's capitals. Any other span is copied."""
-    case = str.upper if sentence.is_in_capitals else str
-    units, offset, last_edit = list[Unit](), sentence.start, ((len(text), len(text)), "", None)
+    is_lower = not sentence.text[0].isupper()
+    symbols = {s for span in sentence.spans if span.number for s in span.number.symbols}
+    units, at, last_edit = list[Unit](), sentence.start, ((len(text), len(text)), "", None)
     done, has_space, was_inserted, was_removed = 0, False, False, False
     for (start, end), new, span in (*sorted(edits, key=lambda edit: edit[0]), last_edit):
         for match in _UNIT.finditer(text, done, start):
             first, last = match.span()
             has_space |= first > done or (was_inserted and match[0][0].isalnum())
             has_space &= not (was_removed and first == done and match[0] in ".,;:!?)")
-            own = offset + origins[first], offset + origins[last - 1]
-            units.append(Unit(case(match[0]), has_space, own))
+            word = match[0] if match[0] in symbols else sentence.case(match[0])
+            units.append(Unit(word, has_space, (at + origins[first], at + origins[last - 1])))
             done, has_space, was_inserted, was_removed = last, False, False, False
         has_space |= start > done
         if new and span and span.kind is not Kind.MARK:  # `Placing` puts those in
             if span.kind is Kind.TERM:
-                new = case(capitalised(new) if not units and sentence.text[0].isupper() else new)
+                new = sentence.case(new if units or is_lower else capitalised(new))
             follows_digit = bool(units) and units[-1].text[-1].isdigit() and new[0].isdigit()
             has_space |= start == end or was_inserted or follows_digit
-            units.append(Unit(new, has_space, (offset + span.start,)))
+            units.append(Unit(new, has_space, (at + span.start,)))
             has_space, was_inserted = False, start == end
         done, was_removed = max(done, end), not new
     return units

@@ -13,6 +13,8 @@ from wmt17_plugin.text.typography import plain_form
 from wmt17_plugin.text.words import LETTER, WORD_START
 
 _TOKEN = re.compile(rf"{LETTER}+|[^\s\0]")
+# After a lowercase word or the first one. In Title Case, a capital means nothing.
+_INSIDE_A_SENTENCE = re.compile(r"(?:\b[a-zß-ÿа-я]\S*|^\S+)(?<![.!?:]) \Z")
 _SHORTEST_STEM = 4
 _LONGEST_ENDING = 3
 _LETTERS_A_SUBWORD = 3  # in a real word. What is left of "Antwort" without "ort" needs more
@@ -50,7 +52,7 @@ class Glossary:
             for term in (stem, lowercase(stem[:1]) + stem[1:], lowercase(stem)):
                 if forms := self._translations.get(term):
                     written = forms[0]
-                    if stem != term and re.search(r"[^.!?:] \Z", text[max(0, start - 2) : start]):
+                    if stem != term and _INSIDE_A_SENTENCE.search(text[max(0, start - 40) : start]):
                         written = capitalised(written)
                     if stem != term and stem.isupper():
                         written = written.upper()

@@ -15,7 +15,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from wmt17_plugin.languages.conventions import AFTERNOON, CURRENCIES, UNITS, has_word_for
+from wmt17_plugin.languages.conventions import AFTERNOON, CURRENCIES, has_word_for, number_marks
 from wmt17_plugin.text.faithful.numbers import Number, Numbers, Numeral
 from wmt17_plugin.text.loops import has_loop
 from wmt17_plugin.text.marks import text_in
@@ -27,6 +27,7 @@ OFTEN_RIGHT = 0.05  # a sound model also hesitates between 40 and "forty"
 _GUESSED = 0.4  # the mean probability of a sentence's subwords. A sound model's is 0.5 to 0.8
 _BEFORE, _AFTER = 12, 24  # characters around a number, in which a word may stand for its symbol
 _MOST_COMPARED = 200  # runs of digits in a pair, each with each. More are a table, not a sentence
+_CLOSE = 8  # characters between two numerals that may be one amount
 _ROUNDING = Decimal("0.25")  # by which a converted measure may be off: an inch is 2 cm, and 3 cm
 
 
@@ -54,10 +55,13 @@ class Comparison:
         for number in sorted(source, key=lambda each: -len(each.symbols) - len(each.numerals)):
             for own in number.numerals:
                 if fitting := [each for each in free if each.values & own.values]:
-                    self._partners[own] = max(fitting, key=lambda x: self._likeness(number, own, x))
+                    self._partners[own] = max(fitting, key=lambda x: self._likeness(number, x))
                     free.remove(self._partners[own])
         self._paired = {*self._partners, *self._partners.values()}
         self._free = [each for each in free if not self._is_excused(each, self._own)]
+        # One amount may be several numerals, as in "1 m 85" or "1/4 hour". Those are no slips.
+        pairs = [x for x in (*pairwise(self._own), *pairwise(free)) if self._paired.isdisjoint(x)]
+        self._in_parts = {x for a, b in pairs if abs(b.start - a.end) < _CLOSE for x in (a, b)}
 
     def mismatches(self, is_aligned: Callable[[Number, int], bool]) -> Iterator[Mismatch]:
         """`is_aligned` says whether a place in the translation is about where a number belongs."""
@@ -73,10 +77,9 @@ class Comparison:
             places = [extra] if self._paired.isdisjoint(extra.numerals) else free
             yield Mismatch(None, 0 if is_a_word else bar, places)
 
-    def _likeness(self, number: Number, own: Numeral, other: Numeral) -> tuple[bool, ...]:
+    def _likeness(self, number: Number, other: Numeral) -> tuple[bool, bool]:
         whole = self._whole[other]
-        is_as_long = len(whole.numerals) == len(number.numerals)
-        return own.value == other.value, whole.symbols == number.symbols, is_as_long
+        return whole.symbols == number.symbols, len(whole.numerals) == len(number.numerals)
 
     def _mismatch(self, number: Number, near: list[Numeral]) -> Mismatch | None:
         partners = {own: self._partners[own] for own in number.numerals if own in self._partners}
@@ -89,6 +92,8 @@ class Comparison:
         self._free = [each for each in self._free if each not in strays]
         has_its_symbols = bool(found) and self._has_symbols(number, wholes)
         bars += [SELDOM_RIGHT] if strays or (found and not has_its_symbols) else []
+        if AFTERNOON in number.symbols and found and found[0].times and not has_its_symbols:
+            bars.append(NEAR_MISS)  # 11:20 for 23:20
         if len(number.numerals) == 1 and not number.symbols:  # 20 is not always 20:00
             bars += [OFTEN_RIGHT for whole in wholes if whole.numerals[-1].text == "00"]
         for first, second in pairwise(found):  # a range may be joined by a word, but not by none
@@ -104,18 +109,21 @@ class Comparison:
         """A code needs its first zeros. In German, the 4,750 of English is less than five."""
         if own.text != self._partners[own].text:
             return NEAR_MISS if re.fullmatch(r"0\d{2,}", own.text) else 0
-        if not (self._numbers.have_other_marks and re.search(r"\D\d{3}", own.text)):
+        if len({number_marks(lang).decimal for lang in self._numbers}) < 2:
             return 0
-        return OFTEN_RIGHT if own.scale > 1 or re.search(r" |\D.*\D", own.text) else NEAR_MISS
+        if re.fullmatch(r"\d+,\d{3}", own.text) and own.scale == 1:  # 5.101 may be a section
+            return NEAR_MISS
+        return SELDOM_RIGHT if re.search(r"[.,]\d{3}", own.text) else 0
 
     def _bar_of_loss(
         self, number: Number, own: Numeral, near: list[Numeral], found: list[Numeral]
     ) -> float:
         """Adds to `found` what the translation has in place of that numeral."""
         is_long = sum(len(each.text) for each in number.numerals) > 2
-        slips = [x for x in (self._free if is_long else near) if _is_near_miss(own, x, is_long)]
+        guesses = [] if own in self._in_parts else self._free if is_long else near
+        slips = [x for x in guesses if x not in self._in_parts and _is_near_miss(own, x, is_long)]
         found += [each for each in slips or near if each not in found][:1]
-        has_units = (has_word_for(s, self._text, self._lang) for s in number.symbols if s in UNITS)
+        has_units = (has_word_for(s, self._text, self._lang) for s in number.symbols if s != "am")
         if not found and all(map(_may_be_words, number.numerals)) and all(has_units):
             return 0 if number.is_like_a_word else OFTEN_RIGHT
         return NEAR_MISS if slips else SELDOM_RIGHT
@@ -145,21 +153,23 @@ def _may_be_words(numeral: Numeral) -> bool:
     """Languages spell out what is small or round."""
     is_round = len(numeral.text.strip("0., ")) == 1 or numeral.scale > 1
     is_a_decade = numeral.value > 100 and numeral.value % 100 in numeral.values
-    is_small = len(re.sub(r"\D", "", numeral.text)) <= 2 or is_a_decade
+    is_small = len(numeral.digits) <= 2 or is_a_decade
     return not re.match(r"0\d", numeral.text) and (is_small or is_round)
 
 
 def _is_near_miss(own: Numeral, other: Numeral, is_long: bool) -> bool:
-    """The same digits with other marks or in another order, or with one lost or added.
+    """The same digits with other marks or in another order, or with one lost.
 
-    One wrong digit counts only in a long number, since any two short ones are that much alike.
+    One wrong or added digit counts only in a long number, since short ones are that much alike by
+    chance. Rounding is no slip, and nor is a change of scale, as from $0.99 to 99 cents.
     """
-    ours, theirs = (re.sub(r"\D", "", each.text) for each in (own, other))
-    if own.scale * other.scale > 1 or not (is_long or len(ours) > 1):
+    ours, theirs = own.digits, other.digits
+    is_rescaled = own.scale * other.scale > 1 or 0 < min(own.value, other.value) < 1
+    if is_rescaled or (own.value != other.value and int(own.value) == int(other.value)):
         return False
     shorter = [{x[:n] + x[n + 1 :] for n in range(len(x))} - {""} for x in (ours, theirs)]
-    is_one_off = ours in shorter[1] or theirs in shorter[0] or (is_long and shorter[0] & shorter[1])
-    return bool(is_one_off) or sorted(ours) == sorted(theirs)
+    is_one_off = is_long and bool(ours in shorter[1] or shorter[0] & shorter[1])
+    return is_one_off or theirs in shorter[0] or sorted(ours) == sorted(theirs)
 
 
 def have_other_numbers(source: str, translation: str, numbers: Numbers) -> bool:

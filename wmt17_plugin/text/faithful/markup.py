@@ -10,7 +10,6 @@ from wmt17_plugin.text.faithful.syntax import MARKUP, MAYBE_MARKUP
 from wmt17_plugin.text.words import is_inside_a_word
 
 _MARKS = ("mark", "gap", "link", "link_end", "branch", "tag")
-_BRACKETS = {")": "(", "]": "[", "}": "{"}
 _QUOTES = {quote: alike for alike in ('"„“”«»', "'‘’") for quote in alike}
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net)")
 _VERBATIM = re.compile(
@@ -33,10 +32,9 @@ def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> 
     spans = [Span(start, end, Kind.NAME, line[start:end]) for start, end in found]
     done, last, was_closing = 0, " ", False  # `last` is the bare text's last character
     for match in matches:
-        start = match.start()
-        kind, text, reads_as = _meaning(match, start in partners)
-        end, last = start + len(text), line[start - 1] if start > done else last
-        after = line[end : end + 1]
+        (start, end), text = match.span(), match[0]
+        kind, reads_as = _meaning(match, start in partners)
+        last, after = line[start - 1] if start > done else last, line[end : end + 1]
         if kind is Kind.MARK:
             is_block = bool(match["branch"] or _BLOCKS.fullmatch(match["name"] or ""))
             # A sentence goes on over a line break, as in wrapped text.
@@ -60,21 +58,15 @@ def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> 
     return Passage.of(line, spans).edited(edits)
 
 
-def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str, str]:
-    """Its kind, its text, and what the model reads there."""
-    text = match[0]
-    if match["address"]:
-        text = _without_closing_punctuation(text)
-    elif match["entity"]:
-        character = html.unescape(text)
-        if len(character) == 1:
-            is_seen = character.isprintable() and not character.isspace()
-            return (Kind.SIGN, text, character) if is_seen else (Kind.MARK, text, "")
-    elif match["placeholder"] and re.fullmatch(r"#|%[^A-Z%]*[difun](%%)?|%.*<PRI.*", text):
-        return Kind.NUMBER, text, text
-    elif match.lastgroup in _MARKS and (is_paired or not _is_a_blank_to_fill(match)):
-        return Kind.MARK, text, ""
-    return Kind.NAME, text, text
+def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str]:
+    """Its kind, and what the model reads there."""
+    if match["entity"] and len(character := html.unescape(match[0])) == 1:
+        is_seen = character.isprintable() and not character.isspace()
+        return (Kind.SIGN, character) if is_seen else (Kind.MARK, "")
+    if match.lastgroup in _MARKS and (is_paired or not _is_a_blank_to_fill(match)):
+        return Kind.MARK, ""
+    is_a_count = re.fullmatch(r"#|%[^A-Z%]*(?:[difun](?:%%)?|<PRI.*)", match[0])
+    return Kind.NUMBER if is_a_count else Kind.NAME, match[0]
 
 
 def _is_a_blank_to_fill(tag: re.Match[str]) -> bool:
@@ -125,13 +117,3 @@ def _name(tag: re.Match[str]) -> str:
 
 def _closes(tag: re.Match[str]) -> bool:
     return bool(tag["closes"] or tag["link_end"])
-
-
-def _without_closing_punctuation(address: str) -> str:
-    end = len(address)
-    unopened = {c: address.count(c) - address.count(o) for c, o in _BRACKETS.items()}
-    while end > 1 and ((last := address[end - 1]) in ".,;:!?'’…" or unopened.get(last, 0) > 0):
-        if last in unopened:
-            unopened[last] -= 1
-        end -= 1
-    return address[:end]

@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from wmt17_plugin.languages import conventions
-from wmt17_plugin.languages.conventions import AFTERNOON, CURRENCIES, UNITS, number_marks
+from wmt17_plugin.languages.conventions import AFTERNOON, CURRENCIES, UNIT_SYMBOL, number_marks
 from wmt17_plugin.text.typography import plain_form
 from wmt17_plugin.text.words import LETTER, WORD_START
 
@@ -23,15 +23,16 @@ _NUMERAL = re.compile(
     r"(?P<fraction>(?!(?P=group))[.,٫]\d{1,15})?(?![.,]?\d)"
     r"|(?:(?<!\d[.,])\d{1,15}[.,٫．]|(?<![^ (])\.)\d{1,15}(?![.,]?\d)|\d{1,30}"
 )
-_CURRENCY, _UNIT = f"[{''.join(CURRENCIES)}]", "|".join(sorted(UNITS, key=len, reverse=True))
+_CURRENCY = f"[{''.join(CURRENCIES)}]"
 _SYMBOLS_BEFORE = re.compile(
     rf"(?:{WORD_START}(?<![%°)])(?<!\d )([-−–+±]))?(?:{WORD_START}([A-Za-z]+|[A-Z]+-))?"
     rf"({_CURRENCY} ?|%)?((?<={_CURRENCY})-)?\Z"
 )
 _SYMBOL_AFTER = re.compile(
-    rf" ?((?:{_CURRENCY}|[%％٪])(?!\d)|(?:{_UNIT}|(?i:[ap]m|[ap]\.m(?:\.(?!\Z))?))"
+    rf" ?((?:{_CURRENCY}|[%％٪])(?!\d)|(?:{UNIT_SYMBOL}|(?i:[ap]m|[ap]\.m(?:\.(?!\Z))?))"
     rf"(?!{LETTER}|['’]))|(-?[A-Z]{{1,3}})(?!(?!\d){LETTER})"
 )
+_DAY = re.compile(r"(1[3-9]|[23]\d)/\d\d?|\d\d?/(1[3-9]|[23]\d)")  # with its month
 _JOINT, _TELEPHONE = re.compile(r"[-–−/:.,_×~〜a-z]?"), re.compile(r"(\+|0)\d+[-/ )]")
 
 
@@ -46,6 +47,10 @@ class Numeral:
     metric: list[Decimal]  # if a word after it is a unit such as miles
     times: set[Decimal] = field(default_factory=set)  # with a neighbour: 5時30分 is 5.30
     is_optional: bool = False  # a month, or the zeros of 10:00
+
+    @property
+    def digits(self) -> str:
+        return re.sub(r"\D", "", self.text)
 
 
 @dataclass(eq=False)
@@ -72,10 +77,6 @@ class Numbers(NamedTuple):
     def are_known(self) -> bool:
         """Otherwise we cannot tell what a mark or a word beside a number means."""
         return all(map(conventions.locale_of, self))
-
-    @property
-    def have_other_marks(self) -> bool:
-        return len({number_marks(lang).decimal for lang in self}) > 1
 
     def find(self, text: str, lang: str) -> list[Number]:
         numbers: list[Number] = []
@@ -113,7 +114,7 @@ class Numbers(NamedTuple):
             form = ",f" if len(each.text) > len(f"{each.value:f}") else "f"  # grouped if it was
             own = each.text if stays else format(each.value, form).translate(marks)
             written, done = written + text[done : each.start] + own, each.end
-        return written + text[done : number.end]
+        return re.sub("[–−]", "-", written) + text[done : number.end]
 
     def _numerals(self, text: str, lang: str) -> Iterator[Numeral]:
         end = 0
@@ -125,10 +126,11 @@ class Numbers(NamedTuple):
             # Between languages that count in other steps, a scale word is part of the numeral.
             if scale > 1 and conventions.count_differently(*self):
                 value, end = Decimal(int(value * scale)), scale_end
-                if rest := _NUMERAL.match(text, end + text.startswith(" ", end)):  # 3万4000
+                while rest := _NUMERAL.match(text, end + text.startswith(" ", end)):  # 3万4000
                     factor, rest_end = conventions.scale_at(text, rest.end(), lang)
-                    if (more := _values(_in_ascii(rest[0]), lang)[0] * factor) < scale:
-                        value, values, end = value + more, [], rest_end
+                    if not (more := _values(_in_ascii(rest[0]), lang)[0] * factor) < scale > factor:
+                        break
+                    value, values, end, scale = value + more, [], rest_end, max(factor, 2)
                 own = f"{value:,}"
             metric = conventions.in_metric_units(value, text[end : end + 24], lang)
             yield Numeral(match.start(), end, own, value, {value, *values}, scale, metric)
@@ -161,19 +163,17 @@ def _add_dates_and_times(numbers: list[Number], text: str, lang: str) -> None:
     """The other values of an hour, of a decade such as 1980s, and of the 99 in 1998-99."""
     is_late = any(AFTERNOON in number.symbols for number in numbers)
     is_late = is_late or conventions.has_word_for(AFTERNOON, text, lang)
-    for numerals in (number.numerals for number in numbers):
+    for number in numbers:
+        numerals = number.numerals
         years = [each.value for each in numerals if re.fullmatch(r"(19|20)\d\d", each.text)]
+        is_a_date = (years and len(numerals) > 2) or _DAY.fullmatch(text, number.start, number.end)
         for each in numerals:
-            if is_late and 0 < each.value < 12:
-                each.values.add(each.value + 12)
-            if years and len(each.text) == 2:
-                each.values.add(years[0] // 100 * 100 + each.value)
-            if re.match(r"(19|20)?\d0[-']?[^\W\d]", text[each.start : each.end + 2]):
-                each.values |= {each.value % 100 + century for century in (0, 1900, 2000)}
-            around, is_a_date = text[max(0, each.start - 6) : each.end + 1], len(numerals) > 2
-            is_month = conventions.is_month(each.text, around, lang)
-            is_month |= bool(years) and is_a_date and each.value <= 12
-            each.is_optional = is_month or (each.text == "00" and 0 < numerals[0].value <= 24)
+            each.values |= {each.value + 12} if is_late and 0 < each.value < 12 else set()
+            each.values |= {year // 100 * 100 + each.value for year in years if len(each.text) == 2}
+            each.values |= conventions.other_values(each.text, text[each.end : each.end + 2])
+            is_month = conventions.is_month(each.text, text, each.start, lang)
+            is_zeros = each.text == "00" and 0 < numerals[0].value <= 24
+            each.is_optional = is_month or is_zeros or bool(is_a_date and each.value <= 12)
     for hour, minute in pairwise(each for number in numbers for each in number.numerals):
         is_close = minute.start - hour.end <= 5
         if is_close and hour.value <= 24 and re.fullmatch(r"[0-5]\d", minute.text):

@@ -4,11 +4,13 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.languages.codes import language_of
+from wmt17_plugin.text.case import in_capitals
 from wmt17_plugin.text.faithful.draft import Check, Draft, Flag, Output, Unit, copied
 from wmt17_plugin.text.faithful.formats import as_format_string
 from wmt17_plugin.text.faithful.glossary import Glossary
@@ -17,7 +19,7 @@ from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.faithful.placing import Part, Placing
 from wmt17_plugin.text.faithful.sentence_ends import sentence_starts
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Reader, Reading, Sentence
-from wmt17_plugin.text.faithful.span import Edit, Kind, Passage, Span
+from wmt17_plugin.text.faithful.span import Edit, Kind, Passage
 from wmt17_plugin.text.faithful.stand_ins import StandIns
 from wmt17_plugin.text.faithful.syntax import BULLETS, GAP
 from wmt17_plugin.text.model import TextModel
@@ -72,17 +74,17 @@ class Pipeline:
         self.stand_ins = StandIns(self.encoders, counts)
         self._rules, self._languages = rules, list(map(language_of, languages))
         margin = math.inf if rules.keeps_typography else MARGIN
-        self._typography = Typography(source, counts[0], margin)
+        self.typography = Typography(source, counts[0], margin)
         self._reader = Reader(source, self.stand_ins, rules.longest, rules.has_one_reading)
         self._numbers = Numbers(*languages) if rules.keeps_numbers else None
 
     def prepare(self, line: str) -> Line:
         indent, body = line[: len(line) - len(line.lstrip(_SPACE))], line.strip(_SPACE)
-        parts = re.split(f"({GAP})", body) if "\t" in body or "\n" in body else [body]
+        parts = [body] if self._rules.has_one_reading else re.split(f"({GAP})", body)
         whole = "".join(part if n % 2 else normalise(part) for n, part in enumerate(parts))
         text, after = BULLETS.sub("", whole, 1), line[len(indent) + len(body) :]
         bare = strip_markup(text, self._rules.protected, self._languages[0])
-        bare = bare.edited(map(Edit._make, self._typography.respellings(bare.masked(Kind.SIGN))))
+        bare = bare.edited(map(Edit._make, self.typography.respellings(bare.masked(Kind.SIGN))))
         return Line(indent + whole.removesuffix(text), text, after, bare, [*self._sentences(bare)])
 
     def draft(self, sentence: Sentence, reading: Reading, output: Output) -> Draft | None:
@@ -101,8 +103,8 @@ class Pipeline:
             is_spaced = self._languages[1] not in _UNSPACED
             units = [*(unit._replace(follows_space=is_spaced) for unit in units[:1]), *units[1:]]
             parts.append(Part(sentence.start, sentence.start + len(sentence.text), units))
-            unknown = list(_unknown_marks(sentence, line.bare.text))
-            marks += unknown
+            unknown = [span for span in sentence.spans if span.kind is Kind.MARK]
+            marks += (span.moved(sentence.start + span.start) for span in unknown)
             flags.update(own, [Flag.CUT] * sentence.is_cut, [Flag.COPIED] * len(unknown))
         units = [unit for part in parts for unit in part.units]
         units = Placing(line.bare.text, parts, marks).units() if marks else units
@@ -117,26 +119,24 @@ class Pipeline:
         lang, rules = self._languages[0], self._rules
         whole = Passage.of(bare.text, (span for span in bare.spans if span.kind is not Kind.MARK))
         whole = whole.adding(rules.glossary.find(whole.masked(), lang)) if rules.glossary else whole
-        cuts = [span.start for span in bare.spans if span.ends_sentence]
-        cuts += sentence_starts(whole.masked(but=Kind.SIGN), lang, self._typography)
-        for part in whole.parts(cuts if rules.splits else ()):
+        ends = (span for span in bare.spans if span.ends_sentence)
+        cuts = [span.start for span in ends if rules.splits or span.written.isspace()]
+        if rules.splits:
+            cuts += sentence_starts(whole.masked(but=Kind.SIGN), lang, self.typography)
+        for part in whole.parts(cuts):
             if self._numbers and re.search(r"\d", part.text):
                 part = part.with_numbers(self._numbers)
             free = part.masked(but=Kind.SIGN)
-            part = part.edited(map(Edit._make, self._typography.recasings(free)))
-            for sentence in self._reader.sentences(part):
-                yield sentence._replace(is_in_capitals=True) if is_in_capitals(free) else sentence
+            usual = part.edited(map(Edit._make, self.typography.recasings(free)))
+            shouts = usual.text != part.text and is_in_capitals(free)  # and is not just an acronym
+            case = partial(in_capitals, lang=self._languages[1])
+            for sentence in self._reader.sentences(usual):
+                yield sentence._replace(case=case) if shouts else sentence
 
 
 def choose(found: Sequence[Draft | None]) -> int:
     """Among the drafts of a sentence's readings, the first with the fewest faults."""
     return min(range(len(found)), key=lambda n: each.faults if (each := found[n]) else 1 << 30)
-
-
-def _unknown_marks(sentence: Sentence, bare: str) -> Iterator[Span]:
-    for span in (s.moved(sentence.start + s.start) for s in sentence.spans if s.kind is Kind.MARK):
-        before, after = bare[span.start - 1 : span.start], bare[span.end : span.end + 1]
-        yield replace(span, has_spaces=(before == " ", after == " "))
 
 
 def _rendered(units: Sequence[Unit], line: Line) -> tuple[str, list[tuple[int, int]]]:

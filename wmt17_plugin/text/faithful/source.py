@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
@@ -36,7 +36,7 @@ class Sentence(NamedTuple):
     spans: Sequence[Span]
     readings: list[Reading]  # to try in turn; none if it is just copied
     is_cut: bool  # it is a part of one that was too long
-    is_in_capitals: bool = False  # in the line
+    case: Callable[[str], str] = str  # for its translation: capitals, if the line has it so
 
 
 class Reader(NamedTuple):
@@ -151,7 +151,8 @@ def _with_unknown(whole: Passage, unknown: list[Token]) -> Passage:
         else:
             written = "".join(entities.get(place, text[place]) for place in range(start, end))
             kind = Kind.NAME if _is_word(text[start:end]) else Kind.MARK
-            spans.append(Span(start, end, kind, written))
+            spaces = text[start - 1 : start] == " ", text[end : end + 1] == " "
+            spans.append(Span(start, end, kind, written, has_spaces=spaces))
     return whole._replace(spans=spans)
 
 

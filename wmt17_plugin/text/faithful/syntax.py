@@ -30,19 +30,22 @@ _KINDS = {
     # What stands between the branches of an ICU message.
     "branch": r"\{\w{1,40}, ?(?:plural|select\w{0,7}), ?(?:offset:\d )?=?\w{1,20} ?\{"
     r"|\} ?=?\w{1,20} ?\{|\} ?\}",
-    "address": r"(?<!\w)(?i:[a-z][a-z+]{1,15}://|www\.|mailto:|[a-z]:\\)[^\s<>\"„“”«»\0]+"
+    # Closing punctuation is the sentence's, and so is a bracket that the address did not open.
+    "address": r"(?<!\w)(?i:[a-z][a-z+]{1,15}://|www\.|mailto:|[a-z]:\\)"
+    r"(?:[^\s<>\"„“”«»\0()\[\]{}]|[(\[{][^\s<>\0()]{0,200}?[)\]}])+(?<![.,;:!?'’…])"
     r"|(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+",
     "entity": r"&(?:[A-Za-z][A-Za-z\d]{1,30}|#\d{1,7}|#[xX][\dA-Fa-f]{1,6});",
     "placeholder": r"(?<!\d)%[A-Za-z_]{3,40}%|%%|(?<=\{)#"
     rf"|(?<!\d)%(?:(?:\d{{1,2}}\$|\(\w{{1,40}}\))?{_PRINTF}|\d\b|[A-Za-z])"
     r"|\$[1-9](?![.,]?\d|\w| \w+illi)|\{ [$-][\w.-]{1,60} \}"
     r"|\{\{[^{}\0]{1,80}\}\}|\{%[^{}\0]{1,80}%\}"
-    r"|[$%#]?\{[\w.\[\]$-]{0,60}(?:[:!,][^{}\0]{1,30})?\}|(?<!\w)\$[A-Za-z_]\w{0,60}\$?",
+    r"|[$%#]?\{[\w.\[\]$-]{0,60}(?:[:!,][^{}\0]{1,30})?\}"
+    r"|(?<!\w)(?!(?<=\d )\$[A-Z]{2}\b|\$[A-Z]{1,2}\d)\$[A-Za-z_]\w{0,60}\$?",  # but no 50 $US
     "identifier": r"`[^`\0]{1,200}`|(?<![\w./-])(?:[A-Za-z\d]{1,40}(?:_{1,2}[A-Za-z\d]{1,40}){1,20}"
     rf"(?:\.(?:{_FILE_ENDS}))?|[A-Za-z][\w./-]{{0,80}}\.(?:{_FILE_ENDS}))(?![\w@])"
     # A command's option, and a path.
-    r"|(?<![^\s(\[|'\"‘“„])(?:--[a-z][\w-]{0,60}(?:=[\w/-]{1,60})?(?<!-)|-[A-Za-z](?![\w-])"
-    r"|(?:~|\.\.?)?(?a:/\.?[A-Za-z][\w./-]{0,200})(?<![.-]))",
+    r"|(?<![^\s(\[|'\"‘“„])(?:--[a-z][\w-]{0,60}(?:=[\w/-]{1,60})?(?<!-)"
+    r"|(?a:(?:~|\.\.?|/[\w.-]{1,60})/\.?[A-Za-z][\w./-]{0,200})(?<![.-]))",
 }
 BULLETS = re.compile(
     r"^(?:(?:[-*+•·‣◦▪–—]|>+|#{1,6}|\[[ xX]\]|\(?(?:\d{1,3}|[a-z]|[ivx]{1,4})\)"
@@ -50,4 +53,4 @@ BULLETS = re.compile(
     r"|\d\d?(?:\.\d\d?){1,4}(?= [A-Z][^.!?]*$)) ){1,5}"  # the last is a heading's number
 )
 MARKUP = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
-MAYBE_MARKUP = re.compile(r"[<&%{}$@:;\\\]`_/\t\n]|\.[a-z]|(?<!\w)-[A-Za-z]|(?i:www)")
+MAYBE_MARKUP = re.compile(r"[<&%{}$@:;\\\]`_/\t\n]|\.[a-z]|--|(?i:www)")
