@@ -95,8 +95,8 @@ def test_with_no_options_a_new_domain_is_learnt_and_the_old_folder_stays(
     adapt, model_folder, files, new_domain, tmp_path
 ):
     before, unseen = digests(model_folder), new_domain("valid", 40)
-    result = adapt(*given(*files("new", *new_domain("train", 120))))
-    assert "Holding out 12 pairs\nTraining on 108 pairs" in result.stderr
+    result = adapt(*given(*files("new", *new_domain("train", 160))))
+    assert "Holding out 16 pairs\nTraining on 144 pairs" in result.stderr
     assert bleu_of(result)[1] > bleu_of(result)[0] + 3
     assert 0 < drift_of(result) <= guarded.MOST_DRIFT
     assert bleu(tmp_path / "out", *unseen) > bleu(model_folder, *unseen) + 1  # it varies by CPU
@@ -165,7 +165,7 @@ def test_a_document_is_translated_by_the_model_that_has_learnt_the_pairs(
     found, own = [], Material.own
     monkeypatch.setattr(Material, "own", lambda self, x: found.extend(x) or own(self, x))
     document = files("document", [x for x in new_domain("valid", 200)[0] if " that " in x])
-    result = adapt(*given(*files("new", *new_domain("train", 120))), *given(*document))
+    result = adapt(*given(*files("new", *new_domain("train", 160))), *given(*document))
     assert bleu_of(result)[1] > bleu_of(result)[0] + 3
     assert sum("dass" not in line for line in found) > len(found) / 10
 

@@ -160,7 +160,7 @@ def test_a_document_keeps_its_sentences_spans_and_terms(model_folder, translator
             assert each["translation"].count(span) == 1
         (number,) = (words[b] for a, b in each["alignment"] if a == 9 and "4" in words[b])
         assert "4.750" in number
-    twice = "The man sees the table. " * 2
+    twice = "The man sees the table. The man sees the table."
     assert translator.translate([twice]) == ["Der Mann sieht den Tisch. Der Mann sieht den Tisch."]
     unsplit = json.loads(wmt17(*command[:2], "--no-split", "--format=jsonl", stdin=twice).stdout)
     (whole,) = next(Translator(model_folder, split=False).nbest([twice], 1))
@@ -323,6 +323,7 @@ def test_fairseqs_own_routes_take_raw_text(copied, sources):
     hub = BaseFairseqModel.from_pretrained(str(copied), user_dir="wmt17_plugin")
     hub.encode("A line that is never decoded, with {another}.")
     expected = hub.translate(lines)
+    assert hub.translate(lines, verbose=True) == expected
     assert expected[:4] + expected[5:] == translator.translate(lines[:4] + lines[5:])
     assert [expected[4].count(span) for span in ("{name}", "4.750")] == [1, 1]
     output = fairseq(
@@ -334,8 +335,10 @@ def test_fairseqs_own_routes_take_raw_text(copied, sources):
     assert [best for best, _ in results_of(output, "D")] == expected
 
 
-def test_each_line_of_fairseq_interactive_keeps_its_spans_however_few_hypotheses_it_has(copied):
-    lines = [f"The man sees www.example.org/{n}{n}x." for n in range(6)]
+def test_each_line_of_fairseq_interactive_keeps_its_spans_however_few_hypotheses_it_has(
+    copied, sources
+):
+    lines = [f"{line} www.example.org/{n}{n}x" for n, line in enumerate(sources[:6])]
     output = fairseq(
         *("interactive", copied, "--path", copied / "model.pt", "--user-dir", "wmt17_plugin"),
         *("-s", "en", "-t", "de", "--bpe", "wmt17", "--nbest", 5, "--buffer-size", 4),

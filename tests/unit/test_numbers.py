@@ -117,6 +117,7 @@ def test_a_sure_model_keeps_its_words_and_the_line_is_flagged(direction, line, w
         ("pay 4,750 now", "zahle 4,750 jetzt", "zahle 4.750 jetzt"),
         ("pay 4.5 now", "zahle 45 jetzt", "zahle 4,5 jetzt"),
         ("the 52 men", "die 25 Männer", "die 52 Männer"),
+        ("in 2008 too", "in 2007 auch", "in 2008 auch"),
         ("in 1987 too", "in 1978 auch", "in 1987 auch"),
         ("up 150% now", "um 15 Prozent nun", "um 150 Prozent nun"),
         ("at 11:20 PM", "um 11:20", "um 11:20 PM"),
@@ -221,3 +222,10 @@ def test_few_human_translations_have_other_numbers(lang):
     dropped = sum(have_other_numbers(a, b, Numbers("en", lang)) for a, b in pairs)
     dropped += sum(have_other_numbers(b, a, Numbers(lang, "en")) for a, b in pairs)
     assert dropped <= 0.03 * 2 * len(pairs)
+
+
+def test_a_model_that_knows_no_digits_and_no_stand_in_still_gets_its_numbers_through():
+    text = dict.fromkeys(("en", "de"), ["the men die Männer"])
+    pipeline = Pipeline(learn_text_model(text, 0, [], True), ["en", "de"])
+    found = translated(pipeline, "the 4,750 men", writing(pipeline, "die Männer"), SURE)
+    assert (found.text, found.flags) == ("die 4.750 Männer", ["forced"])

@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import cache, lru_cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from wmt17_plugin.languages.codes import parse_language
+from wmt17_plugin.languages.codes import language_of, parse_language
 
 if TYPE_CHECKING:
     from babel import Locale
@@ -41,7 +41,8 @@ _IMPERIAL = {
 }
 _NAMED = UNITS | {"mi": "mile", "yd": "yard", "in": "inch"}  # whose symbols are words too
 _AFTER_MONEY = {"k": 10**3, "m": 10**6, "bn": 10**9}  # as in £5m, which is no length
-_CALENDARS = (-543, 621, 622)  # from a Buddhist and from a Persian year to the Gregorian
+# From a Buddhist or a Persian year to the Gregorian one, for the languages that write those.
+_CALENDARS = dict.fromkeys(("th", "lo", "km"), (-543,)) | dict.fromkeys(("fa", "ps"), (621, 622))
 # Those, any SI unit with its prefix, and a quotient or a power of them.
 UNIT_SYMBOL = (
     rf"(?:{'|'.join(sorted(UNITS, key=len, reverse=True))}|[mµμn]s|mAh?"
@@ -142,7 +143,7 @@ def _own_scales(lang: str) -> dict[str, int]:
     return words
 
 
-def other_values(digits: str, after: str) -> set[Decimal]:
+def other_values(digits: str, after: str, lang: str) -> set[Decimal]:
     """Of a whole number as an hour, a decade, a century, or a year of another calendar."""
     if not (digits.isdecimal() and len(digits) in (2, 4)):
         return set()
@@ -152,8 +153,8 @@ def other_values(digits: str, after: str) -> set[Decimal]:
         found |= {value % 100 + century for century in (0, 1900, 2000)}
     if 1000 <= value <= 2000 and value % 100 == 0 and after.startswith("-"):  # 1800-talet
         found.add(value // 100 + 1)
-    if 1300 <= value <= 2700:
-        found |= {value + years for years in _CALENDARS}
+    if value >= 1300:
+        found |= {value + years for years in _CALENDARS.get(language_of(lang), ())}
     return set(map(Decimal, found))
 
 

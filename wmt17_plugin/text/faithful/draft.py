@@ -92,7 +92,7 @@ class Check:
     def draft(self, numbers: Numbers | None) -> Draft | None:
         """None if the output spells nothing. Without `numbers`, those stay as they are."""
         if self._spans or _SUSPECT.search(self._text):
-            syntax = [span for span in self._spans if span.stand_in or not span.number]
+            syntax = [span for span in self._spans if not span.number]
             lost = [s for s in sorted(syntax, key=lambda s: -len(s.written)) if not self._find(s)]
             made_up = [self._take(x) for x in self._made_up() if "\0" not in self._rest[slice(*x)]]
             if numbers:
@@ -138,7 +138,7 @@ class Check:
 
     def _check_numbers(self, numbers: Numbers, lost: list[Span], made_up: list[Range]) -> None:
         """Repairs what is wrong, and adds to what is `lost` and `made_up`."""
-        spans = {span.number: span for span in self._spans if span.number and not span.stand_in}
+        spans = {span.number: span for span in self._spans if span.number}
         hidden = [span for span in lost if span.stand_in]
         comparison = Comparison(numbers, list(spans), self._rest)
         for found in comparison.mismatches(lambda x, at: self._distance(at, spans[x]) < _NEARBY):

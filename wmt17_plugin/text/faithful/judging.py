@@ -73,9 +73,10 @@ class Comparison:
             free = [each for each in extra.numerals if each in self._free]
             is_a_copy = any(each.value == own.value for each in free for own in self._own)
             bar = OFTEN_RIGHT if all(map(_may_be_words, free)) and not is_a_copy else SELDOM_RIGHT
-            is_a_word = extra.is_like_a_word or any(map(str.isupper, extra.symbols))  # or CO2
+            # A name such as CO2 may have digits in one language only.
+            bar *= not any(map(str.isupper, extra.symbols)) or is_a_copy
             places = [extra] if self._paired.isdisjoint(extra.numerals) else free
-            yield Mismatch(None, 0 if is_a_word else bar, places)
+            yield Mismatch(None, 0 if extra.is_like_a_word else bar, places)
 
     def _likeness(self, number: Number, other: Numeral) -> tuple[bool, bool]:
         whole = self._whole[other]

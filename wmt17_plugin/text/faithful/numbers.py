@@ -170,7 +170,7 @@ def _add_dates_and_times(numbers: list[Number], text: str, lang: str) -> None:
         for each in numerals:
             each.values |= {each.value + 12} if is_late and 0 < each.value < 12 else set()
             each.values |= {year // 100 * 100 + each.value for year in years if len(each.text) == 2}
-            each.values |= conventions.other_values(each.text, text[each.end : each.end + 2])
+            each.values |= conventions.other_values(each.text, text[each.end : each.end + 2], lang)
             is_month = conventions.is_month(each.text, text, each.start, lang)
             is_zeros = each.text == "00" and 0 < numerals[0].value <= 24
             each.is_optional = is_month or is_zeros or bool(is_a_date and each.value <= 12)

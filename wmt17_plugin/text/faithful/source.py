@@ -78,8 +78,9 @@ class Reader(NamedTuple):
         tokens = self._tokens(with_stand_ins(sentence, stand_ins)) if hidden else tokens
         pairs = [(piece, t.start) for t in filter(self._can_read, tokens) for piece in t.pieces]
         pairs = pairs[: int(min(self.longest, len(pairs)))]  # a stand-in can change its neighbours
-        spans = [s for s in sentence.spans if s.kind is not Kind.MARK]
-        spans = [replace(s, stand_in=stand_ins[s]) if s in stand_ins else s for s in spans]
+        # A hidden number is no longer the model's to judge: it must be put back, as syntax is.
+        own = {span: replace(span, stand_in=new, number=None) for span, new in stand_ins.items()}
+        spans = [own.get(span, span) for span in sentence.spans if span.kind is not Kind.MARK]
         return Reading([piece for piece, _ in pairs], [origin for _, origin in pairs], spans)
 
     def _tokens(self, passage: Passage) -> list[Token]:
