@@ -313,7 +313,7 @@ def test_protecting_one_word_changes_no_other(model, words, data):
     word, copies = data.draw(st.sampled_from(words)), data.draw(st.booleans())
     pattern = re.compile(data.draw(st.sampled_from([word, rf"\b{word}\b"])))
     pipeline = Pipeline(model, ["en", "de"], Rules(protected=[pattern]))
-    line = " ".join(["we", *words])
+    line = " ".join(["then", *words])
     stand_ins = pipeline.stand_ins.for_kind(Kind.NAME, line)
 
     def translation(each):

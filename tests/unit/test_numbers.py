@@ -225,7 +225,7 @@ def test_few_human_translations_have_other_numbers(lang):
 
 
 def test_a_model_that_knows_no_digits_and_no_stand_in_still_gets_its_numbers_through():
-    text = dict.fromkeys(("en", "de"), ["the men die Männer"])
+    text = {lang: ["the men die Männer"] for lang in ("en", "de")}
     pipeline = Pipeline(learn_text_model(text, 0, [], True), ["en", "de"])
     found = translated(pipeline, "the 4,750 men", writing(pipeline, "die Männer"), SURE)
     assert (found.text, found.flags) == ("die 4.750 Männer", ["forced"])

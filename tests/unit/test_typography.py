@@ -119,3 +119,9 @@ def test_capitals_are_the_target_languages_own(lang, line, written, expected):
     text = learn_text_model({"en": ENGLISH * 20, lang: [written]}, 200, [], True)
     pipeline = Pipeline(text, ["en", lang])
     assert translated(pipeline, line, writing(pipeline, written)).text == expected
+
+
+def test_a_rare_word_gets_the_usual_apostrophe_although_the_model_has_met_the_others():
+    english = ["Tom can't. He won't."] * 60 + ["Tom won’t. A t ʼ."] * 10 + ["He couldn't."] * 2
+    pipeline = Pipeline(learn_text_model({"en": english, "de": ["a"]}, 50), ["en", "de"])
+    assert read(pipeline, "He couldn’t.") == "He couldn't."

@@ -13,7 +13,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 
 from wmt17_plugin.text.case import Case, case_of, lowercase, plain_casings
 from wmt17_plugin.text.encoder import LineEncoder
@@ -30,6 +30,7 @@ _PLAIN_FORMS = {
     **dict.fromkeys("‐‑‒–−—―", "-"),
     **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),  # soft hyphens, and spaces without a width
 }
+_SLIPS = "`´ʼ′"  # which people type for an apostrophe, and which no model prefers
 _CONTEXT = 12  # characters of the word, on each side
 _WORD = re.compile(r"(?<!\w)([^\W\d_]+)((?:['’][^\W\d_]{1,2})?)(?!\w)")  # and its 's
 _LONGEST_MINOR_WORD = 3  # letters. Title Case may leave such a word in lowercase
@@ -41,14 +42,14 @@ class Typography:
         """`counts` are the training text's. With an infinite `margin`, any known form stays."""
         self._encoder, self._counts, self._margin = encoder, counts, margin
         self._seen: dict[str, list[str]] = {}  # the dictionary's other forms of each plain form
-        for character in sorted(set("".join(encoder.known)) - {JOINER}):
+        for character in sorted(set("".join(encoder.known)) - {JOINER, *_SLIPS}):
             if character.isdecimal():  # Unicode has each script's digits in order
                 character = chr(ord(character) - int(character))
             if (plain := plain_form(character)) != character and not plain.isalpha():
                 self._seen.setdefault(plain, []).append(character)
         self._has_forms = cache(lambda c: len(self._forms_of(c)) > 1)
         self._usual_form = lru_cache(_CACHED)(self._find_usual_form)
-        self._casings = lru_cache(_CACHED)(self._count_casings)
+        self._odds = lru_cache(_CACHED)(self._find_odds)
 
     def respellings(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The ranges of `text` that the model knows in another form, each with that form."""
@@ -86,33 +87,26 @@ class Typography:
             if not (is_minor or word[0][0].isupper()):
                 return False
             minor += is_minor
-            capitalised += [word[1]] if word.start() and word[0][0].isupper() else []
-        counts = (self._casings(word).values() for word in capitalised if len(word) > 1)
-        ratios = [
-            lower / (max(others, default=lower) or 1) / self._margin for lower, *others in counts
-        ]
-        odd = sum(1 if ratio > _CAPITAL_MARGIN else 0.5 for ratio in ratios if ratio > 1)
+            capitalised += [word[1]] if word.start() and word[1].istitle() and word[1][1:] else []
+        odds = (self._odds(lowercase(word), word) / self._margin for word in capitalised)
+        odd = sum(1 if each > _CAPITAL_MARGIN else 0.5 for each in odds if each > 1)
         return odd >= 1 + bool(minor)
 
     def _in_usual_case(self, word: str, is_first: bool) -> str:
-        counts = self._casings(word)
-        if case_of(word) in (Case.LOWER, Case.MIXED) or not any(counts.values()):
+        """One that the model cannot read stays as it is, since it will be copied."""
+        lower, *others = casings = plain_casings(word)
+        can_read = any(map(self._encoder.known.issuperset, map(self._encoder.encode, casings)))
+        if case_of(word) in (Case.LOWER, Case.MIXED) or not (others and can_read):
             return word
-        lower, *others = counts
-        best = max(others, key=counts.__getitem__, default=lower)
+        best = self._commonest(others)
         margin = _CAPITAL_MARGIN if self.is_common(word) else 1  # only its first subword differs
-        return best if is_first or counts[best] > margin * counts[lower] else lower
-
-    def _count_casings(self, word: str) -> dict[str, float]:
-        casings = plain_casings(word)
-        return dict(zip(casings, self._frequencies(casings), strict=True))
+        return best if is_first or self._odds(best, lower) > margin else lower
 
     def _find_usual_form(self, before: str, run: str, after: str) -> str:
-        forms = self._forms_of(run)
         before, after = (lowercase(plain_form(each)) for each in (before, after))
-        counts = self._frequencies([before + form + after for form in forms])
-        is_rare = not counts[0] or max(counts) > self._margin * counts[0]
-        return forms[counts.index(max(counts))] if is_rare else run
+        forms = {before + form + after: form for form in self._forms_of(run)}
+        best = self._commonest(list(forms))
+        return forms[best] if self._odds(best, before + run + after) >= self._margin else run
 
     def _forms_of(self, run: str) -> list[str]:
         """Its own comes first."""
@@ -126,14 +120,18 @@ class Typography:
             others = [plain, *self._seen.get(plain, ())] if plain and run != "-" else [plain]
         return list(dict.fromkeys([run, *others]))
 
-    def _frequencies(self, texts: Sequence[str]) -> list[float]:
-        """For each, the count of its rarest subword, leaving aside those that all have."""
-        subwords = [set(self._encoder.encode(text)) for text in texts]
-        shared, known = set.intersection(*subwords), self._encoder.known
-        return [
-            min(((s in known) + self._counts.get(s, 0) for s in own - shared), default=math.inf)
-            for own in subwords
-        ]
+    def _commonest(self, texts: Sequence[str]) -> str:
+        return reduce(lambda best, text: text if self._odds(text, best) > 1 else best, texts)
+
+    def _find_odds(self, text: str, other: str) -> float:
+        """How many times as common its rarest subword is, leaving aside those that both have."""
+        ours, theirs = (set(self._encoder.encode(each)) for each in (text, other))
+        known, counts = self._encoder.known, self._counts
+        own, others = (
+            min(((each in known) + counts.get(each, 0) for each in subwords), default=math.inf)
+            for subwords in (ours - theirs, theirs - ours)
+        )
+        return 1 if own == others else own / others if others else math.inf
 
 
 def is_in_capitals(text: str) -> bool:

@@ -140,7 +140,7 @@ def _values(numeral: str, lang: str) -> list[Decimal]:
     """3.125 has two, with its language's first. Any other numeral shows what its marks mean."""
     match = _NUMERAL.match(numeral)
     if not (match and match["group"]):
-        return [Decimal(numeral.replace(",", "."))]
+        return [Decimal(re.sub("[.,]000$", "000", numeral).replace(",", "."))]
     whole = re.sub(r"\D", "", numeral.removesuffix(fraction := match["fraction"] or ""))
     values = [Decimal(whole + fraction.replace(",", "."))]
     is_first = match["group"] == number_marks(lang).decimal
