@@ -125,3 +125,13 @@ def test_a_rare_word_gets_the_usual_apostrophe_although_the_model_has_met_the_ot
     english = ["Tom can't. He won't."] * 60 + ["Tom won’t. A t ʼ."] * 10 + ["He couldn't."] * 2
     pipeline = Pipeline(learn_text_model({"en": english, "de": ["a"]}, 50), ["en", "de"])
     assert read(pipeline, "He couldn’t.") == "He couldn't."
+
+
+def test_a_stray_soft_hyphen_in_training_keeps_none_in_a_rare_word():
+    english = ["so so so so so"] * 2000 + ["s\u00ado"] * 5 + ["ox"]
+    pipeline = Pipeline(learn_text_model({"en": english, "de": ["so"]}, 9), ["en", "de"])
+    assert read(pipeline, "so o\u00adx") == "so ox"
+
+
+def test_a_rare_name_makes_no_title(model):
+    assert read(Pipeline(model, ["en", "fr"]), "Tom Dopen") == "Tom Dopen"

@@ -31,6 +31,7 @@ _PLAIN_FORMS = {
     **dict.fromkeys("\u00ad\u200b\u2060\ufeff", ""),  # soft hyphens, and spaces without a width
 }
 _SLIPS = "`´ʼ′"  # which people type for an apostrophe, and which no model prefers
+_STRAY = 0.001  # of all subwords. A character with fewer came into the corpus by accident
 _CONTEXT = 12  # characters of the word, on each side
 _WORD = re.compile(r"(?<!\w)([^\W\d_]+)((?:['’][^\W\d_]{1,2})?)(?!\w)")  # and its 's
 _LONGEST_MINOR_WORD = 3  # letters. Title Case may leave such a word in lowercase
@@ -49,6 +50,7 @@ class Typography:
                 self._seen.setdefault(plain, []).append(character)
         self._has_forms = cache(lambda c: len(self._forms_of(c)) > 1)
         self._usual_form = lru_cache(_CACHED)(self._find_usual_form)
+        self._is_stray = cache(self._find_stray)
         self._odds = lru_cache(_CACHED)(self._find_odds)
 
     def respellings(self, text: str) -> Iterator[tuple[int, int, str]]:
@@ -88,7 +90,8 @@ class Typography:
                 return False
             minor += is_minor
             capitalised += [word[1]] if word.start() and word[1].istitle() and word[1][1:] else []
-        odds = (self._odds(lowercase(word), word) / self._margin for word in capitalised)
+        common = filter(self.is_common, map(lowercase, capitalised))  # a rare word may be a name
+        odds = (self._odds(word, word.capitalize()) / self._margin for word in common)
         odd = sum(1 if each > _CAPITAL_MARGIN else 0.5 for each in odds if each > 1)
         return odd >= 1 + bool(minor)
 
@@ -103,10 +106,17 @@ class Typography:
         return best if is_first or self._odds(best, lower) > margin else lower
 
     def _find_usual_form(self, before: str, run: str, after: str) -> str:
+        # Any corpus has a few soft hyphens and ligatures, which may outnumber a rare word.
+        if not re.search(r"[\W\d]", plain_form(run)) and self._is_stray(run[0]):
+            return plain_form(run)
         before, after = (lowercase(plain_form(each)) for each in (before, after))
         forms = {before + form + after: form for form in self._forms_of(run)}
         best = self._commonest(list(forms))
         return forms[best] if self._odds(best, before + run + after) >= self._margin else run
+
+    def _find_stray(self, character: str) -> bool:
+        own = sum(count for piece, count in self._counts.items() if character in piece)
+        return own < _STRAY * sum(self._counts.values())
 
     def _forms_of(self, run: str) -> list[str]:
         """Its own comes first."""
