@@ -20,6 +20,12 @@ from wmt17_plugin.text.marks import join_pieces
 PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
 
 
+def unshouted(translations, data):
+    """Of the earlier test's lines, but for those in capitals, which the recipe recases."""
+    both = zip(translations, lines_of(data / "demo" / "earlier-test.en"), strict=True)
+    return [translation for translation, reference in both if not reference.isupper()]
+
+
 def test_nothing_in_a_folders_name_is_run(run):
     assert not list(run.work.parent.rglob("ran"))
 
@@ -43,10 +49,10 @@ def test_an_epochs_bleu_is_its_own_checkpoints(run, data):
     ).stdout
     found = [join_pieces(best.split()) for (best,) in results_of(output)]
     (saved,) = run.work.glob("checkpoints/de-en/shards/translations/*/1")
-    assert found == lines_of(saved)
+    assert unshouted(found, data) == unshouted(lines_of(saved), data)
     bleu = {(row["direction"], row["data"]): row["bleu"] for row in results_in(run.work)["epochs"]}
     reference = lines_of(data / "demo" / "earlier-test.en")
-    assert bleu["de-en", "P+M1"] == pytest.approx(corpus_bleu(found, [reference]).score)
+    assert bleu["de-en", "P+M1"] == pytest.approx(corpus_bleu(lines_of(saved), [reference]).score)
 
 
 @pytest.mark.full
@@ -157,7 +163,8 @@ def test_a_model_folder_translates_when_copied_elsewhere(run, data, tmp_path, ph
     ).stdout
     pieces = "\n".join(best for (best,) in results_of(output))
     found = wmt17("text", "decode", model / "text-model", "--lang", "en", stdin=pieces).stdout
-    assert found == (run.work / "translations" / "de-en" / phase / "earlier-test.en").read_text()
+    saved = lines_of(run.work / "translations" / "de-en" / phase / "earlier-test.en")
+    assert unshouted(found.splitlines(), data) == unshouted(saved, data)
 
 
 def test_a_rerun_of_a_moved_folder_runs_nothing(run, rerun, work):

@@ -21,7 +21,7 @@ from wmt17_plugin.text.marks import JOINER
 
 # A form gives way only to one that is so many times as common. A joined dictionary counts both
 # languages, so a form that is about as common as another may be this language's own.
-MARGIN = 2.0
+_MARGIN = 2.0
 # Any word may begin a sentence, so a capital is a word's own only if it is so much more common.
 _CAPITAL_MARGIN = 8.0
 _PLAIN_FORMS = {
@@ -39,9 +39,9 @@ _CACHED = 100_000
 
 
 class Typography:
-    def __init__(self, encoder: LineEncoder, counts: Mapping[str, int], margin: float) -> None:
-        """`counts` are the training text's. With an infinite `margin`, any known form stays."""
-        self._encoder, self._counts, self._margin = encoder, counts, margin
+    def __init__(self, encoder: LineEncoder, counts: Mapping[str, int], keeps: bool) -> None:
+        """`counts` are the training text's. If it `keeps` them, forms that the model knows stay."""
+        self._encoder, self._counts, self._margin = encoder, counts, math.inf if keeps else _MARGIN
         self._seen: dict[str, list[str]] = {}  # the dictionary's other forms of each plain form
         for character in sorted(set("".join(encoder.known)) - {JOINER, *_SLIPS}):
             if character.isdecimal():  # Unicode has each script's digits in order

@@ -155,18 +155,18 @@ def _may_be_words(numeral: Numeral) -> bool:
     is_round = len(numeral.text.strip("0., ")) == 1 or numeral.scale > 1
     is_a_decade = numeral.value > 100 and numeral.value % 100 in numeral.values
     is_small = len(numeral.digits) <= 2 or is_a_decade
-    return not re.match(r"0\d", numeral.text) and (is_small or is_round)
+    return numeral.is_optional or (not re.match(r"0\d", numeral.text) and (is_small or is_round))
 
 
 def _is_near_miss(own: Numeral, other: Numeral, is_long: bool) -> bool:
     """The same digits with other marks or in another order, or with one lost.
 
     One wrong or added digit counts only in a long number, since short ones are that much alike by
-    chance. Rounding is no slip, and nor is a change of scale, as from $0.99 to 99 cents.
+    chance. Rounding is no slip, and nor is a change of scale, as from 1.50 m to 150 cm.
     """
     ours, theirs = own.digits, other.digits
-    is_rescaled = own.scale * other.scale > 1 or 0 < min(own.value, other.value) < 1
-    if is_rescaled or (own.value != other.value and int(own.value) == int(other.value)):
+    low, high = sorted([own.value, other.value])
+    if own.scale * other.scale > 1 or high in (100 * low, 1000 * low) or int(low) == int(high):
         return False
     shorter = [{x[:n] + x[n + 1 :] for n in range(len(x))} - {""} for x in (ours, theirs)]
     is_one_off = is_long and bool(ours in shorter[1] or shorter[0] & shorter[1])

@@ -161,18 +161,19 @@ def _plain(symbol: str) -> str:
 
 def _add_dates_and_times(numbers: list[Number], text: str, lang: str) -> None:
     """The other values of an hour, of a decade such as 1980s, and of the 99 in 1998-99."""
-    is_late = any(AFTERNOON in number.symbols for number in numbers)
-    is_late = is_late or conventions.has_word_for(AFTERNOON, text, lang)
+    is_late = AFTERNOON in {symbol for number in numbers for symbol in number.symbols}
+    is_late |= conventions.has_word_for(AFTERNOON, text, lang)
     for number in numbers:
         numerals = number.numerals
         years = [each.value for each in numerals if re.fullmatch(r"(19|20)\d\d", each.text)]
         is_a_date = (years and len(numerals) > 2) or _DAY.fullmatch(text, number.start, number.end)
         for each in numerals:
-            each.values |= {each.value + 12} if is_late and 0 < each.value < 12 else set()
+            may_be_late = (is_late or text.startswith(":", each.end)) and "am" not in number.symbols
+            each.values |= {each.value + 12} if may_be_late and 0 < each.value < 12 else set()
             each.values |= {year // 100 * 100 + each.value for year in years if len(each.text) == 2}
             each.values |= conventions.other_values(each.text, text[each.end : each.end + 2], lang)
             is_month = conventions.is_month(each.text, text, each.start, lang)
-            is_zeros = each.text == "00" and 0 < numerals[0].value <= 24
+            is_zeros = each.text == "00" and len(numerals) > 1 and numerals[0].value <= 24
             each.is_optional = is_month or is_zeros or bool(is_a_date and each.value <= 12)
     for hour, minute in pairwise(each for number in numbers for each in number.numerals):
         is_close = minute.start - hour.end <= 5

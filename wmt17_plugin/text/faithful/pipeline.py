@@ -1,6 +1,5 @@
 """A line before the search and after it."""
 
-import math
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +22,7 @@ from wmt17_plugin.text.faithful.span import Edit, Kind, Passage
 from wmt17_plugin.text.faithful.stand_ins import StandIns
 from wmt17_plugin.text.faithful.syntax import BULLETS, GAP
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.text.typography import MARGIN, Typography, is_in_capitals
+from wmt17_plugin.text.typography import Typography, is_in_capitals
 
 _SPACE = " \t\r\n\u00a0\u3000"
 _UNSPACED = ("zh", "ja")  # which put no space between sentences
@@ -73,8 +72,7 @@ class Pipeline:
         counts = [text_model.dictionaries[lang] for lang in languages]
         self.stand_ins = StandIns(self.encoders, counts)
         self._rules, self._languages = rules, list(map(language_of, languages))
-        margin = math.inf if rules.keeps_typography else MARGIN
-        self.typography = Typography(source, counts[0], margin)
+        self.typography = Typography(source, counts[0], rules.keeps_typography)
         self._reader = Reader(source, self.stand_ins, rules.longest, rules.has_one_reading)
         self._numbers = Numbers(*languages) if rules.keeps_numbers else None
 
