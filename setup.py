@@ -34,7 +34,7 @@ setup(
     # fairseq is left out, for the reasons in wmt17_plugin/environment/installer.py, which adds it.
     # torch has no lower bound, so that pip leaves an existing setup's as it is.
     install_requires=[
-        "Babel",
+        "Babel>=2.19",  # earlier ones fail on some languages' words for a million
         "click>=8.2",
         "defusedxml",
         "kenlm",

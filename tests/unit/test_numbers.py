@@ -4,12 +4,14 @@ import re
 from functools import cache
 
 import pytest
+from babel import localedata
 from hypothesis import given
 from hypothesis import strategies as st
 from scripted_model import GUESSING, SURE, translated, writing
 from support import DATA, needs_real_text
 
 from wmt17_plugin.io.lines import normalise, read_lines
+from wmt17_plugin.languages.conventions import CURRENCIES, UNITS, plural_endings
 from wmt17_plugin.text.faithful.judging import fault_of, have_other_numbers
 from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.faithful.pipeline import Pipeline
@@ -232,3 +234,12 @@ def test_a_model_that_knows_no_digits_and_no_stand_in_still_gets_its_numbers_thr
     pipeline = Pipeline(learn_text_model(text, 0, [], True), ["en", "de"])
     found = translated(pipeline, "the 4,750 men", writing(pipeline, "die Männer"), SURE)
     assert (found.text, found.flags) == ("die 4.750 Männer", ["forced"])
+
+
+@pytest.mark.full
+def test_every_language_of_cldr_can_be_compared():
+    line = f"On 3 May at 5 pm, 2 million paid {' '.join(f'7 {x}' for x in (*UNITS, *CURRENCIES))}"
+    for lang in (each for each in localedata.locale_identifiers() if "_" not in each):
+        assert have_other_numbers(f"{line} 1987", "7 1978 " * 3, Numbers("en", lang)), lang
+        assert have_other_numbers(f"{line} 1987", "7 1978", Numbers(lang, "en")), lang
+        assert all(plural_endings(lang))

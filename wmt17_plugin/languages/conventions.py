@@ -40,10 +40,10 @@ _IMPERIAL = {
     "°F": 0.556,
 }
 _NAMED = UNITS | {"mi": "mile", "yd": "yard", "in": "inch"}  # whose symbols are words too
-_AFTER_MONEY = {"k": 10**3, "m": 10**6, "bn": 10**9}  # as in £5m, which is no length
+_SCALE_LETTERS = {"k": 10**3, "m": 10**6, "bn": 10**9}  # m only in money: £5m is no length
 # From a Buddhist or a Persian year to the Gregorian one, for the languages that write those.
 _CALENDARS = dict.fromkeys(("th", "lo", "km"), (-543,)) | dict.fromkeys(("fa", "ps"), (621, 622))
-# Those, any SI unit with its prefix, and a quotient or a power of them.
+# One of `UNITS`, any SI unit with its prefix, and a quotient or a power of them.
 UNIT_SYMBOL = (
     rf"(?:{'|'.join(sorted(UNITS, key=len, reverse=True))}|[mµμn]s|mAh?"
     r"|[µμnmcdhkMGT]?(?:[gmlLWVB]|Wh|Hz|Pa|mol|bps)|[kM]J)(?:/[A-Za-z]{1,3})?[²³]?"
@@ -105,10 +105,12 @@ def scale_at(text: str, place: int, lang: str) -> tuple[int, int]:
     if letters := re.match(r"(?i)(k|m|bn)\b", text[place : place + 3]):
         before = text[max(0, place - 12) : place].rstrip("0123456789.,")
         if letters[0] != "m" or before.endswith(tuple(CURRENCIES)):
-            return _AFTER_MONEY[letters[0].lower()], place + letters.end()
+            return _SCALE_LETTERS[letters[0].lower()], place + letters.end()
     scales, pattern = _scales(lang)
     scale = 1
-    while (word := pattern.match(text, place)) and (scale == 1 or word[0] == word[1]):
+    for _ in range(2):  # as in 千万, where the second touches the first
+        if not (word := pattern.match(text, place)) or (scale > 1 and word[0] != word[1]):
+            break
         scale, place = scale * scales.get(word[1].lower(), 1), word.end()
     return scale, place
 

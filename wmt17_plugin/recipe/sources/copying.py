@@ -94,10 +94,8 @@ class Copier:
             ratio = usual_ratio(row for _, row in source.taken(self.encoding))
         numbered, ahead = tee(numbered)
         if verdicts:
-            judge, both = (
-                self.cleaner.judge_unfiltered,
-                zip(numbered, verdicts.on(ahead), strict=True),
-            )
+            judge = self.cleaner.judge_unfiltered
+            both = zip(numbered, verdicts.on(ahead), strict=True)
             return ((each, judge(each[1], ratio) or verdict) for each, verdict in both)
         return zip(numbered, self.cleaner.judge((row for _, row in ahead), ratio), strict=True)
 
