@@ -359,3 +359,8 @@ def test_an_unknown_character_hides_no_clause_of_a_script_without_spaces():
 def test_columns_stay_apart_even_if_sentences_are_not_split(model):
     pipeline = Pipeline(model, ["en", "de"], Rules(splits=False))
     assert translated(pipeline, "a\tman\tb", writing(pipeline, "ein Tier")).text.count("r\te") == 2
+
+
+def test_a_span_that_begins_like_an_entity_is_copied_once_beside_an_unknown_word(model):
+    pipeline = Pipeline(model, ["en", "de"], Rules(protected=[re.compile("& 5")]))
+    assert translated(pipeline, "the man & 5ğ", echo).text == "the man & 5ğ"

@@ -144,7 +144,7 @@ def _with_unknown(whole: Passage, unknown: list[Token]) -> Passage:
         kinds[start:end] = ("w" if _is_word(text[start:end]) else "p") * (end - start)
     runs = {run.span() for run in re.finditer("w+(?: w+)*|p+", "".join(kinds))}
     own = {(span.start, span.end): span for span in whole.spans}
-    entities = {span.start: span.written for span in whole.spans if span.written[0] == "&"}
+    entities = {s.start: s.written for s in whole.spans if s.kind is Kind.SIGN and not s.number}
     spans = []
     for start, end in merged([*own, *runs]):
         if (start, end) in own and (start, end) not in runs:
