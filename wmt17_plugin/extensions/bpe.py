@@ -24,7 +24,7 @@ from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.text.faithful.draft import Output
 from wmt17_plugin.text.faithful.pipeline import Line, Pipeline, Rules
-from wmt17_plugin.text.faithful.span import Edit, Passage
+from wmt17_plugin.text.faithful.span import Passage
 from wmt17_plugin.text.matching import require_matching
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 
@@ -70,9 +70,9 @@ class TextModelBPE:
 
     def encode(self, line: str) -> str:
         if not (batch := _batch.get()):
-            text = Passage.of(normalise(line))
-            edits = map(Edit._make, self._pipeline.typography.respellings(text.text))
-            return " ".join(self._pipeline.encoders[0].encode(text.edited(edits).text))
+            text = normalise(line)
+            respelt = Passage.of(text).edited(self._pipeline.typography.respellings(text))
+            return " ".join(self._pipeline.encoders[0].encode(respelt.text))
         if not batch.waiting:
             batch.scores.clear()
         batch.waiting.append(prepared := self._pipeline.prepare(line))

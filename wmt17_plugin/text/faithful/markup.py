@@ -53,7 +53,7 @@ def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> 
             forms += ("",) * (reads_as in ("'", "’") and last.isalpha() and after.isalpha())
             forms += (text,) * bool(_DOMAIN.fullmatch(text))  # which may change its case
             spans.append(Span(start, end, kind, text, forms))
-        edits += [Edit(start, end, reads_as)] if reads_as != line[start:end] else []
+        edits += [(start, end, reads_as)] if reads_as != line[start:end] else []
         done, last, was_closing = end, reads_as[-1:] or last, kind is Kind.MARK and _closes(match)
     return Passage.of(line, spans).edited(edits)
 

@@ -18,7 +18,7 @@ from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.faithful.placing import Part, Placing
 from wmt17_plugin.text.faithful.sentence_ends import sentence_starts
 from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE, Reader, Reading, Sentence
-from wmt17_plugin.text.faithful.span import Edit, Kind, Passage
+from wmt17_plugin.text.faithful.span import Kind, Passage
 from wmt17_plugin.text.faithful.stand_ins import StandIns
 from wmt17_plugin.text.faithful.syntax import BULLETS, GAP
 from wmt17_plugin.text.model import TextModel
@@ -82,7 +82,7 @@ class Pipeline:
         whole = "".join(part if n % 2 else normalise(part) for n, part in enumerate(parts))
         text, after = BULLETS.sub("", whole, 1), line[len(indent) + len(body) :]
         bare = strip_markup(text, self._rules.protected, self._languages[0])
-        bare = bare.edited(map(Edit._make, self.typography.respellings(bare.masked(Kind.SIGN))))
+        bare = bare.edited(self.typography.respellings(bare.masked(but=Kind.SIGN)))
         return Line(indent + whole.removesuffix(text), text, after, bare, [*self._sentences(bare)])
 
     def draft(self, sentence: Sentence, reading: Reading, output: Output) -> Draft | None:
@@ -125,7 +125,7 @@ class Pipeline:
             if self._numbers and re.search(r"\d", part.text):
                 part = part.with_numbers(self._numbers)
             free = part.masked(but=Kind.SIGN)
-            usual = part.edited(map(Edit._make, self.typography.recasings(free)))
+            usual = part.edited(self.typography.recasings(free))
             shouts = usual.text != part.text and is_in_capitals(free)  # and is not just an acronym
             case = partial(in_capitals, lang=self._languages[1])
             for sentence in self._reader.sentences(usual):

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.faithful.span import Edit, Kind, Passage, Span, merged
+from wmt17_plugin.text.faithful.span import Kind, Passage, Span, merged
 from wmt17_plugin.text.faithful.stand_ins import StandIns
 from wmt17_plugin.text.words import cut_into_words
 
@@ -65,8 +65,12 @@ class Reader(NamedTuple):
             return []
         spans = [span for span in sentence.spans if span.kind is not Kind.SIGN]
         unknown = {n for t in tokens if not self._can_read(t) for n in range(t.start, t.end)}
-        unread = [s for s in spans if "<" in s.written or unknown & {*range(s.start, s.end)}]
-        hidden = [s for s in spans if s in unread or (self.reads_once and not s.number)]
+
+        def is_hidden(span: Span) -> bool:
+            can_read = "<" not in span.written and unknown.isdisjoint(range(span.start, span.end))
+            return not can_read or (self.reads_once and not span.number)
+
+        hidden = list(filter(is_hidden, spans))
         first = self._reading(sentence, hidden, tokens)
         is_whole = len(first.pieces) < self.longest
         if hidden == spans or (self.reads_once and is_whole):
@@ -129,7 +133,7 @@ def with_stand_ins(sentence: Passage, stand_ins: Mapping[Span, str]) -> Passage:
         if new:
             has_ending = new.isdigit() and text[span.end : span.end + 1].isalpha()
             new = " " * before + new + " " * (after and not has_ending)
-        edits.append(Edit(span.start, span.end, new or " " * (before and after)))
+        edits.append((span.start, span.end, new or " " * (before and after)))
     return sentence.edited(edits)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from wmt17_plugin.text.faithful.numbers import Number, Numbers
 
 Range = tuple[int, int]
+Edit = tuple[int, int, str]  # a range, and its new text
 
 
 class Kind(Enum):
@@ -37,12 +38,6 @@ class Span:
 
     def moved(self, start: int) -> "Span":
         return replace(self, start=start, end=start + self.end - self.start)
-
-
-class Edit(NamedTuple):
-    start: int
-    end: int
-    text: str
 
 
 class Passage(NamedTuple):
