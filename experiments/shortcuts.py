@@ -10,7 +10,7 @@ from tabulate import tabulate
 from wmt17_plugin import Translator
 from wmt17_plugin.scoring.scorer import Scorer
 from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.model_text import read_sides
+from wmt17_plugin.translation.user_files import read_sides
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LINES_A_TURN = 500  # the machine's speed drifts, so the two searches take turns

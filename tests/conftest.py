@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
+from wmt17_plugin.recipe.datasets.demo import write_demo_corpus
 from wmt17_plugin.text.learning import learn_text_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -8,8 +8,8 @@ from pathlib import Path
 from unittest import mock
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines.slurm import job as job_module
-from wmt17_plugin.recipe.records import Records
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.slurm import job as job_module
 
 POLICY = (
     "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy "

@@ -2,8 +2,8 @@
 
 import math
 
-from wmt17_plugin.text.faithful.draft import Output
-from wmt17_plugin.text.faithful.pipeline import choose
+from wmt17_plugin.protect.hypothesis import Output
+from wmt17_plugin.protect.pipeline import choose
 
 SURE, GUESSING = 0.6, 0.2  # the probability of each subword: a sound model's, and a lost one's
 

@@ -1,7 +1,7 @@
 """Stages for the engines' tests, which need no config."""
 
 from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.stage import Stage, Work
+from wmt17_plugin.workflow.stage import Stage, Work
 
 
 def stand_in(script, direction="", settings=None, outputs=(), needs=(), shares=0, **fields):

@@ -26,7 +26,7 @@ def __getattr__(name: str) -> object:
 def register() -> None:
     """Import fairseq, and register the model and our other parts with it. Safe to repeat."""
     importlib.import_module("fairseq")
-    importlib.import_module("wmt17_plugin.extensions")
+    importlib.import_module("wmt17_plugin.plugin")
 
 
 if "fairseq" in sys.modules:

@@ -15,7 +15,7 @@ from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.recipe.results import Results, gather_results
 from wmt17_plugin.scoring.scorer import Scorer
 from wmt17_plugin.scoring.significance import PairedBootstrap, gain
-from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.manifest import Search
 
 FORMAT_VERSION = 1
 # In the same time the stock model makes far fewer updates than ours, so these favour a quick start.

@@ -8,7 +8,7 @@ from string import capwords
 from experiments.ablations.findings import Finding, compare
 from experiments.ablations.lab import Lab, wmt17
 from experiments.ablations.noise import with_noise
-from wmt17_plugin.corpus.filters import FILTERS
+from wmt17_plugin.corpus.cleaning import FILTERS
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_aligned
 from wmt17_plugin.io.storage import file_digest, write_lines

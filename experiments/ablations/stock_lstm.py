@@ -14,11 +14,11 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest, staged, value_digest, write_lines
 from wmt17_plugin.optim.save_dir import LAST
-from wmt17_plugin.recipe.engines.logs import failure_cause
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.translation.checkpoints import read_checkpoint
+from wmt17_plugin.translation.checkpoint import read_checkpoint
 from wmt17_plugin.translation.generation import RawLines
-from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.manifest import Search
+from wmt17_plugin.workflow.display import failure_cause
 
 _PROBE_UPDATES, _WARMUP_SHARE = 50, 0.05
 # A setting's flags come later, and so replace these. Decay to zero suits a budget known in advance.

@@ -17,8 +17,8 @@ from experiments.benchmarks.text import text_report
 from experiments.benchmarks.whole_command import whole_command_report
 from experiments.benchmarks.workload import Workload
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.fast.hardware import cpu_features
 from wmt17_plugin.io.streaming import available_cores
-from wmt17_plugin.nn.fast.hardware import cpu_features
 
 DECODERS = tuple(f"{size}-decoders" for size in SIZES)
 DEFAULT_PARTS = (*SIZES, *DECODERS, "text")

@@ -14,9 +14,9 @@ from experiments.benchmarks.comparison import ratios, with_spread
 from experiments.benchmarks.entrants import Entrant, Starter, require_equal_sizes, sizes_of
 from experiments.benchmarks.sizes import SIZES, target_tokens
 from experiments.benchmarks.worker import BEAM, Batch, Worker
+from wmt17_plugin.fast.hardware import cpu_features
 from wmt17_plugin.io.streaming import chunks
-from wmt17_plugin.nn.fast.hardware import cpu_features
-from wmt17_plugin.translation.searching import batch_size_for
+from wmt17_plugin.translation.backends import batch_size_for
 
 _OURS = Entrant("ours, int8", "ours-shortlist", "int8")
 _PACKED = "packed8avx512" if "avx512" in cpu_features() else "packed8avx2"

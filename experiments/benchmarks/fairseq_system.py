@@ -12,7 +12,7 @@ from fairseq.trainer import Trainer
 from experiments.benchmarks.shortlist import synthetic_shortlist
 from experiments.benchmarks.worker import Batch, Setup, serve
 from wmt17_plugin import register
-from wmt17_plugin.nn.fast.memory import keep_freed_memory
+from wmt17_plugin.fast.hardware import keep_freed_memory
 from wmt17_plugin.text.case import lowercase
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import torch
 
-from wmt17_plugin.nn.fast.products import Int8Product, Product
+from wmt17_plugin.fast.precision import Int8Product, Product
 
 ROWS, INPUTS, OUTPUTS = 1024, 2048, 4096
 

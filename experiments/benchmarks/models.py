@@ -14,7 +14,7 @@ from experiments.benchmarks.entrants import Entrant, Starter, require_equal_size
 from experiments.benchmarks.matrix_rate import best_rate
 from experiments.benchmarks.sizes import SIZES, target_tokens
 from experiments.benchmarks.worker import Batch, Worker
-from wmt17_plugin.nn.fast.hardware import supports
+from wmt17_plugin.fast.hardware import supports
 
 JOBS = {
     "train": "training",

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from experiments.benchmarks.vocabulary import COMMON_WORDS, OWN_WORDS, synthetic_lexicon
-from wmt17_plugin.nn.own_words import NO_WORD
-from wmt17_plugin.nn.shortlist import Shortlist
+from wmt17_plugin.search.shortlist import NO_WORD, Shortlist
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.encoder import RESERVED
 

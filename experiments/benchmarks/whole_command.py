@@ -14,10 +14,10 @@ from experiments.benchmarks.sizes import SIZES
 from experiments.benchmarks.workload import TRAINING_TEXT, corpus_file
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
-from wmt17_plugin.nn.options import SHORTLIST
-from wmt17_plugin.nn.shortlist_file import save_shortlist
+from wmt17_plugin.model.options import SHORTLIST
+from wmt17_plugin.search.shortlist import save_shortlist
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.translation.checkpoints import read_translation_checkpoint
+from wmt17_plugin.translation.checkpoint import read_translation_checkpoint
 from wmt17_plugin.translation.folder import ModelFolder
 
 _LINES, _SIZE = 10_000, SIZES["small"]

@@ -11,11 +11,10 @@ from tempfile import TemporaryDirectory
 import click
 
 from experiments.faithfulness import measures, replay
-from wmt17_plugin.corpus.filters import OtherNumbers
+from wmt17_plugin.corpus.cleaning import OtherNumbers
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.text.faithful.judging import fault_of
-from wmt17_plugin.text.faithful.numbers import Numbers
-from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
+from wmt17_plugin.protect.numbers import Numbers, fault_of
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.translator import Translator

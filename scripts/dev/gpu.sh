@@ -33,7 +33,7 @@ pack() {
   mkdir -p "$wheels.partial"
   # torch and numpy are the other machine's own, and nothing there draws a picture.
   (cd "$root" && "$python" -c 'import runpy, setuptools
-from wmt17_plugin.environment.requirements import HYDRA, OMEGACONF
+from wmt17_plugin.environment.installer import HYDRA, OMEGACONF
 setuptools.setup = lambda install_requires, **_: print(*install_requires, sep="\n")
 runpy.run_path("setup.py")
 print("bitarray", f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}", "hypothesis", "pytest", sep="\n")') |
@@ -42,7 +42,7 @@ print("bitarray", f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}", "hypothesis
   echo "Building the wheels. fairseq and kenlm take a few minutes to compile." >&2
   "${build[@]}" pip setuptools --requirement "$wheels.partial/requirements.txt"
   "${build[@]}" --no-deps "fairseq==$(cd "$root" && "$python" -c \
-    'from wmt17_plugin.environment.requirements import FAIRSEQ; print(FAIRSEQ)')"
+    'from wmt17_plugin.environment.installer import FAIRSEQ; print(FAIRSEQ)')"
   rm "$wheels.partial"/numpy-*.whl
   platform_of "$python" >"$wheels.partial/platform.txt"
   rm -rf "$wheels"

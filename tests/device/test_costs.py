@@ -8,8 +8,8 @@ from fairseq.criterions import CRITERION_REGISTRY
 from fairseq.models.lstm import LSTMModel
 from models import make_batch, make_model, make_task, moved, translations
 
-from wmt17_plugin.nn.fast import output
-from wmt17_plugin.nn.fast.graphs import has_graphs
+from wmt17_plugin.fast import output
+from wmt17_plugin.fast.graphs import has_graphs
 
 DEPTH = {"encoder_layers": 4, "decoder_layers": 4}
 WIRINGS = {

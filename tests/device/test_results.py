@@ -21,12 +21,14 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from wmt17_plugin.environment.gpu_trial import wrong_result
-from wmt17_plugin.extensions import search
-from wmt17_plugin.nn import graphed_ensemble
-from wmt17_plugin.nn.cudnn import _without_tf32
-from wmt17_plugin.nn.fast import arithmetic, decoder, fused_cell, graphed_forcing, graphs, stepper
-from wmt17_plugin.nn.fast.top import largest
-from wmt17_plugin.text.loops import Allowed, Repeats
+from wmt17_plugin.fast import cell as fused_cell
+from wmt17_plugin.fast import decoder, graphs
+from wmt17_plugin.fast import precision as arithmetic
+from wmt17_plugin.model.encoder import _without_tf32
+from wmt17_plugin.plugin import generator as search
+from wmt17_plugin.search import ensemble
+from wmt17_plugin.search.ensemble import largest
+from wmt17_plugin.search.repetition import Allowed, Repeats
 
 BEST_WIRING = {"residual": True, "layer_norm": True, "share_all_embeddings": True}
 SHAPES = [{}, BEST_WIRING, {"no_case_factor": True, "encoder_layers": 1, "decoder_layers": 3}]
@@ -41,8 +43,8 @@ def task():
 def cell(request, device, monkeypatch):
     assert graphs.has_graphs(device)
     if request.param == "portable":
-        monkeypatch.setattr(stepper, "has_fused_cell", lambda device: False)
-        for module in (decoder, graphed_ensemble):
+        monkeypatch.setattr(decoder, "has_fused_cell", lambda device: False)
+        for module in (decoder, ensemble):
             monkeypatch.setattr(module, "has_graphs", lambda device: False)
 
 
@@ -78,7 +80,7 @@ def test_with_dropout_they_are_the_plain_modules_given_the_same_masks(task, devi
             patch.setattr(functional, "dropout", lambda values, *_: values * masks.pop(0))
             return step(*arguments)
 
-    monkeypatch.setattr(graphed_forcing, "functional", SimpleNamespace(dropout=drawn))
+    monkeypatch.setattr(graphs, "functional", SimpleNamespace(dropout=drawn))
     monkeypatch.setattr(plain.decoder.network, "step", step_with_those_masks)
     found, expected = (loss_and_gradients(task, x.to(device), batch) for x in (tuned, plain))
     assert not masks
@@ -118,11 +120,11 @@ def test_the_beam_and_its_alignments_are_the_cpus(task, device, members, shape):
 @pytest.mark.parametrize("beam", [1, 4])
 def test_so_it_is_while_sentences_end_and_loops_are_stopped(task, device, beam, monkeypatch):
     """Both call for a new graph in the middle of a search."""
-    monkeypatch.setattr(graphed_ensemble, "_FEWEST_DROPPED_PLACES", 1)
-    monkeypatch.setattr(graphed_ensemble, "_SPARE_WORDS", 0)
+    monkeypatch.setattr(ensemble, "_FEWEST_DROPPED_PLACES", 1)
+    monkeypatch.setattr(ensemble, "_SPARE_WORDS", 0)
     monkeypatch.setattr(search, "allowed_by", lambda _: Allowed(Repeats(2, 1), Repeats(2, 1)))
     captures, found = Mock(wraps=graphs.Graph), []
-    monkeypatch.setattr(graphed_ensemble, "Graph", captures)
+    monkeypatch.setattr(ensemble, "Graph", captures)
     batch = make_batch(task, [(length, 1) for length in (12, 7, 4, 3, 2, 2, 2, 2)])
     for model, where in zip(pair(task), (device, "cpu"), strict=True):
         model.decoder.output.words.bias.data[task.target_dictionary.eos()] = -9  # so they run long
@@ -217,7 +219,7 @@ def test_a_fused_cell_that_differs_is_not_used(device, monkeypatch):
 
 
 def test_a_capture_that_lacks_memory_is_made_again(task, device, monkeypatch):
-    (tuned, plain), batch, stock = pair(task), make_batch(task), stepper.tanh
+    (tuned, plain), batch, stock = pair(task), make_batch(task), decoder.tanh
     translations(task, [tuned.to(device)], moved(batch, device))  # which leaves a pool
     failures = iter([False, True])
 
@@ -226,7 +228,7 @@ def test_a_capture_that_lacks_memory_is_made_again(task, device, monkeypatch):
             raise torch.cuda.OutOfMemoryError
         return stock(*arguments)
 
-    monkeypatch.setattr(stepper, "tanh", tanh)
+    monkeypatch.setattr(decoder, "tanh", tanh)
     found = translations(task, [tuned], moved(batch, device))
     assert not list(failures)
     assert_close(found, translations(task, [plain], batch), atol=1e-3, rtol=1e-3)

@@ -2,7 +2,7 @@ import pytest
 from file_server import file_server
 from support import fairseq, first_valid_lines, installed, lines_of, wmt17, write_lines
 
-from wmt17_plugin.recipe.sources.fetching import download
+from wmt17_plugin.recipe.datasets import download
 from wmt17_plugin.text.case import plain_casings
 from wmt17_plugin.text.learning import learn_text_model
 

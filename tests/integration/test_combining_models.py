@@ -10,7 +10,7 @@ from support import fairseq, lines_of, results_of, wmt17, write_lines
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
-from wmt17_plugin.translation.search_file import Search, save_best
+from wmt17_plugin.translation.manifest import Search, save_best
 
 
 def weights(path):

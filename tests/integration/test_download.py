@@ -7,7 +7,7 @@ import random
 import pytest
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.sources.fetching.download import Remote, download
+from wmt17_plugin.recipe.datasets.download import Remote, download
 
 CONTENT, OTHER = (random.Random(seed).randbytes(1 << 20) for seed in (1, 2))
 QUARTER = len(CONTENT) // 4

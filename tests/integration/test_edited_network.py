@@ -2,7 +2,7 @@
 
 from support import fairseq, installed, results_of
 
-from wmt17_plugin.nn.options import FALLBACK_NOTICE
+from wmt17_plugin.model.options import FALLBACK_NOTICE
 
 WITHOUT_ATTENTION = """
 from wmt17_plugin.nn import attention, self_check

@@ -20,8 +20,8 @@ from other_tools import (
 from support import fairseq, installed, lines_of, results_of, wmt17, write_lines
 
 from wmt17_plugin import Translator, UserError
-from wmt17_plugin.text.loops import has_loop
-from wmt17_plugin.translation.checkpoints import read_checkpoint
+from wmt17_plugin.search.repetition import has_loop
+from wmt17_plugin.translation.checkpoint import read_checkpoint
 
 pytestmark = pytest.mark.xdist_group("their_setup")
 

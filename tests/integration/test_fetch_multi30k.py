@@ -5,9 +5,9 @@ import pytest
 from support import DATA, needs_real_text, wmt17
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.sources.fetching import multi30k
-from wmt17_plugin.recipe.sources.locating import locate_sources, require_files
+from wmt17_plugin.recipe.config import find_config, load_config
+from wmt17_plugin.recipe.corpora.locating import locate_sources, require_files
+from wmt17_plugin.recipe.datasets import multi30k
 
 
 @needs_real_text

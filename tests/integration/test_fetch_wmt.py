@@ -12,8 +12,8 @@ from support import lines_of, wmt17
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.recipe.sources.fetching import wmt
-from wmt17_plugin.recipe.sources.fetching.archives import unpack
+from wmt17_plugin.recipe.datasets import wmt
+from wmt17_plugin.recipe.datasets.download import unpack
 
 PLAIN = {
     "training-parallel-europarl-v7.tgz": [

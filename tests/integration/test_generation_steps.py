@@ -9,8 +9,8 @@ from support import fairseq, lines_of, wmt17, write_lines
 
 from wmt17_plugin import Translator
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.translation.checkpoints import read_checkpoint
-from wmt17_plugin.translation.choosing import best_rate
+from wmt17_plugin.translation.checkpoint import read_checkpoint
+from wmt17_plugin.translation.tuning import best_rate
 
 BY_SENTENCE = ("--task", "translation_by_sentence")
 

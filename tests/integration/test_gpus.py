@@ -10,15 +10,15 @@ from support import wmt17, write_lines
 
 from wmt17_plugin.environment import gpu_trial, gpus
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.extensions.gpu_training import settle_on
-from wmt17_plugin.nn.fast.arithmetic import warn_once
-from wmt17_plugin.recipe.engines import processes
-from wmt17_plugin.recipe.engines.lock import locked
-from wmt17_plugin.recipe.engines.machine import Machine
-from wmt17_plugin.recipe.engines.slurm.job import _run_script
+from wmt17_plugin.fast.precision import warn_once
+from wmt17_plugin.plugin.trainer import settle_on
 from wmt17_plugin.recipe.run import Run
-from wmt17_plugin.recipe.stage import Work
 from wmt17_plugin.translation.folder import choose_device
+from wmt17_plugin.workflow import processes
+from wmt17_plugin.workflow.lock import locked
+from wmt17_plugin.workflow.machine import Machine
+from wmt17_plugin.workflow.slurm.job import _run_script
+from wmt17_plugin.workflow.stage import Work
 
 GB = 10**9
 NO_CODE = "CUDA error: no kernel image is available for execution on the device"

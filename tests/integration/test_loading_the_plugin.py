@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from support import BIN, ROOT, fairseq, installed, results_of, slow, wmt17, write_lines
 from torch.testing import assert_close
 
-from wmt17_plugin.nn.options import ModelOptions
+from wmt17_plugin.model.options import ModelOptions
 
 PLUGIN = ROOT / "wmt17_plugin"
 OWN_PLUGIN = """

@@ -8,7 +8,7 @@ from fairseq import checkpoint_utils
 from support import fairseq, installed, results_of
 from torch.testing import assert_close
 
-from wmt17_plugin.nn.fast.hardware import supports
+from wmt17_plugin.fast.hardware import supports
 
 
 def weights(folder):
@@ -73,7 +73,7 @@ def test_int8_does_not_saturate_without_vnni():
     if not supports("int8", torch.device("cpu")):
         pytest.skip("no int8 here")
     code = (
-        "import torch; from wmt17_plugin.nn.fast.products import Int8Product;"
+        "import torch; from wmt17_plugin.fast.precision import Int8Product;"
         "ones = torch.ones(70, 200); print(float(Int8Product(ones, None, 1)(ones).mean()))"
     )
     result = installed("python", "-c", code, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})

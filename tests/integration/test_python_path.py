@@ -13,11 +13,9 @@ from stand_in_stages import stand_in
 from support import write_lines
 
 from wmt17_plugin.environment import gpus
-from wmt17_plugin.recipe.engines.slurm import commands
-from wmt17_plugin.recipe.engines.slurm.job_list import JobList
-from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
-from wmt17_plugin.recipe.engines.slurm.submission import Submission
 from wmt17_plugin.recipe.settings import Slurm, Training
+from wmt17_plugin.workflow.slurm import commands
+from wmt17_plugin.workflow.slurm.jobs import JobList, Submission, plan_jobs
 
 BASE_PYTHON = Path(sys.executable).resolve()  # a virtual environment has no user site
 pytestmark = pytest.mark.skipif(sys.prefix == sys.base_prefix, reason="needs a Python without us")

@@ -13,9 +13,9 @@ from support import BIN, ROOT, slow, wmt17
 from torch.testing import assert_close
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
-from wmt17_plugin.optim import watch
-from wmt17_plugin.optim.incidents import Incidents
-from wmt17_plugin.translation.checkpoints import epoch_history
+from wmt17_plugin.optim import divergence
+from wmt17_plugin.optim.divergence import Incidents
+from wmt17_plugin.translation.checkpoint import epoch_history
 
 COMMON = ["--best-checkpoint-metric", "ppl", "--save-interval-updates", 1, "--lr", 0.5]
 IN_EPOCH_3 = partial(spoil, 8, at_rate=0.5)
@@ -97,7 +97,7 @@ def test_a_fine_tuning_is_judged_against_the_model_that_it_starts_from(watched, 
     watched("--lr", 0.01, "--optimizer", "adam", "--save-interval-updates", 0, epochs=12)
 
     def fault():
-        watch.SETTLING_UPDATES = 30
+        divergence.SETTLING_UPDATES = 30
         spoil(3, at_rate=0.01, factor=0.3)
 
     start = ["--finetune-from-model", tmp_path / "run/checkpoint_last.pt"]
@@ -118,7 +118,7 @@ def test_a_very_short_training_may_end_worse_than_chance_but_not_after_a_setback
 
 
 def test_learning_next_to_nothing_is_no_ruin(watched, tmp_path):
-    watched("--lr", 1e-7, fault=lambda: setattr(watch, "SETTLING_UPDATES", 0))
+    watched("--lr", 1e-7, fault=lambda: setattr(divergence, "SETTLING_UPDATES", 0))
     assert Incidents.load(tmp_path / "run") == Incidents()
 
 
@@ -151,7 +151,7 @@ def test_the_fourth_failure_stops_it_and_a_rerun_trains_no_more(watched, tmp_pat
 def killed_at(count):
     """Die before that one of the changes to a file that follow the first ruin."""
     IN_EPOCH_3()
-    changes, stock_setback = [], watch.Watch.setback
+    changes, stock_setback = [], divergence.Watch.setback
 
     def counted(stock):
         def change(path, *args, **options):
@@ -168,7 +168,7 @@ def killed_at(count):
             setattr(owner, name, counted(getattr(owner, name)))
         return stock_setback(*args)
 
-    watch.Watch.setback = setback
+    divergence.Watch.setback = setback
 
 
 @pytest.mark.parametrize("moments", [(3, 5), *slow(range(1, 99))], ids=["some", "all"])

@@ -126,7 +126,7 @@ def test_tune_keeps_a_sound_one_and_a_users_file_and_replaces_a_damaged_one(mode
 
 def test_none_is_kept_that_would_lose_too_many_words(model, valid, monkeypatch):
     (model / FILE).unlink()
-    monkeypatch.setattr("wmt17_plugin.nn.lexicon.OWN_WORDS", 1)
+    monkeypatch.setattr("wmt17_plugin.translation.shortlisting.OWN_WORDS", 1)
     monkeypatch.setattr(shortlisting, "COMMON_WORDS", (8,))
     result = wmt17("step", "shortlist", model, valid[0], "--precision=fp32")
     assert "no shortlist: one would hold only" in result.stdout

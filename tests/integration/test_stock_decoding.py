@@ -10,10 +10,10 @@ from torch import nn
 from torch.testing import assert_close
 
 import wmt17_plugin
-from wmt17_plugin.nn.fast.hardware import supports
+from wmt17_plugin.fast.hardware import supports
 
 wmt17_plugin.register()
-from wmt17_plugin.extensions.precision import decode_in  # noqa: E402
+from wmt17_plugin.plugin.overrides import decode_in  # noqa: E402
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from support import (
 
 from wmt17_plugin import Translator, UserError
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.nn.decoder import InputFeedingDecoder
+from wmt17_plugin.model.decoder import InputFeedingDecoder
 
 
 @pytest.fixture(scope="module")

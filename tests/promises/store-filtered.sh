@@ -11,7 +11,7 @@ trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 
 python -c 'from pathlib import Path
-from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
+from wmt17_plugin.recipe.datasets.demo import write_demo_corpus
 write_demo_corpus(Path("demo"))'
 head -n 600 demo/train.en >train.en
 head -n 600 demo/train.de >train.de

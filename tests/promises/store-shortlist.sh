@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from wmt17_plugin.nn.own_words import NO_WORD
-from wmt17_plugin.nn.shortlist import Shortlist
-from wmt17_plugin.nn.shortlist_file import save_shortlist
+from wmt17_plugin.search.shortlist import NO_WORD
+from wmt17_plugin.search.shortlist import Shortlist
+from wmt17_plugin.search.shortlist import save_shortlist
 from wmt17_plugin.translation.folder import ModelFolder
 
 folder = ModelFolder.open(Path(sys.argv[1]))

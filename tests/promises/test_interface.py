@@ -9,9 +9,8 @@ from fairseq import models, registry, tasks
 from support import lines_of, public_commands
 
 import wmt17_plugin
-from wmt17_plugin.extensions.command_line import own_options
-from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.config_file import all_keys, bundled_configs
+from wmt17_plugin.plugin.command_line import own_options
+from wmt17_plugin.recipe.config import Config, all_keys, bundled_configs
 
 
 def command_line():

@@ -12,9 +12,9 @@ import pytest
 from recipe_runs import results_in, settings
 from support import installed, lines_of, wmt17, write_lines
 
-from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.sources.corpora import gather
-from wmt17_plugin.recipe.sources.locating import locate_sources
+from wmt17_plugin.recipe.config import load_config
+from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.locating import locate_sources
 from wmt17_plugin.text.model import TextModel
 
 RUN = ("run", "config.toml", "--work", "work")

@@ -8,7 +8,7 @@ import torch
 from recipe_runs import results_in, settings
 from support import fairseq, installed, lines_of, wmt17, write_lines
 
-from wmt17_plugin.translation.checkpoints import read_checkpoint
+from wmt17_plugin.translation.checkpoint import read_checkpoint
 
 pytestmark = pytest.mark.full
 

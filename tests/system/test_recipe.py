@@ -15,7 +15,7 @@ from sacrebleu import corpus_bleu
 from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
-from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.encoder import join_pieces
 
 PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
 

@@ -13,7 +13,7 @@ from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 from support import DATA, lines_of, wmt17, write_lines
 
-from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.config import find_config, load_config
 from wmt17_plugin.report import paper
 
 MARKUP = '<script>alert("&")</script> $\\x$ ```'

@@ -15,10 +15,10 @@ from stand_in_stages import stand_in
 from support import ROOT, installed, lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines.slurm import commands
-from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.settings import Slurm, Training
+from wmt17_plugin.workflow.slurm import commands
+from wmt17_plugin.workflow.slurm.following import run_on_slurm
+from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 
 _DAEMONS = f"{os.environ['PATH']}:/usr/sbin"
 pytestmark = pytest.mark.skipif(

@@ -1,11 +1,11 @@
 import pytest
 from support import write_lines
 
-from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe import user_models
+from wmt17_plugin.recipe.config import find_config, load_config
+from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.locating import locate_sources
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.sources import reverse_models
-from wmt17_plugin.recipe.sources.corpora import gather
-from wmt17_plugin.recipe.sources.locating import locate_sources
 
 
 @pytest.fixture
@@ -21,8 +21,8 @@ def plan(data, tmp_path):
     def make(*overrides, **state):
         config = load_config(find_config("demo"), overrides)
         corpora = gather(locate_sources(config, data), tmp_path / "work", config)
-        models = reverse_models.load(config.data, config.directions, data)
-        reverse_models.require_final_references_unseen(models, corpora)
+        models = user_models.load_reverse_models(config.data, config.directions, data)
+        user_models.require_final_references_unseen(models, corpora)
         return Plan(config, corpora, models, **state)
 
     return make

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from support import lines_of, wmt17, write_lines
 
-from wmt17_plugin.corpus.augmenting import TAG, Augmenting
-from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.corpus.pairs import TAG, Augmenting
+from wmt17_plugin.text.encoder import join_pieces
 
 
 def noised(line, times):

@@ -5,9 +5,9 @@ import pytest
 from support import lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config_file import find_config, load_config
-from wmt17_plugin.recipe.sources.corpora import gather
-from wmt17_plugin.recipe.sources.locating import locate_sources
+from wmt17_plugin.recipe.config import find_config, load_config
+from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.locating import locate_sources
 
 KEPT = [
     ("A house.", "Ein Haus."),

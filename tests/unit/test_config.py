@@ -6,10 +6,10 @@ import pytest
 from support import ROOT
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.options import ModelOptions
-from wmt17_plugin.recipe.config_file import all_keys, find_config, load_config
-from wmt17_plugin.recipe.sources.locating import locate_sources
-from wmt17_plugin.recipe.sources.sizing import expected_corpora
+from wmt17_plugin.model.options import ModelOptions
+from wmt17_plugin.recipe.config import all_keys, find_config, load_config
+from wmt17_plugin.recipe.corpora.locating import locate_sources
+from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 
 MINIMAL = 'languages = ["fr", "de"]\n[data]\nparallel = "train.{lang}"\nvalid = "valid.{lang}"\n'
 

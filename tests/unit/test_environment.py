@@ -6,8 +6,8 @@ import pytest
 import torch
 from support import wmt17
 
-from wmt17_plugin.environment import installer, requirements
-from wmt17_plugin.nn.fast.hardware import fastest_precision
+from wmt17_plugin.environment import installer
+from wmt17_plugin.fast.hardware import fastest_precision
 
 
 def test_the_doctor_gives_the_versions_and_what_auto_picks():
@@ -38,7 +38,7 @@ def test_a_hook_that_is_switched_off_is_found_before_a_run_starts(monkeypatch, t
 
 
 def test_an_old_torch_opens_no_checkpoint_and_starts_no_run(monkeypatch, tmp_path):
-    monkeypatch.setattr(requirements, "version_of", lambda package: "2.5.1+cu121")
+    monkeypatch.setattr(installer, "version_of", lambda package: "2.5.1+cu121")
     (tmp_path / "model.pt").touch()
     export = ["export", tmp_path / "model.pt", "--text-model", tmp_path, "--out", tmp_path / "out"]
     for command in (export, ["run", "demo", "--work", tmp_path / "work"]):
@@ -92,6 +92,6 @@ def test_a_run_does_not_install_into_the_systems_python(lacking, monkeypatch, tm
     calls = lacking("fairseq")
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     monkeypatch.setattr(sys, "base_prefix", str(tmp_path))
-    monkeypatch.setattr(requirements, "find_spec", lambda module: None)
+    monkeypatch.setattr(installer, "find_spec", lambda module: None)
     assert "Run: wmt17 install-fairseq" in wmt17("run", "demo", "--work", tmp_path / "w").stderr
     assert not calls.exists()

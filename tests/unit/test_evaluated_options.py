@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.translation.checkpoints import read_translation_checkpoint
+from wmt17_plugin.translation.checkpoint import read_translation_checkpoint
 
 CODE = "print('run') or [(8, 3)]"
 

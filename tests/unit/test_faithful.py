@@ -13,13 +13,12 @@ from hypothesis import strategies as st
 from scripted_model import SURE, translated, writing
 
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.text.faithful.glossary import Glossary
-from wmt17_plugin.text.faithful.numbers import Numbers
-from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
-from wmt17_plugin.text.faithful.source import LONGEST_SENTENCE
-from wmt17_plugin.text.faithful.span import Kind
-from wmt17_plugin.text.faithful.stand_ins import ALL_LEARNT
-from wmt17_plugin.text.faithful.teaching import with_stand_in_entries, with_stand_ins
+from wmt17_plugin.protect.glossary import Glossary
+from wmt17_plugin.protect.numbers import Numbers
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.protect.placeholders import ALL_LEARNT, with_stand_in_entries, with_stand_ins
+from wmt17_plugin.protect.source import LONGEST_SENTENCE
+from wmt17_plugin.protect.span import Kind
 from wmt17_plugin.text.learning import learn_text_model
 
 TEXT = [

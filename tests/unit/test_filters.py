@@ -5,8 +5,7 @@ import pytest
 from own_corpus import CLEAN_CORPORA, LANGUAGES, gathered, pairs_in, real_pairs, write_own
 from support import DATA, lines_of, needs_real_text, slow, write_lines
 
-from wmt17_plugin.corpus.cleaning import Cleaner
-from wmt17_plugin.corpus.filters import FILTERS, Duplicate
+from wmt17_plugin.corpus.cleaning import FILTERS, Cleaner, Duplicate
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
 

@@ -3,7 +3,7 @@ from own_corpus import gathered, pairs_in, write_own, write_pairs
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config_file import load_config
+from wmt17_plugin.recipe.config import load_config
 from wmt17_plugin.recipe.plan import Plan
 
 # Sorted, with two translations of each sentence, a copy in capitals, and a line that keeps coming.

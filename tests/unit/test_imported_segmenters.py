@@ -15,11 +15,10 @@ from scripted_model import translated
 from support import lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
-from wmt17_plugin.text.marks import words_of
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.text.encoder import words_of
+from wmt17_plugin.text.imported import SentencePiece, SubwordCodes
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.text.sentence_piece import SentencePiece
-from wmt17_plugin.text.subword_codes import SubwordCodes
 
 ODD = [
     'He said: "It\'s a well-known e-mail & more (really)..."',

@@ -3,7 +3,7 @@ import sentencepiece
 from support import write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.text.importing import import_text_model
+from wmt17_plugin.text.model import import_text_model
 
 
 def test_a_data_bin_of_sentencepiece_ids_is_refused(tmp_path):

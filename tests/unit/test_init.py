@@ -5,16 +5,13 @@ import pytest
 from own_corpus import gathered, pairs_in, write_pairs
 from support import wmt17, write_lines
 
-from wmt17_plugin.configuring import speed
-from wmt17_plugin.configuring.corpus_size import CorpusSize
-from wmt17_plugin.configuring.fitting import Fitter
-from wmt17_plugin.configuring.rule import Rule
-from wmt17_plugin.corpus.filters import FILTERS
-from wmt17_plugin.recipe.best_models import best_models
-from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.engines.machine import Machine
-from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS
-from wmt17_plugin.recipe.wall_time import Slowness
+from wmt17_plugin.corpus.cleaning import FILTERS
+from wmt17_plugin.recipe.config import load_config
+from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS, Slowness
+from wmt17_plugin.recipe.init import run
+from wmt17_plugin.recipe.init.rule import CorpusSize, Fitter, Rule
+from wmt17_plugin.recipe.results import best_models
+from wmt17_plugin.workflow.machine import Machine
 
 EN_DE = ("--languages", "en", "de")
 
@@ -87,7 +84,7 @@ def test_time_that_a_small_corpus_cannot_use_is_not_spent():
 @pytest.fixture
 def home(tmp_path, demo_corpus, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(speed, "training_seconds_a_piece", lambda *_: 1e-4)
+    monkeypatch.setattr(run, "training_seconds_a_piece", lambda *_: 1e-4)
     pairs = pairs_in(demo_corpus / "train")
     write_pairs(tmp_path / "my text" / "train", pairs[:300])
     write_lines(tmp_path / "news.txt", (target for _, target in pairs[300:900]))

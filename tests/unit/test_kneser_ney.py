@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wmt17_plugin.selection.kneser_ney import FALLBACK_DISCOUNTS, discounts, estimate
+from wmt17_plugin.selection.language_model import FALLBACK_DISCOUNTS, discounts, estimate
 
 WORDS = [f"w{rank}" for rank in range(1, 60)]
 

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines.lock import LOCK_FILE, locked
+from wmt17_plugin.workflow.lock import LOCK_FILE, locked
 
 
 def test_a_second_run_is_refused_on_a_file_system_without_locks(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from subword_nmt.apply_bpe import encode
 
 from wmt17_plugin.io.lines import compose
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
-from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.encoder import join_pieces
 from wmt17_plugin.text.moses import PunctuationNormalizer, Tokenizer
 
 PIECES = ["a", "b", "aa", "ab", "ba", "bb", "aab", "aba", "aaa", "aaaa", "abab"]

@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wmt17_plugin.nn.loops import LoopRule
-from wmt17_plugin.text.loops import (
+from wmt17_plugin.search.beam_search import LoopRule
+from wmt17_plugin.search.repetition import (
     PHRASE,
     Allowed,
     Repeats,

@@ -12,9 +12,8 @@ from support import DATA, needs_real_text
 
 from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.languages.conventions import CURRENCIES, UNITS, plural_endings
-from wmt17_plugin.text.faithful.judging import fault_of, have_other_numbers
-from wmt17_plugin.text.faithful.numbers import Numbers
-from wmt17_plugin.text.faithful.pipeline import Pipeline
+from wmt17_plugin.protect.numbers import Numbers, fault_of, have_other_numbers
+from wmt17_plugin.protect.pipeline import Pipeline
 from wmt17_plugin.text.learning import learn_text_model
 
 

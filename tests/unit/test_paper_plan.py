@@ -9,12 +9,12 @@ import pytest
 from support import wmt17, write_lines
 
 from wmt17_plugin.recipe import preflight
-from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.config import find_config, load_config
+from wmt17_plugin.recipe.corpora.locating import files_of, locate_sources
+from wmt17_plugin.recipe.corpora.sizing import expected_corpora
+from wmt17_plugin.recipe.datasets.wmt import DOWNLOADS
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.sources.fetching.wmt import DOWNLOADS
-from wmt17_plugin.recipe.sources.locating import files_of, locate_sources
-from wmt17_plugin.recipe.sources.sizing import expected_corpora
+from wmt17_plugin.workflow.records import Records
 
 DECAY = [("P'+M'", 0.7**power) for power in range(1, 6)]
 TABLE_3 = {

@@ -13,14 +13,14 @@ from stand_in_stages import stand_in
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import shell
-from wmt17_plugin.recipe.engines.slurm.planning import plan_jobs
+from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.phases import MODULES
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.recipe.stage import Stage
 from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.slurm.jobs import plan_jobs
+from wmt17_plugin.workflow.stage import Stage
 
 
 @pytest.fixture
@@ -159,7 +159,7 @@ def test_unequal_parallel_files_are_refused_before_any_stage(data, tmp_path):
 
 def test_settings_reach_bash_as_text(tmp_path):
     text = "a; $(touch ran) `touch ran` 'ü'\n*"
-    settings = shell.variables({"one": text, "many": [text, 2]})
+    settings = fairseq_flags.variables({"one": text, "many": [text, 2]})
     script = f'{settings}printf "%s|" "$one" "${{many[@]}}"'
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert result.stdout.decode() == f"{text}|{text}|2|"

@@ -6,9 +6,9 @@ import pytest
 from recipe_runs import changed
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.config_file import find_config, load_config
+from wmt17_plugin.recipe.config import find_config, load_config
 from wmt17_plugin.recipe.fairseq_flags import normalised
-from wmt17_plugin.recipe.findings import Findings, NamedFile
+from wmt17_plugin.recipe.user_models import Findings, NamedFile
 
 TRANSFORMER = "model.arch=transformer"
 

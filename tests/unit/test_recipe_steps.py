@@ -5,15 +5,15 @@ import pytest
 from sacrebleu import corpus_bleu
 from support import lines_of, wmt17, write_lines
 
-from wmt17_plugin.corpus import sampling, shards
+from wmt17_plugin.corpus import sampling
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines import logs
+from wmt17_plugin.protect.placeholders import ALL_LEARNT
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
-from wmt17_plugin.text.faithful.stand_ins import ALL_LEARNT
 from wmt17_plugin.text.tokeniser import moses_tokens
 from wmt17_plugin.translation.generation import RawLines
+from wmt17_plugin.workflow import display
 
 
 def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
@@ -27,10 +27,10 @@ def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
 
 
 def test_shards_hold_every_pair_once_and_only_the_last_is_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "SHARDS_AT_ONCE", 2)
+    monkeypatch.setattr(sampling, "SHARDS_AT_ONCE", 2)
     write_lines(tmp_path / "all.a", range(250))
     write_lines(tmp_path / "all.b", range(0, 500, 2))
-    assert shards.write_shards(tmp_path / "all", "ab", tmp_path / "out", size=100, seed=1) == 3
+    assert sampling.write_shards(tmp_path / "all", "ab", tmp_path / "out", size=100, seed=1) == 3
     a, b = ([list(map(int, lines_of(tmp_path / f"out/M{i}.{x}"))) for i in (1, 2, 3)] for x in "ab")
     assert list(map(len, a)) == [100, 100, 50]
     assert sorted(number for shard in a for number in shard) == list(range(250))
@@ -71,15 +71,17 @@ def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_pat
 def test_a_log_gives_its_progress_and_its_cause_of_failure(tmp_path):
     stats = '{"epoch": 3, "update": 2.25, "lr": "0.7", "ppl": "9.1"}'
     lines = ["Error: old", "== training", f"now | INFO | train_inner | {stats}"]
-    assert logs.activity(write_lines(tmp_path / "log", lines)) == "epoch 3, 25%, rate 0.7, ppl 9.1"
+    assert (
+        display.activity(write_lines(tmp_path / "log", lines)) == "epoch 3, 25%, rate 0.7, ppl 9.1"
+    )
     lines += ["Traceback (most recent call last):", "  File x", "OSError: No space left on device"]
-    cause = logs.failure_cause(write_lines(tmp_path / "log", lines))
+    cause = display.failure_cause(write_lines(tmp_path / "log", lines))
     assert cause.strip() == "OSError: No space left on device"
 
 
 def test_a_half_written_log_line_is_passed_over(tmp_path):
     lines = ["== training", 'now | INFO | train_inner | {"epoch": 3, "upd warning {x}']
-    assert logs.activity(write_lines(tmp_path / "log", lines)) == "training"
+    assert display.activity(write_lines(tmp_path / "log", lines)) == "training"
 
 
 def test_the_demo_is_no_copy_task_and_its_tests_are_unseen(demo_corpus):

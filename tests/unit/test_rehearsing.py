@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from wmt17_plugin.extensions import rehearsal
-from wmt17_plugin.recipe import rehearsing
+from wmt17_plugin.plugin import flags as rehearsal
+from wmt17_plugin.recipe import validation
 from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.settings import SettingError, Training
+from wmt17_plugin.recipe.user_models import Findings
 
 
 def training_with(*flags):
@@ -26,20 +26,20 @@ def starting_from(folder, **options):
 def test_a_start_model_runs_no_code(tmp_path):
     findings = starting_from(tmp_path, adaptive_softmax_cutoff="print('run') or [10]")
     with pytest.raises(SettingError, match="run as code"):
-        rehearsing._taken_over(training_with(), findings, ["transformer"])
+        validation._taken_over(training_with(), findings, ["transformer"])
 
 
 def test_a_number_is_no_path_even_if_a_folder_has_its_name(tmp_path):
     (tmp_path / "0.15").mkdir()
     (tmp_path / "words.txt").touch()
     config = training_with("--dropout=0.15", "--words=words.txt")
-    assert [*dict(rehearsing._named_files(config, tmp_path.joinpath))] == ["--words=words.txt"]
+    assert [*dict(validation._named_files(config, tmp_path.joinpath))] == ["--words=words.txt"]
 
 
 def test_a_dropout_in_training_flags_replaces_the_start_models(tmp_path, monkeypatch):
     saved = ("transformer", ["--dropout=0.3", "--encoder-layers=1"])
     monkeypatch.setattr(rehearsal, "architecture_flags", lambda _: saved)
-    monkeypatch.setattr(rehearsing.start_models, "text_settings", lambda _, text, __: text)
+    monkeypatch.setattr(validation.user_models, "text_settings", lambda _, text, __: text)
     findings = starting_from(tmp_path)
-    config = rehearsing._taken_over(training_with("--dropout=0.1"), findings, ["transformer"])
+    config = validation._taken_over(training_with("--dropout=0.1"), findings, ["transformer"])
     assert config.model.flags == ["--encoder-layers=1"]

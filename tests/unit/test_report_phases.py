@@ -4,9 +4,8 @@ import pytest
 from sacrebleu import corpus_bleu
 from support import write_lines
 
-from wmt17_plugin.report.blocks import Heading, Table
-from wmt17_plugin.report.gains import phase_gains
-from wmt17_plugin.report.models import is_main_line
+from wmt17_plugin.report.gains import is_main_line, phase_gains
+from wmt17_plugin.report.page import Heading, Table
 from wmt17_plugin.report.tables import epoch_sections
 
 REFERENCE = [f"this is line number {number} of the test set" for number in range(8)]

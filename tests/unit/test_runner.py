@@ -10,16 +10,16 @@ import pytest
 from stand_in_stages import stand_in
 from support import lines_of, wmt17, write_lines
 
-from wmt17_plugin.environment import memory
+from wmt17_plugin.environment import machine as memory
 from wmt17_plugin.environment.gpus import Gpu
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.options import FALLBACK_NOTICE
-from wmt17_plugin.recipe.engines import machine, processes
-from wmt17_plugin.recipe.engines.local import Runner
-from wmt17_plugin.recipe.engines.lock import LOCK_FILE, locked
-from wmt17_plugin.recipe.engines.machine import Machine
-from wmt17_plugin.recipe.records import Records
-from wmt17_plugin.recipe.stage import Work
+from wmt17_plugin.model.options import FALLBACK_NOTICE
+from wmt17_plugin.workflow import machine, processes
+from wmt17_plugin.workflow.local import Runner
+from wmt17_plugin.workflow.lock import LOCK_FILE, locked
+from wmt17_plugin.workflow.machine import Machine
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.stage import Work
 
 TWO_CORES = Machine(jobs=2, threads=1, decoders=2)
 
@@ -149,8 +149,8 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
     write_lines(tmp_path / "phases" / "slow.sh", ['echo $$ >"$1/pid"; exec sleep 60'])
     program = """if True:
         import pathlib, time
-        from wmt17_plugin.recipe.engines import lock
-        from wmt17_plugin.recipe.engines import processes
+        from wmt17_plugin.workflow import lock
+        from wmt17_plugin.workflow import processes
         processes.SCRIPTS = work = pathlib.Path()
         with lock.locked(work) as held:
             processes.start_script(work, "slow", {}, inherited=[held]).wait()"""

@@ -9,11 +9,11 @@ from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe import run
-from wmt17_plugin.recipe.engines import processes
 from wmt17_plugin.recipe.layout import SCRIPTS
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.script_files import commands_of, release, released_commands
+from wmt17_plugin.workflow import processes
+from wmt17_plugin.workflow.records import Records
 
 FLAG = ('--max-epoch "$epochs"', '--max-epoch "$epochs" --momentum 0.5')
 

@@ -7,7 +7,7 @@ from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithA
 from models import make_batch, make_generator, make_model, make_task
 from torch.testing import assert_close
 
-from wmt17_plugin.extensions.search import WordSequenceGenerator
+from wmt17_plugin.plugin.generator import WordSequenceGenerator
 from wmt17_plugin.text.case import lowercase
 
 

@@ -15,10 +15,11 @@ from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import LONGEST_LINE
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.io.segments import Side, read_segments
-from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.sources.corpora import gather
-from wmt17_plugin.recipe.sources.locating import locate_sources
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.recipe.config import load_config
+from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.locating import locate_sources
 
 EN = ["A & B < C", "the man sees the table", "", 'He said "no".']
 DE = ["Ä & B < C", "der Mann sieht den Tisch", "", "Er sagte „nein“."]

@@ -7,10 +7,14 @@ import pytest
 from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.selection.choice import choose
-from wmt17_plugin.selection.kneser_ney import estimate
-from wmt17_plugin.selection.language_model import LanguageModel
-from wmt17_plugin.selection.moore_lewis import Domain, plain_text, sample_sentences, score_corpus
+from wmt17_plugin.selection.language_model import LanguageModel, estimate
+from wmt17_plugin.selection.moore_lewis import (
+    Domain,
+    choose,
+    plain_text,
+    sample_sentences,
+    score_corpus,
+)
 
 
 def plain_words(line):

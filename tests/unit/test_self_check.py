@@ -11,16 +11,17 @@ from models import loss_and_gradients, make_batch, make_model, make_task, transl
 from torch.nn import functional
 from torch.testing import assert_close
 
-from wmt17_plugin.nn import decoder, encoder, self_check
-from wmt17_plugin.nn.attention import GeneralAttention
-from wmt17_plugin.nn.decoder import InputFeedingDecoder, Stepper
-from wmt17_plugin.nn.embedding import FactoredEmbedding
-from wmt17_plugin.nn.encoder import SummedEncoder
-from wmt17_plugin.nn.fast import arithmetic, graphed_forcing
-from wmt17_plugin.nn.initialisation import WithoutWeights
-from wmt17_plugin.nn.options import FALLBACK_NOTICE, ModelOptions, _option
-from wmt17_plugin.nn.output import FactoredOutput, WordSoftmax
-from wmt17_plugin.nn.wiring import Wiring
+from wmt17_plugin.fast import graphs, self_check
+from wmt17_plugin.fast import precision as arithmetic
+from wmt17_plugin.model import decoder, encoder
+from wmt17_plugin.model.attention import GeneralAttention
+from wmt17_plugin.model.connections import Wiring
+from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
+from wmt17_plugin.model.embedding import FactoredEmbedding
+from wmt17_plugin.model.encoder import SummedEncoder
+from wmt17_plugin.model.network import WithoutWeights
+from wmt17_plugin.model.options import FALLBACK_NOTICE, ModelOptions, _option
+from wmt17_plugin.model.output import FactoredOutput, WordSoftmax
 
 
 @pytest.fixture(scope="module")
@@ -138,8 +139,8 @@ def test_a_change_of_a_hundredth_is_found(monkeypatch):
 
 @pytest.mark.parametrize("name", ["layer_norm", "layer_norm_backward"])
 def test_an_edit_that_only_a_gpus_loop_lacks_is_found(monkeypatch, caplog, name):
-    stock = getattr(graphed_forcing, name)
-    monkeypatch.setattr(graphed_forcing, name, changing(lambda x: 1.05 * x)(stock))
+    stock = getattr(graphs, name)
+    monkeypatch.setattr(graphs, name, changing(lambda x: 1.05 * x)(stock))
     assert self_check.checked(ModelOptions(layer_norm=True)).implementation == "plain"
     assert "on a GPU" in caplog.text
 

@@ -7,12 +7,18 @@ import pytest
 import torch
 from models import make_batch, make_model, make_task
 
-from wmt17_plugin.nn import ensemble
-from wmt17_plugin.nn.ensemble import Member
-from wmt17_plugin.nn.lexicon import Credits, Lexicon
-from wmt17_plugin.nn.own_words import NO_WORD, ByBatch, ByRow, BySentence
-from wmt17_plugin.nn.search import Pruning, SearchOptions, beam_search
-from wmt17_plugin.nn.shortlist import Shortlist, ShortSoftmax
+from wmt17_plugin.search import ensemble
+from wmt17_plugin.search.beam_search import Pruning, SearchOptions, beam_search
+from wmt17_plugin.search.ensemble import Member
+from wmt17_plugin.search.shortlist import (
+    NO_WORD,
+    ByBatch,
+    ByRow,
+    BySentence,
+    Shortlist,
+    ShortSoftmax,
+)
+from wmt17_plugin.translation.shortlisting import Credits, Lexicon
 
 PAD, EOS, UNK = 1, 2, 3
 BEAM, LONGEST = 3, 6
@@ -163,7 +169,7 @@ def test_without_a_length_penalty_the_early_stop_loses_nothing(task, sources):
 
 
 def test_a_source_word_gets_the_words_with_its_most_credit_that_are_not_common(monkeypatch):
-    monkeypatch.setattr("wmt17_plugin.nn.lexicon.OWN_WORDS", 2)
+    monkeypatch.setattr("wmt17_plugin.translation.shortlisting.OWN_WORDS", 2)
     lexicon = Lexicon(np.array([0, 1, 2, 2]), words=9)  # entries 2 and 3 are one word
     for row in [(1, 8, 9.0), (2, 8, 9.0), (2, 5, 0.2), (3, 5, 0.2), (3, 6, 0.5), (3, 7, 0.1)]:
         lexicon.add(Credits(*(np.array([each]) for each in row)), is_real=True)

@@ -8,14 +8,14 @@ from stand_in_stages import stand_in
 from support import write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines import processes
-from wmt17_plugin.recipe.engines.display import StageDisplay
-from wmt17_plugin.recipe.engines.slurm import commands
-from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.engines.slurm.job import run_job
-from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.settings import Slurm, Training
+from wmt17_plugin.workflow import processes
+from wmt17_plugin.workflow.display import StageDisplay
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.slurm import commands
+from wmt17_plugin.workflow.slurm.following import run_on_slurm
+from wmt17_plugin.workflow.slurm.job import run_job
+from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 
 PREPARE = stand_in("prepare")
 

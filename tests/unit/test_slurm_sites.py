@@ -10,12 +10,12 @@ from fake_slurm import POLICY, FakeSlurm
 from stand_in_stages import stand_in
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines.slurm import commands
-from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.engines.slurm.job import run_job
-from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.recipe.stage import Work
+from wmt17_plugin.workflow.slurm import commands
+from wmt17_plugin.workflow.slurm.following import run_on_slurm
+from wmt17_plugin.workflow.slurm.job import run_job
+from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
+from wmt17_plugin.workflow.stage import Work
 
 PREPARE = stand_in("prepare")
 TRAININGS = [

@@ -13,11 +13,12 @@ from support import DATA, installed, lines_of, needs_real_text, wmt17, write_lin
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.io.segments import Side, read_segments
-from wmt17_plugin.recipe.config_file import load_config
-from wmt17_plugin.recipe.sources.corpora import gather
-from wmt17_plugin.recipe.sources.locating import locate_sources
-from wmt17_plugin.recipe.sources.sizing import expected_corpora
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.recipe.config import load_config
+from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.locating import locate_sources
+from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 
 PAIRS = [
     ("The weather is fine today, isn't it?", "Das Wetter ist heute schön, nicht wahr?"),

@@ -15,8 +15,8 @@ from wmt17_plugin.io.streaming import available_cores, map_in_order
 from wmt17_plugin.text.bpe import BytePairEncoder
 from wmt17_plugin.text.case import Case, case_of, cut_at_case_changes, lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
+from wmt17_plugin.text.encoder import join_pieces
 from wmt17_plugin.text.learning import learn_text_model
-from wmt17_plugin.text.marks import join_pieces
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.tokeniser import tokenise
 

@@ -23,12 +23,15 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn import ensemble
-from wmt17_plugin.nn.fast import arithmetic, hardware, output, products, softmax, top
-from wmt17_plugin.nn.fast.arithmetic import Arithmetic
-from wmt17_plugin.nn.fast.cell import CellTape
-from wmt17_plugin.nn.fast.softmax import FastWordSoftmax
-from wmt17_plugin.nn.options import ModelOptions
+from wmt17_plugin.fast import hardware, output
+from wmt17_plugin.fast import output as softmax
+from wmt17_plugin.fast import precision as arithmetic
+from wmt17_plugin.fast import precision as products
+from wmt17_plugin.fast.cell import CellTape
+from wmt17_plugin.fast.output import FastWordSoftmax
+from wmt17_plugin.fast.precision import Arithmetic
+from wmt17_plugin.model.options import ModelOptions
+from wmt17_plugin.search import ensemble
 
 CPU = torch.device("cpu")
 SHAPES = [
@@ -61,7 +64,7 @@ def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(softmax, "WORDS_IN_A_SLICE", 7)
     monkeypatch.setattr(output, "NUMBERS_IN_A_BLOCK", 150)
     monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 500)
-    monkeypatch.setattr(top, "WORTHWHILE_FROM", 0)
+    monkeypatch.setattr(ensemble, "WORTHWHILE_FROM", 0)
 
 
 @pytest.fixture(params=["oneDNN", "oneDNN and MKL", "portable"])
@@ -264,7 +267,7 @@ def test_the_largest_scores_are_topks(width, count, finite):
     scores = torch.randn(3, width, generator=generator)
     scores[torch.rand(3, width, generator=generator) > finite / 100] = -torch.inf
     before = scores.clone()
-    best, columns = top.largest(scores, count)
+    best, columns = ensemble.largest(scores, count)
     assert torch.equal(scores, before)
     assert torch.equal(best.sort(descending=True).values, scores.topk(count).values)
     for row, own, values in zip(scores, columns, best, strict=True):

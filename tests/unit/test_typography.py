@@ -7,10 +7,10 @@ from other_tools import piece_counts
 from scripted_model import SURE, translated, writing
 
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.text.imported import SubwordCodes
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.text.subword_codes import SubwordCodes
 
 ENGLISH = [
     "Don't open the door, Tom.",

@@ -7,11 +7,10 @@ import torch
 from stand_in_stages import stand_in
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.optim.incidents import Incidents, Setback
-from wmt17_plugin.optim.watch import Watch
-from wmt17_plugin.recipe.engines.display import StageDisplay
-from wmt17_plugin.recipe.stage import Task
-from wmt17_plugin.translation.checkpoints import write_checkpoint
+from wmt17_plugin.optim.divergence import Incidents, Setback, Watch
+from wmt17_plugin.translation.checkpoint import write_checkpoint
+from wmt17_plugin.workflow.display import StageDisplay
+from wmt17_plugin.workflow.stage import Task
 
 
 def first_ruin(perplexities, updates_an_epoch, chance):

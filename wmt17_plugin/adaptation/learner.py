@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
-from wmt17_plugin.nn.packing import Packing
-from wmt17_plugin.translation.checkpoints import task_of
+from wmt17_plugin.model.packing import Packing
+from wmt17_plugin.translation.checkpoint import task_of
 from wmt17_plugin.translation.dictionary import EOS, PAD
 from wmt17_plugin.translation.folder import ModelFolder, load_with_fairseq
 from wmt17_plugin.translation.manifest import CHECKPOINT

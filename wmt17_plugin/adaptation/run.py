@@ -12,14 +12,13 @@ from typing import Any
 
 import torch
 
-from wmt17_plugin.adaptation import guarded, plain_sgd
+from wmt17_plugin.adaptation import training as guarded
+from wmt17_plugin.adaptation import training as plain_sgd
 from wmt17_plugin.adaptation.learner import Example, example_of, learner_for
-from wmt17_plugin.adaptation.material import Material
-from wmt17_plugin.adaptation.other_text import Drift, Replay, made_up
-from wmt17_plugin.adaptation.outcome import Outcome, Quality
 from wmt17_plugin.adaptation.pairing import require_paired
-from wmt17_plugin.adaptation.request import Request, Texts
-from wmt17_plugin.adaptation.sentence_pairs import Pair, PairEncoder
+from wmt17_plugin.adaptation.replay import Drift, Replay, made_up
+from wmt17_plugin.adaptation.request import Outcome, Quality, Request, Texts
+from wmt17_plugin.adaptation.training_data import Material, Pair, PairEncoder
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, staged, temporary_name, text_digest
 from wmt17_plugin.io.streaming import with_progress
@@ -27,8 +26,7 @@ from wmt17_plugin.scoring.scorer import Scorer
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.folder import ModelFolder, choose_device
-from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
+from wmt17_plugin.translation.manifest import SEARCH_FILE, Manifest, Search
 from wmt17_plugin.translation.translator import Translator
 from wmt17_plugin.translation.user_plugin import import_user_dir
 

@@ -7,8 +7,9 @@ from pathlib import Path
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import name_of
-from wmt17_plugin.io.segments import Side, read_segments
-from wmt17_plugin.text.marks import CONTINUATION, JOINER, SPACE, holds_marks
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE, holds_marks
 
 _LINES_LOOKED_AT = 1000
 _LEAST_MARKED = 0.01  # of a dictionary's entries. A dictionary of words may have a stray mark

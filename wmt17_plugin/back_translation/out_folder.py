@@ -20,8 +20,8 @@ from wmt17_plugin.io.storage import (
     temporary_name,
     write_json,
 )
-from wmt17_plugin.recipe.engines.lock import LOCK_FILE
 from wmt17_plugin.recipe.layout import RUN_FILE
+from wmt17_plugin.workflow.lock import LOCK_FILE
 
 WORK, DATA_BIN = "work", "data-bin"
 _CONTENTS_VERSION = 1

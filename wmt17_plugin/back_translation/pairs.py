@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
-from wmt17_plugin.corpus.augmenting import TAG, Augmenting
-from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, side
+from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, TAG, Augmenting, side
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_verbatim, zip_aligned
 from wmt17_plugin.io.storage import write_json, write_text
 from wmt17_plugin.io.streaming import map_in_order, with_progress
+from wmt17_plugin.protect.numbers import FAULTS, Numbers, fault_of
 from wmt17_plugin.text.encoder import RESERVED
-from wmt17_plugin.text.faithful.judging import FAULTS, fault_of
-from wmt17_plugin.text.faithful.numbers import Numbers
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.dictionary import Dictionary
 

@@ -10,15 +10,15 @@ from typing import Any
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest, remove
-from wmt17_plugin.nn.options import SHORTLIST
-from wmt17_plugin.nn.shortlist import Shortlist
-from wmt17_plugin.nn.shortlist_file import load_shortlist, save_shortlist
-from wmt17_plugin.text.matching import require_matching
-from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_language_code
+from wmt17_plugin.model.options import SHORTLIST
+from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, save_shortlist
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_language_code, require_matching
+from wmt17_plugin.translation.checkpoint import (
+    read_translation_checkpoint,
+    require_dictionaries_fit,
+)
 from wmt17_plugin.translation.checkpoint_options import all_options, trained_direction
-from wmt17_plugin.translation.checkpoints import read_translation_checkpoint
 from wmt17_plugin.translation.dictionary import Dictionary
-from wmt17_plugin.translation.dictionary_checks import require_dictionaries_fit
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, member_folders, shortlist_files
 

@@ -20,21 +20,21 @@ from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.back_translation.stages import Stages
 from wmt17_plugin.environment.gpus import survey, usable_gpus
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.extensions.parsing import is_known_architecture, training_flags, unknown_parts
 from wmt17_plugin.io.storage import remove, remove_leftovers, write_lines, write_text
 from wmt17_plugin.io.streaming import available_cores, with_progress
-from wmt17_plugin.recipe.engines import logs, processes
-from wmt17_plugin.recipe.engines.local import Runner
-from wmt17_plugin.recipe.engines.lock import locked
-from wmt17_plugin.recipe.engines.machine import Allotment, Machine
-from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
-from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
+from wmt17_plugin.plugin.flags import is_known_architecture, training_flags, unknown_parts
 from wmt17_plugin.recipe.fairseq_flags import names_in
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.recipe.stage import Stage, Work
 from wmt17_plugin.translation.checkpoint_options import longest_sentence, require_plain_task
+from wmt17_plugin.workflow import display, processes
+from wmt17_plugin.workflow.local import Runner
+from wmt17_plugin.workflow.lock import locked
+from wmt17_plugin.workflow.machine import Allotment, Machine
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.slurm.commands import require_slurm
+from wmt17_plugin.workflow.slurm.following import run_on_slurm
+from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
+from wmt17_plugin.workflow.stage import Stage, Work
 
 _TRIAL_LINES = 3
 _DECODER_BYTES = 600_000_000  # fairseq's and the pipe's, beside twice the checkpoints' size
@@ -137,13 +137,14 @@ class BackTranslation:
             gpus = survey().usable if self._request.engine == "slurm" else usable_gpus()
             allotted = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
             try:
-                with logs.opened(log) as stream:
+                with display.opened(log) as stream:
                     status = processes.start_script(work, translate.name, allotted, stream).wait()
             finally:
                 processes.stop_all(processes.own_mark())
             if status:
+                cause = display.failure_cause(log)
                 raise UserError(
-                    f"fairseq-generate failed on a trial of a few lines:\n{logs.failure_cause(log)}"
+                    f"fairseq-generate failed on a trial of a few lines:\n{cause}"
                     "\nCheck the model, and the flags after --."
                 )
 

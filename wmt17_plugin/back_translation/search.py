@@ -8,9 +8,9 @@ from typing import Any
 
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.extensions.parsing import parse_generation_flags
 from wmt17_plugin.io.storage import file_digest
-from wmt17_plugin.recipe import fairseq_flags, shell
+from wmt17_plugin.plugin.flags import parse_generation_flags
+from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.settings import BackTranslation, Decoding
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
@@ -68,8 +68,8 @@ class Search:
         limits += [parsed.max_source_positions] if "--max-source-positions" in named else []
         values = [word.partition("=")[2] or word for word in theirs] + [*overrides.values()]
         return cls(
-            [*shell.flags(ours), *theirs],
-            [] if request.exact or sampling else shell.flags(faster),
+            [*fairseq_flags.flags(ours), *theirs],
+            [] if request.exact or sampling else fairseq_flags.flags(faster),
             parsed.seed if "--seed" in named else request.seed,
             user_dir,
             min(limit or _NO_LIMIT for limit in limits) - 1,  # for </s>

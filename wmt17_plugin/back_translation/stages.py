@@ -10,11 +10,11 @@ from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.io.storage import file_digest, value_digest, write_lines
-from wmt17_plugin.recipe import shell
+from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.layout import CORPUS, SCRIPTS, SETTINGS_VERSION, RunId
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.settings import Decoding
-from wmt17_plugin.recipe.stage import Stage, Work
+from wmt17_plugin.workflow.stage import Stage, Work
 
 _MODEL, _SAMPLED, _TRANSLATED, _PAIRS = "reverse-model", "sampled", "back-translated", "pairs"
 
@@ -49,7 +49,7 @@ class Stages:
         settings = {stage.call: {**stage.paths, **stage.settings} for stage in stages}
         settings[stages[-1].call]["fingerprint"] = stages[-1].fingerprint
         for name, variables in (settings | {"common": common}).items():
-            write_lines(work / "settings" / f"{name}.sh", [shell.variables(variables)])
+            write_lines(work / "settings" / f"{name}.sh", [fairseq_flags.variables(variables)])
         return stages
 
     @property
@@ -120,7 +120,7 @@ class Stages:
         marking = {"noise": request.noise, "tag": request.tag, "tag_text": self.tag}
         cleaning = {"known_only": request.known_only, "max_length": self.max_length}
         settings = {
-            "pair_flags": [*shell.flags(marking), *shell.flags(cleaning)],
+            "pair_flags": [*fairseq_flags.flags(marking), *fairseq_flags.flags(cleaning)],
             "seed": self.search.seed,
             "data_bin": theirs and str(theirs.folder.resolve()),
             "dataset_impl": theirs and theirs.implementation,

@@ -8,7 +8,7 @@ import click
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.cli import options
 from wmt17_plugin.environment.installer import require_environment
-from wmt17_plugin.nn.options import PRECISIONS
+from wmt17_plugin.model.options import PRECISIONS
 from wmt17_plugin.recipe.settings import BackTranslation, Decoding, Slurm
 from wmt17_plugin.translation.user_plugin import import_fairseq
 

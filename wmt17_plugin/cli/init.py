@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.configuring.run import Request, write_config
+from wmt17_plugin.recipe.init.run import Request, write_config
 
 
 def _positive(_context: click.Context, _option: click.Parameter, hours: float) -> float:

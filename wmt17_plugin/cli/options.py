@@ -1,16 +1,121 @@
 """Options and argument types that several commands share."""
 
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import IO, Any, cast
 
 import click
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import require_known_encoding
+from wmt17_plugin.io.names import suffix_of
+from wmt17_plugin.io.outputs import require_writable
+from wmt17_plugin.io.storage import is_our_json
 from wmt17_plugin.io.streaming import available_cores
-from wmt17_plugin.nn.options import PRECISIONS
+from wmt17_plugin.model.options import PRECISIONS
 from wmt17_plugin.recipe.layout import RUN_FILE
-from wmt17_plugin.translation.command_files import CommandFiles, require_no_archive_name
-from wmt17_plugin.translation.manifest import require_new_folder
+from wmt17_plugin.text.model import TEXT_MODEL
+from wmt17_plugin.translation.manifest import MANIFEST, is_a_part, require_new_folder
+
+# No output that a user names may overwrite an input, another output or a part of a model.
+
+
+_UNWRITTEN_ARCHIVES = (".zip", ".7z", ".rar", ".lz4", ".tar", ".tgz")
+
+Identity = tuple[int, int]  # a file's device and inode, which all of its paths share
+
+
+class CommandFiles:
+    """What one command reads and writes. `reads` and `writes` may be called in any order."""
+
+    def __init__(self, run_file: str) -> None:
+        """`run_file` is the name of the file that marks a recipe's work folder."""
+        self._run_file = run_file
+        self._inputs: dict[Identity, str] = {}
+        self._outputs: dict[Identity, str] = {}
+        self._written_by: dict[Path, str] = {}
+        for stream, name, known in (
+            (sys.stdin, "standard input", self._inputs),
+            (sys.stdout, "standard output", self._outputs),
+        ):
+            if identity := _identity(stream):
+                known[identity] = name
+        self._require_no_input_is_written()
+
+    def reads(self, path: Path) -> None:
+        """A file, or the parts of a model folder or a text model."""
+        for file in _parts(path) if path.is_dir() else [path]:
+            if identity := _identity(file):
+                self._inputs[identity] = str(file)
+        self._require_no_input_is_written()
+
+    def writes(self, path: Path, option: str) -> None:
+        """A file or a folder."""
+        with suppress(FileNotFoundError):
+            path.stat()  # a loop of links, or a file in place of a folder, is an error here
+        if identity := _identity(path):
+            self._outputs[identity] = str(path)
+        self._require_no_input_is_written()
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            return  # a pipe or a device
+        if (other := self._written_by.setdefault(path.resolve(), option)) != option:
+            raise UserError(f"{other} and {option} both write {path}. Give each its own name.")
+        # A link in a model folder is a part of it, and so is what a link from outside leads to.
+        for place in (path.parent.resolve() / path.name, path.resolve()):
+            _require_outside_models(place, path, self._run_file)
+        require_writable(path)
+
+    def _require_no_input_is_written(self) -> None:
+        if both := self._inputs.keys() & self._outputs.keys():
+            identity = both.pop()
+            raise UserError(
+                f"Writing {self._outputs[identity]} would overwrite an input "
+                f"({self._inputs[identity]}). Name another place for the output."
+            )
+
+
+def require_no_archive_name(path: Path) -> None:
+    if (suffix := suffix_of(path.name)) in _UNWRITTEN_ARCHIVES:
+        raise UserError(
+            f"We do not write {suffix} archives. To compress {path}, end its name in .gz, "
+            ".xz, .bz2 or .zst."
+        )
+
+
+def _identity(file: Path | IO[Any] | None) -> Identity | None:
+    """Only a regular file has content to lose."""
+    with suppress(OSError, ValueError):  # missing, or a closed stream
+        if file is not None:
+            status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+            return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+    return None
+
+
+def _parts(folder: Path) -> Iterator[Path]:
+    for path in folder.iterdir():
+        is_member = re.fullmatch(r"\d+", path.name) and (path / MANIFEST).exists()
+        if is_member or is_a_part(path.name):
+            yield from _parts(path) if path.is_dir() else [path]
+
+
+def _require_outside_models(place: Path, named: Path, run_file: str) -> None:
+    for part in (place, *place.parents):
+        if is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
+            raise UserError(
+                f"{named} is part of the model folder {part.parent}, whose parts must stay "
+                "together. Name another place for the output."
+            )
+        is_text_model = part.name == TEXT_MODEL and part.exists()
+        if is_text_model and is_our_json(part.parent / run_file, "stages"):
+            raise UserError(
+                f"The run in {part.parent} needs its text model, {named}. Name another place for "
+                "the output."
+            )
 
 
 def command_files() -> CommandFiles:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.report.folder import REPORT
+from wmt17_plugin.report.writing import REPORT
 
 
 def report_on(work: Path, out: Path | None = None) -> None:

@@ -9,7 +9,7 @@ from wmt17_plugin.cli import options
 from wmt17_plugin.cli.report import report_on
 from wmt17_plugin.recipe.layout import MILESTONES
 from wmt17_plugin.recipe.run import Run
-from wmt17_plugin.report.folder import REPORT, RUN_FILES, report_folder
+from wmt17_plugin.report.writing import REPORT, RUN_FILES, report_folder
 
 
 @click.command("run")

@@ -11,21 +11,18 @@ from typing import Any
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.corpus.augmenting import TAG, Augmenting
-from wmt17_plugin.corpus.pairs import encode_pairs
-from wmt17_plugin.corpus.sampling import sample_chunks, sample_lines
-from wmt17_plugin.corpus.shards import write_shards
+from wmt17_plugin.corpus.pairs import TAG, Augmenting, encode_pairs
+from wmt17_plugin.corpus.sampling import sample_chunks, sample_lines, write_shards
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, read_verbatim
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
+from wmt17_plugin.protect.numbers import Numbers
+from wmt17_plugin.protect.placeholders import has_stand_in_entries, with_stand_in_entries
 from wmt17_plugin.recipe.steps import dictionaries, pruning, rates
-from wmt17_plugin.text.faithful.numbers import Numbers
-from wmt17_plugin.text.faithful.teaching import has_stand_in_entries, with_stand_in_entries
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.translation.generation import RawLines, collect_pieces, fit_pieces
-from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.search_file import SEARCH_FILE, Search
+from wmt17_plugin.translation.manifest import SEARCH_FILE, Manifest, Search
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
 _text_model = click.option("--text-model", type=options.FOLDER, required=True)
@@ -225,7 +222,7 @@ def drop_unseen_pieces(text_model: Path) -> None:
 @_out
 def copy_text_model(model: Path, out: Path) -> None:
     """Save a model folder's text model, with the dictionaries that the model was trained with."""
-    from wmt17_plugin.recipe.sources.start_models import text_model_of
+    from wmt17_plugin.recipe.user_models import text_model_of
 
     text_model_of(model).save(out)
 
@@ -325,7 +322,7 @@ def shortlist(model: Path, source: Path, precision: str) -> None:
 def gpus(at_least: int) -> None:
     """Print the number of GPUs that torch can use."""
     from wmt17_plugin.environment.gpus import usable_gpus
-    from wmt17_plugin.recipe.engines.machine import require_a_gpu_each
+    from wmt17_plugin.workflow.machine import require_a_gpu_each
 
     require_a_gpu_each(at_least, count := len(usable_gpus()))
     click.echo(count)
@@ -336,7 +333,7 @@ def gpus(at_least: int) -> None:
 @click.option("--share", default="", metavar="I/N")
 def job(stage: str, share: str) -> None:
     """Run a stage of the current work folder as a Slurm job."""
-    from wmt17_plugin.recipe.engines.slurm.job import run_job
+    from wmt17_plugin.workflow.slurm.job import run_job
 
     sys.exit(run_job(Path(), stage, share))
 

@@ -12,12 +12,12 @@ import click
 from tabulate import tabulate
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.io.segments import Side, read_segments
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.text.files import decode_file, encode_file, learn_from_files
+from wmt17_plugin.text.files import corpus_statistics, decode_file, encode_file, learn_from_files
 from wmt17_plugin.text.joint_bpe import JointBpe
-from wmt17_plugin.text.statistics import corpus_statistics
 
 _text_model = click.argument("text_model", type=options.INPUT_FOLDER)
 

@@ -8,8 +8,8 @@ import click
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged
-from wmt17_plugin.nn.options import IMPLEMENTATIONS
-from wmt17_plugin.translation.defaults import BEAM
+from wmt17_plugin.model.options import IMPLEMENTATIONS
+from wmt17_plugin.translation.manifest import BEAM
 from wmt17_plugin.translation.translating import translate_file
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")

@@ -7,8 +7,8 @@ import click
 from tabulate import tabulate
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.translation.choosing import choose_search
-from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.manifest import Search
+from wmt17_plugin.translation.tuning import choose_search
 
 
 @click.command("tune")

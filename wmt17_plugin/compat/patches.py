@@ -4,8 +4,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from fairseq import checkpoint_utils
-from fairseq.data import Dictionary
+import numpy as np
+from fairseq import checkpoint_utils, options
+from fairseq.data import Dictionary, data_utils
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.optim import AMPOptimizer
@@ -71,3 +73,13 @@ def _switch_off_the_fast_path(stock: Any, layer: Any, *args: Any, **kwargs: Any)
     """The transformer calls a private torch kernel whose signature has changed, in generation."""
     stock(layer, *args, **kwargs)
     layer.can_use_fastpath = False
+
+
+# For the doctor: tries what breaks in a mismatched fairseq, hydra and the compiled batching.
+
+
+def configure_and_batch() -> None:
+    arguments = ["data-bin", "--arch", "systran_lstm", "--lr-scheduler", "plateau_decay"]
+    parsed = options.parse_args_and_arch(options.get_training_parser(), arguments)
+    convert_namespace_to_omegaconf(parsed)
+    data_utils.batch_by_size(np.arange(2), lambda _: 1, max_sentences=1)

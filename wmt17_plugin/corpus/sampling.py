@@ -1,13 +1,97 @@
 """Sampling monolingual text for back-translation."""
 
+import heapq
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from hashlib import blake2b
 from pathlib import Path
 
-from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION
-from wmt17_plugin.io.lines import read_verbatim
-from wmt17_plugin.io.storage import staged, write_json, write_lines
+from wmt17_plugin.corpus.cleaning import wording_of
+from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, side
+from wmt17_plugin.corpus.survey import Row
+from wmt17_plugin.io.lines import count_lines, read_aligned, read_verbatim
+from wmt17_plugin.io.storage import staged, write_json, write_lines, write_text
 from wmt17_plugin.io.streaming import chunks, with_progress
+
+# Drawing random pairs to hold out, in one pass and without knowing the corpus's size.
+
+
+class Draw:
+    """Keeps the pairs whose first sides have the lowest hashes, so a repeat adds no chance."""
+
+    def __init__(self, size: int, seed: int) -> None:
+        self._size, self._salt = size, seed.to_bytes(8, "big")
+        self._lowest: list[tuple[int, Row]] = []  # a heap of negated hashes
+        self._hashes: set[int] = set()
+
+    def offer(self, rows: Iterable[Row], reason_to_drop: Callable[[Row], str | None]) -> None:
+        """`reason_to_drop` may be slow: it is asked of few."""
+        for row in rows:
+            digest = blake2b(wording_of(row[0]).encode(), digest_size=8, salt=self._salt).digest()
+            key, is_full = -int.from_bytes(digest, "big"), len(self._lowest) == self._size
+            if (is_full and key < self._lowest[0][0]) or key in self._hashes or reason_to_drop(row):
+                continue
+            self._hashes.add(key)
+            heapq.heappush(self._lowest, (key, row))
+            if is_full:
+                self._hashes.remove(heapq.heappop(self._lowest)[0])
+
+    @property
+    def population(self) -> int:
+        """The distinct fit pairs. If they are many, it is judged by how low the hashes are."""
+        if len(self._lowest) < self._size:
+            return len(self._lowest)
+        return max(self._size, self._size * 2**64 // -self._lowest[0][0])
+
+    def pairs(self) -> Iterator[Row]:
+        """In random order. No two share a sentence."""
+        taken: set[str] = set()
+        for _, row in sorted(self._lowest, reverse=True):
+            sides = set(map(wording_of, row))
+            if taken.isdisjoint(sides):
+                taken |= sides
+                yield row
+
+
+# Splitting synthetic pairs into shards, each of which is trained on for an epoch.
+
+
+SHARDS_AT_ONCE = 100  # each takes two open files, so more shards take another pass over the pairs
+
+
+def write_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, seed: int) -> int:
+    """Split pairs at random into `out`/M1.LANG, M2.LANG, …; only the last may be short of `size`.
+
+    Corpora often come sorted by source or by length, so cutting in order would give each epoch a
+    different kind of text. Returns the number of shards.
+    """
+    files = [side(prefix, lang) for lang in languages]
+    total = count_lines(files[0])
+    sizes = [min(size, total - start) for start in range(0, total, size)]
+    with staged(out) as folder:
+        for group in chunks(range(len(sizes)), SHARDS_AT_ONCE):
+            with ExitStack() as stack:
+                streams = {
+                    shard: [
+                        stack.enter_context(write_text(folder / f"M{shard + 1}.{lang}"))
+                        for lang in languages
+                    ]
+                    for shard in group
+                }
+                rows = with_progress(read_aligned(files), "sharding", total)
+                for row, shard in zip(rows, _shard_of_each_pair(sizes, seed), strict=True):
+                    for stream, line in zip(streams.get(shard, ()), row, strict=False):
+                        print(line, file=stream)
+    return len(sizes)
+
+
+def _shard_of_each_pair(sizes: Sequence[int], seed: int) -> Iterator[int]:
+    rng, room = random.Random(seed), list(sizes)
+    for _ in range(sum(sizes)):
+        (shard,) = rng.choices(range(len(room)), room)
+        room[shard] -= 1
+        yield shard
 
 
 def sample_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, seed: int) -> None:

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-from wmt17_plugin.environment import gpus, installer, requirements
-from wmt17_plugin.environment.requirements import FAIRSEQ, version_of
+from wmt17_plugin.environment import gpus, installer
+from wmt17_plugin.environment.installer import FAIRSEQ, version_of
 from wmt17_plugin.io.streaming import available_cores
 
 _PACKAGES = (
@@ -35,7 +35,7 @@ def diagnose() -> Diagnosis:
         _imports(module, f"Run: pip install --force-reinstall --no-cache-dir {module}", found)
     if _imports("torch", "Install the build for this machine, as pytorch.org says.", found):
         _describe_hardware(found)
-        found.notes += requirements.old_torch_problems()
+        found.notes += installer.old_torch_problems()
         _check_fairseq(found)
     return found
 
@@ -56,7 +56,7 @@ def _briefly(error: Exception) -> str:
 def _describe_hardware(found: Diagnosis) -> None:
     import torch
 
-    from wmt17_plugin.nn.fast import hardware
+    from wmt17_plugin.fast import hardware
 
     cpu = torch.device("cpu")
     training, decoding = (hardware.fastest_precision(cpu, each) for each in (False, True))
@@ -79,16 +79,16 @@ def _check_fairseq(found: Diagnosis) -> None:
             "fairseq is not installed. Translating does without it, and the first `wmt17 run` "
             "installs it. To have it now, run: wmt17 install-fairseq"
         )
-        found.notes += requirements.build_problems()
+        found.notes += installer.build_problems()
         return
     if version_of("fairseq") not in (FAIRSEQ, None):
         found.notes.append(f"Only fairseq {FAIRSEQ} has been tried, not {version_of('fairseq')}.")
-    found.problems += requirements.recipe_problems()
-    if not list(requirements.fairseq_problems()):
+    found.problems += installer.recipe_problems()
+    if not list(installer.fairseq_problems()):
         cure = "Run: pip uninstall fairseq hydra-core omegaconf && wmt17 install-fairseq"
         if _imports("fairseq", cure, found):
             try:
-                importlib.import_module("wmt17_plugin.compat.trial").configure_and_batch()
+                importlib.import_module("wmt17_plugin.compat.patches").configure_and_batch()
             except Exception as error:
                 found.problems.append(
                     f"fairseq loads, but does not run ({_briefly(error)}). {cure}"

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from wmt17_plugin.environment.interpreter import code_command
-from wmt17_plugin.environment.requirements import version_of
+from wmt17_plugin.environment.installer import version_of
+from wmt17_plugin.environment.machine import NO_GPU, VISIBLE, code_command
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.visible_gpus import NO_GPU, VISIBLE
 
 logger = logging.getLogger(__name__)
 

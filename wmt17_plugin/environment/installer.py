@@ -5,22 +5,105 @@ torchaudio that translation does not need and that would bring its own torch.
 """
 
 import importlib
+import os
+import re
 import shlex
 import shutil
+import site
 import subprocess
 import sys
+import sysconfig
+from collections.abc import Iterator
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from wmt17_plugin.environment.requirements import (
-    FAIRSEQ,
-    HYDRA,
-    OMEGACONF,
-    build_problems,
-    recipe_problems,
-    require_recent_torch,
-)
 from wmt17_plugin.errors import UserError
+
+# What we need of the environment, as far as that shows without importing torch or fairseq.
+
+
+FAIRSEQ, HYDRA, OMEGACONF = "0.12.2", "1.3.2", "2.3.0"
+# Before it, `weights_only` does not keep a checkpoint from running code (CVE-2025-32434).
+_TORCH_FOR_MODEL_FOLDERS = (2, 6)
+_COMMANDS = ("wmt17", "fairseq-preprocess", "fairseq-train", "fairseq-generate")
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def release_of(package: str) -> tuple[int, ...]:
+    """Its major and minor numbers, or none if it is not installed."""
+    return tuple(map(int, re.findall(r"\d+", version_of(package) or "")[:2]))
+
+
+def search_path() -> str:
+    """The recipe's PATH: this Python's own commands first, whether or not it is activated."""
+    folders = [sysconfig.get_path("scripts"), str(Path(sys.executable).parent)]
+    if site.ENABLE_USER_SITE and site.getusersitepackages() in sys.path:
+        folders.append(sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user")))
+    return os.pathsep.join([*dict.fromkeys(folders), os.environ.get("PATH", os.defpath)])
+
+
+def old_torch_problems() -> Iterator[str]:
+    if () < release_of("torch") < _TORCH_FOR_MODEL_FOLDERS:
+        yield (
+            f"torch {version_of('torch')} is enough for the fairseq plugin, but the recipe and "
+            "model folders need 2.6 or later. Upgrade it, or use another environment for them."
+        )
+
+
+def require_recent_torch() -> None:
+    if problem := next(old_torch_problems(), None):
+        raise UserError(problem)
+
+
+def fairseq_problems() -> Iterator[str]:
+    """What would stop fairseq's commands before they reach the plugin."""
+    if find_spec("fairseq") is None or find_spec("hydra") is None:
+        yield "fairseq, or the hydra that it needs, is not installed. Run: wmt17 install-fairseq"
+        return
+    if sys.version_info >= (3, 12) and () < release_of("hydra-core") < (1, 3):
+        yield (
+            f"hydra-core {version_of('hydra-core')} does not run on Python 3.12. "
+            f"Run: pip install hydra-core=={HYDRA} omegaconf=={OMEGACONF}"
+        )
+    if sys.version_info >= (3, 11) and os.environ.get("WMT17_NO_HOOK"):
+        yield "fairseq cannot start on this Python without our hook. Unset WMT17_NO_HOOK."
+    elif sys.version_info >= (3, 11) and "wmt17_startup" not in sys.modules:
+        yield (
+            "fairseq cannot start on this Python without our hook, wmt17_startup.pth. Install "
+            "wmt17_plugin with pip, into the environment itself and not a --target folder."
+        )
+
+
+def recipe_problems() -> Iterator[str]:
+    yield from fairseq_problems()
+    if shutil.which("bash", path=search_path()) is None:
+        yield "The recipe is bash scripts, and there is no bash on PATH. Install it."
+    missing = [name for name in _COMMANDS if shutil.which(name, path=search_path()) is None]
+    if missing and find_spec("fairseq"):
+        yield (
+            f"The recipe calls {', '.join(missing)}, which is neither beside {sys.executable} nor "
+            "on PATH. Add its folder to PATH, or install its package again."
+        )
+
+
+def build_problems() -> Iterator[str]:
+    """What would stop fairseq from compiling."""
+    compiler = (os.environ.get("CXX") or "c++").split()[0]
+    if shutil.which(compiler) is None:
+        yield (
+            f"fairseq is built from source, and there is no C++ compiler ({compiler}). "
+            "Run 'apt-get install build-essential', or on macOS 'xcode-select --install'."
+        )
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        yield "Python's C headers are missing. Run 'apt-get install python3-dev'."
+
 
 # What fairseq imports beyond our own requirements, by module.
 _LIBRARIES = {

@@ -1,22 +1,60 @@
 """The one reader of users' corpora, a segment at a time. `formats/` has a module for each kind."""
 
 import re
+import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.formats.columns import choose_column
-from wmt17_plugin.io.formats.delimited import open_csv, open_tsv, uneven
-from wmt17_plugin.io.formats.jsonl import open_jsonl
-from wmt17_plugin.io.formats.names import TABLES, Format, format_by_name, require_readable_format
-from wmt17_plugin.io.formats.sgml import read_sgml
-from wmt17_plugin.io.formats.side import Side as Side
-from wmt17_plugin.io.formats.table import Table
-from wmt17_plugin.io.formats.xml_corpora import in_declared_encoding, read_xml
-from wmt17_plugin.io.formats.zipped import member_for
 from wmt17_plugin.io.lines import lines_of, split_lines
+from wmt17_plugin.io.names import (
+    TABLES,
+    Format,
+    Side,
+    format_by_name,
+    label_of,
+    require_readable_format,
+)
+from wmt17_plugin.io.tables import Table, choose_column, open_csv, open_jsonl, open_tsv, uneven
+from wmt17_plugin.io.xml_corpora import in_declared_encoding, read_sgml, read_xml
+
+# A zip archive with a file for each language, as OPUS has them, or with just one file.
+
+
+_MEMBERS_NAMED = 8
+
+
+def member_for(file: TextFile, side: Side) -> TextFile:
+    """The file whose last suffix is the language, as in `Books.de-en.de`."""
+    if not (file.path and file.can_be_read_again):
+        raise UserError(f"{file.name} is a zip archive, which cannot be piped. Give its path.")
+    try:
+        with zipfile.ZipFile(file.path) as archive:
+            members = [each for each in archive.infolist() if _is_a_users_file(each)]
+    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+        raise UserError(f"{file.name} is not a whole zip archive. Get a whole copy.") from None
+    if any(member.flag_bits & 1 for member in members):
+        raise UserError(f"{file.name} has a password. Unpack it.")
+    names = [member.filename for member in members]
+    languages = [label_of(Path(name.removesuffix(".txt")).suffix[1:], side).lang for name in names]
+    places = side.closest(languages)[: None if side.lang else 1]
+    if len(names) == 1 and not any(languages):
+        places = [0]
+    if len(places) != 1:
+        raise UserError(
+            f"{file.name} holds {', '.join(names[:_MEMBERS_NAMED]) or 'nothing'}, and "
+            f"{len(places)} of them end in .{side.lang or 'LANG'}. Unpack it, and name the file."
+        )
+    return replace(file, member=names[places[0]])
+
+
+def _is_a_users_file(member: zipfile.ZipInfo) -> bool:
+    """macOS adds a hidden file beside each of the user's."""
+    return not member.is_dir() and not Path(member.filename).name.startswith(".")
+
 
 READING_VERSION = 2  # raise it when some file comes to give other segments
 

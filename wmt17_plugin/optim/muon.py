@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wmt17_plugin.nn.fast.hardware import supports
+from wmt17_plugin.fast.hardware import supports
 
 # The value of a parameter's `param_group`, the one attribute that fairseq's --fp16 copies with it.
 HIDDEN = "hidden"

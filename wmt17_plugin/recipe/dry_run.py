@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from tabulate import tabulate
 
-from wmt17_plugin.recipe import shell
+from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.records import Records, describe_changes
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.workflow.records import Records, describe_changes
+from wmt17_plugin.workflow.stage import Stage
 
 _HOLD_DIGESTS = ("seen_flags", "by_epoch")  # which a dry run, reading no corpus, cannot know
 
@@ -20,7 +20,7 @@ def describe_plan(plan: Plan, stages: Sequence[Stage], records: Records) -> Iter
     for stage in stages:
         yield f"  {stage.name}{_history(stage, records)}"
         shown = {name: value for name, value in stage.settings.items() if name not in _HOLD_DIGESTS}
-        yield from (f"      {line}" for line in shell.variables(shown).splitlines())
+        yield from (f"      {line}" for line in fairseq_flags.variables(shown).splitlines())
     yield from plan.skipped
     trainings = [stage for stage in stages if stage.epochs and stage.run.seed == 1]
     for direction in dict.fromkeys(stage.run.direction for stage in trainings):

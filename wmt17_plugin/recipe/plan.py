@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import Config, call_with
-from wmt17_plugin.recipe.findings import Findings
+from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import MILESTONES, RunId
 from wmt17_plugin.recipe.phases import (
     MODULES,
@@ -26,9 +26,8 @@ from wmt17_plugin.recipe.phases import (
 )
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.revisions import Revisions
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
-from wmt17_plugin.recipe.stage import ModelStage, Skipped, Stage
+from wmt17_plugin.recipe.user_models import Findings, ReverseModel
+from wmt17_plugin.workflow.stage import ModelStage, Skipped, Stage
 
 S = TypeVar("S", bound=Stage)
 

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from wmt17_plugin.environment.memory import total_memory
+from wmt17_plugin.environment.machine import total_memory
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.engines.display import duration, size
-from wmt17_plugin.recipe.engines.machine import Machine
 from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS, Estimates
 from wmt17_plugin.recipe.layout import CORPUS
-from wmt17_plugin.recipe.stage import Stage, Work
+from wmt17_plugin.workflow.display import duration, size
+from wmt17_plugin.workflow.machine import Machine
+from wmt17_plugin.workflow.stage import Stage, Work
 
 logger = logging.getLogger(__name__)
 

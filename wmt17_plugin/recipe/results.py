@@ -1,19 +1,50 @@
 """Every figure of a run, gathered from the stages that are finished and up to date."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.corpus.pairs import COUNTS_FILE
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
-from wmt17_plugin.recipe.best_models import best_models
-from wmt17_plugin.recipe.engines.logs import logged_epochs
-from wmt17_plugin.recipe.incidents import stage_incidents
 from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION, results_file
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.run_file import read_run
+from wmt17_plugin.workflow.display import logged_epochs, stage_incidents
+from wmt17_plugin.workflow.records import Records
+
+# Which of a run's models to translate new text with.
+
+
+def best_models(results: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """For each direction, by BLEU on the validation set if the run took it, or else the last.
+
+    No test score has a say. A specialised model is fitted to the test sets, and is never chosen.
+    """
+    for direction in results["config"]["directions"]:
+        bleu = {
+            row["phase"]: max(each["bleu"] for each in row["tried"])
+            for row in results["searches"]
+            if row["direction"] == direction
+        }
+        finished = [
+            model
+            for model in results["models"]
+            if model["direction"] == direction and model["scoring"] not in results["unfinished"]
+        ]
+        general = [model for model in finished if not model["base"].startswith("specialised")]
+        if general:
+            order = list(dict.fromkeys((model["base"], model["round"]) for model in general))
+            best = max(
+                general,
+                key=lambda model: (
+                    bleu.get(model["phase"], 0),
+                    order.index((model["base"], model["round"])),
+                    model["seed"] is None,  # an ensemble
+                ),
+            )
+            yield {"direction": direction, "phase": best["phase"], "bleu": bleu.get(best["phase"])}
+
 
 Results = dict[str, Any]
 

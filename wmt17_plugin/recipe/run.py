@@ -8,35 +8,37 @@ from pathlib import Path
 from wmt17_plugin.environment.installer import require_environment
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove_leftovers
-from wmt17_plugin.recipe import rehearsing
-from wmt17_plugin.recipe.config import Config
-from wmt17_plugin.recipe.config_file import find_config, load_config, locating_errors
+from wmt17_plugin.recipe import user_models, validation
+from wmt17_plugin.recipe.config import Config, find_config, load_config, locating_errors
+from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.locating import (
+    check_new_sources,
+    files_of,
+    locate_sources,
+    require_files,
+)
+from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.corpora.sizing import expected_corpora
+from wmt17_plugin.recipe.corpora.version_1 import kept_copies, splits_compounds_in_version_1
+from wmt17_plugin.recipe.datasets import multi30k, wmt
+from wmt17_plugin.recipe.datasets.demo import write_demo_corpus
 from wmt17_plugin.recipe.dry_run import describe_plan, seems_finished, still_to_run
-from wmt17_plugin.recipe.engines.local import Runner
-from wmt17_plugin.recipe.engines.lock import locked, require_work_folder
-from wmt17_plugin.recipe.engines.machine import Machine
-from wmt17_plugin.recipe.engines.slurm.commands import require_slurm
-from wmt17_plugin.recipe.engines.slurm.following import run_on_slurm
-from wmt17_plugin.recipe.engines.slurm.submission import require_no_jobs
 from wmt17_plugin.recipe.estimates import Estimates
-from wmt17_plugin.recipe.findings import Findings
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.preflight import Preflight
-from wmt17_plugin.recipe.records import Records
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.run_file import write_run
-from wmt17_plugin.recipe.sources import reverse_models
-from wmt17_plugin.recipe.sources.checking import check_new_sources
-from wmt17_plugin.recipe.sources.corpora import gather
-from wmt17_plugin.recipe.sources.demo.corpus import write_demo_corpus
-from wmt17_plugin.recipe.sources.fetching import multi30k, wmt
-from wmt17_plugin.recipe.sources.locating import files_of, locate_sources, require_files
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.sources.sizing import expected_corpora
-from wmt17_plugin.recipe.sources.version_1 import kept_copies, splits_compounds_in_version_1
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.recipe.user_models import Findings
 from wmt17_plugin.text.learning import splits_compounds
+from wmt17_plugin.workflow.local import Runner
+from wmt17_plugin.workflow.lock import locked, require_work_folder
+from wmt17_plugin.workflow.machine import Machine
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.slurm.commands import require_slurm
+from wmt17_plugin.workflow.slurm.following import run_on_slurm
+from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
+from wmt17_plugin.workflow.stage import Stage
 
 
 class Run:
@@ -65,13 +67,15 @@ class Run:
         if not self._fetched:
             require_files(sources)
         self._findings = Findings()
-        if rehearsing.is_needed(config):
+        if validation.is_needed(config):
             require_environment()
             with locating_errors(path, overrides):
                 folders = (self._root, path.parent, Path())
-                config, self._findings = rehearsing.rehearse(config, folders, work, checks)
+                config, self._findings = validation.rehearse(config, folders, work, checks)
         self._config, self._checks = config, checks
-        self._reverse_models = reverse_models.load(config.data, config.directions, self._root)
+        self._reverse_models = user_models.load_reverse_models(
+            config.data, config.directions, self._root
+        )
         corpora, line_bytes = expected_corpora(sources, config.data, self._fetched)
         self._expected = self._plan(corpora, partial(seems_finished, records=Records(work)))
         self._estimates = Estimates(self._expected.trainer, config.text, line_bytes)
@@ -162,7 +166,7 @@ class Run:
         sources = locate_sources(self._config, self._root)
         require_files(sources)
         corpora = gather(sources, self.work, self._config)
-        reverse_models.require_final_references_unseen(self._reverse_models, corpora)
+        user_models.require_final_references_unseen(self._reverse_models, corpora)
         for role, parts in corpora.items():
             for part in (part for part in parts if any(part.dropped.values())):
                 kept = f"kept {part.lines:,} of {part.lines_read:,} lines"

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.io.storage import read_json, write_json, write_text
-from wmt17_plugin.recipe import shell
+from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.corpora.version_1 import KEPT_COPIES, kept_copies
 from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE, SETTINGS_VERSION, model_name
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.revisions import Revisions
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
-from wmt17_plugin.recipe.sources.version_1 import KEPT_COPIES, kept_copies
-from wmt17_plugin.recipe.stage import ModelStage
+from wmt17_plugin.recipe.user_models import ReverseModel
+from wmt17_plugin.workflow.stage import ModelStage
 
 _PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
 
@@ -60,14 +60,14 @@ def _plan_of_version_1(run: dict[str, Any]) -> tuple[Config, Plan]:
 
 def _write_settings(work: Path, config: Config, plan: Plan, keep_stored: bool = False) -> None:
     for stage in plan.stages:
-        text = shell.variables({**stage.paths, **plan.findings.located(stage.settings)})
+        text = fairseq_flags.variables({**stage.paths, **plan.findings.located(stage.settings)})
         if keep_stored:  # the later of two assignments holds
             text += (work / "settings" / f"{stage.name}.sh").read_text(encoding="utf-8")
         with write_text(work / "settings" / f"{stage.call}.sh") as stream:
             stream.write(text)
     with write_text(work / "settings" / "common.sh") as stream:
         plugin = {"plugin_dir": plan.findings.user_dir}
-        stream.write(shell.variables(_common_settings(config) | plugin))
+        stream.write(fairseq_flags.variables(_common_settings(config) | plugin))
 
 
 def _common_settings(config: Config) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
+from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.recipe import fairseq_flags
 
 

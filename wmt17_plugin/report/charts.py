@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from wmt17_plugin.recipe.results import Results
-from wmt17_plugin.report.blocks import Picture
-from wmt17_plugin.report.models import is_main_line, model_of
+from wmt17_plugin.report.gains import is_main_line, model_of
+from wmt17_plugin.report.page import Picture
 from wmt17_plugin.report.pictures import attention_figure, save_figure
 
 _COLOURS = ("#1a5fb4", "#c64600")

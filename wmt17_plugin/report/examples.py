@@ -5,8 +5,8 @@ from itertools import groupby
 
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import charts
-from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
-from wmt17_plugin.report.models import model_of
+from wmt17_plugin.report.gains import model_of
+from wmt17_plugin.report.page import Block, Heading, Note, Table, figure
 
 
 def selection_section(results: Results) -> Iterator[Block]:

@@ -7,7 +7,7 @@ from typing import IO, Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from wmt17_plugin.text.marks import JOINER
+from wmt17_plugin.text.encoder import JOINER
 
 _INCHES_A_PIECE = 0.3
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from wmt17_plugin.recipe.results import Results
-from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
 from wmt17_plugin.report.gains import leading_sets
+from wmt17_plugin.report.page import Block, Heading, Note, Table, figure
 from wmt17_plugin.scoring.significance import RESAMPLES, Gain
 
 _MARKS = {"none": "{}", "source": "{}†", "reference": "({})"}  # by the side that training saw

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from wmt17_plugin.recipe.config_file import as_toml
-from wmt17_plugin.recipe.engines.display import duration
+from wmt17_plugin.recipe.config import as_toml
 from wmt17_plugin.recipe.results import Results
-from wmt17_plugin.report.blocks import Block, Heading, Listing, Table
+from wmt17_plugin.report.page import Block, Heading, Listing, Table
 from wmt17_plugin.scoring.significance import RESAMPLES, SEED
+from wmt17_plugin.workflow.display import duration
 
 
 def settings_of(results: Results) -> dict[str, str]:

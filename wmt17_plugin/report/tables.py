@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from wmt17_plugin.corpus.cleaning import REASONS
 from wmt17_plugin.corpus.pairs import OUTCOMES
-from wmt17_plugin.recipe.engines.display import duration
 from wmt17_plugin.recipe.layout import DROPPED
 from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.report import paper
-from wmt17_plugin.report.blocks import Block, Heading, Note, Table, figure
-from wmt17_plugin.report.models import model_of
+from wmt17_plugin.report.gains import model_of
+from wmt17_plugin.report.page import Block, Heading, Note, Table, figure
 from wmt17_plugin.report.scores import marked
+from wmt17_plugin.workflow.display import duration
 
 _INCIDENTS_NOTE = (
     "The tables and curves show the epochs that were kept, at the rates that they really had."

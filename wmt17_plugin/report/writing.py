@@ -1,21 +1,130 @@
 """Putting the sections together, as files and as the text that a command ends with."""
 
+import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from tabulate import tabulate
 
-from wmt17_plugin.io.storage import write_json
+from wmt17_plugin.io.outputs import OutputFolder
+from wmt17_plugin.io.storage import is_our_json, read_json, write_json
 from wmt17_plugin.recipe.results import FORMAT_VERSION, Results, gather_results
 from wmt17_plugin.report import charts, examples, scores, settings, tables
-from wmt17_plugin.report.as_html import as_html
-from wmt17_plugin.report.as_markdown import PICTURES, as_markdown
-from wmt17_plugin.report.blocks import Block, Heading, Note, Picture, Table
-from wmt17_plugin.report.comparison import compared_scores, comparison_page
-from wmt17_plugin.report.folder import COMPARISON, CONFIG_FILE, REPORT, RESULTS_FILE, report_folder
-from wmt17_plugin.report.gains import phase_gains
-from wmt17_plugin.report.models import is_main_line
+from wmt17_plugin.report.gains import (
+    Translations,
+    gain_between,
+    is_main_line,
+    leading_sets,
+    phase_gains,
+)
+from wmt17_plugin.report.page import (
+    PICTURES,
+    Block,
+    Heading,
+    Note,
+    Picture,
+    Table,
+    as_html,
+    as_markdown,
+)
+from wmt17_plugin.report.scores import GAIN_HEADERS, GAIN_NOTE, gain_cells, marked, seen_notes
+from wmt17_plugin.report.settings import config_text, settings_of, stage_time
+
+# Two runs side by side.
+
+
+def comparison_page(
+    works: Sequence[Path], runs: Sequence[Results], scores: Table
+) -> Iterator[Block]:
+    names = [work.resolve().name for work in works]
+    yield Heading(f"{names[0]} and {names[1]}", 1)
+    rows = [
+        [letter, name, run["description"], stage_time(run), "no" if run["unfinished"] else "yes"]
+        for letter, name, run in zip("AB", names, runs, strict=True)
+    ]
+    yield Table(("Run", "Work folder", "Description", "Stage time", "Finished"), rows)
+    if scores.rows:
+        yield Heading("Scores")
+        yield scores
+        yield from map(Note, seen_notes(*runs))
+        yield Note(f"A gain is B's over A, where both have the same test text. {GAIN_NOTE}")
+    labels = (f"{letter}: {name}" for letter, name in zip("AB", names, strict=True))
+    if curves := charts.curves("comparison-curves", dict(zip(labels, runs, strict=True))):
+        yield Heading("Curves")
+        yield from curves
+        yield Note("Dotted lines part the phases. Perplexities compare only with one text model.")
+    yield Heading("Settings that differ")
+    first, second = (settings_of(run) | run["versions"] for run in runs)
+    rows = [
+        [key, first.get(key, ""), second.get(key, "")]
+        for key in first | second
+        if first.get(key) != second.get(key)
+    ]
+    yield Table(("Setting", "A", "B"), rows) if rows else "None."
+
+
+def compared_scores(works: Sequence[Path], runs: Sequence[Results]) -> Table:
+    translations = list(map(Translations, works, runs))
+    first, second = (
+        {(s["direction"], s["phase"], s["test_set"]): s for s in run["scores"]} for run in runs
+    )
+    sets, rows = {name for run in runs for name in leading_sets(run)}, []
+    for key in (key for key in first | second if key[2] in sets):
+        direction, phase, test_set = key
+        pair, gain = (first.get(key), second.get(key)), None
+        if all(score and score["seen_in_training"] != "reference" for score in pair):
+            before, after = (each.resampled(*key) for each in translations)
+            if before is not None and after is not None:
+                texts = [each.text(test_set, direction.partition("-")[2]) for each in translations]
+                gain = gain_between(before, after) if texts[0] == texts[1] else None
+        rows.append([direction, test_set, phase, *map(marked, pair), *gain_cells(gain)])
+    rows.sort(key=lambda row: row[:2])
+    return Table(("Direction", "Test set", "Model", "BLEU, A", "BLEU, B", *GAIN_HEADERS), rows)
+
+
+# The folder that a report is written into.
+
+
+REPORT = "report"  # the folder's name in a work folder, and that of a run's pages
+COMPARISON = "comparison"
+RESULTS_FILE, CONFIG_FILE = "results.json", "config.toml"
+RUN_FILES = (RESULTS_FILE, CONFIG_FILE, f"{REPORT}.md", f"{REPORT}.html")
+
+_START_OF_OUR_PAGE = re.compile(
+    rb"<!DOCTYPE html>.*Content-Security-Policy.*default-src 'none'", re.I | re.S
+)
+_SECONDS_BETWEEN_PAGES = 5
+
+
+def report_folder(path: Path) -> OutputFolder:
+    folder = OutputFolder(path)
+    if not folder.has_ledger and (names := _written_by_version_1(path)):
+        folder.claim(names)
+    return folder
+
+
+def _written_by_version_1(path: Path) -> list[str]:
+    """The first release kept no ledger, so we recognise its files by their content."""
+    names = [*_unedited_pages(path, REPORT), *_unedited_pages(path, COMPARISON)]
+    if is_our_json(path / RESULTS_FILE, "stage_seconds"):
+        names.append(RESULTS_FILE)
+        config = config_text(read_json(path / RESULTS_FILE, FORMAT_VERSION)).encode()
+        if (path / CONFIG_FILE).is_file() and (path / CONFIG_FILE).read_bytes() == config:
+            names.append(CONFIG_FILE)
+    pages = "".join((path / name).read_text("utf-8", "replace") for name in names if ".md" in name)
+    pictures = (f"{PICTURES}/{picture.name}" for picture in path.glob(f"{PICTURES}/*.svg"))
+    return names + [name for name in pictures if f"]({name})" in pages]
+
+
+def _unedited_pages(folder: Path, name: str) -> list[str]:
+    """The HTML and the Markdown were written together, so a newer one has been edited."""
+    html, markdown = folder / f"{name}.html", folder / f"{name}.md"
+    if not (html.is_file() and _START_OF_OUR_PAGE.match(html.read_bytes()[:1000])):
+        return []
+    times = {page.name: page.stat().st_mtime for page in (html, markdown) if page.is_file()}
+    return [page for page in times if times[page] - min(times.values()) < _SECONDS_BETWEEN_PAGES]
+
 
 _UNFINISHED_NAMED = 4
 

@@ -1,15 +1,28 @@
 """Every figure that we report for a translation."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
+from pathlib import Path
 from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import normalise, zip_aligned
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.languages.codes import language_of
-from wmt17_plugin.scoring.tokenisers import FOR_SPACED_TEXT, suitable_tokeniser
+from wmt17_plugin.scoring.tokenisers import (
+    FOR_SPACED_TEXT,
+    SAMPLE_LINES,
+    require_usable,
+    suitable_tokeniser,
+)
+from wmt17_plugin.text.encoder import holds_marks
 from wmt17_plugin.text.moses import PunctuationNormalizer
 from wmt17_plugin.text.tokeniser import moses_tokens
 
@@ -122,3 +135,42 @@ def _clear_caches(tokeniser: object) -> None:
     for kind in (type(tokeniser), TokenizerRegexp):
         if hasattr(kind.__call__, "cache_clear"):
             kind.__call__.cache_clear()
+
+
+# Scoring files of translations in one pass, so that they may be pipes.
+
+
+_MOST_MARKED = 0.1  # the share of lines that may hold BPE marks, as a system itself may write some
+
+
+def score_files(
+    hypotheses: Sequence[Path], ref: Path, lang: str, tokenize: str | None, encoding: str
+) -> dict[Path, TranslationScores]:
+    def read(path: Path, is_hypothesis: bool) -> Iterator[str]:
+        return map(normalise, read_segments(path, Side(lang, 1, is_hypothesis), encoding))
+
+    if tokenize:
+        require_usable(tokenize)
+    translations, reference = {path: read(path, True) for path in hypotheses}, read(ref, False)
+    start = list(islice(reference, SAMPLE_LINES))
+    running = {path: RunningScores(lang, start, tokenize) for path in translations}
+    rows = zip_aligned([*translations.items(), (ref, chain(start, reference))]) if start else ()
+    has_text, number = False, 0
+    marked: Counter[Path] = Counter()
+    first_marked: dict[Path, int] = {}
+    for number, (*lines, expected) in enumerate(with_progress(rows, "scoring"), 1):
+        has_text = has_text or bool(expected)
+        for path, line in zip(translations, lines, strict=True):
+            running[path].add(line, expected)
+            if holds_marks(line) and not holds_marks(expected):
+                marked[path] += 1
+                first_marked.setdefault(path, number)
+    if not has_text:
+        raise UserError(f"The reference {ref} is empty. Give a sentence a line.")
+    for path, count in marked.items():
+        if count > _MOST_MARKED * number:
+            raise UserError(
+                f"{path}, line {first_marked[path]}: it still holds BPE marks, as {count} of its "
+                f"{number} lines do. Decode it first, as with `wmt17 text decode`."
+            )
+    return {path: each.scores() for path, each in running.items()}

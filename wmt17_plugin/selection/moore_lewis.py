@@ -1,6 +1,7 @@
 """Scoring by cross-entropy difference (Moore and Lewis, 2010): lower is closer to the domain."""
 
 import heapq
+import logging
 import math
 import random
 from collections import Counter
@@ -12,9 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.io.segments import Side, read_segments, reading_of
-from wmt17_plugin.io.storage import file_digest
+from wmt17_plugin.io.lines import normalise, read_lines
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.outputs import require_our_json, require_writable
+from wmt17_plugin.io.segments import read_segments, reading_of
+from wmt17_plugin.io.storage import (
+    file_digest,
+    read_json,
+    value_digest,
+    write_json,
+    write_lines,
+)
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, LanguageModel
 from wmt17_plugin.text.case import lowercase
@@ -117,3 +126,64 @@ def _read_in_domain(domain: Domain, prepare: Preparer) -> list[list[str]]:
     if not sentences:
         raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
     return sentences
+
+
+# From scores to the lines that are kept.
+
+
+logger = logging.getLogger(__name__)
+
+
+def require_valid_top(top: float, option: str) -> None:
+    if not (0 < top < 1 or (1 <= top < math.inf and top == int(top))):
+        raise UserError(
+            f"{option} takes a whole count, or a fraction between 0 and 1, not {top:g}."
+        )
+
+
+def choose(scores: Scores, top: float) -> NDArray[np.bool_]:
+    """Mark the `top` lowest scores, a count or a fraction. Of equals, the earlier line wins."""
+    count = max(1, round(top * len(scores))) if top < 1 else int(top)
+    if top >= 1 and count > len(scores):
+        logger.warning(
+            "%d lines were asked for, but there are %d: keeping all.", count, len(scores)
+        )
+    if top == 1 < len(scores):
+        logger.warning("1 is a count, not a fraction: keeping one line of %d.", len(scores))
+    if count >= len(scores):
+        return np.ones(len(scores), dtype=bool)
+    # Sorting would take twelve bytes a line more.
+    worst = np.partition(scores, count - 1)[count - 1]
+    chosen: NDArray[np.bool_] = scores < worst
+    chosen[np.flatnonzero(scores == worst)[: count - chosen.sum()]] = True
+    return chosen
+
+
+# Kept scores, so that another cut costs nothing.
+#
+# The file has a score a line. Beside it, NAME.json says what they were computed from.
+
+
+FORMAT_VERSION = 1
+
+
+def record_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Scores:
+    """The scores in `path` if they came from the same `inputs`; otherwise new ones, kept there."""
+    record = record_of(path)
+    require_our_json(record, "scores")
+
+    def description() -> dict[str, str]:
+        return {"inputs": value_digest(inputs), "scores": file_digest(path)}
+
+    if path.is_file() and record.is_file() and read_json(record, FORMAT_VERSION) == description():
+        return np.fromiter(map(float, read_lines(path)), np.float32)
+    require_writable(record)
+    scores = compute()
+    write_lines(path, (f"{score:.9g}" for score in scores))  # nine digits hold any float32
+    if path.is_file():
+        write_json(record, description(), FORMAT_VERSION)
+    return scores

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.text.marks import CONTINUATION
+from wmt17_plugin.text.encoder import CONTINUATION
 
 CODES_HEADER = "#version: 0.2"
 _CODES_VERSION = (0, 2)

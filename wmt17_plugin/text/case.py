@@ -5,6 +5,8 @@ like digits: STRAßE is the upper-case form of straße.
 """
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from itertools import pairwise
@@ -79,3 +81,22 @@ def in_capitals(text: str, lang: str) -> str:
     """As people write them: ß becomes SS, Turkish dots its İ, and Greek drops its accents."""
     text = text.replace("i", "İ") if lang in ("tr", "az") else text
     return text.upper().translate(_GREEK_ACCENTS) if lang == "el" else text.upper()
+
+
+# The case factor's view of a cased dictionary: each entry is a lowercased word and a case.
+
+
+@dataclass(frozen=True)
+class FactoredVocabulary:
+    words: tuple[int, ...]  # dictionary id -> word id
+    cases: tuple[Case, ...]  # dictionary id -> case
+
+
+def factor_vocabulary(symbols: Sequence[str], reserved: int) -> FactoredVocabulary:
+    """Group a dictionary's entries by word. The first `reserved` (<pad>, …) stay on their own."""
+    word_ids: dict[str, int] = {}
+    ordinary = symbols[reserved:]
+    words = [word_ids.setdefault(lowercase(s), reserved + len(word_ids)) for s in ordinary]
+    return FactoredVocabulary(
+        (*range(reserved), *words), (*[Case.NONE] * reserved, *map(case_of, ordinary))
+    )

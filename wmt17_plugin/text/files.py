@@ -1,16 +1,43 @@
 """Learning a text model from a user's files, and encoding and decoding a file or stdin."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import LONGEST_ENCODED_LINE, TextFile
-from wmt17_plugin.io.lines import lines_of
-from wmt17_plugin.io.segments import Side, locate, read_segments
-from wmt17_plugin.io.streaming import map_in_order
+from wmt17_plugin.io.lines import lines_of, normalise
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import locate, read_segments
+from wmt17_plugin.io.streaming import map_in_order, with_progress
+from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.model import TextModel, require_replaceable
+from wmt17_plugin.text.tokeniser import moses_tokens
+
+# Corpus statistics, as in the paper's Table 1.
+
+
+@dataclass(frozen=True)
+class CorpusStatistics:
+    sentences: int
+    words: int
+    vocabulary: int
+    mean_length: float
+
+
+def corpus_statistics(lines: Iterable[str], lang: str, workers: int = 1) -> CorpusStatistics:
+    """Words are cased Moses tokens, before any splitting. A blank line is no sentence."""
+    sentences = words = 0
+    vocabulary: set[str] = set()
+    lines = with_progress(lines, f"counting {lang} words")
+    language = language_of(lang)
+    for tokens in map_in_order(lambda x: moses_tokens(normalise(x), language), lines, workers):
+        sentences += bool(tokens)
+        words += len(tokens)
+        vocabulary.update(tokens)
+    return CorpusStatistics(sentences, words, len(vocabulary), words / max(sentences, 1))
 
 
 def learn_from_files(

@@ -9,9 +9,19 @@ from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
 from wmt17_plugin.text.case import cut_at_case_changes, lowercase
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import LineEncoder, Segmented
-from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, join_pieces, split_joiners
-from wmt17_plugin.text.tables import as_content, counts_as_content, counts_in, lines_in
+from wmt17_plugin.text.encoder import (
+    CONTINUATION,
+    ESCAPED_JOINER,
+    JOINER,
+    LineEncoder,
+    Segmented,
+    as_content,
+    counts_as_content,
+    counts_in,
+    join_pieces,
+    lines_in,
+    split_joiners,
+)
 from wmt17_plugin.text.tokeniser import tokenise
 
 CODES = "bpe.codes"

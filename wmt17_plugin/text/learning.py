@@ -10,8 +10,8 @@ from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
 from wmt17_plugin.text.case import lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
+from wmt17_plugin.text.encoder import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.joint_bpe import JointBpe, JointBpeEncoder, word_parts
-from wmt17_plugin.text.marks import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.model import TextModel, require_language_code
 from wmt17_plugin.text.tokeniser import tokenise
 

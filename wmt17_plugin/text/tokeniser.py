@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from wmt17_plugin.text.marks import ESCAPED_JOINER, JOINER
+from wmt17_plugin.text.encoder import ESCAPED_JOINER, JOINER
 
 # Hyphens are cut off so that US-Präsident gives known words, and the rest to keep our marks unique.
 _CUT_OFF = re.compile(f"(-+|[@&<{JOINER}])")

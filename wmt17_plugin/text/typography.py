@@ -16,8 +16,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, lru_cache, reduce
 
 from wmt17_plugin.text.case import Case, case_of, lowercase, plain_casings
-from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.marks import JOINER
+from wmt17_plugin.text.encoder import JOINER, LineEncoder
 
 # A form gives way only to one that is so many times as common. A joined dictionary counts both
 # languages, so a form that is about as common as another may be this language's own.

@@ -5,8 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
-from wmt17_plugin.text.encoder import Segmented
-from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.text.encoder import Segmented, join_pieces
 
 # Thai, Lao, Burmese, Khmer, Chinese and Japanese have no spaces, and Korean joins its particles to
 # any word. So in these scripts a word may begin at any character.

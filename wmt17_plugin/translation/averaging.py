@@ -10,7 +10,7 @@ import torch
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.save_dir import newest_first
-from wmt17_plugin.translation.checkpoints import read_checkpoint, saved_options, write_checkpoint
+from wmt17_plugin.translation.checkpoint import read_checkpoint, saved_options, write_checkpoint
 from wmt17_plugin.translation.manifest import MANIFEST
 
 _FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from wmt17_plugin.text.encoder import RESERVED
-from wmt17_plugin.text.tables import dictionary_entries
+from wmt17_plugin.text.encoder import RESERVED, dictionary_entries
 
 PAD, EOS, UNK = 1, 2, 3
 

@@ -19,8 +19,8 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
         raise UserError("An ensemble needs two model folders or more. Give another.")
     require_outside(out, models)
 
+    from wmt17_plugin.translation.export import require_translating
     from wmt17_plugin.translation.translator import open_members  # only now, since it loads torch
-    from wmt17_plugin.translation.trial import require_translating
 
     folders = open_members(paths)
     manifests = [folder.manifest for folder in folders]

@@ -1,29 +1,65 @@
 """Making a model folder of a checkpoint."""
 
 import copy
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged
-from wmt17_plugin.nn.network import dictionary_checksum
-from wmt17_plugin.text.importing import import_text_model
-from wmt17_plugin.text.matching import require_matching
-from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.translation.checkpoints import (
+from wmt17_plugin.model.network import dictionary_checksum
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel, import_text_model, require_matching
+from wmt17_plugin.translation.backends import searcher_for
+from wmt17_plugin.translation.checkpoint import (
+    CHECKSUMS,
+    direction_of,
     is_ours,
     model_options,
     read_translation_checkpoint,
     saved_options,
     write_checkpoint,
 )
-from wmt17_plugin.translation.defaults import MAX_LEN_A, MAX_LEN_B
 from wmt17_plugin.translation.dictionary import Dictionary
-from wmt17_plugin.translation.dictionary_checks import CHECKSUMS
-from wmt17_plugin.translation.direction import direction_of
-from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, is_a_part
-from wmt17_plugin.translation.trial import require_translating
+from wmt17_plugin.translation.folder import ModelFolder, choose_device
+from wmt17_plugin.translation.manifest import (
+    CHECKPOINT,
+    MAX_LEN_A,
+    MAX_LEN_B,
+    Manifest,
+    Search,
+    is_a_part,
+    member_folders,
+)
+from wmt17_plugin.translation.user_plugin import import_fairseq, import_user_dir
+
+# Trying a new model folder of another architecture, which only fairseq can show to be whole.
+
+
+logger = logging.getLogger(__name__)
+
+
+def require_translating(folder: Path, name: Path, user_dir: Path | None) -> None:
+    """`name` is what the folder will be called."""
+    if user_dir:
+        import_user_dir(user_dir)
+    import_fairseq()
+    from wmt17_plugin.plugin.stock_model import UnknownToFairseq
+
+    members = list(map(ModelFolder.open, member_folders(folder)))
+    try:
+        searcher = searcher_for(members, Search(beam=1), "fp32", choose_device("cpu"), "tuned")
+    except UnknownToFairseq:
+        logger.warning("%s is from a plugin, so give that as --user-dir to each command.", name)
+        return
+    try:
+        searcher.search([members[0].source.symbols[-1:]])
+    except Exception as error:  # a model's own code may raise anything
+        raise UserError(
+            f"fairseq cannot translate with this ({type(error).__name__}: {error}), so {name} is "
+            "not written. Give what works with fairseq-interactive."
+        ) from error
 
 
 def export_checkpoint(

@@ -10,30 +10,29 @@ from torch import nn
 
 from wmt17_plugin.environment.gpus import may_have_a_gpu
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.nn.fast.arithmetic import warn_once
-from wmt17_plugin.nn.initialisation import WithoutWeights, adopt
-from wmt17_plugin.nn.network import Entries, Parts, build_parts
-from wmt17_plugin.nn.options import ARCHITECTURES, ModelOptions
-from wmt17_plugin.nn.self_check import checked
-from wmt17_plugin.nn.shortlist_file import traits_of
+from wmt17_plugin.fast.precision import warn_once
+from wmt17_plugin.fast.self_check import checked
+from wmt17_plugin.model.network import Entries, Parts, WithoutWeights, adopt, build_parts
+from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.search.shortlist import traits_of
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
-from wmt17_plugin.text.faithful.pipeline import Pipeline, Rules
-from wmt17_plugin.text.matching import require_matching
-from wmt17_plugin.text.model import TEXT_MODEL, TextModel
-from wmt17_plugin.translation.checkpoints import (
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching
+from wmt17_plugin.translation.checkpoint import (
+    SIDES,
     architecture_of,
     is_ours,
+    misfit,
     model_options,
     read_translation_checkpoint,
     task_of,
 )
 from wmt17_plugin.translation.dictionary import Dictionary
-from wmt17_plugin.translation.dictionary_checks import SIDES, misfit
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest
 from wmt17_plugin.translation.user_plugin import import_fairseq
 
 if TYPE_CHECKING:
-    from wmt17_plugin.extensions.stock_model import StockModels
+    from wmt17_plugin.plugin.stock_model import StockModels
 
 
 @dataclass(frozen=True)
@@ -115,7 +114,7 @@ class Network(nn.Module):
 
 def load_with_fairseq(folders: Sequence[ModelFolder]) -> "StockModels":
     import_fairseq()
-    from wmt17_plugin.extensions.stock_model import StockModels, require_known
+    from wmt17_plugin.plugin.stock_model import StockModels, require_known
 
     for folder in folders:
         require_known(folder.path, architecture_of(folder.checkpoint), task_of(folder.checkpoint))

@@ -9,9 +9,9 @@ from itertools import islice
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.text.faithful.draft import Output
-from wmt17_plugin.text.faithful.pipeline import Line, Pipeline, Rules, choose
-from wmt17_plugin.text.faithful.source import Reading
+from wmt17_plugin.protect.hypothesis import Output
+from wmt17_plugin.protect.pipeline import Line, Pipeline, Rules, choose
+from wmt17_plugin.protect.source import Reading
 from wmt17_plugin.text.model import TextModel
 
 _RESULT = re.compile(r"([STHDPA])-(\d+)\t(.*)")

@@ -1,14 +1,58 @@
 """What a model folder holds, and its manifest. Needs no torch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
-from wmt17_plugin.nn.options import SHORTLIST
+from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
-from wmt17_plugin.translation.search_file import SEARCH_FILE
+
+# Figures that the commands need before they import torch, such as the defaults in their help.
+
+
+BEAM = 5
+PIECES_AT_ONCE = 2500  # of the sources in a batch, with their padding
+HYPOTHESES_AT_ONCE = 512  # more would raise the peak of memory, and gain a CPU little
+GPU_BATCH_FACTOR = 4  # times as large, which is still below fairseq-generate's default
+LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into batches
+# A translation ends after A × the source's pieces + B at the latest.
+MAX_LEN_A, MAX_LEN_B = 2, 10
+
+
+# The beam and length penalty that a model folder translates with. Needs no torch.
+
+
+FORMAT_VERSION = 1
+SEARCH_FILE = "search.json"
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int = BEAM
+    length_penalty: float = 1.0
+
+    @classmethod
+    def of(cls, folder: Path) -> "Search":
+        """What `wmt17 tune` chose for it or for an ensemble's first model, or else the paper's."""
+        paths = (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE)
+        if not (path := next(filter(Path.exists, paths), None)):
+            return cls()
+        saved = read_json(path, FORMAT_VERSION)
+        try:
+            return cls(int(saved["beam"]), float(saved["length_penalty"]))
+        except (KeyError, TypeError, ValueError):
+            raise UserError(f"{path} is damaged. Remove it, or run `wmt17 tune` again.") from None
+
+
+def save_best(folder: Path, bleu: Mapping[Search, float]) -> Search:
+    """Of equals, the smallest beam wins, and then the penalty nearest to 1."""
+    best = max(bleu, key=lambda each: (bleu[each], -each.beam, -abs(each.length_penalty - 1)))
+    tried = [asdict(search) | {"bleu": score} for search, score in bleu.items()]
+    write_json(folder / SEARCH_FILE, asdict(best) | {"tried": tried}, FORMAT_VERSION)
+    return best
+
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

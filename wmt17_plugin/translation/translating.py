@@ -15,11 +15,8 @@ from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import progress_bar
-from wmt17_plugin.translation.defaults import LINES_AT_ONCE
-from wmt17_plugin.translation.glossary_file import patterns_of, read_glossary
-from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.model_text import sides_of
-from wmt17_plugin.translation.search_file import Search
+from wmt17_plugin.translation.manifest import LINES_AT_ONCE, Manifest, Search
+from wmt17_plugin.translation.user_files import patterns_of, read_glossary, sides_of
 
 if TYPE_CHECKING:
     from wmt17_plugin.translation.translator import Attention, Translation

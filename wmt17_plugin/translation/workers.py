@@ -12,7 +12,7 @@ from itertools import repeat
 
 import torch
 
-from wmt17_plugin.environment.memory import total_memory
+from wmt17_plugin.environment.machine import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import follow_parent
 from wmt17_plugin.translation.translator import Translation, Translator

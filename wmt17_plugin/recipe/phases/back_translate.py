@@ -2,12 +2,11 @@
 
 import math
 
-from wmt17_plugin.recipe.findings import Findings
+from wmt17_plugin.recipe.fairseq_flags import generation_flags
 from wmt17_plugin.recipe.layout import RunId, directions_path
 from wmt17_plugin.recipe.settings import BackTranslation, Decoding, Text
-from wmt17_plugin.recipe.shell import generation_flags
-from wmt17_plugin.recipe.sources.reverse_models import ReverseModel
-from wmt17_plugin.recipe.stage import Load, ModelStage, Stage, Work
+from wmt17_plugin.recipe.user_models import Findings, ReverseModel
+from wmt17_plugin.workflow.stage import Load, ModelStage, Stage, Work
 
 
 def search_flags(back_translation: BackTranslation, decoding: Decoding) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from wmt17_plugin.recipe.layout import path
-from wmt17_plugin.recipe.stage import Load, ModelStage
+from wmt17_plugin.workflow.stage import Load, ModelStage
 
 
 def plan(members: Sequence[ModelStage]) -> ModelStage:

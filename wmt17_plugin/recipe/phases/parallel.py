@@ -4,13 +4,12 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from wmt17_plugin.optim.schedule import share_of_rate
-from wmt17_plugin.recipe.fairseq_flags import names_in
+from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
+from wmt17_plugin.recipe.fairseq_flags import flags, names_in
 from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Model, Section, SettingError, Training, setting
-from wmt17_plugin.recipe.shell import flags
-from wmt17_plugin.recipe.sources.parts import Corpora, all_digests
-from wmt17_plugin.recipe.stage import Epoch, ModelStage, Stage
+from wmt17_plugin.workflow.stage import Epoch, ModelStage, Stage
 
 
 class Settings(Section):

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from wmt17_plugin.optim.schedule import share_of_rate
+from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Section, setting
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Epoch, ModelStage, Skipped
+from wmt17_plugin.workflow.stage import Epoch, ModelStage, Skipped
 
 
 class Settings(Section):

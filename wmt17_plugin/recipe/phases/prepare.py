@@ -1,11 +1,11 @@
 """Learning the text model from the parallel text P, and binarising P and the validation set."""
 
-from wmt17_plugin.recipe.findings import Findings
+from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.fairseq_flags import augmenting_flags, flags
 from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.settings import Model, Text
-from wmt17_plugin.recipe.shell import augmenting_flags, flags
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Load, Stage
+from wmt17_plugin.recipe.user_models import Findings
+from wmt17_plugin.workflow.stage import Load, Stage
 
 
 def plan(

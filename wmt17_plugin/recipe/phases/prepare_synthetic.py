@@ -1,10 +1,10 @@
 """Encoding the synthetic pairs M, and binarising them beside P: whole, and in shards."""
 
+from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
+from wmt17_plugin.recipe.fairseq_flags import augmenting_flags
 from wmt17_plugin.recipe.layout import CORPUS, RunId, path
 from wmt17_plugin.recipe.settings import BackTranslation, Text
-from wmt17_plugin.recipe.shell import augmenting_flags
-from wmt17_plugin.recipe.sources.parts import Corpora, all_digests
-from wmt17_plugin.recipe.stage import Load, Stage
+from wmt17_plugin.workflow.stage import Load, Stage
 
 
 def plan(

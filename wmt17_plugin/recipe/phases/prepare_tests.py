@@ -1,8 +1,8 @@
 """Binarising the sources of one direction's test sets."""
 
+from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import RunId, test_bins
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Stage
+from wmt17_plugin.workflow.stage import Stage
 
 
 def plan(run: RunId, prepared: Stage, corpora: Corpora) -> Stage:

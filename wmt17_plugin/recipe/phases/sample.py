@@ -1,9 +1,9 @@
 """Choosing the monolingual text to back-translate, and cutting it into chunks."""
 
+from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
 from wmt17_plugin.recipe.layout import Layout, RunId
 from wmt17_plugin.recipe.settings import BackTranslation
-from wmt17_plugin.recipe.sources.parts import Corpora, all_digests
-from wmt17_plugin.recipe.stage import Load, Stage
+from wmt17_plugin.workflow.stage import Load, Stage
 
 
 def plan(

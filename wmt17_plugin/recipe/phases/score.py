@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from wmt17_plugin.io.storage import value_digest
-from wmt17_plugin.recipe.fairseq_flags import without
+from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.fairseq_flags import generation_flags, without
 from wmt17_plugin.recipe.layout import model_name, results_file, test_bins, translations_folder
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.settings import Decoding
-from wmt17_plugin.recipe.shell import generation_flags
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Load, ModelStage, Stage, Work
 from wmt17_plugin.translation.manifest import CHECKPOINT
+from wmt17_plugin.workflow.stage import Load, ModelStage, Stage, Work
 
 
 def search_flags(decoding: Decoding) -> list[str]:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import RunId, suffix
 from wmt17_plugin.recipe.phases.training import Trainer
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Epoch, ModelStage, Stage, Work
+from wmt17_plugin.workflow.stage import Epoch, ModelStage, Stage, Work
 
 
 def plan(run: RunId, start: ModelStage, data: Stage, trainer: Trainer, corpora: Corpora) -> Stage:

@@ -1,8 +1,8 @@
 """Not in the paper: a shortlist for each of our models, with which it translates sooner."""
 
-from wmt17_plugin.nn.options import SHORTLIST
+from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.recipe.settings import Decoding, Model, Text
-from wmt17_plugin.recipe.stage import Load, ModelStage, Skipped, Stage, Work
+from wmt17_plugin.workflow.stage import Load, ModelStage, Skipped, Stage, Work
 
 _FEWEST_MERGES = 4000  # a smaller softmax is too little of a search
 _LINES_A_WORD = 2  # decoded, as an estimate

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from pydantic import Field
 
+from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.recipe.layout import RunId, path, test_bins
 from wmt17_plugin.recipe.phases.score import search_flags
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Decoding, Many, Model, Section, Text, setting
-from wmt17_plugin.recipe.shell import flags
-from wmt17_plugin.recipe.sources.parts import Corpora, all_digests
-from wmt17_plugin.recipe.stage import Epoch, Load, ModelStage, Skipped, Stage, Work
+from wmt17_plugin.workflow.stage import Epoch, Load, ModelStage, Skipped, Stage, Work
 
 _TITLE = "Table 4: hyper-specialisation"
 _USUAL_EPOCHS = 6  # for the estimates, with the trials and the replayed text

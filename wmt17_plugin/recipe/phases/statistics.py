@@ -1,8 +1,8 @@
 """Counting the parallel and the monolingual text, for Table 1."""
 
+from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import RESULTS, RunId
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Load, Stage
+from wmt17_plugin.workflow.stage import Load, Stage
 
 
 def plan(languages: list[str], corpora: Corpora) -> Stage:

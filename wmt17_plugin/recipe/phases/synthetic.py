@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from wmt17_plugin.optim.schedule import share_of_rate
+from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.recipe.layout import RunId, suffix
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Section, SettingError, setting
-from wmt17_plugin.recipe.shell import flags
-from wmt17_plugin.recipe.sources.parts import Corpora, all_digests
-from wmt17_plugin.recipe.stage import Epoch, ModelStage, Stage
-from wmt17_plugin.selection.choice import require_valid_top
+from wmt17_plugin.selection.moore_lewis import require_valid_top
+from wmt17_plugin.workflow.stage import Epoch, ModelStage, Stage
 
 
 class Settings(Section):

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wmt17_plugin.optim.watch import START_RATE
+from wmt17_plugin.optim.divergence import START_RATE
 from wmt17_plugin.recipe import fairseq_flags
-from wmt17_plugin.recipe.findings import Findings
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.recipe.layout import Layout, RunId, path
 from wmt17_plugin.recipe.settings import Model, Text, Training
-from wmt17_plugin.recipe.shell import flags
-from wmt17_plugin.recipe.stage import Epoch, ModelStage, Work
+from wmt17_plugin.recipe.user_models import Findings
+from wmt17_plugin.workflow.stage import Epoch, ModelStage, Work
 
 _PIECES_A_LINE = 25  # roughly, and only for a warm-up's length
 _STOCK_WARMUP = 4000  # updates (Vaswani et al., 2017)

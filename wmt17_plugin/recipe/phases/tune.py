@@ -1,9 +1,9 @@
 """Not in the paper: choosing a model's beam and length penalty on the validation set."""
 
+from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.settings import Decoding
-from wmt17_plugin.recipe.sources.parts import Corpora
-from wmt17_plugin.recipe.stage import Load, ModelStage, Stage, Work
-from wmt17_plugin.translation.search_file import SEARCH_FILE
+from wmt17_plugin.translation.manifest import SEARCH_FILE
+from wmt17_plugin.workflow.stage import Load, ModelStage, Stage, Work
 
 
 def plan(subject: ModelStage, decoding: Decoding, corpora: Corpora) -> Stage:

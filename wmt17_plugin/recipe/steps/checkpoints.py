@@ -6,7 +6,7 @@ from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
-from wmt17_plugin.translation.checkpoints import epoch_history, read_translation_checkpoint
+from wmt17_plugin.translation.checkpoint import epoch_history, read_translation_checkpoint
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.manifest import Manifest
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from wmt17_plugin.text.marks import split_joiners
+from wmt17_plugin.text.encoder import split_joiners
 from wmt17_plugin.text.model import TextModel
 
 

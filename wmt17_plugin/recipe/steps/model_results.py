@@ -10,6 +10,7 @@ from typing import Any
 
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import read_json, write_json, write_lines
+from wmt17_plugin.recipe.corpora.parts import Corpora, Part
 from wmt17_plugin.recipe.layout import (
     ADAPTATION_FILE,
     CORPUS,
@@ -19,12 +20,10 @@ from wmt17_plugin.recipe.layout import (
     RUN_FILE,
     WORK_FORMAT_VERSION,
 )
-from wmt17_plugin.recipe.sources.parts import Corpora, Part
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.scoring.scorer import Scorer
-from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.search_file import FORMAT_VERSION as SEARCH_FORMAT_VERSION
-from wmt17_plugin.translation.search_file import SEARCH_FILE
+from wmt17_plugin.translation.manifest import FORMAT_VERSION as SEARCH_FORMAT_VERSION
+from wmt17_plugin.translation.manifest import SEARCH_FILE, Manifest
 
 SAMPLES = 3
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import read_json, write_json
-from wmt17_plugin.optim.incidents import Incidents
-from wmt17_plugin.recipe.incidents import keep_trials_incidents
+from wmt17_plugin.optim.divergence import Incidents
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION
-from wmt17_plugin.translation.choosing import UNCHANGED, best_rate, validation_bleu
 from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.translation.tuning import UNCHANGED, best_rate, validation_bleu
+from wmt17_plugin.workflow.display import keep_trials_incidents
 
 
 def drop_if_ruined(trial: Path) -> bool:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmt17_plugin.corpus.augmenting import TAG
+from wmt17_plugin.corpus.pairs import TAG
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.selection.choice import choose
-from wmt17_plugin.text.marks import join_pieces
+from wmt17_plugin.selection.moore_lewis import choose
+from wmt17_plugin.text.encoder import join_pieces
 
 _BINS, _LINES_AT_EACH_END = 50, 3
 _SHOWN_PERCENTILES = (0.1, 99.9)  # the rest go into the outermost bins

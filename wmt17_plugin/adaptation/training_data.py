@@ -1,0 +1,219 @@
+"""The pairs that an adaptation trains on, and those that it is measured by."""
+
+import logging
+import math
+import random
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+from wmt17_plugin.adaptation.request import Texts
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.languages.identifier import is_sentence
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.protect.source import LONGEST_SENTENCE, Sentence, with_stand_ins
+from wmt17_plugin.protect.span import Kind, Passage
+from wmt17_plugin.translation.folder import ModelFolder
+
+# From lines and their translations to pairs of sentences, as the model reads them.
+
+
+LONGEST_PAIR = 250  # pieces a side: a batch of longer ones needs too much memory
+_MOST_APART = 0.2  # as shares of their lines, two sentences' ends that belong together
+_MOST_UNKNOWN = 0.5  # of a side's pieces
+
+
+class Pair(NamedTuple):
+    texts: Sequence[str]  # the source and the target, without tags
+    pieces: Sequence[Sequence[str]]
+
+
+class PairEncoder:
+    def __init__(self, folder: ModelFolder, most_pieces: float) -> None:
+        languages = folder.manifest.source_lang, folder.manifest.target_lang
+        known, text_model = (folder.source.ids, folder.target.ids), folder.text_model
+        rules = Rules(longest=math.inf, keeps_numbers=False)
+        self._pipelines = [
+            Pipeline(text_model, languages, rules, known),
+            Pipeline(
+                text_model, languages[::-1], replace(rules, keeps_typography=True), known[::-1]
+            ),
+        ]
+        self._encoders, self._stand_ins = self._pipelines[0].encoders, self._pipelines[0].stand_ins
+        self._longest = min(LONGEST_PAIR, most_pieces)
+
+    def sentences(self, source: str) -> list[str]:
+        return [sentence.text for sentence in self._pipelines[0].prepare(source).sentences]
+
+    def pairs(self, source: str, target: str) -> Iterator[Pair]:
+        """Sentence by sentence if those match. Otherwise the two are cut only where too long."""
+        lines = zip(self._pipelines, (source, target), strict=True)
+        work = [[pipeline.prepare(line).sentences for pipeline, line in lines]]
+        while work:
+            sides = work.pop()
+            if _match(*sides):
+                yield from (self._pair([[a], [b]]) for a, b in zip(*sides, strict=True))
+                continue
+            pair = self._pair(sides)
+            fits = max(map(len, pair.pieces)) <= min(self._longest, 2 * LONGEST_SENTENCE)
+            if fits or min(map(len, sides)) < 2:
+                yield pair
+            else:
+                cuts = list(zip(sides, _common_boundary(*sides), strict=True))
+                work += [[side[n:] for side, n in cuts], [side[:n] for side, n in cuts]]
+
+    def rejection_reason(self, pair: Pair) -> str | None:
+        if not all(pair.pieces):
+            return "empty"
+        if max(map(len, pair.pieces)) > self._longest:
+            return "too long"
+        if pair.texts[0] == pair.texts[1] and is_sentence(pair.texts[0]):
+            return "untranslated"
+        for encoder, pieces in zip(self._encoders, pair.pieces, strict=True):
+            if sum(each not in encoder.known for each in pieces) > _MOST_UNKNOWN * len(pieces):
+                return "mostly in unknown characters"
+        return None
+
+    def _pair(self, sides: Sequence[Sequence[Sentence]]) -> Pair:
+        """A word that the model cannot read gets a stand-in if both sides have it, or is <unk>."""
+        texts = [" ".join(sentence.text for sentence in side) for side in sides]
+        sources, targets = (
+            {span.written for each in side for span in each.spans if span.kind is Kind.NAME}
+            for side in sides
+        )
+        unknown = sorted(filter(self._is_unknown, sources & targets))
+        pool = self._stand_ins.for_kind(Kind.NAME, " ".join(texts)) if unknown else []
+        stand_ins = dict(zip(unknown, pool, strict=False))
+        readable = (" ".join(_readable(each, stand_ins) for each in side) for side in sides)
+        return Pair(texts, [e.encode(x) for e, x in zip(self._encoders, readable, strict=True)])
+
+    def _is_unknown(self, word: str) -> bool:
+        return not all(each.known.issuperset(each.encode(word)) for each in self._encoders)
+
+
+def _readable(sentence: Sentence, stand_ins: dict[str, str]) -> str:
+    """Without the punctuation that the model does not know, which a translation gets by copying."""
+    spans = (span for span in sentence.spans if span.kind is Kind.MARK or span.written in stand_ins)
+    hidden = {span: stand_ins.get(span.written, "") for span in spans}
+    return with_stand_ins(Passage.of(sentence.text), hidden).text
+
+
+def _match(source: Sequence[Sentence], target: Sequence[Sentence]) -> bool:
+    if not len(source) == len(target) > 0:
+        return False
+    ends = zip(_shares_done(source), _shares_done(target), strict=True)
+    return all(abs(ours - theirs) <= _MOST_APART for ours, theirs in ends)
+
+
+def _shares_done(sentences: Sequence[Sentence]) -> list[float]:
+    """Of their text, at the end of each but the last."""
+    *ends, whole = accumulate(len(each.text) + 1 for each in sentences)
+    return [end / whole for end in ends]
+
+
+def _common_boundary(source: Sequence[Sentence], target: Sequence[Sentence]) -> tuple[int, int]:
+    """The numbers of sentences after which the most alike shares of the two lines are done."""
+    ours, theirs = _shares_done(source), _shares_done(target)
+    near = (
+        (abs(share - theirs[m]), n + 1, m + 1)
+        for n, share in enumerate(ours)
+        for m in (bisect_left(theirs, share) - 1, bisect_left(theirs, share))
+        if 0 <= m < len(theirs)
+    )
+    return min(near)[1:]
+
+
+logger = logging.getLogger(__name__)
+
+_FEWEST_TO_HOLD_OUT_FROM = 30  # distinct sources
+_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 10, 500
+
+
+class Material:
+    def __init__(
+        self, texts: Texts, encoder: PairEncoder, on_step: Callable[[str], object]
+    ) -> None:
+        self._encoder, self._on_step, self._left_out = encoder, on_step, Counter[str]()
+        self.measured_on = ""
+        self.valid_rows: list[Sequence[str]] = []  # the sources and references that give a BLEU
+        if texts.valid:
+            self.valid_rows = list(zip(*texts.valid.sides, strict=True))
+            self.measured_on = str(texts.valid.paths[1])
+        lines = [source for source, _ in self.valid_rows]
+        sentences = (each for line in lines for each in encoder.sentences(line))
+        self._valid_sources = set(map(_folded, (*lines, *sentences)))
+        paired = (text.sides for text in texts.training if text.has_references)
+        rows = (row for sides in paired for row in zip(*sides, strict=True))
+        self.real = self._fit(with_progress(rows, "reading"), self._left_out)
+        alone = (text.sides[0] for text in texts.training if not text.has_references)
+        # Sentence by sentence, so that each is paired with its own translation.
+        self.document = [each for line in chain(*alone) for each in encoder.sentences(line)]
+
+    def own(self, translation: Sequence[str]) -> list[Pair]:
+        """Of the document."""
+        pairs = self._fit(zip(self.document, translation, strict=True), self._left_out)
+        if pairs:
+            self._on_step(f"{len(pairs)} sentences have no --target, so the model translated them")
+        return pairs
+
+    def hold_out(self, seed: int) -> list[Pair]:
+        """Pairs whose loss can guide a training. No real pair with one of their sources stays."""
+        if self.real and self.overlap() == len(self.real):
+            logger.warning("%s holds every pair, so it cannot measure a gain.", self.measured_on)
+            self.valid_rows = []
+        if self.valid_rows:
+            if count := self._drop(self._valid_sources):
+                self._left_out["also in the validation set"] = count
+            rows = list(filter(all, self.valid_rows))
+            if len(rows) < _FEWEST_HELD_OUT:
+                logger.warning("%s has too few lines to judge a model well.", self.measured_on)
+            return self._fit(rows[:: 1 + len(rows) // _MOST_HELD_OUT], Counter())
+        distinct = list({_folded(pair.texts[0]): pair for pair in self.real}.values())
+        if len(distinct) < _FEWEST_TO_HOLD_OUT_FROM:
+            if distinct:
+                self._on_step("Too few pairs to hold any out. Give --valid to measure the gain.")
+            return []
+        count = min(max(round(_HELD_OUT_SHARE * len(distinct)), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
+        aside = random.Random(seed).sample(distinct, count)
+        self._drop({_folded(pair.texts[0]) for pair in aside})
+        self.valid_rows = [pair.texts for pair in aside]
+        self.measured_on = f"{count} held-out pairs"
+        self._on_step(f"Holding out {count} pairs")
+        return aside
+
+    def overlap(self) -> int:
+        """The number of real pairs whose source the validation set has too."""
+        return sum(_folded(pair.texts[0]) in self._valid_sources for pair in self.real)
+
+    def announce(self, pairs: Sequence[Pair]) -> None:
+        """What a training takes, and what has been left out since the last one."""
+        reasons = ", ".join(f"{count} {why}" for why, count in self._left_out.items()) or "none"
+        if not pairs:
+            raise UserError(
+                f"No pair is fit for training (left out: {reasons}). Give sentences in the "
+                "model's languages, line by line with their translations."
+            )
+        self._on_step(f"Training on {len(pairs)} pairs; left out: {reasons}")
+        self._left_out.clear()
+
+    def _drop(self, sources: set[str]) -> int:
+        before = len(self.real)
+        self.real = [pair for pair in self.real if _folded(pair.texts[0]) not in sources]
+        return before - len(self.real)
+
+    def _fit(self, rows: Iterable[Sequence[str]], left_out: Counter[str]) -> list[Pair]:
+        pairs = []
+        for pair in (pair for row in rows if any(row) for pair in self._encoder.pairs(*row)):
+            if reason := self._encoder.rejection_reason(pair):
+                left_out[reason] += 1
+            else:
+                pairs.append(pair)
+        return pairs
+
+
+def _folded(text: str) -> str:
+    return "".join(filter(str.isalnum, text)).casefold()

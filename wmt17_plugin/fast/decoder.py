@@ -1,0 +1,185 @@
+"""The decoder, handing its loop to `teacher_forcing`, `graphed_forcing` or `stepper`."""
+
+from functools import partial
+from typing import Any, cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wmt17_plugin.fast.cell import Steps, activate, fused_cell, has_fused_cell, tanh
+from wmt17_plugin.fast.graphs import GraphedForcing, has_graphs
+from wmt17_plugin.fast.precision import Arithmetic, spare_rows
+from wmt17_plugin.fast.teacher_forcing import Constants, TeacherForcing
+from wmt17_plugin.model.attention import Grid, Memory, projected
+from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
+from wmt17_plugin.model.encoder import LARGEST_STATE, EncodedSource
+from wmt17_plugin.model.packing import Packing
+
+# Decoding a step at a time, with what hypotheses share worked out once.
+
+
+def state_bound(decoder: InputFeedingDecoder) -> float | None:
+    """The largest value in the source's states. With residual connections there is no bound."""
+    return None if decoder.options.residual else LARGEST_STATE
+
+
+class FastStepper(Stepper):
+    """Hypotheses with one parent differ only in their last word.
+
+    So the first layer's product, and the recurrent half of the others', are taken for parents only.
+    """
+
+    def __init__(
+        self, decoder: InputFeedingDecoder, source: EncodedSource, arithmetic: Arithmetic
+    ) -> None:
+        self.decoder = decoder
+        width, product = source.states.size(2), arithmetic.product
+        left, right = slice(0, width), slice(width, None)
+        first, *upper = cast("list[nn.Linear]", decoder.layers)
+        embedding, attention = decoder.embedding_gates, decoder.attention
+        self._recurrent = [product(first.weight)]
+        self._recurrent += [product(each.weight, columns=right) for each in upper]
+        self._incoming = [product(embedding.weight, embedding.bias, bound=None)]
+        bound = 1.0 if decoder.wiring.output_is_h else None
+        self._incoming += [product(each.weight, each.bias, bound, left) for each in upper]
+        self._combine = product(attention.combine.weight, None, bound, right)
+        self._encode = self._recurrent[0].encode
+
+        # The values go through their half of Wc once, in place of every hypothesis's context.
+        to_keys = product(attention.score.weight, bound=state_bound(decoder))
+        to_values = product(attention.combine.weight, None, state_bound(decoder), left)
+        keys, values = (
+            projected(each, source.states, source.padding).float() for each in (to_keys, to_values)
+        )
+        self.memory = Memory.of(keys, values, source.padding)
+
+        hidden, self._cell, attentional, _ = decoder.start(source)
+        # The first h may be beyond ±1, the products' bound, so it goes through them shrunk.
+        self._scale = LARGEST_STATE
+        self._hidden = [self._encode(h / self._scale) for h in hidden]
+        self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
+        self._rows = torch.arange(len(attentional), device=keys.device)  # each one's parent
+        self._is_fused = has_fused_cell(keys.device)
+
+    def step(self, tokens: Tensor, grid: Grid | None = None) -> tuple[Tensor, Tensor]:
+        (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
+        wiring, fed, output = self.decoder.wiring, self.decoder.embed(words), None
+        for depth, incoming in enumerate(self._incoming):
+            if output is not None and wiring.options.layer_norm:
+                fed = wiring.upper_input(output, training=False)
+            shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
+            gates = incoming(fed) if depth else _select(incoming(fed), word_places)
+            hidden = self._update_cell(depth, gates, _select(shared, places))
+            self._hidden[depth] = self._encode(hidden)
+            output = wiring.output(hidden, output)
+            fed = self._hidden[depth] if wiring.output_is_h else output
+
+        assert output is not None
+        keys, values, mask = self.memory
+        queries = _select(output, grid.rows if grid else None).unflatten(0, (len(keys), -1))
+        weights = torch.baddbmm(mask, queries, keys.mT).softmax(2)
+        combined = self._combine(fed).float()
+        if grid:
+            combined += torch.bmm(weights, values).flatten(0, 1).index_select(0, grid.places)
+        else:
+            combined.view_as(queries).baddbmm_(weights, values)
+        attentional = tanh(combined, combined)
+        self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
+        self._rows, self._scale = torch.arange(len(tokens), device=tokens.device), 1.0
+        return attentional, _select(weights.flatten(0, 1), grid.places if grid else None)
+
+    def step_in_place(self, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """`keep_hypotheses` and a later `step` for a graph, which finds the states in one place."""
+        hidden, cell, rows = list(self._hidden), list(self._cell), self._rows
+        self._rows = parents
+        try:
+            found = self.step(tokens)
+            torch._foreach_copy_(hidden, self._hidden)
+            torch._foreach_copy_(cell, self._cell)
+        finally:  # a capture that lacks memory is made again
+            self._hidden, self._cell, self._rows = hidden, cell, rows
+        return found
+
+    def keep_hypotheses(self, rows: Tensor) -> None:
+        self._rows = self._rows.index_select(0, rows)
+
+    def _update_cell(self, depth: int, gates: Tensor, recurrent: Tensor) -> Tensor:
+        """Returns the layer's h."""
+        previous = self._cell[depth].index_select(0, self._rows)
+        if self._is_fused:
+            recurrent = recurrent if self._scale == 1 else recurrent * self._scale
+            hidden, self._cell[depth], _ = fused_cell(gates, recurrent, previous)
+            return hidden
+        gates = gates.float().add_(recurrent, alpha=self._scale)
+        self._cell[depth] = cell = activate(gates, previous)
+        return tanh(cell).mul_(gates[:, -cell.size(1) :])
+
+
+def _select(values: Tensor, rows: Tensor | None) -> Tensor:
+    return values if rows is None else values.index_select(0, rows)
+
+
+def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
+    """The distinct values, padded with zeros, and each value's place among them.
+
+    A GPU would wait longer to learn them, so it gets all the values, in their places.
+    """
+    if not values.is_cpu:
+        return values, None
+    distinct, places = values.unique(return_inverse=True)
+    return functional.pad(distinct, (0, spare_rows(len(distinct)))), places
+
+
+class FastDecoder(InputFeedingDecoder):
+    def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
+        super().__init__(*args)
+        self.arithmetic = arithmetic
+        self.loops_as_on_a_gpu = False  # for the self-check, which runs on the CPU
+
+    def stepper(self, source: EncodedSource) -> Stepper:
+        if self.training or torch.is_grad_enabled() or not self._is_tuned():
+            return super().stepper(source)
+        return FastStepper(self, source, self.arithmetic)
+
+    def forward(
+        self, tokens: Tensor, packing: Packing, source: EncodedSource
+    ) -> tuple[Tensor, Tensor]:
+        if not self._is_tuned():
+            return super().forward(tokens, packing, source)
+        arithmetic, device = self.arithmetic, tokens.device
+        source = source.select(packing.order[: packing.step_sizes[0]])
+        score, embedding = self.attention.score, self.embedding_gates
+        to_keys = partial(
+            arithmetic.linear, weight=score.weight, bias=None, bound=state_bound(self)
+        )
+        keys = projected(to_keys, source.states, source.padding)
+        memory = Memory.of(keys, source.states, source.padding)
+        hidden, cell, _, masks = self.start(source)
+        tokens, rows = packing.pack(tokens), None
+        # A word's share is always the same, but a GPU would wait longer to learn the distinct ones.
+        if tokens.is_cpu and not (self.training and self.options.embed_dropout):
+            tokens, rows = tokens.unique(return_inverse=True)
+        gates = arithmetic.linear(self.embed(tokens), embedding.weight, embedding.bias, None)
+        if rows is not None:
+            gates = gates.index_select(0, rows)
+
+        weights = [each.weight for each in (*self.layers, self.attention.combine)]
+        biases = [each.bias for each in list(self.layers)[1:]]
+        constants = Constants(
+            Steps(packing.step_sizes, device),
+            [arithmetic.product(weight, bound=None) for weight in weights],
+            arithmetic.dtype_on(device),
+            self.wiring,
+            self.options.dropout if self.training else 0.0,
+            masks,
+            memory.mask,
+        )
+        states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))
+        is_graphed = self.loops_as_on_a_gpu or has_graphs(device)
+        loop: Any = GraphedForcing if is_graphed else TeacherForcing
+        outputs, attention = loop.apply(constants, gates, *states, *weights, *biases)
+        return outputs, attention
+
+    def _is_tuned(self) -> bool:
+        return self.arithmetic.applies_to(self.embedding_gates.weight)

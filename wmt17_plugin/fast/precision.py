@@ -1,0 +1,308 @@
+"""The precision that a model works in, and its weights made ready for that precision."""
+
+import logging
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+from torch.nn import functional
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.fast.hardware import (
+    fastest_precision,
+    has_fast_mkl,
+    has_onednn,
+    is_autocast,
+    keep_freed_memory,
+    supports,
+)
+
+# Matrix products in each precision, through the fastest library that torch has for them.
+#
+# torch multiplies fp32 with MKL, which repacks the weights at every call and leaves AVX-512 unused
+# on
+# AMD's processors. oneDNN does neither. On Intel's, MKL is the faster for a weight that is used
+# once.
+
+
+# Below these sizes, a call to oneDNN or its compiling of a new shape costs more than it saves.
+PACK_FROM_WEIGHTS = 100_000
+ONEDNN_FROM_MULTIPLICATIONS = 10_000_000
+
+ROW_MULTIPLE = 8  # for a search, since oneDNN compiles a kernel for each number of rows
+BF16_ALIGNMENT = 8  # on a GPU, a product with any other multiple of outputs takes twice as long
+_MOST_ROWS_OF_A_BEAM = 512
+_TYPICAL_ROWS = 64
+_UINT8_ZERO = 128
+_ROWS_ROUNDED_AT_ONCE = 256
+
+
+class Product:
+    """x -> x @ weight.T + bias, for weights that will be used many times."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        self._dtype, self._outputs = dtype, len(weight)
+        self._weight = weight.to(dtype)
+        self._bias = None if bias is None else bias.to(dtype)
+        if (
+            not weight.is_cpu
+            and dtype == torch.bfloat16
+            and (spare := -len(weight) % BF16_ALIGNMENT)
+        ):
+            self._weight = functional.pad(self._weight, (0, 0, 0, spare))
+            self._bias = None if self._bias is None else functional.pad(self._bias, (0, spare))
+        if has_onednn(weight.device) and weight.numel() >= PACK_FROM_WEIGHTS:
+            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        """Inputs in the form that is multiplied, for those that go into several products."""
+        return inputs.to(self._dtype)
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """[R, inputs] -> [R, outputs], in fp32 or bf16."""
+        if inputs.size(0) > _MOST_ROWS_OF_A_BEAM:
+            return self._apply(rounded_up(inputs))[: inputs.size(0)]
+        return self._apply(inputs)
+
+    def _apply(self, inputs: Tensor) -> Tensor:
+        if self._weight.is_mkldnn:
+            return _onednn_linear(self.encode(inputs), self._weight, self._bias)
+        outputs = functional.linear(self.encode(inputs), self._weight, self._bias)
+        return outputs if len(self._weight) == self._outputs else outputs[:, : self._outputs]
+
+
+class Int8Product(Product):
+    """Each output has its own scale. No scale depends on the batch, so no translation does."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, bound: float | None) -> None:
+        """No input is beyond ±`bound`. Without a bound, each row of inputs is scaled apart."""
+        self._bound, self._bias = bound, bias
+        levels, self._scales = weight_levels(weight)
+        self._weight = _pack_int8(levels)
+        self._weight_zeros = torch.zeros(len(weight), dtype=torch.long)
+        self._offset = torch.tensor(_UINT8_ZERO + 0.5)  # the cast rounds down
+
+    def encode(self, inputs: Tensor) -> Tensor:
+        if inputs.dtype == torch.uint8:
+            return inputs
+        levels = torch.add(self._offset, inputs, alpha=127 / (self._bound or 1))
+        return levels.clamp_(0, 255).int().byte()  # three times as fast as one cast
+
+    def _apply(self, inputs: Tensor) -> Tensor:
+        if self._bound is not None:
+            return self._multiply(inputs, self._bound, self._bias)
+        bounds = inputs.abs().amax(1, keepdim=True).clamp_(min=1e-12)
+        outputs = self._multiply(inputs / bounds, 1.0, None)
+        if self._bias is None:
+            return outputs.mul_(bounds)
+        return torch.addcmul(self._bias, outputs, bounds, out=outputs)
+
+    def _multiply(self, inputs: Tensor, bound: float, bias: Tensor | None) -> Tensor:
+        weights = (self._weight, self._scales, self._weight_zeros)
+        return _int8_linear(self.encode(inputs), bound / 127, *weights, bias)
+
+
+def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """In int8, and each row's scale. It goes in parts, so that no whole copy in floats is made."""
+    largest = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
+    scales, levels = largest / _most_levels(), torch.empty(weight.shape, dtype=torch.int8)
+    parts = (each.split(_ROWS_ROUNDED_AT_ONCE) for each in (levels, weight, scales[:, None]))
+    for rounded, rows, scale in zip(*parts, strict=True):
+        rounded.copy_((rows / scale).round_().int())
+    return levels, scales
+
+
+def multiply(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """rows @ weight + bias, for a weight that is used once. It may be a transposed view."""
+    if not _is_for_onednn(rows, weight.size(1)):
+        return rows @ weight if bias is None else torch.addmm(bias, rows, weight)
+    return _unpacked_linear(rounded_up(rows), weight.T, bias)[: len(rows)]
+
+
+def summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
+    """left.T @ right, which is how a weight's gradient sums over all tokens."""
+    if not _is_for_onednn(left, right.size(1)):
+        return left.T @ right
+    left, right = rounded_up(left), rounded_up(right)
+    # The transposed first operand gets copied for oneDNN. Swapping the two may copy less.
+    if right.size(1) * (len(left) + left.size(1)) < left.numel():
+        return _unpacked_linear(right.T.contiguous(), left.T, None).T
+    return _unpacked_linear(left.T, right.T, None)
+
+
+def rounded_up(rows: Tensor) -> Tensor:
+    """With rows of zeros, up to one of sixteen counts an octave.
+
+    oneDNN compiles a kernel for each shape, and keeps up to 1 MB for it.
+    """
+    missing = -len(rows) % max(32, 1 << max(0, len(rows).bit_length() - 5))
+    if not missing or not rows.is_cpu:
+        return rows
+    return torch.cat([rows, rows.new_zeros(missing, *rows.shape[1:])])
+
+
+def spare_rows(rows: int) -> int:
+    """Likewise for a step of a search, which meets every count: up to one of eight an octave."""
+    multiple = max(ROW_MULTIPLE, 1 << max(0, rows.bit_length() - 4))
+    return -rows % multiple if rows > ROW_MULTIPLE else 0
+
+
+def onednn_takes_unpacked(device: torch.device, dtype: torch.dtype) -> bool:
+    """Whether large products with a weight that is used once go to oneDNN."""
+    return has_onednn(device) and (dtype == torch.bfloat16 or not has_fast_mkl(device))
+
+
+def _is_for_onednn(rows: Tensor, columns: int) -> bool:
+    is_large = rows.numel() * columns >= ONEDNN_FROM_MULTIPLICATIONS
+    is_worthwhile = is_large or rows.dtype == torch.bfloat16
+    return is_worthwhile and onednn_takes_unpacked(rows.device, rows.dtype)
+
+
+def _unpacked_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # torch hands bf16 to oneDNN itself and copies less, unless it must first write out a bias.
+    if inputs.dtype == torch.bfloat16 and bias is None:
+        return functional.linear(inputs, weight)
+    return _onednn_linear(inputs, weight, bias)
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+        inputs, weight, bias, "none", [], ""
+    )
+    return outputs
+
+
+def _pack_int8(levels: Tensor) -> Tensor:
+    shape = [_TYPICAL_ROWS, levels.size(1)]
+    packed: Tensor = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8).contiguous(), shape)
+    return packed
+
+
+def _int8_linear(inputs: Tensor, scale: float, *weights_and_bias: Tensor | None) -> Tensor:
+    outputs: Tensor = torch.ops.onednn.qlinear_pointwise.default(
+        inputs, scale, _UINT8_ZERO, *weights_and_bias, 1.0, 0, torch.float32, "none", [], ""
+    )
+    return outputs
+
+
+@cache
+def _most_levels() -> int:
+    """127, or 63 on a CPU without VNNI, which adds pairs of products in 16 bits and saturates."""
+    size = _TYPICAL_ROWS
+    weights = (_pack_int8(torch.full((size, size), 127)), torch.ones(size))
+    inputs = torch.full((size, size), 255, dtype=torch.uint8)
+    sums = _int8_linear(inputs, 1.0, *weights, torch.zeros(size, dtype=torch.long), None)
+    return 127 if (sums == 127 * 127 * size).all() else 63
+
+
+NO_TRAINING_IN_INT8 = "int8 is for decoding only. Train with --precision bf16, fp32 or auto."
+_SAMPLED_WEIGHTS = 64
+
+
+class Arithmetic:
+    """Shared by the tuned modules of one model. The parameters themselves always stay in fp32."""
+
+    def __init__(self, precision: str) -> None:
+        self.precision = precision
+        self.only_decodes = False  # if set, `auto` may pick int8, which is unfit for validation
+        self.keeps_freed_memory = True  # from the first training step on
+        self._prepared: dict[tuple[object, ...], tuple[list[object], Product]] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": {}}  # oneDNN's tensors cannot be copied
+
+    def applies_to(self, weight: Tensor) -> bool:
+        """fairseq's --fp16 and --amp choose their own types, and get the plain modules."""
+        return weight.dtype == torch.float32 and not is_autocast(weight.device)
+
+    def precision_on(self, device: torch.device) -> str:
+        is_training = torch.is_grad_enabled()
+        if self.precision == "auto":
+            return fastest_precision(device, decoding=self.only_decodes and not is_training)
+        if self.precision == "int8" and is_training:
+            raise UserError(NO_TRAINING_IN_INT8)
+        if supports(self.precision, device):
+            return self.precision
+        # Not an error: a checkpoint carries its training's precision to other machines.
+        warn_once(f"This {device.type} device has no {self.precision}, so fp32 is used.")
+        return "fp32"
+
+    def dtype_on(self, device: torch.device) -> torch.dtype:
+        return torch.bfloat16 if self.precision_on(device) == "bf16" else torch.float32
+
+    def product(
+        self,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        bound: float | None = 1.0,
+        columns: slice = slice(None),
+    ) -> Product:
+        """`weight[:, columns]`, for inputs within ±`bound`. Kept until the next training step."""
+        if not weight.is_cpu:  # nothing is packed there, and a fingerprint would mean a wait
+            return self.prepare(weight, bias, bound, columns)
+        if torch.is_grad_enabled():
+            if self.keeps_freed_memory:
+                keep_freed_memory()
+            self._prepared.clear()
+            return self.prepare(weight, bias, bound, columns)
+        key = (id(weight), columns.start, columns.stop, bound, self.precision_on(weight.device))
+        fingerprint = [_fingerprint(weight), None if bias is None else _fingerprint(bias)]
+        if key not in self._prepared or self._prepared[key][0] != fingerprint:
+            self._prepared[key] = fingerprint, self.prepare(weight, bias, bound, columns)
+        return self._prepared[key][1]
+
+    def linear(
+        self, inputs: Tensor, weight: Tensor, bias: Tensor | None, bound: float | None = 1.0
+    ) -> Tensor:
+        """`functional.linear` on [N, inputs], with a result in fp32."""
+        # With so many rows, a packed copy in fp32 would only cost memory.
+        if not torch.is_grad_enabled() and self.precision_on(weight.device) != "fp32":
+            return self.product(weight, bias, bound)(inputs).float()
+        outputs: Tensor = _Linear.apply(inputs, weight, bias, self.dtype_on(weight.device))
+        return outputs
+
+    def prepare(
+        self, weight: Tensor, bias: Tensor | None, bound: float | None, columns: slice = slice(None)
+    ) -> Product:
+        """As `product`, for a caller that keeps the result itself."""
+        weight, bias = weight.detach()[:, columns], None if bias is None else bias.detach()
+        if self.precision_on(weight.device) == "int8":
+            return Int8Product(weight, bias, bound)
+        return Product(weight.contiguous(), bias, self.dtype_on(weight.device))
+
+
+def weight_gradient(output_gradients: Tensor, inputs: Tensor) -> Tensor:
+    """One product for all N positions: [N, outputs] and [N, inputs] -> [outputs, inputs]."""
+    return summed_over_rows(output_gradients, inputs).float().contiguous()
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype
+    ) -> Tensor:
+        inputs, weight = inputs.to(dtype), weight.to(dtype)
+        ctx.save_for_backward(inputs, weight)
+        return multiply(inputs, weight.T, None if bias is None else bias.to(dtype)).float()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, weight = ctx.saved_tensors
+        bias_gradient = gradient.sum(0) if ctx.needs_input_grad[2] else None
+        gradient = gradient.to(weight.dtype).contiguous()
+        input_gradient = multiply(gradient, weight).float()
+        return input_gradient, weight_gradient(gradient, inputs), bias_gradient, None
+
+
+def _fingerprint(values: Tensor) -> object:
+    """Changes with the values. Some optimisers write through `.data`, unseen by the version."""
+    sample = values.detach().flatten()[:: values.numel() // _SAMPLED_WEIGHTS + 1]
+    return 0 if values.is_inference() else values._version, values.device, sample.tolist()
+
+
+@cache
+def warn_once(message: str) -> None:
+    logging.getLogger(__name__).warning(message)

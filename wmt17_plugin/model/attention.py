@@ -1,0 +1,68 @@
+"""Luong's global attention with the general score."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from wmt17_plugin.model.options import ModelOptions
+
+
+class Memory(NamedTuple):
+    """All of the source that attention needs, worked out once for every step."""
+
+    keys: Tensor  # [B, S, H], W s
+    values: Tensor  # [B, S, H], s
+    mask: Tensor  # [B, 1, S], 0 or minus infinity on padding
+
+    @classmethod
+    def of(cls, keys: Tensor, values: Tensor, padding: Tensor) -> "Memory":
+        mask = values.new_zeros(padding.shape).masked_fill_(padding, -torch.inf)
+        return cls(keys, values, mask[:, None])
+
+    def select(self, rows: Tensor | slice) -> "Memory":
+        return Memory(*(part[rows] for part in self))
+
+
+class Grid(NamedTuple):
+    """Attention wants equally many hypotheses for each sentence. This lays out any others so."""
+
+    rows: Tensor  # [B * K] the hypothesis at each place; a spare place repeats one
+    places: Tensor  # [R] each hypothesis's place
+
+
+def projected(linear: Callable[[Tensor], Tensor], states: Tensor, padding: Tensor) -> Tensor:
+    """`linear`, which has no bias, of `states` [B, S, H], which are zero on padding.
+
+    A CPU skips the padding. A GPU would wait longer to learn where that is.
+    """
+    if not states.is_cpu:
+        return linear(states.flatten(0, 1)).view(*padding.shape, -1)
+    real = ~padding
+    rows = linear(states[real])
+    return rows.new_zeros(*real.shape, rows.size(1)).index_put_((real,), rows)
+
+
+class GeneralAttention(nn.Module):
+    """a = softmax(hᵀ W s), context = Σ a s, attentional vector = tanh(Wc [context; h])."""
+
+    def __init__(self, options: ModelOptions) -> None:
+        super().__init__()
+        hidden_size = options.hidden_size
+        self.score = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.combine = nn.Linear(2 * hidden_size, hidden_size, bias=False)
+
+    def prepare(self, states: Tensor, padding: Tensor) -> Memory:
+        """`states` [B, S, H], `padding` [B, S]."""
+        return Memory.of(projected(self.score, states, padding), states, padding)
+
+    def forward(self, hidden: Tensor, memory: Memory) -> tuple[Tensor, Tensor]:
+        """`hidden` [R, H] -> the attentional vector [R, H] and the weights [R, S].
+
+        R is B, or in a beam a multiple of it, with a sentence's hypotheses in adjacent rows.
+        """
+        queries = hidden.view(len(memory.keys), -1, hidden.size(1))
+        weights = torch.baddbmm(memory.mask, queries, memory.keys.mT).softmax(-1)
+        context = torch.bmm(weights, memory.values).flatten(0, 1)
+        return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.flatten(0, 1)

@@ -1,0 +1,228 @@
+"""Output layers: from the attentional vector to a distribution over the dictionary."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from wmt17_plugin.fast.hardware import is_autocast
+from wmt17_plugin.model.options import ModelOptions
+from wmt17_plugin.text.case import Case, FactoredVocabulary
+
+# Which dictionary entries are casings of one word, and beam candidates that respect it.
+
+
+class VariantTable(nn.Module):
+    """Derived from the dictionary, so none of it is saved. K is the most variants of one word."""
+
+    word_of: Tensor  # [V]
+    case_of: Tensor  # [V]
+    slot_of: Tensor  # [V] an entry's column in `variants`
+    variants: Tensor  # [W, K] each word's entries; spare columns repeat the first
+    unused: Tensor  # [W, K] true on the spare columns
+    entries_per_word: Tensor  # [W]
+    entries_per_case: Tensor  # [C]
+
+    def __init__(self, vocabulary: FactoredVocabulary) -> None:
+        super().__init__()
+        words, cases = np.array(vocabulary.words), np.array(vocabulary.cases)
+        by_word, counts = words.argsort(kind="stable"), np.bincount(words)
+        starts = counts.cumsum() - counts  # of each word's entries, in `by_word`
+        slots = np.arange(counts.max())
+        unused = slots >= counts[:, None]
+        tables = {
+            "word_of": words,
+            "case_of": cases,
+            "slot_of": by_word.argsort() - starts[words],
+            "variants": by_word[starts[:, None] + np.where(unused, 0, slots)],
+            "unused": unused,
+            "entries_per_word": counts,
+            "entries_per_case": np.bincount(cases, minlength=len(Case)),
+        }
+        self.first_variants = by_word[starts]  # [W] on the CPU, wherever the model is
+        for name, values in tables.items():
+            self.register_buffer(name, torch.tensor(values), persistent=False)
+
+    def best_candidates(
+        self, log_probs: Tensor, history: Tensor, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The best continuations of each sentence, at most one for a word and a hypothesis.
+
+        A word's likeliest variant stands for it, with the word's whole probability. `log_probs` is
+        [B, beam, V], and `history` [B, beam, 1] the scores so far. The results are the scores, the
+        entries and the hypotheses continued, each [B, count].
+        """
+        sentences, beam, _ = log_probs.shape
+        words = len(self.variants)
+        # Shifted, so that a forced token of tiny probability does not underflow.
+        peak = log_probs.amax(2, keepdim=True).nan_to_num(neginf=0.0)
+        mass = log_probs.new_zeros(sentences, beam, words)
+        mass.scatter_add_(2, self.word_of.expand_as(log_probs), (log_probs - peak).exp_())
+        totals = mass.log_().add_(peak + history).flatten(1)
+
+        scores, places = totals.topk(min(count, totals.size(1)))
+        hypotheses, chosen = places // words, places % words
+        variants = self.variants[chosen]
+        rows = torch.arange(sentences, device=log_probs.device)[:, None, None]
+        best = log_probs[rows, hypotheses[:, :, None], variants].argmax(2, keepdim=True)
+        return scores, variants.gather(2, best).squeeze(2), hypotheses
+
+
+# Keeps every word's normaliser above zero in fp32, so that every casing has a finite score.
+_LOWEST_CASE_LOGIT = -60.0
+
+
+class WordSoftmax(nn.Linear):
+    input_bound: float | None = 1.0  # that of tanh; int8 scales its inputs by it
+
+    def __init__(self, options: ModelOptions, width: int, words: int) -> None:
+        super().__init__(width, words)
+        self.options = options
+
+    def log_probs(self, features: Tensor) -> Tensor:
+        """[N, H] -> [N, W]"""
+        return self.forward(features).float().log_softmax(1)
+
+    def scorer(self) -> Callable[[Tensor], Tensor]:
+        """`log_probs` for one search, during which the weights stay as they are."""
+        return self.log_probs
+
+    def logits_of(self, words: Tensor) -> Callable[[Tensor], Tensor]:
+        """[N, H] -> the logits of just these words."""
+        return partial(functional.linear, weight=self.weight[words], bias=self.bias[words])
+
+    def reduced_log_probs(
+        self, features: Tensor, words: Tensor, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Each row's log probability of its word [N], and its sum weighted by `counts` [W]."""
+        log_probs = self.log_probs(features)
+        return _pick(log_probs, words), None if counts is None else (log_probs * counts).sum(1)
+
+
+class ProjectedSoftmax(nn.Module):
+    """For a softmax that shares the embeddings' matrix, where that is not as wide as h."""
+
+    def __init__(self, options: ModelOptions, softmax: WordSoftmax) -> None:
+        super().__init__()
+        self.projection = nn.Linear(options.hidden_size, softmax.in_features, bias=False)
+        self.softmax, self.out_features = softmax, softmax.out_features
+        softmax.input_bound = None
+
+    def log_probs(self, features: Tensor) -> Tensor:
+        return self.softmax.log_probs(self.projection(features))
+
+    def scorer(self) -> Callable[[Tensor], Tensor]:
+        scorer = self.softmax.scorer()
+        return lambda features: scorer(self.projection(features))
+
+    def reduced_log_probs(
+        self, features: Tensor, words: Tensor, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        return self.softmax.reduced_log_probs(self.projection(features), words, counts)
+
+
+Softmax = WordSoftmax | ProjectedSoftmax
+
+
+class UnfactoredOutput(nn.Module):
+    """One softmax over the cased dictionary, for `--no-case-factor`."""
+
+    def __init__(self, options: ModelOptions, words: Softmax) -> None:
+        super().__init__()
+        self.options, self.words = options, words
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[N, H] -> log probabilities [N, V]."""
+        return self.words.log_probs(features)
+
+    def target_log_probs(
+        self, features: Tensor, targets: Tensor, with_total: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """As `FactoredOutput.target_log_probs`."""
+        counts = torch.ones(self.words.out_features, device=targets.device) if with_total else None
+        return self.words.reduced_log_probs(features, targets, counts)
+
+
+class FactoredOutput(nn.Module):
+    """log P(entry | h) = log P(word | h) + log P(case | word, h).
+
+    A variant's case logit is a projection of h for its case, plus a bias of its own. It is
+    normalised over the variants of its word.
+    """
+
+    def __init__(self, options: ModelOptions, table: VariantTable, words: Softmax) -> None:
+        super().__init__()
+        self.options, self.table, self.words = options, table, words
+        self.cases = nn.Linear(options.hidden_size, len(Case), bias=False)
+        self.variant_bias = nn.Parameter(torch.zeros(len(table.word_of)))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """[N, H] -> log probabilities [N, V]."""
+        case_logits, bias = self.case_logits(features), self._shifted_bias()
+        with in_fp32(features.device):
+            normalisers = case_logits.exp() @ self._case_weights(bias)
+        per_word = self.words.log_probs(features) - normalisers.log()
+        expanded = per_word.gather(1, self.table.word_of.expand(len(features), -1))
+        case_columns = functional.one_hot(self.table.case_of, len(Case)).T.float()
+        return expanded.add_(bias).addmm_(case_logits, case_columns)
+
+    def target_log_probs(
+        self, features: Tensor, targets: Tensor, with_total: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        """Two reductions of `forward`'s rows, without building anything [N, V].
+
+        They are each target's log probability [N], and, for label smoothing, the sum over the
+        whole dictionary [N].
+        """
+        table = self.table
+        words, case_logits = table.word_of[targets], self.case_logits(features)
+        entries_per_word = table.entries_per_word.float() if with_total else None
+        chosen, total = self.words.reduced_log_probs(features, words, entries_per_word)
+        chosen = chosen + _pick(self.case_log_probs(case_logits, words), table.slot_of[targets])
+        if total is None or entries_per_word is None:
+            return chosen, None
+        bias = self._shifted_bias()
+        entries_per_case = table.entries_per_case.float()
+        with in_fp32(features.device):
+            normalisers = self.summed_logs(
+                case_logits.exp(), self._case_weights(bias), entries_per_word
+            )
+            return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
+
+    def case_logits(self, features: Tensor) -> Tensor:
+        """[N, H] -> [N, C], at most zero."""
+        logits: Tensor = self.cases(features)
+        return logits.float().log_softmax(1).clamp(min=_LOWEST_CASE_LOGIT)
+
+    def case_log_probs(self, case_logits: Tensor, words: Tensor) -> Tensor:
+        """log P(variant | word, h) [N, K] for one word a row, laid out as `table.variants`."""
+        variants = self.table.variants[words]
+        logits = case_logits.gather(1, self.table.case_of[variants]) + self.variant_bias[variants]
+        return logits.masked_fill(self.table.unused[words], -torch.inf).log_softmax(1)
+
+    def summed_logs(self, cases: Tensor, weights: Tensor, counts: Tensor) -> Tensor:
+        """[N, C], [C, W] and [W] -> [N]"""
+        return (cases @ weights).log() @ counts
+
+    def _shifted_bias(self) -> Tensor:
+        """The biases [V] less the largest of their word, which normalising cancels."""
+        bias = self.variant_bias.float()
+        return bias - bias.detach()[self.table.variants].amax(1)[self.table.word_of]
+
+    def _case_weights(self, bias: Tensor) -> Tensor:
+        """[C, W]. exp(case logits) @ this is Σ exp(case logit + bias) over each word's variants."""
+        weights = bias.new_zeros(len(Case), len(self.table.variants))
+        return weights.index_put((self.table.case_of, self.table.word_of), bias.exp(), True)
+
+
+def in_fp32(device: torch.device) -> AbstractContextManager[object]:
+    """In autocast's fp16, an unlikely case's probability is 0, and a dictionary's sum infinite."""
+    return torch.autocast(device.type, enabled=False) if is_autocast(device) else nullcontext()
+
+
+def _pick(rows: Tensor, columns: Tensor) -> Tensor:
+    return -functional.nll_loss(rows, columns, reduction="none")

@@ -1,0 +1,153 @@
+"""`--bpe wmt17`: raw text for `fairseq-interactive` and `from_pretrained`."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Optional
+
+from fairseq.data import Dictionary
+from fairseq.data.encoders import register_bpe
+from fairseq.dataclass import FairseqDataclass
+from fairseq.distributed import utils as distributed_utils
+from fairseq.hub_utils import GeneratorHubInterface
+from fairseq.tasks import FairseqTask
+from omegaconf import II
+
+from wmt17_plugin.compat.patching import replaces
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.plugin.command_line import flag
+from wmt17_plugin.protect.hypothesis import Output
+from wmt17_plugin.protect.pipeline import Line, Pipeline, Rules
+from wmt17_plugin.protect.span import Passage
+from wmt17_plugin.text.encoder import RESERVED
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching
+
+
+@dataclass
+class _Batch:
+    """The lines on their way through fairseq, whose `decode` gives us no source and no scores."""
+
+    is_interactive: bool
+    waiting: deque[Line] = field(default_factory=deque)
+    current: Line | None = None  # whose translations are being decoded
+    scores: dict[tuple[str, ...], list[float]] = field(default_factory=dict)  # by the pieces
+
+
+# Set only where translations come in the order of their lines.
+_batch = ContextVar[_Batch | None]("batch", default=None)
+
+
+@dataclass
+class TextModelConfig(FairseqDataclass):
+    text_model: Optional[str] = flag(None, f"a text model's folder (default: DATA/{TEXT_MODEL})")
+    data: Optional[str] = II("task.data")
+    source_lang: Optional[str] = II("task.source_lang")
+    target_lang: Optional[str] = II("task.target_lang")
+
+
+@register_bpe("wmt17", dataclass=TextModelConfig)
+class TextModelBPE:
+    """It also tokenises, so it needs no `--tokenizer`."""
+
+    def __init__(self, cfg: TextModelConfig) -> None:
+        if not cfg.source_lang:
+            raise UserError("--bpe wmt17 needs --source-lang.")
+        folder = Path(cfg.text_model) if cfg.text_model else Path(str(cfg.data), TEXT_MODEL)
+        model = TextModel.load(folder)
+        languages = model.direction_from(cfg.source_lang)
+        if cfg.target_lang in model.dictionaries:
+            languages = cfg.source_lang, str(cfg.target_lang)
+        rules = Rules(splits=False, longest=math.inf, has_one_reading=True)
+        self._pipeline = Pipeline(model, languages, rules)
+        if (dictionary := Path(str(cfg.data), f"dict.{cfg.source_lang}.txt")).is_file():
+            require_matching(model, folder, dictionary)
+
+    def encode(self, line: str) -> str:
+        if not (batch := _batch.get()):
+            text = normalise(line)
+            respelt = Passage.of(text).edited(self._pipeline.typography.respellings(text))
+            return " ".join(self._pipeline.encoders[0].encode(respelt.text))
+        if not batch.waiting:
+            batch.scores.clear()
+        batch.waiting.append(prepared := self._pipeline.prepare(line))
+        readings = (reading for sentence in prepared.sentences for reading in sentence.readings)
+        return " ".join(piece for reading in readings for piece in reading.pieces)
+
+    def decode(self, pieces: str) -> str:
+        written = _unreserved(pieces.split())
+        if not ((batch := _batch.get()) and batch.current):
+            return self._pipeline.encoders[1].decode(written)
+        output = Output(written, scores=batch.scores.get(written, ()))
+        drafts = [
+            self._pipeline.draft(each, each.readings[0], output) if each.readings else None
+            for each in batch.current.sentences
+        ]
+        return self._pipeline.finish(batch.current, drafts).text
+
+
+def _unreserved(pieces: Iterable[str]) -> tuple[str, ...]:
+    return tuple(piece for piece in pieces if piece not in RESERVED)
+
+
+@contextmanager
+def _pairing(is_interactive: bool) -> Iterator[_Batch]:
+    previous = _batch.set(batch := _Batch(is_interactive))
+    try:
+        yield batch
+    finally:
+        _batch.reset(previous)
+
+
+@replaces(distributed_utils, "call_main")
+def _pair_in_fairseq_interactive(stock: Any, cfg: Any, main: Any, **kwargs: Any) -> Any:
+    """It decodes each line's translations in turn, unless it skips lines or encodes constraints."""
+    code = getattr(main, "__code__", None)
+    if not (code and code.co_filename.endswith("fairseq_cli/interactive.py")):
+        return stock(cfg, main, **kwargs)
+    is_in_turn = not (cfg.generation.constraints or cfg.dataset.skip_invalid_size_inputs_valid_test)
+    with _pairing(is_interactive=True) if is_in_turn else nullcontext():
+        return stock(cfg, main, **kwargs)
+
+
+@replaces(GeneratorHubInterface, "sample")
+def _pair_in_translate(
+    stock: Any, hub: Any, sentences: Any, beam: int = 1, *args: Any, **kwargs: Any
+) -> Any:
+    """`translate` comes through here. Its `encode` and `decode`, called alone, keep no spans."""
+    if isinstance(sentences, str) or not isinstance(getattr(hub, "bpe", None), TextModelBPE):
+        return stock(hub, sentences, beam, *args, **kwargs)  # which comes back with a list
+    with _pairing(is_interactive=False) as batch:
+        translations = []
+        for hypotheses in hub.generate(list(map(hub.encode, sentences)), beam, *args, **kwargs):
+            batch.current = batch.waiting.popleft()
+            translations.append(hub.decode(hypotheses[0]["tokens"]))
+        return translations
+
+
+@replaces(Dictionary, "string")
+def _turn_to_the_next_line(stock: Any, *args: Any, **kwargs: Any) -> Any:
+    """A line may have any number of hypotheses, so counting them cannot tell whose each one is.
+
+    fairseq-interactive spells each line's source just before its hypotheses, and only for those
+    does it name symbols to ignore.
+    """
+    batch = _batch.get()
+    if batch and batch.is_interactive and batch.waiting and "extra_symbols_to_ignore" not in kwargs:
+        batch.current = batch.waiting.popleft()
+    return stock(*args, **kwargs)
+
+
+@replaces(FairseqTask, "inference_step")
+def _note_the_scores(stock: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+    """They show where the model was unsure of a number."""
+    beams = stock(task, *args, **kwargs)
+    if (batch := _batch.get()) and batch.waiting:
+        for found in (each for beam in beams for each in beam):
+            pieces = _unreserved(task.target_dictionary[n] for n in found["tokens"].tolist())
+            batch.scores[pieces] = found["positional_scores"].tolist()
+    return beams

@@ -1,0 +1,256 @@
+"""Trying the recipe's fairseq commands on a made-up sentence, before it does any work.
+
+It runs in a process of its own: see recipe/validation.py.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+from fairseq import checkpoint_utils, models, optim, options, registry, tasks, utils
+from fairseq.data import LanguagePairDataset
+from fairseq.dataclass.configs import OptimizationConfig
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+from fairseq.logging import metrics
+from fairseq.models.nat import FairseqNATModel
+from fairseq.trainer import Trainer
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.model.options import ARCHITECTURES
+
+# fairseq's own parsers, asked what flags mean and which would give a checkpoint's options.
+
+
+_SHARED = (
+    *(each.name for each in fields(OptimizationConfig)),
+    *("max_tokens", "batch_size", "required_batch_size_multiple", "fp16", "amp"),
+    *("patience", "skip_invalid_size_inputs_valid_test"),
+    *("best_checkpoint_metric", "maximize_best_checkpoint_metric"),
+)
+_PARTS = ("criterion", "optimizer", "lr_scheduler")
+# These belong to the direction or the data, and not to the way of training.
+_OF_THE_DATA = ("_lang", "_path", "upsample_primary", "load_alignments")
+_OUR_TASKS = ("moore_lewis", "translation_by_sentence")
+
+
+def is_known_architecture(name: str) -> bool:
+    return name in models.ARCH_MODEL_REGISTRY
+
+
+def parse_generation_flags(flags: Sequence[str]) -> argparse.Namespace:
+    return parse(options.get_generation_parser(), flags)
+
+
+def unknown_parts(saved: Mapping[str, Any]) -> dict[str, str]:
+    """The task, criterion, optimizer or scheduler that came from a plugin which is not loaded."""
+    known = {kind: registry.REGISTRIES[kind]["registry"] for kind in _PARTS}
+    known["task"] = {*tasks.TASK_REGISTRY, *_OUR_TASKS}
+    return {kind: name for kind in known if (name := saved.get(kind)) and name not in known[kind]}
+
+
+def training_flags(saved: Mapping[str, Any]) -> list[str]:
+    """Those that train a model as the one with the `saved` options was, on any data."""
+    if not _has_its_metric(saved):
+        saved = {**saved, "best_checkpoint_metric": None, "maximize_best_checkpoint_metric": None}
+    chosen = {"arch": saved["arch"]}
+    if saved.get("task") in tasks.TASK_REGISTRY.keys() - {"translation", *_OUR_TASKS}:
+        chosen["task"] = saved["task"]
+    for kind in _PARTS:
+        if saved.get(kind) in registry.REGISTRIES[kind]["registry"]:
+            chosen[kind] = saved[kind]
+    flags = {name: f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()}
+    general = {action.dest for action in options.get_training_parser()._actions} - {*_SHARED}
+    while True:  # one flag may move another's default, as the encoder's width does the decoder's
+        parser = options.get_training_parser()
+        parsed = parse(parser, list(flags.values()))
+        differing = {
+            action.dest: _flag(action, value)
+            for action in parser._actions
+            if action.option_strings
+            and action.dest not in {*general, *flags}
+            and not action.dest.endswith(_OF_THE_DATA)
+            and (value := saved.get(action.dest)) is not None
+            and _text(value) != _text(getattr(parsed, action.dest, None))
+            and (action.nargs != 0 or value == action.const)
+        }
+        if not differing:
+            return list(flags.values())
+        flags |= differing
+
+
+def _has_its_metric(saved: Mapping[str, Any]) -> bool:
+    """Whether validation still reports it, without the parts that are left out."""
+    metric = saved.get("best_checkpoint_metric")
+    is_stock = metric in ("loss", "ppl") or (metric == "bleu" and bool(saved.get("eval_bleu")))
+    return is_stock or not unknown_parts(saved).keys() & {"task", "criterion"}
+
+
+def _flag(action: argparse.Action, value: object) -> str:
+    name = max(action.option_strings, key=lambda each: each[2:].replace("-", "_") == action.dest)
+    return name if action.nargs == 0 else f"{name}={_text(value)}"
+
+
+def _text(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def parse(parser: argparse.ArgumentParser, flags: Sequence[str]) -> argparse.Namespace:
+    def refuse(message: str) -> NoReturn:
+        raise UserError(message)
+
+    parser.error = refuse  # type: ignore[method-assign]
+    parsed: argparse.Namespace = options.parse_args_and_arch(parser, ["data-bin", *flags])
+    return parsed
+
+
+_PARSERS: dict[str, Callable[[], argparse.ArgumentParser]] = {
+    "train": options.get_training_parser,
+    "generate": options.get_generation_parser,
+}
+_POSITIONS = ("max_source_positions", "max_target_positions")
+# These only shaped how a model began, or how it is run.
+_NOT_ARCHITECTURE = ("precision", "implementation", "pretrained_checkpoint")
+
+
+def begin(user_dir: Path | None) -> list[str]:
+    """Load the user's plugin, and return the names that `--arch` takes."""
+    torch.set_num_threads(1)
+    utils.import_user_module(argparse.Namespace(user_dir=user_dir and str(user_dir)))
+    return sorted(models.ARCH_MODEL_REGISTRY)
+
+
+def translates(arch: str) -> bool:
+    """Whether its class is that of an encoder with a decoder that writes from left to right."""
+    kind = models.ARCH_MODEL_REGISTRY[arch]
+    return issubclass(kind, models.FairseqEncoderDecoderModel) and not issubclass(
+        kind, FairseqNATModel
+    )
+
+
+def known_flags(command: str, arguments: Sequence[str]) -> set[str]:
+    """They depend on the architecture, the optimizer and the criterion among `arguments`."""
+    parser = _PARSERS[command]()
+    parse(parser, arguments)
+    return set(parser._option_string_actions)
+
+
+def architecture_flags(checkpoint: Path) -> tuple[str, list[str]]:
+    """The `--arch` of a checkpoint, and the flags with which that builds its model again."""
+    cfg = checkpoint_utils.load_checkpoint_to_cpu(str(checkpoint))["cfg"]
+    task, saved = (_as_dict(cfg[section]) for section in ("task", "model"))
+    arch = saved.get("arch") or saved["_name"]
+    if arch not in models.ARCH_MODEL_REGISTRY:
+        return arch, []
+    own = {name: saved.get(name) for name in _options_of(arch) if name not in _NOT_ARCHITECTURE}
+    flags = training_flags({**own, "arch": arch})[1:]
+    if arch not in ARCHITECTURES:  # learned positions are among the weights
+        limits = {name.replace("_", "-"): saved.get(name) or task.get(name) for name in _POSITIONS}
+        flags += [f"--{name}={limit}" for name, limit in limits.items() if limit]
+    return arch, list(dict.fromkeys(flags))
+
+
+def contradicted(arch: str, flags: Sequence[str], more: Sequence[str]) -> bool:
+    """Whether the flags `more` would build another model than `flags` do."""
+    before, after = (
+        vars(parse(_PARSERS["train"](), [f"--arch={arch}", *each]))
+        for each in (flags, [*flags, *more])
+    )
+    names = {*_POSITIONS, *_options_of(arch)}
+    fixed = (name for name in names if "drop" not in name and name != "implementation")
+    return any(before.get(name) != after.get(name) for name in fixed)
+
+
+class Rehearsal:
+    """A model built as fairseq-train would, on the CPU."""
+
+    def __init__(
+        self, arguments: Sequence[str], dictionaries: Mapping[str, str], weights: Path | None
+    ) -> None:
+        """`dictionaries` has each language's as text, the source's first."""
+        self._dictionaries = dictionaries
+        self._cfg, self._task = self._set_up("train", arguments)
+        self._model = self._task.build_model(self._cfg.model)
+        if weights:
+            state = checkpoint_utils.load_checkpoint_to_cpu(str(weights))
+            self._model.load_state_dict(state["model"], strict=True, model_cfg=self._cfg.model)
+
+    def sizes(self) -> dict[str, int]:
+        """The fields of the recipe's `NetworkSize`."""
+        tables = {m.weight for m in self._model.modules() if isinstance(m, torch.nn.Embedding)}
+        words = len(self._task.target_dictionary)
+        weights = list(self._model.parameters())
+        hidden = [w for w in weights if w.dim() > 1 and w not in tables and len(w) != words]
+        width = min((each.size(1) for each in tables), default=0)
+        return {
+            "parameters": sum(each.numel() for each in weights),
+            "multiplied": sum(each.numel() for each in hidden) + words * width,
+            "states": 2 * (sum(map(len, hidden)) + words),
+            "orthogonalised": sum(each.numel() * min(each.shape) for each in hidden),
+        }
+
+    def longest_source(self) -> int:
+        """In pieces, without the </s>."""
+        limits = utils.resolve_max_positions(
+            self._task.max_positions(), self._model.max_positions()
+        )
+        return int(limits[0]) - 1
+
+    def validate(self) -> None:
+        trainer = Trainer(
+            self._cfg, self._task, self._model, self._task.build_criterion(self._cfg.criterion)
+        )
+        with metrics.aggregate(new_root=True) as meters:
+            trainer.valid_step(self._batch())
+        if "ppl" not in meters.get_smoothed_values():
+            raise UserError("its criterion gives no perplexity, which the schedule follows")
+
+    def update(self) -> None:
+        """One weight alone, since a real update would need four times the model's memory."""
+        if min(self._cfg.optimization.update_freq) < 1:
+            raise UserError("argument --update-freq: it must be 1 or more")
+        weight = torch.nn.Parameter(torch.ones(1))
+        weight.sum().backward()  # type: ignore[no-untyped-call]
+        optimizer = optim.build_optimizer(self._cfg.optimizer, [weight])
+        optim.lr_scheduler.build_lr_scheduler(self._cfg.lr_scheduler, optimizer)
+        optimizer.step()
+
+    def generate(self, arguments: Sequence[str]) -> None:
+        cfg, task = self._set_up("generate", arguments)
+        cfg.generation.max_len_a, cfg.generation.max_len_b = 0, cfg.generation.min_len + 2
+        self._model.prepare_for_inference_(cfg)
+        generator = task.build_generator([self._model], cfg.generation)
+        task.inference_step(generator, [self._model], self._batch())
+
+    def _set_up(self, command: str, arguments: Sequence[str]) -> tuple[Any, Any]:
+        source, target = self._dictionaries
+        with tempfile.TemporaryDirectory() as data_bin:
+            for lang, text in self._dictionaries.items():
+                Path(data_bin, f"dict.{lang}.txt").write_text(text, encoding="utf-8")
+            given = [f"--source-lang={source}", f"--target-lang={target}", *arguments]
+            parsed = parse(_PARSERS[command](), given)
+            parsed.data = data_bin
+            # The stages may run on other machines, which have a GPU.
+            parsed.cpu, parsed.distributed_world_size = True, 1
+            parsed.fp16 = parsed.memory_efficient_fp16 = parsed.amp = False
+            cfg = convert_namespace_to_omegaconf(parsed)
+            return cfg, tasks.setup_task(cfg.task)
+
+    def _batch(self) -> Any:
+        source, target = self._task.source_dictionary, self._task.target_dictionary
+        lines = [torch.tensor([*range(source.nspecial, source.nspecial + 3), source.eos()])]
+        pairs = LanguagePairDataset(lines, [4], source, lines, [4], target)
+        return pairs.collater([pairs[0]])
+
+
+def _options_of(arch: str) -> list[str]:
+    parser = argparse.ArgumentParser(add_help=False)
+    models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
+    return [action.dest for action in parser._actions]
+
+
+def _as_dict(section: Any) -> dict[str, Any]:
+    return vars(section) if isinstance(section, argparse.Namespace) else dict(section or {})

@@ -1,0 +1,206 @@
+"""`--task moore_lewis`: translation, trained on the pairs that are closest to a domain."""
+
+import logging
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, Optional
+
+import numpy as np
+from fairseq import utils
+from fairseq.data import BaseWrapperDataset, ConcatDataset, Dictionary, LanguagePairDataset
+from fairseq.tasks import register_task
+from fairseq.tasks.translation import TranslationConfig, TranslationTask, load_langpair_dataset
+from numpy.typing import NDArray
+from omegaconf import II
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.names import Side
+from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.storage import file_digest, value_digest
+from wmt17_plugin.plugin.command_line import flag
+from wmt17_plugin.selection.moore_lewis import (
+    DEFAULT_ORDER,
+    Domain,
+    Scores,
+    choose,
+    kept_scores,
+    plain_text,
+    require_valid_top,
+    score_corpus,
+)
+from wmt17_plugin.text.case import lowercase
+
+logger = logging.getLogger(__name__)
+
+_LINES_SAMPLED, _MOST_UNKNOWN = 2000, 0.1
+
+
+@dataclass
+class MooreLewisConfig(TranslationConfig):
+    select_top: Optional[float] = flag(
+        None, "pairs to keep of each part: a count, or a fraction below 1 (required)"
+    )
+    in_domain: Optional[str] = flag(
+        None, "in-domain source text, in the data-bin's own pieces (default: none)"
+    )
+    in_domain_target: Optional[str] = flag(
+        None, "in-domain target text, in the data-bin's own pieces (default: none)"
+    )
+    select_order: int = flag(
+        DEFAULT_ORDER, f"order of the n-gram models (default: {DEFAULT_ORDER})"
+    )
+    seed: int = II("common.seed")
+    save_dir: str = II("checkpoint.save_dir")
+
+
+class _Subset(BaseWrapperDataset):
+    def __init__(self, dataset: Any, rows: NDArray[np.intp]) -> None:
+        super().__init__(dataset)
+        self.rows = rows
+        self._sizes = np.asarray(dataset.sizes)[rows]
+
+    def __getitem__(self, index: int) -> Any:
+        return self.dataset[int(self.rows[index])]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def sizes(self) -> Any:
+        return self._sizes
+
+    def prefetch(self, indices: Any) -> None:
+        self.dataset.prefetch(self.rows[list(indices)])
+
+
+def _check_pieces(text: Path, dictionary: Dictionary) -> None:
+    known = set(map(lowercase, dictionary.symbols))
+    lines = islice(read_segments(text, Side(None, column=0), "utf-8"), _LINES_SAMPLED)
+    words = [word for line in lines for word in plain_text(line).split()]
+    unknown = sum(word not in known for word in words) / max(len(words), 1)
+    if unknown <= _MOST_UNKNOWN:
+        return
+    problem = f"{unknown:.0%} of the tokens in {text} are not in the dictionary"
+    if _subword_marks(words) != _subword_marks(known):
+        raise UserError(
+            f"{problem}, and its subword marks are not the dictionary's. Tokenise and segment it "
+            "as the training text was."
+        )
+    logger.warning("%s. Check that it is tokenised as the training text was.", problem)
+
+
+def _subword_marks(pieces: Collection[str]) -> set[str]:
+    return {mark for mark in ("@@", "▁") if any(mark in piece for piece in pieces)}
+
+
+@register_task("moore_lewis", dataclass=MooreLewisConfig)
+class MooreLewisTask(TranslationTask):
+    """Selects as the training data loads, so generation needs none of the options or files."""
+
+    def load_dataset(
+        self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
+    ) -> None:
+        # Only the trainer combines parts; fairseq-generate may ask for the training split too.
+        if split != self.cfg.train_subset or not combine:
+            super().load_dataset(split, epoch, combine, **kwargs)
+            return
+        cfg = self.cfg
+        self._check()
+        folders = utils.split_paths(cfg.data)
+        folder = Path(folders[(epoch - 1) % len(folders)])
+        parts = [
+            (part, self._chosen_rows(folder, name, part)) for name, part in self._parts(folder)
+        ]
+        ratios = [max(cfg.upsample_primary, 1)] + [1] * (len(parts) - 1)
+
+        def chosen(side: str) -> ConcatDataset:
+            return ConcatDataset([_Subset(getattr(p, side), rows) for p, rows in parts], ratios)
+
+        source, target = chosen("src"), chosen("tgt")
+        self.datasets[split] = LanguagePairDataset(
+            *(source, source.sizes, self.src_dict),
+            *(target, target.sizes, self.tgt_dict),
+            left_pad_source=cfg.left_pad_source,
+            left_pad_target=cfg.left_pad_target,
+            align_dataset=chosen("align_dataset") if cfg.load_alignments else None,
+            num_buckets=cfg.num_batch_buckets,
+            pad_to_multiple=cfg.required_seq_len_multiple,
+        )
+
+    def _check(self) -> None:
+        cfg = self.cfg
+        if cfg.select_top is None:
+            raise UserError("--task moore_lewis needs --select-top N, a count or a fraction.")
+        require_valid_top(cfg.select_top, "--select-top")
+        if not (cfg.in_domain or cfg.in_domain_target):
+            raise UserError("--task moore_lewis needs --in-domain FILE or --in-domain-target FILE.")
+        for path, words in ((cfg.in_domain, self.src_dict), (cfg.in_domain_target, self.tgt_dict)):
+            if path and not Path(path).is_file():
+                raise UserError(f"The in-domain text {path} does not exist. Check the path.")
+            if path:
+                _check_pieces(Path(path), words)
+
+    def _parts(self, folder: Path) -> Iterator[tuple[str, LanguagePairDataset]]:
+        """train, train1, train2 and so on."""
+        cfg = self.cfg
+        for number in count():
+            name = f"{cfg.train_subset}{number or ''}"
+            try:
+                part = load_langpair_dataset(
+                    *(str(folder), name),
+                    *(cfg.source_lang, self.src_dict, cfg.target_lang, self.tgt_dict),
+                    combine=False,
+                    dataset_impl=cfg.dataset_impl,
+                    upsample_primary=1,
+                    left_pad_source=cfg.left_pad_source,
+                    left_pad_target=cfg.left_pad_target,
+                    max_source_positions=cfg.max_source_positions,
+                    max_target_positions=cfg.max_target_positions,
+                    load_alignments=cfg.load_alignments,
+                    truncate_source=cfg.truncate_source,
+                )
+            except FileNotFoundError:
+                if number == 0:
+                    raise
+                return
+            if cfg.load_alignments and part.align_dataset is None:
+                raise UserError(f"{folder} has no alignments for {name}. Drop --load-alignments.")
+            yield name, part
+
+    def _chosen_rows(self, folder: Path, name: str, part: LanguagePairDataset) -> NDArray[np.intp]:
+        cfg = self.cfg
+        sides = [
+            (cfg.in_domain, cfg.source_lang, part.src, self.src_dict),
+            (cfg.in_domain_target, cfg.target_lang, part.tgt, self.tgt_dict),
+        ]
+        scores = np.zeros(len(part), np.float32)
+        for text, lang, dataset, dictionary in sides:
+            if text:
+                scores += self._scores(folder, name, lang, Path(text), dataset, dictionary)
+        # A pair with an empty side, ranked or not, teaches nothing.
+        scores[(part.src_sizes <= 1) | (part.tgt_sizes <= 1)] = np.inf
+        rows = np.flatnonzero(choose(scores, cfg.select_top))
+        logger.info("selected %d of %d pairs of %s", len(rows), len(part), folder / name)
+        return rows
+
+    def _scores(
+        self, folder: Path, name: str, lang: str, text: Path, dataset: Any, dictionary: Dictionary
+    ) -> Scores:
+        def lines() -> Iterator[str]:
+            symbols, end = dictionary.symbols, dictionary.eos()
+            for row in range(len(dataset)):
+                if getattr(dataset, "supports_prefetch", False):
+                    dataset.prefetch([row])
+                yield " ".join(symbols[i] for i in dataset[row].tolist() if i != end)
+
+        domain = Domain(text, order=self.cfg.select_order, seed=self.cfg.seed)
+        files = [*sorted(folder.glob(f"{name}.*")), folder / f"dict.{lang}.txt"]
+        inputs = [
+            domain.fingerprint(),
+            [file_digest(path) for path in files if path.is_file()],
+            self.cfg.truncate_source and self.cfg.max_source_positions,
+        ]
+        kept = Path(self.cfg.save_dir, "moore_lewis", f"{name}.{lang}.{value_digest(inputs)[:8]}")
+        return kept_scores(kept, inputs, lambda: score_corpus(lines, domain))

@@ -1,0 +1,255 @@
+"""The files that a config names, by the role that each plays in the recipe."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from wmt17_plugin.corpus.checks import fault_in, warn_of_repeats
+from wmt17_plugin.corpus.survey import Row, Survey, survey
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import TextFile
+from wmt17_plugin.io.lines import normalise, zip_aligned
+from wmt17_plugin.io.names import BILINGUAL, Side, format_by_name, require_readable_format, stem_of
+from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.storage import read_json, value_digest, write_json
+from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.corpora.parts import HELD_OUT
+from wmt17_plugin.recipe.corpora.version_1 import read_as_version_1
+from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
+from wmt17_plugin.recipe.settings import Corpus
+
+_OTHER_KEYS = (
+    "path",
+    "name",
+    "lines",
+    "first",
+    "share",
+)  # of a corpus's table, beside the languages
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    files: dict[str, Path]  # by language
+    languages: Sequence[str]  # the order of a table's columns, unless it says otherwise
+    lines: int | None = None  # as the config expects
+    named: frozenset[str] = frozenset()  # languages whose file is named outright, not by a pattern
+    first: int | None = None  # only so many lines are taken
+    share: float = 1.0  # and of those only so many, evenly spread
+    encoding_option: str = "--set data.encoding"  # for an error
+    is_drawn: bool = False  # from the parallel text, by the run
+
+    @property
+    def lines_taken(self) -> int | None:
+        return self.lines and math.ceil(self.lines * self.share)
+
+    def only(self, lang: str) -> "Source":
+        return replace(self, files={lang: self.files[lang]})
+
+    def side(self, lang: str) -> Side:
+        column = self.languages.index(lang)
+        return Side(lang, column, other_lang=self.languages[1 - column])
+
+    def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:
+        path, side = self.files[lang], self.side(lang)
+        if as_version_1:
+            lines = read_as_version_1(TextFile(path, encoding), lang, self.languages.index(lang))
+        else:
+            lines = read_segments(path, side, encoding, self.encoding_option)
+        return islice(lines, self.first)
+
+    def rows(self, encoding: str, as_version_1: bool = False) -> Iterator[Row]:
+        """As they are written."""
+        sides = [(path, self.read(x, encoding, as_version_1)) for x, path in self.files.items()]
+        return zip_aligned(sides)
+
+    def taken(self, encoding: str, as_version_1: bool = False) -> Iterator[tuple[int, Row]]:
+        """Its share of the rows, normalised, each with its number."""
+        taken, among = Fraction(str(self.share)).as_integer_ratio()
+        for number, row in enumerate(self.rows(encoding, as_version_1), 1):
+            if (number - 1) * taken % among < taken:
+                yield number, tuple(map(normalise, row))
+
+    def signature(self) -> list[object]:
+        """It changes whenever the text may have."""
+        stats = {(lang, str(path.resolve())): path.stat() for lang, path in self.files.items()}
+        return [
+            self.name,
+            self.languages,
+            self.first,
+            *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
+            *([self.share] if self.share < 1 else []),
+        ]
+
+
+Sources = dict[str, list[Source]]  # by role, as in Corpora
+
+
+def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> Sources:
+    """The files for each role that has any, relative to `root`."""
+    data, both = config.data, config.languages
+    translated = sorted({direction.split("-")[0] for direction in config.directions})
+    targets = {direction.split("-")[1] for direction in config.directions}
+    selecting = translated
+    if config.back_translation.rounds > 1:  # the other direction improves too
+        selecting, targets = both, set(both)
+
+    def sources(key: str, entries: Sequence[Corpus | None], needed: Sequence[str]) -> list[Source]:
+        found = [_source(f"data.{key}", entry, both, needed, root) for entry in entries if entry]
+        return (
+            found if to_be_fetched else [_without_missing_files(source, needed) for source in found]
+        )
+
+    roles = {
+        "parallel": sources("parallel", data.parallel, both),
+        "valid": sources("valid", [data.valid], both),
+        "earlier": sources("tests", data.tests, both),
+        "final": sources("final_test", [data.final_test], translated),
+    }
+    for text in sources("in_domain", [data.in_domain], selecting):  # its sides need not align
+        for lang in selecting:
+            roles[f"in-domain-{lang}"] = [text.only(lang)]
+    for lang in sorted(targets & set(data.monolingual)):
+        texts = sources("monolingual", data.monolingual[lang], [lang])
+        roles[f"mono-{lang}"] = [text.only(lang) for text in texts]
+    for direction in config.directions:
+        roles[f"synthetic-{direction}"] = sources(
+            "synthetic", data.synthetic.get(direction, []), both
+        )
+    names = [source.name for source in roles["earlier"] + roles["final"]]
+    names += [HELD_OUT] if data.hold_out_test else []
+    for name in names:
+        if names.count(name) > 1:
+            raise UserError(f"Two test sets are called {name}. List each once, or set its `name`.")
+    return {role: found for role, found in roles.items() if found}
+
+
+def files_of(sources: Sources) -> list[Path]:
+    return [path for role in sources.values() for each in role for path in each.files.values()]
+
+
+def require_files(sources: Sources) -> None:
+    for path in files_of(sources):
+        if not path.is_file():
+            raise UserError(
+                f"There is no file {path}. A config's paths are relative to --data, or without "
+                "it to the config's own folder."
+            )
+
+
+def _source(
+    key: str, entry: Corpus, languages: Sequence[str], needed: Sequence[str], root: Path
+) -> Source:
+    table: dict[str, Any] = {"path": entry} if isinstance(entry, str) else entry
+    for name, value in table.items():
+        if name not in (*_OTHER_KEYS, *languages):
+            choices = ", ".join((*_OTHER_KEYS, " or ".join(languages)))
+            raise UserError(f"{key} names {name!r}. Use {choices}.")
+        if name in ("lines", "first"):
+            kind, is_valid = "a count", type(value) is int and value > 0
+        elif name == "share":
+            kind, is_valid = "above 0 and at most 1", type(value) in (int, float) and 0 < value <= 1
+        else:
+            kind, is_valid = "text in quotes", type(value) is str
+        if not is_valid:
+            raise UserError(f"{key}: {name} must be {kind}, not {value!r}.")
+    named = {lang: str(table[lang]) for lang in languages if lang in table}
+    paths = _by_language(key, str(table["path"]), languages, needed) if "path" in table else {}
+    paths |= named
+    for lang in needed:
+        if lang not in paths:
+            raise UserError(f"{key} has no file for {lang}. Add one.")
+    files = {
+        lang: root / Path(paths[lang].replace("{lang}", lang)).expanduser()
+        for lang in languages
+        if lang in paths
+    }
+    name = str(table.get("name") or _name(paths[needed[0]], needed[0]))
+    if "/" in name or name in (".", ".."):
+        raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
+    counts = {key: int(table[key]) for key in ("lines", "first") if key in table}
+    lines = min(counts.values(), default=None)
+    share = table.get("share", 1.0)
+    return Source(name, files, languages, lines, frozenset(named), counts.get("first"), share)
+
+
+def _without_missing_files(source: Source, needed: Sequence[str]) -> Source:
+    """A final test's reference may not exist yet, as in a shared task."""
+    required = {*needed, *source.named}
+    files = {lang: path for lang, path in source.files.items() if lang in required or path.exists()}
+    return replace(source, files=files)
+
+
+def _by_language(
+    key: str, path: str, languages: Sequence[str], needed: Sequence[str]
+) -> dict[str, str]:
+    if "{lang}" in path or format_by_name(path) in BILINGUAL:
+        return dict.fromkeys(languages, path)
+    if len(needed) > 1:
+        require_readable_format(TextFile(Path(path)), None)
+        raise UserError(
+            f'{key} needs a file for each language: write "NAME.{{lang}}", or a table as in '
+            f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}, '
+            "or one .tsv, .csv, .jsonl, .tmx, .xml or .zip file that holds both."
+        )
+    return dict.fromkeys(needed, path)
+
+
+def _name(pattern: str, lang: str) -> str:
+    name = stem_of(Path(pattern).name)
+    for suffix in (".txt", f".{lang}"):
+        name = name.removesuffix(suffix)
+    return (
+        name.replace(".{lang}", "").replace("{lang}", "").strip("._-")
+        or Path(pattern).parent.name
+        or "text"
+    )
+
+
+# Checking each corpus that a config names, before anything is made of it.
+
+
+logger = logging.getLogger(__name__)
+
+_RECORD = "checked.json"
+_QUICK_LINES = 200_000
+
+
+def check_new_sources(sources: Sources, work: Path, encoding: str, is_dry_run: bool) -> None:
+    """Those that have not passed as they are now. A dry run must stay quick, and write nothing."""
+    record = work / CORPUS / _RECORD
+    passed = read_json(record, WORK_FORMAT_VERSION)["passed"] if record.exists() else []
+    began_unchecked = has_begun_training(work) and not record.exists()
+    digests = []
+    for role, source in ((role, each) for role, found in sources.items() for each in found):
+        digests.append(value_digest([encoding, source.signature()]))
+        if digests[-1] in passed:
+            continue
+        is_read_whole = len(source.files) > 1 and not is_dry_run
+        found = survey_of(source, encoding, None if is_read_whole else _QUICK_LINES)
+        fault = fault_of(role, source, found, encoding)
+        if fault and not began_unchecked:
+            raise UserError(f"{fault} If the text is right as it is, set data.check = false.")
+        if fault:  # a stored run must go on
+            logger.warning("%s", fault)
+    if digests != passed and not is_dry_run:
+        write_json(record, {"passed": digests}, WORK_FORMAT_VERSION)
+
+
+def survey_of(source: Source, encoding: str, most_lines: int | None = None) -> Survey:
+    rows = islice(source.rows(encoding), most_lines)
+    return survey(with_progress(rows, f"checking {source.name}", most_lines or source.lines))
+
+
+def fault_of(role: str, source: Source, found: Survey, encoding: str) -> str | None:
+    files = {lang: str(path) for lang, path in source.files.items()}
+    if role == "parallel":
+        warn_of_repeats(found, files)
+    return fault_in(found, files, partial(source.rows, encoding))

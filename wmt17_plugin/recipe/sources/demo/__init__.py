@@ -1,1 +1,0 @@
-"""The synthetic English-German corpus of the demo."""

@@ -1,0 +1,1 @@
+"""Beam search, ensembles, repetition and the shortlist."""

@@ -1,0 +1,79 @@
+"""A user's glossary and patterns, as `Translator` and `wmt17 translate` take them."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.files import TextFile
+from wmt17_plugin.io.lines import normalise, require_same_length, zip_aligned
+from wmt17_plugin.io.names import Format, Side
+from wmt17_plugin.io.segments import format_of, locate, read_segments
+from wmt17_plugin.protect.glossary import Glossary
+from wmt17_plugin.translation.manifest import Manifest
+
+# Reading a user's small source file, or a source and its translation, for a model.
+
+
+def sides_of(manifest: Manifest) -> tuple[Side, Side]:
+    """Where a file that holds both languages, such as a table, has the source and the target."""
+    source, target = manifest.source_lang, manifest.target_lang
+    return Side(source, column=0, other_lang=target), Side(target, column=1, other_lang=source)
+
+
+def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list[list[str]]:
+    texts = [
+        list(map(normalise, read_segments(path, side, encoding)))
+        for path, side in zip(paths, sides_of(manifest), strict=False)
+    ]
+    for path, text in zip(paths, texts, strict=True):
+        if not any(text):
+            raise UserError(f"{path} holds no text. Give a sentence a line.")
+    require_same_length(list(zip(paths, map(len, texts), strict=True)))
+    if len(texts) == 2 and texts[0] == texts[1]:
+        raise UserError(f"{paths[1]} is the same text as its source. Give the translation.")
+    return texts
+
+
+Terms = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]
+
+
+def glossary_of(terms: Terms, manifest: Manifest) -> Glossary:
+    """`terms` is a file with both languages, or the pairs themselves."""
+    if isinstance(terms, str | os.PathLike):
+        return Glossary(read_glossary(Path(terms), manifest, "utf-8", None))
+    return Glossary(terms.items() if isinstance(terms, Mapping) else terms)
+
+
+def read_glossary(
+    path: Path, manifest: Manifest, encoding: str, option: str | None = "--glossary-encoding"
+) -> list[tuple[str, str]]:
+    """`option` is what names the encoding, for an error."""
+    sides = sides_of(manifest)
+    if format_of(locate(TextFile(path, encoding, option), sides[0]), sides[0]) is Format.PLAIN:
+        raise UserError(
+            f"{path} is not a glossary. Give a .tsv or .csv file with a term and its translation "
+            "in each row."
+        )
+    rows = zip_aligned([(path, read_segments(path, side, encoding, option)) for side in sides])
+    pairs = [(term, translation) for term, translation in rows if term or translation]
+    for term, translation in pairs:
+        if not (term.strip() and translation.strip()):
+            raise UserError(f"{path}: {term or translation!r} is alone in its row. Complete it.")
+    if not pairs:
+        raise UserError(f"{path} has no terms. Give a term and its translation in each row.")
+    return pairs
+
+
+def patterns_of(
+    protect: str | re.Pattern[str] | Iterable[str | re.Pattern[str]],
+) -> list[re.Pattern[str]]:
+    patterns = [protect] if isinstance(protect, str | re.Pattern) else protect
+    try:
+        return [re.compile(each) if isinstance(each, str) else each for each in patterns]
+    except re.error as error:
+        raise UserError(
+            f"{error.pattern!r} is not a regular expression: {error}. Put \\ before a bracket or "
+            "another sign that stands for itself."
+        ) from None

@@ -1,0 +1,76 @@
+"""Keeping a work folder to one run."""
+
+import fcntl
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import is_our_json
+from wmt17_plugin.recipe.layout import OWN_NAMES
+from wmt17_plugin.workflow import processes
+
+logger = logging.getLogger(__name__)
+
+LOCK_FILE = ".wmt17-lock"
+_DYING_SECONDS = 3  # a killed stage may keep its files open after it has ceased to be listed
+
+
+def require_work_folder(work: Path, downloads: bool) -> None:
+    """A run replaces what it finds under its own names, so it must not start among other files."""
+    has_records = any(is_our_json(path, "fingerprint") for path in work.glob("records/*.json"))
+    if has_records or (work / LOCK_FILE).exists():
+        return
+    for name in (*OWN_NAMES, "data") if downloads else OWN_NAMES:
+        if os.path.lexists(work / name):
+            raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
+
+
+@contextmanager
+def locked(work: Path) -> Iterator[int]:
+    """Hold the folder. Stages inherit the descriptor, so the lock lasts while any of them lives.
+
+    The system drops the lock with its last holder, so a file that is left behind blocks nothing.
+    The file names its holder, whose stages outlive it if it is killed: those are stopped here.
+    """
+    work.mkdir(parents=True, exist_ok=True)
+    with (work / LOCK_FILE).open("a+", errors="replace") as lock:
+        lock.seek(0)
+        holder = lock.read().strip()
+        was_killed = bool(holder) and not processes.is_alive(holder)
+        if was_killed and (count := processes.stop_all(holder)):
+            logger.warning("Stopped %d processes that a killed run had left behind.", count)
+        try:
+            _take(lock.fileno(), _DYING_SECONDS if was_killed else 0)
+        except BlockingIOError:
+            raise _in_use(work, holder) from None
+        except OSError as error:  # a file system without locks, where the holder's name must do
+            if holder.startswith(f"{os.uname().nodename} ") and processes.is_alive(holder):
+                raise _in_use(work, holder) from None
+            logger.warning(
+                "%s cannot be locked (%s). Start no second run on another machine.",
+                *(work, error.strerror),
+            )
+        lock.truncate(0)
+        print(processes.own_mark(), file=lock, flush=True)
+        yield lock.fileno()
+
+
+def _take(lock: int, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _in_use(work: Path, holder: str) -> UserError:
+    machine, process = [*holder.split(), "unknown", "unknown"][:2]
+    return UserError(
+        f"Another run is using {work}: process {process} on {machine}. "
+        "Wait for it, stop it, or work in another folder."
+    )

@@ -1,0 +1,98 @@
+"""Starting a stage's script, and ending all that a run started."""
+
+import os
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+
+from wmt17_plugin.environment.installer import search_path
+from wmt17_plugin.recipe.layout import SCRIPTS, script_call
+from wmt17_plugin.recipe.revisions import require_script_as_planned
+
+# In the environment of every process of a run. Neither the process tree nor a process group finds
+# them all: orphans leave the one, and torchrun's workers the other.
+MARK = "WMT17_RUN"
+SHARE = "WMT17_SHARE"  # see scripts/phases/common.sh
+_PATIENCE_SECONDS = 10
+
+
+def own_mark() -> str:
+    return _mark_of_running(os.getpid())
+
+
+@cache
+def _mark_of_running(pid: int) -> str:
+    return _mark_of(psutil.Process(pid))
+
+
+def is_alive(mark: str) -> bool:
+    """Whether the process with this mark still runs. Another machine's is taken to."""
+    machine, _, rest = mark.partition(" ")
+    if machine != os.uname().nodename:
+        return True
+    try:
+        process = psutil.Process(int(rest.partition(" ")[0]))
+        return _mark_of(process) == mark and process.status() != psutil.STATUS_ZOMBIE
+    except (psutil.Error, ValueError):
+        return False
+
+
+def start_script(
+    work: Path,
+    stage_name: str,
+    environment: Mapping[str, str],
+    log: IO[bytes] | None = None,
+    inherited: Sequence[int] = (),
+) -> "subprocess.Popen[bytes]":
+    require_script_as_planned(work, SCRIPTS / "phases", stage_name)
+    script, arguments = script_call(stage_name)
+    own = {"PATH": search_path(), MARK: own_mark(), SHARE: ""}
+    return subprocess.Popen(
+        ["bash", SCRIPTS / "phases" / f"{script}.sh", work.resolve(), *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        env={**os.environ, **own, **environment},
+        pass_fds=inherited,
+    )
+
+
+def stop_all(mark: str) -> int:
+    """Kill what the process with this mark started on this machine, and say how many there were."""
+    stopped: set[Any] = set()
+    deadline, empty_rounds = time.monotonic() + _PATIENCE_SECONDS, 0
+    # One may start another as it is killed, and one in mid-exec shows no environment.
+    while empty_rounds < 2 and time.monotonic() < deadline:
+        found = [process for process in psutil.process_iter() if _has_mark(process, mark)]
+        for process in found:
+            with suppress(psutil.Error):
+                process.kill()
+        stopped.update(found)
+        empty_rounds = 0 if found or any(map(_is_dying, stopped)) else empty_rounds + 1
+        time.sleep(0.02)
+    return len(stopped)
+
+
+def _mark_of(process: Any) -> str:
+    # The start's time after the boot's, which unlike the date does not move with the clock.
+    return f"{os.uname().nodename} {process.pid} {process.create_time() - psutil.boot_time():.2f}"
+
+
+def _has_mark(process: Any, mark: str) -> bool:
+    try:
+        return bool(process.environ().get(MARK) == mark)
+    except (psutil.Error, OSError):
+        return False
+
+
+def _is_dying(process: Any) -> bool:
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False

@@ -1,0 +1,124 @@
+"""What a Slurm job runs: one stage's script, or a share of it, with its record kept."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from wmt17_plugin.environment.gpus import survey
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.workflow import processes
+from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.slurm import commands
+from wmt17_plugin.workflow.slurm.jobs import JobList, Status, Submission, locked
+
+_PAUSES = (1, 2, 5, 10)  # seconds, for a job that has just ended to leave the queue
+_MOST_RESTARTS = 1000  # Slurm holds a requeued job for two minutes, so this is over a day
+
+
+def run_job(work: Path, stage_name: str, share: str) -> int:
+    """The script's exit status. Every stage resumes, so a job may be requeued at any moment."""
+    name = f"{stage_name}.{share.partition('/')[0]}" if share else stage_name
+    with locked(work):
+        job = JobList.load(work).jobs.get(name)
+    own_number = _own_job().partition("_")[0]
+    if job and own_number and own_number != commands.number_of(job.id):
+        # As when Slurm took a job, but its answer did not reach sbatch in time.
+        raise UserError(f"The run has another job for {name}, so job {own_number} does nothing.")
+    status = 0 if job and job.is_done else _run_script(work, stage_name, share)
+    if job and status == 0:
+        _hand_over(work, name)
+    return status
+
+
+def _hand_over(work: Path, name: str) -> None:
+    """Submit more of the backlog. The run's last job in the queue must not leave until it has."""
+    signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # the time limit's warning: the work is done
+    if not JobList.load(work).has_backlog:
+        return
+    for pause in _PAUSES:
+        try:
+            if _leaves_a_successor(work, name):
+                return
+        except UserError as error:
+            print(error, flush=True)
+        time.sleep(pause)
+    if _leaves_a_successor(work, name):
+        return
+    if int(os.environ.get("SLURM_RESTART_COUNT", "0")) >= _MOST_RESTARTS:
+        raise UserError("Slurm takes no further job. Run the same command again to go on.")
+    print("Slurm takes no further job yet: going back into the queue, to try again.", flush=True)
+    commands.requeue(_own_job())
+
+
+def _leaves_a_successor(work: Path, name: str) -> bool:
+    """Or needs none."""
+    with locked(work):
+        jobs = JobList.load(work)
+        jobs.jobs[name].is_done = True
+        jobs.save()
+        try:
+            queue = jobs.queue()
+        except UserError as error:  # to fail now would cancel the jobs that wait for this one
+            print(error, flush=True)
+            return False
+        submission = Submission(jobs, queue)
+        try:
+            submission.submit_what_fits()
+        except UserError:
+            if Status.QUEUED not in submission.statuses.values():  # or those jobs will try again
+                raise
+    statuses = submission.statuses.values()
+    return Status.QUEUED in statuses or Status.UNSUBMITTED not in statuses
+
+
+def _run_script(work: Path, stage_name: str, share: str) -> int:
+    if os.environ.get("SLURM_JOB_GPUS") and (problems := survey().problems()):
+        raise UserError(f"This job was given a GPU, but {problems[0]}")
+    records, started = Records(work), time.time()
+    record = records.read(stage_name)
+    outputs = [work / path for path in (*record["outputs"], *record.get("caches", ()))]
+
+    def at_time_limit(*_: object) -> None:
+        # A job that saves nothing within its limit would go round for ever.
+        if any(_has_grown(output, started) for output in outputs):
+            print("The time limit is near: going back into the queue.", flush=True)
+            commands.requeue(_own_job())
+        else:
+            print("Error: the time limit is near, and nothing was saved. Raise --time.", flush=True)
+
+    signal.signal(signal.SIGUSR1, at_time_limit)
+    threads = os.environ.get("SLURM_CPUS_PER_TASK", "1")
+    status = None
+    try:
+        environment = {"OMP_NUM_THREADS": threads, processes.SHARE: share}
+        status = processes.start_script(work, stage_name, environment).wait()
+    finally:
+        processes.stop_all(processes.own_mark())
+        if status == 0 and not share:
+            records.finish(stage_name, time.time() - started)
+        else:
+            records.end(stage_name, False, time.time() - started)
+    return status if status >= 0 else 128 - status
+
+
+def _own_job() -> str:
+    """One task of an array has the array's id, which would name them all."""
+    if task := os.environ.get("SLURM_ARRAY_TASK_ID"):
+        return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{task}"
+    return os.environ.get("SLURM_JOB_ID", "")
+
+
+def _has_grown(output: Path, since: float) -> bool:
+    """Whether something that a rerun keeps has been written there."""
+    for path in (output, *output.rglob("*")):
+        is_scratch = any(
+            name.endswith((".partial", ".tmp", ".data-bin")) or name.startswith("in-domain.")
+            for name in path.relative_to(output).parts
+        )
+        try:
+            if not is_scratch and path.is_file() and path.stat().st_mtime > since:
+                return True
+        except FileNotFoundError:
+            continue
+    return False
