@@ -14,8 +14,7 @@ else
 fi
 
 say "training on P"
-wmt17 step repair "$save_dir"
-"${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
+resumably "$save_dir" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --lr "$lr" "${schedule[@]}" --max-epoch "$epochs" \
   --save-dir "$save_dir"
 

@@ -5,8 +5,7 @@
 source "$(dirname "$0")/training.sh"
 
 say "training on P"
-wmt17 step repair "$save_dir"
-"${launcher[@]}" fairseq-train data-bin/parallel "${train_flags[@]}" \
+resumably "$save_dir" fairseq-train data-bin/parallel "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" "${linear_decay[@]}" --max-epoch "$epochs" --save-dir "$save_dir"
 

@@ -12,8 +12,7 @@ for ((i = 1; i <= ${#shards[@]}; i++)); do
 done
 
 say "training on P+Mi"
-wmt17 step repair "$save_dir"
-"${launcher[@]}" fairseq-train "$bins" "${train_flags[@]}" \
+resumably "$save_dir" fairseq-train "$bins" "${train_flags[@]}" \
   --finetune-from-model "$start_model/model.pt" \
   --lr "$lr" --lr-scheduler fixed --max-epoch "${#shards[@]}" --save-dir "$save_dir"
 wmt17 step epochs "$save_dir" --data 'P+M{epoch}'

@@ -45,8 +45,7 @@ fi
 # train RATE SAVE_DIR
 train() {
   say "training on $data at $1"
-  wmt17 step repair "$2" || exit
-  "${launcher[@]}" fairseq-train "$data_bin" "${train_flags[@]}" \
+  resumably "$2" fairseq-train "$data_bin" "${train_flags[@]}" \
     --finetune-from-model "$start_model/model.pt" \
     --lr "$1" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$2"
 }

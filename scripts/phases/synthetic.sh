@@ -18,8 +18,7 @@ schedule=(--lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1
 if [[ -n ${decay_updates+set} ]]; then schedule=("${linear_decay[@]}"); fi
 
 say "training on $data"
-wmt17 step repair "$save_dir"
-"${launcher[@]}" fairseq-train "$data_bin" "${task[@]}" "${train_flags[@]}" \
+resumably "$save_dir" fairseq-train "$data_bin" "${task[@]}" "${train_flags[@]}" \
   --finetune-from-model "$shards_save_dir/checkpoint_last.pt" \
   --lr "$lr" "${schedule[@]}" --max-epoch "$epochs" --save-dir "$save_dir"
 

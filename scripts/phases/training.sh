@@ -54,3 +54,10 @@ if ((ranks > 1)); then
   fi
   launcher+=(--no-python)
 fi
+
+# resumably SAVE_DIR fairseq-train …: go on from the last whole checkpoint. A training that has
+# diverged exits and leaves the file `restart`, and is then started again at a lower learning rate.
+resumably() {
+  wmt17 step repair "$1" || return
+  until "${launcher[@]}" "${@:2}"; do rm "$1/restart" 2>/dev/null || return; done
+}
