@@ -59,8 +59,8 @@ class Source:
 
     def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:
         path, side = self.files[lang], self.side(lang)
-        if as_version_1:
-            lines = read_as_version_1(TextFile(path, encoding), lang, self.languages.index(lang))
+        if as_version_1 and {".tsv", ".tmx", ".xml"} & {*path.suffixes}:
+            lines = read_as_version_1(path, lang, self.languages.index(lang), encoding)
         else:
             lines = read_segments(path, side, encoding, self.encoding_option)
         return islice(lines, self.first)

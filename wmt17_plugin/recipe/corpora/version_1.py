@@ -3,88 +3,42 @@
 It misreads some files, so its result is used only where that equals the copy in the folder.
 """
 
-import locale
-import re
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
-from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.lines import lines_of
-from wmt17_plugin.io.names import Format, Side, format_by_name, suffix_of
-from wmt17_plugin.io.segments import format_by_start
+from defusedxml.ElementTree import iterparse
+from xopen import xopen
+
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import is_our_json, read_json
-from wmt17_plugin.io.tables import unquoted
-from wmt17_plugin.io.xml_corpora import (
-    INLINE_CODES,
-    READERS,
-    Event,
-    content_of,
-    language_in,
-    read_dataset,
-    read_sgml,
-    read_xml,
-)
 from wmt17_plugin.recipe.layout import LAYOUT_VERSION, RUN_FILE
 
-_LANGUAGES = {name[:2] for name in locale.locale_alias if name[2:3] == "_"}
-_ROLES = (["source", "target"], ["src", "tgt"], ["src", "trg"])
-_PAIR_IN_NAME = re.compile(r"(?<![a-z])(?=([a-z]{2,3})[-_]([a-z]{2,3})(?![a-z]))")
+
+def read_as_version_1(path: Path, lang: str, column: int, encoding: str) -> Iterator[str]:
+    """It took a table's header for text, dropped TMX's inline codes, and kept WMT's test suites."""
+    if ".tsv" in path.suffixes:
+        yield from (f"{line}\t".split("\t")[column] for line in read_lines(path, encoding))
+        return
+    with xopen(path, "rb") as stream:
+        for _, unit in iterparse(stream, forbid_entities=False):
+            if unit.tag in ("tu", "doc"):
+                sides = [each for each in unit if each.tag in ("tuv", "src", "ref")]
+                own = next((each for each in sides if _is_in(each, lang)), None)
+                blanks = ["" for _ in sides[0].iter("seg")] if sides else [""]
+                yield from blanks if own is None else map(_without_codes, own.iter("seg"))
+                unit.clear()
 
 
-def read_as_version_1(file: TextFile, lang: str, column: int) -> Iterator[str]:
-    side = _SideByPrefix(lang, column)
-    kind = format_by_start(next(file.chunks(), "")) or format_by_name(file.file_name)
-    if kind is Format.XML:
-        dataset = partial(read_dataset, with_test_suites=True)
-        return read_xml(
-            file.chunks(), file.name, side, {**READERS, "tmx": _tmx, "dataset": dataset}
-        )
-    if kind is Format.SGML:
-        return read_sgml(lines_of(file), file.name)
-    return _tsv(file, side) if suffix_of(file.file_name) == ".tsv" else lines_of(file)
+def _is_in(side: Element, lang: str) -> bool:
+    code = next((value for name, value in side.items() if name.endswith("lang")), "")
+    return code[:2].lower() == lang[:2].lower()
 
 
-class _SideByPrefix(Side):
-    def distance_to(self, code: str) -> int | None:
-        ours, theirs = (re.split("[-_]", each.lower()) for each in (self.lang or "", code))
-        return 0 if all(a == b for a, b in zip(ours, theirs, strict=False)) else None
-
-
-def _tmx(events: Iterator[Event], name: str, side: Side) -> Iterator[str | None]:
-    found, is_wanted = None, False
-    for event in events:
-        if event[:2] == ("start", "tuv"):
-            is_wanted = found is None and side.distance_to(language_in(event)) == 0
-        elif event[:2] == ("start", "seg") and is_wanted:
-            found = "".join(_outside_codes(content_of(events, name)))
-        elif event[:2] == ("end", "tu"):
-            yield found
-            found, is_wanted = None, False
-
-
-def _outside_codes(events: Iterable[Event]) -> Iterator[str]:
-    depth = 0
-    for event in events:
-        if event.kind == "text" and not depth:
-            yield event.value
-        elif event.kind != "text" and event.value in INLINE_CODES:
-            depth += 1 if event.kind == "start" else -1
-
-
-def _tsv(file: TextFile, side: Side) -> Iterator[str]:
-    lines = lines_of(file)
-    first = next(lines, "")
-    names = [cell.strip(' "').lower() for cell in first.rstrip().split("\t")]
-    codes = {re.sub("[-_][a-z]{2}$", "", name) for name in names}
-    names_languages = len(set(names)) == len(names) == 2 and codes <= _LANGUAGES
-    has_header = names_languages or names in _ROLES
-    named = [p for p in _PAIR_IN_NAME.findall(file.file_name.lower()) if set(p) <= _LANGUAGES]
-    places = (place for p in ([names] if names_languages else named) for place in side.closest(p))
-    column = next(places, side.column or 0)
-    for line in lines if has_header else chain([first], lines):
-        yield unquoted(f"{line}\t".split("\t")[column], has_header and first.startswith('"'))
+def _without_codes(element: Element) -> str:
+    if element.tag in ("bpt", "ept", "it", "ph", "ut"):
+        return ""
+    return (element.text or "") + "".join(_without_codes(x) + (x.tail or "") for x in element)
 
 
 # A work folder whose training began under format version 1 keeps its corpus copies and rules.
