@@ -23,7 +23,6 @@ from wmt17_plugin.languages.conventions import (
     has_word_for,
     number_marks,
 )
-from wmt17_plugin.search.repetition import has_loop
 from wmt17_plugin.text.encoder import text_in
 from wmt17_plugin.text.typography import plain_form
 from wmt17_plugin.text.words import LETTER, WORD_START
@@ -365,6 +364,8 @@ def have_other_numbers(source: str, translation: str, numbers: Numbers) -> bool:
 
 def fault_of(translation: Sequence[str], source: Sequence[str], numbers: Numbers) -> str | None:
     """Why a back-translation would harm training. Both are in subwords, with any tool's marks."""
+    from wmt17_plugin.search.repetition import has_loop
+
     if has_loop(translation, source):
         return "loop"
     differ = have_other_numbers(text_in(source), text_in(translation), numbers)
