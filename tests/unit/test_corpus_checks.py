@@ -6,7 +6,7 @@ from own_corpus import CLEAN_CORPORA, gathered, pairs_in, real_pairs, write_own,
 from support import DATA, needs_real_text, slow, wmt17, write_lines
 
 from wmt17_plugin.corpus import checks
-from wmt17_plugin.corpus.checks import fault_in, warn_of_repeats
+from wmt17_plugin.corpus.checks import fault_in, require_fit_to_adapt, warn_of_repeats
 from wmt17_plugin.corpus.survey import survey
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
@@ -33,7 +33,7 @@ def line_named(message):
     return int(re.search(r"from about line (\d+)", message)[1])
 
 
-def in_pieces(pairs, mark):
+def in_subwords(pairs, mark):
     return [(a, re.sub(r"(\w{3})(\w{3})", rf"\1{mark}\2", b)) for a, b in pairs]
 
 
@@ -44,7 +44,7 @@ BROKEN = {
         lambda pairs: shifted(pairs, 600),
         r"line (59|60)\d on.*German is 1 line further up",
     ),
-    "pieces": (lambda pairs: in_pieces(pairs, "@@ "), r"train\.de, line 1: .* BPE pieces"),
+    "subwords": (lambda pairs: in_subwords(pairs, "@@ "), r"train\.de, line 1: .* in subwords"),
 }
 
 
@@ -86,8 +86,8 @@ def test_a_corpus_that_passed_is_checked_again_when_it_changes(tmp_path, pairs):
 
 
 @pytest.mark.parametrize("mark", ["@@ ", "￭ ", " ▁", " ##"])
-def test_every_tools_pieces_are_recognised(pairs, mark):
-    assert "BPE pieces" in fault(in_pieces(pairs[:100], mark))
+def test_every_tools_subwords_are_recognised(pairs, mark):
+    assert "in subwords" in fault(in_subwords(pairs[:100], mark))
 
 
 @pytest.mark.parametrize(("place", "lines"), [(0, 1), (300, 7), (1000, 1)])
@@ -143,6 +143,51 @@ def test_repeats_are_pointed_out(tmp_path, pairs, caplog):
     write_own(tmp_path, list(dict.fromkeys(pairs))[:20] * 100)
     gathered(tmp_path)
     assert re.search("Of the 2,000 lines of .* only 20 are distinct", caplog.text)
+
+
+@pytest.fixture
+def check_for_adapting(demo_corpus):
+    """With a model that knows every pair of the demo, and copies any other line."""
+    known = dict(pairs_in(demo_corpus / "train"))
+
+    def check(rows, languages=("en", "de"), model=lambda x: [known.get(k, k) for k in x]):
+        sides = list(zip(*rows, strict=True))
+        require_fit_to_adapt(list(FILES.values())[: len(sides)], sides, languages, model)
+
+    return check
+
+
+UNFIT_TO_ADAPT = {
+    "swapped": (lambda x: [pair[::-1] for pair in x], "a.en is in de, where en is needed"),
+    "wrong source": (lambda x: [(b,) for _, b in x], "a.en is in de, where en is needed"),
+    "joined": (lambda x: [*x, *(pair[::-1] for pair in x[:100])], "From about line 1201"),
+    "subwords": (lambda x: in_subwords(x, "@@ "), "a.de, line 1: .* in subwords"),
+    "few": (lambda x: shifted(x[:12], 0), "lines 1 to 12,.* 1 line further up"),
+    "last lines": (lambda x: shifted(x[:40], 20), "lines 1 to 40,.* 1 line further up"),
+    "stretch": (lambda x: [*shifted(x[:200], 120), *x[200:]], "lines 81 to 160"),
+    "unrelated": (lambda x: [(x[n][0], x[n + 500][1]) for n in range(30)], "Align them"),
+}
+
+
+@pytest.mark.parametrize("kind", UNFIT_TO_ADAPT)
+def test_a_fine_tuning_forgives_no_bad_stretch(check_for_adapting, pairs, kind):
+    damage, message = UNFIT_TO_ADAPT[kind]
+    with pytest.raises(UserError, match=message):
+        check_for_adapting(damage(pairs))
+
+
+def test_the_model_finds_a_swap_in_languages_that_the_identifier_lacks(check_for_adapting, pairs):
+    check_for_adapting(pairs[:10], ("xx", "yy"))
+    with pytest.raises(UserError, match="better than the other way round"):
+        check_for_adapting([pair[::-1] for pair in pairs[:10]], ("xx", "yy"))
+
+
+@pytest.mark.parametrize("size", [1, 3, 12, 50, 1200])
+def test_right_pairs_pass_even_in_a_third_language_that_the_model_cannot_translate(
+    check_for_adapting, pairs, size
+):
+    check_for_adapting(pairs[:size])
+    check_for_adapting(pairs[:size], ("fr", "de"), lambda lines: ["Ja."] * len(lines))
 
 
 def test_a_survey_of_a_long_corpus_is_small_and_reaches_its_end():

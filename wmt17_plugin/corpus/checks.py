@@ -1,165 +1,60 @@
-"""The faults that would make a training worthless, as far as a survey shows them."""
+"""Is this corpus in subwords, in the wrong language, swapped or shifted?
+
+Each of these faults makes a training worthless, and none shows as an error later. `fault_in` judges
+a corpus of any size from its survey, and forgives a short bad stretch, as crawled text has them.
+`require_fit_to_adapt` judges the small text of a fine-tuning with the model's help, and forgives
+none. A fault is a message that names the file, the line and the cure.
+"""
 
 import logging
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import Enum, auto
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, islice
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
+from wmt17_plugin.corpus.alignment import CLEAR_GAIN, first_misaligned, fit_of, overlaps
 from wmt17_plugin.corpus.survey import Row, Survey, kept
-from wmt17_plugin.io.streaming import chunks
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.languages.codes import language_of, name_of_language
-from wmt17_plugin.languages.identifier import could_be, identify, is_close, is_sentence
-
-# Finding where a corpus's lines cease to be each other's translations, with no model.
-#
-# A line and its translation are alike in length, punctuation, names and numbers. So in a run of
-# pairs, the targets should be more like their own sources than like those some lines away. Lengths
-# alone would show nothing in a corpus that is sorted by them.
-
-
-_FEWEST_PAIRS, _FEWEST_FOR_UNRELATED = 20, 80  # distinct ones, in a window
-# In standard errors of the gain in likeness.
-_CLEAR_GAIN, _NO_GAIN = 4.5, 2.5
-_MOST_APART = 2.0  # standard deviations that one feature can count for
-_SHARED_WORD = 2.0  # in the same units
-_LEAST_SPREAD = 0.2  # of the logarithm of length, or lines may be too alike to tell apart
-_RUN = 100  # pairs that are compared at once, in finding the very line
-_WORD = re.compile(r"\w{3,}|\d+")
-_MARKS = ("?？؟", "!！", ",，、،", ":：", "(（", '"“„«「', "0123456789")
-
-
-class _Fit(Enum):
-    ALIGNED = auto()
-    SHIFTED = auto()
-    UNRELATED = auto()
-    UNKNOWN = auto()
-
-
-@dataclass(frozen=True)
-class Misalignment:
-    """A stretch of lines, counted from 0. It begins after `earliest`, and before `latest`."""
-
-    earliest: int
-    latest: int
-    end: int
-    shift: int | None  # a source's translation is so many lines further down, if it was found
-    lines: int  # that are judged to be in it
-
-
-def misalignments(survey: Survey) -> Iterator[Misalignment]:
-    judged = [(window, *_judge(window.rows)) for window in survey.windows]
-    judged = [each for each in judged if each[1] is not _Fit.UNKNOWN]
-    last_aligned, counted = 0, max(len(judged), len(survey.windows) / 3)  # a few speak for few
-    for is_aligned, group in groupby(judged, lambda each: each[1] is _Fit.ALIGNED):
-        windows, _, shifts = zip(*group, strict=True)
-        if is_aligned:
-            last_aligned = windows[-1].start
-            continue
-        end = survey.lines if windows[-1] is judged[-1][0] else windows[-1].end
-        lines = round(survey.lines * len(windows) / counted)
-        yield Misalignment(
-            last_aligned, windows[0].end, end, next(filter(None, shifts), None), lines
-        )
-
-
-def first_misaligned(rows: Iterable[Row], shift: int | None) -> int:
-    """How many of `rows` come before they go out of step: up to there, their fit keeps rising."""
-    best, total, found, done = 0.0, 0.0, 0, 0
-    for chunk in chunks(rows, _RUN):
-        likeness = _likeness(kept(chunk))
-        places = np.arange(len(chunk))
-        if shift:
-            other = likeness[places, (places + shift) % len(chunk)]
-        else:  # an unrelated line then loses, and a translation still gains
-            other = np.quantile(likeness, 0.7, axis=1)
-        totals = total + np.cumsum(likeness.diagonal() - other)
-        if totals.max() > best:
-            best, found = float(totals.max()), done + int(totals.argmax()) + 1
-        total, done = float(totals[-1]), done + len(chunk)
-    return found
-
-
-def _judge(rows: Sequence[Row]) -> tuple[_Fit, int | None]:
-    distinct = min(len(set(side)) for side in zip(*rows, strict=True))
-    if distinct < _FEWEST_PAIRS:
-        return _Fit.UNKNOWN, None
-    likeness, reach = _likeness(rows), len(rows) // 3
-    # Against a line's usual likeness, since some are like nothing and others like everything.
-    likeness -= likeness.mean(0) + likeness.mean(1)[:, None] - likeness.mean()
-    shift = max(range(-reach, reach + 1), key=lambda each: likeness.diagonal(each).mean())
-    own = likeness.diagonal()
-    if shift:
-        sources = slice(max(0, -shift), len(rows) - max(0, shift))
-        moved = likeness.diagonal(shift)
-        if min(_gain(moved), _gain(moved - own[sources])) > _CLEAR_GAIN:
-            return _Fit.SHIFTED, shift
-    elif _gain(own) > _CLEAR_GAIN:
-        return _Fit.ALIGNED, None
-    spread = np.log1p([list(map(len, row)) for row in rows]).std(0).min()
-    can_tell = distinct >= _FEWEST_FOR_UNRELATED and spread > _LEAST_SPREAD
-    return _Fit.UNRELATED if can_tell and _gain(own) < _NO_GAIN else _Fit.UNKNOWN, None
-
-
-def _gain(values: NDArray[np.float64]) -> float:
-    return float(values.mean() * len(values) ** 0.5 / (values.std() + 1e-9))
-
-
-def _likeness(rows: Sequence[Row]) -> NDArray[np.float64]:
-    """[source, target]"""
-    sources, targets = zip(*rows, strict=True)
-    apart = np.abs(_features(sources)[:, None] - _features(targets)[None])
-    shares_a_word = np.zeros((len(rows), len(rows)))
-    places, others = _places_of_words(sources), _places_of_words(targets)
-    for word in places.keys() & others.keys():
-        shares_a_word[np.ix_(places[word], others[word])] = 1
-    likeness: NDArray[np.float64] = -apart.clip(max=_MOST_APART).sum(2)
-    return likeness + _SHARED_WORD * shares_a_word
-
-
-def _features(lines: Sequence[str]) -> NDArray[np.float64]:
-    """[line, feature], each with a mean of 0 and, if it varies much, a deviation near 1."""
-    counts = [Counter(line) for line in lines]
-    sizes = np.log1p([[len(line), line.count(" ")] for line in lines])
-    marks = np.array([[any(each[mark] for mark in kind) for kind in _MARKS] for each in counts])
-    scaled = (sizes - sizes.mean(0)) / (sizes.std(0) + 0.05)
-    return np.hstack([scaled, marks.astype(float)])
-
-
-def _places_of_words(lines: Sequence[str]) -> dict[str, list[int]]:
-    places = defaultdict(list)
-    for place, line in enumerate(lines):
-        for word in set(_WORD.findall(line)):
-            places[word].append(place)
-    return places
-
+from wmt17_plugin.languages.identifier import (
+    could_be,
+    identify,
+    is_close,
+    is_sentence,
+    wrong_language,
+)
 
 logger = logging.getLogger(__name__)
 
-# subword-nmt's and ours, OpenNMT's, SentencePiece's, WordPiece's and byte-level BPE's.
-_PIECES = re.compile(r"\w@@ \w|￭|(?:^| )▁\w|\w ##[^\W\d]| Ġ[a-z]+ Ġ")
-_MOST_IN_PIECES = 0.05
+Files = Mapping[str, str]  # names by language, in the order of a row's lines
+Translate = Callable[[Sequence[str]], Sequence[str]]
+
+# The marks of subword-nmt and ours, OpenNMT, SentencePiece, WordPiece and byte-level BPE.
+SUBWORD_MARK = re.compile(r"\w@@(?: |$)|￭|(?:^| )▁\w|\w ##[^\W\d]| Ġ[a-z]+ Ġ")
+_MOST_IN_SUBWORDS = 0.05  # of the lines
 _STRETCHES, _SENTENCES_READ, _FEWEST_WORDS = 8, 60, 40  # in judging the language
-_MOST_SHIFTED, _MOST_UNRELATED = 0.05, 0.25  # of the lines. Crawled corpora have bad stretches
+_MOST_SHIFTED, _MOST_UNRELATED = 0.05, 0.25  # of the lines
 _MOST_REPEATS = 4  # of the average pair
 
+# For a fine-tuning. A long text gets long windows, or some would fail by chance.
+_WINDOW, _LONG_WINDOW, _MOST_TRANSLATED = 40, 80, 10  # lines, lines and windows
+_LANGUAGE_RUN = 100  # lines, since a translation memory may be joined from both directions
+_FEWEST_FOR_SWAP = 3  # pairs
 
-def fault_in(
-    survey: Survey, files: Mapping[str, str], read: Callable[[], Iterable[Row]]
-) -> str | None:
-    """With its cure. `files` are names by language, and `read` streams the corpus again."""
+
+def fault_in(survey: Survey, files: Files, read: Callable[[], Iterable[Row]]) -> str | None:
+    """The corpus's first fault, if it has one. `read` streams it again, to find the very line."""
     if not survey.lines:
         return None
-    fault = _pieces(survey, files) or _languages(survey, files)
-    return fault or (_alignment(survey, files, read) if len(files) > 1 else None)
+    for side, name in enumerate(files.values()):
+        if fault := subwords_in(name, [(n, row[side]) for n, row in survey.numbered_rows]):
+            return fault
+    fault = _language_fault(survey, files)
+    return fault or (_alignment_fault(survey, files, read) if len(files) > 1 else None)
 
 
-def warn_of_repeats(survey: Survey, files: Mapping[str, str]) -> None:
+def warn_of_repeats(survey: Survey, files: Files) -> None:
     if survey.lines > _MOST_REPEATS * survey.distinct:
         logger.warning(
             "Of the %s lines of %s, only %s are distinct. A model learns no more than from those.",
@@ -167,31 +62,25 @@ def warn_of_repeats(survey: Survey, files: Mapping[str, str]) -> None:
         )
 
 
-def _pieces(survey: Survey, files: Mapping[str, str]) -> str | None:
-    for side, name in enumerate(files.values()):
-        marked = [
-            (number, found[0].strip())
-            for window in survey.windows
-            for number, row in enumerate(window.rows, window.start + 1)
-            if (found := _PIECES.search(row[side]))
-        ]
-        if len(marked) > max(1, _MOST_IN_PIECES * len(survey.rows)):
-            return (
-                f"{name}, line {marked[0][0]}: the text is already in BPE pieces, as in "
-                f"{marked[0][1]!r}. Give the raw text, which the run cuts into pieces itself."
-            )
-    return None
+def subwords_in(name: str, numbered_lines: Sequence[tuple[int, str]]) -> str | None:
+    """The fault of a text that should be raw, if its lines have been cut into subwords."""
+    marked = [(n, found[0].strip()) for n, x in numbered_lines if (found := SUBWORD_MARK.search(x))]
+    if len(marked) <= max(len(numbered_lines) > 3, _MOST_IN_SUBWORDS * len(numbered_lines)):
+        return None
+    return (
+        f"{name}, line {marked[0][0]}: the text is already in subwords, as {marked[0][1]!r} shows. "
+        "Give the raw text, from before BPE or SentencePiece."
+    )
 
 
-def _languages(survey: Survey, files: Mapping[str, str]) -> str | None:
+def _language_fault(survey: Survey, files: Files) -> str | None:
+    """A side is refused if half of it is in another language. Less gets a warning."""
     wrong, sides = {}, [_identified(survey, side) for side in range(len(files))]
     # Close languages are taken for one another, but not each for the other throughout.
     codes = [{language_of(lang)} for lang in files]
     is_swapped = [{each for _, each in found} for found in sides] == codes[::-1] != codes
     for (lang, name), found in zip(files.items(), sides, strict=True):
-        others = [
-            (n, each) for n, each in found if each and (is_swapped or not could_be(each, lang))
-        ]
+        others = [(n, x) for n, x in found if x and (is_swapped or not could_be(x, lang))]
         if others and 2 * len(others) >= len(found):
             wrong[lang] = others[0][0], Counter(each for _, each in others).most_common(1)[0][0]
         elif others:
@@ -215,56 +104,127 @@ def _languages(survey: Survey, files: Mapping[str, str]) -> str | None:
 
 def _identified(survey: Survey, side: int) -> list[tuple[int, str | None]]:
     """The first line and the language of each stretch that has enough distinct words."""
-    numbered = [
-        (number, row[side])
-        for window in survey.windows
-        for number, row in enumerate(window.rows, window.start + 1)
-    ]
-    count = max(1, min(_STRETCHES, len(numbered) // _SENTENCES_READ))
-    found = []
+    rows, found = survey.numbered_rows, []
+    count = max(1, min(_STRETCHES, len(rows) // _SENTENCES_READ))
     for n in range(count):
-        stretch = numbered[len(numbered) * n // count : len(numbered) * (n + 1) // count]
-        sentences = list(filter(is_sentence, dict.fromkeys(line for _, line in stretch)))
+        stretch = rows[len(rows) * n // count : len(rows) * (n + 1) // count]
+        sentences = list(filter(is_sentence, dict.fromkeys(row[side] for _, row in stretch)))
         spread = sentences[:: 1 + len(sentences) // _SENTENCES_READ]
         if len(set(re.findall(r"[^\W\d]+", " ".join(spread).lower()))) >= _FEWEST_WORDS:
             found.append((stretch[0][0], identify(spread)))
     return found
 
 
-def _alignment(
-    survey: Survey, files: Mapping[str, str], read: Callable[[], Iterable[Row]]
-) -> str | None:
-    stretches = list(misalignments(survey))
+def _alignment_fault(survey: Survey, files: Files, read: Callable[[], Iterable[Row]]) -> str | None:
+    """A misaligned stretch is refused if it is long, or is a shift that runs to the end."""
+    fits = [(window, fit_of(window.rows)) for window in survey.windows]
+    fits = [(window, fit) for window, fit in fits if fit.is_aligned is not None]
+    last_aligned, stretches = 0, []  # each with its windows, its shift, and the aligned line before
+    for is_aligned, group in groupby(fits, lambda each: each[1].is_aligned):
+        windows, found = zip(*group, strict=True)
+        if is_aligned:
+            last_aligned = windows[-1].start
+        else:
+            stretches.append((windows, next((x.shift for x in found if x.shift), 0), last_aligned))
     if not stretches:
         return None
-    shifted = sum(each.lines for each in stretches if each.shift)
-    is_fatal = (
-        shifted > _MOST_SHIFTED * survey.lines
-        or sum(each.lines for each in stretches) > _MOST_UNRELATED * survey.lines
-        or (stretches[-1].shift and stretches[-1].end == survey.lines)
-    )
-    fault = _misaligned(max(stretches, key=lambda each: each.lines), survey.lines, files, read)
-    if is_fatal:
+
+    windows, shift, start = max(stretches, key=lambda each: len(each[0]))
+    first = start + first_misaligned(islice(read(), start, windows[0].end), shift) + 1
+    end = "on" if windows[-1] is fits[-1][0] else f"to about line {windows[-1].end}"
+    fault = _misaligned(files, f"from about line {first} {end}", shift)
+    judged = max(len(fits), len(survey.windows) / 3)  # a few windows speak for only a few lines
+    if (
+        sum(len(windows) for windows, shift, _ in stretches if shift) > _MOST_SHIFTED * judged
+        or sum(len(windows) for windows, _, _ in stretches) > _MOST_UNRELATED * judged
+        or (stretches[-1][1] and not fits[-1][1].is_aligned)
+    ):
         return fault
     logger.warning("%s", fault)
     return None
 
 
-def _misaligned(
-    stretch: Misalignment, lines: int, files: Mapping[str, str], read: Callable[[], Iterable[Row]]
-) -> str:
-    near = islice(read(), stretch.earliest, stretch.latest)
-    first = stretch.earliest + first_misaligned(near, stretch.shift) + 1
-    end = "on" if stretch.end == lines else f"to about line {stretch.end}"
-    problem = f"{_names(files)}: from about line {first} {end}, the sides are not translations"
-    if not stretch.shift:
-        return f"{problem} of each other. Align them line for line, or take that part out."
-    count, way = abs(stretch.shift), "further down" if stretch.shift > 0 else "further up"
-    return (
-        f"{problem} of each other: the {name_of_language(list(files)[1])} is {count} "
-        f"line{'s' if count > 1 else ''} {way}. Look for a missing or added line there."
-    )
+def _misaligned(files: Files, where: str, shift: int) -> str:
+    problem = f"{_names(files)}: {where}, the sides are not translations of each other"
+    if not shift:
+        return f"{problem}. Align them line for line, or take that part out."
+    lines = f"{abs(shift)} line{'s' * (abs(shift) > 1)} further {'down' if shift > 0 else 'up'}"
+    target = name_of_language(list(files)[1])
+    return f"{problem}: the {target} is {lines}. Look for a missing or added line there."
 
 
-def _names(files: Mapping[str, str]) -> str:
+def _names(files: Files) -> str:
     return " and ".join(dict.fromkeys(files.values()))
+
+
+def require_fit_to_adapt(
+    paths: Sequence[Path],
+    sides: Sequence[Sequence[str]],
+    languages: Sequence[str],
+    model: Translate,
+) -> None:
+    """Refuse a source, or a source and its translation, that `model` should not be trained on.
+
+    `languages` are the model's two. Text in a third is accepted, since the model may know it.
+    """
+
+    def is_turned(lines: Sequence[str], side: int) -> bool:
+        found = wrong_language(lines[:: 1 + len(lines) // _SENTENCES_READ], languages[side])
+        return bool(found and is_close(found, languages[1 - side]))
+
+    for side, (path, lines) in enumerate(zip(paths, sides, strict=True)):
+        if fault := subwords_in(str(path), list(enumerate(lines, 1))):
+            raise UserError(fault)
+        if is_turned(lines, side):
+            raise UserError(
+                f"{path} is in {languages[1 - side]}, where {languages[side]} is needed: the model "
+                f"translates {' to '.join(languages)}. Swap the source and its translation, or "
+                "give another file."
+            )
+    if len(sides) < 2:
+        return
+    files = dict(zip(languages, map(str, paths), strict=True))
+    for start in range(0, len(sides[0]), _LANGUAGE_RUN):
+        if all(is_turned(x[start : start + _LANGUAGE_RUN : 4], n) for n, x in enumerate(sides)):
+            raise UserError(
+                f"From about line {start + 1}, the languages of {_names(files)} are the wrong way "
+                "round. Swap those lines."
+            )
+    pairs = enumerate(kept(zip(*sides, strict=True)), 1)
+    if len(rows := [(number, row) for number, row in pairs if all(row)]) >= _FEWEST_FOR_SWAP:
+        _require_direction([row for _, row in rows[:: 1 + len(rows) // _WINDOW]], paths, model)
+        _require_aligned(rows, files, model)
+
+
+def _require_direction(rows: Sequence[Row], paths: Sequence[Path], model: Translate) -> None:
+    """The model finds a swap that the identifier cannot, as in a list of terms."""
+    sources, targets = zip(*rows, strict=True)
+    leads = (overlaps(model(targets), sources) - overlaps(model(sources), targets)).diagonal()
+    # The constants keep a few lines, or a model that knows none of the words, from deciding it.
+    if leads.mean() > 0.02 + 1.5 * (leads.std() + 0.1) / len(leads) ** 0.5:
+        raise UserError(
+            f"The model translates {paths[1]} into {paths[0]} better than the other way round. "
+            f"Swap the two, or check that {paths[1]} holds the translations."
+        )
+
+
+def _require_aligned(rows: Sequence[tuple[int, Row]], files: Files, model: Translate) -> None:
+    """Every window is judged without the model, which then translates the most doubtful ones.
+
+    A window's halves are judged too, because a shift may begin in its middle.
+    """
+    size = min(len(rows), _WINDOW if len(rows) <= _WINDOW * _MOST_TRANSLATED else _LONG_WINDOW)
+    halves, last = (slice(size // 2), slice(size // 2, None)), len(rows) - size
+    windows = {n: [row for _, row in rows[n : n + size]] for n in (*range(0, last, size), last)}
+    gains = {n: min(fit_of(x[half]).gain for half in halves) for n, x in windows.items()}
+    doubtful = sorted((n for n in gains if gains[n] < CLEAR_GAIN), key=gains.__getitem__)
+    for start in sorted(doubtful[:_MOST_TRANSLATED]):
+        window = windows[start]
+        translations = model([source for source, _ in window])
+        whole, *parts = (
+            fit_of(window[part], translations[part]) for part in (slice(None), *halves)
+        )
+        shift = next((fit.shift for fit in (whole, *parts) if fit.shift), 0)
+        if shift or whole.is_aligned is False:
+            where = f"in lines {rows[start][0]} to {rows[start + size - 1][0]}"
+            raise UserError(_misaligned(files, where, shift))

@@ -1,4 +1,8 @@
-"""One quick pass over a corpus, which keeps runs of lines from all along it."""
+"""One quick pass over a corpus, in bounded memory, for the checks and for sizing a run.
+
+It keeps evenly spaced windows of consecutive lines, and a sample of the lines' hashes from which
+the distinct ones are counted. Whenever either grows too large, every second one is dropped.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -33,12 +37,16 @@ class Survey:
 
     @property
     def distinct(self) -> int:
-        """Above 50,000 it is an estimate."""
+        """The number of distinct rows. Above 50,000 it is an estimate."""
         return min(self.lines, len(self.hashes) * self.one_in)
 
     @property
     def rows(self) -> list[Row]:
         return [row for window in self.windows for row in window.rows]
+
+    @property
+    def numbered_rows(self) -> list[tuple[int, Row]]:
+        return [pair for each in self.windows for pair in enumerate(each.rows, each.start + 1)]
 
 
 def survey(rows: Iterable[Row]) -> Survey:
@@ -64,10 +72,12 @@ def survey(rows: Iterable[Row]) -> Survey:
 
 
 def kept(rows: Iterable[Row]) -> list[Row]:
+    """The rows as the checks read them: normalised, and with very long lines cut short."""
     return [tuple(normalise(line[:_LONGEST_KEPT]) for line in row) for row in rows]
 
 
 def _smaller(rows: list[Row]) -> list[Window]:
+    """Cut a short corpus into smaller windows, so that a fault in a part of it still shows."""
     size = _WINDOW // 2 if len(rows) >= _WINDOW else _SMALLEST_WINDOW
     count = max(1, min(_FEWEST_WINDOWS, len(rows) // size))
     ends = [len(rows) * n // count for n in range(count + 1)]

@@ -1,6 +1,15 @@
-"""Files that the user did not name one by one. They are replaced only if we wrote them."""
+"""May this file be replaced? The rule for files that the user did not name one by one.
+
+Such a file is replaced only if there is a record that we wrote it. The record is the folder's
+ledger, which holds each file's digest, so a file that the user has edited is safe too. Things that
+users copy about without the hidden ledger carry their record inside: a versioned file begins with
+our format's stamp, and a folder that is written whole, such as a text model, lists its own files.
+
+The rule for a file that the user does name is in `cli/options.py`.
+"""
 
 import fcntl
+import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -18,8 +27,10 @@ from wmt17_plugin.io.storage import (
     write_json,
 )
 
-FORMAT_VERSION = 1
+LEDGER_VERSION = 1
 LEDGER = ".wmt17-written.json"
+
+_STAMP_BYTES = 1000
 
 
 def require_writable(path: Path) -> None:
@@ -35,10 +46,34 @@ def not_ours(path: Path) -> UserError:
     )
 
 
+def require_our_file(path: Path, key: str) -> None:
+    """Refuse to replace anything but a versioned file of ours whose first fields include `key`.
+
+    The file may be JSON or numpy's .npz. It still counts as ours if it has been cut short.
+    """
+    if path.exists():
+        with path.open("rb") as stream:
+            start = stream.read(_STAMP_BYTES)
+        if b"format_version" not in start or key.encode() not in start:
+            raise not_ours(path)
+        require_writable(path)
+
+
 def require_our_json(path: Path, key: str) -> None:
-    """Refuse to replace a JSON file unless we wrote it, which its `key` shows."""
-    if path.exists() and not is_our_json(path, key):
-        raise not_ours(path)
+    require_our_file(path, key)
+
+
+def require_our_folder(folder: Path, listing: str, key: str) -> None:
+    """Refuse to replace a folder unless its JSON file `listing` names all its files at `key`."""
+    if folder.is_file():
+        raise not_ours(folder)
+    has_listing = is_our_json(folder / listing, key)
+    ours = {listing, *json.loads((folder / listing).read_bytes())[key]} if has_listing else set()
+    for path in sorted(folder.rglob("*")):
+        if str(path.relative_to(folder)) not in ours:
+            raise not_ours(path)
+        if not path.is_symlink():  # removing a link leaves its target alone
+            require_writable(path)
 
 
 class OutputFolder:
@@ -52,7 +87,7 @@ class OutputFolder:
         return (self.path / LEDGER).exists()
 
     def is_free(self, name: str) -> bool:
-        """Whether we may write it: it is not there, or it is still as we wrote it."""
+        """True if the file is not there, or is still as we wrote it."""
         path = self.path / name
         if not os.path.lexists(path):
             return True
@@ -66,7 +101,7 @@ class OutputFolder:
             require_writable(self.path / name)
 
     def claim(self, names: Iterable[str]) -> None:
-        """Add to the ledger files that we wrote in a release that kept none."""
+        """Add files to the ledger that the caller has recognised as ours."""
         with self._locked():
             self._save({name: [file_digest(self.path / name)] for name in names})
 
@@ -94,11 +129,11 @@ class OutputFolder:
 
     def _ledger(self) -> dict[str, list[str]]:
         path = self.path / LEDGER
-        return read_json(path, FORMAT_VERSION).get("files", {}) if path.exists() else {}
+        return read_json(path, LEDGER_VERSION).get("files", {}) if path.exists() else {}
 
     def _save(self, digests: dict[str, list[str]]) -> None:
         files = dict(sorted((self._ledger() | digests).items()))
-        write_json(self.path / LEDGER, {"files": files}, FORMAT_VERSION)
+        write_json(self.path / LEDGER, {"files": files}, LEDGER_VERSION)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

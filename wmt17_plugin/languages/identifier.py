@@ -1,4 +1,4 @@
-"""Which language a text is in, where that is beyond doubt."""
+"""Identifying the language of a text with py3langid, but only where that is beyond doubt."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -12,15 +12,14 @@ _CLOSE = [
     *({"an", "es", "gl", "pt"}, {"ca", "oc"}, {"af", "nl"}, {"de", "lb"}, {"xh", "zu"}),
     *({"hi", "mr", "ne"}, {"as", "bn"}),
 ]
-_FEWEST_WORDS = 3  # terms and names are often another language's
-_FEWEST_IDEOGRAPHS = 6
+_FEWEST_WORDS, _FEWEST_IDEOGRAPHS = 3, 6  # terms and names are often another language's
 _LONGEST_SENTENCE = 500  # characters that are read of one
 _BLOCKS, _FEWEST_BLOCK_BYTES, _MOST_BLOCK_BYTES = 5, 60, 2000
 _CONFIDENCE = 0.9999
 
 
 def identify(lines: Iterable[str]) -> str | None:
-    """The language of their sentences. None for a glossary, little text, or mixed languages."""
+    """The language of the lines. None for a glossary, little text, or mixed languages."""
     sentences = [_readable(line) for line in dict.fromkeys(lines) if is_sentence(line)]
     size = sum(len(sentence.encode()) for sentence in sentences)
     count = min(_BLOCKS, len(sentences), size // _FEWEST_BLOCK_BYTES)
@@ -31,17 +30,21 @@ def identify(lines: Iterable[str]) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
+def is_close(identified: str, code: str) -> bool:
+    """True for the same language, and for two that the identifier confuses."""
+    pair = {language_of(identified), language_of(code)}
+    return len(pair) == 1 or any(pair <= group for group in _CLOSE)
+
+
 def could_be(identified: str, code: str) -> bool:
-    """Whether the text may be in `code` after all: it is close, or the identifier lacks it."""
-    return is_close(identified, code) or not is_known(code)
+    """True if the text may be in `code` after all: it is close, or the identifier lacks it."""
+    return is_close(identified, code) or not _is_known(code)
 
 
-def is_known(code: str) -> bool:
-    """The identifier knows each of its languages in the usual script alone."""
-    lang, found, usual = language_of(code), parse_language(code), parse_language(language_of(code))
-    if found and usual and found.script not in (None, "Hant", usual.maximize().script):
-        return False
-    return lang in _identifier().nb_classes
+def wrong_language(lines: Iterable[str], code: str) -> str | None:
+    """The language that the lines are in, if that is clearly not `code`."""
+    found = identify(lines)
+    return found if found and not could_be(found, code) else None
 
 
 def lead_over(code: str, line: str) -> float:
@@ -50,22 +53,10 @@ def lead_over(code: str, line: str) -> float:
         return 0.0
     identifier = _identifier()
     counts = identifier.instance2fv(_readable(line))
-    (met,) = (
-        counts != 0
-    ).nonzero()  # its own product, over all features, takes three times as long
+    # py3langid's own product, over all features, takes three times as long.
+    (met,) = (counts != 0).nonzero()
     scores = counts[met].astype("f4") @ identifier.nb_ptc[met] + identifier.nb_pc
     return float(scores.max() - scores[own].max())
-
-
-@cache
-def _classes_for(code: str) -> list[int]:
-    classes = enumerate(_identifier().nb_classes)
-    return [place for place, lang in classes if is_close(lang, code)] if is_known(code) else []
-
-
-def is_close(identified: str, code: str) -> bool:
-    pair = {language_of(identified), language_of(code)}
-    return len(pair) == 1 or any(pair <= group for group in _CLOSE)
 
 
 def is_sentence(line: str) -> bool:
@@ -74,8 +65,22 @@ def is_sentence(line: str) -> bool:
     return len(words) >= _FEWEST_WORDS or ideographs >= _FEWEST_IDEOGRAPHS
 
 
+def _is_known(code: str) -> bool:
+    """The identifier knows each of its languages in the usual script alone."""
+    lang, found, usual = language_of(code), parse_language(code), parse_language(language_of(code))
+    if found and usual and found.script not in (None, "Hant", usual.maximize().script):
+        return False
+    return lang in _identifier().nb_classes
+
+
+@cache
+def _classes_for(code: str) -> list[int]:
+    classes = enumerate(_identifier().nb_classes)
+    return [place for place, lang in classes if is_close(lang, code)] if _is_known(code) else []
+
+
 def _readable(line: str) -> str:
-    """The identifier has not learnt text in capitals."""
+    """The start of a line, lowercased if it is in capitals, which the identifier has not learnt."""
     start = line[:_LONGEST_SENTENCE]
     return start.lower() if 3 * sum(map(str.isupper, start)) > len(start) else start
 
