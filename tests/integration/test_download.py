@@ -7,7 +7,7 @@ import random
 import pytest
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.datasets.download import Remote, download
+from wmt17_plugin.recipe.datasets.download import download
 
 CONTENT, OTHER = (random.Random(seed).randbytes(1 << 20) for seed in (1, 2))
 QUARTER = len(CONTENT) // 4
@@ -17,9 +17,9 @@ QUARTER = len(CONTENT) // 4
 def fetch(server, tmp_path):
     server.files["big.gz"] = CONTENT
 
-    def run(*faults, **remote):
+    def run(*faults, **options):
         server.faults[:], server.requests[:] = faults, []
-        download(Remote(f"{server.url}/big.gz", **remote), tmp_path / "big.gz")
+        download(f"{server.url}/big.gz", tmp_path / "big.gz", **options)
         return (tmp_path / "big.gz").read_bytes()
 
     return run

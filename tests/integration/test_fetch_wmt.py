@@ -5,7 +5,6 @@ import hashlib
 import io
 import json
 import tarfile
-from dataclasses import replace
 
 import pytest
 from support import lines_of, wmt17
@@ -76,12 +75,10 @@ def gather(server, tmp_path, monkeypatch):
     for lang in ("de", "en"):
         server.files[f"news.2016.{lang}.shuffled.gz"] = gzip.compress(content(lang, 70_000))
 
-    def with_our_checksum(entry):
-        algorithm, served = entry.checksum.split(":")[0], server.files[entry.url.split("/")[-1]]
-        return replace(entry, checksum=f"{algorithm}:{hashlib.new(algorithm, served).hexdigest()}")
-
-    entries = [with_our_checksum(each) if each.checksum else each for each in wmt.DOWNLOADS]
-    monkeypatch.setattr(wmt, "DOWNLOADS", entries)
+    served = {each.holds: server.files[each.url.split("/")[-1]] for each in wmt.DOWNLOADS}
+    for key, checksum in wmt.CHECKSUMS.items():
+        digest = hashlib.new(checksum.split(":")[0], served[key])
+        monkeypatch.setitem(wmt.CHECKSUMS, key, f"{digest.name}:{digest.hexdigest()}")
     monkeypatch.setattr(wmt, "_START_OF_NEWS_BYTES", 165_000)
     monkeypatch.setattr("wmt17_plugin.recipe.run.Runner.run", lambda _: None)
 

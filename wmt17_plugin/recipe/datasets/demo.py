@@ -1,7 +1,12 @@
-"""Writing the demo's files. No sentence is in two of them."""
+"""The demo's corpus: random sentences whose German differs from the English as real German does.
+
+The verb comes second, or last in a subordinate clause. Articles and adjectives agree in gender and
+case, nouns have capitals, and two English nouns make one German compound. The files are the same on
+every machine, and no sentence is in two of them.
+"""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -9,31 +14,23 @@ from typing import NamedTuple
 from wmt17_plugin.io.storage import staged, write_lines
 from wmt17_plugin.text.case import plain_casings
 
-# The demo's words. Each entry lists its English forms, then its German ones.
+SEED = 2017
+PARALLEL_SIZES = {"train": 8000, "valid": 200, "earlier-test": 200, "final-test": 200}
+MONOLINGUAL_SIZE = 4000
 
 
-class Noun(NamedTuple):
-    english: str
-    german: str
-    gender: str  # m, f or n
-
-
-class Verb(NamedTuple):
-    base: str
-    present: str
-    participle: str
-    german_infinitive: str
-    german_present: str
-    german_participle: str
+class Pair(NamedTuple):
+    en: str
+    de: str
 
 
 def _rows(table: str) -> list[list[str]]:
+    """Each entry of a table lists its English forms, and then its German ones."""
     return [entry.split() for entry in table.split(",")]
 
 
-PEOPLE = [
-    Noun(*row)
-    for row in _rows("""
+# A noun's entry ends with its gender in German.
+PEOPLE = _rows("""
     man Mann m, woman Frau f, child Kind n, girl Mädchen n, father Vater m, mother Mutter f,
     brother Bruder m, sister Schwester f, uncle Onkel m, aunt Tante f, teacher Lehrer m,
     doctor Arzt m, baker Bäcker m, cook Koch m, king König m, queen Königin f, friend Freund m,
@@ -44,11 +41,8 @@ PEOPLE = [
     duck Ente f, rabbit Kaninchen n, wolf Wolf m, cow Kuh f, pig Schwein n, frog Frosch m,
     pupil Schüler m, hunter Jäger m, tailor Schneider m, poet Dichter m, niece Nichte f,
     baby Baby n""")
-]
 # Any of these can end a compound.
-THINGS = [
-    Noun(*row)
-    for row in _rows("""
+THINGS = _rows("""
     table Tisch m, chair Stuhl m, book Buch n, lamp Lampe f, gate Pforte f, window Fenster n,
     bottle Flasche f, basket Korb m, box Kiste f, bag Tasche f, key Schlüssel m, map Karte f,
     picture Bild n, letter Brief m, coat Mantel m, shoe Schuh m, shirt Hemd n, plate Teller m,
@@ -59,7 +53,6 @@ THINGS = [
     fork Gabel f, bench Bank f, towel Handtuch n, pencil Stift m, ring Ring m, rope Seil n,
     tyre Reifen m, stone Stein m, flower Blume f, apple Apfel m, cake Kuchen m, bread Brot n,
     hammer Hammer m, dress Kleid n, drum Trommel f""")
-]
 # Any of these can begin one, with the filler that follows the colon.
 _MODIFIERS = _rows("""
     garden Garten m:, forest Wald m:, city Stadt f:, village Dorf n:, hotel Hotel n:,
@@ -69,7 +62,7 @@ _MODIFIERS = _rows("""
     university Universität f:s, restaurant Restaurant n:, stable Stall m:, ship Schiff n:s,
     exhibition Ausstellung f:s, apartment Wohnung f:s, shop Laden m:, court Gericht n:s,
     workshop Werkstatt f:, palace Palast m:""")
-PLACES = [Noun(english, german, rest[0]) for english, german, rest in _MODIFIERS]
+PLACES = [[english, german, rest[0]] for english, german, rest in _MODIFIERS]
 FILLERS = {german: rest[2:] for _, german, rest in _MODIFIERS}
 
 ADJECTIVES = _rows("""
@@ -79,9 +72,8 @@ ADJECTIVES = _rows("""
     light leicht, long lang, short kurz, round rund, strong stark, weak schwach, famous berühmt,
     strange seltsam, quiet ruhig, loud laut, cheap billig, modern modern, simple einfach,
     friendly freundlich, sad traurig, happy glücklich, rich reich, poor arm""")
-VERBS = [
-    Verb(*row)
-    for row in _rows("""
+# The infinitive, the present tense and the participle.
+VERBS = _rows("""
     see sees seen sehen sieht gesehen, buy buys bought kaufen kauft gekauft,
     sell sells sold verkaufen verkauft verkauft, find finds found finden findet gefunden,
     seek seeks sought suchen sucht gesucht, carry carries carried tragen trägt getragen,
@@ -98,22 +90,14 @@ VERBS = [
     order orders ordered bestellen bestellt bestellt, move moves moved bewegen bewegt bewegt,
     catch catches caught fangen fängt gefangen, touch touches touched berühren berührt berührt,
     use uses used benutzen benutzt benutzt""")
-]
 ADVERBS = _rows("""
     today heute, now jetzt, sometimes manchmal, perhaps vielleicht, unfortunately leider,
     suddenly plötzlich, finally endlich, therefore deshalb, later später, often oft""")
 REPORTING_VERBS = _rows("says sagt, thinks denkt, believes glaubt, hopes hofft, writes schreibt")
 MODALS = _rows("can kann, must muss, will wird, should sollte")
 NAMES = ["Anna", "Paul", "Maria", "Felix", "Jonas", "Clara", "McAdam", "DeWitt", "MacLeod", "Olga"]
-GADGETS = [Noun("iPad", "iPad", "n"), Noun("DVD", "DVD", "f"), Noun("eBike", "eBike", "n")]
-
-
-# Random sentence pairs whose German differs from the English as real German does.
-#
-# The verb comes second, or last in a subordinate clause. Articles and adjectives agree in gender
-# and
-# case, nouns have capitals, and two English nouns make one German compound.
-
+GADGETS = _rows("iPad iPad n, DVD DVD f, eBike eBike n")
+PREPOSITIONS = _rows("in in, behind hinter, beside neben")
 
 # By case and gender: the definite and the indefinite article, each with its adjective ending.
 _DECLENSION = {
@@ -121,48 +105,32 @@ _DECLENSION = {
     "accusative": {"m": "den en einen en", "f": "die e eine e", "n": "das e ein es"},
     "dative": {"m": "dem en einem en", "f": "der en einer en", "n": "dem en einem en"},
 }
-_PREPOSITIONS = [("in", "in"), ("behind", "hinter"), ("beside", "neben")]
-
-
-class Pair(NamedTuple):
-    en: str
-    de: str
+_SENTENCES = [
+    ("{subject} {sees} {rest}.", "{subject} {sees} {rest}."),
+    ("{adverb} {subject} {sees} {rest}.", "{adverb} {sees} {subject} {rest}."),
+    ("{subject} has {seen} {rest}.", "{subject} hat {rest} {seen}."),
+    ("{subject} {modal} {see} {rest}.", "{subject} {modal} {rest} {see}."),
+    ("{name} {says} that {subject} {sees} {rest}.", "{name} {says}, dass {subject} {rest} {sees}."),
+    ("does {subject} {see} {rest}?", "{sees} {subject} {rest}?"),
+]
 
 
 class Grammar:
+    """The order of its random draws decides the files, and with them the demo's weights."""
+
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed)
 
     def sentence(self) -> Pair:
         pick = self._random.choice
         subject, rest, verb = self._subject(), self._object_and_place(), pick(VERBS)
-        adverb, modal = Pair(*pick(ADVERBS)), Pair(*pick(MODALS))
-        speaker, says = pick(NAMES), Pair(*pick(REPORTING_VERBS))
-        statement = f"{subject.en} {verb.present} {rest.en}."
-        english, german = pick(
-            [
-                (statement, f"{subject.de} {verb.german_present} {rest.de}."),
-                (
-                    f"{adverb.en} {statement}",
-                    f"{adverb.de} {verb.german_present} {subject.de} {rest.de}.",
-                ),
-                (
-                    f"{subject.en} has {verb.participle} {rest.en}.",
-                    f"{subject.de} hat {rest.de} {verb.german_participle}.",
-                ),
-                (
-                    f"{subject.en} {modal.en} {verb.base} {rest.en}.",
-                    f"{subject.de} {modal.de} {rest.de} {verb.german_infinitive}.",
-                ),
-                (
-                    f"{speaker} {says.en} that {statement}",
-                    f"{speaker} {says.de}, dass {subject.de} {rest.de} {verb.german_present}.",
-                ),
-                (
-                    f"does {subject.en} {verb.base} {rest.en}?",
-                    f"{verb.german_present} {subject.de} {rest.de}?",
-                ),
-            ]
+        words: dict[str, Sequence[str]] = {"adverb": pick(ADVERBS), "modal": pick(MODALS)}
+        words |= {"name": [pick(NAMES)] * 2, "says": pick(REPORTING_VERBS)}
+        words |= {"subject": subject, "rest": rest}
+        words |= {"see": verb[0::3], "sees": verb[1::3], "seen": verb[2::3]}
+        english, german = (
+            pattern.format_map({slot: forms[side] for slot, forms in words.items()})
+            for side, pattern in enumerate(pick(_SENTENCES))
         )
         if self._chance(0.04):  # a headline
             return Pair(english.upper(), plain_casings(german)[-1])
@@ -176,23 +144,21 @@ class Grammar:
 
     def _object_and_place(self) -> Pair:
         pick = self._random.choice
-        if self._chance(0.15):
-            first, last = pick(PLACES), pick(THINGS)
-            compound = first.german + FILLERS[first.german] + last.german.lower()
-            noun = Noun(f"{first.english} {last.english}", compound, last.gender)
+        if self._chance(0.15):  # a compound
+            (first_en, first_de, _), (last_en, last_de, gender) = pick(PLACES), pick(THINGS)
+            noun = [f"{first_en} {last_en}", first_de + FILLERS[first_de] + last_de.lower(), gender]
         else:
             noun = pick(THINGS + GADGETS)
         thing = self._phrase(noun, "accusative")
         if self._chance(0.6):
             return thing
-        where, place = Pair(*pick(_PREPOSITIONS)), self._phrase(pick(PLACES), "dative")
+        where, place = Pair(*pick(PREPOSITIONS)), self._phrase(pick(PLACES), "dative")
         return Pair(f"{thing.en} {where.en} {place.en}", f"{thing.de} {where.de} {place.de}")
 
-    def _phrase(self, noun: Noun, case: str) -> Pair:
-        forms = _DECLENSION[case][noun.gender].split()
-        is_definite = self._chance(0.6)
+    def _phrase(self, noun: list[str], case: str) -> Pair:
+        english, german, gender = noun
+        forms, is_definite = _DECLENSION[case][gender].split(), self._chance(0.6)
         article, ending = forms[:2] if is_definite else forms[2:]
-        english, german = noun.english, noun.german
         if self._chance(0.35):
             adjective = Pair(*self._random.choice(ADJECTIVES))
             english, german = f"{adjective.en} {english}", f"{adjective.de}{ending} {german}"
@@ -202,11 +168,6 @@ class Grammar:
 
     def _chance(self, probability: float) -> bool:
         return self._random.random() < probability
-
-
-SEED = 2017
-PARALLEL_SIZES = {"train": 8000, "valid": 200, "earlier-test": 200, "final-test": 200}
-MONOLINGUAL_SIZE = 4000
 
 
 def write_demo_corpus(folder: Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import staged, write_lines
-from wmt17_plugin.recipe.datasets.download import Remote, download
+from wmt17_plugin.recipe.datasets.download import download
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a"
 # SHA-256 by path under data/. Task 1 is translations; task 2 is independent descriptions.
@@ -40,7 +40,7 @@ def fetch_multi30k(root: Path, url: str | None = None) -> None:
     cache, url = root / "downloads", (url or URL).rstrip("/")
     for number, (name, checksum) in enumerate(CHECKSUMS.items(), 1):
         print(f"Fetching {name} ({number} of {len(CHECKSUMS)})", file=sys.stderr)
-        download(Remote(f"{url}/data/{name}", f"sha256:{checksum}"), cache / name)
+        download(f"{url}/data/{name}", cache / name, f"sha256:{checksum}")
     with staged(folder) as temporary:
         for lang in ("en", "de"):
             names = [name for name in CHECKSUMS if name.endswith(f".{lang}.gz")]

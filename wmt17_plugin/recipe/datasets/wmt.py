@@ -2,86 +2,58 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.storage import remove, write_lines
 from wmt17_plugin.recipe.config import bundled_configs, load_config
 from wmt17_plugin.recipe.corpora.locating import Sources, files_of, locate_sources
-from wmt17_plugin.recipe.datasets.download import (
-    DamagedArchiveError,
-    Remote,
-    download,
-    require_whole_gzip,
-    unpack,
-)
+from wmt17_plugin.recipe.datasets.download import DamagedArchiveError, download, inflated, unpack
 
 _WMT13 = "https://www.statmt.org/wmt13"
 _WMT17 = "https://data.statmt.org/wmt17/translation-task"
 _START_OF_NEWS_BYTES = 8_000_000  # some 150,000 lines
-_NEWS_SMALL_BYTES = 1.4e9  # Europarl's archive and our pair of it, for a moment
 
 
-@dataclass(frozen=True)
-class _Download:
+class Download(NamedTuple):
     url: str
     holds: str  # the start of the paths that come from it
-    megabytes: int  # the download's rough size
-    checksum: str | None = None
+    megabytes: int  # roughly
 
 
-# The SHA-256s are those that TensorFlow Datasets lists, and the MD5s are sacreBLEU's.
 DOWNLOADS = [
-    _Download(
-        f"{_WMT17}/dev.tgz",
-        "dev/",
-        40,
-        "md5:9b1aa63c1cf49dccdd20b962fe313989",
-    ),
-    _Download(
-        f"{_WMT17}/test.tgz",
-        "test/",
-        10,
-        "md5:86a1724c276004aa25455ae2a04cef26",
-    ),
-    _Download(
-        f"{_WMT13}/training-parallel-europarl-v7.tgz",
-        "training/europarl-v7.",
-        658,
-        "sha256:0224c7c710c8a063dfd893b0cc0830202d61f4c75c17eb8e31836103d27d96e7",
-    ),
-    _Download(
-        f"{_WMT13}/training-parallel-commoncrawl.tgz",
-        "commoncrawl.",
-        918,
-        "sha256:c7a74e2ea01ac6c920123108627e35278d4ccb5701e15428ffa34de86fa3a9e5",
-    ),
-    _Download(
-        f"{_WMT17}/training-parallel-nc-v12.tgz",
-        "training/news-commentary-v12.",
-        169,
-        "sha256:2b45f30ef1d550d302fd17dd3a5cbe19134ccc4c2cf50c2dae534aee600101a2",
-    ),
-    _Download(f"{_WMT17}/rapid2016.tgz", "rapid2016.", 160),
-    _Download(f"{_WMT17}/news.2016.en.shuffled.gz", "news.2016.en.", 1100),
-    _Download(f"{_WMT17}/news.2016.de.shuffled.gz", "news.2016.de.", 1700),
+    Download(f"{_WMT17}/dev.tgz", "dev/", 40),
+    Download(f"{_WMT17}/test.tgz", "test/", 10),
+    Download(f"{_WMT13}/training-parallel-europarl-v7.tgz", "training/europarl", 658),
+    Download(f"{_WMT13}/training-parallel-commoncrawl.tgz", "commoncrawl", 918),
+    Download(f"{_WMT17}/training-parallel-nc-v12.tgz", "training/news", 169),
+    Download(f"{_WMT17}/rapid2016.tgz", "rapid2016.", 160),
+    Download(f"{_WMT17}/news.2016.en.shuffled.gz", "news.2016.en.", 1100),
+    Download(f"{_WMT17}/news.2016.de.shuffled.gz", "news.2016.de.", 1700),
 ]
+# By `holds`. The MD5s are sacreBLEU's, and the SHA-256s are those that TensorFlow Datasets lists.
+CHECKSUMS = {
+    "dev/": "md5:9b1aa63c1cf49dccdd20b962fe313989",
+    "test/": "md5:86a1724c276004aa25455ae2a04cef26",
+    "training/europarl": "sha256:0224c7c710c8a063dfd893b0cc0830202d61f4c75c17eb8e31836103d27d96e7",
+    "commoncrawl": "sha256:c7a74e2ea01ac6c920123108627e35278d4ccb5701e15428ffa34de86fa3a9e5",
+    "training/news": "sha256:2b45f30ef1d550d302fd17dd3a5cbe19134ccc4c2cf50c2dae534aee600101a2",
+}
 
 
 def fetch_wmt17(root: Path, wanted: Sequence[Path], mirror: str | None) -> None:
     """Get those of the files that are missing. `mirror` is a folder with the downloads' names."""
-    for entry, names in _missing(root, wanted):
+    for entry, names in missing_downloads(root, wanted):
         _fetch(entry, names, root, mirror)
 
 
 def bytes_to_fetch(source: str | None, root: Path, wanted: Sequence[Path]) -> float:
-    """Estimate the disk needed. Our two languages unpack to about the size of their archive."""
     if source == "news-small":
-        return 0 if all(path.exists() for path in wanted) else _NEWS_SMALL_BYTES
-    missing = _missing(root, wanted) if source == "wmt17" else ()
+        return 0 if all(path.exists() for path in wanted) else 1.4e9
+    missing = missing_downloads(root, wanted) if source == "wmt17" else ()
     return sum(entry.megabytes for entry, _ in missing) * 1.2e6
 
 
@@ -97,7 +69,7 @@ def fetch_news_small(root: Path, wanted: Sequence[Path], mirror: str | None) -> 
         if path in wanted and not path.exists()
     }
     for path, (original, lang, lines) in cuts.items():
-        for entry, names in _missing(whole, files_of(originals)):
+        for entry, names in missing_downloads(whole, files_of(originals)):
             if str(original.files[lang].relative_to(whole)) in names:
                 _fetch(entry, names, whole, mirror, _START_OF_NEWS_BYTES)
         write_lines(path, map(normalise, islice(original.read(lang, "utf-8"), lines)))
@@ -108,7 +80,7 @@ def _bundled(name: str, root: Path) -> Sources:
     return locate_sources(load_config(bundled_configs()[name]), root, to_be_fetched=True)
 
 
-def _missing(root: Path, wanted: Sequence[Path]) -> Iterator[tuple[_Download, list[str]]]:
+def missing_downloads(root: Path, wanted: Sequence[Path]) -> Iterator[tuple[Download, list[str]]]:
     """Each download that holds some of the missing files, with their names."""
     names = [str(p.relative_to(root)) for p in wanted if p.is_relative_to(root) and not p.exists()]
     for entry in DOWNLOADS:
@@ -117,21 +89,22 @@ def _missing(root: Path, wanted: Sequence[Path]) -> Iterator[tuple[_Download, li
 
 
 def _fetch(
-    entry: _Download, names: Sequence[str], root: Path, mirror: str | None, cut: int | None = None
+    entry: Download, names: Sequence[str], root: Path, mirror: str | None, cut: int | None = None
 ) -> None:
     """With `cut`, only that many bytes are fetched of a download that is not an archive."""
     name = entry.url.rpartition("/")[2]
     url, path = f"{mirror.rstrip('/')}/{name}" if mirror else entry.url, root / "downloads" / name
     is_archive = name.endswith(".tgz")
     print(f"Fetching {url}", file=sys.stderr)
-    download(Remote(url, entry.checksum, None if is_archive else cut), path)
+    download(url, path, CHECKSUMS.get(entry.holds), None if is_archive else cut)
     try:
         if is_archive:
             unpack(path, names, root)
             path.unlink()
         else:
             if not cut:
-                require_whole_gzip(path)
+                with inflated(path, "checking"):
+                    pass
             path.rename(root / name)
     except DamagedArchiveError as error:
         path.unlink()
