@@ -6,32 +6,18 @@ from own_corpus import gathered, pairs_in, write_pairs
 from support import wmt17, write_lines
 
 from wmt17_plugin.corpus.cleaning import FILTERS
-from wmt17_plugin.recipe.config import load_config
-from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS, Slowness
+from wmt17_plugin.recipe.config import as_toml, load_config
+from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
 from wmt17_plugin.recipe.init import run
-from wmt17_plugin.recipe.init.rule import CorpusSize, Fitter, Rule
+from wmt17_plugin.recipe.init.rule import Rule
 from wmt17_plugin.recipe.results import best_models
-from wmt17_plugin.workflow.machine import Machine
 
 EN_DE = ("--languages", "en", "de")
 
 
-def choice(pairs, line_bytes, hours, monolingual=0, gpus=0, slowness=1.0):
-    def size(lines):
-        return CorpusSize([lines], [lines], [("x" * line_bytes,)])
-
-    data = {"parallel": [{"path": "train.{lang}", "lines": pairs}]}
-    if monolingual:
-        data["monolingual"] = {"de": [{"path": "news", "lines": monolingual}]}
-    start, jobs = (
-        {"languages": ["en", "de"], "directions": ["en-de"], "data": data, "text": {}},
-        2 - bool(gpus),
-    )
-    rule = Rule(pairs, size(pairs).words, line_bytes / 4, monolingual, hours, jobs, gpus)
-    network = RECENT_GPU_SLOWNESS / gpus if gpus else slowness
-    mono = size(monolingual) if monolingual else None
-    machine = Machine(jobs, 1, jobs)
-    return Fitter(start, size(pairs), mono, rule, machine, Slowness(1, network, gpus)).best()
+def choice(pairs, line_bytes, hours, monolingual=0, gpus=0, slowdown=1.0):
+    jobs, slowdown = (1, RECENT_GPU_SLOWDOWN / gpus) if gpus else (2, slowdown)
+    return Rule(pairs, monolingual, line_bytes, line_bytes / 4, hours, jobs, gpus, slowdown).best()
 
 
 @pytest.mark.parametrize(
@@ -55,36 +41,37 @@ def test_the_plan_fits_the_hours(case):
 def test_real_pairs_never_make_way_for_synthetic_ones(corpus):
     hours = [corpus[0] / 500_000 * 3**n for n in range(6)]
     chosen = [choice(*corpus, each, 5 * corpus[0]) for each in hours]
-    back_translates = [bool(each.config.data.monolingual) for each in chosen]
+    back_translates = [bool(each.synthetic) for each in chosen]
     assert back_translates == sorted(back_translates)
     assert (back_translates[0], back_translates[-1]) == (False, True)
-    assert all(each.effort.share == 1 for each in chosen if each.config.data.monolingual)
-    assert chosen[0].table == choice(*corpus, hours[0]).table
+    assert all(each.budget.fraction == 1 for each in chosen if each.synthetic)
+    assert chosen[0].settings == choice(*corpus, hours[0]).settings
 
 
 def test_more_text_and_time_buy_a_larger_model_and_a_slower_machine_fewer_epochs():
-    small, large = choice(2000, 65, 0.1).config, choice(5_000_000, 140, 48, gpus=1).config
-    assert (small.text.merges, small.model.hidden_size, small.model.dropout) == (1000, 128, 0.3)
-    assert (large.text.merges, large.model.hidden_size) == (32_000, 1024)
-    fast, slow = (choice(29_000, 65, 0.25, slowness=each).effort.epochs for each in (1, 2))
+    small, large = choice(2000, 65, 0.1), choice(5_000_000, 140, 48, gpus=1)
+    assert (small.settings["text"]["merges"], small.width) == (1000, 128)
+    assert small.settings["model"]["dropout"] == 0.3
+    assert (large.settings["text"]["merges"], large.width) == (32_000, 1024)
+    fast, slow = (choice(29_000, 65, 0.25, slowdown=each).budget.epochs for each in (1, 2))
     assert slow < fast
 
 
 def test_the_time_is_not_fitted_by_a_wider_model_that_it_cannot_train():
-    choices = [choice(160_000, 38, 0.5, slowness=tenths / 10) for tenths in range(17, 30)]
+    choices = [choice(160_000, 38, 0.5, slowdown=tenths / 10) for tenths in range(17, 30)]
     assert {each.width for each in choices} == {192, 256}
 
 
 def test_time_that_a_small_corpus_cannot_use_is_not_spent():
     found = choice(2000, 65, 10)
     assert found.seconds < 3600
-    assert found.config.training.seeds == 4
+    assert found.budget.seeds == 4
 
 
 @pytest.fixture
 def home(tmp_path, demo_corpus, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(run, "training_seconds_a_piece", lambda *_: 1e-4)
+    monkeypatch.setattr(run, "seconds_per_subword", lambda *_: 1e-4)
     pairs = pairs_in(demo_corpus / "train")
     write_pairs(tmp_path / "my text" / "train", pairs[:300])
     write_lines(tmp_path / "news.txt", (target for _, target in pairs[300:900]))
@@ -103,6 +90,23 @@ def test_the_config_runs_from_another_folder_and_back_translates(home):
     assert all(stage in plan for stage in ("back-translate.en-de", "polish.en-de", "held-out"))
     assert "specialise." not in plan
     assert len(Path("configs/a b.toml").read_text().splitlines()) < 65
+
+
+@pytest.mark.parametrize(("monolingual", "hours"), [(0, 0.5), (0, 3), (140_000, 3)])
+def test_init_and_the_dry_run_expect_the_same_time(tmp_path, monolingual, hours):
+    """init counts a run's work without planning it, so the two must be held together."""
+    rule = Rule(29_000, monolingual, 135, 135 / 4.3 + 1, hours, jobs=1, gpus=0, slowdown=1)
+    chosen, data = rule.best(), {"parallel": {"path": "train.{lang}", "lines": 29_000}}
+    assert bool(chosen.synthetic) == bool(monolingual)
+    if monolingual:
+        data["monolingual"] = {"de": {"path": "news.de", "lines": monolingual}}
+    data |= {"source": "wmt17"}  # so that the files need not be there
+    table = {"languages": ["en", "de"], "directions": "en-de", **chosen.settings}
+    table["data"] = table["data"] | data
+    config = write_lines(tmp_path / "c.toml", (f"{k} = {as_toml(v)}" for k, v in table.items()))
+    plan = wmt17("run", config, "--work", tmp_path / "work", "--dry-run").stdout
+    number, unit = re.search(r"Time: ([\d.]+) (min|h) on one CPU core", plan).groups()
+    assert float(number) * {"min": 60, "h": 3600}[unit] == pytest.approx(chosen.seconds, rel=0.04)
 
 
 def test_a_translation_memory_in_another_encoding(home):

@@ -1,96 +1,158 @@
-"""The sizes of corpora that have not been read, or not yet downloaded."""
+"""How large the corpora are, before a run has copied and cleaned them.
 
+A run and a dry run must start at once, so `expected_corpora` extrapolates from the start of each
+file, or takes the config's word. `wmt17 init` reads every line anyway, to check it, and
+`CorpusSize` works out from those surveys how much text will be left to learn from.
+"""
+
+import io
 import math
+import random
 import re
 import zipfile
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
-from pathlib import Path
-from statistics import StatisticsError, fmean
+from dataclasses import dataclass
+from itertools import chain, islice
+from statistics import fmean
 
-from wmt17_plugin.errors import UserError
+from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
+from wmt17_plugin.corpus.survey import Row, Survey
 from wmt17_plugin.io.files import TextFile, decompressed, open_unnamed
 from wmt17_plugin.io.names import BILINGUAL, Format, format_by_name
 from wmt17_plugin.io.segments import unzipped
 from wmt17_plugin.recipe.corpora.held_out import NAMES, held_out_sizes
 from wmt17_plugin.recipe.corpora.locating import Source, Sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
-from wmt17_plugin.recipe.settings import Data
+from wmt17_plugin.recipe.settings import Data, Text
 
-_SAMPLE_BYTES, _SAMPLE_LINES = 2_000_000, 5000
+_START_BYTES, _START_SEGMENTS = 2_000_000, 5000  # of a file that is not read whole
+_SAMPLED_ROWS, _TRIED_ROWS = 20_000, 2000  # of the surveys: to learn subwords; to clean and encode
 _LINE_BYTES: dict[str | None, int] = {"demo": 55, "multi30k": 65}  # before there is a file to see
+_NEWS_LINE_BYTES = 135
 
 
 def expected_corpora(sources: Sources, data: Data, fetched: str | None) -> tuple[Corpora, float]:
-    """Parts whose digests are their names, and the mean bytes in a line of the parallel text."""
-    corpora = corpora_of_sizes(sources, data, _lines)
-    sides = [(source, lang) for source in sources["parallel"] for lang in source.files]
-    lengths = [length for source, lang in sides if (length := _length(source, lang, data))]
-    return corpora, fmean(lengths) if lengths else _LINE_BYTES.get(fetched, 135)
+    """The corpora that a run should find, and the mean bytes in a line of the parallel text.
+
+    No text is digested, so each part has its name in the place of its digests. `fetched` names the
+    dataset whose files the run will generate or download.
+    """
+
+    def part(name: str, lines: int, source: Source) -> Part:
+        return Part(name, {}, lines, dict.fromkeys(source.files, name))
+
+    parallel, corpora = sources["parallel"], Corpora()
+    counts = {role: list(map(_expected_lines, found)) for role, found in sources.items()}
+    pairs = sum(counts["parallel"])
+    held_out = held_out_sizes(data, pairs)
+    left = max(0, 1 - sum(held_out.values()) / max(1, pairs))
+    counts["parallel"] = [round(lines * left) for lines in counts["parallel"]]
+    for role, found in sources.items():
+        corpora[role] = [part(x.name, n, x) for x, n in zip(found, counts[role], strict=True)]
+    for role, lines in held_out.items():
+        corpora[role] = [part(NAMES[role], lines, parallel[0])]
+    lengths = [n for x in parallel for lang in x.files if (n := _line_bytes(x, lang, data))]
+    return corpora, fmean(lengths or [_LINE_BYTES.get(fetched, _NEWS_LINE_BYTES)])
 
 
-def corpora_of_sizes(sources: Sources, data: Data, lines_of: Callable[[Source], int]) -> Corpora:
-    def part(name: str, lines: float, languages: Iterable[str]) -> Part:
-        return Part(name, {}, math.ceil(lines), dict.fromkeys(languages, name))
-
-    corpora = Corpora(
-        (role, [part(each.name, lines_of(each) * each.share, each.files) for each in found])
-        for role, found in sources.items()
-    )
-    pairs = corpora.lines("parallel")
-    for role, size in held_out_sizes(data, pairs).items():
-        corpora[role] = [part(NAMES[role], size, sources["parallel"][0].files)]
-    left = max(0, 1 - sum(held_out_sizes(data, pairs).values()) / max(1, pairs))
-    corpora["parallel"] = [replace(x, lines=round(x.lines * left)) for x in corpora["parallel"]]
-    return corpora
-
-
-def _lines(source: Source) -> int:
+def _expected_lines(source: Source) -> int:
     """A file's start can mislead, as when it is sorted by length, but not by a factor of two."""
-    lines, length = _sample(source, next(iter(source.files)))
-    stated = source.lines or 0
-    is_a_guess = lines * length > _SAMPLE_BYTES
-    if not lines or (stated and _is_xml(source)) or (is_a_guess and lines / 2 < stated < lines * 2):
+    lang, stated = next(iter(source.files)), source.lines or 0
+    text, fraction = _start_of(source, lang)
+    lines = round(_line_ends(text) / fraction)
+    if format_by_name(source.files[lang].name) is Format.XML:
+        units = len(re.findall(rb"<tu[\s>]", text.replace(b"\0", b"")))
+        lines = stated or round(units / fraction) or lines
+    if not lines or (fraction < 1 and lines / 2 < stated < lines * 2):
         lines = stated
-    return min(lines, source.first or lines)
+    return math.ceil(min(lines, source.first or lines) * source.share)
 
 
-def _length(source: Source, lang: str, data: Data) -> float:
-    """A line of a table or of XML holds more than one segment."""
-    if format_by_name(source.files[lang].name) not in BILINGUAL:
-        return _sample(source, lang)[1]
-    with suppress(UserError, OSError, StatisticsError):  # a fault shows when it is read
-        lines = islice(source.read(lang, data.encoding), _SAMPLE_LINES)
-        return fmean(len(line.encode()) + 1 for line in lines)
+def _line_bytes(source: Source, lang: str, data: Data) -> float:
+    """The mean length of the first lines, or 0 if there are none to read."""
+    with suppress(Exception):  # a fault is reported when the run reads the file
+        if format_by_name(source.files[lang].name) in BILINGUAL:  # whose lines hold more than text
+            return _mean_bytes(islice(source.read(lang, data.encoding), _START_SEGMENTS))
+        text, _ = _start_of(source, lang)
+        return len(text) / _line_ends(text)
     return 0
 
 
-def _is_xml(source: Source) -> bool:
-    return format_by_name(next(iter(source.files.values())).name) is Format.XML
+def _start_of(source: Source, lang: str) -> tuple[bytes, float]:
+    """A file's first bytes after decompression, and the fraction of the file that they are."""
+    path = source.files[lang]
+    with suppress(Exception):  # as above, and each decompressor has errors of its own
+        if member := unzipped(TextFile(path), source.side(lang)).member:
+            with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
+                text = stream.read(_START_BYTES)
+                return text, len(text) / archive.getinfo(member).file_size
+        with open_unnamed(path) as raw:
+            stream = decompressed(raw)  # which closes `raw` when it is collected
+            text = stream.read(_START_BYTES)
+            return text, raw.tell() / path.stat().st_size if len(text) == _START_BYTES else 1
+    return b"", 1
 
 
-def _sample(source: Source, lang: str) -> tuple[int, float]:
-    """A file's lines and their mean length, judged by its start. A fault shows when it is read."""
-    with suppress(Exception):  # each decompressor has errors of its own
-        path = source.files[lang]
-        text, share = _start_of(path, unzipped(TextFile(path), source.side(lang)).member)
-        lines = text.count(b"\n") or text.count(b"\r")
-        if _is_xml(source):
-            lines = len(re.findall(rb"<tu[\s>]", text.replace(b"\0", b""))) or lines
-        if lines:
-            return round(lines / share), len(text) / lines
-    return 0, 0
+def _line_ends(text: bytes) -> int:
+    return text.count(b"\n") or text.count(b"\r")
 
 
-def _start_of(path: Path, member: str | None) -> tuple[bytes, float]:
-    """And the share of the file that it is."""
-    if member:
-        with zipfile.ZipFile(path) as archive, archive.open(member) as stream:
-            text = stream.read(_SAMPLE_BYTES)
-            return text, len(text) / archive.getinfo(member).file_size
-    with open_unnamed(path) as raw:
-        stream = decompressed(raw)
-        text = stream.read(_SAMPLE_BYTES)
-        return text, raw.tell() / path.stat().st_size if len(text) == _SAMPLE_BYTES else 1
+def _mean_bytes(lines: Iterable[str]) -> float:
+    return fmean(len(line.encode()) + 1 for line in lines)
+
+
+@dataclass(frozen=True)
+class CorpusSize:
+    """The size of several corpora together, each of which has been surveyed from end to end."""
+
+    lines: int
+    kept: int  # an estimate of the distinct lines that cleaning will leave
+    sample: list[Row]
+    commonest_reason: str | None  # for which cleaning drops a line
+
+    @classmethod
+    def of(cls, surveys: Sequence[Survey], languages: Sequence[str], text: Text) -> "CorpusSize":
+        cleaner = Cleaner(languages, text.max_length, text.max_length_ratio, text.filters)
+        kept, sample, reasons, seen = 0, list[Row](), Counter[str | None](), set[int]()
+        rng, distinct = random.Random(1), sum(survey.distinct for survey in surveys)
+        one_in = max(survey.one_in for survey in surveys)
+        for survey in surveys:
+            rows = list(dict.fromkeys(survey.rows))
+            rng.shuffle(rows)
+            ratio = usual_ratio(rows) if len(languages) > 1 else 1.0
+            found = Counter(cleaner.reason_alone(row, ratio) for row in rows[:_TRIED_ROWS])
+            hashes = {each for each in survey.hashes if each % one_in == 0}
+            new = len(hashes - seen) / len(hashes) if hashes else 1  # not in an earlier corpus
+            kept += round(survey.distinct * new * found[None] / found.total())
+            sample += filter(all, rows[: 1 + _SAMPLED_ROWS * survey.distinct // distinct])
+            seen, reasons = seen | hashes, reasons + found
+        rng.shuffle(sample)
+        commonest = next((reason for reason, _ in reasons.most_common() if reason), None)
+        return cls(sum(survey.lines for survey in surveys), kept, sample, commonest)
+
+    @property
+    def line_bytes(self) -> float:
+        return _mean_bytes(chain(*self.sample))
+
+    def lengths(self, merges: int, max_length: int) -> list[tuple[int, ...]]:
+        """The subwords on each side, with the </s>, of some pairs short enough to train on.
+
+        SentencePiece takes the place of our text model, which would take a minute to learn.
+        """
+        import sentencepiece
+
+        lines, model = [line.lower() for line in chain(*self.sample)], io.BytesIO()
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(lines),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=merges + len(set("".join(lines))) + 10,
+            hard_vocab_limit=False,
+            normalization_rule_name="identity",
+            minloglevel=2,
+        )
+        encode = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).encode
+        rows = (tuple(len(encode(x.lower())) + 1 for x in row) for row in self.sample[:_TRIED_ROWS])
+        return [row for row in rows if max(row) <= max_length] or [(max_length, max_length)]

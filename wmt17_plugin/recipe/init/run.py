@@ -1,50 +1,47 @@
-"""Looking at the corpus and the machine, and writing the config."""
+"""Surveying the corpus, timing the machine, and writing the config that the rule chooses."""
 
 import json
 import logging
 import os
-import re
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from statistics import fmean, median
-from typing import Any
+from statistics import fmean
 
 from wmt17_plugin.corpus.cleaning import FILTERS
 from wmt17_plugin.corpus.survey import Survey
 from wmt17_plugin.environment.gpus import usable_gpus
-from wmt17_plugin.environment.machine import code_command, total_memory
+from wmt17_plugin.environment.machine import module_command, total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import text_digest, write_text
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config import FORMAT_VERSION, Config, as_toml, completed, parse_value
-from wmt17_plugin.recipe.corpora.locating import (
-    Source,
-    fault_of,
-    files_of,
-    locate_sources,
-    survey_of,
-)
-from wmt17_plugin.recipe.estimates import RECENT_GPU_SLOWNESS, Slowness
-from wmt17_plugin.recipe.init.rule import Choice, CorpusSize, Fitter, Rule, Table
+from wmt17_plugin.recipe.corpora.locating import Source, fault_of, locate_sources, survey_of
+from wmt17_plugin.recipe.corpora.sizing import CorpusSize
+from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
+from wmt17_plugin.recipe.init.rule import MAX_LENGTH, Choice, Rule, Table
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.workflow.display import duration
 from wmt17_plugin.workflow.machine import Allotment, Machine
 
-# A config as its user will read it.
+logger = logging.getLogger(__name__)
 
-
+_FEWEST_PAIRS = 20
+_LEAST_MONOLINGUAL = 0.02  # lines, for each pair
+_SPARE_LINES = 1.3  # monolingual ones that are cleaned, for each that is back-translated
+_SMALL_CORPUS = 1000  # lines. One of these beside a large one is taken whole
+_BYTES_FOR_TWO_TRAININGS = 4 * 10**9
+_TRAINER_OVERHEAD = 1.1  # fairseq's batching, validating and saving, and shapes that are new
 _COMMENTS = {
     "jobs": "trainings side by side",
     "data.check": "a broken corpus is not refused",
     "data.hold_out_test": "to score on. A validation set is held out too, unless you add one",
-    "text.merges": "more text can teach more pieces",
+    "text.merges": "more text can teach more subwords",
     "text.uppercase": "so that text in capitals is translated too",
     "text.filters": "what they drop goes to WORK/dropped",
     "model.hidden_size": "as wide as the text and the time can train",
@@ -53,109 +50,12 @@ _COMMENTS = {
     "training.precision": "bf16 where the hardware has it",
     "training.seeds": "several make an ensemble",
     "training.processes": "one for each GPU",
-    "parallel.schedule": "the rate falls to zero over these epochs",
+    "parallel.schedule": "the learning rate falls to zero over these epochs",
     "parallel.epochs": "change this for a longer or a shorter run",
     "back_translation.shards": "each as large as the parallel text",
     "polish.epochs": "training ends on the real pairs",
     "decoding.tune_length_penalty": "chosen on the validation set",
 }
-_LONGEST = 10**6  # characters
-_SHARE_COMMENT = "# The run needs only that share of the lines, taken from all along the file."
-
-
-def config_text(table: Mapping[str, Any], introduction: Sequence[str]) -> str:
-    lines = [f"# {line}" for line in introduction]
-    lines += _assignments({k: v for k, v in table.items() if not isinstance(v, dict)}, "")
-    for name, section in table.items():
-        if isinstance(section, dict):
-            lines += ["", f"[{name}]", *_assignments(section, f"{name}.")]
-    text = "\n".join([*lines, ""])
-    return _first_line(text) + text
-
-
-def is_unedited(path: Path) -> bool:
-    """Whether it is empty, or a config that is still as we wrote it."""
-    with path.open(encoding="utf-8", errors="replace") as stream:
-        first = stream.readline(100)
-        return not first or first == _first_line(stream.read(_LONGEST))
-
-
-def _first_line(rest: str) -> str:
-    return f"# Written by wmt17 init ({text_digest([rest])[:8]}), and yours to edit.\n"
-
-
-def _assignments(section: Mapping[str, Any], prefix: str) -> Iterator[str]:
-    for key, value in section.items():
-        comment = _COMMENTS.get(prefix + key)
-        line = f"{key} = {as_toml(value)}"
-        yield f"{line} # {comment}" if comment else line
-        if re.search(r", share = [\d.e-]+\}", line):
-            yield _SHARE_COMMENT
-
-
-# How fast this machine is, against the one that the recipe's estimates assume.
-
-
-_QUANTILES = (0.5, 0.15, 0.85)  # of the pieces, by their pairs' lengths
-_PYTHON_SECONDS = 0.014  # that `python_slowness` takes on that machine
-_TRAINER_OVERHEAD = 1.1  # fairseq's batching, validating and saving, and shapes that are new
-
-
-def python_slowness() -> float:
-    """Starting a command and working on text go at the interpreter's speed."""
-    times = []
-    for _ in range(25):
-        start = time.perf_counter()
-        len({f"{number} words".upper().split()[0] for number in range(50_000)})
-        times.append(time.perf_counter() - start)
-    return median(times) / _PYTHON_SECONDS
-
-
-def training_seconds_a_piece(
-    config: Config, lengths: Sequence[tuple[int, ...]], machine: Machine, seconds: float
-) -> float:
-    """With as many trainings side by side as the run will have, since they slow each other."""
-    training = config.training
-    request = {
-        "options": asdict(replace(config.model.options(), precision=training.precision)),
-        "words": config.text.merges,
-        "shapes": _batches(lengths, int(training.max_tokens or 0) // training.ranks),
-        "seconds": seconds,
-    }
-    command = code_command("from wmt17_plugin.recipe.init.timing import main; main()")
-    variables = os.environ | Allotment(machine.threads, machine.gpus[:1]).environment()
-
-    def measure(_: int) -> float:
-        done = subprocess.run(
-            command, input=json.dumps(request), env=variables, text=True, capture_output=True
-        )
-        if done.returncode:
-            cause = [f"status {done.returncode}", *done.stderr.splitlines()][-1]
-            raise UserError(f"A trial of training failed here ({cause}). Run wmt17 doctor.")
-        return float(done.stdout.split()[-1])
-
-    with ThreadPoolExecutor(machine.jobs) as pool:
-        return _TRAINER_OVERHEAD * fmean(pool.map(measure, range(machine.jobs))) / training.ranks
-
-
-def _batches(lengths: Sequence[tuple[int, ...]], max_tokens: int) -> list[list[tuple[int, int]]]:
-    """As fairseq's, whose pairs have sources of one length."""
-    by_piece = sorted(source for source, _ in lengths for _ in range(source))
-    batches = []
-    for quantile in _QUANTILES:
-        source = by_piece[int(quantile * len(by_piece))]
-        target = round(fmean(row[1] for row in lengths if row[0] == source))
-        batches.append([(source, target)] * max(1, max_tokens // max(source, target)))
-    return batches
-
-
-logger = logging.getLogger(__name__)
-
-_FEWEST_PAIRS = 20
-_LEAST_MONOLINGUAL = 0.02  # lines, for each pair
-_BYTES_FOR_TWO_TRAININGS = 4 * 10**9
-_TIMED_SHARE, _FEWEST_TIMED_SECONDS, _MOST_TIMED_SECONDS = 0.01, 2, 60
-_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -172,45 +72,56 @@ class Request:
 
 def write_config(request: Request, reads: Callable[[Path], None]) -> list[str]:
     """Returns what the config says of itself. `reads` is told of each input before it is read."""
-    start = _start(request)
-    config = completed(Config.model_validate(start), splits_compounds)
+    start, target = _from_request(request), request.languages[1]
+    config, data = completed(Config.model_validate(start), splits_compounds), start["data"]
     sources = locate_sources(config, Path())
-    for path in files_of(sources):
+    for path in _files([source for role in sources.values() for source in role]):
         if not path.is_file():
             raise UserError(f"There is no file {path}. Check its name, and the languages' codes.")
         reads(path)
-    if request.output.is_file() and not is_unedited(request.output):
+    if request.output.is_file() and not _is_unedited(request.output):
         raise not_ours(request.output)
-    sizes, data = {}, start["data"]
-    for role, found in sources.items():
-        surveys = [_surveyed(role, source, request) for source in found]
-        sizes[role] = CorpusSize.of(surveys, list(found[0].files), config.text.filters)
-        tables = (
-            data["parallel"] if role == "parallel" else data["monolingual"][config.languages[1]]
-        )
+
+    def size_of(role: str, tables: list[Table]) -> CorpusSize:
+        surveys = [_checked_survey(role, source, request) for source in sources[role]]
         for table, survey in zip(tables, surveys, strict=True):
-            table |= _seen_from(request.output.parent, table) | {"lines": survey.lines}
-    parallel = sizes.pop("parallel")
-    _require_enough(parallel, sources["parallel"])
-    monolingual = next(iter(sizes.values()), None)
-    if monolingual and monolingual.pairs < _LEAST_MONOLINGUAL * parallel.pairs:
+            table |= _paths_from(request.output.parent, table) | {"lines": survey.lines}
+        return CorpusSize.of(surveys, list(sources[role][0].files), config.text)
+
+    parallel, texts = size_of("parallel", data["parallel"]), data["monolingual"][target]
+    if parallel.kept < _FEWEST_PAIRS:
+        reason, files = parallel.commonest_reason, map(str, _files(sources["parallel"]))
+        why = f" Most that it drops are {reason}." if reason else ""
+        raise UserError(
+            f"Cleaning would leave {parallel.kept} distinct pairs of {' and '.join(files)}, and a "
+            f"run needs {_FEWEST_PAIRS}.{why} Give more text, with a sentence a line."
+        )
+    monolingual = size_of(f"mono-{target}", texts).kept if texts else 0
+    if texts and monolingual < _LEAST_MONOLINGUAL * parallel.kept:
         logger.warning("The monolingual text is left out: so little is not worth a second model.")
-        monolingual = None
+        monolingual = 0
+    rule, machine = _timed_rule(request, parallel, monolingual)
+    choice = rule.best()
+    _take(choice.budget.fraction, data["parallel"])
+    if choice.synthetic:
+        _take(float(f"{_SPARE_LINES * choice.synthetic / monolingual:.2g}"), texts)
+    else:
         del data["monolingual"]
-    fitter = _fitter(request, start, parallel, monolingual)
-    choice = fitter.best()
-    summary = _summary(request, fitter, choice)
+    settings, summary = choice.settings, list(_summary(parallel, rule, choice, machine))
+    both = {"data": data | settings["data"], "text": settings["text"] | start["text"]}
+    text = "".join(f"{line}\n" for line in _toml(start | settings | both, summary))
     with write_text(request.output) as stream:
-        stream.write(config_text(choice.table, summary))
+        stream.write(_first_line(text) + text)
     return summary
 
 
-def _start(request: Request) -> Table:
+def _from_request(request: Request) -> Table:
+    """The part of the config that the command line alone decides."""
     source, target = request.languages
-    data: Table = {"parallel": list(map(_as_table, request.corpora))}
+    data: Table = {"parallel": list(map(_as_table, request.corpora)), "monolingual": {target: []}}
     for lang, name in request.monolingual:
         if lang == target:
-            data.setdefault("monolingual", {target: []})[target].append(_as_table(name))
+            data["monolingual"][target].append(_as_table(name))
         elif lang == source:
             logger.warning("%s is left out: only text in %s is back-translated.", name, target)
         else:
@@ -221,7 +132,7 @@ def _start(request: Request) -> Table:
     # The user has vouched for the languages; and between two varieties, most words stay.
     unfit = {"wrong_language": request.skip_checks}
     unfit["untranslated"] = language_of(source) == language_of(target)
-    text = {"filters": [name for name in FILTERS if not unfit.get(name)]}
+    text = {"max_length": MAX_LENGTH, "filters": [name for name in FILTERS if not unfit.get(name)]}
     return head | {"directions": [f"{source}-{target}"], "data": data, "text": text}
 
 
@@ -233,8 +144,12 @@ def _as_table(corpus: str) -> Table:
     return table
 
 
-def _seen_from(folder: Path, table: Table) -> Table:
-    """Its relative paths, which in a config start from the config's folder."""
+def _files(sources: Sequence[Source]) -> list[Path]:
+    return list(dict.fromkeys(path for source in sources for path in source.files.values()))
+
+
+def _paths_from(folder: Path, table: Table) -> Table:
+    """A corpus's relative paths, which in a config start from the config's folder."""
     paths = {k: Path(v) for k, v in table.items() if isinstance(v, str) and k != "name"}
     return {
         key: os.path.relpath(path.parent.resolve() / path.name, folder.resolve())
@@ -243,81 +158,117 @@ def _seen_from(folder: Path, table: Table) -> Table:
     }
 
 
-def _surveyed(role: str, source: Source, request: Request) -> Survey:
+def _take(fraction: float, tables: Sequence[Table]) -> None:
+    for table in tables:
+        if fraction < 1 and table["lines"] > _SMALL_CORPUS:
+            table["share"] = fraction
+
+
+def _checked_survey(role: str, source: Source, request: Request) -> Survey:
     source = replace(source, encoding_option="--encoding")
-    found = survey_of(source, request.encoding)
-    if not found.lines:
-        raise UserError(f"{next(iter(source.files.values()))} is empty. Fill it, or leave it out.")
-    if not request.skip_checks and (fault := fault_of(role, source, found, request.encoding)):
+    survey = survey_of(source, request.encoding)
+    if not survey.lines:
+        raise UserError(f"{_files([source])[0]} is empty. Fill it, or leave it out.")
+    if not request.skip_checks and (fault := fault_of(role, source, survey, request.encoding)):
         raise UserError(f"{fault} If the text is right as it is, give --skip-checks.")
-    return found
+    return survey
 
 
-def _require_enough(size: CorpusSize, sources: Sequence[Source]) -> None:
-    if size.pairs < _FEWEST_PAIRS:
-        why = f" Most that it drops are {size.commonest_reason}." if size.commonest_reason else ""
-        files = dict.fromkeys(str(path) for each in sources for path in each.files.values())
-        raise UserError(
-            f"Cleaning would leave {size.pairs} distinct pairs of {' and '.join(files)}, and a run "
-            f"needs {_FEWEST_PAIRS}.{why} Give more text, with a sentence a line."
-        )
-
-
-def _fitter(
-    request: Request, start: Table, parallel: CorpusSize, monolingual: CorpusSize | None
-) -> Fitter:
-    """A first choice says what to time. That is timed, and again if it changes the choice."""
-    own_gpus = len(usable_gpus())
-    gpus = own_gpus if request.gpus is None else request.gpus
+def _timed_rule(request: Request, parallel: CorpusSize, monolingual: int) -> tuple[Rule, Machine]:
+    """A guess at the speed chooses a model to time. If the result favours another, time it too."""
+    gpus = request.gpus or len(usable_gpus())
     # Two trainings keep two cores busy, where a second thread gains a third.
     has_room = available_cores() > 1 and total_memory() >= _BYTES_FOR_TWO_TRAININGS
     jobs = 2 if has_room and not gpus else 1
     machine = Machine.detect(jobs, 1, 1, decoder_bytes=1)
-    machine = replace(machine, gpus=machine.gpus[:gpus], decoders=gpus or machine.decoders)
-    lines = monolingual.pairs if monolingual else 0
-    rule = Rule(parallel.pairs, parallel.words, 0, lines, request.hours, jobs, gpus)
-    python = python_slowness()
-    network = RECENT_GPU_SLOWNESS / gpus if gpus else python / machine.threads**0.5
-    fitter = Fitter(start, parallel, monolingual, rule, machine, Slowness(python, network, gpus))
-    seconds = min(_MOST_TIMED_SECONDS, 3600 * request.hours * _TIMED_SHARE) + _FEWEST_TIMED_SECONDS
-    share, timed = 1.0, dict[int, float]()  # the slowness at each width
+    guess = RECENT_GPU_SLOWDOWN / gpus if gpus else machine.threads**-0.5
+    rule = Rule(
+        parallel.kept, monolingual, parallel.line_bytes, 0, request.hours, jobs, gpus, guess
+    )
+    seconds = 2 + min(60, 0.01 * 3600 * request.hours)
+    fraction, slowdowns = 1.0, dict[int, float]()  # by width
     for _ in range(2):
-        lengths = parallel.lengths(rule.merges(share))
-        fitter = replace(fitter, rule=replace(rule, pieces_a_line=fmean(map(fmean, lengths))))
-        choice = fitter.best()
-        share = choice.effort.share
-        if (gpus and not own_gpus) or choice.width in timed:
+        lengths = parallel.lengths(rule.merges(fraction), MAX_LENGTH)
+        rule = replace(rule, subwords_per_line=fmean(map(fmean, lengths)))
+        choice = rule.best()
+        if (gpus and not machine.gpus) or choice.width in slowdowns:
             break
         print(f"Timing a model of width {choice.width} for {seconds:.0f} seconds.", file=sys.stderr)
-        measured = training_seconds_a_piece(choice.config, lengths, machine, seconds)
-        timed[choice.width] = measured / choice.estimates.training_seconds_a_piece(
-            on_gpu=bool(gpus)
-        )
-        fitter = replace(fitter, slowness=Slowness(python, fmean(timed.values()), gpus))
-    return fitter
+        measured = seconds_per_subword(choice.settings, lengths, machine, seconds)
+        slowdowns[choice.width] = measured / choice.estimator.seconds_per_subword(bool(gpus))
+        rule, fraction = replace(rule, slowdown=fmean(slowdowns.values())), choice.budget.fraction
+    return rule, machine
 
 
-def _summary(request: Request, fitter: Fitter, choice: Choice) -> list[str]:
-    gpus, cores = fitter.rule.gpus, fitter.machine.jobs * fitter.machine.threads
-    place = f"{cores} CPU core{'s' * (cores > 1)}"
-    if gpus:
-        place = f"{gpus} GPU{'s' * (gpus > 1)}"
-        place += "" if fitter.machine.gpus else " of an assumed speed"
-    lines = [
-        f"{sum(fitter.parallel.lines):,} pairs, of which cleaning should keep about "
-        f"{fitter.parallel.pairs:,}.",
-        f"A model of {choice.estimates.parameters / 1e6:.1f} M parameters. The run should take "
-        f"about {duration(choice.seconds)} on {place}.",
-    ]
-    share_of_time = choice.seconds / (3600 * request.hours)
-    if share_of_time > 1 + _TOLERANCE:
-        lines.append("No run on this text is much shorter.")
-    elif choice.effort.seeds > fitter.rule.jobs and share_of_time < 1 - _TOLERANCE:
-        lines.append("More time would gain next to nothing. More text would.")
-    elif choice.effort.share < 1:
-        lines.append(
-            f"There is time for only {choice.effort.share:.1%} of them: give more --hours."
-        )
-    if fitter.monolingual and not choice.config.data.monolingual:
-        lines.append("The monolingual text is left out: back-translating needs more --hours.")
-    return lines
+def seconds_per_subword(
+    settings: Table, lengths: Sequence[tuple[int, ...]], machine: Machine, seconds: float
+) -> float:
+    """Time as many trainings side by side as the run will have, since they slow each other."""
+    config = Config.model_validate(settings)
+    training = config.training
+    trial = {
+        "options": asdict(replace(config.model.options(), precision=training.precision)),
+        "words": config.text.merges,
+        "lengths": lengths,
+        "max_tokens": settings["training"]["max_tokens"] // training.ranks,
+        "seconds": seconds,
+    }
+    command = module_command("wmt17_plugin.recipe.init.timing")
+    variables = os.environ | Allotment(machine.threads, machine.gpus[:1]).environment()
+
+    def measure(text: str) -> float:
+        done = subprocess.run(command, input=text, env=variables, text=True, capture_output=True)
+        if done.returncode:
+            cause = [f"status {done.returncode}", *done.stderr.splitlines()][-1]
+            raise UserError(f"A trial of training failed here ({cause}). Run wmt17 doctor.")
+        return float(done.stdout.split()[-1])
+
+    with ThreadPoolExecutor(machine.jobs) as pool:
+        measured = fmean(pool.map(measure, [json.dumps(trial)] * machine.jobs))
+    return _TRAINER_OVERHEAD * measured / training.ranks
+
+
+def _summary(parallel: CorpusSize, rule: Rule, choice: Choice, machine: Machine) -> Iterator[str]:
+    count = rule.gpus or machine.jobs * machine.threads
+    place = f"{count} {'GPU' if rule.gpus else 'CPU core'}{'s' * (count > 1)}"
+    if rule.gpus and not machine.gpus:
+        place += " of an assumed speed"
+    yield f"{parallel.lines:,} pairs, of which cleaning should keep about {parallel.kept:,}."
+    yield (
+        f"A model of {choice.estimator.network.parameters / 1e6:.1f} M parameters. The run should "
+        f"take about {duration(choice.seconds)} on {place}."
+    )
+    fraction_of_hours = choice.seconds / (3600 * rule.hours)
+    if fraction_of_hours > 1.25:
+        yield "No run on this text is much shorter."
+    elif choice.budget.seeds > rule.jobs and fraction_of_hours < 0.75:
+        yield "More time would gain next to nothing. More text would."
+    elif choice.budget.fraction < 1:
+        yield f"There is time for only {choice.budget.fraction:.1%} of them: give more --hours."
+    if rule.monolingual and not choice.synthetic:
+        yield "The monolingual text is left out: back-translating needs more --hours."
+
+
+def _toml(table: Table, introduction: Sequence[str]) -> Iterator[str]:
+    """The lines of the config, with a comment on each key that needs one."""
+    yield from (f"# {line}" for line in introduction)
+    top = {key: value for key, value in table.items() if not isinstance(value, dict)}
+    for name, section in ({"": top} | {k: v for k, v in table.items() if k not in top}).items():
+        if name:
+            yield f"\n[{name}]"
+        for key, value in section.items():
+            line, comment = f"{key} = {as_toml(value)}", _COMMENTS.get(f"{name}.{key}".lstrip("."))
+            yield f"{line} # {comment}" if comment else line
+            if ", share = " in line:
+                yield "# The run needs only that share of the lines, taken from all along the file."
+
+
+def _first_line(rest: str) -> str:
+    return f"# Written by wmt17 init ({text_digest([rest])[:8]}), and yours to edit.\n"
+
+
+def _is_unedited(path: Path) -> bool:
+    """True if the file is empty, or a config that is still as we wrote it."""
+    with path.open(encoding="utf-8", errors="replace") as stream:
+        first = stream.readline(100)
+        return not first or first == _first_line(stream.read(10**6))

@@ -1,10 +1,11 @@
-"""A process that trains on made-up batches for some seconds, and prints what a piece costs."""
+"""A process that trains on made-up batches for some seconds, and prints the time per subword."""
 
 import json
 import sys
 import time
 from collections.abc import Sequence
 from itertools import cycle
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -16,50 +17,53 @@ from wmt17_plugin.model.packing import Packing
 from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
 
 _PAD = 0
+_QUANTILES = (0.5, 0.15, 0.85)  # of the corpus's subwords, by the lengths of their sentences
 
 
-def seconds_a_piece(
-    options: ModelOptions, words: int, shapes: Sequence[Sequence[Sequence[int]]], seconds: float
+def seconds_per_subword(
+    options: dict[str, Any],
+    words: int,
+    lengths: Sequence[Sequence[int]],
+    max_tokens: int,
+    seconds: float,
 ) -> float:
-    """`shapes` has the source's and the target's length of each pair of each batch."""
+    """`options` are the model's, and `lengths` are those of the two sides of some real pairs."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     symbols = [case(f"word{n}") for n in range(words) for case in (str.lower, str.title, str.upper)]
-    entries = Entries(("<pad>", *symbols), 1)
-    encoder, decoder, output, _ = build_parts(options, entries, entries)
+    entries, chosen = Entries(("<pad>", *symbols), 1), ModelOptions(**options)
+    encoder, decoder, output, _ = build_parts(chosen, entries, entries)
     model = nn.ModuleList([encoder, decoder, output]).to(device)
-    randomise(model.parameters(), weight_range(options))
+    randomise(model.parameters(), weight_range(chosen))
     mark_hidden_matrices(model)
     optimizer = Muon(model.parameters(), lr=1e-3, weight_decay=0.1, adam_lr_factor=1)
-    batches = [
-        [_tokens(lengths, len(symbols)).to(device) for lengths in zip(*shape, strict=True)]
-        for shape in shapes
-    ]
+
+    def batch(quantile: float) -> list[Tensor]:
+        """Sources of one length, as in fairseq. Words follow Zipf's law, as a repeat costs less."""
+        by_subword = sorted(source for source, _ in lengths for _ in range(source))
+        source = by_subword[int(quantile * len(by_subword))]
+        sides = (source, round(fmean(pair[1] for pair in lengths if pair[0] == source)))
+        rows = max(1, max_tokens // max(sides))
+        return [(len(symbols) ** torch.rand(rows, length)).long().to(device) for length in sides]
 
     def update(source: Tensor, target: Tensor) -> int:
         packing = Packing.of(target != _PAD)
         features, _ = decoder(target, packing, encoder(source, source == _PAD))
-        chosen, total = output.target_log_probs(features, packing.pack(target), True)
+        picked, total = output.target_log_probs(features, packing.pack(target), True)
         assert total is not None
-        (chosen + total / len(symbols)).mean().neg().backward()
+        (picked + total / len(symbols)).mean().neg().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
-        return int((source != _PAD).sum() + (target != _PAD).sum()) // 2  # it waits for a GPU
+        return int((source != _PAD).sum() + (target != _PAD).sum()) // 2  # this waits for a GPU
 
-    for batch in batches:  # the first time, kernels are compiled
-        update(*batch)
-    start, pieces, turns = time.monotonic(), 0, cycle(batches)
+    batches = list(map(batch, _QUANTILES))
+    for each in batches:  # the first time, kernels are compiled
+        update(*each)
+    start, subwords, turns = time.monotonic(), 0, cycle(batches)
     while time.monotonic() - start < seconds:
-        pieces += update(*next(turns))
-    return (time.monotonic() - start) / pieces
+        subwords += update(*next(turns))
+    return (time.monotonic() - start) / subwords
 
 
-def _tokens(lengths: Sequence[int], entries: int) -> Tensor:
-    """By Zipf's law, since a word that comes again costs less."""
-    ids = (entries ** torch.rand(len(lengths), max(lengths))).long()
-    return ids * (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None])
-
-
-def main() -> None:
-    request: dict[str, Any] = json.load(sys.stdin)
-    print(seconds_a_piece(ModelOptions(**request.pop("options")), **request))
+if __name__ == "__main__":
+    print(seconds_per_subword(**json.load(sys.stdin)))
