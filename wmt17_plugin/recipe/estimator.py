@@ -115,15 +115,15 @@ class Estimator:
     def peak_disk(self, stages: Sequence[Stage]) -> float:
         """The most bytes that the outputs of these stages take at any time."""
         kept = max(self._training.keep_checkpoints, self._training.average) + 2
-        total, unpruned = 0.0, Counter[tuple[str, bool]]()
+        total, unpruned = 0.0, Counter[tuple[str, str]]()
         for stage in stages:
             lines = stage.load.written + stage.load.binarised * 2 * _BINARISED_GROWTH
             total += lines * self.line_bytes + stage.load.models_copied * self._weight_bytes
             if stage.work is Work.TRAINING:
                 saved = len(stage.epochs) + 4  # the last, the best, one in an epoch, and the model
                 total += min(kept, saved) * self._checkpoint_bytes
-                unpruned[stage.run.direction, stage.run.phase == "parallel"] += max(0, saved - kept)
-        # The checkpoints of the parallel phase are pruned before the later phases write theirs.
+                unpruned[stage.run.direction, stage.milestone] += max(0, saved - kept)
+        # A direction prunes the checkpoints of one phase before the next writes its own.
         most = {direction: count for (direction, _), count in reversed(unpruned.most_common())}
         return total + sum(most.values()) * self._checkpoint_bytes
 
