@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from support import wmt17, write_lines
 
-from wmt17_plugin.recipe import preflight
+from wmt17_plugin.recipe import estimator
 from wmt17_plugin.recipe.config import find_config, load_config
 from wmt17_plugin.recipe.corpora.locating import files_of, locate_sources
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
@@ -86,7 +86,7 @@ def test_too_small_a_disk_is_refused_before_any_download(tmp_path, monkeypatch):
 
 def test_too_little_memory_is_refused_unless_the_check_is_skipped(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1e13))
-    monkeypatch.setattr(preflight, "total_memory", lambda: 2e9)
+    monkeypatch.setattr(estimator, "total_memory", lambda: 2e9)
     command = ["run", "wmt17", "--work", tmp_path, "--set", "data.url=no-address"]
     assert "of memory, and this machine has 2.0 GB" in wmt17(*command).stderr
     assert "Cannot download no-address/dev.tgz" in wmt17(*command, "--skip-checks").stderr

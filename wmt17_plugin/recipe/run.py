@@ -20,13 +20,11 @@ from wmt17_plugin.recipe.corpora.locating import (
 from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 from wmt17_plugin.recipe.corpora.version_1 import kept_copies, splits_compounds_in_version_1
-from wmt17_plugin.recipe.datasets import multi30k, wmt
-from wmt17_plugin.recipe.datasets.demo import write_demo_corpus
+from wmt17_plugin.recipe.datasets import bytes_to_fetch, fetch_dataset
 from wmt17_plugin.recipe.dry_run import describe_plan, seems_finished, still_to_run
-from wmt17_plugin.recipe.estimates import Estimates
+from wmt17_plugin.recipe.estimator import Estimator, Preflight
 from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.preflight import Preflight
 from wmt17_plugin.recipe.revisions import Revisions
 from wmt17_plugin.recipe.run_file import write_run
 from wmt17_plugin.recipe.user_models import Findings
@@ -78,7 +76,7 @@ class Run:
         )
         corpora, line_bytes = expected_corpora(sources, config.data, self._fetched)
         self._expected = self._plan(corpora, partial(seems_finished, records=Records(work)))
-        self._estimates = Estimates(self._expected.trainer, config.text, line_bytes)
+        self._estimator = Estimator(config, line_bytes, self._findings.sizes)
 
     @cached_property
     def _machine(self) -> Machine | None:
@@ -86,7 +84,7 @@ class Run:
         config = self._config
         if config.engine != "local":
             return None
-        needs = (self._estimates.decoder_bytes, self._estimates.gpu_memory())
+        needs = self._estimator.memory_to_share()
         return Machine.detect(
             config.jobs, len(config.directions), config.training.processes, *needs
         )
@@ -146,23 +144,18 @@ class Run:
         return plan(revisions)
 
     def _preflight(self) -> Preflight:
-        corpora = self._expected.corpora.values()
-        lines = sum(part.lines * len(part.digests) for parts in corpora for part in parts)
-        downloads = wmt.bytes_to_fetch(self._fetched, self._root, self._files)
+        downloads = bytes_to_fetch(self._fetched, self._root, self._files)
         stages, resumed = still_to_run(self._expected.until(self._until), Records(self.work))
-        sizes = (lines * self._estimates.line_bytes, downloads)
-        return Preflight(self.work, stages, resumed, self._estimates, *sizes, self._machine)
+        kept, corpora = (
+            [path for stage in resumed for path in stage.outputs],
+            self._expected.corpora,
+        )
+        return Preflight(
+            self.work, self._estimator, corpora, stages, kept, downloads, self._machine
+        )
 
     def _gather(self) -> Corpora:
-        mirror = self._config.data.url
-        if self._fetched == "demo":
-            write_demo_corpus(self._root / "demo")
-        elif self._fetched == "multi30k":
-            multi30k.fetch_multi30k(self._root, mirror)
-        elif self._fetched == "news-small":
-            wmt.fetch_news_small(self._root, self._files, mirror)
-        elif self._fetched == "wmt17":
-            wmt.fetch_wmt17(self._root, self._files, mirror)
+        fetch_dataset(self._fetched, self._root, self._files, self._config.data.url)
         sources = locate_sources(self._config, self._root)
         require_files(sources)
         corpora = gather(sources, self.work, self._config)
