@@ -14,7 +14,7 @@ from sacrebleu.significance import PairedTest
 from support import DATA, lines_of, wmt17, write_lines
 
 from wmt17_plugin.recipe.config import find_config, load_config
-from wmt17_plugin.report import paper
+from wmt17_plugin.report.tables import papers_epochs
 
 MARKUP = '<script>alert("&")</script> $\\x$ ```'
 
@@ -194,10 +194,10 @@ def test_the_papers_figures_stand_only_beside_its_data(run, copy):
 @pytest.mark.skipif(not (DATA.parent / "paper.txt").exists(), reason="no text of the paper")
 def test_the_papers_figures_are_those_of_its_tables():
     text = (DATA.parent / "paper.txt").read_text().replace("$1347$", "$13.47$")
-    for label, key in (("PPL (2008)", "ppl"), ("BLEU (2009-16)", "bleu")):
+    for label, column in (("PPL (2008)", 1), ("BLEU (2009-16)", 2)):
         lines = [line for line in text.splitlines() if line.startswith(label)]
         assert [list(map(float, re.findall(r"\$(.*?)\$", line))) for line in lines] == [
-            [getattr(epoch, key) for data in kinds for epoch in paper.epochs(direction, data)]
+            [epoch[column] for data in kinds for epoch in papers_epochs(direction, data)]
             for kinds in (["P"], ["P+M", "P'+M'"])
             for direction in ("de-en", "en-de")
         ]

@@ -1,8 +1,12 @@
-"""Differences in BLEU between models, each with its interval, from the saved translations."""
+"""How a run's models descend from one another, and what each gains in BLEU over its start.
+
+The descent comes from `results["models"]`, and nothing is read into a phase's name. A gain has an
+interval from a paired bootstrap over the translations that the run saved.
+"""
 
 from dataclasses import asdict
 from functools import cache
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +15,20 @@ from numpy.typing import NDArray
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES
 from wmt17_plugin.recipe.layout import CORPUS, translations_folder
-from wmt17_plugin.recipe.results import Results
-from wmt17_plugin.scoring.significance import Gain, PairedBootstrap, gain
-
-# How a run's models are related, from the list in `results["models"]`.
+from wmt17_plugin.recipe.results import Results, Row
+from wmt17_plugin.scoring.significance import PairedBootstrap, gain
 
 
-def model_of(row: Results, results: Results) -> Results:
+def model_of(row: Row, results: Results) -> Row:
     """The model that a score, an epoch or a sample belongs to."""
-    models: list[Results] = results["models"]
+    models: list[Row] = results["models"]
     return next(m for m in models if all(m[key] == row[key] for key in ("direction", "phase")))
 
 
-def is_main_line(row: Results, results: Results) -> bool:
-    """Whether the row's model is in the chain in which each goes on from the one before.
+def is_main_line(row: Row, results: Results) -> bool:
+    """True if the row's model is in the first seed's chain, in which each starts from the last.
 
-    The chain is the first seed's. Of two models with the same start, the first is in it.
+    Of two models with the same start, the first is in the chain.
     """
     line: list[str | None] = [None]
     for model in results["models"]:
@@ -35,25 +37,9 @@ def is_main_line(row: Results, results: Results) -> bool:
     return row["phase"] in line
 
 
-def baseline_of(row: Results, results: Results) -> str | None:
-    """The model that a gain is over: its start, or an ensemble's first member.
-
-    The other seeds only repeat the first, and get no gain.
-    """
-    model = model_of(row, results)
-    if model["seed"] is None:
-        member = {"seed": 1} | {key: model[key] for key in ("direction", "base", "round")}
-        model = next(each for each in results["models"] if member.items() <= each.items())
-        return str(model["phase"])
-    return model["start"] if model["seed"] == 1 else None
-
-
-_SETS_SHOWN = 2
-
-
 def leading_sets(results: Results) -> list[str]:
     """The final test and the last of the earlier ones, if they have references."""
-    return list(dict.fromkeys(score["test_set"] for score in results["scores"]))[-_SETS_SHOWN:]
+    return list(dict.fromkeys(score["test_set"] for score in results["scores"]))[-2:]
 
 
 class Translations:
@@ -66,14 +52,11 @@ class Translations:
 
     def text(self, test_set: str, lang: str) -> list[str]:
         """The test set's own text. All the sets of one role are in one file."""
-        starts = dict.fromkeys(SCORED_ROLES, 0)
-        for part in (part for part in self._corpora if part["role"] in starts):
-            role = part["role"]
-            if part["name"] == test_set:
-                lines = read_lines(self._work / CORPUS / f"{role}.{lang}")
-                return list(islice(lines, starts[role], starts[role] + part["lines"]))
-            starts[role] += part["lines"]
-        raise KeyError(test_set)
+        part = next(x for x in self._corpora if x["name"] == test_set and x["role"] in SCORED_ROLES)
+        before = takewhile(lambda each: each is not part, self._corpora)
+        start = sum(each["lines"] for each in before if each["role"] == part["role"])
+        lines = read_lines(self._work / CORPUS / f"{part['role']}.{lang}")
+        return list(islice(lines, start, start + part["lines"]))
 
     def _resampled(self, direction: str, phase: str, test_set: str) -> NDArray[np.float64] | None:
         """None if the files are gone, as from a folder that was trimmed to save room."""
@@ -85,22 +68,24 @@ class Translations:
             return None
 
 
-def gain_between(
-    before: NDArray[np.float64] | None, after: NDArray[np.float64] | None
-) -> Gain | None:
-    return None if before is None or after is None else gain(before, after)
-
-
-def phase_gains(work: Path, results: Results) -> list[Results]:
+def phase_gains(work: Path, results: Results) -> list[Row]:
     """Each model's gain over the one that it came from, except on references it was trained on."""
     translations, rows, sets = Translations(work, results), [], leading_sets(results)
     scored = {(score["direction"], score["phase"]) for score in results["scores"]}
     for score in results["scores"]:
         direction, phase, test_set = score["direction"], score["phase"], score["test_set"]
-        over, seen = baseline_of(score, results), score["seen_in_training"]
+        over, seen = _baseline(model_of(score, results), results), score["seen_in_training"]
         if (direction, over) in scored and test_set in sets and seen != "reference":
-            both = (translations.resampled(direction, each, test_set) for each in (over, phase))
-            if found := gain_between(*both):
+            before, after = (translations.resampled(direction, x, test_set) for x in (over, phase))
+            if before is not None and after is not None:
                 label = {"direction": direction, "phase": phase, "test_set": test_set, "over": over}
-                rows.append(label | asdict(found) | {"seen_in_training": seen})
+                rows.append(label | asdict(gain(before, after)) | {"seen_in_training": seen})
     return rows
+
+
+def _baseline(model: Row, results: Results) -> str | None:
+    """A model's start, or an ensemble's first member. The other seeds only repeat the first."""
+    if model["seed"] is None:
+        member = {"seed": 1} | {key: model[key] for key in ("direction", "base", "round")}
+        return next(str(x["phase"]) for x in results["models"] if member.items() <= x.items())
+    return model["start"] if model["seed"] == 1 else None

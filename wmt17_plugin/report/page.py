@@ -1,44 +1,52 @@
-"""A page as Markdown. Its pictures are files beside it."""
+"""A page as a list of blocks, rendered as one HTML file and as Markdown.
+
+The blocks hold plain text, which each format escapes, so a user's text can never become markup. The
+HTML loads nothing and runs nothing: its pictures are inside it. The Markdown's are files beside it.
+"""
 
 import re
 from base64 import b64encode
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import partial
 from html import escape
-from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
 
-# A page's parts. All their text is plain: each format escapes it.
+from tabulate import tabulate
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_FIGURE = re.compile(r"[(<+−-]?[\d.,]+(e-\d+)?( (s|min|h|days|to [+−-][\d.]+))?[)†]?|")
+_SEEN_REFERENCE = re.compile(r"\([\d.]+\)")
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     text: str
     level: int = 2
 
 
-@dataclass(frozen=True)
-class Note:
+class Note(NamedTuple):
     """Small print."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     headers: Sequence[str]
     rows: Sequence[Sequence[object]]
     folded_as: str = ""  # if given, the HTML shows only this title until it is clicked
 
+    def __str__(self) -> str:
+        """For the terminal."""
+        return str(tabulate(self.rows, self.headers, disable_numparse=True))
 
-@dataclass(frozen=True)
-class Picture:
+
+class Picture(NamedTuple):
     name: str  # of its file
     description: str
     svg: bytes
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(NamedTuple):
     title: str
     text: str
 
@@ -50,40 +58,36 @@ def figure(value: float | None, style: str = ".2f") -> str:
     return "" if value is None else format(value, style)
 
 
-# A page as one HTML file, which loads nothing and runs nothing.
-
-
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_FIGURE = re.compile(r"[(<+−-]?[\d.,]+(e-\d+)?( (s|min|h|days|to [+−-][\d.]+))?[)†]?|")
-_SEEN_REFERENCE = re.compile(r"\([\d.]+\)")
-
-
-def as_html(blocks: Sequence[Block]) -> str:
-    """The first block is the title."""
+def write_page(blocks: Sequence[Block], folder: Path, name: str) -> None:
+    """Write NAME.html, NAME.md and the pictures. The first block is the title."""
     title, *body = blocks
     assert isinstance(title, Heading)
-    sections = [block for block in body if isinstance(block, Heading) and block.level == 2]
-    links = (f'<a href="#{_anchor(each)}">{escape(each.text)}</a>' for each in sections)
-    lines = [
+    sections = [block.text for block in body if isinstance(block, Heading) and block.level == 2]
+    links = (f'<a href="#{_anchor(text)}">{escape(text)}</a>' for text in sections)
+    html = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{escape(title.text)}</title>",
-        f"<style>\n{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
-        f"</head>\n<body>\n<h1>{escape(title.text)}</h1>\n<nav>{' '.join(links)}</nav>",
-        *map(_block, body),
+        f"<style>\n{Path(__file__).with_suffix('.css').read_text('utf-8')}</style>",
+        f"</head>\n<body>\n{_as_html(title)}\n<nav>{' '.join(links)}</nav>",
+        *map(_as_html, body),
         "</body>\n</html>\n",
     ]
-    return "\n".join(lines)
+    (folder / f"{name}.html").write_bytes("\n".join(html).encode())
+    (folder / f"{name}.md").write_bytes("\n\n".join(map(_as_markdown, blocks)).encode() + b"\n")
+    for picture in (block for block in body if isinstance(block, Picture)):
+        (folder / "pictures").mkdir(exist_ok=True)
+        (folder / "pictures" / f"{picture.name}.svg").write_bytes(picture.svg)
 
 
-def _block(block: Block) -> str:
+def _as_html(block: Block) -> str:
     match block:
         case Heading(text, level):
-            anchor = f' id="{_anchor(block)}"' if level == 2 else ""
+            anchor = f' id="{_anchor(text)}"' if level == 2 else ""
             return f"<h{level}{anchor}>{escape(text)}</h{level}>"
-        case Table():
-            return _folded(block.folded_as, _table(block)) if block.folded_as else _table(block)
+        case Table(headers, rows, title):
+            return _folded(title, _html_table(headers, [list(map(str, row)) for row in rows]))
         case Picture(_, description, svg):
             source = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
             return f'<img alt="{escape(description)}" src="{source}">'
@@ -94,20 +98,17 @@ def _block(block: Block) -> str:
     return f"<p>{escape(block)}</p>"
 
 
-def _table(table: Table) -> str:
-    rows = [list(map(str, row)) for row in table.rows]
+def _html_table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A column of figures is aligned to the right."""
     columns = zip(*rows, strict=True)
     kinds = ["figure" if all(map(_FIGURE.fullmatch, column)) else "text" for column in columns]
-
-    def line(tag: str, cells: Sequence[str]) -> str:
-        parts = (_cell(tag, kind, text) for kind, text in zip(kinds, cells, strict=False))
-        return f"<tr>{''.join(parts)}</tr>\n"
-
-    body = "".join(line("td", row) for row in rows)
-    return f'<div class="table"><table>\n{line("th", table.headers)}{body}</table></div>'
+    html = ""
+    for tag, cells in [("th", headers), *(("td", row) for row in rows)]:
+        html += f"<tr>{''.join(map(partial(_html_cell, tag), kinds, cells))}</tr>\n"
+    return f'<div class="table"><table>\n{html}</table></div>'
 
 
-def _cell(tag: str, kind: str, text: str) -> str:
+def _html_cell(tag: str, kind: str, text: str) -> str:
     content = escape(text)
     if tag == "td" and kind == "figure":  # a mark after the digits must not push them out of line
         content = re.sub(r"[)†]$", r'<span class="mark">\g<0></span>', content)
@@ -115,22 +116,15 @@ def _cell(tag: str, kind: str, text: str) -> str:
     return f'<{tag} class="{classes}">{content}</{tag}>'
 
 
-def _folded(title: str, content: str) -> str:
-    return f"<details><summary>{escape(title)}</summary>{content}</details>"
+def _folded(title: str, html: str) -> str:
+    return f"<details><summary>{escape(title)}</summary>{html}</details>" if title else html
 
 
-def _anchor(heading: Heading) -> str:
-    return re.sub(r"[^a-z0-9]+", "-", heading.text.lower()).strip("-")
+def _anchor(heading: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", heading.lower()).strip("-")
 
 
-PICTURES = "pictures"
-
-
-def as_markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(map(_as_markdown_block, blocks)) + "\n"
-
-
-def _as_markdown_block(block: Block) -> str:
+def _as_markdown(block: Block) -> str:
     match block:
         case Heading(text, level):
             return f"{'#' * level} {_escaped(text)}"
@@ -138,7 +132,7 @@ def _as_markdown_block(block: Block) -> str:
             lines = [headers, ["---"] * len(headers), *rows]
             return "\n".join(f"| {' | '.join(_escaped(str(c)) for c in line)} |" for line in lines)
         case Picture(name, description):
-            return f"![{_escaped(description)}]({PICTURES}/{name}.svg)"
+            return f"![{_escaped(description)}](pictures/{name}.svg)"
         case Listing(title, text):
             fence = "```" + max(re.findall("`+", text), default="")
             return f"{_escaped(title)}:\n\n{fence}\n{text.rstrip()}\n{fence}"

@@ -1,4 +1,4 @@
-"""The paper's Tables 1 to 4, for this run."""
+"""The paper's Tables 1 to 4, for this run. On the paper's data they also show its own figures."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,9 @@ from collections.abc import Iterator, Sequence
 from wmt17_plugin.corpus.cleaning import REASONS
 from wmt17_plugin.corpus.pairs import OUTCOMES
 from wmt17_plugin.recipe.layout import DROPPED
-from wmt17_plugin.recipe.results import Results
-from wmt17_plugin.report import paper
+from wmt17_plugin.recipe.results import Results, Row
 from wmt17_plugin.report.gains import model_of
 from wmt17_plugin.report.page import Block, Heading, Note, Table, figure
-from wmt17_plugin.report.scores import marked
 from wmt17_plugin.workflow.display import duration
 
 _INCIDENTS_NOTE = (
@@ -23,6 +21,71 @@ _EPOCH_NOTE = (
 _PAPER_NOTE = (
     "The paper's BLEU is multi-bleu. Its pieces are not ours, so perplexities compare only roughly."
 )
+MARKS = {"none": "{}", "source": "{}†", "reference": "({})"}  # by the side that training saw
+
+# The figures of Deng et al. (2017), whose BLEU is multi-bleu.perl's.
+_PAPERS_CORPORA = ["europarl-v7", "commoncrawl", "news-commentary-v12", "rapid2016"]
+_PAPERS_MODELS = ("parallel", "synthetic", "specialised", "specialised-without-final")
+# Sentences, words, vocabulary and mean length.
+_PAPERS_STATISTICS = {
+    ("parallel", "en"): (4_600_000, 103_700_000, 627_000, 22.6),
+    ("parallel", "de"): (4_600_000, 104_500_000, 836_000, 22.8),
+    ("monolingual", "en"): (20_600_000, 463_600_000, 1_180_000, 22.5),
+    ("monolingual", "de"): (34_700_000, 620_800_000, 3_360_000, 17.8),
+}
+# Each epoch's powers of 0.7, perplexities and BLEU on newstest2009 to 2016, by its kind of data.
+_PAPERS_EPOCHS = {
+    ("de-en", "P"): (
+        "0 0 0 0 0 0 0 0 0 1 2 3 4",
+        "20.90 17.01 15.38 14.67 14.18 13.75 13.57 13.29 13.00 12.47 12.05 11.49 11.40",
+        "20.07 22.06 23.02 24.17 24.59 24.40 24.99 25.11 25.42 25.65 26.14 26.48 26.87",
+    ),
+    ("en-de", "P"): (
+        "0 0 0 0 0 0 0 0 1 2 3 4 5",
+        "20.85 16.52 14.84 13.89 13.62 13.13 12.59 12.66 11.72 11.20 10.94 10.75 10.55",
+        "15.63 17.41 18.85 19.61 19.92 20.38 20.34 20.55 21.13 21.63 21.70 22.22 22.50",
+    ),
+    ("de-en", "P+M"): (
+        "0 0 0 0 0",
+        "13.33 13.23 13.26 13.47 12.63",  # the paper prints 1347
+        "26.85 27.37 27.37 27.01 27.77",
+    ),
+    ("en-de", "P+M"): (
+        "0 0 0 0 0 0 0 0",
+        "12.87 12.91 12.38 12.23 12.19 12.00 12.26 11.65",
+        "21.81 22.26 22.52 22.65 22.59 22.75 22.79 22.93",
+    ),
+    ("de-en", "P'+M'"): (
+        "1 2 3 4 5",
+        "12.25 11.87 11.60 11.40 11.33",
+        "27.91 28.34 28.54 28.75 28.73",
+    ),
+    ("en-de", "P'+M'"): (
+        "1 2 3 4 5",
+        "11.51 11.19 10.80 10.70 10.58",
+        "23.35 23.56 23.79 23.96 24.07",
+    ),
+}
+_PAPERS_NEWSTEST2017 = {
+    "de-en": {"synthetic": 32.35, "specialised": 32.87, "specialised-without-final": 32.66},
+    "en-de": {"synthetic": 26.41, "specialised": 26.98, "specialised-without-final": 26.80},
+}
+
+
+def papers_epochs(direction: str, data: str) -> Iterator[tuple[float, float, float]]:
+    """The learning rate, the perplexity and the BLEU of each."""
+    rows = (map(float, row.split()) for row in _PAPERS_EPOCHS.get((direction, data), ()))
+    return ((0.7**power, ppl, bleu) for power, ppl, bleu in zip(*rows, strict=True))
+
+
+def _has_the_papers_data(results: Results) -> bool:
+    names = [corpus["name"] for corpus in results["corpora"] if corpus["role"] == "parallel"]
+    return results["config"]["data"]["source"] == "wmt17" and names == _PAPERS_CORPORA
+
+
+def marked(score: Row | None, key: str = "bleu") -> str:
+    """A score, with the mark for what training saw of its test set."""
+    return MARKS[score["seen_in_training"]].format(figure(score[key])) if score else ""
 
 
 def data_section(results: Results) -> Iterator[Block]:
@@ -33,8 +96,8 @@ def data_section(results: Results) -> Iterator[Block]:
             name = (row["corpus"], row["lang"])
             ours = [row[key] for key in ("sentences", "words", "vocabulary", "mean_length")]
             rows.append([*name, *_statistics(ours)])
-            if paper.has_the_papers_data(results) and name in paper.STATISTICS:
-                rows.append(["the paper's", name[1], *_statistics(paper.STATISTICS[name])])
+            if _has_the_papers_data(results) and name in _PAPERS_STATISTICS:
+                rows.append(["the paper's", name[1], *_statistics(_PAPERS_STATISTICS[name])])
         yield Table(("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length"), rows)
     reasons = [x for x in REASONS if any(x in each["dropped"] for each in results["corpora"])]
     rows = [
@@ -70,7 +133,10 @@ def epoch_sections(results: Results) -> Iterator[Block]:
         yield Note(_INCIDENTS_NOTE)
     epochs = [*results["epochs"], *results["epochs_under_way"]]
     first_seed = [row for row in epochs if model_of(row, results)["seed"] == 1]
-    for title in _titles(results):
+    # The titles come in the order of the direction with most models, as the other may skip a phase.
+    counts = Counter(model["direction"] for model in results["models"])
+    models = sorted(results["models"], key=lambda model: counts[model["direction"]], reverse=True)
+    for title in dict.fromkeys(model["title"] for model in models):
         own = [row for row in first_seed if model_of(row, results)["title"] == title]
         if own:
             yield Heading(title)
@@ -78,27 +144,20 @@ def epoch_sections(results: Results) -> Iterator[Block]:
                 yield Heading(direction, 3)
                 yield _epoch_table([r for r in own if r["direction"] == direction], results)
     if epochs:
-        is_papers = paper.has_the_papers_data(results)
+        is_papers = _has_the_papers_data(results)
         yield Note(f"{_EPOCH_NOTE} {_PAPER_NOTE}" if is_papers else _EPOCH_NOTE)
 
 
-def _titles(results: Results) -> list[str]:
-    """In the order of the direction with most models, since the other may skip a phase."""
-    counts = Counter(model["direction"] for model in results["models"])
-    models = sorted(results["models"], key=lambda model: counts[model["direction"]], reverse=True)
-    return list(dict.fromkeys(model["title"] for model in models))
-
-
-def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
+def _epoch_table(epochs: Sequence[Row], results: Results) -> Table:
     roles = {each["name"]: each["role"] for each in results["corpora"]}
     scores = [s for s in results["scores"] if s["direction"] == epochs[0]["direction"]]
     # A final test comes last, and so takes the place of a held-out one.
     final = {s["phase"]: s for s in scores if roles[s["test_set"]] != "earlier"}
     seen = {s["phase"]: s["seen_in_training"] for s in scores if roles[s["test_set"]] == "earlier"}
     last = {row["phase"]: row for row in epochs}
-    is_papers_table = any(model_of(row, results)["base"] in paper.MODELS for row in epochs)
-    shows_paper, rows = is_papers_table and paper.has_the_papers_data(results), []
-    met: Counter[tuple[str, str]] = Counter()
+    is_papers_table = any(model_of(row, results)["base"] in _PAPERS_MODELS for row in epochs)
+    shows_paper, rows = is_papers_table and _has_the_papers_data(results), []
+    papers: dict[tuple[str, str], Iterator[tuple[float, float, float]]] = {}  # its epochs to come
     for row in epochs:
         phase, kind = row["phase"], row["data"].rstrip("0123456789")
         how = {"seen_in_training": seen.get(phase, "none")}
@@ -118,10 +177,9 @@ def _epoch_table(epochs: Sequence[Results], results: Results) -> Table:
         ending = final.get(phase) if row is last[phase] else None
         cells["Final test, BLEU"] = marked(ending)
         if shows_paper:
-            theirs = paper.epochs(row["direction"], kind)[met[phase, kind] :]
-            met[phase, kind] += 1
-            rate, ppl, bleu = theirs[0] if theirs else (None, None, None)
-            their_final = ending and paper.NEWSTEST2017.get((row["direction"], phase))
+            coming = papers.setdefault((phase, kind), papers_epochs(row["direction"], kind))
+            rate, ppl, bleu = next(coming, (None, None, None))
+            their_final = ending and _PAPERS_NEWSTEST2017.get(row["direction"], {}).get(phase)
             cells |= {
                 "Final test, multi-bleu": marked(ending, "multi_bleu"),
                 "Paper's rate": figure(rate, ".3g"),

@@ -1,0 +1,321 @@
+"""What the pages say: the report on one run, and the comparison of two.
+
+Each section is a function that yields blocks, and yields none if the run has nothing to show there.
+"""
+
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from wmt17_plugin.recipe.results import Results, Row, config_text, settings_of
+from wmt17_plugin.report import charts
+from wmt17_plugin.report.gains import Translations, is_main_line, leading_sets, model_of
+from wmt17_plugin.report.page import Block, Heading, Listing, Note, Picture, Table, figure
+from wmt17_plugin.report.tables import MARKS, data_section, epoch_sections, marked
+from wmt17_plugin.scoring.significance import RESAMPLES, SEED, Gain, gain
+from wmt17_plugin.workflow.display import duration
+
+_SEEN_NOTE = (
+    "† The set's source was in-domain text for selection, or was trained on with the model's own "
+    "translation. A score in brackets is on references that the model was trained on, and means "
+    "nothing."
+)
+_GAIN_HEADERS = ("Gain", "95% interval", "p", "Verdict")
+_GAIN_NOTE = (
+    f"Intervals and p-values are from a paired bootstrap of {RESAMPLES:,} resamples. They measure "
+    "the luck of the test set, not that of training: another seed can move a score as much. "
+    "A verdict follows the interval, which is stricter than sacreBLEU's p-value."
+)
+_METRICS = {
+    "bleu": "BLEU",
+    "bleu_lc": "BLEU lc",
+    "chrf": "chrF",
+    "multi_bleu": "multi-bleu",
+    "multi_bleu_lc": "multi-bleu lc",
+}
+_KEPT = "the model as it was"
+
+
+def run_page(results: Results) -> Iterator[Block]:
+    yield Heading(results["name"], 1)
+    if results["description"]:
+        yield results["description"]
+    if left := results["unfinished"]:
+        names = ", ".join([*left[:4], "…"] if left[4:] else left)
+        total = len(left) + len(results["stage_seconds"])
+        yield f"Not finished: {len(left)} of {total} stages are still to run ({names})."
+    yield from map(_model_to_use, results["best"])
+    yield from map(Note, results["skipped"])
+    yield from _scores(results)
+    yield from _gains(results)
+    yield from _curves("curves", {results["name"]: results})
+    yield from _choices(results)
+    yield from data_section(results)
+    yield from epoch_sections(results)
+    yield from _selection(results)
+    yield from _translations(results)
+    yield from _attention(results)
+    yield from _how_to_repeat(results)
+
+
+def summary(results: Results) -> Iterator[str]:
+    """The paragraphs that a run ends with in the terminal."""
+    if results["description"]:
+        yield results["description"]
+    if incidents := results["incidents"]:
+        yield "\n".join(map("{direction}, {training}: {message}".format_map, incidents))
+    if results["scores"]:
+        yield from (str(_every_score(results)), *seen_notes(results))
+    samples = [sample for sample in results["samples"] if is_main_line(sample, results)]
+    for direction, last in {sample["direction"]: sample for sample in samples}.items():
+        shown = (s for s in samples if (s["direction"], s["phase"]) == (direction, last["phase"]))
+        title = f"Translations: {direction}, {last['phase']}, {last['test_set']}:"
+        yield "\n".join([title, *map("  {source}\n  → {translation}".format_map, shown)])
+
+
+def how_to_translate(work: Path, results: Results) -> Iterator[str]:
+    plugin = results["config"]["model"].get("user_dir")
+    for best in results["best"]:
+        model = work / "models" / best["direction"] / best["phase"]
+        words = ["wmt17", "translate", str(model), *(["--user-dir", plugin] if plugin else [])]
+        source, _, target = best["direction"].partition("-")
+        yield _model_to_use(best)
+        yield f"  {shlex.join(words)} -i text.{source} -o text.{target}"
+
+
+def _model_to_use(best: Row) -> str:
+    why = ", which has the best BLEU on the validation set" if best["bleu"] else ""
+    return f"For {best['direction']}, use the model {best['phase']}{why}."
+
+
+def seen_notes(*runs: Results) -> list[str]:
+    """The marks' legend, only if a score has a mark. Otherwise it would seem to apply to all."""
+    is_marked = any(row["seen_in_training"] != "none" for run in runs for row in run["scores"])
+    return [_SEEN_NOTE] if is_marked else []
+
+
+def _every_score(results: Results) -> Table:
+    rows = [
+        [row["direction"], row["phase"], row["test_set"], *(marked(row, key) for key in _METRICS)]
+        for row in results["scores"]
+    ]
+    headers = ("Direction", "Model", "Test set", *_METRICS.values())
+    return Table(headers, rows, "Every test set and metric")
+
+
+def _scores(results: Results) -> Iterator[Block]:
+    if not results["scores"]:
+        return
+    scores = {(s["phase"], s["direction"], s["test_set"]): s for s in results["scores"]}
+    columns = [(d, s) for d in results["config"]["directions"] for s in leading_sets(results)]
+    rows = [
+        [phase, *(marked(scores.get((phase, *column))) for column in columns)]
+        for phase in dict.fromkeys(key[0] for key in scores)
+    ]
+    yield Heading("Scores")
+    yield Table(["Cased BLEU", *(f"{direction} {name}" for direction, name in columns)], rows)
+    yield from map(Note, seen_notes(results))
+    yield _every_score(results)
+
+
+def _gains(results: Results) -> Iterator[Block]:
+    rows, place = [], results["config"]["directions"].index
+    for row in sorted(results["gains"], key=lambda row: (place(row["direction"]), row["test_set"])):
+        test_set = MARKS[row["seen_in_training"]].format(row["test_set"])
+        cells = _gain_cells(Gain(row["bleu"], row["low"], row["high"], row["p"]))
+        rows.append([row["direction"], test_set, row["phase"], row["over"], *cells])
+    if rows:
+        yield Heading("Gains")
+        yield Table(("Direction", "Test set", "Model", "Over", *_GAIN_HEADERS), rows)
+        yield Note(_GAIN_NOTE)
+
+
+def _gain_cells(gain: Gain) -> list[str]:
+    verdict = ("better" if gain.bleu > 0 else "worse") if gain.is_clear else "within the noise"
+    return [f"{gain.bleu:+.2f}", f"{gain.low:+.2f} to {gain.high:+.2f}", f"{gain.p:.3f}", verdict]
+
+
+def _curves(name: str, runs: Mapping[str, Results]) -> Iterator[Block]:
+    epochs = {label: list(_main_line_epochs(results)) for label, results in runs.items()}
+    if any(epochs.values()):
+        yield Heading("Curves")
+        svg = charts.as_svg(charts.curves(epochs))
+        yield Picture(name, "Perplexity, BLEU and rate in each epoch", svg)
+        if len(runs) > 1:
+            yield Note(
+                "Dotted lines part the phases. Perplexities compare only with one text model."
+            )
+
+
+def _main_line_epochs(results: Results) -> Iterator[Row]:
+    """Each has the `label` of its band in the picture."""
+    # BLEU on references that a model was trained on means nothing, and would flatten the rest.
+    seen = [model_of(s, results) for s in results["scores"] if s["seen_in_training"] == "reference"]
+    for row in (*results["epochs"], *results["epochs_under_way"]):
+        if is_main_line(row, results):
+            model = model_of(row, results)
+            label = f"round {model['round']}" if model["round"] else model["phase"]
+            yield row | {"label": label, "bleu": None if model in seen else row["bleu"]}
+
+
+def _choices(results: Results) -> Iterator[Block]:
+    """A table for each kind of choice that was made on the validation set."""
+    kinds = {"searches": _search_cells, "rates": _rate_cells, "adaptations": _adaptation_cells}
+    if any(results[key] for key in kinds):
+        yield Heading("Chosen on validation")
+    for key, cells in kinds.items():
+        rows = [{"Direction": r["direction"], "Model": r["phase"]} | cells(r) for r in results[key]]
+        if rows:
+            yield Table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _search_cells(row: Row) -> Row:
+    bleu = [each["bleu"] for each in row["tried"]]
+    chosen = {"Beam": row["beam"], "Length penalty": f"{row['length_penalty']:g}"}
+    return chosen | {"BLEU": figure(max(bleu)), "Lowest tried": figure(min(bleu))}
+
+
+def _rate_cells(row: Row) -> Row:
+    cells = {"Rate": f"{row['lr']:g}" if row["lr"] else _KEPT, "BLEU before": figure(row["before"])}
+    for trial in row["tried"]:
+        lowered = f", lowered to {trial['lowered_to']:g}" if "lowered_to" in trial else ""
+        has_diverged = trial["bleu"] is None
+        cells[f"At {trial['lr']:g}"] = "ruined" if has_diverged else figure(trial["bleu"]) + lowered
+    return cells
+
+
+def _adaptation_cells(row: Row) -> Row:
+    both = "{bleu:.2f} / {chrf:.2f}".format_map
+    return {
+        "BLEU / chrF before": both(row["before"]) if row["before"] else "",
+        "After training": both(row["after"]) if row["after"] else "",
+        "Moved on other text": f"{row['drift']:.1%}",
+        "Chosen": "the trained model" if row["is_changed"] else _KEPT,
+    }
+
+
+def _selection(results: Results) -> Iterator[Block]:
+    if results["selections"]:
+        yield Heading("Selection")
+        yield "Moore-Lewis scores the source of every real pair (P) and synthetic pair (M)."
+    for direction, group in groupby(results["selections"], lambda row: row["direction"]):
+        selections = list(group)
+        rows = [
+            [each["data"], end, figure(line["score"]), line["text"]]
+            for each in selections
+            for end in ("best", "worst")
+            for line in each[end]
+        ]
+        yield Heading(direction, 3)
+        svg = charts.as_svg(charts.histograms(selections))
+        yield Picture(f"selection-{direction}", f"The scores of {direction}'s training pairs", svg)
+        yield Table(("Data", "End", "Score", "Source"), rows)
+
+
+def _translations(results: Results) -> Iterator[Block]:
+    if results["samples"]:
+        yield Heading("Translations")
+    for direction, group in groupby(results["samples"], lambda row: row["direction"]):
+        samples = [each for each in group if model_of(each, results)["seed"] in (1, None)]
+        if samples:
+            yield Heading(f"{direction}, from {samples[0]['test_set']}", 3)
+        for source in dict.fromkeys(sample["source"] for sample in samples):
+            found = {sample["phase"]: sample for sample in samples if sample["source"] == source}
+            rows, previous = [], None
+            for phase, sample in found.items():
+                text = sample["translation"]
+                rows.append([phase, "(the same)" if text == previous else text])
+                previous = text
+            if sample["reference"]:
+                rows.append(["reference", sample["reference"]])
+            yield Table(("source", source), rows)
+
+
+def _attention(results: Results) -> Iterator[Block]:
+    if latest := {row["direction"]: row for row in results["attention"]}:
+        yield Heading("Attention")
+        for name, row in latest.items():
+            svg = charts.as_svg(
+                charts.attention_figure(row["source"], row["target"], row["weights"])
+            )
+            yield Picture(
+                f"attention-{name}", f"The attention of {name}'s {row['phase']} model", svg
+            )
+        models = " and ".join(f"{row['phase']} of {name}" for name, row in latest.items())
+        yield Note(f"Each row is a piece of the translation, over the source's. Models: {models}.")
+
+
+def _how_to_repeat(results: Results) -> Iterator[Block]:
+    config = results["config"]
+    seeds = range(config["seed"], config["seed"] + config["training"].get("seeds", 1))
+    rows = [
+        ["Seeds", ", ".join(map(str, seeds))],
+        ["Versions", ", ".join(" ".join(pair) for pair in results["versions"].items())],
+        ["Time", f"{_stage_time(results)}, summed over the stages"],
+    ]
+    for signature in dict.fromkeys(score["signature"] for score in results["scores"]):
+        rows.append(["BLEU", f"sacreBLEU {signature}; lc is lowercased"])
+    if results["scores"]:
+        rows += [
+            ["chrF", "sacreBLEU's default: nc:6|nw:0|space:no"],
+            ["multi-bleu", "After Moses tokenising; lc is lowercased, with punctuation normalised"],
+            ["Bootstrap", f"bs:{RESAMPLES}|seed:{SEED}"],
+        ]
+    yield Heading("To repeat it")
+    yield Table(("What", "In this run"), rows)
+    title = "The whole config, which is also config.toml beside this page"
+    yield Listing(title, config_text(results))
+    if times := [(name, duration(seconds)) for name, seconds in results["stage_seconds"].items()]:
+        yield Table(("Stage", "Time"), times, "Each stage's time")
+
+
+def _stage_time(results: Results) -> str:
+    return duration(sum(results["stage_seconds"].values()))
+
+
+def comparison_page(
+    works: Sequence[Path], runs: Sequence[Results], scores: Table
+) -> Iterator[Block]:
+    names = [work.resolve().name for work in works]
+    yield Heading(f"{names[0]} and {names[1]}", 1)
+    rows = [
+        [letter, name, run["description"], _stage_time(run), "no" if run["unfinished"] else "yes"]
+        for letter, name, run in zip("AB", names, runs, strict=True)
+    ]
+    yield Table(("Run", "Work folder", "Description", "Stage time", "Finished"), rows)
+    if scores.rows:
+        yield Heading("Scores")
+        yield scores
+        yield from map(Note, seen_notes(*runs))
+        yield Note(f"A gain is B's over A, where both have the same test text. {_GAIN_NOTE}")
+    labels = (f"{letter}: {name}" for letter, name in zip("AB", names, strict=True))
+    yield from _curves("comparison-curves", dict(zip(labels, runs, strict=True)))
+    yield Heading("Settings that differ")
+    first, second = (settings_of(run) | run["versions"] for run in runs)
+    rows = [
+        [key, first.get(key, ""), second.get(key, "")]
+        for key in first | second
+        if first.get(key) != second.get(key)
+    ]
+    yield Table(("Setting", "A", "B"), rows) if rows else "None."
+
+
+def compared_scores(works: Sequence[Path], runs: Sequence[Results]) -> Table:
+    translations = list(map(Translations, works, runs))
+    first, second = (
+        {(s["direction"], s["phase"], s["test_set"]): s for s in run["scores"]} for run in runs
+    )
+    sets, rows = {name for run in runs for name in leading_sets(run)}, []
+    for key in (key for key in first | second if key[2] in sets):
+        direction, phase, test_set = key
+        pair, cells = (first.get(key), second.get(key)), [""] * len(_GAIN_HEADERS)
+        if all(score and score["seen_in_training"] != "reference" for score in pair):
+            before, after = (each.resampled(*key) for each in translations)
+            if before is not None and after is not None:
+                texts = [each.text(test_set, direction.partition("-")[2]) for each in translations]
+                if texts[0] == texts[1]:
+                    cells = _gain_cells(gain(before, after))
+        rows.append([direction, test_set, phase, *map(marked, pair), *cells])
+    rows.sort(key=lambda row: row[:2])
+    return Table(("Direction", "Test set", "Model", "BLEU, A", "BLEU, B", *_GAIN_HEADERS), rows)
