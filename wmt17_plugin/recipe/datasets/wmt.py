@@ -50,13 +50,6 @@ def fetch_wmt17(root: Path, wanted: Sequence[Path], mirror: str | None) -> None:
         _fetch(entry, names, root, mirror)
 
 
-def bytes_to_fetch(source: str | None, root: Path, wanted: Sequence[Path]) -> float:
-    if source == "news-small":
-        return 0 if all(path.exists() for path in wanted) else 1.4e9
-    missing = missing_downloads(root, wanted) if source == "wmt17" else ()
-    return sum(entry.megabytes for entry, _ in missing) * 1.2e6
-
-
 def fetch_news_small(root: Path, wanted: Sequence[Path], mirror: str | None) -> None:
     """Each file of news-small.toml is the start of the one in its place in wmt17.toml."""
     whole = root / "wmt17"
