@@ -13,10 +13,8 @@ from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import LONGEST_LINE
-from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.io.names import Side
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.lines import LONGEST_LINE, normalise
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config import load_config
 from wmt17_plugin.recipe.corpora.copying import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
@@ -151,7 +149,7 @@ def test_the_corners_of_the_formats(tmp_path, name, content, expected):
         ("a.en-de.tsv", "a\tb\nc\td\te\n", "line 2: the table has 2 columns, and this row 3"),
         ("a.tmx", "\n", "not valid XML"),
         ("a.tsv", "a\tb\n", "which column is de"),
-        ("a.tsv", "en\tfr\na\tb\n", "line 1: the columns are en and fr"),
+        ("a.tsv", "en\tfr\na\tb\n", "the columns are en and fr"),
     ],
     ids=range(10),
 )

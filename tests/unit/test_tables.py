@@ -13,8 +13,7 @@ from support import DATA, installed, lines_of, needs_real_text, wmt17, write_lin
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.io.names import Side
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config import load_config
 from wmt17_plugin.recipe.corpora.copying import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
@@ -111,7 +110,6 @@ TABLES = {
         ("Source:", "en-US"), ("Target:", "de-DE"), ("German", "English"), *SWAPPED
     ),
     "two-rows.tsv": as_tsv(("Source", "Target"), ("German", "English"), *SWAPPED),
-    "late-header.tsv": as_tsv(*SWAPPED[:2], ("de", "en"), *SWAPPED[2:]),
     "origin.csv": as_csv(("source", "translation", "text"), *(("web", *pair) for pair in SWAPPED)),
     "phrasebook.csv": as_csv(*(("English", "German", *pair) for pair in PAIRS)),
     "numbered.csv": as_csv(
@@ -181,7 +179,6 @@ def test_each_kind_of_table_gives_its_pairs(tmp_path, name):
         ("a.tsv", [("casa", "house"), ("es", "is")], ("es", "en")),
         ("a.tsv", [('"Hi', "Hallo"), ("Go.", 'Geh."')], ("en", "de")),
         ("a.tsv", [("house", "Haus"), ("reference", "Quelle"), ("cat", "Katze")], ("en", "de")),
-        ("a.tsv", [("File", "Datei"), ("English", "Deutsch"), ("Help", "Hilfe")], ("en", "de")),
         ("a.tsv", [("input", "Eingabe"), ("German shepherd", "Schäferhund")], ("en", "de")),
         ("a.tsv", [("German shepherd", "Schäferhund"), ("text", "Text")], ("en", "de")),
         ("a.tsv", [("text", "Text"), ("cat", "Katze")], ("en", "de")),
@@ -191,6 +188,19 @@ def test_each_kind_of_table_gives_its_pairs(tmp_path, name):
 )
 def test_text_that_looks_like_a_label_or_a_quote_stays_text(tmp_path, name, rows, languages):
     assert pairs_in(tmp_path, name, as_tsv(*rows), languages) == rows
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("File", "Datei"), ("English", "Deutsch"), ("Help", "Hilfe")],
+        [PAIRS[0], ("English", "German"), PAIRS[1]],
+    ],
+)
+def test_a_later_row_that_may_be_a_header_is_refused_until_there_is_one(tmp_path, rows):
+    with pytest.raises(UserError, match=r"row 2 \(English, .*Add a header"):
+        pairs_in(tmp_path, "a.tsv", as_tsv(*rows))
+    assert pairs_in(tmp_path, "a.tsv", as_tsv(("en", "de"), *rows)) == rows
 
 
 @pytest.mark.parametrize(

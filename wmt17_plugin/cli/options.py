@@ -12,10 +12,9 @@ from typing import IO, Any, cast
 import click
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import require_known_encoding
-from wmt17_plugin.io.names import suffix_of
+from wmt17_plugin.io.lines import require_known_encoding
 from wmt17_plugin.io.outputs import require_writable
-from wmt17_plugin.io.storage import is_our_json
+from wmt17_plugin.io.storage import is_our_json, suffix_of
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.model.options import PRECISIONS
 from wmt17_plugin.recipe.layout import RUN_FILE

@@ -1,38 +1,175 @@
-"""Plain text, a line at a time, and the normal form of a line."""
+"""Reading plain text: from a file's bytes to its lines, and the normal form of a line.
 
+A file is decompressed according to its content, decoded by its byte order mark or else the given
+encoding, and streamed. Lines have a length limit, so that no input can fill the memory.
+"""
+
+import io
+import json
+import os
 import re
+import select
+import stat
+import sys
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
+from typing import IO, Any
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import LONGEST_LINE, TextFile, name_of
 
+LONGEST_LINE = 1_000_000  # characters
+LONGEST_ENCODED_LINE = 12 * LONGEST_LINE  # a character may become an escape, with marks and spaces
+
+_IDLE_SECONDS = 0.01  # a pipe that is silent for this long has nothing ready
+# UTF-16 and binary files can be valid UTF-8. One stray NUL inside a line is just a space.
+_BINARY_NULS = re.compile(r"^\0|\0.?\0|\0\n")
 _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # Combining marks are neither ASCII, nor letters or digits. Real text has a few in a row at most.
 _MAYBE_MANY_MARKS = re.compile(r"[^\x00-\x7f\w]{32,}")
 _SHORT_TEXT = 500  # characters, for which the search would cost more than it saves
 
 
-def normalise(line: str) -> str:
-    """NFC, each run of white space and control characters made one space, and the ends stripped."""
-    if not line.isprintable() or "  " in line:  # a quick test, which spares most lines the search
-        line = _SPACE_OR_CONTROL.sub(" ", line)
-    return compose(line.strip())
+class EncodingError(UserError):
+    """The file is not text in the encoding that it is read in."""
 
 
-def compose(text: str) -> str:
-    """NFC in linear time. `unicodedata` sorts a run of marks slowly, so we sort long runs first."""
-    if len(text) > _SHORT_TEXT:
-        text = _MAYBE_MANY_MARKS.sub(_in_canonical_order, text)
-    return unicodedata.normalize("NFC", text)
+@dataclass(frozen=True)
+class TextFile:
+    """A file or stdin, with all that is needed to read it and to name it in an error."""
+
+    path: Path | None  # None for stdin
+    encoding: str = "utf-8"  # unless it has a byte order mark
+    encoding_option: str | None = "--encoding"  # the flag or key that an error suggests
+    before_waiting: Callable[[], None] | None = None  # called whenever a pipe has nothing ready
+    member: str | None = None  # of a zip archive
+    longest_line: int = LONGEST_LINE
+
+    @property
+    def name(self) -> str:
+        return f"{self.path} ({self.member})" if self.member else name_of(self.path)
+
+    @property
+    def file_name(self) -> str:
+        """The name that may tell its format and languages. Stdin has one too after `< FILE`."""
+        if self.path:
+            return Path(self.member or self.path).name
+        with suppress(OSError, ValueError):  # stdin may be closed, or a test's
+            return Path(os.path.realpath(f"/dev/fd/{sys.stdin.fileno()}")).name
+        return ""
+
+    @property
+    def can_be_read_again(self) -> bool:
+        return self.path is not None and self.path.is_file()
+
+    @property
+    def never_waits(self) -> bool:
+        with suppress(OSError, ValueError):
+            return stat.S_ISREG((self.path.stat() if self.path else os.fstat(0)).st_mode)
+        return False
+
+    def chunks(self) -> Iterator[str]:
+        """Stream the text in chunks that end in LF. An over-long line comes as several."""
+        lines = 0
+        try:
+            with ExitStack() as stack:
+                text = _decoded(decompressed(self._open(stack)), self.encoding)
+                stack.callback(_detach, text)
+                while chunk := text.readline(self.longest_line + len("\r\n")):
+                    if lines < 2 and _BINARY_NULS.search(chunk):
+                        raise self._not_text(lines + 1, "holds NUL bytes", "utf-16-le")
+                    chunk.encode()  # the quickest search for bytes that were not decoded
+                    lines += chunk[-1] == "\n"
+                    yield chunk
+        except UserError:
+            raise
+        except _CallbackError as error:
+            raise error.args[0] from None
+        except UnicodeEncodeError:
+            raise self._not_text(lines + 1, f"not valid {self.encoding}", "cp1252") from None
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
+            raise UserError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
+        except Exception as error:  # each decompressor has errors of its own
+            raise UserError(
+                f"{self.name} is damaged or cut short after line {lines} ({error}). "
+                "Get a whole copy."
+            ) from None
+
+    def _open(self, stack: ExitStack) -> Any:
+        raw: Any = stack.enter_context(open_unnamed(self.path)) if self.path else sys.stdin.buffer
+        if self.member:
+            archive = stack.enter_context(zipfile.ZipFile(raw))
+            return stack.enter_context(archive.open(self.member))
+        if self.before_waiting and not raw.seekable():
+            return io.BufferedReader(_WatchedPipe(raw.fileno(), self.before_waiting))
+        return raw if hasattr(raw, "peek") else io.BufferedReader(raw)  # stdin may be a test's
+
+    def _not_text(self, line: int, problem: str, likely_encoding: str) -> EncodingError:
+        cure = "Save it as UTF-8 text"
+        if self.encoding_option:
+            cure += f", or name its encoding, as in {self.encoding_option}={likely_encoding}"
+        return EncodingError(f"{self.name}, line {line}: {problem}. {cure}.")
 
 
-def _in_canonical_order(run: re.Match[str]) -> str:
-    decomposed = "".join(unicodedata.normalize("NFD", character) for character in run[0])
-    groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
-    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)
+def name_of(path: Path | str | None) -> str:
+    return "standard input" if path is None else str(path)
+
+
+def open_unnamed(path: Path) -> IO[bytes]:
+    """Open a file without its name, so that `decompressed` judges it by its content alone."""
+    with path.open("rb") as named:
+        return os.fdopen(os.dup(named.fileno()), "rb")
+
+
+def decompressed(raw: Any) -> Any:
+    from xopen import xopen  # here, so that the model loads without it
+
+    return xopen(raw, "rb", threads=0)
+
+
+def require_known_encoding(name: str) -> None:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise UserError(f"There is no encoding {name!r}. Try utf-8, cp1252 or utf-16.") from None
+
+
+def _decoded(stream: Any, encoding: str) -> io.TextIOWrapper:
+    # json has the standard library's one reader of byte order marks. Its other answers are guesses.
+    if (marked := json.detect_encoding(stream.peek(4))) in ("utf-8-sig", "utf-16", "utf-32"):
+        encoding = marked
+    # Bad bytes are let through so that the error can name their line.
+    return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="\n")
+
+
+def _detach(text: io.TextIOWrapper) -> None:
+    """Keep the wrapper from closing stdin."""
+    with suppress(ValueError):  # after an error, the garbage collector may have closed it already
+        text.detach()
+
+
+class _CallbackError(Exception):
+    """Carries an error of `before_waiting`, such as a full disk, past the reader's own handlers."""
+
+
+class _WatchedPipe(io.FileIO):
+    """A pipe that calls `before_waiting` when it has nothing ready, so that we can answer first."""
+
+    def __init__(self, descriptor: int, before_waiting: Callable[[], None]) -> None:
+        super().__init__(descriptor, closefd=False)
+        self._before_waiting = before_waiting
+
+    def readinto(self, buffer: Any) -> int | None:
+        if not select.select([self], [], [], _IDLE_SECONDS)[0]:
+            try:
+                self._before_waiting()
+            except Exception as error:
+                raise _CallbackError(error) from None
+        return super().readinto(buffer)
 
 
 def read_lines(
@@ -114,3 +251,23 @@ def require_same_length(counts: Sequence[tuple[Path | str | None, int]]) -> None
     if len({count for _, count in counts}) > 1:
         sizes = ", but ".join(f"{name_of(name)} has {count} lines" for name, count in counts)
         raise UserError(f"{sizes}. They must match line for line, blank lines included.")
+
+
+def normalise(line: str) -> str:
+    """NFC, each run of white space and control characters made one space, and the ends stripped."""
+    if not line.isprintable() or "  " in line:  # a quick test, which spares most lines the search
+        line = _SPACE_OR_CONTROL.sub(" ", line)
+    return compose(line.strip())
+
+
+def compose(text: str) -> str:
+    """NFC in linear time. `unicodedata` sorts a run of marks slowly, so we sort long runs first."""
+    if len(text) > _SHORT_TEXT:
+        text = _MAYBE_MANY_MARKS.sub(_in_canonical_order, text)
+    return unicodedata.normalize("NFC", text)
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    decomposed = "".join(unicodedata.normalize("NFD", character) for character in run[0])
+    groups = groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)

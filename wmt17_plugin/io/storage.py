@@ -19,6 +19,12 @@ COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 _TEMPORARY_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.(partial|replaced)")
 
 
+def suffix_of(name: str) -> str:
+    """The last suffix that is not about compression: .tsv for a.tsv.gz."""
+    suffixes = [s for s in map(str.lower, Path(name).suffixes) if s not in COMPRESSED_SUFFIXES]
+    return suffixes[-1] if suffixes else ""
+
+
 def remove(path: Path) -> None:
     """Remove a file, link or folder, if it is there."""
     if path.is_dir() and not path.is_symlink():

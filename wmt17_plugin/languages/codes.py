@@ -1,8 +1,9 @@
 """Languages as people write them: de, DE, deu, ger, de_AT and German are one language."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from langcodes import Language
@@ -16,7 +17,7 @@ _CACHED = 4096
 
 @lru_cache(_CACHED)
 def parse_language(written: str) -> "Language | None":
-    """From a code, or from a name in any language. All that we know of languages starts here."""
+    """The language of a code, or of its name in any language. None if langcodes knows neither."""
     import langcodes  # here, so that the model loads without it
 
     if written.lower() in _ROLES:
@@ -41,15 +42,9 @@ def language_of(code: str) -> str:
 
 
 def name_of_language(code: str) -> str:
-    """In English, for a message."""
+    """Its name in English, for a message."""
     found = parse_language(code)
     return found.language_name() if found else code
-
-
-def is_own_name(written: str) -> bool:
-    """Whether it is a language's name for itself: Deutsch is, and German is not."""
-    found = parse_language(written)
-    return bool(found and found.autonym().casefold() == written.casefold())
 
 
 @lru_cache(_CACHED)
@@ -72,3 +67,28 @@ def distance(wanted: str, offered: str) -> int | None:
     if are_varieties and ours.maximize().script != theirs.maximize().script:
         return None
     return 1 + apart
+
+
+class Side(NamedTuple):
+    """Which part of a file that holds several languages is wanted."""
+
+    lang: str | None = None  # None for the file's first
+    column: int | None = None  # 0 for the source and 1 for the target, where no language is named
+    is_hypothesis: bool = False  # a system's output, not the reference
+    other_lang: str | None = None  # of the pair, if there is one
+
+    @property
+    def codes(self) -> list[str]:
+        return [code for code in (self.lang, self.other_lang) if code]
+
+    def distance_to(self, code: str) -> int | None:
+        """None if it is not our language, or is nearer the other: fr in the pair fr_CA and fr."""
+        ours = distance(self.lang, code) if self.lang else 0
+        others = distance(self.other_lang, code) if self.other_lang else None
+        return None if ours is None or (others is not None and others < ours) else ours
+
+    def closest(self, codes: Sequence[str | None]) -> list[int]:
+        """The places of the codes that are nearest to our language."""
+        distances = [self.distance_to(code) if code else None for code in codes]
+        least = min((each for each in distances if each is not None), default=-1)
+        return [place for place, each in enumerate(distances) if each == least]

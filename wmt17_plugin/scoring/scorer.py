@@ -12,8 +12,7 @@ from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, zip_aligned
-from wmt17_plugin.io.names import Side
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.scoring.tokenisers import (

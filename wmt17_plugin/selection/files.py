@@ -6,11 +6,19 @@ from itertools import chain, compress, islice, repeat, zip_longest
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.lines import read_lines, require_same_length
-from wmt17_plugin.io.names import TABLES, Format, Side, stem_of
+from wmt17_plugin.io.lines import TextFile, read_lines, require_same_length
 from wmt17_plugin.io.outputs import OutputFolder, not_ours
-from wmt17_plugin.io.segments import format_of, locate, open_table, read_segments, reading_of
+from wmt17_plugin.io.segments import (
+    TABLES,
+    Format,
+    Side,
+    format_of,
+    locate,
+    open_table,
+    read_segments,
+    reading_of,
+    stem_of,
+)
 from wmt17_plugin.io.storage import file_digest, write_lines
 from wmt17_plugin.languages.identifier import identify, is_close
 from wmt17_plugin.selection.moore_lewis import (

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.io.names import Side
 from wmt17_plugin.io.outputs import require_our_json, require_writable
-from wmt17_plugin.io.segments import read_segments, reading_of
+from wmt17_plugin.io.segments import Side, read_segments, reading_of
 from wmt17_plugin.io.storage import (
     file_digest,
     read_json,
