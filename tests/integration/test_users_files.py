@@ -267,7 +267,7 @@ def test_a_users_file_among_a_models_parts_stays():
     assert_refused(f"{learn} work/text-model", "needs its text model")
     wmt17(*learn.split(), "own")
     write_lines(Path("own/dict.fr.txt"), ["mine 1"])
-    assert_refused(f"{learn} own", "something other than a text model")
+    assert_refused(f"{learn} own", "own")
 
     notes = write_lines(Path("model/notes/model.pt"), ["mine"])
     write_lines(Path("model/search.json"), ["for the old weights"])

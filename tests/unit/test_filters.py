@@ -5,7 +5,7 @@ import pytest
 from own_corpus import CLEAN_CORPORA, LANGUAGES, gathered, pairs_in, real_pairs, write_own
 from support import DATA, lines_of, needs_real_text, slow, write_lines
 
-from wmt17_plugin.corpus.cleaning import FILTERS, Cleaner, Duplicate
+from wmt17_plugin.corpus.cleaning import FILTERS, Cleaner, SeenRows
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
 
@@ -131,8 +131,8 @@ def test_workers_give_the_same_reasons_as_one_process(monkeypatch):
 
 def test_duplicates_cost_under_16_bytes_a_line():
     tracemalloc.start()
-    rule, lines = Duplicate(LANGUAGES), 60_000
-    repeats = sum(rule.rejects((str(n % 50_000), "Zeile")) for n in range(lines))
+    rule, lines = SeenRows(), 60_000
+    repeats = sum(rule.repeats((str(n % 50_000), "Zeile")) for n in range(lines))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert repeats == 10_000

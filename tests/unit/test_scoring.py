@@ -49,9 +49,11 @@ def test_a_hypothesis_one_line_short_is_refused(score):
     assert "ref has 2 lines" in result.stderr
 
 
-@pytest.mark.parametrize("line", ["Sie ri@@ ef", "Sie ri@@", "Sie rief ￭:", "▁Sie ▁rief"])
-def test_a_hypothesis_that_is_still_in_pieces_is_refused(score, line):
-    assert "line 2: it still holds BPE marks" in score([REFERENCE[0], line]).stderr
+@pytest.mark.parametrize(
+    "line", ["Sie ri@@ ef", "Sie ri@@", "Sie rief ￭:", "▁Sie ▁rief", "Sie ri ##ef"]
+)
+def test_a_hypothesis_that_is_still_in_subwords_is_refused(score, line):
+    assert "line 2: it is still in subwords" in score([REFERENCE[0], line]).stderr
 
 
 def test_a_rare_mark_is_scored_as_the_systems_own(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from sacrebleu.metrics import BLEU
 from support import wmt17, write_lines
 
-from wmt17_plugin.scoring import tokenisers
+from wmt17_plugin.scoring import scorer
 from wmt17_plugin.scoring.scorer import FIGURES, Scorer
 from wmt17_plugin.scoring.significance import PairedBootstrap
 
@@ -85,7 +85,7 @@ def test_a_chosen_tokeniser_gives_sacrebleus_score(score, tokeniser):
 def test_a_tokeniser_that_lacks_something_says_what(
     score, monkeypatch, tmp_path, tokeniser, missing, cure
 ):
-    monkeypatch.setattr(tokenisers, "SACREBLEU_DIR", tmp_path)
+    monkeypatch.setattr(scorer, "SACREBLEU_DIR", tmp_path)
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_spm.download_file", pytest.fail)
     if missing:
         monkeypatch.setitem(sys.modules, missing, None)

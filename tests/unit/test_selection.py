@@ -7,7 +7,7 @@ import pytest
 from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.selection.language_model import LanguageModel, estimate
+from wmt17_plugin.selection.language_model import cross_entropy_difference, estimate, train
 from wmt17_plugin.selection.moore_lewis import (
     Domain,
     choose,
@@ -19,6 +19,10 @@ from wmt17_plugin.selection.moore_lewis import (
 
 def plain_words(line):
     return plain_text(line).split()
+
+
+def cross_entropy(model, text):
+    return cross_entropy_difference(model, lambda _: 0.0, text)
 
 
 PETS = ["The cat sat on the mat", "the dog sat on the cat", "The cat saw the dog"]
@@ -129,7 +133,7 @@ def test_a_users_own_models_are_used(select, tmp_path):
     assert "kenlm cannot read" in select("--top", 1, "--general-lm", tmp_path / "pool").stderr
 
 
-def test_a_text_model_ranks_by_pieces_and_writes_raw_lines(select, text_model_folder):
+def test_a_text_model_ranks_by_subwords_and_writes_raw_lines(select, text_model_folder):
     pool = ["die Katze malt", "(Hund),(Hund)."]
     options = ["--top", 1, "--text-model", text_model_folder, "--lang", "de"]
     assert select(*options, pool=pool, in_domain=["(Hund).", "(Hund),"] * 2).lines == [pool[1]]
@@ -168,10 +172,10 @@ def test_news_is_found_better_than_by_the_in_domain_model_alone():
     news = random.Random(0).sample(list(read_lines(DATA / "mono-news/news.en.gz")), 2000)
     europarl = list(read_lines(DATA / "europarl/train.en.gz"))
     domain = Domain(DATA / "newstest/newstest2008.en.gz")
-    alone = LanguageModel.train(map(plain_words, read_lines(domain.text)), 3, None)
+    alone = train(map(plain_words, read_lines(domain.text)), 3, None)
     found = share_found(news, europarl, lambda lines: score_corpus(lambda: lines, domain))
     baseline = share_found(
-        news, europarl, lambda lines: np.array([alone.cross_entropy(plain_text(x)) for x in lines])
+        news, europarl, lambda lines: np.array([cross_entropy(alone, plain_text(x)) for x in lines])
     )
     print(f"news found: {found:.1%}, against {baseline:.1%}")
     assert found > baseline + 0.1
@@ -190,5 +194,5 @@ def test_a_word_outside_the_vocabulary_scores_as_a_placeholder_with_its_own_ngra
 
     table, words = estimate(map(closed, text), 3), ("<s>", *closed(line), "</s>")
     bits = [-math.log2(probability(words[:end][-3:])) for end in range(2, len(words) + 1)]
-    model = LanguageModel.train(map(str.split, text), 3, vocabulary)
-    assert model.cross_entropy(line) == pytest.approx(np.mean(bits), abs=1e-5)
+    model = train(map(str.split, text), 3, vocabulary)
+    assert cross_entropy(model, line) == pytest.approx(np.mean(bits), abs=1e-5)

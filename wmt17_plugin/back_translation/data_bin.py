@@ -10,7 +10,8 @@ from pathlib import Path
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import count_lines
 
-# In our data-bin. The out folder's ledger cannot vouch for links, whose targets may change.
+# Lists the files of a data-bin of ours by name. Digests cannot vouch for links, whose targets may
+# change.
 CONTENTS = ".wmt17-contents.json"
 # How each kind of index begins, and where it has its number of sentences.
 # `cached` reads the same files as `lazy`, but fairseq-train fails on it.
@@ -43,7 +44,7 @@ class DataBin:
                 f"{self.src}.*, to which the new pairs could be added. Give the data-bin that "
                 "you train on."
             )
-        _describe(self.parts[0])
+        _describe(self.parts[0])  # which refuses a damaged index
 
     @property
     def implementation(self) -> str:
@@ -55,7 +56,7 @@ class DataBin:
         return sum(_describe(part)[1] for part in self.parts)
 
     def files(self) -> list[Path]:
-        """Without a train3 that follows no train2: our part would close the gap."""
+        """Its files, but not a train3 that follows no train2, as our part would close the gap."""
         splits = {_split(number) for number in range(len(self.parts))}
         return sorted(
             path
@@ -100,7 +101,7 @@ def _index(side: Path) -> Path:
 
 
 def _describe(side: Path) -> tuple[str, int]:
-    """Its implementation, and its number of sentences."""
+    """A binarised side's --dataset-impl, and its number of sentences."""
     if not _index(side).exists():
         return "raw", count_lines(side)
     with _index(side).open("rb") as index:

@@ -1,9 +1,10 @@
-"""The folder that --out names. Nothing in it is replaced unless we wrote it."""
+"""The folder that --out names: the synthetic pairs, the data-bin made of them, and a work folder.
 
-import os
+Nothing in it is replaced unless we wrote it, by the rule of `io/outputs.py`.
+"""
+
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from wmt17_plugin.back_translation.data_bin import CONTENTS, DataBin
 from wmt17_plugin.back_translation.pairs import SYNTHETIC
 from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.outputs import LEDGER, OutputFolder, not_ours
+from wmt17_plugin.io.outputs import LEDGER, OutputFolder, not_ours, require_our_folder
 from wmt17_plugin.io.storage import (
     is_our_json,
     read_json,
@@ -27,29 +28,14 @@ WORK, DATA_BIN = "work", "data-bin"
 _CONTENTS_VERSION = 1
 
 
-@dataclass(frozen=True)
 class OutFolder:
-    path: Path
-    languages: Sequence[str]
-
-    @property
-    def direction(self) -> str:
-        return "-".join(self.languages)
-
-    @property
-    def work(self) -> Path:
-        return self.path / WORK
-
-    @property
-    def data_bin(self) -> Path:
-        return self.path / DATA_BIN
-
-    @property
-    def files(self) -> list[str]:
-        return [*(f"{SYNTHETIC}.{lang}" for lang in self.languages), COUNTS_FILE]
+    def __init__(self, path: Path, languages: Sequence[str]) -> None:
+        self.path, self.languages, self.direction = path, languages, "-".join(languages)
+        self.work, self.data_bin = path / WORK, path / DATA_BIN
+        self.files = [*(f"{SYNTHETIC}.{lang}" for lang in languages), COUNTS_FILE]
 
     def require_free(self, inputs: Iterable[Path], theirs: Path | None) -> None:
-        """`theirs` is the user's data-bin."""
+        """Refuse a folder that we cannot write without loss. `theirs` is the user's data-bin."""
         if theirs and self.path.resolve().is_relative_to(theirs.resolve()):
             raise UserError(f"{self.path} is in {theirs}, which is never written to. Move --out.")
         ours = [self.work, self.data_bin, *(self.path / name for name in self.files)]
@@ -64,17 +50,14 @@ class OutFolder:
             begun.add(self.counts()["direction"])
         for other in begun - {self.direction}:
             raise UserError(f"{self.path} has the pairs for {other}. Name another --out.")
-        OutputFolder(self.path).require_free(self.files)
-        if theirs or self._contents():
-            self._require_free_data_bin()
+        self._require_replaceable(bool(theirs))
 
     def is_published(self, fingerprint: str, with_data_bin: bool) -> bool:
-        """Whether all that the stage with this fingerprint wrote is still there."""
-        is_there = all((self.path / name).exists() for name in self.files)
+        """True if all that the stage with this fingerprint wrote is still there."""
+        paths = [self.path / name for name in self.files]
         if with_data_bin:
-            names = self._contents()
-            is_there &= bool(names) and all((self.data_bin / name).exists() for name in names)
-        return is_there and self.counts().get("fingerprint") == fingerprint
+            paths += [self.data_bin / name for name in (CONTENTS, *self._contents())]
+        return all(map(Path.exists, paths)) and self.counts().get("fingerprint") == fingerprint
 
     def counts(self) -> dict[str, Any]:
         return read_json(self.path / COUNTS_FILE, COUNTS_VERSION)
@@ -83,10 +66,7 @@ class OutFolder:
         """Move the results here from `pairs`. Old and new files are never side by side."""
         counts = read_json(pairs / COUNTS_FILE, COUNTS_VERSION)
         counts |= {"direction": self.direction, "fingerprint": fingerprint}
-        shared = OutputFolder(self.path)
-        shared.require_free(self.files)
-        if theirs or self._contents():
-            self._require_free_data_bin()
+        self._require_replaceable(bool(theirs))
         for name in (DATA_BIN, "outputs", LEDGER, *self.files):  # what a killed run was writing
             for leftover in self.path.glob(f".{name}.{'[0-9a-f]' * 8}.*"):
                 remove(leftover)
@@ -96,12 +76,13 @@ class OutFolder:
             remove(self.data_bin.rename(temporary_name(self.data_bin)))
         if theirs:
             self._write_data_bin(pairs, DataBin(theirs, *self.languages))
-        with shared.writing() as scratch:
+        with OutputFolder(self.path).writing() as scratch:
             for name in self.files[:-1]:
                 shutil.move(pairs / name, scratch / name)
             write_json(scratch / COUNTS_FILE, counts, COUNTS_VERSION)
 
     def shards(self) -> list[Path]:
+        """The data-bins of the real pairs and one shard each, in order."""
         found = self.data_bin.glob("P+M[0-9]*")
         return sorted(found, key=lambda path: (len(path.name), path.name))
 
@@ -111,20 +92,17 @@ class OutFolder:
             theirs.extend(pairs / "pieces.data-bin", folder)
             for shard in pairs.glob("shards/M*.data-bin"):
                 theirs.extend(shard, folder / f"P+{shard.stem}")
-            write_json(folder / CONTENTS, {"contents": _names_in(folder)}, _CONTENTS_VERSION)
+            names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+            write_json(folder / CONTENTS, {"contents": names}, _CONTENTS_VERSION)
 
-    def _require_free_data_bin(self) -> None:
-        if self.data_bin.is_symlink() or self.data_bin.is_file():
-            raise not_ours(self.data_bin)
-        for name in sorted({*_names_in(self.data_bin)} - {*self._contents()}):
-            raise not_ours(self.data_bin / name)
+    def _require_replaceable(self, with_data_bin: bool) -> None:
+        OutputFolder(self.path).require_free(self.files)
+        if with_data_bin or self._contents():
+            if self.data_bin.is_symlink():
+                raise not_ours(self.data_bin)
+            require_our_folder(self.data_bin, CONTENTS, "contents")
 
     def _contents(self) -> list[str]:
         path = self.data_bin / CONTENTS
         is_ours = is_our_json(path, "contents")
         return list(read_json(path, _CONTENTS_VERSION)["contents"]) if is_ours else []
-
-
-def _names_in(folder: Path) -> list[str]:
-    paths = (path for path in folder.rglob("*") if path.name != CONTENTS)
-    return sorted(os.path.relpath(path, folder) for path in paths)

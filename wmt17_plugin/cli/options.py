@@ -1,13 +1,17 @@
-"""Options and argument types that several commands share."""
+"""Options and argument types that several commands share.
+
+The types of paths hold the rule for files that the user names. Such a file is replaced, unless it
+is an input, read-only, or part of a model folder. Each is checked as the command line is parsed,
+before any work. The rule for all other files is in `io/outputs.py`.
+"""
 
 import os
-import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import click
 
@@ -21,9 +25,6 @@ from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.text.model import TEXT_MODEL
 from wmt17_plugin.translation.manifest import MANIFEST, is_a_part, require_new_folder
 
-# No output that a user names may overwrite an input, another output or a part of a model.
-
-
 _UNWRITTEN_ARCHIVES = (".zip", ".7z", ".rar", ".lz4", ".tar", ".tgz")
 
 Identity = tuple[int, int]  # a file's device and inode, which all of its paths share
@@ -32,95 +33,63 @@ Identity = tuple[int, int]  # a file's device and inode, which all of its paths 
 class CommandFiles:
     """What one command reads and writes. `reads` and `writes` may be called in any order."""
 
-    def __init__(self, run_file: str) -> None:
-        """`run_file` is the name of the file that marks a recipe's work folder."""
-        self._run_file = run_file
+    def __init__(self) -> None:
         self._inputs: dict[Identity, str] = {}
         self._outputs: dict[Identity, str] = {}
         self._written_by: dict[Path, str] = {}
-        for stream, name, known in (
-            (sys.stdin, "standard input", self._inputs),
-            (sys.stdout, "standard output", self._outputs),
-        ):
-            if identity := _identity(stream):
-                known[identity] = name
-        self._require_no_input_is_written()
+        self._note(self._inputs, sys.stdin, "standard input")
+        self._note(self._outputs, sys.stdout, "standard output")
 
     def reads(self, path: Path) -> None:
-        """A file, or the parts of a model folder or a text model."""
-        for file in _parts(path) if path.is_dir() else [path]:
-            if identity := _identity(file):
-                self._inputs[identity] = str(file)
-        self._require_no_input_is_written()
+        """A file, or the parts of a model folder, an ensemble or a text model."""
+        self._note(self._inputs, path, str(path))
+        for part in path.iterdir() if path.is_dir() else ():
+            if is_a_part(part.name) or (part.name.isdecimal() and (part / MANIFEST).exists()):
+                self.reads(part)
 
     def writes(self, path: Path, option: str) -> None:
         """A file or a folder."""
         with suppress(FileNotFoundError):
             path.stat()  # a loop of links, or a file in place of a folder, is an error here
-        if identity := _identity(path):
-            self._outputs[identity] = str(path)
-        self._require_no_input_is_written()
+        self._note(self._outputs, path, str(path))
         if path.exists() and not (path.is_file() or path.is_dir()):
             return  # a pipe or a device
         if (other := self._written_by.setdefault(path.resolve(), option)) != option:
             raise UserError(f"{other} and {option} both write {path}. Give each its own name.")
         # A link in a model folder is a part of it, and so is what a link from outside leads to.
         for place in (path.parent.resolve() / path.name, path.resolve()):
-            _require_outside_models(place, path, self._run_file)
+            _require_outside_models(place, path)
         require_writable(path)
 
-    def _require_no_input_is_written(self) -> None:
-        if both := self._inputs.keys() & self._outputs.keys():
-            identity = both.pop()
+    def _note(self, known: dict[Identity, str], file: Path | IO[Any], name: str) -> None:
+        with suppress(OSError, ValueError, AttributeError):  # it is missing, or a closed stream
+            status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode):  # only a regular file has content to lose
+                known[status.st_dev, status.st_ino] = name
+        for identity in self._inputs.keys() & self._outputs.keys():
             raise UserError(
                 f"Writing {self._outputs[identity]} would overwrite an input "
                 f"({self._inputs[identity]}). Name another place for the output."
             )
 
 
-def require_no_archive_name(path: Path) -> None:
-    if (suffix := suffix_of(path.name)) in _UNWRITTEN_ARCHIVES:
-        raise UserError(
-            f"We do not write {suffix} archives. To compress {path}, end its name in .gz, "
-            ".xz, .bz2 or .zst."
-        )
-
-
-def _identity(file: Path | IO[Any] | None) -> Identity | None:
-    """Only a regular file has content to lose."""
-    with suppress(OSError, ValueError):  # missing, or a closed stream
-        if file is not None:
-            status = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
-            return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
-    return None
-
-
-def _parts(folder: Path) -> Iterator[Path]:
-    for path in folder.iterdir():
-        is_member = re.fullmatch(r"\d+", path.name) and (path / MANIFEST).exists()
-        if is_member or is_a_part(path.name):
-            yield from _parts(path) if path.is_dir() else [path]
-
-
-def _require_outside_models(place: Path, named: Path, run_file: str) -> None:
+def _require_outside_models(place: Path, named: Path) -> None:
     for part in (place, *place.parents):
         if is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
-            raise UserError(
-                f"{named} is part of the model folder {part.parent}, whose parts must stay "
-                "together. Name another place for the output."
-            )
-        is_text_model = part.name == TEXT_MODEL and part.exists()
-        if is_text_model and is_our_json(part.parent / run_file, "stages"):
-            raise UserError(
-                f"The run in {part.parent} needs its text model, {named}. Name another place for "
-                "the output."
-            )
+            problem = f"{named} is part of the model folder {part.parent}, which must stay whole"
+        elif (
+            part.name == TEXT_MODEL
+            and part.exists()
+            and is_our_json(part.parent / RUN_FILE, "stages")
+        ):
+            problem = f"The run in {part.parent} needs its text model, {named}"
+        else:
+            continue
+        raise UserError(f"{problem}. Name another place for the output.")
 
 
 def command_files() -> CommandFiles:
-    root = click.get_current_context().find_root()
-    root.obj = root.obj or CommandFiles(RUN_FILE)
-    return cast(CommandFiles, root.obj)
+    return click.get_current_context().find_root().ensure_object(CommandFiles)
 
 
 class Input(click.Path):
@@ -136,8 +105,11 @@ class Output(click.Path):
     def convert(self, value: Any, param: Any, ctx: Any) -> Any:
         path = Path(super().convert(value, param, ctx))  # type: ignore[arg-type]
         command_files().writes(path, param.opts[0])
-        if self.file_okay:
-            require_no_archive_name(path)
+        if self.file_okay and (suffix := suffix_of(path.name)) in _UNWRITTEN_ARCHIVES:
+            raise UserError(
+                f"We do not write {suffix} archives. To compress {path}, end its name in .gz, "
+                ".xz, .bz2 or .zst."
+            )
         return path
 
 
@@ -152,16 +124,12 @@ PATH = click.Path(path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _known_encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
-    require_known_encoding(name)
-    return name
+def _checked_by(require: Callable[[Any], object]) -> Callable[..., Any]:
+    """An option's callback, which passes its value on unless `require` refuses it."""
+    return lambda context, option, value: require(value) or value
 
 
-def _new_folder(_context: click.Context, _option: click.Parameter, folder: Path) -> Path:
-    require_new_folder(folder)
-    return folder
-
-
+_known_encoding, _new_folder = _checked_by(require_known_encoding), _checked_by(require_new_folder)
 models_argument = click.argument("models", metavar="MODEL...", type=MODEL, nargs=-1, required=True)
 new_model_option = click.option(
     "--out",

@@ -9,8 +9,7 @@ import click
 from tabulate import tabulate
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.scoring.scorer import score_files
-from wmt17_plugin.scoring.tokenisers import TOKENISERS
+from wmt17_plugin.scoring.scorer import TOKENISERS, score_files
 
 
 @click.command("score")

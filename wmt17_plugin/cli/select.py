@@ -7,7 +7,7 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.selection.files import select_lines
-from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER
+from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER, Domain
 
 
 @click.command("select")
@@ -19,7 +19,7 @@ from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER
 )
 @click.option("--scores", type=options.OUTPUT_FILE, help="Keep the scores here, and reuse them.")
 @click.option(
-    "--text-model", type=options.INPUT_FOLDER, help="Rank raw text by this model's pieces."
+    "--text-model", type=options.INPUT_FOLDER, help="Rank raw text by this model's subwords."
 )
 @click.option(
     "--lang",
@@ -33,10 +33,13 @@ from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER
 @click.option("--seed", default=1, help="Seed of the general model's sample.")
 @options.encoding_option
 @options.workers_option
-def command(out: Path, **settings: Any) -> None:
+def command(out: Path, langs: tuple[str, ...], **settings: Any) -> None:
     """Choose the lines closest to a domain (Moore-Lewis).
 
     Ranks by the first of the line-aligned FILES, and writes each one's chosen lines into --out.
     """
-    chosen, total = select_lines(out=out, on_output=options.command_files().writes, **settings)
+    names = ("in_domain", "in_domain_lm", "general_lm", "order", "seed", "encoding")
+    domain = Domain(*map(settings.pop, names), lang=langs[0] if langs else None)  # type: ignore[misc]
+    writes = options.command_files().writes
+    chosen, total = select_lines(langs=langs, domain=domain, out=out, on_output=writes, **settings)
     click.echo(f"{out}: {chosen} of {total} lines", err=True)

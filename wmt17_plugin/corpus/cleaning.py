@@ -1,134 +1,107 @@
-"""Which lines of raw training text are left out, and why."""
+"""Which lines of raw training text are left out, and why.
+
+A row is a normalised pair, or one monolingual line. Some rules always hold: an empty, over-long or
+lopsided row is dropped, and so is a copy of a test sentence. The filters are further rules for
+crawled text, which a config turns on by name.
+"""
 
 import re
 import unicodedata
 from array import array
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import islice
 from statistics import median
-from typing import ClassVar
 
 from wmt17_plugin.io.streaming import available_cores, map_in_order
 from wmt17_plugin.languages.identifier import is_sentence, lead_over
 from wmt17_plugin.protect.numbers import Numbers, have_other_numbers
 
-# Rules for crawled text. Each says whether a normalised pair, or a monolingual line, is unfit.
-
-
 _LETTERS = re.compile(r"[^\W\d_]+")
+_NOT_IN_WORDS = re.compile(r"\W+")
+_LEAST_LETTERS, _FEWEST_SIGNS = 0.55, 12  # a fraction of a line's characters, and a count
+_MOST_COPIED, _FEWEST_COPIED_WORDS = 0.8, 3
+_WRONG_LANGUAGE_LEAD = 11.0  # in the identifier's log probability
+_MOST_WORKERS = 8  # one process reads for them all, and this may be a cluster's login node
+# Added to both lengths, because a short line and its translation can differ many times over.
+_SLACK_CHARACTERS = 5
+_PAIRS_SAMPLED = 10_000
+_SAME_SCRIPT_RATIO = 1.5  # languages in one kind of script differ by less, which counts as 1
 
 
-class Filter:
-    name: ClassVar[str]
-    needs_pairs: ClassVar[bool] = False
+def _is_not_words(row: Sequence[str], languages: Sequence[str]) -> bool:
+    """A line is mostly digits and signs. A short one, such as a date, may be."""
+    for characters in (line.replace(" ", "") for line in row):
+        # Marks are the vowels of India's and South-East Asia's scripts.
+        signs = sum(unicodedata.category(each)[0] != "M" for each in _LETTERS.sub("", characters))
+        if signs > (1 - _LEAST_LETTERS) * len(characters) and signs >= _FEWEST_SIGNS:
+            return True
+    return False
 
+
+def _is_untranslated(pair: Sequence[str], languages: Sequence[str]) -> bool:
+    """A sentence is copied, or nearly all its words are, and those are not just names."""
+    if pair[0] == pair[1]:
+        return is_sentence(pair[0])
+    sides = [_LETTERS.findall(line) for line in pair]
+    shared = set(sides[0]) & set(sides[1])
+    if sum(len(word) > 1 and not word[0].isupper() for word in shared) < _FEWEST_COPIED_WORDS:
+        return False
+    return all(
+        sum(len(word) for word in words if word in shared) > _MOST_COPIED * sum(map(len, words))
+        for words in sides
+    )
+
+
+def _has_other_numbers(pair: Sequence[str], languages: Sequence[str]) -> bool:
+    """The sides' numbers differ in a way that a right translation's seldom do."""
+    return have_other_numbers(pair[0], pair[1], Numbers(*languages))
+
+
+def _is_wrong_language(row: Sequence[str], languages: Sequence[str]) -> bool:
+    """A line is far likelier in another language, leaving aside the words that both sides have."""
+    sides = [line.split() for line in row]
+    shared = set(sides[0]).intersection(sides[1]) if len(row) > 1 else set()
+    own = (" ".join(word for word in words if word not in shared) for words in sides)
+    return any(lead_over(*each) > _WRONG_LANGUAGE_LEAD for each in zip(languages, own, strict=True))
+
+
+# In the order in which they are asked, with the slowest last. They may run in several processes,
+# except for `duplicate`, which needs a memory and so is left to the `Cleaner`.
+FILTERS: dict[str, Callable[[Sequence[str], Sequence[str]], bool]] = {
+    "duplicate": lambda row, languages: False,
+    "not_words": _is_not_words,
+    "untranslated": _is_untranslated,
+    "other_numbers": _has_other_numbers,
+    "wrong_language": _is_wrong_language,
+}
+_FOR_PAIRS_ONLY = ("untranslated", "other_numbers")
+_ALWAYS = ("empty", "too_long", "length_mismatch", "test_copy")
+REASONS = (*_ALWAYS, "held_out", *FILTERS)
+
+
+class OtherNumbers:
     def __init__(self, languages: Sequence[str]) -> None:
-        """Those of a row's lines."""
-        self.languages = languages
-
-    def rejects(self, row: Sequence[str]) -> bool:
-        raise NotImplementedError
+        self.rejects = lambda row: _has_other_numbers(row, languages)
 
 
-class Duplicate(Filter):
-    """The very same row came before. It remembers 8 bytes of each, where a set would take 70."""
+class SeenRows:
+    """Remembers 8 bytes of each row, in sorted arrays, where a set would take 70."""
 
-    name = "duplicate"
-    _BUCKETS = 1024  # sorted arrays, short enough to insert into
+    def __init__(self) -> None:
+        self._buckets = [array("Q") for _ in range(1024)]  # each stays short enough to insert into
 
-    def __init__(self, languages: Sequence[str]) -> None:
-        super().__init__(languages)
-        self._buckets = [array("Q") for _ in range(self._BUCKETS)]
-
-    def rejects(self, row: Sequence[str]) -> bool:
+    def repeats(self, row: Sequence[str]) -> bool:
+        """True if the very same row came before."""
         digest = blake2b("\n".join(row).encode(), digest_size=10).digest()
-        bucket = self._buckets[int.from_bytes(digest[8:], "big") % self._BUCKETS]
+        bucket = self._buckets[int.from_bytes(digest[8:], "big") % len(self._buckets)]
         key = int.from_bytes(digest[:8], "big")
         place = bisect_left(bucket, key)
         if place < len(bucket) and bucket[place] == key:
             return True
         bucket.insert(place, key)
         return False
-
-
-class NotWords(Filter):
-    """A line is mostly digits and signs. A short one, such as a date, may be."""
-
-    name = "not_words"
-    _LEAST_SHARE, _FEWEST_OTHERS = 0.55, 12
-
-    def rejects(self, row: Sequence[str]) -> bool:
-        return any(map(self._is_not_words, row))
-
-    def _is_not_words(self, line: str) -> bool:
-        characters = line.replace(" ", "")
-        # Marks are the vowels of India's and South-East Asia's scripts.
-        others = sum(unicodedata.category(each)[0] != "M" for each in _LETTERS.sub("", characters))
-        is_mostly_others = others > (1 - self._LEAST_SHARE) * len(characters)
-        return is_mostly_others and others >= self._FEWEST_OTHERS
-
-
-class Untranslated(Filter):
-    """A sentence is copied, or nearly all its words are, and those are not just names."""
-
-    name, needs_pairs = "untranslated", True
-    _MOST_SHARED, _FEWEST_PLAIN = 0.8, 3
-
-    def rejects(self, row: Sequence[str]) -> bool:
-        if row[0] == row[1]:
-            return is_sentence(row[0])
-        sides = [_LETTERS.findall(line) for line in row]
-        shared = set(sides[0]) & set(sides[1])
-        if sum(len(word) > 1 and not word[0].isupper() for word in shared) < self._FEWEST_PLAIN:
-            return False
-        return all(
-            sum(len(word) for word in words if word in shared)
-            > self._MOST_SHARED * sum(map(len, words))
-            for words in sides
-        )
-
-
-class OtherNumbers(Filter):
-    """The sides' numbers differ as a right translation's seldom do."""
-
-    name, needs_pairs = "other_numbers", True
-
-    def rejects(self, row: Sequence[str]) -> bool:
-        return have_other_numbers(row[0], row[1], Numbers(*self.languages))
-
-
-class WrongLanguage(Filter):
-    """A line is far likelier in another language, leaving aside the words that both sides have."""
-
-    name = "wrong_language"
-    _LEAD = 11.0  # in the identifier's log probability
-
-    def rejects(self, row: Sequence[str]) -> bool:
-        sides = [line.split() for line in row]
-        shared = set(sides[0]).intersection(sides[1]) if len(row) > 1 else set()
-        own = (" ".join(word for word in words if word not in shared) for words in sides)
-        return any(
-            lead_over(lang, line) > self._LEAD
-            for lang, line in zip(self.languages, own, strict=True)
-        )
-
-
-# In the order in which they are asked, with the slowest last.
-FILTERS: dict[str, type[Filter]] = {
-    each.name: each for each in (Duplicate, NotWords, Untranslated, OtherNumbers, WrongLanguage)
-}
-
-
-_ALWAYS, _HELD_OUT = ("empty", "too_long", "length_mismatch", "test_copy"), "held_out"
-REASONS = (*_ALWAYS, _HELD_OUT, *FILTERS)
-_MOST_WORKERS = 8  # one process reads for them all, and this may be a cluster's login node
-# Added to both lengths, because a short line and its translation can differ many times over.
-_SLACK_CHARACTERS = 5
-_NOT_IN_WORDS = re.compile(r"\W+")
-_PAIRS_SAMPLED = 10_000
-_SAME_SCRIPT_RATIO = 1.5  # languages in one kind of script differ by less, which counts as 1
 
 
 def usual_ratio(pairs: Iterable[Sequence[str]]) -> float:
@@ -139,7 +112,7 @@ def usual_ratio(pairs: Iterable[Sequence[str]]) -> float:
 
 
 class Cleaner:
-    """For the text of one role, since it remembers what it has seen."""
+    """Gives the reason to drop each row. Use one for each text, as it remembers what it saw."""
 
     def __init__(
         self,
@@ -152,60 +125,53 @@ class Cleaner:
         held_out: Iterable[str] = (),
     ) -> None:
         """`to_drop` are the test sentences when training began, and `tests` those of today."""
-        self._max_words, self._max_ratio = max_words, max_ratio
+        self._languages, self._max_words, self._max_ratio = languages, max_words, max_ratio
         self._tests = frozenset(map(_letters, to_drop))
         self._later_tests = frozenset(map(_letters, tests)) - self._tests
         self._held_out = frozenset(map(wording_of, held_out))
-        chosen = [
-            kind(languages)
-            for name, kind in FILTERS.items()
-            if name in filters and (len(languages) > 1 or not kind.needs_pairs)
-        ]
-        self._duplicates = [each for each in chosen if isinstance(each, Duplicate)]
-        self._filters = [each for each in chosen if not isinstance(each, Duplicate)]
-        holds_out = [_HELD_OUT] if self._held_out else []
-        self.reasons = [*_ALWAYS, *holds_out, *(each.name for each in chosen)]
+        unusable = () if len(languages) > 1 else _FOR_PAIRS_ONLY
+        chosen = [name for name in FILTERS if name in filters and name not in unusable]
+        self._seen = SeenRows() if "duplicate" in chosen else None
+        self._filters = [name for name in chosen if name != "duplicate"]
+        self.reasons = [*_ALWAYS, *(["held_out"] if self._held_out else []), *chosen]
 
     def copies_a_later_test(self, row: Sequence[str]) -> bool:
         return bool(self._later_tests) and not self._later_tests.isdisjoint(map(_letters, row))
 
     def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
-        """The reason to drop each normalised pair or line. `ratio` is its corpus's usual one."""
+        """The reason to drop each row, or None to keep it. `ratio` is from `usual_ratio`."""
         first = ((row, self.judge_unfiltered(row, ratio)) for row in rows)
         workers = min(available_cores(), _MOST_WORKERS) if self._filters else 1
-        return map_in_order(lambda x: x[1] or _first_to_reject(self._filters, x[0]), first, workers)
+        return map_in_order(lambda x: x[1] or self._filter_reason(x[0]), first, workers)
 
     def judge_unfiltered(self, row: Sequence[str], ratio: float) -> str | None:
-        """As `judge`, but of the filters only that for duplicates is asked."""
-        return self._plain_reason(row, ratio) or _first_to_reject(self._duplicates, row)
+        """As `judge` for one row, but the only filter is `duplicate`."""
+        reason = self._plain_reason(row, ratio)
+        return reason or ("duplicate" if self._seen and self._seen.repeats(row) else None)
 
     def reason_alone(self, row: Sequence[str], ratio: float) -> str | None:
-        """As `judge`, for a row that has not come before."""
-        return self._plain_reason(row, ratio) or _first_to_reject(self._filters, row)
+        """As `judge` for one row, which is neither taken for a duplicate nor remembered."""
+        return self._plain_reason(row, ratio) or self._filter_reason(row)
+
+    def _filter_reason(self, row: Sequence[str]) -> str | None:
+        return next((name for name in self._filters if FILTERS[name](row, self._languages)), None)
 
     def _plain_reason(self, row: Sequence[str], ratio: float) -> str | None:
         if not all(row):
             return "empty"
         for line in row:
-            # Too many words means too many pieces. Encoding drops the other long lines later.
+            # Too many words means too many subwords. Encoding drops the other long lines later.
             if line.count(" ") >= self._max_words:
                 return "too_long"
             if _letters(line) in self._tests:
                 return "test_copy"
             if self._held_out and wording_of(line) in self._held_out:
-                return _HELD_OUT
+                return "held_out"
         if len(row) > 1 and 0 < self._max_ratio < _times_longer(row, ratio):
             # Names and commands are as long in a Chinese line as in an English one.
             is_in_one_script = ratio != 1 and _times_longer(row, 1) <= _SAME_SCRIPT_RATIO
             return None if is_in_one_script else "length_mismatch"
         return None
-
-
-def _first_to_reject(filters: Iterable[Filter], row: Sequence[str]) -> str | None:
-    for each in filters:
-        if each.rejects(row):
-            return each.name
-    return None
 
 
 def _times_longer(pair: Sequence[str], ratio: float) -> float:
@@ -214,10 +180,10 @@ def _times_longer(pair: Sequence[str], ratio: float) -> float:
 
 
 def wording_of(line: str) -> str:
-    """Without punctuation too, which is all that tells many lines of a chat apart."""
+    """A line without case, spaces and punctuation. Many lines of a chat differ only in those."""
     return _NOT_IN_WORDS.sub("", line).casefold() or line
 
 
 def _letters(line: str) -> str:
-    """Without case and spaces, so that a tokenised or lowercased copy is found too."""
+    """A line without case and spaces, so that a tokenised or lowercased copy is found too."""
     return line.replace(" ", "").casefold()

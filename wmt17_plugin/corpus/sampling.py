@@ -1,4 +1,4 @@
-"""Sampling monolingual text for back-translation."""
+"""Random draws from corpora too large for memory: held-out pairs, shards and samples of lines."""
 
 import heapq
 import random
@@ -14,11 +14,14 @@ from wmt17_plugin.io.lines import count_lines, read_aligned, read_verbatim
 from wmt17_plugin.io.storage import staged, write_json, write_lines, write_text
 from wmt17_plugin.io.streaming import chunks, with_progress
 
-# Drawing random pairs to hold out, in one pass and without knowing the corpus's size.
+SHARDS_AT_ONCE = 100  # each takes two open files, so more shards take another pass over the pairs
 
 
 class Draw:
-    """Keeps the pairs whose first sides have the lowest hashes, so a repeat adds no chance."""
+    """Draws pairs to hold out, in one pass and without knowing the corpus's size.
+
+    It keeps the pairs whose sources have the lowest hashes, so a repeated one is no likelier.
+    """
 
     def __init__(self, size: int, seed: int) -> None:
         self._size, self._salt = size, seed.to_bytes(8, "big")
@@ -26,7 +29,7 @@ class Draw:
         self._hashes: set[int] = set()
 
     def offer(self, rows: Iterable[Row], reason_to_drop: Callable[[Row], str | None]) -> None:
-        """`reason_to_drop` may be slow: it is asked of few."""
+        """`reason_to_drop` may be slow, since it is asked only of rows that would be drawn."""
         for row in rows:
             digest = blake2b(wording_of(row[0]).encode(), digest_size=8, salt=self._salt).digest()
             key, is_full = -int.from_bytes(digest, "big"), len(self._lowest) == self._size
@@ -39,25 +42,19 @@ class Draw:
 
     @property
     def population(self) -> int:
-        """The distinct fit pairs. If they are many, it is judged by how low the hashes are."""
+        """How many distinct pairs were fit. A large number is estimated from the lowest hashes."""
         if len(self._lowest) < self._size:
             return len(self._lowest)
         return max(self._size, self._size * 2**64 // -self._lowest[0][0])
 
     def pairs(self) -> Iterator[Row]:
-        """In random order. No two share a sentence."""
+        """The drawn pairs, in random order. No two share a sentence."""
         taken: set[str] = set()
         for _, row in sorted(self._lowest, reverse=True):
             sides = set(map(wording_of, row))
             if taken.isdisjoint(sides):
                 taken |= sides
                 yield row
-
-
-# Splitting synthetic pairs into shards, each of which is trained on for an epoch.
-
-
-SHARDS_AT_ONCE = 100  # each takes two open files, so more shards take another pass over the pairs
 
 
 def write_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, seed: int) -> int:
@@ -72,13 +69,8 @@ def write_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, s
     with staged(out) as folder:
         for group in chunks(range(len(sizes)), SHARDS_AT_ONCE):
             with ExitStack() as stack:
-                streams = {
-                    shard: [
-                        stack.enter_context(write_text(folder / f"M{shard + 1}.{lang}"))
-                        for lang in languages
-                    ]
-                    for shard in group
-                }
+                names = {n: [folder / f"M{n + 1}.{lang}" for lang in languages] for n in group}
+                streams = {n: [stack.enter_context(write_text(x)) for x in names[n]] for n in group}
                 rows = with_progress(read_aligned(files), "sharding", total)
                 for row, shard in zip(rows, _shard_of_each_pair(sizes, seed), strict=True):
                     for stream, line in zip(streams.get(shard, ()), row, strict=False):
@@ -107,6 +99,7 @@ def sample_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, see
 
 
 def sample_lines(lines: Iterable[str], wanted: int, total: int, seed: int) -> Iterator[str]:
+    """Exactly `wanted` of the `total` lines, in order (Knuth's selection sampling)."""
     rng = random.Random(seed)
     for seen, line in enumerate(lines):
         if rng.randrange(total - seen) < wanted:

@@ -89,10 +89,15 @@ class _Parser(ContentHandler):
         from defusedxml.expatreader import create_parser  # here, so that the model loads without it
 
         # Nearly every TMX names an external DTD, so we cannot forbid those. The parser skips them.
-        self._sax: Any = create_parser(forbid_external=False)
-        self._sax.defused_entity_decl = self._allow_plain_entity
-        self._sax.setContentHandler(self)
-        self._name, self._ready, self._segment = name, list[Element](), TreeBuilder()
+        parser: Any = create_parser(forbid_external=False)
+        parser.defused_entity_decl = self._allow_plain_entity
+        parser.setContentHandler(self)
+        self._sax, self._name, self._ready, self._segment = (
+            parser,
+            name,
+            list[Element](),
+            TreeBuilder(),
+        )
         self._depth = self._segment_depth = self._segment_size = self._unparsed = 0
 
     def elements(self, chunks: Iterable[str]) -> Iterator[Element]:

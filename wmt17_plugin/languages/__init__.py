@@ -1,1 +1,1 @@
-"""Which language a code names, and which a text is in."""
+"""Languages: which one a code names, which one a text is in, and how each writes numbers."""

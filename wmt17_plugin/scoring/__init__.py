@@ -1,1 +1,1 @@
-"""BLEU and chrF, by sacreBLEU. No torch, no fairseq."""
+"""Scoring translations with sacreBLEU, and testing whether a difference is significant."""

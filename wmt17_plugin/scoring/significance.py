@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU
 
-from wmt17_plugin.scoring.tokenisers import suitable_tokeniser
+from wmt17_plugin.scoring.scorer import suitable_tokeniser
 
 RESAMPLES, SEED = 1000, 12345
 _ORDER = 4
@@ -42,7 +42,7 @@ class PairedBootstrap:
         )
 
     def resampled(self, translation: Sequence[str]) -> NDArray[np.float64]:
-        """Its BLEU, and then that of each resample."""
+        """The translation's BLEU on the whole set, and then on each resample."""
         pairs = zip(translation, self._reference, strict=True)
         scores = (self._metric.sentence_score(line, [reference]) for line, reference in pairs)
         counts = np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scores])
@@ -53,7 +53,7 @@ class PairedBootstrap:
 
 
 def gain(before: NDArray[np.float64], after: NDArray[np.float64]) -> Gain:
-    """From two results of `PairedBootstrap.resampled`."""
+    """The difference in BLEU, from two results of `PairedBootstrap.resampled`."""
     observed, differences = after[0] - before[0], after[1:] - before[1:]
     low, high = np.percentile(differences, (2.5, 97.5))
     by_chance = np.abs(differences) - np.abs(differences).mean()

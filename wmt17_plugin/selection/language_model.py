@@ -1,44 +1,44 @@
-"""Cross-entropy under an n-gram model, queried with kenlm."""
+"""N-gram language models, estimated here and queried with kenlm.
+
+kenlm's Python package cannot estimate a model, so we do: interpolated modified Kneser-Ney (Chen
+and Goodman, 1998), with the conventions of `lmplz`. It reaches kenlm as an ARPA file.
+"""
 
 import math
 import os
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import IO, NamedTuple
 
 from wmt17_plugin.errors import UserError
 
-# Interpolated modified Kneser-Ney estimation (Chen and Goodman, 1998), with lmplz's conventions.
-#
-# kenlm's Python package queries models but cannot estimate them.
-
-
+MIN_ORDER, MAX_ORDER = 2, 6  # what kenlm's default build reads
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _ARPA_ZERO = -99.0
+# Words reach us lowercased, so none can collide with these capitals.
+_ESCAPES = {word: f"LITERAL{word}" for word in (START, END, UNKNOWN)}
+_BITS_PER_LOG10 = math.log2(10)
 
 Ngram = tuple[str, ...]
+LanguageModel = Callable[[bytes], float]  # the log10 probability of a sentence and its end
 
 
-@dataclass(frozen=True)
-class NgramModel:
+class NgramModel(NamedTuple):
     probabilities: list[dict[Ngram, float]]  # interpolated already; unigrams first
     backoffs: dict[Ngram, float]  # the weight that a context leaves to the order below
 
-    def write_arpa(self, stream: TextIO) -> None:
+    def write_arpa(self, stream: IO[str]) -> None:
         stream.write("\\data\\\n")
         for order, table in enumerate(self.probabilities, 1):
             stream.write(f"ngram {order}={len(table)}\n")
         for order, table in enumerate(self.probabilities, 1):
             stream.write(f"\n\\{order}-grams:\n")
             for ngram, probability in table.items():
-                fields = [_log10(probability), " ".join(ngram)]
-                if ngram in self.backoffs:
-                    fields.append(_log10(self.backoffs[ngram]))
-                stream.write("\t".join(fields) + "\n")
+                backoff = f"\t{_log10(self.backoffs[ngram])}" if ngram in self.backoffs else ""
+                stream.write(f"{_log10(probability)}\t{' '.join(ngram)}{backoff}\n")
         stream.write("\n\\end\\\n")
 
 
@@ -100,66 +100,43 @@ def _log10(value: float) -> str:
     return f"{math.log10(value) if value else _ARPA_ZERO:.7f}"
 
 
-MIN_ORDER, MAX_ORDER = 2, 6  # what kenlm's default build reads
-
-# Words reach us lowercased, so none can collide with these capitals.
-_ESCAPES = {word: f"LITERAL{word}" for word in (START, END, UNKNOWN)}
-_BITS_PER_LOG10 = math.log2(10)
-
-
-class LanguageModel:
-    def __init__(self, path: Path) -> None:
-        """Load an ARPA or binary model."""
-        try:
-            import kenlm  # here, so that the plugin's other parts load without it
-        except ImportError:
-            raise UserError("Selection needs kenlm. Run: pip install kenlm") from None
-        config = kenlm.Config()
-        config.show_progress = False
-        config.arpa_complain = kenlm.ARPALoadComplain.NONE
-        try:
-            self._log10: Callable[[bytes], float] = kenlm.Model(os.fsencode(path), config).score
-        except (OSError, UnicodeError):
-            raise UserError(
-                f"kenlm cannot read {path}. Give an ARPA or kenlm binary model of order "
-                f"{MIN_ORDER} to {MAX_ORDER}."
-            ) from None
-
-    @classmethod
-    def train(
-        cls, sentences: Iterable[Sequence[str]], order: int, vocabulary: Collection[str] | None
-    ) -> "LanguageModel":
-        """Words outside `vocabulary` become a placeholder, whose n-grams are learnt like any.
-
-        It is spelt <unk>, so that kenlm itself maps words to it, at no cost.
-        """
-        listed = _spell(sorted(vocabulary or ()), None)
-        model = estimate((_spell(words, vocabulary) for words in sentences), order, listed)
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".arpa") as arpa:
-            model.write_arpa(arpa.file)  # type: ignore[arg-type]
-            arpa.flush()
-            return cls(Path(arpa.name))
-
-    def cross_entropy(self, text: str) -> float:
-        """Bits a word, the end of the sentence included. The words have single spaces between."""
-        return self._log10(_escaped(text)) * _bits_a_word(text)
-
-    def cross_entropy_above(self, other: "LanguageModel", text: str) -> float:
-        """Our cross-entropy less the other model's."""
-        escaped = _escaped(text)
-        return (self._log10(escaped) - other._log10(escaped)) * _bits_a_word(text)
+def load(path: Path) -> LanguageModel:
+    """An ARPA or binary model."""
+    try:
+        import kenlm  # here, so that the plugin's other parts load without it
+    except ImportError:
+        raise UserError("Selection needs kenlm. Run: pip install kenlm") from None
+    config = kenlm.Config()
+    config.show_progress, config.arpa_complain = False, kenlm.ARPALoadComplain.NONE
+    try:
+        return kenlm.Model(os.fsencode(path), config).score  # type: ignore[no-any-return]
+    except (OSError, UnicodeError):
+        raise UserError(
+            f"kenlm cannot read {path}. Give an ARPA or kenlm binary model of order "
+            f"{MIN_ORDER} to {MAX_ORDER}."
+        ) from None
 
 
-def _bits_a_word(text: str) -> float:
-    """The factor on a sentence's log10 probability."""
-    return -_BITS_PER_LOG10 / (text.count(" ") + 2)
+def train(
+    sentences: Iterable[Sequence[str]], order: int, vocabulary: Collection[str] | None
+) -> LanguageModel:
+    """Words outside `vocabulary` become a placeholder, whose n-grams are learnt like any.
+
+    It is spelt <unk>, so that kenlm itself maps words to it, at no cost.
+    """
+    listed = _spell(sorted(vocabulary or ()), None)
+    model = estimate((_spell(words, vocabulary) for words in sentences), order, listed)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".arpa") as arpa:
+        model.write_arpa(arpa)
+        arpa.flush()
+        return load(Path(arpa.name))
 
 
-def _escaped(text: str) -> bytes:
-    return (" ".join(_spell(text.split(), None)) if "<" in text else text).encode()
+def cross_entropy_difference(inside: LanguageModel, outside: LanguageModel, text: str) -> float:
+    """H_in − H_out in bits a word, counting the sentence's end. Single spaces part the words."""
+    escaped = (" ".join(_spell(text.split(), None)) if "<" in text else text).encode()
+    return (inside(escaped) - outside(escaped)) * (-_BITS_PER_LOG10 / (text.count(" ") + 2))
 
 
 def _spell(words: Sequence[str], vocabulary: Collection[str] | None) -> list[str]:
-    if vocabulary is None:
-        return [_ESCAPES.get(word, word) for word in words]
-    return [_ESCAPES.get(word, word) if word in vocabulary else UNKNOWN for word in words]
+    return [_ESCAPES.get(x, x) if vocabulary is None or x in vocabulary else UNKNOWN for x in words]

@@ -1,4 +1,4 @@
-"""Scoring by cross-entropy difference (Moore and Lewis, 2010): lower is closer to the domain."""
+"""Ranking lines by cross-entropy difference (Moore and Lewis, 2010), and choosing the lowest."""
 
 import heapq
 import logging
@@ -14,19 +14,24 @@ from numpy.typing import NDArray
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.io.outputs import require_our_json, require_writable
+from wmt17_plugin.io.outputs import require_our_file
 from wmt17_plugin.io.segments import Side, read_segments, reading_of
 from wmt17_plugin.io.storage import (
     file_digest,
+    is_our_json,
     read_json,
     value_digest,
     write_json,
     write_lines,
 )
 from wmt17_plugin.io.streaming import map_in_order, with_progress
-from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, LanguageModel
+from wmt17_plugin.selection import language_model
+from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, cross_entropy_difference
 from wmt17_plugin.text.case import lowercase
 
+logger = logging.getLogger(__name__)
+
+SCORES_VERSION = 1
 DEFAULT_ORDER = 3
 VOCABULARY_MIN_COUNT = 2
 SAMPLE_TOKENS_WITHOUT_TEXT = 1_000_000  # when the domain is given only as a model
@@ -53,14 +58,9 @@ class Domain:
 
     def fingerprint(self) -> list[object]:
         """Changes whenever the scores could."""
-        files = [self.text, self.in_domain_lm, self.general_lm]
-        return [
-            [path and file_digest(path) for path in files],
-            self.order,
-            self.seed,
-            self.encoding,
-            *(reading_of(self.text, Side(self.lang), self.encoding) if self.text else ()),
-        ]
+        digests = [x and file_digest(x) for x in (self.text, self.in_domain_lm, self.general_lm)]
+        reading = reading_of(self.text, Side(self.lang), self.encoding) if self.text else []
+        return [digests, self.order, self.seed, self.encoding, *reading]
 
 
 def score_corpus(
@@ -75,7 +75,10 @@ def score_corpus(
     """
     if not MIN_ORDER <= domain.order <= MAX_ORDER:
         raise UserError(f"The n-gram order must be from {MIN_ORDER} to {MAX_ORDER}.")
-    in_domain = _read_in_domain(domain, prepare)
+    lines = read_segments(domain.text, Side(domain.lang, 0), domain.encoding) if domain.text else ()
+    in_domain = [words for line in lines if (words := prepare(line).split())]
+    if domain.text and not in_domain:
+        raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
     vocabulary = None
     # A user's model has no placeholder word, so beside one, ours keeps an open vocabulary too.
     if not (domain.in_domain_lm or domain.general_lm):
@@ -83,19 +86,19 @@ def score_corpus(
         vocabulary = {word for word, count in counts.items() if count >= VOCABULARY_MIN_COUNT}
 
     if domain.in_domain_lm:
-        inside = LanguageModel(domain.in_domain_lm)
+        inside = language_model.load(domain.in_domain_lm)
     else:
-        inside = LanguageModel.train(in_domain, domain.order, vocabulary)
+        inside = language_model.train(in_domain, domain.order, vocabulary)
     if domain.general_lm:
-        outside = LanguageModel(domain.general_lm)
+        outside = language_model.load(domain.general_lm)
     else:
         tokens = sum(map(len, in_domain)) or SAMPLE_TOKENS_WITHOUT_TEXT
         sample = sample_sentences(with_progress(corpus(), "sampling"), tokens, domain.seed, prepare)
-        outside = LanguageModel.train(sample or [[]], domain.order, vocabulary)
+        outside = language_model.train(sample or [[]], domain.order, vocabulary)
 
     def score(line: str) -> float:
         text = prepare(line)
-        return inside.cross_entropy_above(outside, text) if text else math.inf
+        return cross_entropy_difference(inside, outside, text) if text else math.inf
 
     return np.fromiter(map_in_order(score, with_progress(corpus(), "scoring"), workers), np.float32)
 
@@ -117,22 +120,6 @@ def sample_sentences(
     return [words for _, words in sorted(held)]
 
 
-def _read_in_domain(domain: Domain, prepare: Preparer) -> list[list[str]]:
-    if domain.text is None:
-        return []
-    lines = read_segments(domain.text, Side(domain.lang, column=0), domain.encoding)
-    sentences = [words for line in lines if (words := prepare(line).split())]
-    if not sentences:
-        raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
-    return sentences
-
-
-# From scores to the lines that are kept.
-
-
-logger = logging.getLogger(__name__)
-
-
 def require_valid_top(top: float, option: str) -> None:
     if not (0 < top < 1 or (1 <= top < math.inf and top == int(top))):
         raise UserError(
@@ -144,9 +131,7 @@ def choose(scores: Scores, top: float) -> NDArray[np.bool_]:
     """Mark the `top` lowest scores, a count or a fraction. Of equals, the earlier line wins."""
     count = max(1, round(top * len(scores))) if top < 1 else int(top)
     if top >= 1 and count > len(scores):
-        logger.warning(
-            "%d lines were asked for, but there are %d: keeping all.", count, len(scores)
-        )
+        logger.warning("%d lines were asked for, of only %d: keeping all.", count, len(scores))
     if top == 1 < len(scores):
         logger.warning("1 is a count, not a fraction: keeping one line of %d.", len(scores))
     if count >= len(scores):
@@ -158,31 +143,24 @@ def choose(scores: Scores, top: float) -> NDArray[np.bool_]:
     return chosen
 
 
-# Kept scores, so that another cut costs nothing.
-#
-# The file has a score a line. Beside it, NAME.json says what they were computed from.
-
-
-FORMAT_VERSION = 1
-
-
 def record_of(path: Path) -> Path:
+    """The file beside kept scores that says what they were computed from."""
     return path.with_name(f"{path.name}.json")
 
 
 def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Scores:
     """The scores in `path` if they came from the same `inputs`; otherwise new ones, kept there."""
     record = record_of(path)
-    require_our_json(record, "scores")
 
     def description() -> dict[str, str]:
         return {"inputs": value_digest(inputs), "scores": file_digest(path)}
 
-    if path.is_file() and record.is_file() and read_json(record, FORMAT_VERSION) == description():
+    has_both = path.is_file() and is_our_json(record, "inputs")
+    if has_both and read_json(record, SCORES_VERSION) == description():
         return np.fromiter(map(float, read_lines(path)), np.float32)
-    require_writable(record)
+    require_our_file(record, "inputs")
     scores = compute()
     write_lines(path, (f"{score:.9g}" for score in scores))  # nine digits hold any float32
     if path.is_file():
-        write_json(record, description(), FORMAT_VERSION)
+        write_json(record, description(), SCORES_VERSION)
     return scores
