@@ -17,7 +17,7 @@ EN_DE = ("--languages", "en", "de")
 
 def choice(pairs, line_bytes, hours, monolingual=0, gpus=0, slowdown=1.0):
     jobs, slowdown = (1, RECENT_GPU_SLOWDOWN / gpus) if gpus else (2, slowdown)
-    return Rule(pairs, monolingual, line_bytes, line_bytes / 4, hours, jobs, gpus, slowdown).best()
+    return Rule(pairs, monolingual, line_bytes, hours, jobs, gpus, slowdown, line_bytes / 4).best()
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_the_config_runs_from_another_folder_and_back_translates(home):
 @pytest.mark.parametrize(("monolingual", "hours"), [(0, 0.5), (0, 3), (140_000, 3)])
 def test_init_and_the_dry_run_expect_the_same_time(tmp_path, monolingual, hours):
     """init counts a run's work without planning it, so the two must be held together."""
-    rule = Rule(29_000, monolingual, 135, 135 / 4.3 + 1, hours, jobs=1, gpus=0, slowdown=1)
+    rule = Rule(29_000, monolingual, 135, hours, 1, 0, 1, subwords_per_line=135 / 4.3 + 1)
     chosen, data = rule.best(), {"parallel": {"path": "train.{lang}", "lines": 29_000}}
     assert bool(chosen.synthetic) == bool(monolingual)
     if monolingual:

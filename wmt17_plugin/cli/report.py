@@ -5,21 +5,11 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.report.writing import REPORT
+from wmt17_plugin.report.writing import REPORT, write_comparison, write_report
 
 
-def report_on(work: Path, out: Path | None = None) -> None:
-    from wmt17_plugin.report.writing import write_report
-
-    out = out or work / REPORT
-    text, advice = write_report(work, out)
-    if text:
-        click.echo(f"\n{text}\n")
-    click.echo(f"Report: {out / 'report.html'}")
-    if (work / "models").is_dir():
-        click.echo(f"Models: {work / 'models'}")
-    if advice:
-        click.echo("\n".join(["", *advice]))
+def report_on(work: Path) -> None:
+    click.echo("\n".join(write_report(work, work / REPORT)))
 
 
 @click.command("report")
@@ -30,13 +20,7 @@ def report_on(work: Path, out: Path | None = None) -> None:
 )
 def command(work: Path, other: Path | None, out: Path | None) -> None:
     """Write the report of a run, finished or not. Given an OTHER run, set the two side by side."""
-    if other is None:
-        report_on(work, out)
-        return
-
-    from wmt17_plugin.report.writing import write_comparison
-
     out = out or work / REPORT
-    if text := write_comparison([work, other], out):
-        click.echo(f"{text}\n")
-    click.echo(f"Comparison: {out / 'comparison.html'}")
+    click.echo(
+        "\n".join(write_comparison([work, other], out) if other else write_report(work, out))
+    )

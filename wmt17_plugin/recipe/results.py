@@ -58,6 +58,8 @@ def gather_results(work: Path) -> Results:
         "config": run["config"],
         "versions": run["versions"],
     }
+    if user_dir := run.get("user_dir") or run["config"]["model"].get("user_dir"):
+        results["user_dir"] = user_dir
     for model in results["models"]:
         label = {"direction": model["direction"], "phase": model["phase"]}
         if model["scoring"] in finished:

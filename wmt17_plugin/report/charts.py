@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
+from wmt17_plugin.report.page import Picture
 from wmt17_plugin.text.encoder import JOINER
 
 Rows = Sequence[Mapping[str, Any]]
@@ -114,6 +115,6 @@ def save_figure(figure: Figure, stream: IO[bytes], kind: str) -> None:
         figure.savefig(stream, format=kind, bbox_inches="tight", **undated)
 
 
-def as_svg(figure: Figure) -> bytes:
+def picture(name: str, description: str, figure: Figure) -> Picture:
     save_figure(figure, stream := BytesIO(), "svg")
-    return stream.getvalue()
+    return Picture(name, description, stream.getvalue())

@@ -6,7 +6,7 @@ HTML loads nothing and runs nothing: its pictures are inside it. The Markdown's 
 
 import re
 from base64 import b64encode
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -58,24 +58,30 @@ def figure(value: float | None, style: str = ".2f") -> str:
     return "" if value is None else format(value, style)
 
 
-def write_page(blocks: Sequence[Block], folder: Path, name: str) -> None:
-    """Write NAME.html, NAME.md and the pictures. The first block is the title."""
-    title, *body = blocks
-    assert isinstance(title, Heading)
+def section(title: str, blocks: Iterable[Block], level: int = 2) -> list[Block]:
+    """The blocks under a heading. Empty tables are left out, and so is a heading over nothing."""
+    shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
+    return [Heading(title, level), *shown] if shown else []
+
+
+def write_page(title: str, content: Iterable[Block], folder: Path, name: str) -> None:
+    """Write NAME.html, NAME.md and the pictures."""
+    heading, body = Heading(title, 1), list(content)
     sections = [block.text for block in body if isinstance(block, Heading) and block.level == 2]
     links = (f'<a href="#{_anchor(text)}">{escape(text)}</a>' for text in sections)
     html = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{escape(title.text)}</title>",
+        f"<title>{escape(title)}</title>",
         f"<style>\n{Path(__file__).with_suffix('.css').read_text('utf-8')}</style>",
-        f"</head>\n<body>\n{_as_html(title)}\n<nav>{' '.join(links)}</nav>",
+        f"</head>\n<body>\n{_as_html(heading)}\n<nav>{' '.join(links)}</nav>",
         *map(_as_html, body),
         "</body>\n</html>\n",
     ]
     (folder / f"{name}.html").write_bytes("\n".join(html).encode())
-    (folder / f"{name}.md").write_bytes("\n\n".join(map(_as_markdown, blocks)).encode() + b"\n")
+    markdown = "\n\n".join(map(_as_markdown, [heading, *body]))
+    (folder / f"{name}.md").write_bytes(f"{markdown}\n".encode())
     for picture in (block for block in body if isinstance(block, Picture)):
         (folder / "pictures").mkdir(exist_ok=True)
         (folder / "pictures" / f"{picture.name}.svg").write_bytes(picture.svg)

@@ -1,6 +1,6 @@
 """What the pages say: the report on one run, and the comparison of two.
 
-Each section is a function that yields blocks, and yields none if the run has nothing to show there.
+Each section is a function that yields blocks. A section with nothing to show is left out.
 """
 
 import shlex
@@ -11,8 +11,8 @@ from pathlib import Path
 from wmt17_plugin.recipe.results import Results, Row, config_text, settings_of
 from wmt17_plugin.report import charts
 from wmt17_plugin.report.gains import Translations, is_main_line, leading_sets, model_of
-from wmt17_plugin.report.page import Block, Heading, Listing, Note, Picture, Table, figure
-from wmt17_plugin.report.tables import MARKS, data_section, epoch_sections, marked
+from wmt17_plugin.report.page import Block, Heading, Listing, Note, Table, figure, section
+from wmt17_plugin.report.tables import MARKS, data_tables, epoch_sections, marked
 from wmt17_plugin.scoring.significance import RESAMPLES, SEED, Gain, gain
 from wmt17_plugin.workflow.display import duration
 
@@ -38,7 +38,6 @@ _KEPT = "the model as it was"
 
 
 def run_page(results: Results) -> Iterator[Block]:
-    yield Heading(results["name"], 1)
     if results["description"]:
         yield results["description"]
     if left := results["unfinished"]:
@@ -47,16 +46,16 @@ def run_page(results: Results) -> Iterator[Block]:
         yield f"Not finished: {len(left)} of {total} stages are still to run ({names})."
     yield from map(_model_to_use, results["best"])
     yield from map(Note, results["skipped"])
-    yield from _scores(results)
-    yield from _gains(results)
-    yield from _curves("curves", {results["name"]: results})
-    yield from _choices(results)
-    yield from data_section(results)
+    yield from section("Scores", _scores(results))
+    yield from section("Gains", _gains(results))
+    yield from section("Curves", _curves("curves", {results["name"]: results}))
+    yield from section("Chosen on validation", _choices(results))
+    yield from section("Table 1: data", data_tables(results))
     yield from epoch_sections(results)
-    yield from _selection(results)
-    yield from _translations(results)
-    yield from _attention(results)
-    yield from _how_to_repeat(results)
+    yield from section("Selection", _selection(results))
+    yield from section("Translations", _translations(results))
+    yield from section("Attention", _attention(results))
+    yield from section("To repeat it", _how_to_repeat(results))
 
 
 def summary(results: Results) -> Iterator[str]:
@@ -75,7 +74,7 @@ def summary(results: Results) -> Iterator[str]:
 
 
 def how_to_translate(work: Path, results: Results) -> Iterator[str]:
-    plugin = results["config"]["model"].get("user_dir")
+    plugin = results.get("user_dir")
     for best in results["best"]:
         model = work / "models" / best["direction"] / best["phase"]
         words = ["wmt17", "translate", str(model), *(["--user-dir", plugin] if plugin else [])]
@@ -105,15 +104,12 @@ def _every_score(results: Results) -> Table:
 
 
 def _scores(results: Results) -> Iterator[Block]:
-    if not results["scores"]:
-        return
     scores = {(s["phase"], s["direction"], s["test_set"]): s for s in results["scores"]}
     columns = [(d, s) for d in results["config"]["directions"] for s in leading_sets(results)]
     rows = [
         [phase, *(marked(scores.get((phase, *column))) for column in columns)]
         for phase in dict.fromkeys(key[0] for key in scores)
     ]
-    yield Heading("Scores")
     yield Table(["Cased BLEU", *(f"{direction} {name}" for direction, name in columns)], rows)
     yield from map(Note, seen_notes(results))
     yield _every_score(results)
@@ -126,7 +122,6 @@ def _gains(results: Results) -> Iterator[Block]:
         cells = _gain_cells(Gain(row["bleu"], row["low"], row["high"], row["p"]))
         rows.append([row["direction"], test_set, row["phase"], row["over"], *cells])
     if rows:
-        yield Heading("Gains")
         yield Table(("Direction", "Test set", "Model", "Over", *_GAIN_HEADERS), rows)
         yield Note(_GAIN_NOTE)
 
@@ -139,13 +134,7 @@ def _gain_cells(gain: Gain) -> list[str]:
 def _curves(name: str, runs: Mapping[str, Results]) -> Iterator[Block]:
     epochs = {label: list(_main_line_epochs(results)) for label, results in runs.items()}
     if any(epochs.values()):
-        yield Heading("Curves")
-        svg = charts.as_svg(charts.curves(epochs))
-        yield Picture(name, "Perplexity, BLEU and rate in each epoch", svg)
-        if len(runs) > 1:
-            yield Note(
-                "Dotted lines part the phases. Perplexities compare only with one text model."
-            )
+        yield charts.picture(name, "Perplexity, BLEU and rate in each epoch", charts.curves(epochs))
 
 
 def _main_line_epochs(results: Results) -> Iterator[Row]:
@@ -162,8 +151,6 @@ def _main_line_epochs(results: Results) -> Iterator[Row]:
 def _choices(results: Results) -> Iterator[Block]:
     """A table for each kind of choice that was made on the validation set."""
     kinds = {"searches": _search_cells, "rates": _rate_cells, "adaptations": _adaptation_cells}
-    if any(results[key] for key in kinds):
-        yield Heading("Chosen on validation")
     for key, cells in kinds.items():
         rows = [{"Direction": r["direction"], "Model": r["phase"]} | cells(r) for r in results[key]]
         if rows:
@@ -197,7 +184,6 @@ def _adaptation_cells(row: Row) -> Row:
 
 def _selection(results: Results) -> Iterator[Block]:
     if results["selections"]:
-        yield Heading("Selection")
         yield "Moore-Lewis scores the source of every real pair (P) and synthetic pair (M)."
     for direction, group in groupby(results["selections"], lambda row: row["direction"]):
         selections = list(group)
@@ -208,14 +194,12 @@ def _selection(results: Results) -> Iterator[Block]:
             for line in each[end]
         ]
         yield Heading(direction, 3)
-        svg = charts.as_svg(charts.histograms(selections))
-        yield Picture(f"selection-{direction}", f"The scores of {direction}'s training pairs", svg)
+        description = f"The scores of {direction}'s training pairs"
+        yield charts.picture(f"selection-{direction}", description, charts.histograms(selections))
         yield Table(("Data", "End", "Score", "Source"), rows)
 
 
 def _translations(results: Results) -> Iterator[Block]:
-    if results["samples"]:
-        yield Heading("Translations")
     for direction, group in groupby(results["samples"], lambda row: row["direction"]):
         samples = [each for each in group if model_of(each, results)["seed"] in (1, None)]
         if samples:
@@ -233,15 +217,12 @@ def _translations(results: Results) -> Iterator[Block]:
 
 
 def _attention(results: Results) -> Iterator[Block]:
-    if latest := {row["direction"]: row for row in results["attention"]}:
-        yield Heading("Attention")
-        for name, row in latest.items():
-            svg = charts.as_svg(
-                charts.attention_figure(row["source"], row["target"], row["weights"])
-            )
-            yield Picture(
-                f"attention-{name}", f"The attention of {name}'s {row['phase']} model", svg
-            )
+    latest = {row["direction"]: row for row in results["attention"]}
+    for name, row in latest.items():
+        drawn = charts.attention_figure(row["source"], row["target"], row["weights"])
+        description = f"The attention of {name}'s {row['phase']} model"
+        yield charts.picture(f"attention-{name}", description, drawn)
+    if latest:
         models = " and ".join(f"{row['phase']} of {name}" for name, row in latest.items())
         yield Note(f"Each row is a piece of the translation, over the source's. Models: {models}.")
 
@@ -262,23 +243,19 @@ def _how_to_repeat(results: Results) -> Iterator[Block]:
             ["multi-bleu", "After Moses tokenising; lc is lowercased, with punctuation normalised"],
             ["Bootstrap", f"bs:{RESAMPLES}|seed:{SEED}"],
         ]
-    yield Heading("To repeat it")
     yield Table(("What", "In this run"), rows)
     title = "The whole config, which is also config.toml beside this page"
     yield Listing(title, config_text(results))
-    if times := [(name, duration(seconds)) for name, seconds in results["stage_seconds"].items()]:
-        yield Table(("Stage", "Time"), times, "Each stage's time")
+    times = [(name, duration(seconds)) for name, seconds in results["stage_seconds"].items()]
+    yield Table(("Stage", "Time"), times, "Each stage's time")
 
 
 def _stage_time(results: Results) -> str:
     return duration(sum(results["stage_seconds"].values()))
 
 
-def comparison_page(
-    works: Sequence[Path], runs: Sequence[Results], scores: Table
-) -> Iterator[Block]:
-    names = [work.resolve().name for work in works]
-    yield Heading(f"{names[0]} and {names[1]}", 1)
+def comparison_page(names: list[str], runs: Sequence[Results], scores: Table) -> Iterator[Block]:
+    """`names` are those of the two work folders."""
     rows = [
         [letter, name, run["description"], _stage_time(run), "no" if run["unfinished"] else "yes"]
         for letter, name, run in zip("AB", names, runs, strict=True)
@@ -290,7 +267,9 @@ def comparison_page(
         yield from map(Note, seen_notes(*runs))
         yield Note(f"A gain is B's over A, where both have the same test text. {_GAIN_NOTE}")
     labels = (f"{letter}: {name}" for letter, name in zip("AB", names, strict=True))
-    yield from _curves("comparison-curves", dict(zip(labels, runs, strict=True)))
+    if curves := list(_curves("comparison-curves", dict(zip(labels, runs, strict=True)))):
+        yield from section("Curves", curves)
+        yield Note("Dotted lines part the phases. Perplexities compare only with one text model.")
     yield Heading("Settings that differ")
     first, second = (settings_of(run) | run["versions"] for run in runs)
     rows = [

@@ -8,7 +8,7 @@ from wmt17_plugin.corpus.pairs import OUTCOMES
 from wmt17_plugin.recipe.layout import DROPPED
 from wmt17_plugin.recipe.results import Results, Row
 from wmt17_plugin.report.gains import model_of
-from wmt17_plugin.report.page import Block, Heading, Note, Table, figure
+from wmt17_plugin.report.page import Block, Heading, Note, Table, figure, section
 from wmt17_plugin.workflow.display import duration
 
 _INCIDENTS_NOTE = (
@@ -33,39 +33,28 @@ _PAPERS_STATISTICS = {
     ("monolingual", "en"): (20_600_000, 463_600_000, 1_180_000, 22.5),
     ("monolingual", "de"): (34_700_000, 620_800_000, 3_360_000, 17.8),
 }
-# Each epoch's powers of 0.7, perplexities and BLEU on newstest2009 to 2016, by its kind of data.
-_PAPERS_EPOCHS = {
-    ("de-en", "P"): (
-        "0 0 0 0 0 0 0 0 0 1 2 3 4",
-        "20.90 17.01 15.38 14.67 14.18 13.75 13.57 13.29 13.00 12.47 12.05 11.49 11.40",
-        "20.07 22.06 23.02 24.17 24.59 24.40 24.99 25.11 25.42 25.65 26.14 26.48 26.87",
-    ),
-    ("en-de", "P"): (
-        "0 0 0 0 0 0 0 0 1 2 3 4 5",
-        "20.85 16.52 14.84 13.89 13.62 13.13 12.59 12.66 11.72 11.20 10.94 10.75 10.55",
-        "15.63 17.41 18.85 19.61 19.92 20.38 20.34 20.55 21.13 21.63 21.70 22.22 22.50",
-    ),
-    ("de-en", "P+M"): (
-        "0 0 0 0 0",
-        "13.33 13.23 13.26 13.47 12.63",  # the paper prints 1347
-        "26.85 27.37 27.37 27.01 27.77",
-    ),
-    ("en-de", "P+M"): (
-        "0 0 0 0 0 0 0 0",
-        "12.87 12.91 12.38 12.23 12.19 12.00 12.26 11.65",
-        "21.81 22.26 22.52 22.65 22.59 22.75 22.79 22.93",
-    ),
-    ("de-en", "P'+M'"): (
-        "1 2 3 4 5",
-        "12.25 11.87 11.60 11.40 11.33",
-        "27.91 28.34 28.54 28.75 28.73",
-    ),
-    ("en-de", "P'+M'"): (
-        "1 2 3 4 5",
-        "11.51 11.19 10.80 10.70 10.58",
-        "23.35 23.56 23.79 23.96 24.07",
-    ),
-}
+# For each epoch: how often the learning rate has decayed by 0.7, the perplexity, and the BLEU on
+# newstest2009 to 2016. The paper prints the perplexity of 13.47 as 1347.
+_PAPERS_EPOCHS = """
+de-en P     decays 0 0 0 0 0 0 0 0 0 1 2 3 4
+de-en P     ppl    20.90 17.01 15.38 14.67 14.18 13.75 13.57 13.29 13.00 12.47 12.05 11.49 11.40
+de-en P     bleu   20.07 22.06 23.02 24.17 24.59 24.40 24.99 25.11 25.42 25.65 26.14 26.48 26.87
+en-de P     decays 0 0 0 0 0 0 0 0 1 2 3 4 5
+en-de P     ppl    20.85 16.52 14.84 13.89 13.62 13.13 12.59 12.66 11.72 11.20 10.94 10.75 10.55
+en-de P     bleu   15.63 17.41 18.85 19.61 19.92 20.38 20.34 20.55 21.13 21.63 21.70 22.22 22.50
+de-en P+M   decays 0 0 0 0 0
+de-en P+M   ppl    13.33 13.23 13.26 13.47 12.63
+de-en P+M   bleu   26.85 27.37 27.37 27.01 27.77
+en-de P+M   decays 0 0 0 0 0 0 0 0
+en-de P+M   ppl    12.87 12.91 12.38 12.23 12.19 12.00 12.26 11.65
+en-de P+M   bleu   21.81 22.26 22.52 22.65 22.59 22.75 22.79 22.93
+de-en P'+M' decays 1 2 3 4 5
+de-en P'+M' ppl    12.25 11.87 11.60 11.40 11.33
+de-en P'+M' bleu   27.91 28.34 28.54 28.75 28.73
+en-de P'+M' decays 1 2 3 4 5
+en-de P'+M' ppl    11.51 11.19 10.80 10.70 10.58
+en-de P'+M' bleu   23.35 23.56 23.79 23.96 24.07
+"""
 _PAPERS_NEWSTEST2017 = {
     "de-en": {"synthetic": 32.35, "specialised": 32.87, "specialised-without-final": 32.66},
     "en-de": {"synthetic": 26.41, "specialised": 26.98, "specialised-without-final": 26.80},
@@ -74,7 +63,8 @@ _PAPERS_NEWSTEST2017 = {
 
 def papers_epochs(direction: str, data: str) -> Iterator[tuple[float, float, float]]:
     """The learning rate, the perplexity and the BLEU of each."""
-    rows = (map(float, row.split()) for row in _PAPERS_EPOCHS.get((direction, data), ()))
+    lines = (line.split() for line in _PAPERS_EPOCHS.splitlines())
+    rows = (map(float, line[3:]) for line in lines if line[:2] == [direction, data])
     return ((0.7**power, ppl, bleu) for power, ppl, bleu in zip(*rows, strict=True))
 
 
@@ -88,17 +78,16 @@ def marked(score: Row | None, key: str = "bleu") -> str:
     return MARKS[score["seen_in_training"]].format(figure(score[key])) if score else ""
 
 
-def data_section(results: Results) -> Iterator[Block]:
-    yield Heading("Table 1: data")
-    if results["statistics"]:
-        rows = []
-        for row in results["statistics"]:
-            name = (row["corpus"], row["lang"])
-            ours = [row[key] for key in ("sentences", "words", "vocabulary", "mean_length")]
-            rows.append([*name, *_statistics(ours)])
-            if _has_the_papers_data(results) and name in _PAPERS_STATISTICS:
-                rows.append(["the paper's", name[1], *_statistics(_PAPERS_STATISTICS[name])])
-        yield Table(("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length"), rows)
+def data_tables(results: Results) -> Iterator[Block]:
+    """Table 1, and what was left out of the text on its way to training."""
+    rows = []
+    for row in results["statistics"]:
+        name = (row["corpus"], row["lang"])
+        ours = [row[key] for key in ("sentences", "words", "vocabulary", "mean_length")]
+        rows.append([*name, *_statistics(ours)])
+        if _has_the_papers_data(results) and name in _PAPERS_STATISTICS:
+            rows.append(["the paper's", name[1], *_statistics(_PAPERS_STATISTICS[name])])
+    yield Table(("Corpus", "Language", "Sentences", "Words", "Vocabulary", "Mean length"), rows)
     reasons = [x for x in REASONS if any(x in each["dropped"] for each in results["corpora"])]
     rows = [
         [each["role"], each["name"], f"{each['lines']:,}"]
@@ -113,21 +102,18 @@ def data_section(results: Results) -> Iterator[Block]:
         for reason in reasons
         for example in each.get("examples", {}).get(reason, ())
     ]
-    if rows:
-        headers = ("Corpus", "Left out as", "Line", "Text", "Its other side")
-        yield Table(headers, rows, f"Examples of it. All are in the work folder's {DROPPED}/")
+    headers = ("Corpus", "Left out as", "Line", "Text", "Its other side")
+    yield Table(headers, rows, f"Examples of it. All are in the work folder's {DROPPED}/")
     if later := sum(each["later_test_copies"] for each in results["corpora"]):
         yield f"{later:,} kept lines are in test sets that came after training began."
-    if results["filtering"]:
-        keys = (*OUTCOMES, "not_drawn")
-        rows = [[r["data"], *(f"{r.get(key, 0):,}" for key in keys)] for r in results["filtering"]]
-        headers = ("Data", *map(_heading, OUTCOMES), "Not sampled")
-        yield Table(headers, rows, "What sampling and encoding left out")
+    keys = (*OUTCOMES, "not_drawn")
+    rows = [[r["data"], *(f"{r.get(key, 0):,}" for key in keys)] for r in results["filtering"]]
+    headers = ("Data", *map(_heading, OUTCOMES), "Not sampled")
+    yield Table(headers, rows, "What sampling and encoding left out")
 
 
 def epoch_sections(results: Results) -> Iterator[Block]:
-    if results["incidents"]:
-        rows = [(row["direction"], row["training"], row["message"]) for row in results["incidents"]]
+    if rows := [(x["direction"], x["training"], x["message"]) for x in results["incidents"]]:
         yield Heading("Incidents in training")
         yield Table(("Direction", "Training", "What happened"), rows)
         yield Note(_INCIDENTS_NOTE)
@@ -138,11 +124,11 @@ def epoch_sections(results: Results) -> Iterator[Block]:
     models = sorted(results["models"], key=lambda model: counts[model["direction"]], reverse=True)
     for title in dict.fromkeys(model["title"] for model in models):
         own = [row for row in first_seed if model_of(row, results)["title"] == title]
-        if own:
-            yield Heading(title)
-            for direction in dict.fromkeys(row["direction"] for row in own):
-                yield Heading(direction, 3)
-                yield _epoch_table([r for r in own if r["direction"] == direction], results)
+        tables: list[Block] = []
+        for direction in dict.fromkeys(row["direction"] for row in own):
+            table = _epoch_table([row for row in own if row["direction"] == direction], results)
+            tables += [Heading(direction, 3), table]
+        yield from section(title, tables)
     if epochs:
         is_papers = _has_the_papers_data(results)
         yield Note(f"{_EPOCH_NOTE} {_PAPER_NOTE}" if is_papers else _EPOCH_NOTE)

@@ -18,8 +18,8 @@ def report_folder(path: Path) -> OutputFolder:
     return OutputFolder(path)
 
 
-def write_report(work: Path, out: Path) -> tuple[str, list[str]]:
-    """Returns the scores with a few translations, and the lines that name the models to use."""
+def write_report(work: Path, out: Path) -> list[str]:
+    """Returns the lines to print: the scores, a few translations, and the models to use."""
     from wmt17_plugin.report import gains, sections  # they load matplotlib and sacreBLEU
 
     results = gather_results(work)
@@ -27,17 +27,24 @@ def write_report(work: Path, out: Path) -> tuple[str, list[str]]:
     with report_folder(out).writing() as scratch:
         write_json(scratch / "results.json", results, FORMAT_VERSION)
         (scratch / "config.toml").write_bytes(config_text(results).encode())
-        write_page(list(sections.run_page(results)), scratch, REPORT)
-    return "\n\n".join(sections.summary(results)), list(sections.how_to_translate(work, results))
+        write_page(results["name"], sections.run_page(results), scratch, REPORT)
+    summary = "\n\n".join(sections.summary(results))
+    lines = [f"\n{summary}\n"] if summary else []
+    lines.append(f"Report: {out / f'{REPORT}.html'}")
+    if (work / "models").is_dir():
+        lines.append(f"Models: {work / 'models'}")
+    return [*lines, "", *sections.how_to_translate(work, results)] if results["best"] else lines
 
 
-def write_comparison(works: Sequence[Path], out: Path) -> str:
-    """Returns the scores."""
+def write_comparison(works: Sequence[Path], out: Path) -> list[str]:
+    """Returns the lines to print, with the scores."""
     from wmt17_plugin.report import sections
 
-    runs = list(map(gather_results, works))
+    runs, names = list(map(gather_results, works)), [work.resolve().name for work in works]
     scores = sections.compared_scores(works, runs)
     with report_folder(out).writing() as scratch:
-        write_page(list(sections.comparison_page(works, runs, scores)), scratch, "comparison")
+        page = sections.comparison_page(names, runs, scores)
+        write_page(" and ".join(names), page, scratch, "comparison")
     blocks = [f"A is {works[0]}, and B is {works[1]}.", str(scores), *sections.seen_notes(*runs)]
-    return "\n\n".join(blocks) if scores.rows else ""
+    lines = [f"{block}\n" for block in blocks] if scores.rows else []
+    return [*lines, f"Comparison: {out / 'comparison.html'}"]

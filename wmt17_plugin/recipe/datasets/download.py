@@ -22,7 +22,7 @@ import requests
 from tqdm.utils import CallbackIOWrapper
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import file_digest, read_json, staged, write_json
+from wmt17_plugin.io.storage import file_digest, read_json, remove, staged, write_json
 from wmt17_plugin.io.streaming import byte_progress_bar
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 
@@ -31,10 +31,6 @@ logger = logging.getLogger(__name__)
 PAUSES = (1, 2, 5, 15, 60)  # seconds before each retry; any progress starts them again
 _CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+|\*)")
 _WORTH_RETRYING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600))
-
-
-class DamagedArchiveError(UserError):
-    pass
 
 
 def download(
@@ -168,7 +164,10 @@ def unpack(archive: Path, names: Collection[str], root: Path) -> None:
 
 @contextmanager
 def inflated(path: Path, label: str) -> Iterator[gzip.GzipFile]:
-    """Open a gzip file with a progress bar. Afterwards read on to its checksum, at the very end."""
+    """Open a downloaded gzip file, and afterwards read on to its checksum, at the very end.
+
+    A damaged file is deleted, so that the next run downloads it again.
+    """
     size, shown = path.stat().st_size, f"{label} {path.name}"
     try:
         with path.open("rb") as raw, byte_progress_bar(shown, 0, size) as bar:
@@ -177,4 +176,6 @@ def inflated(path: Path, label: str) -> Iterator[gzip.GzipFile]:
             while plain.read(1 << 20):
                 pass
     except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise DamagedArchiveError(f"{path} is damaged ({error}).") from None
+        path.unlink()
+        remove(path.with_name(f"{path.name}.json"))  # its checksum would refuse a good copy
+        raise UserError(f"{path} is damaged ({error}). Run again to download it afresh.") from None

@@ -6,12 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.storage import remove, write_lines
 from wmt17_plugin.recipe.config import bundled_configs, load_config
 from wmt17_plugin.recipe.corpora.locating import Sources, files_of, locate_sources
-from wmt17_plugin.recipe.datasets.download import DamagedArchiveError, download, inflated, unpack
+from wmt17_plugin.recipe.datasets.download import download, inflated, unpack
 
 _WMT13 = "https://www.statmt.org/wmt13"
 _WMT17 = "https://data.statmt.org/wmt17/translation-task"
@@ -90,16 +89,11 @@ def _fetch(
     is_archive = name.endswith(".tgz")
     print(f"Fetching {url}", file=sys.stderr)
     download(url, path, CHECKSUMS.get(entry.holds), None if is_archive else cut)
-    try:
-        if is_archive:
-            unpack(path, names, root)
-            path.unlink()
-        else:
-            if not cut:
-                with inflated(path, "checking"):
-                    pass
-            path.rename(root / name)
-    except DamagedArchiveError as error:
+    if is_archive:
+        unpack(path, names, root)
         path.unlink()
-        remove(path.with_name(f"{name}.json"))  # its recorded checksum would refuse a good copy
-        raise UserError(f"{error} Run again to download it afresh.") from None
+        return
+    if not cut:
+        with inflated(path, "checking"):
+            pass
+    path.rename(root / name)

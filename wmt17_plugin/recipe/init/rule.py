@@ -49,11 +49,11 @@ class Rule:
     pairs: int  # that cleaning leaves
     monolingual: int  # lines that it leaves to back-translate
     line_bytes: float
-    subwords_per_line: float
     hours: float
     jobs: int  # trainings side by side
     gpus: int
     slowdown: float  # the seconds that one of them takes, for each of the estimator's
+    subwords_per_line: float = 0  # needed for a choice, but not for `merges`, which it depends on
 
     def best(self) -> Choice:
         """No real pair is left out to make time for synthetic ones."""

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -182,9 +182,7 @@ def _timed_rule(request: Request, parallel: CorpusSize, monolingual: int) -> tup
     jobs = 2 if has_room and not gpus else 1
     machine = Machine.detect(jobs, 1, 1, decoder_bytes=1)
     guess = RECENT_GPU_SLOWDOWN / gpus if gpus else machine.threads**-0.5
-    rule = Rule(
-        parallel.kept, monolingual, parallel.line_bytes, 0, request.hours, jobs, gpus, guess
-    )
+    rule = Rule(parallel.kept, monolingual, parallel.line_bytes, request.hours, jobs, gpus, guess)
     seconds = 2 + min(60, 0.01 * 3600 * request.hours)
     fraction, slowdowns = 1.0, dict[int, float]()  # by width
     for _ in range(2):
@@ -204,15 +202,7 @@ def seconds_per_subword(
     settings: Table, lengths: Sequence[tuple[int, ...]], machine: Machine, seconds: float
 ) -> float:
     """Time as many trainings side by side as the run will have, since they slow each other."""
-    config = Config.model_validate(settings)
-    training = config.training
-    trial = {
-        "options": asdict(replace(config.model.options(), precision=training.precision)),
-        "words": config.text.merges,
-        "lengths": lengths,
-        "max_tokens": settings["training"]["max_tokens"] // training.ranks,
-        "seconds": seconds,
-    }
+    trial = json.dumps({"settings": settings, "lengths": lengths, "seconds": seconds})
     command = module_command("wmt17_plugin.recipe.init.timing")
     variables = os.environ | Allotment(machine.threads, machine.gpus[:1]).environment()
 
@@ -224,8 +214,7 @@ def seconds_per_subword(
         return float(done.stdout.split()[-1])
 
     with ThreadPoolExecutor(machine.jobs) as pool:
-        measured = fmean(pool.map(measure, [json.dumps(trial)] * machine.jobs))
-    return _TRAINER_OVERHEAD * measured / training.ranks
+        return _TRAINER_OVERHEAD * fmean(pool.map(measure, [trial] * machine.jobs))
 
 
 def _summary(parallel: CorpusSize, rule: Rule, choice: Choice, machine: Machine) -> Iterator[str]:

@@ -4,36 +4,34 @@ import json
 import sys
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 from statistics import fmean
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from wmt17_plugin.model.network import Entries, build_parts, randomise, weight_range
-from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.model.packing import Packing
 from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.init.rule import Table
 
 _PAD = 0
 _QUANTILES = (0.5, 0.15, 0.85)  # of the corpus's subwords, by the lengths of their sentences
 
 
-def seconds_per_subword(
-    options: dict[str, Any],
-    words: int,
-    lengths: Sequence[Sequence[int]],
-    max_tokens: int,
-    seconds: float,
-) -> float:
-    """`options` are the model's, and `lengths` are those of the two sides of some real pairs."""
+def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], seconds: float) -> float:
+    """`lengths` are those of the two sides of some real pairs. Several GPUs would share a batch."""
+    config = Config.model_validate(settings)
+    options = replace(config.model.options(), precision=config.training.precision)
+    words, max_tokens = config.text.merges, settings["training"]["max_tokens"]
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     symbols = [case(f"word{n}") for n in range(words) for case in (str.lower, str.title, str.upper)]
-    entries, chosen = Entries(("<pad>", *symbols), 1), ModelOptions(**options)
-    encoder, decoder, output, _ = build_parts(chosen, entries, entries)
+    entries = Entries(("<pad>", *symbols), 1)
+    encoder, decoder, output, _ = build_parts(options, entries, entries)
     model = nn.ModuleList([encoder, decoder, output]).to(device)
-    randomise(model.parameters(), weight_range(chosen))
+    randomise(model.parameters(), weight_range(options))
     mark_hidden_matrices(model)
     optimizer = Muon(model.parameters(), lr=1e-3, weight_decay=0.1, adam_lr_factor=1)
 
@@ -42,7 +40,7 @@ def seconds_per_subword(
         by_subword = sorted(source for source, _ in lengths for _ in range(source))
         source = by_subword[int(quantile * len(by_subword))]
         sides = (source, round(fmean(pair[1] for pair in lengths if pair[0] == source)))
-        rows = max(1, max_tokens // max(sides))
+        rows = max(1, max_tokens // config.training.ranks // max(sides))
         return [(len(symbols) ** torch.rand(rows, length)).long().to(device) for length in sides]
 
     def update(source: Tensor, target: Tensor) -> int:
@@ -62,7 +60,7 @@ def seconds_per_subword(
     start, subwords, turns = time.monotonic(), 0, cycle(batches)
     while time.monotonic() - start < seconds:
         subwords += update(*next(turns))
-    return (time.monotonic() - start) / subwords
+    return (time.monotonic() - start) / subwords / config.training.ranks
 
 
 if __name__ == "__main__":

@@ -44,11 +44,8 @@ def write_results(
     `by_epoch` is the folder, in each of `save_dirs`, with the translations of its checkpoints.
     """
     run, manifest = read_json(Path(layout.RUN_FILE), layout.LAYOUT_VERSION), Manifest.load(model)
-    corpora, source, target = (
-        Corpora.from_json(run["corpora"]),
-        manifest.source_lang,
-        manifest.target_lang,
-    )
+    source, target = manifest.source_lang, manifest.target_lang
+    corpora = Corpora.from_json(run["corpora"])
     tests = {role: [*_test_sets(role, corpora[role], manifest)] for role in corpora.scored_roles}
     earlier = tests.get("earlier", [])
     epochs = {
@@ -103,9 +100,8 @@ def _by_set(path: Path, tests: Sequence[_TestSet]) -> Iterator[tuple[_TestSet, l
 def _mean_bleu(path: Path, tests: Sequence[_TestSet]) -> Row:
     translated = _by_set(path, tests) if path.exists() else ()
     scores = [test.scorer.cased_bleu(lines) for test, lines in translated if test.scorer]
-    return {
-        key: fmean(x[key] for x in scores) if scores else None for key in ("bleu", "multi_bleu")
-    }
+    keys = ("bleu", "multi_bleu")
+    return {key: fmean(each[key] for each in scores) if scores else None for key in keys}
 
 
 def _scores(test: _TestSet, lines: list[str], manifest: Manifest) -> Iterator[Row]:
