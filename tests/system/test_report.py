@@ -78,6 +78,12 @@ def test_users_text_stays_text(copy):
     assert "<script>" not in re.sub(r"(?sm)^(`{4,})$.*^\1$", "", markdown).replace("\\<", "")
 
 
+def test_the_closing_command_names_the_plugin_by_its_whole_path(copy):
+    edit(copy / "run.json", lambda run: run["config"]["model"].update(user_dir="plugin"))
+    edit(copy / "run.json", lambda run: run.update(user_dir="/my configs/plugin"))
+    assert "--user-dir '/my configs/plugin' -i text.de" in wmt17("report", copy).stdout
+
+
 def test_scores_on_what_training_saw_are_marked(run):
     rows = {row[0]: row[1:3] for row in reversed(Page(run.work / "report/report.html").rows[:5])}
     shapes = {

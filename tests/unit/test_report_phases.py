@@ -1,11 +1,16 @@
 """The report learns the phases from `results["models"]`, and reads nothing into their names."""
 
+import subprocess
+import sys
+from collections import defaultdict
+
 import pytest
 from sacrebleu import corpus_bleu
 from support import write_lines
 
 from wmt17_plugin.report.gains import is_main_line, phase_gains
 from wmt17_plugin.report.page import Heading, Table
+from wmt17_plugin.report.sections import run_page
 from wmt17_plugin.report.tables import epoch_sections
 
 REFERENCE = [f"this is line number {number} of the test set" for number in range(8)]
@@ -63,3 +68,24 @@ def test_an_added_phase_has_a_table_of_its_first_seeds_epochs(results):
 def test_the_curves_follow_one_chain_of_models(results):
     chain = [model["phase"] for model in results["models"] if is_main_line(model, results)]
     assert chain == ["parallel", "re-seeded"]
+
+
+def test_the_trials_of_learning_rates_show_which_diverged_and_empty_sections_are_left_out():
+    tried = [
+        {"lr": 0.1, "bleu": 4},
+        {"lr": 1, "bleu": 2, "lowered_to": 0.5},
+        {"lr": 9, "bleu": None},
+    ]
+    rates = [{"direction": "en-de", "phase": "specialised", "lr": 0.1, "before": 3, "tried": tried}]
+    config = {"directions": ["en-de"], "seed": 1, "training": {"seeds": 1}}
+    given = {"name": "run", "rates": rates, "config": config, "versions": {}, "stage_seconds": {}}
+    blocks = list(run_page(defaultdict(list, given)))
+    headings = [each.text for each in blocks if isinstance(each, Heading)]
+    assert headings == ["Chosen on validation", "To repeat it"]
+    assert blocks[1].headers[-3:] == ["At 0.1", "At 1", "At 9"]
+    assert blocks[1].rows[0][2:] == ["0.1", "3.00", "4.00", "2.00, lowered to 0.5", "diverged"]
+
+
+def test_a_run_starts_without_loading_matplotlib():
+    code = "import sys, wmt17_plugin.cli.run; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -17,7 +17,7 @@ from wmt17_plugin.text.encoder import JOINER
 Rows = Sequence[Mapping[str, Any]]
 
 _COLOURS, _PALE = ("#1a5fb4", "#c64600"), "#b9c2cf"
-_CURVES = {"ppl": "validation perplexity", "bleu": "BLEU, earlier tests", "lr": "rate"}
+_CURVES = {"ppl": "validation perplexity", "bleu": "BLEU, earlier tests", "lr": "learning rate"}
 
 
 def curves(runs: Mapping[str, Rows]) -> Figure:
@@ -86,7 +86,7 @@ def histograms(selections: Rows) -> Figure:
         colours = [_COLOURS[0] if edge <= threshold else _PALE for edge in edges[:-1]]
         axes.bar(edges[:-1], each["counts"], edges[1] - edges[0], align="edge", color=colours)
         axes.set_title(f"{each['data']}: {each['kept']:,} kept of {each['lines']:,}", fontsize=11)
-        axes.set(xlabel="score in bits a piece; lower is closer to the domain", ylabel="pairs")
+        axes.set(xlabel="bits per subword; lower is closer to the domain", ylabel="pairs")
         axes.spines[["top", "right"]].set_visible(False)
     return figure
 

@@ -134,7 +134,9 @@ def _gain_cells(gain: Gain) -> list[str]:
 def _curves(name: str, runs: Mapping[str, Results]) -> Iterator[Block]:
     epochs = {label: list(_main_line_epochs(results)) for label, results in runs.items()}
     if any(epochs.values()):
-        yield charts.picture(name, "Perplexity, BLEU and rate in each epoch", charts.curves(epochs))
+        yield charts.picture(
+            name, "Perplexity, BLEU and learning rate by epoch", charts.curves(epochs)
+        )
 
 
 def _main_line_epochs(results: Results) -> Iterator[Row]:
@@ -164,11 +166,12 @@ def _search_cells(row: Row) -> Row:
 
 
 def _rate_cells(row: Row) -> Row:
-    cells = {"Rate": f"{row['lr']:g}" if row["lr"] else _KEPT, "BLEU before": figure(row["before"])}
+    chosen = f"{row['lr']:g}" if row["lr"] else _KEPT
+    cells = {"Learning rate": chosen, "BLEU before": figure(row["before"])}
     for trial in row["tried"]:
         lowered = f", lowered to {trial['lowered_to']:g}" if "lowered_to" in trial else ""
-        has_diverged = trial["bleu"] is None
-        cells[f"At {trial['lr']:g}"] = "ruined" if has_diverged else figure(trial["bleu"]) + lowered
+        outcome = "diverged" if trial["bleu"] is None else figure(trial["bleu"]) + lowered
+        cells[f"At {trial['lr']:g}"] = outcome
     return cells
 
 
@@ -224,7 +227,7 @@ def _attention(results: Results) -> Iterator[Block]:
         yield charts.picture(f"attention-{name}", description, drawn)
     if latest:
         models = " and ".join(f"{row['phase']} of {name}" for name, row in latest.items())
-        yield Note(f"Each row is a piece of the translation, over the source's. Models: {models}.")
+        yield Note(f"Each row is a target subword, and each column a source one. Models: {models}.")
 
 
 def _how_to_repeat(results: Results) -> Iterator[Block]:

@@ -12,14 +12,14 @@ from wmt17_plugin.report.page import Block, Heading, Note, Table, figure, sectio
 from wmt17_plugin.workflow.display import duration
 
 _INCIDENTS_NOTE = (
-    "The tables and curves show the epochs that were kept, at the rates that they really had."
+    "The tables and curves show the epochs that were kept, at their real learning rates."
 )
 _EPOCH_NOTE = (
-    "Perplexity is for each piece of the validation set. An epoch's BLEU is the mean over the "
+    "Perplexity is for each subword of the validation set. An epoch's BLEU is the mean over the "
     "earlier test sets, and picks no model. The final test's is that of the phase's model."
 )
 _PAPER_NOTE = (
-    "The paper's BLEU is multi-bleu. Its pieces are not ours, so perplexities compare only roughly."
+    "The paper's BLEU is multi-bleu. Its subwords differ, so perplexities compare only roughly."
 )
 MARKS = {"none": "{}", "source": "{}†", "reference": "({})"}  # by the side that training saw
 
@@ -155,7 +155,7 @@ def _epoch_table(epochs: Sequence[Row], results: Results) -> Table:
             "Epoch": str(row["epoch"]),
             "Data": row["data"],
             "Time": duration(row["seconds"]) if row["seconds"] else "",
-            "Rate": figure(row["lr"], ".3g"),
+            "Learning rate": figure(row["lr"], ".3g"),
             "Perplexity": figure(row["ppl"]),
             "BLEU": "" if row["bleu"] is None else marked(row | how),
             "multi-bleu": "" if row["bleu"] is None else marked(row | how, "multi_bleu"),
@@ -168,7 +168,7 @@ def _epoch_table(epochs: Sequence[Row], results: Results) -> Table:
             their_final = ending and _PAPERS_NEWSTEST2017.get(row["direction"], {}).get(phase)
             cells |= {
                 "Final test, multi-bleu": marked(ending, "multi_bleu"),
-                "Paper's rate": figure(rate, ".3g"),
+                "Paper's learning rate": figure(rate, ".3g"),
                 "Paper's perplexity": figure(ppl),
                 "Paper's multi-bleu": figure(bleu),
                 "Paper's final test": figure(their_final),
