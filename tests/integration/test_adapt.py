@@ -11,10 +11,11 @@ from torch.testing import assert_close
 
 from wmt17_plugin import Translator
 from wmt17_plugin.adaptation import training
-from wmt17_plugin.adaptation.request import Quality
-from wmt17_plugin.adaptation.training_data import Material
+from wmt17_plugin.adaptation.request import Quality, Request
+from wmt17_plugin.adaptation.training_data import TrainingData
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
+from wmt17_plugin.recipe.steps.adapting import adapt_to_tests
 
 EVERYDAY = DATA.parent / "models" / "everyday-en-de"
 needs_a_real_model = pytest.mark.skipif(not EVERYDAY.is_dir(), reason=f"no model in {EVERYDAY}")
@@ -129,7 +130,7 @@ def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
     assert "not known whether" in result.stdout
     assert "BLEU" not in result.stdout
     assert "60 sentences have no --target" in result.stderr
-    assert 0 < drift_of(result) <= training.MOST_BLIND_DRIFT
+    assert 0 < drift_of(result) <= training.MOST_UNVALIDATED_DRIFT
     other = old_domain("valid", 40)
     assert bleu(tmp_path / "out", *other) > bleu(model_folder, *other) - 3
 
@@ -164,8 +165,10 @@ def test_if_no_epoch_helps_no_score_is_put_down_to_training(adapt, files, new_do
 def test_a_document_is_translated_by_the_model_that_has_learnt_the_pairs(
     adapt, files, new_domain, monkeypatch
 ):
-    found, own = [], Material.own
-    monkeypatch.setattr(Material, "own", lambda self, x: found.extend(x) or own(self, x))
+    found, own = [], TrainingData.with_translation
+    monkeypatch.setattr(
+        TrainingData, "with_translation", lambda self, x: found.extend(x) or own(self, x)
+    )
     document = files("document", [x for x in new_domain("valid", 200)[0] if " that " in x])
     result = adapt(*given(*files("new", *new_domain("train", 160))), *given(*document))
     assert bleu_of(result)[1] > bleu_of(result)[0] + 3
@@ -199,6 +202,16 @@ def test_of_several_rates_the_best_is_kept(adapt, files, new_domain, tmp_path):
     found = dict(re.findall(r"--lr (\S+): (\S+)", result.stdout))
     assert (found["0.1"], found["20"]) == (f"{bleu(tmp_path / 'one', *valid):.2f}", "diverged")
     assert not list(tmp_path.glob(".*"))
+
+
+def test_if_every_learning_rate_diverges_the_old_weights_are_kept(
+    adapt, model_folder, files, new_domain, tmp_path
+):
+    pairs, valid = files("new", *new_domain("train", 60)), files("valid", *new_domain("valid", 10))
+    result = adapt(*given(*pairs), "--valid", *valid, "--lr=50", "--lr=90")
+    assert "Nothing beat the model (every training diverged)" in result.stdout
+    folders = tmp_path / "out", model_folder
+    assert_close(*(weights(each / "model.pt") for each in folders), atol=0, rtol=0)
 
 
 def test_a_given_number_of_epochs_is_done(adapt, files, new_domain):
@@ -275,8 +288,8 @@ def test_what_cannot_work_is_refused_before_training(
     long_targets[100:300] = [*long_targets[101:300], long_targets[100]]
     turned = files("turned", sources + targets[:100], targets + sources[:100])
     for options, message in [
-        (given(*few), "Lines 1 to 12 of"),
-        (given(*files("long", long_sources, long_targets)), "Lines (81|161) to"),
+        (given(*few), "in lines 1 to 12"),
+        (given(*files("long", long_sources, long_targets)), "in lines (81|161) to"),
         (given(*turned), "From about line 201"),
         (given(*files("copies", [sources[0], ""], [sources[0], "x"])), "1 untranslated"),
         (given(*files("short", sources, targets[:60])), "200 lines.*60 lines"),
@@ -286,8 +299,8 @@ def test_what_cannot_work_is_refused_before_training(
         (given(target, source), "Swap"),
         (given(target), "Swap"),
         ([*given(source), "--valid", target, source], "Swap"),
-        (given(*shuffled), "Lines 1 to 40 of .*shuffled.de are not the translations"),
-        (given(*slipped), "Lines 121 to 160 of .*slipped.de"),
+        (given(*shuffled), "shuffled.de: in lines 1 to 40"),
+        (given(*slipped), "slipped.de: in lines 121 to 160"),
     ]:
         result = adapt(*options)
         assert (result.exit_code, bool(re.search(message, result.stderr))) == (1, True), message
@@ -302,7 +315,7 @@ def test_what_cannot_work_is_refused_before_training(
 def test_swapped_sides_are_found_by_the_model_where_the_identifier_cannot_tell(
     adapt, files, old_domain, monkeypatch
 ):
-    monkeypatch.setattr("wmt17_plugin.adaptation.request.identify", lambda _: None)
+    monkeypatch.setattr("wmt17_plugin.corpus.checks.wrong_language", lambda *_: None)
     result = adapt(*given(*files("new", *old_domain("train", 40))[::-1]))
     assert (result.exit_code, "better than the other way round" in result.stderr) == (1, True)
 
@@ -336,3 +349,20 @@ def test_a_given_rate_that_moves_a_real_model_far_gets_a_warning(adapt, files, c
     document = files("document", real_text("multi30k/val", 0, 200)[0])
     result = adapt(*given(*document), "--lr=0.35", model=EVERYDAY)
     assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)
+
+
+def test_the_recipe_chooses_its_learning_rate_as_the_command_does(
+    adapt, model_folder, files, new_domain, tmp_path, monkeypatch
+):
+    pairs = files("corpus/earlier", *new_domain("train", 200))
+    valid = files("corpus/valid", *new_domain("valid", 40))
+    rates = (20.0, 0.1, 1e-6)
+    adapt(*given(*pairs), "--valid", *valid, "--batch-size=16", *(f"--lr={lr}" for lr in rates))
+    monkeypatch.chdir(tmp_path)
+    model = tmp_path / "specialised"
+    adapt_to_tests(Request(model_folder, model, rates, batch_size=16), ["earlier"], ["digest"])
+    assert_close(*(weights(x / "model.pt") for x in (model, tmp_path / "out")), atol=0, rtol=0)
+    choice = json.loads((model / "rates.json").read_text())
+    low, middle, high = (trial["bleu"] for trial in choice["tried"])
+    assert (choice["lr"], high) == (0.1, None)
+    assert middle > low == choice["before"]

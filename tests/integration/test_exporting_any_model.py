@@ -313,5 +313,5 @@ def test_an_exported_model_knows_its_direction_and_its_dictionaries(theirs, mode
     copy = shutil.copytree(model, tmp_path / "copy")
     first, second, *rest = lines_of(copy / "dict.de.txt")
     write_lines(copy / "dict.de.txt", [second, first, *rest])
-    with pytest.raises(UserError, match="is not this model's"):
+    with pytest.raises(UserError, match="is not the target dictionary"):
         Translator(copy)

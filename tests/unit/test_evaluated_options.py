@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.translation.checkpoint import read_translation_checkpoint
+from wmt17_plugin.translation.checkpoint import Checkpoint
 
 CODE = "print('run') or [(8, 3)]"
 
@@ -17,7 +17,7 @@ def read(folder, options, layout="dict"):
     state = {"args": model} if layout == "args" else {"cfg": {"model": model, "task": {}}}
     state["model"] = {"encoder.w": torch.ones(1), "decoder.w": torch.ones(1)}
     torch.save(state, folder / "model.pt")
-    return read_translation_checkpoint(folder / "model.pt")
+    return Checkpoint.read(folder / "model.pt")
 
 
 @pytest.mark.parametrize("layout", ["dict", "namespace", "args"])
@@ -50,4 +50,4 @@ def test_ordinary_options_pass(tmp_path):
         "lr": "${optimization.lr}",
         "load_from_pretrained": "models/a.pt",
     }
-    assert read(tmp_path, options)["cfg"]["model"].items() >= options.items()
+    assert read(tmp_path, options).options.items() >= options.items()

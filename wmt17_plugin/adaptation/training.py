@@ -1,8 +1,9 @@
-"""The default training: it finds its rate, stops when the gain does, and forgets little.
+"""The two ways of fine-tuning: the paper's plain SGD, and the guarded training.
 
-Three things guard the old domain. Every update also replays other text. The weights that count are
-the mean over the last updates, which is free of their noise. And that mean is taken only so far
-from the old weights as a bound on the drift allows.
+The guarded training finds its own learning rate, stops when the gain does, and forgets little.
+Three things guard the old domain. Every update also trains on replay data. The weights that count
+are the mean over the last updates, which is free of their noise. And that mean is pulled back
+toward the old weights until the drift is within a bound.
 """
 
 import math
@@ -15,91 +16,28 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from wmt17_plugin.adaptation.learner import Example, Learner, epoch_of
-from wmt17_plugin.adaptation.replay import Drift, Replay
+from wmt17_plugin.adaptation.learner import Learner, epoch_of
+from wmt17_plugin.adaptation.replay import Drift, replay_data, replay_losses
+from wmt17_plugin.adaptation.request import Request
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.optim.divergence import LEAP
+from wmt17_plugin.translation.backends import Example, load_model
 
-# SGD whose rate means the same for any model, whatever trained it.
+_PAPERS_EPOCHS, _PAPERS_BATCH_SIZE, _PAPERS_CLIP_NORM = 1, 64, 5.0
+_EXAMPLES_MONITORED = 300  # for divergence
 
-
-_MOMENTUM = 0.9
-_LEAST_SIZE = 0.02  # or a bias that is still near zero could not move
-
-
-class RelativeSGD:
-    """A step changes each tensor by `rate` times its own size, as in LARS (You et al., 2017).
-
-    Adam would also be free of scale, but it lowers the score of every word that the new text lacks
-    as fast as it raises the others'.
-    """
-
-    def __init__(self, parameters: Sequence[Tensor]) -> None:
-        self._parameters = parameters
-        self._sizes = [p.detach().norm().clamp(_LEAST_SIZE * p.numel() ** 0.5) for p in parameters]
-        self._means = list(map(torch.zeros_like, parameters))
-
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        for weights, mean, size in zip(self._parameters, self._means, self._sizes, strict=True):
-            if weights.grad is not None:
-                mean.lerp_(weights.grad, 1 - _MOMENTUM)
-                direction = weights.grad.lerp_(mean, _MOMENTUM)  # Nesterov's look ahead
-                weights.addcmul_(direction, size / (direction.norm() + 1e-12), value=-rate)
-                weights.grad = None
-
-
-# The paper's training, as `fairseq-train --sentence-avg --clip-norm 5`, at a given rate.
-
-
-EPOCHS, BATCH_SIZE = 1, 64  # the paper's
-CLIP_NORM = 5.0
-_EXAMPLES_WATCHED = 300
-
-
-class Diverged(Exception):
-    """Its message says how that shows."""
-
-
-def train(
-    learner: Learner,
-    examples: Sequence[Example],
-    lr: float,
-    epochs: int | None,
-    batch_size: int | None,
-    seed: int,
-) -> None:
-    watched = examples[:: 1 + len(examples) // _EXAMPLES_WATCHED]
-    before, rng = learner.mean_loss(watched), random.Random(seed)
-    passes = (epoch_of(examples, batch_size or BATCH_SIZE, rng) for _ in range(epochs or EPOCHS))
-    batches = [batch for each in passes for batch in each]
-    torch.manual_seed(seed)
-    learner.network.train()
-    for batch in with_progress(batches, "training", len(batches), unit="updates"):
-        learner.network.zero_grad()
-        learner.losses(batch).mean().backward()  # type: ignore[no-untyped-call]
-        if not torch.nn.utils.clip_grad_norm_(learner.parameters, CLIP_NORM).isfinite():
-            raise Diverged("a gradient was not finite")
-        with torch.no_grad():
-            for parameter in learner.parameters:
-                if parameter.grad is not None:
-                    parameter.sub_(parameter.grad, alpha=lr)
-    after = learner.mean_loss(watched)
-    if not after <= before + math.log(LEAP):
-        old, new = torch.tensor([before, after]).exp().tolist()
-        raise Diverged(f"the perplexity of its own training pairs rose from {old:.3g} to {new:.3g}")
-
-
-MOST_DRIFT = 0.14
-MOST_BLIND_DRIFT = 0.08  # where no reference can show a gain
-MOST_EPOCHS, BLIND_EPOCHS = 8, 2
-_RATE_FACTOR, _MOST_RATES, _TRIAL_UPDATES = 2.5, 5, 8
+MOST_DRIFT, MOST_UNVALIDATED_DRIFT = 0.14, 0.08
+_MOST_EPOCHS, _UNVALIDATED_EPOCHS = 8, 2
+_LR_FACTOR, _MOST_TRIALS, _TRIAL_UPDATES = 2.5, 5, 8
 _LEAST_GAIN = 0.02  # of an epoch, as a share of the held-out loss
-_BATCH_SIZES, _UPDATES_AN_EPOCH = (4, 32), 24
+_SMALLEST_BATCH, _LARGEST_BATCH, _UPDATES_AN_EPOCH = 4, 32, 24
+_FEWEST_REPLAYED, _MOST_REPLAYED, _SMALLEST_REPLAY_BATCH = 500, 20_000, 8  # sentences
+_MOMENTUM = 0.9
+_LEAST_SIZE = 0.02  # of a weight in `RelativeSGD`, or a bias that is still near zero could not move
 
 
 class Pace(NamedTuple):
-    first_rate: float
+    first_lr: float
     replay_weight: float
 
 
@@ -108,9 +46,53 @@ WITH_REFERENCES = Pace(0.002, 2.0)
 ON_OWN_OUTPUT = Pace(0.0004, 0.7)
 
 
-def batch_size_for(pairs: int) -> int:
-    """Few pairs get small batches, so that an epoch still has some updates."""
-    return min(max(pairs // _UPDATES_AN_EPOCH, _BATCH_SIZES[0]), _BATCH_SIZES[1])
+def train_by_plain_sgd(
+    learner: Learner, examples: Sequence[Example], lr: float, request: Request
+) -> str | None:
+    """As `fairseq-train --sentence-avg --clip-norm 5`. If it diverges, returns how that showed."""
+    monitored = examples[:: 1 + len(examples) // _EXAMPLES_MONITORED]
+    before, rng = learner.mean_loss(monitored), random.Random(request.seed)
+    size, epochs = request.batch_size or _PAPERS_BATCH_SIZE, request.epochs or _PAPERS_EPOCHS
+    batches = [batch for _ in range(epochs) for batch in epoch_of(examples, size, rng)]
+    torch.manual_seed(request.seed)
+    network = learner.model.network.train()
+    for batch in with_progress(batches, "training", len(batches), unit="updates"):
+        network.zero_grad()
+        learner.model.losses(batch).mean().backward()  # type: ignore[no-untyped-call]
+        if not torch.nn.utils.clip_grad_norm_(learner.parameters, _PAPERS_CLIP_NORM).isfinite():
+            return "a gradient was not finite"
+        with torch.no_grad():  # by hand, since torch takes seconds to make its first optimizer
+            for parameter in learner.parameters:
+                if parameter.grad is not None:
+                    parameter.sub_(parameter.grad, alpha=lr)
+    after = learner.mean_loss(monitored)
+    if after <= before + math.log(LEAP):
+        return None
+    old, new = _exp(before), _exp(after)
+    return f"the perplexity of its own training pairs rose from {old:.3g} to {new:.3g}"
+
+
+class RelativeSGD:
+    """A step changes each tensor by `lr` times its own size, as in LARS (You et al., 2017).
+
+    So a learning rate means the same for any model, whatever trained it. Adam would also be free of
+    scale, but it lowers the score of every word that the new text lacks as fast as it raises the
+    others'.
+    """
+
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        self._parameters = parameters
+        self._sizes = [p.detach().norm().clamp(_LEAST_SIZE * p.numel() ** 0.5) for p in parameters]
+        self._means = list(map(torch.zeros_like, parameters))
+
+    @torch.no_grad()
+    def step(self, lr: float) -> None:
+        for weights, mean, size in zip(self._parameters, self._means, self._sizes, strict=True):
+            if weights.grad is not None:
+                mean.lerp_(weights.grad, 1 - _MOMENTUM)
+                direction = weights.grad.lerp_(mean, _MOMENTUM)  # Nesterov's look ahead
+                weights.addcmul_(direction, size / (direction.norm() + 1e-12), value=-lr)
+                weights.grad = None
 
 
 class GuardedTraining:
@@ -118,44 +100,46 @@ class GuardedTraining:
         self,
         learner: Learner,
         examples: Sequence[Example],
-        batch_size: int,
         pace: Pace,
-        replay: Replay,
         drift: Drift,
-        rng: random.Random,
+        request: Request,
     ) -> None:
-        self._learner, self._pace, self._replay, self._drift = learner, pace, replay, drift
-        self._epoch = partial(epoch_of, examples, batch_size, rng)
-        self._old = learner.weights()
+        self._learner, self._pace, self._drift, self._epochs = learner, pace, drift, request.epochs
+        self._old, rng = learner.weights(), random.Random(request.seed)
+        # Few pairs get small batches, so that an epoch still has some updates.
+        size = request.batch_size or min(
+            max(len(examples) // _UPDATES_AN_EPOCH, _SMALLEST_BATCH), _LARGEST_BATCH
+        )
+        self._epoch = partial(epoch_of, examples, size, rng)
+        sentences = min(max(len(examples), _FEWEST_REPLAYED), _MOST_REPLAYED)
+        replayed = replay_data(learner.start, sentences, request.seed, request.device)
+        teacher = load_model([learner.start], None, request.precision, request.device)
+        replay_size = max(size // 2, _SMALLEST_REPLAY_BATCH)
+        self._replay_losses = replay_losses(learner.model, teacher, replayed, replay_size, rng)
+        torch.manual_seed(request.seed)
 
-    def blind(self, epochs: int | None) -> None:
-        """With nothing to measure a gain by, a little training at a cautious rate."""
-        batches = [batch for _ in range(epochs or BLIND_EPOCHS) for batch in self._epoch()]
-        mean = self._train(batches, self._pace.first_rate, self._start(), "training")
-        self._bounded(mean, MOST_BLIND_DRIFT)
-
-    def by_loss_on(
-        self, held_out: Sequence[Example], epochs: int | None, on_step: Callable[[str], object]
-    ) -> bool:
+    def run(self, held_out: Sequence[Example], say: Callable[[str], object]) -> bool:
         """Leaves the learner at its best epoch, and returns whether any beat the old weights.
 
-        After an epoch that gains little comes a last one, at a lower rate. A given number of
-        `epochs` is done in full, and the last one counts as the best.
+        After an epoch that gains little comes a last one, at a lower learning rate. A given number
+        of epochs is done in full, and the last one counts as the best.
         """
+        if not held_out:
+            self._train_without_validation()
+            return True
         best: Sequence[Tensor] = self._old
-        least_loss = self._learner.mean_loss(held_out)
-        rate = self._best_rate(held_out)
-        optimizer, last = self._start(), epochs or MOST_EPOCHS
+        least_loss, lr = self._learner.mean_loss(held_out), self._find_lr(held_out)
+        optimizer, last = self._start(), self._epochs or _MOST_EPOCHS
         for epoch in count(1):
-            mean = self._train(self._epoch(), rate, optimizer, f"epoch {epoch}")
+            mean = self._train(self._epoch(), lr, optimizer, f"epoch {epoch}")
             trained = self._learner.weights()
             weights, loss = self._bounded(mean, MOST_DRIFT), self._learner.mean_loss(held_out)
-            on_step(f"Epoch {epoch}, at the rate {rate:.2g}: held-out perplexity {_exp(loss):.2f}")
+            say(f"Epoch {epoch}, learning rate {lr:.2g}: held-out perplexity {_exp(loss):.2f}")
             if not loss < least_loss * (1 - _LEAST_GAIN):
-                rate, last = rate / _RATE_FACTOR, epochs or min(last, epoch + 1)
+                lr, last = lr / _LR_FACTOR, self._epochs or min(last, epoch + 1)
             elif weights is not mean:  # much of the drift was the updates' noise
-                rate /= _RATE_FACTOR**0.5
-            if loss < least_loss or epochs:
+                lr /= _LR_FACTOR**0.5
+            if loss < least_loss or self._epochs:
                 best, least_loss = weights, loss
             if epoch == last:
                 break
@@ -165,53 +149,59 @@ class GuardedTraining:
         self._learner.set_weights(best)
         return best is not self._old
 
-    def _best_rate(self, held_out: Sequence[Example]) -> float:
-        """A few updates at each, up or down from the first for as long as that helps.
+    def _train_without_validation(self) -> None:
+        """With nothing to measure a gain by, train a little, at a cautious learning rate."""
+        epochs = range(self._epochs or _UNVALIDATED_EPOCHS)
+        batches = [batch for _ in epochs for batch in self._epoch()]
+        mean = self._train(batches, self._pace.first_lr, self._start(), "training")
+        self._bounded(mean, MOST_UNVALIDATED_DRIFT)
 
-        A long training gathers more noise than a trial, so it takes the rate below the best.
+    def _find_lr(self, held_out: Sequence[Example]) -> float:
+        """Try a few updates at each learning rate, up or down from the first while that helps.
+
+        A long training gathers more noise than a trial, so it takes the one below the best.
         """
         batches = (self._epoch() * _TRIAL_UPDATES)[:_TRIAL_UPDATES]
         losses: dict[int, float] = {}
         power = 0
-        while power not in losses and len(losses) < _MOST_RATES:
-            rate = self._pace.first_rate * _RATE_FACTOR**power
-            self._bounded(self._train(batches, rate, self._start(), "finding the rate"), MOST_DRIFT)
+        while power not in losses and len(losses) < _MOST_TRIALS:
+            lr = self._pace.first_lr * _LR_FACTOR**power
+            self._bounded(self._train(batches, lr, self._start(), "trial"), MOST_DRIFT)
             losses[power] = self._learner.mean_loss(held_out)
             best = min(losses, key=losses.__getitem__)
             power = best - 1 if best + 1 in losses else best + 1
-        return float(self._pace.first_rate * _RATE_FACTOR ** (best - 1))
+        return float(self._pace.first_lr * _LR_FACTOR ** (best - 1))
 
     def _start(self) -> RelativeSGD:
         self._learner.set_weights(self._old)
         return RelativeSGD(self._learner.parameters)
 
     def _train(
-        self, batches: Sequence[Sequence[Example]], rate: float, optimizer: RelativeSGD, label: str
+        self, batches: Sequence[Sequence[Example]], lr: float, optimizer: RelativeSGD, label: str
     ) -> list[Tensor]:
-        """Returns the mean of the weights, in which an update counts by how late it is."""
-        learner = self._learner
-        mean = learner.weights()
-        learner.network.train()
+        """Returns the mean of the weights, in which a later update counts for more."""
+        model, mean = self._learner.model, self._learner.weights()
+        model.network.train()
         for done, batch in enumerate(with_progress(batches, label, len(batches), "updates")):
-            loss = learner.losses(batch).sum() / sum(len(target) for _, target in batch)
-            loss = loss + self._pace.replay_weight * self._replay.loss(learner)
+            loss = model.losses(batch).sum() / sum(len(target) for _, target in batch)
+            loss = loss + self._pace.replay_weight * next(self._replay_losses)
             loss.backward()  # type: ignore[no-untyped-call]
-            optimizer.step(rate)
-            for each, weights in zip(mean, learner.parameters, strict=True):
+            optimizer.step(lr)
+            for each, weights in zip(mean, self._learner.parameters, strict=True):
                 each.lerp_(weights.detach(), 2 / (done + 2))
         return mean
 
     def _bounded(self, weights: Sequence[Tensor], most_drift: float) -> Sequence[Tensor]:
-        """Moved back toward the old weights until the drift is within bounds. It sets them too."""
+        """Set and return `weights`, moved back toward the old ones until the drift is in bounds."""
         if not all(each.isfinite().all() for each in weights):
             weights = self._old
         self._learner.set_weights(weights)
         while (drift := self._drift()) > most_drift:
-            share = 0.97 * most_drift / drift  # the drift is about in proportion to the distance
-            weights = [old.lerp(new, share) for old, new in zip(self._old, weights, strict=True)]
+            fraction = 0.97 * most_drift / drift  # the drift is about in proportion to the distance
+            weights = [old.lerp(new, fraction) for old, new in zip(self._old, weights, strict=True)]
             self._learner.set_weights(weights)
         return weights
 
 
 def _exp(loss: float) -> float:
-    return float(torch.tensor(loss).exp())  # which cannot overflow
+    return float(torch.tensor(loss).exp())  # which, unlike math.exp, raises no OverflowError

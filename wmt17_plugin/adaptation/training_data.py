@@ -1,4 +1,9 @@
-"""The pairs that an adaptation trains on, and those that it is measured by."""
+"""The pairs that a model is fine-tuned on, and those that it is measured by.
+
+A user's line may hold several sentences, and a model translates one at a time. So a line and its
+translation are split into pairs of sentences where the two sides match, and then encoded as
+`Translator` would give them to the model.
+"""
 
 import logging
 import math
@@ -10,6 +15,8 @@ from dataclasses import replace
 from itertools import accumulate, chain
 from typing import NamedTuple
 
+import torch
+
 from wmt17_plugin.adaptation.request import Texts
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import with_progress
@@ -17,34 +24,33 @@ from wmt17_plugin.languages.identifier import is_sentence
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
 from wmt17_plugin.protect.source import LONGEST_SENTENCE, Sentence, with_stand_ins
 from wmt17_plugin.protect.span import Kind, Passage
+from wmt17_plugin.translation.backends import Example
 from wmt17_plugin.translation.folder import ModelFolder
 
-# From lines and their translations to pairs of sentences, as the model reads them.
+logger = logging.getLogger(__name__)
 
-
-LONGEST_PAIR = 250  # pieces a side: a batch of longer ones needs too much memory
-_MOST_APART = 0.2  # as shares of their lines, two sentences' ends that belong together
-_MOST_UNKNOWN = 0.5  # of a side's pieces
+LONGEST_PAIR = 250  # subwords a side: a batch of longer ones needs too much memory
+_MOST_APART = 0.2  # as shares of their lines, the ends of two sentences that belong together
+_MOST_UNKNOWN = 0.5  # of a side's subwords
+_FEWEST_TO_HOLD_OUT_FROM = 30  # distinct sources
+_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 10, 500
 
 
 class Pair(NamedTuple):
     texts: Sequence[str]  # the source and the target, without tags
-    pieces: Sequence[Sequence[str]]
+    subwords: Sequence[Sequence[str]]
 
 
 class PairEncoder:
-    def __init__(self, folder: ModelFolder, most_pieces: float) -> None:
-        languages = folder.manifest.source_lang, folder.manifest.target_lang
-        known, text_model = (folder.source.ids, folder.target.ids), folder.text_model
+    def __init__(self, folder: ModelFolder, longest: float) -> None:
         rules = Rules(longest=math.inf, keeps_numbers=False)
-        self._pipelines = [
-            Pipeline(text_model, languages, rules, known),
-            Pipeline(
-                text_model, languages[::-1], replace(rules, keeps_typography=True), known[::-1]
-            ),
-        ]
+        languages, known = folder.manifest.languages[::-1], (folder.target.ids, folder.source.ids)
+        backward = Pipeline(
+            folder.text_model, languages, replace(rules, keeps_typography=True), known
+        )
+        self._pipelines = [folder.pipeline(rules), backward]
         self._encoders, self._stand_ins = self._pipelines[0].encoders, self._pipelines[0].stand_ins
-        self._longest = min(LONGEST_PAIR, most_pieces)
+        self._longest = min(LONGEST_PAIR, longest)
 
     def sentences(self, source: str) -> list[str]:
         return [sentence.text for sentence in self._pipelines[0].prepare(source).sentences]
@@ -59,7 +65,7 @@ class PairEncoder:
                 yield from (self._pair([[a], [b]]) for a, b in zip(*sides, strict=True))
                 continue
             pair = self._pair(sides)
-            fits = max(map(len, pair.pieces)) <= min(self._longest, 2 * LONGEST_SENTENCE)
+            fits = max(map(len, pair.subwords)) <= min(self._longest, 2 * LONGEST_SENTENCE)
             if fits or min(map(len, sides)) < 2:
                 yield pair
             else:
@@ -67,14 +73,14 @@ class PairEncoder:
                 work += [[side[n:] for side, n in cuts], [side[:n] for side, n in cuts]]
 
     def rejection_reason(self, pair: Pair) -> str | None:
-        if not all(pair.pieces):
+        if not all(pair.subwords):
             return "empty"
-        if max(map(len, pair.pieces)) > self._longest:
+        if max(map(len, pair.subwords)) > self._longest:
             return "too long"
         if pair.texts[0] == pair.texts[1] and is_sentence(pair.texts[0]):
             return "untranslated"
-        for encoder, pieces in zip(self._encoders, pair.pieces, strict=True):
-            if sum(each not in encoder.known for each in pieces) > _MOST_UNKNOWN * len(pieces):
+        for encoder, subwords in zip(self._encoders, pair.subwords, strict=True):
+            if sum(each not in encoder.known for each in subwords) > _MOST_UNKNOWN * len(subwords):
                 return "mostly in unknown characters"
         return None
 
@@ -110,13 +116,13 @@ def _match(source: Sequence[Sentence], target: Sequence[Sentence]) -> bool:
 
 
 def _shares_done(sentences: Sequence[Sentence]) -> list[float]:
-    """Of their text, at the end of each but the last."""
+    """The share of their text that is done at the end of each sentence but the last."""
     *ends, whole = accumulate(len(each.text) + 1 for each in sentences)
     return [end / whole for end in ends]
 
 
 def _common_boundary(source: Sequence[Sentence], target: Sequence[Sentence]) -> tuple[int, int]:
-    """The numbers of sentences after which the most alike shares of the two lines are done."""
+    """After how many sentences to cut each line, so that the cuts are at the most alike places."""
     ours, theirs = _shares_done(source), _shares_done(target)
     near = (
         (abs(share - theirs[m]), n + 1, m + 1)
@@ -127,17 +133,14 @@ def _common_boundary(source: Sequence[Sentence], target: Sequence[Sentence]) -> 
     return min(near)[1:]
 
 
-logger = logging.getLogger(__name__)
+class TrainingData:
+    """`pairs` have a real translation, and the sentences of `document` have none."""
 
-_FEWEST_TO_HOLD_OUT_FROM = 30  # distinct sources
-_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 10, 500
-
-
-class Material:
     def __init__(
-        self, texts: Texts, encoder: PairEncoder, on_step: Callable[[str], object]
+        self, texts: Texts, folder: ModelFolder, longest: float, say: Callable[[str], object]
     ) -> None:
-        self._encoder, self._on_step, self._left_out = encoder, on_step, Counter[str]()
+        self._folder, self._say, self._left_out = folder, say, Counter[str]()
+        self._encoder = encoder = PairEncoder(folder, longest)
         self.measured_on = ""
         self.valid_rows: list[Sequence[str]] = []  # the sources and references that give a BLEU
         if texts.valid:
@@ -146,23 +149,23 @@ class Material:
         lines = [source for source, _ in self.valid_rows]
         sentences = (each for line in lines for each in encoder.sentences(line))
         self._valid_sources = set(map(_folded, (*lines, *sentences)))
-        paired = (text.sides for text in texts.training if text.has_references)
+        paired = (text.sides for text in texts.training if len(text.sides) == 2)
         rows = (row for sides in paired for row in zip(*sides, strict=True))
-        self.real = self._fit(with_progress(rows, "reading"), self._left_out)
-        alone = (text.sides[0] for text in texts.training if not text.has_references)
+        self.pairs = self._usable(with_progress(rows, "reading"), self._left_out)
+        alone = (text.sides[0] for text in texts.training if len(text.sides) == 1)
         # Sentence by sentence, so that each is paired with its own translation.
         self.document = [each for line in chain(*alone) for each in encoder.sentences(line)]
 
-    def own(self, translation: Sequence[str]) -> list[Pair]:
-        """Of the document."""
-        pairs = self._fit(zip(self.document, translation, strict=True), self._left_out)
+    def with_translation(self, translation: Sequence[str]) -> list[Pair]:
+        """The pairs of the document and the model's own translation of it."""
+        pairs = self._usable(zip(self.document, translation, strict=True), self._left_out)
         if pairs:
-            self._on_step(f"{len(pairs)} sentences have no --target, so the model translated them")
+            self._say(f"{len(pairs)} sentences have no --target, so the model translated them")
         return pairs
 
-    def hold_out(self, seed: int) -> list[Pair]:
-        """Pairs whose loss can guide a training. No real pair with one of their sources stays."""
-        if self.real and self.overlap() == len(self.real):
+    def hold_out(self, seed: int) -> list[Example]:
+        """Examples whose loss can guide a training. No pair with one of their sources stays."""
+        if self.pairs and self.overlap() == len(self.pairs):
             logger.warning("%s holds every pair, so it cannot measure a gain.", self.measured_on)
             self.valid_rows = []
         if self.valid_rows:
@@ -171,41 +174,46 @@ class Material:
             rows = list(filter(all, self.valid_rows))
             if len(rows) < _FEWEST_HELD_OUT:
                 logger.warning("%s has too few lines to judge a model well.", self.measured_on)
-            return self._fit(rows[:: 1 + len(rows) // _MOST_HELD_OUT], Counter())
-        distinct = list({_folded(pair.texts[0]): pair for pair in self.real}.values())
+            return self._examples(self._usable(rows[:: 1 + len(rows) // _MOST_HELD_OUT], Counter()))
+        distinct = list({_folded(pair.texts[0]): pair for pair in self.pairs}.values())
         if len(distinct) < _FEWEST_TO_HOLD_OUT_FROM:
             if distinct:
-                self._on_step("Too few pairs to hold any out. Give --valid to measure the gain.")
+                self._say("Too few pairs to hold any out. Give --valid to measure the gain.")
             return []
         count = min(max(round(_HELD_OUT_SHARE * len(distinct)), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
         aside = random.Random(seed).sample(distinct, count)
         self._drop({_folded(pair.texts[0]) for pair in aside})
         self.valid_rows = [pair.texts for pair in aside]
         self.measured_on = f"{count} held-out pairs"
-        self._on_step(f"Holding out {count} pairs")
-        return aside
+        self._say(f"Holding out {count} pairs")
+        return self._examples(aside)
 
     def overlap(self) -> int:
-        """The number of real pairs whose source the validation set has too."""
-        return sum(_folded(pair.texts[0]) in self._valid_sources for pair in self.real)
+        """The number of pairs whose source the validation set has too."""
+        return sum(_folded(pair.texts[0]) in self._valid_sources for pair in self.pairs)
 
-    def announce(self, pairs: Sequence[Pair]) -> None:
-        """What a training takes, and what has been left out since the last one."""
+    def to_train_on(self, pairs: Sequence[Pair]) -> list[Example]:
+        """It also says how many they are, and what has been left out since the last training."""
         reasons = ", ".join(f"{count} {why}" for why, count in self._left_out.items()) or "none"
         if not pairs:
             raise UserError(
                 f"No pair is fit for training (left out: {reasons}). Give sentences in the "
                 "model's languages, line by line with their translations."
             )
-        self._on_step(f"Training on {len(pairs)} pairs; left out: {reasons}")
+        self._say(f"Training on {len(pairs)} pairs; left out: {reasons}")
         self._left_out.clear()
+        return self._examples(pairs)
+
+    def _examples(self, pairs: Sequence[Pair]) -> list[Example]:
+        source, target = self._folder.source.sentence, self._folder.target.sentence
+        return [(torch.tensor(source(a)), torch.tensor(target(b))) for _, (a, b) in pairs]
 
     def _drop(self, sources: set[str]) -> int:
-        before = len(self.real)
-        self.real = [pair for pair in self.real if _folded(pair.texts[0]) not in sources]
-        return before - len(self.real)
+        before = len(self.pairs)
+        self.pairs = [pair for pair in self.pairs if _folded(pair.texts[0]) not in sources]
+        return before - len(self.pairs)
 
-    def _fit(self, rows: Iterable[Sequence[str]], left_out: Counter[str]) -> list[Pair]:
+    def _usable(self, rows: Iterable[Sequence[str]], left_out: Counter[str]) -> list[Pair]:
         pairs = []
         for pair in (pair for row in rows if any(row) for pair in self._encoder.pairs(*row)):
             if reason := self._encoder.rejection_reason(pair):

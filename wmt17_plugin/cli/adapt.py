@@ -39,11 +39,11 @@ from wmt17_plugin.cli import options
 )
 @click.option(
     "--lr",
-    "rates",
+    "learning_rates",
     type=click.FloatRange(0, 100, min_open=True),
     multiple=True,
-    help="Train by plain SGD at this rate, with no guard against forgetting. Of several, the best "
-    "on --valid is kept. By default the rate is found.",
+    help="Train by plain SGD at this learning rate, with no guard against forgetting. Of several, "
+    "the best on --valid is kept. By default the learning rate is found.",
 )
 @click.option(
     "--epochs",
@@ -73,12 +73,10 @@ def command(
     **settings: Any,
 ) -> None:
     """Fine-tune MODEL on translations or a document, without harming it on other text."""
-    request, on_step = Request(**settings), partial(click.echo, err=True)
+    request, say = Request(**settings), partial(click.echo, err=True)
     texts = read_texts(request, sources, targets, valid, encoding)
 
     from wmt17_plugin.adaptation.run import Adaptation  # which loads torch
 
-    adaptation = Adaptation(request, texts, on_step)
-    adaptation.require_paired_lines()
-    click.echo("\n".join(adaptation.run().lines()))
-    on_step(f"Wrote {request.out}")
+    click.echo("\n".join(Adaptation(request, texts, say).run().lines()))
+    say(f"Wrote {request.out}")

@@ -5,7 +5,6 @@ from pathlib import Path
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.translation.ensemble import bundle
 
 
 @click.command("ensemble")
@@ -14,4 +13,6 @@ from wmt17_plugin.translation.ensemble import bundle
 @options.user_dir_option
 def command(models: tuple[Path, ...], out: Path, user_dir: Path | None) -> None:
     """Bundle model folders as one, which translates with all of them."""
+    from wmt17_plugin.translation.export import bundle  # which loads torch
+
     click.echo(f"{out}: {bundle(models, out, user_dir)} models", err=True)

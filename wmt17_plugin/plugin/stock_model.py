@@ -1,4 +1,4 @@
-"""A model folder's checkpoint of any architecture, run as fairseq's own commands would run it."""
+"""The backend of `translation.backends.Model` for any architecture, run as fairseq would run it."""
 
 import math
 import sys
@@ -15,39 +15,35 @@ from fairseq.data import data_utils
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
 from fairseq.tasks import TASK_REGISTRY
-from torch import Tensor
+from torch import Tensor, nn
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.plugin.generator import attention_on, limit_by_sentence, move_to_cpu
 from wmt17_plugin.plugin.overrides import decode_in
 from wmt17_plugin.search.beam_search import Hypothesis
 
-_MARKS = 2  # beside a sentence's pieces: its end, and with some tasks a start or a language
+
+def unknown_part(architecture: str, task: str) -> str | None:
+    """Which of the two fairseq does not know, in words."""
+    if architecture not in {*ARCH_MODEL_REGISTRY, *MODEL_REGISTRY}:
+        return f"architecture {architecture}"
+    return None if task in TASK_REGISTRY else f"task {task}"
 
 
-class UnknownToFairseq(UserError):
-    pass
-
-
-def require_known(folder: Path, architecture: str, task: str) -> None:
-    is_known = architecture in ARCH_MODEL_REGISTRY or architecture in MODEL_REGISTRY
-    if not is_known or task not in TASK_REGISTRY:
-        part = f"task {task}" if is_known else f"architecture {architecture}"
-        raise UnknownToFairseq(
-            f"{folder} has the {part}, which is from a plugin. A model folder runs no code of its "
-            "own, so name that plugin with --user-dir."
-        )
-
-
-class StockModels:
+class StockModel:
     """One model, or an ensemble. Each checkpoint has its dictionaries beside it."""
 
-    def __init__(self, checkpoints: Sequence[Path]) -> None:
+    has_shortcuts = False
+
+    def __init__(
+        self, checkpoints: Sequence[Path], longest: float, precision: str, device: torch.device
+    ) -> None:
+        self.max_source_length, self._precision, self.device = longest, precision, device
         with TemporaryDirectory() as scratch, _quietly():
             data = Path(scratch, "data")  # fairseq would split the folder's own path at a colon
             data.symlink_to(checkpoints[0].resolve().parent)
             try:
-                self.models, self._cfg, self.task = checkpoint_utils.load_model_ensemble_and_task(
+                self._models, self._cfg, self._task = checkpoint_utils.load_model_ensemble_and_task(
                     list(map(str, checkpoints)), {"data": str(data)}
                 )
             except (UserError, MemoryError):
@@ -58,60 +54,25 @@ class StockModels:
                     f"fairseq cannot build the model from its options and dictionaries ({cause}). "
                     "Check that they are the training's, as any --user-dir must be."
                 ) from error
-        limits = [self.task.max_positions(), *(model.max_positions() for model in self.models)]
-        self.most_pieces = _least(limits) - _MARKS
+        self._source, self._target = self._task.source_dictionary, self._task.target_dictionary
+        self.symbols: Sequence[str] = self._target.symbols
+        self.network: nn.Module = self._models[0]
+        for model in self._models:
+            model.to(device).eval()
 
-    def searcher(
-        self,
-        beam: int,
-        length_penalty: float,
-        max_length: tuple[int, int],
-        precision: str,
-        device: torch.device,
-    ) -> "StockSearcher":
-        """A translation ends after A × the source's pieces + B, which are `max_length`."""
+    def prepare_search(self, beam: int, penalty: float, max_len_a: int, max_len_b: int) -> None:
+        """After this, fairseq's models can no longer be trained."""
         self._cfg.generation.print_alignment = "hard"  # or some models would keep no attention
         self._cfg.generation.beam = beam  # for which fconv lays out its attention
-        for model in self.models:
-            model.to(device).prepare_for_inference_(self._cfg)
-            decode_in(model, precision)
-        options = GenerationConfig(beam=beam, lenpen=length_penalty, unkpen=math.inf)
-        options.max_len_a, options.max_len_b = max_length
-        return StockSearcher(self, self.task.build_generator(self.models, options), device)
-
-    def is_trained_on_plain_pairs(self, sizes: tuple[int, int]) -> bool:
-        """Left to right, and with no symbols but those of dictionaries of these sizes."""
-        own = (len(self.task.source_dictionary), len(self.task.target_dictionary))
-        return own == sizes and not hasattr(self.models[0], "initialize_output_tokens")
-
-    def log_probs(self, pairs: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor, Tensor]:
-        """The first model's [B, T, V], the targets [B, T], and which of the pairs each row is."""
-        model, dictionary = self.models[0], self.task.target_dictionary
-        options = getattr(self.task, "cfg", None) or self.task.args
-        pad, eos, device = dictionary.pad(), dictionary.eos(), next(model.parameters()).device
-        order = sorted(range(len(pairs)), key=lambda n: -len(pairs[n][0]))  # as `lstm` needs
-        sources, targets = zip(*(pairs[n] for n in order), strict=True)
-        left = [str(getattr(options, f"left_pad_{x}")) == "True" for x in ("source", "target")]
-        inputs = {
-            "src_tokens": data_utils.collate_tokens(sources, pad, eos, left[0]),
-            "src_lengths": torch.tensor(list(map(len, sources))),
-            "prev_output_tokens": data_utils.collate_tokens(targets, pad, eos, left[1], True),
-        }
-        target = data_utils.collate_tokens(targets, pad, eos, left[1]).to(device)
-        with _quietly():
-            output = model(**{name: tensor.to(device) for name, tensor in inputs.items()})
-        return model.get_normalized_probs(output, log_probs=True), target, target.new_tensor(order)
-
-
-class StockSearcher:
-    def __init__(self, models: StockModels, generator: Any, device: torch.device) -> None:
-        self._models, self._task, self._device = models.models, models.task, device
-        self._generator, self.most_pieces = generator, models.most_pieces
-        limit_by_sentence(generator, self._task.source_dictionary)
-        target = self._task.target_dictionary
-        self.symbols: Sequence[str] = target.symbols
-        stripped = getattr(generator, "symbols_to_strip_from_output", ())
-        self._unwritten = torch.tensor([target.bos(), target.eos(), *stripped])
+        for model in self._models:
+            model.prepare_for_inference_(self._cfg)
+            decode_in(model, self._precision)
+        options = GenerationConfig(beam=beam, lenpen=penalty, unkpen=math.inf)
+        options.max_len_a, options.max_len_b = max_len_a, max_len_b
+        self._generator = self._task.build_generator(self._models, options)
+        limit_by_sentence(self._generator, self._source)
+        stripped = getattr(self._generator, "symbols_to_strip_from_output", ())
+        self._unwritten = torch.tensor([self._target.bos(), self._target.eos(), *stripped])
 
     @torch.no_grad()
     def search(
@@ -120,12 +81,11 @@ class StockSearcher:
         stops_loops: Container[int] = (),
         exact: bool = True,
     ) -> list[list[Hypothesis]]:
-        self._generator.stops_loops = stops_loops
-        source = self._task.source_dictionary
-        ids = [torch.tensor([*map(source.index, pieces), source.eos()]) for pieces in sentences]
+        self._generator.stops_loops, source = stops_loops, self._source
+        ids = [torch.tensor([*map(source.index, subwords), source.eos()]) for subwords in sentences]
         dataset = self._task.build_dataset_for_inference(ids, list(map(len, ids)))
         sample = dataset.collater([dataset[row] for row in dataset.ordered_indices()])
-        moved = utils.apply_to_sample(lambda tensor: tensor.to(self._device), sample)
+        moved = utils.apply_to_sample(lambda tensor: tensor.to(self.device), sample)
         with _quietly():
             beams = self._task.inference_step(self._generator, self._models, moved)
         move_to_cpu(beams)
@@ -139,23 +99,56 @@ class StockSearcher:
         return found
 
     def _hypothesis(self, found: dict[str, Any], is_read: Tensor, columns: slice) -> Hypothesis:
-        tokens, eos = found["tokens"], self._task.target_dictionary.eos()
+        """Without the symbols that the task added to either side."""
+        tokens = found["tokens"]
         is_written = ~torch.isin(tokens, self._unwritten)
         places = [*is_written.nonzero()[:, 0].tolist(), len(tokens) - 1]
         attention = attention_on(is_read, found)
         return Hypothesis(
-            tokens=torch.cat([tokens[is_written], tokens.new_tensor([eos])]),
+            tokens=torch.cat([tokens[is_written], tokens.new_tensor([self._target.eos()])]),
             score=float(found["score"]),
             token_scores=found["positional_scores"][places],
             attention=torch.empty(0, 0) if attention is None else attention.T[places, columns],
         )
 
+    def learns_from_plain_pairs(self, source_size: int, target_size: int) -> bool:
+        """Whether it writes left to right, and its task adds no symbols to the dictionaries."""
+        has_no_more = (len(self._source), len(self._target)) == (source_size, target_size)
+        return has_no_more and not hasattr(self.network, "initialize_output_tokens")
 
-def _least(limits: Any) -> float:
-    """fairseq gives a limit as a number, a pair, or a pair for each direction."""
-    if isinstance(limits, dict | list | tuple):
-        return min(map(_least, limits.values() if isinstance(limits, dict) else limits))
-    return math.inf if limits is None else float(limits)
+    def losses(self, batch: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+        scores, target, order = self._teacher_forced(batch)
+        losses = -scores.gather(2, target[..., None])[..., 0] * (target != self._target.pad())
+        by_row: Tensor = losses.sum(1)
+        return by_row[order.argsort()]
+
+    def log_probs(self, batch: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+        scores, target, _ = self._teacher_forced(batch)
+        return scores[target != self._target.pad()]
+
+    def _teacher_forced(self, batch: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, ...]:
+        """The log probabilities [B, T, V], the targets [B, T], and which example each row is."""
+        model, options = self._models[0], getattr(self._task, "cfg", None) or self._task.args
+        pad, eos = self._target.pad(), self._target.eos()
+        order = sorted(range(len(batch)), key=lambda n: -len(batch[n][0]))  # as `lstm` needs
+        sources, targets = zip(*(batch[n] for n in order), strict=True)
+        left = [str(getattr(options, f"left_pad_{x}")) == "True" for x in ("source", "target")]
+        inputs = {
+            "src_tokens": data_utils.collate_tokens(sources, pad, eos, left[0]),
+            "src_lengths": torch.tensor(list(map(len, sources))),
+            "prev_output_tokens": data_utils.collate_tokens(targets, pad, eos, left[1], True),
+        }
+        target = data_utils.collate_tokens(targets, pad, eos, left[1]).to(self.device)
+        with (
+            _quietly(),
+            torch.autocast(self.device.type, torch.bfloat16, self._precision == "bf16"),
+        ):
+            output = model(**{name: tensor.to(self.device) for name, tensor in inputs.items()})
+            return (
+                model.get_normalized_probs(output, log_probs=True),
+                target,
+                target.new_tensor(order),
+            )
 
 
 @contextmanager

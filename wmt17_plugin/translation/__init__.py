@@ -1,1 +1,7 @@
-"""Model folders: making them from checkpoints, translating with them and adapting them."""
+"""Model folders: making them from checkpoints, and translating with them.
+
+A model folder holds a checkpoint, its two dictionaries, a text model and a manifest, and translates
+raw text wherever it is copied. `export` writes one and `folder` opens and checks one. `backends`
+loads its network as a `Model`, with fairseq only if the architecture is not ours, and `translator`
+takes lines through the text model and that model's search.
+"""

@@ -10,7 +10,7 @@ import torch
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.save_dir import newest_first
-from wmt17_plugin.translation.checkpoint import read_checkpoint, saved_options, write_checkpoint
+from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from wmt17_plugin.translation.manifest import MANIFEST
 
 _FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")
@@ -55,18 +55,19 @@ def write_average(paths: Sequence[Path], out: Path) -> None:
 def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
     """The last one's state with the mean weights, and no optimiser. Any architecture will do."""
     *others, last = paths
-    state = _read(last)
+    state = read_checkpoint(last)
     weights = state["model"]
     totals = {name: w.double().clone() for name, w in weights.items() if w.is_floating_point()}
     for path in others:
-        other = _read(path)
+        other = read_checkpoint(path)
         found = other["model"]
         if _layout(found) != _layout(weights):
             raise UserError(
                 f"{path} and {last} differ in their layers or dictionaries. Average checkpoints "
                 "of one training run."
             )
-        if _seed(other) != _seed(state) and _correlation(found, weights) < _LEAST_CORRELATION:
+        seeds = {Checkpoint(path, each).options.get("seed") for each in (state, other)}
+        if len(seeds) > 1 and _correlation(found, weights) < _LEAST_CORRELATION:
             raise UserError(
                 f"{path} and {last} were trained apart, with different seeds, so their mean would "
                 "not translate. Export each, and combine them with `wmt17 ensemble`."
@@ -80,21 +81,6 @@ def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
         mean[name] = mean[places.setdefault((tensor.data_ptr(), tensor.shape), name)]
     state.pop("last_optimizer_state", None)
     return state | {"model": weights | mean}
-
-
-def _read(path: Path) -> dict[str, Any]:
-    state = read_checkpoint(path)
-    if not (isinstance(state, dict) and isinstance(state.get("model"), dict)):
-        raise UserError(f"{path} is not a checkpoint of fairseq. Give one.")
-    return state
-
-
-def _seed(state: dict[str, Any]) -> object:
-    return (
-        saved_options(state, "common").get("seed")
-        if state.get("cfg") or state.get("args")
-        else None
-    )
 
 
 def _correlation(first: dict[str, Any], second: dict[str, Any]) -> float:

@@ -1,33 +1,52 @@
-"""The search behind `Translator`: our own, or fairseq's if any model has another architecture."""
+"""`Model`, which is all that translating and fine-tuning know of a network, and its two backends.
+
+Our own architecture runs without fairseq, as `OwnModel`. Any other, and an ensemble that has any
+other, runs inside fairseq as `plugin.stock_model.StockModel`. `load_model` chooses between them.
+"""
 
 import math
+import os
 from collections.abc import Container, Sequence
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
+from wmt17_plugin.environment.gpus import may_have_a_gpu
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.model.packing import Indices, uploaded
+from wmt17_plugin.fast.precision import warn_once
+from wmt17_plugin.fast.self_check import checked
+from wmt17_plugin.model.network import Entries, Parts, WithoutWeights, adopt, build_parts
+from wmt17_plugin.model.options import ARCHITECTURES
+from wmt17_plugin.model.packing import Indices, Packing, uploaded
 from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, SearchOptions, beam_search
 from wmt17_plugin.search.ensemble import Member
 from wmt17_plugin.search.repetition import Allowed, allowed_by
-from wmt17_plugin.search.shortlist import Shortlist, ShortSoftmax
+from wmt17_plugin.search.shortlist import Shortlist, ShortSoftmax, load_shortlist
+from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
-from wmt17_plugin.translation.folder import ModelFolder, load_with_fairseq
-from wmt17_plugin.translation.manifest import (
-    GPU_BATCH_FACTOR,
-    HYPOTHESES_AT_ONCE,
-    MAX_LEN_A,
-    MAX_LEN_B,
-    PIECES_AT_ONCE,
-    Search,
-)
+from wmt17_plugin.translation.folder import ModelFolder
+from wmt17_plugin.translation.manifest import MAX_LEN_A, MAX_LEN_B, Search, shortlist_files
+from wmt17_plugin.translation.user_plugin import require_registered
+
+SUBWORDS_AT_ONCE = 2500  # of the sources in a batch, with their padding
+HYPOTHESES_AT_ONCE = 512  # more would raise the peak of memory, and gain a CPU little
+GPU_BATCH_FACTOR = 4  # times as large, which is still below fairseq-generate's default
+
+Example = tuple[Tensor, Tensor]  # the ids of a source and of its target
 
 
-class Searcher(Protocol):
+class Model(Protocol):
+    """One model or an ensemble. It is loaded either to search or, if it is one model, to train."""
+
+    network: nn.Module  # with the names that its weights have in the checkpoint
+    device: torch.device
     symbols: Sequence[str]  # of the hypotheses' tokens
-    most_pieces: float  # that a source may have
+    max_source_length: float  # in subwords
+    has_shortcuts: bool  # whether a search that need not be exact is quicker
 
     def search(
         self,
@@ -35,71 +54,114 @@ class Searcher(Protocol):
         stops_loops: Container[int] = (),
         exact: bool = True,
     ) -> list[list[Hypothesis]]:
-        """Best first. Without attention, a hypothesis has an empty tensor for it.
+        """Each sentence's hypotheses, best first. Without attention, they have an empty tensor.
 
         `stops_loops` has the places of the sentences that may not loop. Unless it is `exact`, a
-        search may take shortcuts, and then finds fewer hypotheses.
+        search may prune its beam and use a shortlist, and then finds fewer hypotheses.
         """
+
+    def losses(self, batch: Sequence[Example]) -> Tensor:
+        """[B] each example's cross-entropy, summed over its subwords."""
+
+    def log_probs(self, batch: Sequence[Example]) -> Tensor:
+        """[N, W] of every word, at each place in the targets. Their order depends on the batch."""
+
+
+def load_model(
+    folders: Sequence[ModelFolder],
+    search: Search | None,
+    precision: str = "fp32",
+    device: str | None = None,
+    implementation: str = "tuned",
+    shortlists_of: Sequence[str | os.PathLike[str]] = (),
+) -> Model:
+    """Without a `search` it is loaded for training. `shortlists_of` are the folders as named."""
+    checkpoints, chosen = [folder.checkpoint for folder in folders], choose_device(device)
+    if all(each.is_ours for each in checkpoints):
+        own = OwnModel(folders, search, precision, chosen, implementation)
+        if implementation == "tuned":  # a shortlist would hide an edit to the plain softmax
+            own.use_shortlists([x for each in shortlists_of for x in shortlist_files(Path(each))])
+        return own
+    if implementation != "tuned":
+        raise UserError("Only our own architecture has a plain implementation. Leave that out.")
+    for each in checkpoints:
+        require_registered(each.path, each.architecture, each.task)
+    from wmt17_plugin.plugin.stock_model import StockModel
+
+    # Some tasks add a start or a language's tag to the source.
+    longest = min(each.longest_sentence for each in checkpoints) - 1
+    model = StockModel([each.path for each in checkpoints], longest, precision, chosen)
+    first = folders[0]
+    if first.weights:
+        model.network.load_state_dict(dict(first.weights))
+    if search:
+        model.prepare_search(search.beam, search.length_penalty, MAX_LEN_A, MAX_LEN_B)
+    elif not model.learns_from_plain_pairs(len(first.source.symbols), len(first.target.symbols)):
+        raise UserError(
+            f"{first.path} needs the training of its own task, {first.checkpoint.task}. "
+            f"Use fairseq-train --finetune-from-model {first.checkpoint.path}."
+        )
+    return model
+
+
+def choose_device(name: str | None) -> torch.device:
+    """A GPU if there is one, unless `name` says otherwise."""
+    if not name and may_have_a_gpu() and not torch.cuda.is_available():
+        warn_once("torch can use no GPU here, so this runs on the CPU. wmt17 doctor says why.")
+    name = name or ("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError):
+        raise UserError(
+            f"torch cannot use the device {name!r} here. Try cpu or cuda:0, or run wmt17 doctor."
+        ) from None
+    return device
 
 
 def batch_size_for(longest: int, beam: int, device: torch.device) -> int:
-    """A beam's own state weighs about as much as a source piece for each hypothesis."""
+    """In sentences. Each hypothesis of a beam takes about as much memory as a source subword."""
     times = 1 if device.type == "cpu" else GPU_BATCH_FACTOR
-    sizes = times * PIECES_AT_ONCE // (longest + beam), times * HYPOTHESES_AT_ONCE // beam
+    sizes = times * SUBWORDS_AT_ONCE // (longest + beam), times * HYPOTHESES_AT_ONCE // beam
     return max(1, min(sizes))
 
 
-def searcher_for(
-    folders: Sequence[ModelFolder],
-    search: Search,
-    precision: str,
-    device: torch.device,
-    implementation: str,
-) -> Searcher:
-    if all(folder.is_ours for folder in folders):
-        return OwnSearcher(folders, search, precision, device, implementation)
-    if implementation != "tuned":
-        raise UserError("Only our own architecture has a plain implementation. Leave that out.")
-    lengths = (MAX_LEN_A, MAX_LEN_B)
-    models = load_with_fairseq(folders)
-    return models.searcher(search.beam, search.length_penalty, lengths, precision, device)
+class OwnModel:
+    """The paper's architecture, with our own beam search."""
 
-
-class OwnSearcher:
-    most_pieces = math.inf
+    max_source_length = math.inf
+    has_shortcuts = True
 
     def __init__(
         self,
         folders: Sequence[ModelFolder],
-        search: Search,
+        search: Search | None,
         precision: str,
         device: torch.device,
-        implementation: str,
+        implementation: str = "tuned",
     ) -> None:
-        self._source, self._search, self.device = folders[0].source, search, device
+        self._folder, self._search, self.device = folders[0], search or Search(1), device
         self.symbols: Sequence[str] = folders[0].target.symbols
-        self.members = [f.network(precision, device, implementation).parts for f in folders]
+        self.members = [_load_parts(each, precision, implementation) for each in folders]
+        self.network, *_ = (_as_module(each).to(device).eval() for each in self.members)
         for member in self.members:
-            member.arithmetic.only_decodes = True
+            member.arithmetic.only_decodes = search is not None
         self._shortlist: Shortlist | None = None
         self._short_softmaxes: Sequence[ShortSoftmax | None] = [None] * len(folders)
         words = self.members[0].output.words.out_features
-        if words <= 2 * search.beam + 2:
+        if words <= 2 * self._search.beam + 2:
             raise UserError(f"The model has only {words} words. Use a beam under {words // 2 - 1}.")
 
     @torch.no_grad()
-    def use(self, shortlist: Shortlist | None) -> None:
-        """In every search that need not be exact. It would hide an edit to the plain softmax."""
-        if any(member.decoder.options.implementation == "plain" for member in self.members):
-            shortlist = None
-        self._shortlist = shortlist
-        self._short_softmaxes = [
-            ShortSoftmax(member.output.words, shortlist.common) if shortlist else None
-            for member in self.members
-        ]
+    def use_shortlists(self, files: Sequence[Path]) -> None:
+        """In every search that need not be exact, provided that all of the files are there."""
+        if files and (shortlist := load_shortlist(files, self._folder.shortlist_traits)):
+            self._shortlist = shortlist
+            softmaxes = (member.output.words for member in self.members)
+            self._short_softmaxes = [ShortSoftmax(each, shortlist.common) for each in softmaxes]
 
-    def started(self, ids: Sequence[Sequence[int]]) -> tuple[Indices, list[Member]]:
-        """The padded batch, and the models once they have read it."""
+    def encode(self, ids: Sequence[Sequence[int]]) -> tuple[Indices, list[Member]]:
+        """The padded batch, and the models once their encoders have read it."""
         padded = np.full((len(ids), max(map(len, ids))), PAD)
         for row, sentence in zip(padded, ids, strict=True):
             row[: len(sentence)] = sentence
@@ -116,7 +178,7 @@ class OwnSearcher:
         exact: bool = True,
     ) -> list[list[Hypothesis]]:
         repeats = [allowed_by(x) if n in stops_loops else None for n, x in enumerate(sentences)]
-        return self.search_ids(list(map(self._source.sentence, sentences)), repeats, exact)
+        return self.search_ids(list(map(self._folder.source.sentence, sentences)), repeats, exact)
 
     @torch.no_grad()
     def search_ids(
@@ -125,7 +187,7 @@ class OwnSearcher:
         repeats: Sequence[Allowed | None] = (),
         exact: bool = True,
     ) -> list[list[Hypothesis]]:
-        padded, members = self.started(ids)
+        padded, members = self.encode(ids)
         options = SearchOptions(
             beam=self._search.beam,
             min_length=1,
@@ -141,3 +203,52 @@ class OwnSearcher:
             own_words=self._shortlist.own_words(padded) if self._shortlist and not exact else None,
         )
         return beam_search(members, options)
+
+    def losses(self, batch: Sequence[Example]) -> Tensor:
+        features, target, packing = self._teacher_forced(batch)
+        log_probs, _ = self.members[0].output.target_log_probs(
+            features, packing.pack(target), False
+        )
+        return -packing.unpack(log_probs[:, None]).sum((1, 2))
+
+    def log_probs(self, batch: Sequence[Example]) -> Tensor:
+        return self.members[0].output.words.log_probs(self._teacher_forced(batch)[0])
+
+    def _teacher_forced(self, batch: Sequence[Example]) -> tuple[Tensor, Tensor, Packing]:
+        """The decoder's outputs [N, H], the padded targets [B, T], and how the N are packed."""
+        parts, sides = self.members[0], zip(*batch, strict=True)
+        source, target = (pad_sequence(list(side), True, PAD).to(self.device) for side in sides)
+        previous = torch.cat([torch.full_like(target[:, :1], EOS), target[:, :-1]], 1)
+        packing, memory = Packing.of(target != PAD), parts.encoder(source, source == PAD)
+        return parts.decoder(previous, packing, memory)[0], target, packing
+
+
+def _load_parts(folder: ModelFolder, precision: str, implementation: str) -> Parts:
+    """Their weights are not copies, but the checkpoint's own tensors, mapped from the file."""
+    checkpoint = folder.checkpoint
+    chosen = {"precision": precision, "implementation": implementation}  # never the training's
+    source, target = (Entries(d.symbols, len(RESERVED)) for d in (folder.source, folder.target))
+    saved = folder.weights or checkpoint.state["model"]
+    weights = {name: each.float() for name, each in saved.items() if "version" not in name}
+    try:
+        options = ARCHITECTURES[checkpoint.architecture].updated(
+            checkpoint.section("model") | chosen
+        )
+        options = checked(options)
+        with WithoutWeights():
+            parts = build_parts(options, source, target)
+        network = _as_module(parts)
+        adopt(network, weights)  # torch's own `assign` would untie shared embeddings
+        network.load_state_dict(weights)
+    except (AttributeError, RuntimeError, TypeError):
+        raise UserError(
+            f"{checkpoint.path} does not fit its own options. Export it again."
+        ) from None
+    return parts
+
+
+def _as_module(parts: Parts) -> nn.Module:
+    """The parts, under the names that they have in a checkpoint."""
+    encoder = nn.ModuleDict({"network": parts.encoder})
+    decoder = nn.ModuleDict({"network": parts.decoder, "output": parts.output})
+    return nn.ModuleDict({"encoder": encoder, "decoder": decoder})

@@ -1,10 +1,18 @@
-"""Which languages a user's checkpoint translates, from what it records and what fits it."""
+"""A checkpoint of fairseq, of any architecture and release, read and written without fairseq.
+
+`Checkpoint` says what one is: its options, its direction and its longest sentence. It also says
+whether it fits some dictionaries, and whether it can back-translate. A user's checkpoint never runs
+code: torch unpickles only its weights and plain values, and an option that fairseq would evaluate
+is refused unless it is a plain value too.
+"""
 
 import ast
 import re
 import zipfile
 from argparse import Namespace
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +25,200 @@ from wmt17_plugin.io.storage import require_known_format, require_whole_weights,
 from wmt17_plugin.model.network import FORMAT_VERSION, dictionary_checksum
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.optim.schedule import mean_rate
-from wmt17_plugin.text.model import require_language_code
 from wmt17_plugin.translation.dictionary import Dictionary
 
-# fairseq passes some options of a checkpoint to eval(), so they may hold only plain values.
+SIDES = ("source", "target")
+CHECKSUMS = "dictionary_checksums"  # which exporting adds to the state of another architecture
+NO_LIMIT = 1_000_000
+
+_SECTIONS = "common checkpoint dataset optimization task criterion optimizer lr_scheduler model"
+_HALVES = {"source": "encoder", "target": "decoder"}
+# Any other task may add symbols to its dictionaries, such as a tag for each language.
+_PLAIN_TASKS = ("translation", "translation_lev", "translation_by_sentence", "moore_lewis")
+_MULTILINGUAL_TASKS = (
+    *("translation_from_pretrained_bart", "translation_multi_simple_epoch"),
+    *("multilingual_translation", "semisupervised_translation", "online_backtranslation"),
+)
 
 
-# By fairseq 0.12.2's models, tasks and optimizers, or by its parser when we repeat them as flags.
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The state of any model. For one that fairseq will load, use `Checkpoint.read`."""
+    require_recent_torch()
+    allow_checkpoint_types()
+    require_whole_weights(path)
+    try:
+        can_be_mapped = zipfile.is_zipfile(path)  # as from torch 1.6 on
+        state = torch.load(path, "cpu", weights_only=True, mmap=can_be_mapped)
+    except (FileNotFoundError, PermissionError):
+        raise
+    except Exception:  # a damaged archive or pickle can raise nearly anything
+        raise UserError(
+            f"{path} is damaged or cut short, or holds more than a checkpoint. Restore it."
+        ) from None
+    if not (isinstance(state, dict) and isinstance(state.get("model"), dict)):
+        raise UserError(f"{path} is not a checkpoint of fairseq. Give one.")
+    if isinstance(state.get("extra_state"), dict):
+        state["extra_state"].pop("train_meters", None)  # see compat/safe_loading.py
+    return state
+
+
+def write_checkpoint(state: dict[str, Any], path: Path) -> None:
+    """Every model that we make is written here, so none has weights that are not finite."""
+    for name, weights in state["model"].items():
+        # fairseq's sinusoidal embeddings save one uninitialised number, for its type alone.
+        if not name.endswith("._float_tensor") and not weights.isfinite().all():
+            raise UserError(
+                f"The weights {name} are not finite, so no model is written. The training "
+                "diverged: repeat it at a lower learning rate, or take an earlier checkpoint."
+            )
+    with staged(path) as temporary, temporary.open("wb") as stream:
+        try:
+            torch.save(state, stream)
+        except RuntimeError as error:  # which is how torch reports a full disk
+            raise error.__context__ or error from None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    state: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """Refuses all but a translation model that fairseq can safely load."""
+        found = cls(path, read_checkpoint(path))
+        try:
+            architecture, weights = found.architecture, found.state["model"]
+            if found.is_ours:
+                version, (_, _) = weights["format_version"], weights["dictionary_versions"]
+                require_known_format(str(path), int(version), FORMAT_VERSION)
+            has_both = all(any(f"{x}." in name for name in weights) for x in _HALVES.values())
+        except (AttributeError, KeyError, TypeError, IndexError, ValueError):
+            raise UserError(f"{path} is not a checkpoint of fairseq. Give one.") from None
+        if not has_both:
+            raise UserError(
+                f"{path} is a checkpoint of {architecture}, which has no encoder and decoder. Give "
+                "that of a translation model."
+            )
+        _require_plain_options(found.state, path)
+        return found
+
+    def section(self, name: str) -> dict[str, Any]:
+        """A section of its config, not a copy. Up to fairseq 0.10, `args` held all of them."""
+        found = self.state.get("args") or (self.state.get("cfg") or {}).get(name) or {}
+        return found if isinstance(found, dict) else vars(found)
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """All that are set, by the names of fairseq-train's flags."""
+        found: dict[str, Any] = {}
+        for name in _SECTIONS.split():
+            if not self.state.get("args") and (choice := self.section(name).get("_name")):
+                found["arch" if name == "model" else name] = choice
+            found |= _flattened(self.section(name))
+        return found
+
+    @property
+    def architecture(self) -> str:
+        return str(self.options["arch"])
+
+    @property
+    def task(self) -> str:
+        return str(self.options.get("task", "translation"))
+
+    @property
+    def is_ours(self) -> bool:
+        """False for a plugin's architecture that builds on ours, since it has code of its own."""
+        return self.architecture in ARCHITECTURES
+
+    @property
+    def has_case_factor(self) -> bool:
+        return "decoder.output.variant_bias" in self.state["model"]
+
+    @property
+    def longest_sentence(self) -> int:
+        """The most subwords that the model has positions for, on either side."""
+        if self.architecture.startswith("systran_lstm"):
+            return NO_LIMIT
+        limits = (self.options.get(f"max_{side}_positions") or NO_LIMIT for side in SIDES)
+        # </s> takes a position, and fconv counts two more that no subword can have.
+        return int(min(limits)) - (3 if self.architecture.startswith("fconv") else 1)
+
+    @property
+    def recorded_direction(self) -> tuple[str, str] | None:
+        """fairseq records one only if it was given -s and -t."""
+        source, target = (self.options.get(f"{side}_lang") for side in SIDES)
+        return (source, target) if source and target else None
+
+    @property
+    def direction(self) -> tuple[str, str] | None:
+        """The recorded one, or else its data-bin's, if it still lies where it was saved."""
+        data, save_dir = (Path(self.options.get(x, "").split(":")[0]) for x in ("data", "save_dir"))
+        if not data.is_absolute():  # it starts where the training was started, as `save_dir` does
+            path = self.path.resolve()
+            start = next((each for each in path.parents if each / save_dir == path.parent), None)
+            if start is None or save_dir.is_absolute():
+                return self.recorded_direction
+            data = start / data
+        return self.recorded_direction or binarised_direction(data)
+
+    def mismatch(self, side: str, dictionary: Dictionary) -> str | None:
+        """How the dictionary differs from the one that it was trained with, as far as it shows."""
+        weights = self.state["model"]
+        if (embedding := weights.get(f"{_HALVES[side]}.embed_tokens.weight")) is not None:
+            size, trained = len(dictionary.symbols), len(embedding)
+            if size > trained or (size < trained and self.task in _PLAIN_TASKS):
+                return f"it has {size:,} entries with fairseq's own four, and the model {trained:,}"
+        sums = (
+            weights["dictionary_versions"].tolist() if self.is_ours else self.state.get(CHECKSUMS)
+        )
+        if sums and sums[SIDES.index(side)] != dictionary_checksum(dictionary.symbols):
+            return "its entries are not the same"
+        return None
+
+    def require_dictionaries(self, source: Dictionary, target: Dictionary) -> None:
+        for side, dictionary in zip(SIDES, (source, target), strict=True):
+            if reason := self.mismatch(side, dictionary):
+                raise UserError(
+                    f"{dictionary.path} is not the {side} dictionary of {self.path}: {reason}. "
+                    "Check the direction, and give or restore the one that it was trained with."
+                )
+
+    def require_translation_task(self, flags: Collection[str] = ()) -> None:
+        """Back-translation runs --task translation, unless the user's `flags` name another."""
+        if self.task == "translation_lev":
+            raise UserError(
+                f"{self.path} is a non-autoregressive model, which cannot back-translate here. Use "
+                "an autoregressive one, or make the pairs' sources with `wmt17 translate`."
+            )
+        if self.task in _MULTILINGUAL_TASKS and "--task" not in flags:
+            raise UserError(
+                f"{self.path} needs --task {self.task}, but back-translation runs --task "
+                "translation. Give that task and its flags to `wmt17 back-translate` after --, or "
+                "make the pairs' sources with `wmt17 translate`."
+            )
+
+
+def binarised_direction(data_bin: Path) -> tuple[str, str] | None:
+    """The one in names like train.en-de.de.bin, which fairseq trains without -s and -t."""
+    names = (re.match(r"[^.]+\.(\w+)-(\w+)\.", path.name) for path in data_bin.glob("*"))
+    directions = {(name[1], name[2]) for name in names if name}
+    return directions.pop() if len(directions) == 1 else None
+
+
+def _flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """hydra's `encoder.layers` is the flag --encoder-layers."""
+    found: dict[str, Any] = {}
+    for name, value in section.items():
+        if isinstance(value, dict):
+            found |= _flattened(value, f"{prefix}{name}_")
+        elif value is not None:
+            found[prefix + name] = value
+    return found
+
+
+# The options that fairseq 0.12.2's models, tasks and optimizers evaluate, or that its parser does
+# when we repeat them as flags.
 _EVALUATED = re.compile(
     r"(en|de)coder_(layers|attention|kernel_size_list)|self_attention|project_input|gated_attention"
     r"|downsample|pretrained|adaptive_(softmax|input)_cutoff|character_filters"
@@ -39,8 +234,9 @@ _PLAIN = (
 _REFERENCE = re.compile(r"\$\{[\w.]+\}")  # omegaconf's, to another option
 
 
-def require_plain_options(state: Mapping[str, Any], path: Path) -> None:
-    for keys, value in _options({name: state.get(name) for name in ("args", "cfg")}, ()):
+def _require_plain_options(state: Mapping[str, Any], path: Path) -> None:
+    """fairseq passes some of a checkpoint's options to eval(), so they may hold only values."""
+    for keys, value in _leaves({name: state.get(name) for name in ("args", "cfg")}, ()):
         # hydra's `encoder.layers` is also known as `encoder_layers`.
         is_evaluated = any(_EVALUATED.fullmatch("_".join(keys[-n:])) for n in (1, 2))
         # A resolver, as in ${oc.create:…}, could make a whole section of any string.
@@ -52,15 +248,15 @@ def require_plain_options(state: Mapping[str, Any], path: Path) -> None:
             )
 
 
-def _options(value: object, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
+def _leaves(value: object, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
     if isinstance(value, Namespace):
         value = vars(value)
     if isinstance(value, Mapping):
         for key, each in value.items():
-            yield from _options(each, (*keys, str(key)))
+            yield from _leaves(each, (*keys, str(key)))
     elif isinstance(value, list | tuple):
         for each in value:
-            yield from _options(each, keys)
+            yield from _leaves(each, keys)
     else:
         yield keys, value
 
@@ -79,91 +275,6 @@ def _is_plain(name: str, value: object) -> bool:
     if isinstance(expression, ast.Constant):  # fairseq unquotes some options before it runs them
         return not isinstance(expression.value, str | bytes)
     return all(isinstance(node, _PLAIN) for node in ast.walk(expression))
-
-
-# Reading and writing fairseq's checkpoints, without fairseq.
-
-
-_HALVES = ("encoder", "decoder")
-
-
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    require_recent_torch()
-    allow_checkpoint_types()
-    require_whole_weights(path)
-    try:
-        can_be_mapped = zipfile.is_zipfile(path)  # as from torch 1.6 on
-        state: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=can_be_mapped)
-    except (FileNotFoundError, PermissionError):
-        raise
-    except Exception:  # a damaged archive or pickle can raise nearly anything
-        raise UserError(
-            f"{path} is damaged or cut short, or holds more than a checkpoint. Restore it."
-        ) from None
-    if isinstance(state, dict) and isinstance(state.get("extra_state"), dict):
-        state["extra_state"].pop("train_meters", None)  # see compat/safe_loading.py
-    return state
-
-
-def read_translation_checkpoint(path: Path) -> dict[str, Any]:
-    """Of any architecture."""
-    state = read_checkpoint(path)
-    try:
-        architecture, _ = architecture_of(state), task_of(state)
-        has_both = all(any(f"{x}." in name for name in state["model"]) for x in _HALVES)
-        if is_ours(state):
-            version, (_, _) = (state["model"][k] for k in ("format_version", "dictionary_versions"))
-            require_known_format(str(path), int(version), FORMAT_VERSION)
-    except (AttributeError, KeyError, TypeError, IndexError, ValueError):
-        raise UserError(f"{path} is not a checkpoint of fairseq. Give one.") from None
-    if not has_both:
-        raise UserError(
-            f"{path} is a checkpoint of {architecture}, which has no encoder and decoder. Give "
-            "that of a translation model."
-        )
-    require_plain_options(state, path)
-    return state
-
-
-def architecture_of(state: dict[str, Any]) -> str:
-    options = model_options(state)
-    return str(options.get("_name") or options["arch"])
-
-
-def task_of(state: dict[str, Any]) -> str:
-    options = saved_options(state, "task")
-    return str(options.get("task") or options.get("_name") or "translation")
-
-
-def is_ours(state: dict[str, Any]) -> bool:
-    """A plugin's architecture that builds on ours has code of its own, and is not."""
-    return architecture_of(state) in ARCHITECTURES
-
-
-def write_checkpoint(state: dict[str, Any], path: Path) -> None:
-    """Every model that we make is written here, so none has weights that are not finite."""
-    for name, weights in state["model"].items():
-        # fairseq's sinusoidal embeddings save one uninitialised number, for its type alone.
-        if not name.endswith("._float_tensor") and not weights.isfinite().all():
-            raise UserError(
-                f"The weights {name} are not finite, so no model is written. The training "
-                "diverged: repeat it at a lower rate, or take an earlier checkpoint."
-            )
-    with staged(path) as temporary, temporary.open("wb") as stream:
-        try:
-            torch.save(state, stream)
-        except RuntimeError as error:  # which is how torch reports a full disk
-            raise error.__context__ or error from None
-
-
-def model_options(state: dict[str, Any]) -> dict[str, Any]:
-    return saved_options(state, "model")
-
-
-def saved_options(state: dict[str, Any], section: str) -> dict[str, Any]:
-    """A section of a checkpoint's config, which fairseq saves as a dict or as a Namespace."""
-    options = state.get("args") or state["cfg"][section]  # up to 0.10, all were in one
-    return options if isinstance(options, dict) else vars(options)
 
 
 def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
@@ -197,7 +308,7 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
             row["ppl"] = float(state["extra_state"]["val_loss"])
             if before:
                 row["seconds"], row["updates"] = totals[0] - before[0], totals[1] - before[1]
-                schedule = saved_options(state, "lr_scheduler")
+                schedule = Checkpoint(path, state).section("lr_scheduler")
                 row["lr"] = mean_rate(schedule, row["lr"], range(before[1], totals[1]))
         rows.append(row)
     return rows
@@ -212,84 +323,5 @@ def _training_time(state: dict[str, Any]) -> float:
     return float(state["extra_state"].get("previous_training_time", 0))  # old fairseq has none
 
 
-# What a checkpoint can show of the dictionaries that it was trained with.
-
-
-SIDES = ("source", "target")
-CHECKSUMS = "dictionary_checksums"  # which we add to another architecture's state as we export it
-_EMBEDDINGS = {"source": "encoder.embed_tokens.weight", "target": "decoder.embed_tokens.weight"}
-# Others may add symbols of their own, such as a tag for each language.
-_PLAIN_TASKS = ("translation", "translation_lev", "translation_by_sentence", "moore_lewis")
-
-
-def misfit(state: dict[str, Any], side: str, dictionary: Dictionary) -> str | None:
-    """How the dictionary differs from that side's, as far as the checkpoint shows."""
-    if (embedding := state["model"].get(_EMBEDDINGS[side])) is not None:
-        size, trained = len(dictionary.symbols), len(embedding)
-        if size > trained or (size < trained and task_of(state) in _PLAIN_TASKS):
-            return f"it has {size:,} entries with fairseq's own four, and the model {trained:,}"
-    sums = (
-        state["model"]["dictionary_versions"].tolist() if is_ours(state) else state.get(CHECKSUMS)
-    )
-    if sums and sums[SIDES.index(side)] != dictionary_checksum(dictionary.symbols):
-        return "its entries are not the same"
-    return None
-
-
-def require_dictionaries_fit(
-    state: dict[str, Any], checkpoint: Path, source: Path, target: Path
-) -> None:
-    for side, path in zip(SIDES, (source, target), strict=True):
-        if reason := misfit(state, side, Dictionary.load(path)):
-            raise UserError(
-                f"{path} is not the {side} dictionary of {checkpoint}: {reason}. Check the "
-                "direction, and give the data-bin that the model was trained on."
-            )
-
-
-def direction_of(
-    state: dict[str, Any],
-    folder: Path,
-    wanted: Sequence[str | None],
-    languages: Collection[str] | None,
-) -> tuple[str, str]:
-    """`folder` has the dictionaries. `languages` are the text model's, if it has its own."""
-    paths = {path.name[len("dict.") : -len(".txt")]: path for path in folder.glob("dict.*.txt")}
-    recorded = [saved_options(state, "task").get(f"{side}_lang") for side in SIDES]
-    if any(lang and lang == other for lang, other in zip(wanted, recorded[::-1], strict=True)):
-        raise UserError(
-            f"The checkpoint was trained from {recorded[0]} to {recorded[1]}. Correct "
-            "--source-lang and --target-lang, or leave them out."
-        )
-    found = {k: Dictionary.load(paths[k]) for k in sorted(paths) if k in (languages or paths)}
-    cure = "Give the data-bin that it was trained on as --dictionaries"
-    cure += ", and the text model that encoded it." if languages else "."
-    chosen: list[str] = []
-    for place, side in enumerate(SIDES):
-        lang = wanted[place] or (recorded[place] if recorded[place] in found else None)
-        if lang is None:
-            others = {*chosen, wanted[1 - place]}
-            fitting = [k for k in found if k not in others and not misfit(state, side, found[k])]
-            if not fitting:
-                raise UserError(f"{folder} lacks the checkpoint's {side} dictionary. {cure}")
-            lang = fitting[0] if len(fitting) == 1 else _as_binarised(folder, side)
-        reason = misfit(state, side, found[lang]) if lang in found else "there is no such file"
-        if reason:
-            raise UserError(
-                f"{folder} lacks the checkpoint's {side} dictionary as dict.{lang}.txt: "
-                f"{reason}. {cure}"
-            )
-        require_language_code(lang)
-        chosen.append(lang)
-    if chosen[0] == chosen[1]:
-        raise UserError(f"Both languages are {chosen[0]}. Check --source-lang and --target-lang.")
-    return chosen[0], chosen[1]
-
-
-def _as_binarised(folder: Path, side: str) -> str:
-    """Without -s and -t, fairseq trains in the direction of the files' names, and records none."""
-    names = (re.match(r"\w+\.(\w+)-(\w+)\.", path.name) for path in folder.iterdir())
-    directions = {name.groups() for name in names if name}
-    if len(directions) != 1:
-        raise UserError(f"Several dictionaries fit the checkpoint, so give --{side}-lang.")
-    return directions.pop()[SIDES.index(side)]
+def read_translation_checkpoint(path: Path) -> dict[str, Any]:
+    return Checkpoint.read(path).state

@@ -1,28 +1,34 @@
-"""Making a model folder of a checkpoint."""
+"""Writing model folders: one of a checkpoint, or one that bundles several as an ensemble."""
 
 import copy
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.model.network import dictionary_checksum
-from wmt17_plugin.text.model import TEXT_MODEL, TextModel, import_text_model, require_matching
-from wmt17_plugin.translation.backends import searcher_for
+from wmt17_plugin.text.model import (
+    TEXT_MODEL,
+    TextModel,
+    import_text_model,
+    require_language_code,
+    require_matching,
+)
+from wmt17_plugin.translation.backends import load_model
 from wmt17_plugin.translation.checkpoint import (
     CHECKSUMS,
-    direction_of,
-    is_ours,
-    model_options,
-    read_translation_checkpoint,
-    saved_options,
+    SIDES,
+    Checkpoint,
+    binarised_direction,
     write_checkpoint,
 )
 from wmt17_plugin.translation.dictionary import Dictionary
-from wmt17_plugin.translation.folder import ModelFolder, choose_device
+from wmt17_plugin.translation.folder import open_members
 from wmt17_plugin.translation.manifest import (
     CHECKPOINT,
     MAX_LEN_A,
@@ -30,36 +36,13 @@ from wmt17_plugin.translation.manifest import (
     Manifest,
     Search,
     is_a_part,
-    member_folders,
+    require_outside,
 )
-from wmt17_plugin.translation.user_plugin import import_fairseq, import_user_dir
-
-# Trying a new model folder of another architecture, which only fairseq can show to be whole.
-
+from wmt17_plugin.translation.user_plugin import MissingPlugin, import_user_dir
 
 logger = logging.getLogger(__name__)
 
-
-def require_translating(folder: Path, name: Path, user_dir: Path | None) -> None:
-    """`name` is what the folder will be called."""
-    if user_dir:
-        import_user_dir(user_dir)
-    import_fairseq()
-    from wmt17_plugin.plugin.stock_model import UnknownToFairseq
-
-    members = list(map(ModelFolder.open, member_folders(folder)))
-    try:
-        searcher = searcher_for(members, Search(beam=1), "fp32", choose_device("cpu"), "tuned")
-    except UnknownToFairseq:
-        logger.warning("%s is from a plugin, so give that as --user-dir to each command.", name)
-        return
-    try:
-        searcher.search([members[0].source.symbols[-1:]])
-    except Exception as error:  # a model's own code may raise anything
-        raise UserError(
-            f"fairseq cannot translate with this ({type(error).__name__}: {error}), so {name} is "
-            "not written. Give what works with fairseq-interactive."
-        ) from error
+_BEING_WRITTEN = shutil.ignore_patterns(".*.partial")  # as by a stage that runs beside this one
 
 
 def export_checkpoint(
@@ -74,90 +57,157 @@ def export_checkpoint(
     target_lang: str | None,
     user_dir: Path | None,
 ) -> Manifest:
-    """A user's checkpoint, with our text model or else the files of their own segmenter."""
-    state = read_translation_checkpoint(checkpoint)
-    own = TextModel.load(text_model) if text_model else None
-    wanted = (source_lang, target_lang)
-    languages = direction_of(state, dictionaries, wanted, own.dictionaries if own else None)
+    """Export a user's checkpoint, with our text model or else the files of their own segmenter."""
+    found = Checkpoint.read(checkpoint)
+    known = TextModel.load(text_model).dictionaries if text_model else None
+    languages = _languages(found, dictionaries, (source_lang, target_lang), known)
     manifest = Manifest(*languages, "exported", [])
+    segmenter = text_model or import_text_model(
+        languages, dictionaries, sentencepiece, bpe_codes, moses
+    )
     with staged(out) as temporary:
-        if text_model:
-            export_model(state, text_model, dictionaries, manifest, temporary)
-        else:
-            model = import_text_model(languages, dictionaries, sentencepiece, bpe_codes, moses)
-            _write_folder(state, model, dictionaries, manifest, temporary)
-        if not is_ours(state):
-            require_translating(temporary, out, user_dir)
+        export_model(found.state, segmenter, dictionaries, manifest, temporary)
+        if not found.is_ours:
+            _try_translating(temporary, out, user_dir)
     return manifest
 
 
 def export_model(
-    checkpoint: dict[str, Any],
-    text_model: Path,
-    dictionaries: Path,
-    manifest: Manifest,
-    folder: Path,
+    state: dict[str, Any], text: TextModel | Path, data_bin: Path, manifest: Manifest, out: Path
 ) -> None:
-    """Write a folder that translates by itself, wherever it is copied."""
-    model = TextModel.load(text_model)
-    for lang in (manifest.source_lang, manifest.target_lang):
-        require_matching(model, text_model, dictionaries / f"dict.{lang}.txt")
-    _write_folder(checkpoint, model, dictionaries, manifest, folder)
-
-
-def _write_folder(
-    checkpoint: dict[str, Any],
-    text_model: TextModel,
-    dictionaries: Path,
-    manifest: Manifest,
-    folder: Path,
-) -> None:
-    state = {key: value for key, value in checkpoint.items() if key != "last_optimizer_state"}
+    """Write a folder that translates by itself. A text model given by its path is checked first."""
+    files = [data_bin / f"dict.{lang}.txt" for lang in manifest.languages]
+    text_model = TextModel.load(text) if isinstance(text, Path) else text
+    if isinstance(text, Path):
+        for file in files:
+            require_matching(text_model, text, file)
+    state = {key: value for key, value in state.items() if key != "last_optimizer_state"}
     state |= {key: copy.deepcopy(state[key]) for key in ("cfg", "args") if key in state}
     state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
-    files = [dictionaries / f"dict.{x}.txt" for x in (manifest.source_lang, manifest.target_lang)]
-    _configure_for_raw_text(state, manifest)
-    if is_ours(state):
-        model_options(state).update(precision="fp32", implementation="tuned")
+    checkpoint = Checkpoint(out / CHECKPOINT, state)
+    _configure_for_raw_text(checkpoint, manifest)
+    if checkpoint.is_ours:
+        checkpoint.section("model").update(precision="fp32", implementation="tuned")
     else:
         state[CHECKSUMS] = [dictionary_checksum(Dictionary.load(file).symbols) for file in files]
-        _forget_other_files(state)
-    with staged(folder) as temporary:
+        _forget_other_files(checkpoint)
+
+    def old_parts(parent: str, names: list[str]) -> list[str]:
+        return list(filter(is_a_part, names)) if Path(parent) == out else []
+
+    with staged(out) as temporary:
         text_model.save(temporary / TEXT_MODEL)
         for file in files:
             shutil.copyfile(file, temporary / file.name)
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
-        if folder.is_dir():  # a run that trains further writes it again: keep a user's own files
-            shutil.copytree(folder, temporary, True, _ignoring_parts(folder), dirs_exist_ok=True)
+        if out.is_dir():  # a run that trains further writes it again: keep a user's own files
+            shutil.copytree(out, temporary, symlinks=True, ignore=old_parts, dirs_exist_ok=True)
 
 
-def _ignoring_parts(folder: Path) -> Callable[[str, list[str]], list[str]]:
-    return lambda parent, names: list(filter(is_a_part, names)) if Path(parent) == folder else []
+def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
+    """Write an ensemble's folder, and return the number of its models."""
+    require_outside(out, models)
+    folders = open_members(models)
+    if len(folders) < 2:
+        raise UserError("An ensemble needs two model folders or more. Give another.")
+    first, seen = (
+        folders[0].manifest,
+        sorted({x for each in folders for x in each.manifest.seen_text}),
+    )
+    manifest = replace(first, phase=f"{first.phase}-ensemble", seen_text=seen, members=len(folders))
+    with staged(out) as temporary:
+        for number, folder in enumerate(folders, 1):
+            shutil.copytree(folder.path, temporary / str(number), ignore=_BEING_WRITTEN)
+        manifest.save(temporary)
+        if not all(folder.checkpoint.is_ours for folder in folders):
+            _try_translating(temporary, out, user_dir)
+    return len(folders)
 
 
-def _configure_for_raw_text(state: dict[str, Any], manifest: Manifest) -> None:
+def _languages(
+    checkpoint: Checkpoint, folder: Path, given: Sequence[str | None], known: Collection[str] | None
+) -> tuple[str, str]:
+    """The direction that is `given` or recorded, or else the one whose dictionaries fit.
+
+    `folder` has the dictionaries. `known` are the text model's languages, if it is ours.
+    """
+    recorded = checkpoint.recorded_direction or (None, None)
+    if any(lang and lang == other for lang, other in zip(given, recorded[::-1], strict=True)):
+        raise UserError(
+            f"The checkpoint was trained from {recorded[0]} to {recorded[1]}. Correct "
+            "--source-lang and --target-lang, or leave them out."
+        )
+    paths = {path.name[len("dict.") : -len(".txt")]: path for path in folder.glob("dict.*.txt")}
+    found = {k: Dictionary.load(paths[k]) for k in sorted(paths) if k in (known or paths)}
+    fitting = []
+    for side, lang, its_own in zip(SIDES, given, recorded, strict=True):
+        lang = lang or (its_own if its_own in found else None)
+        faults = {k: checkpoint.mismatch(side, found[k]) for k in found if lang in (None, k)}
+        if all(faults.values()):
+            reason = (
+                f" as dict.{lang}.txt: {faults.get(lang, 'there is no such file')}" if lang else ""
+            )
+            raise UserError(
+                f"{folder} lacks the checkpoint's {side} dictionary{reason}. Give the data-bin "
+                "that it was trained on as --dictionaries, and whatever encoded its text."
+            )
+        fitting.append([k for k, fault in faults.items() if not fault])
+    directions = [(source, target) for source, target in product(*fitting) if source != target]
+    if len(directions) > 1:
+        directions = [each for each in directions if each == binarised_direction(folder)]
+    if not directions:
+        raise UserError(
+            f"The dictionaries in {folder} do not show two languages and their order, so give "
+            "--source-lang and --target-lang, which must differ."
+        )
+    for lang in directions[0]:
+        require_language_code(lang)
+    return directions[0]
+
+
+def _configure_for_raw_text(checkpoint: Checkpoint, manifest: Manifest) -> None:
     """Set what fairseq's `from_pretrained` reads. It puts the folder's path for each `data`."""
-    languages = {"source_lang": manifest.source_lang, "target_lang": manifest.target_lang}
-    saved_options(state, "task").update(languages)
-    saved_options(state, "generation").update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)
-    if state.get("args"):
-        vars(state["args"]).update(bpe="wmt17", tokenizer=None)
+    source, target = manifest.languages
+    checkpoint.section("task").update(source_lang=source, target_lang=target)
+    checkpoint.section("generation").update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)
+    if args := checkpoint.state.get("args"):
+        vars(args).update(bpe="wmt17", tokenizer=None)
     else:
-        state["cfg"]["bpe"] = {"_name": "wmt17", "data": ".", "source_lang": manifest.source_lang}
-        state["cfg"]["tokenizer"] = None
+        bpe = {"_name": "wmt17", "data": ".", "source_lang": source}
+        checkpoint.state["cfg"].update(bpe=bpe, tokenizer=None)
 
 
-def _forget_other_files(state: dict[str, Any]) -> None:
+def _forget_other_files(checkpoint: Checkpoint) -> None:
     """fairseq reads them whenever it builds the model, and they may be gone by then."""
-    for options in (model_options(state), saved_options(state, "task")):
-        for name in options.keys() & {"encoder_embed_path", "decoder_embed_path"}:
+    for options in (checkpoint.section("model"), checkpoint.section("task")):
+        for name in options.keys() & {
+            "encoder_embed_path",
+            "decoder_embed_path",
+            "fixed_dictionary",
+        }:
             options[name] = None
         for half in (options.get("encoder"), options.get("decoder")):  # as hydra has them
             if isinstance(half, dict) and half.get("embed_path"):
                 half["embed_path"] = None
-        if options.get("fixed_dictionary"):
-            options["fixed_dictionary"] = None
         if options.get("lang_dict") and Path(options["lang_dict"]).is_file():
             options["langs"] = Path(options["lang_dict"]).read_text(encoding="utf-8").split()
             options["lang_dict"] = None
+
+
+def _try_translating(folder: Path, name: Path, user_dir: Path | None) -> None:
+    """Only fairseq can show that another architecture's folder works. It will be called `name`."""
+    import_user_dir(user_dir)
+    members = open_members([folder])
+    try:
+        model = load_model(members, Search(beam=1), device="cpu")
+    except MissingPlugin:
+        logger.warning("%s is from a plugin, so give that as --user-dir to each command.", name)
+        return
+    try:
+        model.search([members[0].source.symbols[-1:]])
+    except Exception as error:  # a model's own code may raise anything
+        raise UserError(
+            f"fairseq cannot translate with this ({type(error).__name__}: {error}), so {name} is "
+            "not written. Give what works with fairseq-interactive."
+        ) from error

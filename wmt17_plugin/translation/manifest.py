@@ -1,4 +1,12 @@
-"""What a model folder holds, and its manifest. Needs no torch."""
+"""What a model folder holds: its manifest, and the search that was chosen for it. Needs no torch.
+
+    manifest.json    its direction, and the text that it has seen
+    model.pt         a checkpoint of fairseq, with dict.SOURCE.txt and dict.TARGET.txt beside it
+    text-model/      from raw text to subwords, and back
+    search.json      after `wmt17 tune`: the beam and length penalty, and shortlist.npz
+
+An ensemble's folder has a manifest, and its models in the subfolders 1, 2, …
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
@@ -9,54 +17,15 @@ from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
 
-# Figures that the commands need before they import torch, such as the defaults in their help.
-
+MANIFEST, MANIFEST_VERSION = "manifest.json", 1
+SEARCH_FILE, SEARCH_VERSION = "search.json", 1
+FORMAT_VERSION = SEARCH_VERSION
+CHECKPOINT = "model.pt"
 
 BEAM = 5
-PIECES_AT_ONCE = 2500  # of the sources in a batch, with their padding
-HYPOTHESES_AT_ONCE = 512  # more would raise the peak of memory, and gain a CPU little
-GPU_BATCH_FACTOR = 4  # times as large, which is still below fairseq-generate's default
-LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into batches
-# A translation ends after A × the source's pieces + B at the latest.
+# A translation ends after A × the source's subwords + B at the latest.
 MAX_LEN_A, MAX_LEN_B = 2, 10
-
-
-# The beam and length penalty that a model folder translates with. Needs no torch.
-
-
-FORMAT_VERSION = 1
-SEARCH_FILE = "search.json"
-
-
-@dataclass(frozen=True)
-class Search:
-    beam: int = BEAM
-    length_penalty: float = 1.0
-
-    @classmethod
-    def of(cls, folder: Path) -> "Search":
-        """What `wmt17 tune` chose for it or for an ensemble's first model, or else the paper's."""
-        paths = (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE)
-        if not (path := next(filter(Path.exists, paths), None)):
-            return cls()
-        saved = read_json(path, FORMAT_VERSION)
-        try:
-            return cls(int(saved["beam"]), float(saved["length_penalty"]))
-        except (KeyError, TypeError, ValueError):
-            raise UserError(f"{path} is damaged. Remove it, or run `wmt17 tune` again.") from None
-
-
-def save_best(folder: Path, bleu: Mapping[Search, float]) -> Search:
-    """Of equals, the smallest beam wins, and then the penalty nearest to 1."""
-    best = max(bleu, key=lambda each: (bleu[each], -each.beam, -abs(each.length_penalty - 1)))
-    tried = [asdict(search) | {"bleu": score} for search, score in bleu.items()]
-    write_json(folder / SEARCH_FILE, asdict(best) | {"tried": tried}, FORMAT_VERSION)
-    return best
-
-
-FORMAT_VERSION = 1
-MANIFEST = "manifest.json"
-CHECKPOINT = "model.pt"
+LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into batches
 
 
 @dataclass(frozen=True)
@@ -67,8 +36,12 @@ class Manifest:
     seen_text: list[str]  # SHA-256 of each normalised text file that shaped the model
     members: int = 0  # of an ensemble
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source_lang, self.target_lang
+
     def save(self, folder: Path) -> None:
-        write_json(folder / MANIFEST, asdict(self), FORMAT_VERSION)
+        write_json(folder / MANIFEST, asdict(self), MANIFEST_VERSION)
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
@@ -80,8 +53,8 @@ class Manifest:
             raise UserError(f"There is no model folder {folder}. Check the path.")
         _require_parts(folder, MANIFEST)
         try:
-            manifest = cls(**read_json(folder / MANIFEST, FORMAT_VERSION))
-            for lang in (manifest.source_lang, manifest.target_lang):
+            manifest = cls(**read_json(folder / MANIFEST, MANIFEST_VERSION))
+            for lang in manifest.languages:
                 require_language_code(lang)
             if manifest.members < 1:
                 _require_parts(folder, CHECKPOINT, TEXT_MODEL)
@@ -95,6 +68,32 @@ class Manifest:
         if manifest.members:
             raise UserError(f"{folder} is an ensemble. Give one of its models, such as {folder}/1.")
         return manifest
+
+
+@dataclass(frozen=True)
+class Search:
+    beam: int = BEAM
+    length_penalty: float = 1.0
+
+    @classmethod
+    def of(cls, folder: Path) -> "Search":
+        """What `wmt17 tune` chose for it or for an ensemble's first model, or else the paper's."""
+        paths = (folder / SEARCH_FILE, folder / "1" / SEARCH_FILE)
+        if not (path := next(filter(Path.exists, paths), None)):
+            return cls()
+        saved = read_json(path, SEARCH_VERSION)
+        try:
+            return cls(int(saved["beam"]), float(saved["length_penalty"]))
+        except (KeyError, TypeError, ValueError):
+            raise UserError(f"{path} is damaged. Remove it, or run `wmt17 tune` again.") from None
+
+
+def save_best(folder: Path, bleu: Mapping[Search, float]) -> Search:
+    """Make the best search the folder's. A tie goes to the smallest beam, and a penalty near 1."""
+    best = max(bleu, key=lambda each: (bleu[each], -each.beam, -abs(each.length_penalty - 1)))
+    tried = [asdict(search) | {"bleu": score} for search, score in bleu.items()]
+    write_json(folder / SEARCH_FILE, asdict(best) | {"tried": tried}, SEARCH_VERSION)
+    return best
 
 
 def is_a_part(name: str) -> bool:

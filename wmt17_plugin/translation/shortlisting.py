@@ -1,6 +1,10 @@
 """Learning a shortlist from the model itself, by watching it translate.
 
-It needs only source text, and little: every source word that this lacks is put into its sentences.
+A shortlist has the common target words, and a few more for each source word. The model translates
+source text greedily. At each step its likeliest words get credit from the source words that it
+attends to, and a source word keeps those with the most credit. Little text is needed, since each
+source word that it lacks is put into some of its sentences. The list of common words then grows
+until the shortlist holds nearly all that the exact search writes for held-out lines.
 """
 
 import math
@@ -20,7 +24,7 @@ from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.model.output import FactoredOutput
 from wmt17_plugin.model.packing import Indices
 from wmt17_plugin.protect.pipeline import Rules
-from wmt17_plugin.search.ensemble import Beams, Ensemble, Member, Scores
+from wmt17_plugin.search.ensemble import Beams, Ensemble, Scores
 from wmt17_plugin.search.shortlist import (
     NO_WORD,
     Shortlist,
@@ -29,19 +33,24 @@ from wmt17_plugin.search.shortlist import (
     save_shortlist,
 )
 from wmt17_plugin.text.encoder import RESERVED
-from wmt17_plugin.translation.backends import OwnSearcher, batch_size_for
+from wmt17_plugin.translation.backends import OwnModel, batch_size_for, choose_device
 from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
-from wmt17_plugin.translation.folder import ModelFolder, choose_device
-from wmt17_plugin.translation.manifest import Search, member_folders, shortlist_files
-from wmt17_plugin.translation.translator import open_members
+from wmt17_plugin.translation.folder import ModelFolder, open_members
+from wmt17_plugin.translation.manifest import Search, shortlist_files
 
-# Which words a model considers while it attends to each source word, seen as it translates.
-
-
+LEAST_COVERAGE = 0.999  # of the subwords that the exact search writes for held-out lines
+COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
 OWN_WORDS = 16  # for each source word, at most
+FEWEST_SENTENCES, MOST_LINES = 200, 20_000
+_LEAST_SHARES = (0.0005, 0)  # with the first, a frequent word brings none that it met by chance
+_MOST_HELD_OUT = 500
+_TIMES_A_WORD = 8  # that the model must have read it
+_REAL_SUBWORDS_A_WORD = 12  # more of the real text is not read
 _WORDS_A_STEP = 12
 _LEAST_CREDIT = 1e-3
 _FEWEST_TO_MERGE = 1_000_000
+
+Sentence = list[int]
 
 
 class Credits(NamedTuple):
@@ -52,22 +61,18 @@ class Credits(NamedTuple):
     weights: Scores
 
 
-def credits(
-    members: Sequence[Member],
-    sources: Indices,
-    max_lengths: Indices,
-    eos: int,
-    banned: Sequence[int],
-) -> Credits:
-    """From a greedy search for the batch `sources` [B, S], without the `banned` words."""
-    ensemble, beams, steps = Ensemble(members, eos), Beams.start(len(sources)), []
-    penalties, nothing = dict.fromkeys(banned, math.inf), np.zeros(0, np.int64)
+def credits(model: OwnModel, batch: Sequence[Sentence]) -> Credits:
+    """Of a greedy search."""
+    sources, members = model.encode(batch)
+    max_lengths = np.array([3 + len(each) * 3 // 2 for each in batch])
+    ensemble, beams, steps = Ensemble(members, EOS), Beams.start(len(sources)), []
+    penalties, nothing = dict.fromkeys((PAD, UNK), math.inf), np.zeros(0, np.int64)
     while len(beams.sentences):
         scores, words = ensemble.best_words(beams.sentences, _WORDS_A_STEP, penalties, nothing)
         rows = ensemble.earlier_rows + np.arange(len(words))
         steps.append((rows, beams.sentences, words, np.exp(scores)))
         best = beams.candidates(scores, words, 1)
-        goes_on = (best.words != eos) & (len(steps) < max_lengths[beams.sentences, None])
+        goes_on = (best.words != EOS) & (len(steps) < max_lengths[beams.sentences, None])
         beams = beams.extended(best, goes_on, ensemble.earlier_rows)
         if goes_on.any():
             ensemble.go_on(best.select(goes_on), beams)
@@ -118,48 +123,34 @@ class Lexicon:
         self._pairs, self._sums = [pairs], [sums]
 
 
-LEAST_COVERAGE = 0.999  # of the pieces that the exact search writes for held-out lines
-COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
-_LEAST_SHARES = (0.0005, 0)  # with the first, a frequent word brings none that it met by chance
-FEWEST_SENTENCES, MOST_LINES = 200, 20_000
-_MOST_HELD_OUT = 500
-_TIMES_A_WORD = 8  # that the model must have read it
-_REAL_PIECES_A_WORD = 12  # more of the real text is not read
-
-Sentence = list[int]
-
-
-class Outcome(NamedTuple):
-    shortlist: Shortlist | None
-    description: str
-
-
-def add_shortlist(model: Path, lines: Sequence[str], precision: str, device: str | None) -> str:
-    """`lines` are source text. Returns what the model now has, in words."""
-    folders = open_members(member_folders(model))
-    if not all(folder.is_ours for folder in folders):
+def add_shortlist(path: Path, lines: Sequence[str], precision: str, device: str | None) -> str:
+    """`lines` are source text. Returns what the model folder `path` now has, in words."""
+    folders = open_members([path])
+    if not all(folder.checkpoint.is_ours for folder in folders):
         return "no shortlist, which needs our own architecture"
-    path, traits = model / SHORTLIST, folders[0].shortlist_traits
+    traits = folders[0].shortlist_traits
     with suppress(UnfitShortlist):  # it is made again
-        if load_shortlist(shortlist_files(model), traits):
+        if load_shortlist(shortlist_files(path), traits):
             return "the shortlist that it had"
-    searcher = OwnSearcher(folders, Search(), precision, choose_device(device), "tuned")
-    outcome = _learnt(folders[0], searcher, lines)
-    save_shortlist(path, outcome.shortlist, traits)
-    return outcome.description
+    model = OwnModel(folders, Search(), precision, choose_device(device))
+    shortlist, description = _learn(folders[0], model, lines)
+    save_shortlist(path / SHORTLIST, shortlist, traits)
+    return description
 
 
-def _learnt(folder: ModelFolder, searcher: OwnSearcher, lines: Sequence[str]) -> Outcome:
-    network, draws = searcher.members[0], random.Random(1)
+def _learn(
+    folder: ModelFolder, model: OwnModel, lines: Sequence[str]
+) -> tuple[Shortlist | None, str]:
+    network, rng = model.members[0], random.Random(1)
     words = network.output.words.out_features
     if not (sizes := [size for size in COMMON_WORDS if size <= words / 2]):
-        return Outcome(None, f"no shortlist, which would save little of its {words:,} words")
+        return None, f"no shortlist, which would save little of its {words:,} words"
     pipeline = folder.pipeline(Rules())
     sentences = (each for line in lines for each in pipeline.prepare(line).sentences)
     distinct = sorted({tuple(each.readings[0].pieces) for each in sentences if each.readings})
     if len(distinct) < FEWEST_SENTENCES:
-        return Outcome(None, f"no shortlist, which needs {FEWEST_SENTENCES} sentences")
-    draws.shuffle(distinct)
+        return None, f"no shortlist, which needs {FEWEST_SENTENCES} sentences"
+    rng.shuffle(distinct)
     real = list(map(folder.source.sentence, distinct))
     held_out = min(len(real) // 2, _MOST_HELD_OUT)
 
@@ -168,53 +159,49 @@ def _learnt(folder: ModelFolder, searcher: OwnSearcher, lines: Sequence[str]) ->
         row_of = embedding.word_of.cpu().numpy()
     if isinstance(network.output, FactoredOutput):
         word_of = network.output.table.word_of.cpu().numpy()
-    lexicon = _watched(searcher, real[held_out:], Lexicon(row_of, words), draws)
+    lexicon = Lexicon(row_of, words)
+    _gather_credits(model, real[held_out:], lexicon, rng)
     translated = [
         (np.array(source), word_of[beam[0].tokens.numpy()])
-        for batch in _batches(real[:held_out], searcher.device)
-        for source, beam in zip(batch, searcher.search_ids(batch), strict=True)
+        for batch in _batches(real[:held_out], model.device)
+        for source, beam in zip(batch, model.search_ids(batch), strict=True)
     ]
     for size, least_share in product(sizes, _LEAST_SHARES):
         shortlist = lexicon.shortlist(size, len(RESERVED), least_share)
         if (coverage := _coverage(shortlist, translated)) >= LEAST_COVERAGE:
-            return Outcome(
-                shortlist,
+            return shortlist, (
                 f"a shortlist with {size:,} of its {words:,} words for every sentence, which with "
-                f"a sentence's own holds {coverage:.2%} of what it writes for held-out lines",
+                f"a sentence's own holds {coverage:.2%} of what it writes for held-out lines"
             )
-    return Outcome(None, f"no shortlist: one would hold only {coverage:.2%} of what it writes")
+    return None, f"no shortlist: one would hold only {coverage:.2%} of what it writes"
 
 
 @torch.no_grad()
-def _watched(
-    searcher: OwnSearcher, real: list[Sentence], lexicon: Lexicon, draws: random.Random
-) -> Lexicon:
+def _gather_credits(
+    model: OwnModel, real: list[Sentence], lexicon: Lexicon, rng: random.Random
+) -> None:
     lengths = np.cumsum(list(map(len, real)))
-    real = real[: 1 + lengths.searchsorted(_REAL_PIECES_A_WORD * lexicon.source_words)]
-    made_up = list(_with_rare_words(real, lexicon.row_of, draws))
+    real = real[: 1 + lengths.searchsorted(_REAL_SUBWORDS_A_WORD * lexicon.source_words)]
+    made_up = list(_with_rare_words(real, lexicon.row_of, rng))
     with progress_bar("learning a shortlist", len(real) + len(made_up)) as bar:
         for sentences in (real, made_up):
-            for batch in _batches(sentences, searcher.device):
-                sources, members = searcher.started(batch)
-                limits = np.array([3 + len(each) * 3 // 2 for each in batch])
-                found = credits(members, sources, limits, EOS, banned=(PAD, UNK))
-                lexicon.add(found, is_real=sentences is real)
+            for batch in _batches(sentences, model.device):
+                lexicon.add(credits(model, batch), is_real=sentences is real)
                 bar.update(len(batch))
-    return lexicon
 
 
 def _with_rare_words(
-    real: Sequence[Sentence], row_of: Indices, draws: random.Random
+    real: Sequence[Sentence], row_of: Indices, rng: random.Random
 ) -> Iterator[Sentence]:
-    """Real sentences, with a third of their pieces replaced by words that are still to be read."""
+    """Real sentences, in which words that are still to be read replace a third of the subwords."""
     _, entries = np.unique(row_of, return_index=True)
     read = np.bincount(row_of[np.concatenate(real)], minlength=len(entries))
     wanted = entries.repeat((_TIMES_A_WORD - read).clip(0))
     rare = wanted[wanted >= len(RESERVED)].tolist()
-    draws.shuffle(rare)
+    rng.shuffle(rare)
     while rare:
-        sentence = list(draws.choice(real))
-        for place in draws.sample(range(len(sentence) - 1), max(1, (len(sentence) - 1) // 3)):
+        sentence = list(rng.choice(real))
+        for place in rng.sample(range(len(sentence) - 1), max(1, (len(sentence) - 1) // 3)):
             sentence[place] = rare.pop() if rare else sentence[place]
         yield sentence
 

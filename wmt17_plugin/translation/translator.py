@@ -15,17 +15,9 @@ from wmt17_plugin.protect.pipeline import Line, Rules, choose
 from wmt17_plugin.protect.source import LONGEST_SENTENCE, Reading, Sentence
 from wmt17_plugin.search.beam_search import Hypothesis
 from wmt17_plugin.search.repetition import has_loop
-from wmt17_plugin.search.shortlist import load_shortlist
-from wmt17_plugin.translation.backends import OwnSearcher, batch_size_for, searcher_for
-from wmt17_plugin.translation.folder import ModelFolder, choose_device
-from wmt17_plugin.translation.manifest import (
-    LINES_AT_ONCE,
-    MAX_LEN_A,
-    MAX_LEN_B,
-    Search,
-    member_folders,
-    shortlist_files,
-)
+from wmt17_plugin.translation.backends import batch_size_for, load_model
+from wmt17_plugin.translation.folder import open_members
+from wmt17_plugin.translation.manifest import LINES_AT_ONCE, MAX_LEN_A, MAX_LEN_B, Search
 from wmt17_plugin.translation.user_files import Terms, glossary_of, patterns_of
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
@@ -141,7 +133,7 @@ class Translator:
         paths = [model] if isinstance(model, str | os.PathLike) else list(model)
         if not paths:
             raise UserError("Give a model folder.")
-        folders = open_members([each for path in paths for each in member_folders(Path(path))])
+        folders = open_members(paths)
         self._folder, chosen = folders[0], Search.of(Path(paths[0]))
         beam = chosen.beam if beam is None else beam
         length_penalty = chosen.length_penalty if length_penalty is None else length_penalty
@@ -155,14 +147,13 @@ class Translator:
         self._exact = exact
         terms = glossary_of(glossary, self._folder.manifest) if glossary else None
         protected = patterns_of(protect)
-        if user_dir:
-            import_user_dir(Path(user_dir))
-        search, self.device = Search(beam, length_penalty), choose_device(device)
-        self._searcher = searcher_for(folders, search, precision, self.device, implementation)
-        if isinstance(self._searcher, OwnSearcher) and not exact:
-            files = [file for path in paths for file in shortlist_files(Path(path))]
-            self._searcher.use(load_shortlist(files, self._folder.shortlist_traits))
-        longest = min(LONGEST_SENTENCE, self._searcher.most_pieces)
+        import_user_dir(user_dir)
+        search, shortlists_of = Search(beam, length_penalty), [] if exact else paths
+        self._searcher = load_model(
+            folders, search, precision, device, implementation, shortlists_of
+        )
+        self.device = self._searcher.device
+        longest = min(LONGEST_SENTENCE, self._searcher.max_source_length)
         self._pipeline = self._folder.pipeline(Rules(terms, protected, split, longest))
 
     def translate(self, lines: Iterable[str]) -> list[str]:
@@ -213,7 +204,7 @@ class Translator:
         self, lines: list[str], count: int, shifts: Sequence[float], exact: bool
     ) -> Iterator[tuple[Line, list[Attempts]]]:
         prepared = list(map(self._pipeline.prepare, lines))
-        at_once = isinstance(self._searcher, OwnSearcher) and not exact
+        at_once = self._searcher.has_shortcuts and not exact
         found = [[Attempts(each, at_once) for each in line.sentences] for line in prepared]
         waiting = [(each, due) for line in found for each in line if (due := each.next(shifts))]
         # The longest go first, and a further search joins the next batch. So few batches are
@@ -261,26 +252,3 @@ class Translator:
         score = sum(p.score * p.length for p in parts) / (sum(p.length for p in parts) or 1)
         pieces = [piece for part in parts for piece in part.pieces]
         return Translation(text, score, alignment, pieces, flags)
-
-
-def open_members(paths: Sequence[Path]) -> list[ModelFolder]:
-    """Open model folders that must be able to translate together."""
-    first, *others = map(ModelFolder.open, paths)
-    are_all_ours = all(folder.is_ours for folder in (first, *others))
-    for other in others:
-        ours, theirs = _traits(first, are_all_ours), _traits(other, are_all_ours)
-        if differing := [name for name in ours if ours[name] != theirs[name]]:
-            raise UserError(
-                f"{first.path} and {other.path} have different {differing[0]}, so they make no "
-                "ensemble. Use models of one direction, trained with one text model."
-            )
-    return [first, *others]
-
-
-def _traits(folder: ModelFolder, are_all_ours: bool) -> dict[str, object]:
-    segmenter, manifest = folder.text_model.segmenter, folder.manifest
-    return {
-        "directions": (manifest.source_lang, manifest.target_lang),
-        "vocabularies": (folder.source, folder.target, segmenter.files(), segmenter.settings()),
-        "case factors": are_all_ours and folder.has_case_factor,
-    }

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from wmt17_plugin.io.outputs import require_our_json, require_writable
+from wmt17_plugin.io.outputs import require_our_file, require_writable
 from wmt17_plugin.io.storage import text_digest
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.model.options import SHORTLIST
@@ -54,20 +54,18 @@ def choose_search(
     Returns them, each one's BLEU, and what came of the shortlist.
     """
     manifest = Manifest.load(model)
-    require_our_json(model / SEARCH_FILE, "beam")
-    for path in (model, model / SEARCH_FILE):
-        require_writable(path)
+    require_writable(model)
+    require_our_file(model / SEARCH_FILE, "beam")
+    if not no_shortlist:
+        require_our_file(model / SHORTLIST, "model")
     source, reference = read_sides(valid, manifest, encoding)
     if text_digest(reference) in manifest.seen_text:
         logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
 
     from wmt17_plugin.scoring.scorer import Scorer
-    from wmt17_plugin.search.shortlist import require_replaceable
     from wmt17_plugin.translation.shortlisting import add_shortlist
     from wmt17_plugin.translation.translator import Translator
 
-    if not no_shortlist:
-        require_replaceable(model / SHORTLIST)
     scorer, bleu = Scorer(reference, manifest.target_lang), {}
     for beam in beams:
         translator = Translator(

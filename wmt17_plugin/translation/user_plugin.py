@@ -1,6 +1,7 @@
 """Loading fairseq, and a user's plugin for it. Only another architecture than ours needs them."""
 
 import logging
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
@@ -9,6 +10,10 @@ from importlib import import_module
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
+
+
+class MissingPlugin(UserError):
+    pass
 
 
 def import_fairseq() -> None:
@@ -23,20 +28,32 @@ def import_fairseq() -> None:
             ) from None
 
 
-def import_user_dir(path: Path) -> None:
-    """As fairseq's own --user-dir does."""
-    if str(path) == "wmt17_plugin":
+def import_user_dir(path: str | os.PathLike[str] | None) -> None:
+    """Import a user's plugin, if there is one, as fairseq's own --user-dir does."""
+    if not path or str(Path(path)) == "wmt17_plugin":
         return
-    if not path.exists():
+    if not Path(path).exists():
         raise UserError(f"There is no plugin {path}. Give the --user-dir of the model's training.")
     import_fairseq()
     with _leaving_stdout_alone():
         try:
-            import_module("fairseq.utils").import_user_module(Namespace(user_dir=str(path)))
+            import_module("fairseq.utils").import_user_module(Namespace(user_dir=os.fspath(path)))
         except Exception as error:  # it is the user's own code
             raise UserError(
                 f"The plugin {path} cannot be imported: {type(error).__name__}: {error}"
             ) from error
+
+
+def require_registered(checkpoint: Path, architecture: str, task: str = "translation") -> None:
+    """Refuse a model that needs a plugin which has not been imported."""
+    import_fairseq()
+    from wmt17_plugin.plugin.stock_model import unknown_part
+
+    if part := unknown_part(architecture, task):
+        raise MissingPlugin(
+            f"{checkpoint} has the {part}, which fairseq does not know. A model runs no code of "
+            "its own, so name the plugin that has it with --user-dir."
+        )
 
 
 @contextmanager

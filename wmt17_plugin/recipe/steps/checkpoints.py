@@ -6,7 +6,7 @@ from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
-from wmt17_plugin.translation.checkpoint import epoch_history, read_translation_checkpoint
+from wmt17_plugin.translation.checkpoint import epoch_history, read_checkpoint
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.manifest import Manifest
 
@@ -26,5 +26,5 @@ def export_last_epochs(
     if average > 1:
         state = average_checkpoints(epoch_checkpoints(save_dir)[-average:] or [save_dir / LAST])
     else:
-        state = read_translation_checkpoint(save_dir / LAST)
+        state = read_checkpoint(save_dir / LAST)
     export_model(state, text_model, text_model, manifest, out)
