@@ -9,13 +9,14 @@ import tarfile
 from pathlib import Path
 
 import click
+import numpy as np
 import pytest
 from support import BIN, ROOT, fairseq, installed, lines_of, public_commands, wmt17, write_lines
 from xopen import xopen
 
 from wmt17_plugin import Translator, UserError
 from wmt17_plugin.cli import options
-from wmt17_plugin.io.outputs import OutputFolder
+from wmt17_plugin.io.outputs import OutputFolder, require_our_file
 from wmt17_plugin.io.storage import write_text
 
 PAIR = "--source valid.de --target valid.en"
@@ -154,6 +155,15 @@ def test_a_file_beside_a_named_one_and_a_second_output_are_safe():
     assert_refused("translate model -i valid.de -o a.svg --plot-attention a.svg", "both write")
     write_lines(Path("model/search.json"), ['{"mine": 1}'])
     assert_refused("tune model --valid valid.de valid.en", "search.json would be replaced")
+
+
+def test_a_versioned_file_is_ours_only_if_it_is_of_the_kind_that_we_would_write():
+    assert_refused(f"{SELECT} --out new --scores work/run", "run.json would be replaced")
+    np.savez_compressed("ours.npz", format_version=1, model=[2])
+    np.savez_compressed("theirs.npz", model=[2])
+    require_our_file(Path("ours.npz"), "model")
+    with pytest.raises(UserError, match=r"theirs\.npz would be replaced"):
+        require_our_file(Path("theirs.npz"), "model")
 
 
 def test_a_standard_stream_counts_as_a_file():

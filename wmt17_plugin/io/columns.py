@@ -234,30 +234,25 @@ def _is_own_name(cell: str) -> bool:
 
 def choose_column(headings: Cells, columns: Sequence[Cells], file: TextFile, side: Side) -> int:
     """The place of our side's column. `columns` hold a sample, and `headings` may be empty."""
-    labels = _labels_of(headings, side) or [Label()] * len(columns)
-    has_text_label, texts = any(label.role == "text" for label in labels), []
-    for place, (label, cells) in enumerate(zip(labels, columns, strict=True)):
-        # Beside `text`, a `source` of single words or of categories is where the text came from.
-        is_origin = has_text_label and label.role == "source"
-        has_phrases = not is_origin or any(" " in cell for cell in filled(cells))
-        if has_phrases and _holds_text(cells, is_origin or len(columns) > 2):
-            texts.append(place)
-    if len(texts) > 1 or any(labels[place].role for place in texts):
-        # A column that holds no text loses its label: `No` above numbers is not Norwegian.
-        labels = [
-            x if n in texts or not filled(columns[n]) else Label() for n, x in enumerate(labels)
-        ]
-
-    position, basis = side.column, None
+    labels, texts = _labels_and_texts(headings, columns, side)
+    basis = None  # what names the column's language, if anything does
     if side.lang and any(label.lang for label in labels):
         places, basis = _by_language(labels, texts, file, side), "its header"
+    elif (position := _position_by_name(file, side)) is not None:
+        places, basis = _by_role(labels, texts, side._replace(column=position)), "its name"
+    elif len(only := [n for n, label in enumerate(labels) if label != Label()] or texts) == 1:
+        places = only
+    elif side.lang and side.column is None and len(columns) > 1:
+        raise UserError(
+            f"{file.name} does not say which column is {side.lang}. {_ADD_A_HEADER}. Or put the "
+            "two codes in its name, as in corpus.en-de.tsv."
+        )
     else:
-        if (by_name := _position_by_name(file, side)) is not None:
-            position, basis = by_name, "its name"
-        places = _by_role_or_position(labels, texts, position, basis, file, side)
+        places = _by_role(labels, texts, side._replace(column=side.column or 0))
+
     # Of several, prefer a column of text, then one with an exact label, then one in our role.
     exact = [place for place, label in enumerate(labels) if label.is_exact]
-    for preferred in (texts, exact, _with_role(labels, _roles(side.column, side)[0])):
+    for preferred in (texts, exact, _with_role(labels, _roles(side)[0])):
         places = [place for place in places if place in preferred] or places
     if len(places) > 1:
         raise UserError(
@@ -269,6 +264,24 @@ def choose_column(headings: Cells, columns: Sequence[Cells], file: TextFile, sid
             _require_unmixed(columns, places[0], file, side)
         _require_language(columns, places[0], basis, file, side.lang)
     return places[0]
+
+
+def _labels_and_texts(
+    headings: Cells, columns: Sequence[Cells], side: Side
+) -> tuple[list[Label], list[int]]:
+    """Each column's label, and the places of the columns that hold text."""
+    labels, texts = _labels_of(headings, side) or [Label()] * len(columns), []
+    for place, cells in enumerate(map(filled, columns)):
+        # Beside `text`, a `source` of single words or of categories is where the text came from.
+        is_origin = labels[place].role == "source" and bool(_with_role(labels, "text"))
+        has_phrases = not is_origin or any(" " in cell for cell in cells)
+        if has_phrases and _holds_text(cells, is_origin or len(columns) > 2):
+            texts.append(place)
+    if len(texts) > 1 or any(labels[place].role for place in texts):
+        for place, column in enumerate(columns):
+            if place not in texts and filled(column):
+                labels[place] = Label()  # `No` above numbers is not Norwegian
+    return labels, texts
 
 
 def _by_language(labels: list[Label], texts: list[int], file: TextFile, side: Side) -> list[int]:
@@ -300,40 +313,24 @@ def _position_by_name(file: TextFile, side: Side) -> int | None:
     return positions.pop() if len(positions) == 1 else None
 
 
-def _by_role_or_position(
-    labels: list[Label],
-    texts: list[int],
-    position: int | None,
-    basis: str | None,
-    file: TextFile,
-    side: Side,
-) -> list[int]:
-    every = list(range(len(labels)))
-    labelled = [place for place in every if labels[place] != Label()]
-    if len(only := every if len(every) == 1 else labelled or texts) == 1 and not basis:
-        return only
-    if side.lang and position is None:
-        raise UserError(
-            f"{file.name} does not say which column is {side.lang}. {_ADD_A_HEADER}. Or put the "
-            "two codes in its name, as in corpus.en-de.tsv."
-        )
-    position = position or 0
-    if len(languages := [place for place in every if labels[place].lang]) > 1:
+def _by_role(labels: list[Label], texts: list[int], side: Side) -> list[int]:
+    """The columns that are headed with our role, or else the one at our position."""
+    position, headed = side.column or 0, _with_role(labels, "text")
+    if len(languages := [place for place, label in enumerate(labels) if label.lang]) > 1:
         return [languages[position]]
-    for role in _roles(position, side):
+    for role in _roles(side):
         if places := _with_role(labels, role):
             return places
-    if len(headed := _with_role(labels, "text")) == 1 and any(
-        x.role not in (None, "text") for x in labels
-    ):
+    if len(headed) == 1 and any(label.role not in (None, "text") for label in labels):
         return headed  # as in `text, translation`
-    return next(([places[position]] for places in (headed, texts, every) if len(places) > 1), [0])
+    choices = (headed, texts, range(len(labels)))
+    return next(([places[position]] for places in choices if len(places) > 1), [0])
 
 
-def _roles(position: int | None, side: Side) -> list[str]:
+def _roles(side: Side) -> list[str]:
     """The roles that our column may have, the best first."""
     targets = ["hypothesis", "target"] if side.is_hypothesis else ["target", "hypothesis"]
-    return ["source"] if position == 0 else targets
+    return ["source"] if side.column == 0 else targets
 
 
 def _with_role(labels: Sequence[Label], role: str) -> list[int]:

@@ -1,4 +1,8 @@
-"""Writing files whole or not at all, and the versioned JSON that describes what we store."""
+"""Writing files whole or not at all, versioned JSON, and digests.
+
+A file or folder is written under a temporary name beside its place, and renamed when it is
+complete. So a kill or a full disk never leaves half a file under the real name.
+"""
 
 import hashlib
 import io
@@ -88,7 +92,7 @@ def remove_leftovers(folder: Path) -> None:
 
 
 def is_whole_archive(path: Path, thorough: bool = False) -> bool:
-    """Whether a checkpoint, which is a zip file, is all there. `thorough` reads every byte."""
+    """True if a checkpoint, which is a zip file, is all there. `thorough` reads every byte."""
     try:
         with zipfile.ZipFile(path) as archive:
             # On a full disk fairseq tries again in the same file, behind its first attempt.
@@ -152,7 +156,7 @@ def read_json(path: Path, version: int) -> dict[str, Any]:
 
 
 def is_our_json(path: Path, key: str) -> bool:
-    """Whether `write_json` wrote it, with that key. A user's file may have the same name."""
+    """True if `write_json` wrote the file with that key. A user's file may have the same name."""
     try:
         return path.is_file() and {"format_version", key} <= json.loads(path.read_bytes()).keys()
     except (OSError, ValueError, AttributeError):

@@ -21,9 +21,7 @@ _worker_function: Callable[[Any], Any]
 
 
 def available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def progress_bar(label: str, total: int | None, unit: str = "lines", hidden: bool = False) -> Any:
@@ -61,8 +59,7 @@ def map_in_order(
         yield from map(function, items)
         return
     batches = chunks(items, CHUNK_SIZE)
-    first = next(batches, [])
-    if len(first) < CHUNK_SIZE:
+    if len(first := next(batches, [])) < CHUNK_SIZE:  # too few to be worth the processes
         yield from map(function, first)
         return
     context = multiprocessing.get_context("fork")  # workers share models without pickling them
