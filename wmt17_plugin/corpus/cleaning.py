@@ -154,7 +154,10 @@ class Cleaner:
         return self._plain_reason(row, ratio) or self._filter_reason(row)
 
     def _filter_reason(self, row: Sequence[str]) -> str | None:
-        return next((name for name in self._filters if FILTERS[name](row, self._languages)), None)
+        for name in self._filters:
+            if FILTERS[name](row, self._languages):
+                return name
+        return None
 
     def _plain_reason(self, row: Sequence[str], ratio: float) -> str | None:
         if not all(row):
