@@ -10,7 +10,7 @@ from support import DATA, first_valid_lines, lines_of, needs_real_text, wmt17, w
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
-from wmt17_plugin.adaptation import training
+from wmt17_plugin.adaptation import guarded
 from wmt17_plugin.adaptation.request import Quality, Request
 from wmt17_plugin.adaptation.training_data import TrainingData
 from wmt17_plugin.io.lines import read_lines
@@ -99,7 +99,7 @@ def test_with_no_options_a_new_domain_is_learnt_and_the_old_folder_stays(
     result = adapt(*given(*files("new", *new_domain("train", 160))))
     assert "Holding out 16 pairs\nTraining on 144 pairs" in result.stderr
     assert bleu_of(result)[1] > bleu_of(result)[0] + 3
-    assert 0 < drift_of(result) <= training.MOST_DRIFT
+    assert 0 < drift_of(result) <= guarded.MOST_DRIFT
     assert bleu(tmp_path / "out", *unseen) > bleu(model_folder, *unseen) + 1  # it varies by CPU
     assert digests(model_folder) == before
     assert not list(tmp_path.glob(".*"))
@@ -123,14 +123,12 @@ def test_if_nothing_beats_the_model_the_new_folder_has_its_weights(
 def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
     adapt, model_folder, files, old_domain, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(
-        training, "ON_OWN_OUTPUT", training.Pace(0.1, 0)
-    )  # which alone would ruin it
+    monkeypatch.setattr(guarded, "ON_OWN_OUTPUT", guarded.Pace(0.1, 0))  # which alone would ruin it
     result = adapt(*given(*files("document", old_domain("train", 60)[0])))
     assert "not known whether" in result.stdout
     assert "BLEU" not in result.stdout
     assert "60 sentences have no --target" in result.stderr
-    assert 0 < drift_of(result) <= training.MOST_UNVALIDATED_DRIFT
+    assert 0 < drift_of(result) <= guarded.MOST_UNVALIDATED_DRIFT
     other = old_domain("valid", 40)
     assert bleu(tmp_path / "out", *other) > bleu(model_folder, *other) - 3
 
@@ -157,7 +155,7 @@ def test_pairs_that_validation_has_too_are_not_trained_on(adapt, files, new_doma
 
 
 def test_if_no_epoch_helps_no_score_is_put_down_to_training(adapt, files, new_domain, monkeypatch):
-    monkeypatch.setattr(training.RelativeSGD, "step", lambda *_: None)
+    monkeypatch.setattr(guarded.RelativeSGD, "step", lambda *_: None)
     result = adapt(*given(*files("new", *new_domain("train", 30))))
     assert "Nothing beat the model (no epoch lowered its perplexity)" in result.stdout
 

@@ -78,7 +78,7 @@ class Quality(NamedTuple):
 @dataclass(frozen=True)
 class Outcome:
     is_changed: bool
-    drift: float  # see `replay.drift_from_now`
+    drift: float  # the share of its first choices, on replay data, that have changed
     before: Quality | None  # if there are references to measure it by
     after: Quality | None  # of the trained model, even where the old one was kept
     measured_on: str

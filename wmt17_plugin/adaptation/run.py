@@ -5,16 +5,16 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
-from wmt17_plugin.adaptation import training
-from wmt17_plugin.adaptation.learner import Learner
-from wmt17_plugin.adaptation.replay import Drift, drift_from_now, replay_data
+from wmt17_plugin.adaptation import guarded
 from wmt17_plugin.adaptation.request import Outcome, Quality, Request, Texts
+from wmt17_plugin.adaptation.training import Learner, train_by_plain_sgd
 from wmt17_plugin.adaptation.training_data import Pair, TrainingData
 from wmt17_plugin.corpus.checks import require_fit_to_adapt
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged, text_digest
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.scoring.scorer import Scorer
+from wmt17_plugin.translation.backends import Example
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.manifest import SEARCH_FILE, Search
@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 # The drift is measured on replay data of its own. No --seed is so high, so it is never trained on.
 _DRIFT_SENTENCES, _DRIFT_SEED = 300, 2**32
-_ALARMING_DRIFT = 2 * training.MOST_DRIFT
+_ALARMING_DRIFT = 2 * guarded.MOST_DRIFT
 
 
 class Adaptation:
@@ -42,22 +42,19 @@ class Adaptation:
             greedy = Translator(old, beam=1, device=request.device, exact=True)
             for text in filter(None, (*texts.training, texts.valid)):
                 require_fit_to_adapt(*text, old.manifest.languages, greedy.translate)
-        if texts.valid and text_digest(texts.valid.sides[1]) in old.manifest.seen_text:
-            logger.warning(
-                "The model was trained on %s, so its BLEU means little.", texts.valid.paths[1]
-            )
+        valid = texts.valid
+        if valid and text_digest(valid.sides[1]) in old.manifest.seen_text:
+            logger.warning("The model was trained on %s, so its BLEU means little.", valid.paths[1])
         self._data = TrainingData(texts, old, self._learner.model.max_source_length, say)
-        self._drift_data = replay_data(old, _DRIFT_SENTENCES, _DRIFT_SEED, request.device)
+        self._drift_data = guarded.replay_data(old, _DRIFT_SENTENCES, _DRIFT_SEED, request.device)
+        self._drift = guarded.drift_from_now(self._learner.model, self._drift_data)
 
     def run(self, phase: str | None = None, seen: Sequence[str] | None = None) -> Outcome:
         """Write the new folder. The recipe names its `phase`, and what a changed model has seen."""
         request, old = self._request, self._old
-        drift = drift_from_now(self._learner.model, self._drift_data)
-        outcome = self._by_plain_sgd(drift) if request.learning_rates else self._guarded(drift)
-        state, manifest = (
-            old.checkpoint.state,
-            replace(old.manifest, phase=phase or old.manifest.phase),
-        )
+        outcome = self._by_plain_sgd() if request.learning_rates else self._guarded()
+        state = old.checkpoint.state
+        manifest = replace(old.manifest, phase=phase or old.manifest.phase)
         if outcome.is_changed:
             digests = (text_digest(side) for text in self._texts.training for side in text.sides)
             seen = seen or sorted({*manifest.seen_text, *digests})
@@ -69,41 +66,41 @@ class Adaptation:
                 shutil.copyfile(old.path / SEARCH_FILE, temporary / SEARCH_FILE)
         return outcome
 
-    def _guarded(self, drift: Drift) -> Outcome:
+    def _guarded(self) -> Outcome:
         """The document comes last: translated before the pairs are learnt, it would undo them."""
-        request, learner, data, is_trained = self._request, self._learner, self._data, False
-        held_out = data.hold_out(request.seed)
+        learner, data, is_trained = self._learner, self._data, False
+
+        def train(pairs: Sequence[Pair], pace: guarded.Pace, held_out: Sequence[Example]) -> bool:
+            examples, drift = data.to_train_on(pairs), self._drift
+            if is_trained:  # a second training may drift further
+                drift = guarded.drift_from_now(learner.model, self._drift_data)
+            training = guarded.GuardedTraining(learner, examples, pace, drift, self._request)
+            return training.run(held_out, self._say)
+
+        held_out = data.hold_out(self._request.seed)
         if data.pairs or not data.document:
-            examples = data.to_train_on(data.pairs)
-            is_trained = training.GuardedTraining(
-                learner, examples, training.WITH_REFERENCES, drift, request
-            ).run(held_out, self._say)
+            is_trained = train(data.pairs, guarded.WITH_REFERENCES, held_out)
         if data.document:
             own = self._self_translated(learner.as_folder() if is_trained else self._old)
             if own or not data.pairs:
-                examples = data.to_train_on(own)
-                further = drift_from_now(learner.model, self._drift_data) if is_trained else drift
-                is_trained = training.GuardedTraining(
-                    learner, examples, training.ON_OWN_OUTPUT, further, request
-                ).run([], self._say)
+                is_trained = train(own, guarded.ON_OWN_OUTPUT, [])
         before = self._quality(self._old)
         after = self._quality(learner.as_folder()) if is_trained else None
         is_kept = not before or bool(after and after.beats(before))
-        return Outcome(is_kept, drift(), before, after, data.measured_on)
+        return Outcome(is_kept, self._drift(), before, after, data.measured_on)
 
-    def _by_plain_sgd(self, drift: Drift) -> Outcome:
+    def _by_plain_sgd(self) -> Outcome:
         """One learning rate is obeyed. Of several the best is kept, if it beats the old model."""
         request, learner, data = self._request, self._learner, self._data
         if count := data.overlap():
             logger.warning("%d pairs are in --valid too, so its BLEU is too high.", count)
-        own = self._self_translated(self._old) if data.document else []
-        examples = data.to_train_on([*data.pairs, *own])
+        examples = data.to_train_on([*data.pairs, *self._self_translated(self._old)])
         tried: dict[float, Quality | None] = dict.fromkeys(sorted(request.learning_rates))
         best = old = learner.weights()
         after = None
         for lr in tried:  # from the lowest, which wins a tie
             learner.set_weights(old)
-            if divergence := training.train_by_plain_sgd(learner, examples, lr, request):
+            if divergence := train_by_plain_sgd(learner, examples, lr, request):
                 if len(tried) > 1:
                     continue
                 raise UserError(
@@ -115,7 +112,7 @@ class Adaptation:
                 best, after = learner.weights(), found
         learner.set_weights(best)
         before = self._quality(self._old)
-        outcome = Outcome(True, drift(), before, after, data.measured_on)
+        outcome = Outcome(True, self._drift(), before, after, data.measured_on)
         if len(tried) > 1:
             is_better = bool(before and after and after.beats(before))
             outcome = replace(outcome, is_changed=is_better, tried=tried)
@@ -124,14 +121,13 @@ class Adaptation:
         if outcome.is_changed and outcome.drift > _ALARMING_DRIFT:
             logger.warning(
                 "The model has moved so far that it has probably forgotten much. Without --lr, at "
-                f"most {training.MOST_DRIFT:.0%} of its choices on other text change."
+                f"most {guarded.MOST_DRIFT:.0%} of its choices on other text change."
             )
         return outcome
 
     def _self_translated(self, model: ModelFolder) -> list[Pair]:
-        return self._data.with_translation(
-            self._translate(model, self._data.document, "translating")
-        )
+        lines = self._data.document
+        return self._data.with_translation(lines and self._translate(model, lines, "translating"))
 
     def _quality(self, model: ModelFolder) -> Quality | None:
         if not self._data.valid_rows:
@@ -142,7 +138,6 @@ class Adaptation:
 
     def _translate(self, model: ModelFolder, lines: Sequence[str], label: str) -> list[str]:
         """Just as `wmt17 translate --exact` would."""
-        translator = Translator(
-            model, **asdict(self._search), device=self._request.device, exact=True
-        )
+        search, device = asdict(self._search), self._request.device
+        translator = Translator(model, **search, device=device, exact=True)
         return translator.translate(with_progress(lines, label, len(lines)))

@@ -45,9 +45,8 @@ class PairEncoder:
     def __init__(self, folder: ModelFolder, longest: float) -> None:
         rules = Rules(longest=math.inf, keeps_numbers=False)
         languages, known = folder.manifest.languages[::-1], (folder.target.ids, folder.source.ids)
-        backward = Pipeline(
-            folder.text_model, languages, replace(rules, keeps_typography=True), known
-        )
+        as_written = replace(rules, keeps_typography=True)
+        backward = Pipeline(folder.text_model, languages, as_written, known)
         self._pipelines = [folder.pipeline(rules), backward]
         self._encoders, self._stand_ins = self._pipelines[0].encoders, self._pipelines[0].stand_ins
         self._longest = min(LONGEST_PAIR, longest)

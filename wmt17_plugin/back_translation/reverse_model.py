@@ -36,25 +36,18 @@ class ReverseModel:
         """Refuses a model that does not fit the request's languages and data-bin."""
         if not request.model:
             return cls._of_checkpoints(request)
-        model = cls._of_folder(request.model, request)
-        for lang in (model.src, model.tgt):
-            if request.data_bin and _dictionary(request.data_bin, lang).symbols != model.symbols(
-                lang
-            ):
-                raise UserError(
-                    f"{request.data_bin}/dict.{lang}.txt is not {model.dictionary(lang)}, so the "
-                    "model's subwords may not be those of its data. Leave out --data-bin, and "
-                    "encode the raw pairs as you did that data."
-                )
-        return model
-
-    @classmethod
-    def _of_folder(cls, path: Path, request: Request) -> "ReverseModel":
-        first, *_ = folders = open_members([path])
+        first, *_ = folders = open_members([request.model])
         tgt, src = first.manifest.languages
         if (request.source_lang or tgt, request.target_lang or src) != (tgt, src):
-            raise UserError(f"{path} translates {tgt} into {src}. Drop -s and -t.")
-        files = [] if request.exact or request.sampling else shortlist_files(path)
+            raise UserError(f"{request.model} translates {tgt} into {src}. Drop -s and -t.")
+        for lang, own in {src: first.target, tgt: first.source}.items():
+            if request.data_bin and _dictionary(request.data_bin, lang) != own:
+                raise UserError(
+                    f"{request.data_bin}/dict.{lang}.txt is not {own.path}, so the model's "
+                    "subwords may not be those of its data. Leave out --data-bin, and encode the "
+                    "raw pairs as you did that data."
+                )
+        files = [] if request.exact or request.sampling else shortlist_files(request.model)
         found = load_shortlist(files, first.shortlist_traits)
         shortlist = (found, first.shortlist_traits) if found else None
         members = [folder.checkpoint for folder in folders]
@@ -70,9 +63,7 @@ class ReverseModel:
         members, wanted = [], f"{tgt} into {src}"
         for each in map(Checkpoint.read, request.checkpoints):
             if not each.direction:
-                logger.warning(
-                    "%s records no direction. It is taken to translate %s.", each.path, wanted
-                )
+                logger.warning("%s records no direction, so %s is assumed.", each.path, wanted)
             elif each.direction != (tgt, src):
                 raise UserError(
                     f"{each.path} translates {' into '.join(each.direction)}, not {wanted}. -s is "

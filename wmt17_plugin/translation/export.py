@@ -16,7 +16,6 @@ from wmt17_plugin.text.model import (
     TEXT_MODEL,
     TextModel,
     import_text_model,
-    require_language_code,
     require_matching,
 )
 from wmt17_plugin.translation.backends import load_model
@@ -42,6 +41,7 @@ from wmt17_plugin.translation.user_plugin import MissingPlugin, import_user_dir
 
 logger = logging.getLogger(__name__)
 
+_PATH_OPTIONS = {"encoder_embed_path", "decoder_embed_path", "fixed_dictionary"}
 _BEING_WRITTEN = shutil.ignore_patterns(".*.partial")  # as by a stage that runs beside this one
 
 
@@ -111,10 +111,8 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     folders = open_members(models)
     if len(folders) < 2:
         raise UserError("An ensemble needs two model folders or more. Give another.")
-    first, seen = (
-        folders[0].manifest,
-        sorted({x for each in folders for x in each.manifest.seen_text}),
-    )
+    first = folders[0].manifest
+    seen = sorted({digest for folder in folders for digest in folder.manifest.seen_text})
     manifest = replace(first, phase=f"{first.phase}-ensemble", seen_text=seen, members=len(folders))
     with staged(out) as temporary:
         for number, folder in enumerate(folders, 1):
@@ -145,12 +143,10 @@ def _languages(
         lang = lang or (its_own if its_own in found else None)
         faults = {k: checkpoint.mismatch(side, found[k]) for k in found if lang in (None, k)}
         if all(faults.values()):
-            reason = (
-                f" as dict.{lang}.txt: {faults.get(lang, 'there is no such file')}" if lang else ""
-            )
+            reasons = "; ".join(f"dict.{k}.txt: {fault}" for k, fault in faults.items())
             raise UserError(
-                f"{folder} lacks the checkpoint's {side} dictionary{reason}. Give the data-bin "
-                "that it was trained on as --dictionaries, and whatever encoded its text."
+                f"{folder} lacks the checkpoint's {side} dictionary ({reasons or 'no such file'}). "
+                "Give its data-bin as --dictionaries, and what encoded that data."
             )
         fitting.append([k for k, fault in faults.items() if not fault])
     directions = [(source, target) for source, target in product(*fitting) if source != target]
@@ -161,8 +157,6 @@ def _languages(
             f"The dictionaries in {folder} do not show two languages and their order, so give "
             "--source-lang and --target-lang, which must differ."
         )
-    for lang in directions[0]:
-        require_language_code(lang)
     return directions[0]
 
 
@@ -181,11 +175,7 @@ def _configure_for_raw_text(checkpoint: Checkpoint, manifest: Manifest) -> None:
 def _forget_other_files(checkpoint: Checkpoint) -> None:
     """fairseq reads them whenever it builds the model, and they may be gone by then."""
     for options in (checkpoint.section("model"), checkpoint.section("task")):
-        for name in options.keys() & {
-            "encoder_embed_path",
-            "decoder_embed_path",
-            "fixed_dictionary",
-        }:
+        for name in options.keys() & _PATH_OPTIONS:
             options[name] = None
         for half in (options.get("encoder"), options.get("decoder")):  # as hydra has them
             if isinstance(half, dict) and half.get("embed_path"):

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
-from wmt17_plugin.text.encoder import LineEncoder
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching
 from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, member_folders
@@ -54,12 +53,6 @@ class ModelFolder:
         from wmt17_plugin.search.shortlist import traits_of
 
         return traits_of(self.source.symbols, self.target.symbols, self.checkpoint.has_case_factor)
-
-    def encoders(self) -> tuple[LineEncoder, LineEncoder]:
-        return (
-            self.text_model.encoder(self.manifest.source_lang, self.source.ids),
-            self.text_model.encoder(self.manifest.target_lang, self.target.ids),
-        )
 
     def pipeline(self, rules: Rules) -> Pipeline:
         known = (self.source.ids, self.target.ids)

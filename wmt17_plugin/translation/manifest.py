@@ -36,6 +36,10 @@ class Manifest:
     seen_text: list[str]  # SHA-256 of each normalised text file that shaped the model
     members: int = 0  # of an ensemble
 
+    def __post_init__(self) -> None:
+        for lang in self.languages:
+            require_language_code(lang)
+
     @property
     def languages(self) -> tuple[str, str]:
         return self.source_lang, self.target_lang
@@ -54,8 +58,6 @@ class Manifest:
         _require_parts(folder, MANIFEST)
         try:
             manifest = cls(**read_json(folder / MANIFEST, MANIFEST_VERSION))
-            for lang in manifest.languages:
-                require_language_code(lang)
             if manifest.members < 1:
                 _require_parts(folder, CHECKPOINT, TEXT_MODEL)
             return manifest

@@ -1,12 +1,10 @@
-"""Choosing a learning rate or a search by BLEU on a validation set, for commands and the recipe.
-
-The translator is imported late, so that a bad argument is refused before torch is loaded.
-"""
+"""`wmt17 tune`: choosing a model's beam and length penalty by BLEU on a validation set."""
 
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from wmt17_plugin.io.outputs import require_our_file, require_writable
 from wmt17_plugin.io.storage import text_digest
@@ -17,7 +15,47 @@ from wmt17_plugin.translation.user_files import read_sides
 
 logger = logging.getLogger(__name__)
 
-UNCHANGED = 0.0  # the rate that leaves a model as it is
+
+def choose_search(
+    model: Path,
+    beams: Sequence[int],
+    penalties: Sequence[float],
+    valid: Sequence[Path],
+    encoding: str,
+    no_shortlist: bool,
+    **options: Any,
+) -> tuple[Search, dict[Search, float], str | None]:
+    """Make the best search the model's own, and add a shortlist. `options` are `Translator`'s.
+
+    Returns that search, each one's BLEU, and what came of the shortlist.
+    """
+    manifest = Manifest.load(model)
+    require_writable(model)
+    require_our_file(model / SEARCH_FILE, "beam")
+    if not no_shortlist:
+        require_our_file(model / SHORTLIST, "model")
+    source, reference = read_sides(valid, manifest, encoding)
+    if text_digest(reference) in manifest.seen_text:
+        logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
+
+    # Only now, so that a bad argument is refused before torch is loaded.
+    from wmt17_plugin.scoring.scorer import Scorer
+    from wmt17_plugin.translation.shortlisting import add_shortlist
+    from wmt17_plugin.translation.translator import Translator
+
+    scorer, bleu = Scorer(reference, manifest.target_lang), {}
+    for beam in beams:
+        translator = Translator(model, beam=beam, length_penalty=1, exact=True, **options)
+        lines = with_progress(source, f"beam {beam}", len(source))
+        for penalty, found in translator.by_length_penalty(lines, penalties).items():
+            bleu[Search(beam, penalty)] = scorer.bleu(found)
+    best = save_best(model, bleu)
+    if no_shortlist:
+        return best, bleu, None
+    return best, bleu, add_shortlist(model, source, options["precision"], options["device"])
+
+
+UNCHANGED = 0.0
 
 
 def validation_bleu(model: Path, source: Sequence[str], reference: Sequence[str]) -> float:
@@ -36,49 +74,3 @@ def best_rate(bleu_by_rate: Mapping[float, float]) -> float:
     So with `UNCHANGED` among them, a trained model is chosen only if it is better.
     """
     return max(sorted(bleu_by_rate), key=lambda rate: bleu_by_rate[rate])
-
-
-def choose_search(
-    model: Path,
-    beams: Sequence[int],
-    penalties: Sequence[float],
-    valid: Sequence[Path],
-    encoding: str,
-    precision: str,
-    device: str | None,
-    user_dir: Path | None,
-    no_shortlist: bool,
-) -> tuple[Search, dict[Search, float], str | None]:
-    """Make the best beam and length penalty the model's own, and add a shortlist.
-
-    Returns them, each one's BLEU, and what came of the shortlist.
-    """
-    manifest = Manifest.load(model)
-    require_writable(model)
-    require_our_file(model / SEARCH_FILE, "beam")
-    if not no_shortlist:
-        require_our_file(model / SHORTLIST, "model")
-    source, reference = read_sides(valid, manifest, encoding)
-    if text_digest(reference) in manifest.seen_text:
-        logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
-
-    from wmt17_plugin.scoring.scorer import Scorer
-    from wmt17_plugin.translation.shortlisting import add_shortlist
-    from wmt17_plugin.translation.translator import Translator
-
-    scorer, bleu = Scorer(reference, manifest.target_lang), {}
-    for beam in beams:
-        translator = Translator(
-            model,
-            beam=beam,
-            length_penalty=1,
-            precision=precision,
-            device=device,
-            user_dir=user_dir,
-            exact=True,
-        )
-        lines = with_progress(source, f"beam {beam}", len(source))
-        for penalty, found in translator.by_length_penalty(lines, penalties).items():
-            bleu[Search(beam, penalty)] = scorer.bleu(found)
-    best = save_best(model, bleu)
-    return best, bleu, None if no_shortlist else add_shortlist(model, source, precision, device)

@@ -1,0 +1,93 @@
+"""What a checkpoint says of itself, and what the recipe makes of a user's model."""
+
+import shutil
+import tarfile
+from argparse import Namespace
+from pathlib import Path
+
+import pytest
+import torch
+from support import installed, write_lines
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.recipe.user_models import load_start_models
+from wmt17_plugin.translation.checkpoint import Checkpoint
+from wmt17_plugin.translation.manifest import Manifest
+
+STORED = Path(__file__).parents[1] / "promises/stored/imported/v1.tar.xz"
+
+
+def trained_with(path=Path("m.pt"), **flags):
+    return Checkpoint(path, {"args": Namespace(**flags)})
+
+
+@pytest.fixture
+def start_model(text_model_folder, tmp_path):
+    def load(phase="parallel", seen=()):
+        folder = tmp_path / "model"
+        shutil.copytree(text_model_folder, folder / "text-model", dirs_exist_ok=True)
+        for path in text_model_folder.glob("dict.*"):
+            shutil.copy(path, folder)
+        torch.save({}, folder / "model.pt")
+        Manifest("de", "en", phase, list(seen)).save(folder)
+        return load_start_models("model", ["en", "de"], tmp_path.joinpath)["de-en"]
+
+    return load
+
+
+def test_options_have_their_flags_names_in_every_layout():
+    flags = {"arch": "transformer", "task": "translation_lev", "encoder_layers": 2, "seed": 3}
+    common = {"common": {"seed": 3}, "task": {"_name": "translation_lev"}}
+    hydras = {"_name": "transformer", "encoder": {"layers": 2, "embed_path": None}}
+    for state in (
+        {"args": Namespace(**flags)},
+        {"args": None, "cfg": {**common, "model": Namespace(arch="transformer", encoder_layers=2)}},
+        {"cfg": {**common, "model": hydras}},
+    ):
+        options = Checkpoint(Path(), state).options
+        assert {name: options[name] for name in options if name != "_name"} == flags
+
+
+@pytest.mark.parametrize(("arch", "longest"), [("transformer", 63), ("fconv_iwslt_de_en", 61)])
+def test_the_longest_sentence_fits_the_positions_of_both_sides(arch, longest):
+    limits = {"max_source_positions": 70, "max_target_positions": 64}
+    assert trained_with(arch=arch, **limits).longest_sentence == longest
+    assert trained_with(arch="systran_lstm", **limits).longest_sentence > 1000
+
+
+def test_the_direction_is_the_recorded_one_or_else_that_of_the_data_bin_beside_it(tmp_path):
+    write_lines(tmp_path / "bin/train.en-de.de.idx", [])
+    flags, path = {"data": "bin", "save_dir": "runs/a"}, tmp_path / "runs/a/last.pt"
+    assert trained_with(path, **flags).direction == ("en", "de")
+    assert trained_with(tmp_path / "moved.pt", **flags).direction is None
+    assert trained_with(path, **flags, source_lang="de", target_lang="en").direction == ("de", "en")
+
+
+def test_a_task_that_back_translation_cannot_run_is_refused():
+    mbart = trained_with(task="translation_from_pretrained_bart")
+    with pytest.raises(UserError, match="needs --task translation_from_pretrained_bart"):
+        mbart.require_translation_task()
+    mbart.require_translation_task(["--task"])
+    with pytest.raises(UserError, match="non-autoregressive"):
+        trained_with(task="translation_lev").require_translation_task(["--task"])
+
+
+def test_a_start_model_that_would_pass_a_test_set_on_may_not_back_translate(start_model):
+    references = {"newstest2017": "abc"}
+    start_model(seen=["other"]).require_fit_to_back_translate(references)
+    with pytest.raises(UserError, match="has seen the references of newstest2017"):
+        start_model("adapted", ["abc"]).require_fit_to_back_translate(references)
+    with pytest.raises(UserError, match="was specialised"):
+        start_model("specialised").require_fit_to_back_translate({})
+
+
+def test_a_users_model_has_the_digests_that_stored_records_hold_and_loads_no_torch(tmp_path):
+    with tarfile.open(STORED) as opened:
+        opened.extractall(tmp_path, filter="data")
+    code = (
+        "import sys, pathlib; from wmt17_plugin.recipe.user_models import load_start_models; "
+        "(m,) = load_start_models(sys.argv[1], ['en', 'de'], pathlib.Path).values(); "
+        "print(m.digest[:12], m.weights_digest[:12], m.text_digest[:12], 'torch' in sys.modules)"
+    )
+    found = installed("python", "-c", code, tmp_path / "moses").stdout.split()
+    assert found == ["30daffebf17e", "c551c849e08c", "50d9c25a0ad0", "False"]
