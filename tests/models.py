@@ -33,7 +33,7 @@ def make_model(task, seed=0, **options):
     config = MODEL_DATACLASS_REGISTRY["systran_lstm"](**chosen)
     model = MODEL_REGISTRY["systran_lstm"].build_model(config, task)
     if is_int8:
-        model.arithmetic.precision = "int8"
+        model.precision.name = "int8"
     for parameter in model.parameters():
         parameter.data *= 9
     return model.eval()

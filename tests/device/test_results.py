@@ -22,16 +22,15 @@ from torch.testing import assert_close
 
 from wmt17_plugin.environment.gpu_trial import wrong_result
 from wmt17_plugin.fast import cell as fused_cell
-from wmt17_plugin.fast import decoder, graphs
-from wmt17_plugin.fast import precision as arithmetic
-from wmt17_plugin.model.encoder import _without_tf32
+from wmt17_plugin.fast import decoder, graphs, hardware
+from wmt17_plugin.model.lstm import _without_tf32
 from wmt17_plugin.plugin import generator as search
 from wmt17_plugin.search import ensemble
 from wmt17_plugin.search.ensemble import largest
 from wmt17_plugin.search.repetition import Allowed, Repeats
 
-BEST_WIRING = {"residual": True, "layer_norm": True, "share_all_embeddings": True}
-SHAPES = [{}, BEST_WIRING, {"no_case_factor": True, "encoder_layers": 1, "decoder_layers": 3}]
+BEST_CONNECTIONS = {"residual": True, "layer_norm": True, "share_all_embeddings": True}
+SHAPES = [{}, BEST_CONNECTIONS, {"no_case_factor": True, "encoder_layers": 1, "decoder_layers": 3}]
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +65,7 @@ def test_loss_and_gradients_are_the_cpus(task, device, shape):
 def test_with_dropout_they_are_the_plain_modules_given_the_same_masks(task, device, monkeypatch):
     """The graphs' masks are drawn for all steps at once, and the plain decoder's step by step."""
     torch.backends.cudnn.allow_tf32 = False
-    tuned, plain = pair(task, variational_dropout=0.2, embed_dropout=0.2, **BEST_WIRING)
+    tuned, plain = pair(task, variational_dropout=0.2, embed_dropout=0.2, **BEST_CONNECTIONS)
     batch, stock, masks = moved(make_batch(task), device), functional.dropout, []
     sizes = plain.decoder.packing(batch["net_input"]["prev_output_tokens"]).step_sizes
 
@@ -101,7 +100,7 @@ def test_two_forward_passes_and_a_loss_on_attention_can_go_back_twice(task, devi
 
 
 def test_in_bf16_they_are_near_the_cpus(task, device, monkeypatch):
-    monkeypatch.setattr(arithmetic, "supports", lambda precision, device: True)
+    monkeypatch.setattr(hardware, "supports", lambda precision, device: True)
     assert_trains_alike(task, device, *pair(task, 0, "bf16", dropout=0.0), 0.06)
     (tuned, plain), batch = pair(task, 0, "bf16"), make_batch(task)
     assert_scores_alike(task, tuned.to(device), plain, batch, device)

@@ -5,13 +5,14 @@ from support import fairseq, installed, results_of
 from wmt17_plugin.model.options import FALLBACK_NOTICE
 
 WITHOUT_ATTENTION = """
-from wmt17_plugin.nn import attention, self_check
+from wmt17_plugin.fast import network
+from wmt17_plugin.model import attention
 stock = attention.GeneralAttention.forward
 attention.GeneralAttention.forward = lambda self, hidden, memory: stock(
     self, hidden, memory._replace(values=0 * memory.values)
 )
-self_check._difference.cache_clear()  # a fork has the verdicts of earlier tests
-self_check.warn_once.cache_clear()
+network._difference.cache_clear()  # a fork has the verdicts of earlier tests
+network.warn_once.cache_clear()
 """
 
 

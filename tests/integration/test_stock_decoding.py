@@ -13,7 +13,7 @@ import wmt17_plugin
 from wmt17_plugin.fast.hardware import supports
 
 wmt17_plugin.register()
-from wmt17_plugin.plugin.overrides import decode_in  # noqa: E402
+from wmt17_plugin.fast.precision import decode_in  # noqa: E402
 
 
 @pytest.fixture

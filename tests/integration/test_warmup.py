@@ -87,4 +87,4 @@ def test_a_transformer_that_stays_worse_than_chance_in_its_warmup_is_not_ruined(
         arch="transformer",
     )
     assert "epoch 10 @ 120 updates" in output.stdout
-    assert not Incidents.load(tmp_path / "run").setbacks
+    assert not Incidents.load(tmp_path / "run").rollbacks

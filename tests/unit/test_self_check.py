@@ -11,14 +11,13 @@ from models import loss_and_gradients, make_batch, make_model, make_task, transl
 from torch.nn import functional
 from torch.testing import assert_close
 
-from wmt17_plugin.fast import graphs, self_check
-from wmt17_plugin.fast import precision as arithmetic
+from wmt17_plugin.fast import graphs, hardware, network, precision
 from wmt17_plugin.model import decoder, encoder
 from wmt17_plugin.model.attention import GeneralAttention
-from wmt17_plugin.model.connections import Wiring
 from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.model.embedding import FactoredEmbedding
 from wmt17_plugin.model.encoder import SummedEncoder
+from wmt17_plugin.model.lstm import Connections
 from wmt17_plugin.model.network import WithoutWeights
 from wmt17_plugin.model.options import FALLBACK_NOTICE, ModelOptions, _option
 from wmt17_plugin.model.output import FactoredOutput, WordSoftmax
@@ -35,8 +34,8 @@ def restart(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
 
     def forget():
-        self_check._difference.cache_clear()
-        arithmetic.warn_once.cache_clear()
+        network._difference.cache_clear()
+        precision.warn_once.cache_clear()
 
     forget()
     yield forget
@@ -91,8 +90,8 @@ SEARCH_EDITS = [
     (SummedEncoder, "run_stack", DOUBLE),
     (InputFeedingDecoder, "step", without_input_feeding),
     (FactoredEmbedding, "forward", DOUBLE),
-    (Wiring, "upper_input", DOUBLE),
-    (Wiring, "output", DOUBLE),
+    (Connections, "upper_input", DOUBLE),
+    (Connections, "output", DOUBLE),
     (decoder, "masked", DOUBLE),
     (WordSoftmax, "forward", DOUBLE),
     (Stepper, "step", DOUBLE),
@@ -100,8 +99,8 @@ SEARCH_EDITS = [
 ]
 TRAINING_EDITS = [
     (GeneralAttention, "forward", DOUBLE_GRADIENT),
-    (encoder, "_run_masked_layer", DOUBLE_GRADIENT),
-    (Wiring, "upper_input", dropping_more_in_training),
+    (encoder, "run_masked_layer", DOUBLE_GRADIENT),
+    (Connections, "upper_input", dropping_more_in_training),
     (WordSoftmax, "reduced_log_probs", DOUBLE_GRADIENT),
     (FactoredOutput, "summed_logs", DOUBLE),
 ]
@@ -134,14 +133,14 @@ def test_an_edit_takes_effect_by_default(task, monkeypatch, restart, outcome, ow
 def test_a_change_of_a_hundredth_is_found(monkeypatch):
     edit = changing(lambda x: 1.01 * x)
     monkeypatch.setattr(GeneralAttention, "forward", edit(GeneralAttention.forward))
-    assert self_check.checked(ModelOptions()).implementation == "plain"
+    assert network.checked(ModelOptions()).implementation == "plain"
 
 
 @pytest.mark.parametrize("name", ["layer_norm", "layer_norm_backward"])
 def test_an_edit_that_only_a_gpus_loop_lacks_is_found(monkeypatch, caplog, name):
     stock = getattr(graphs, name)
     monkeypatch.setattr(graphs, name, changing(lambda x: 1.05 * x)(stock))
-    assert self_check.checked(ModelOptions(layer_norm=True)).implementation == "plain"
+    assert network.checked(ModelOptions(layer_norm=True)).implementation == "plain"
     assert "on a GPU" in caplog.text
 
 
@@ -154,7 +153,7 @@ def test_a_new_weight_is_found_even_if_it_starts_without_effect(monkeypatch):
 
     monkeypatch.setattr(GeneralAttention, "__init__", initialise)
     monkeypatch.setattr(GeneralAttention, "forward", with_a_new_gain(GeneralAttention.forward))
-    assert self_check.checked(ModelOptions()).implementation == "plain"
+    assert network.checked(ModelOptions()).implementation == "plain"
 
 
 def test_a_tuned_path_that_raises_gives_way_and_says_why(task, monkeypatch, caplog):
@@ -171,10 +170,10 @@ def test_a_tuned_path_that_raises_gives_way_and_says_why(task, monkeypatch, capl
 
 def test_the_notice_comes_once_and_any_precision_becomes_fp32(monkeypatch, caplog):
     monkeypatch.setattr(GeneralAttention, "forward", ZERO(GeneralAttention.forward))
-    assert self_check.checked(ModelOptions(implementation="plain")).implementation == "plain"
+    assert network.checked(ModelOptions(implementation="plain")).implementation == "plain"
     assert not caplog.text
-    for precision in ("fp32", "bf16", "int8", "auto"):
-        chosen = self_check.checked(ModelOptions(precision=precision))
+    for name in ("fp32", "bf16", "int8", "auto"):
+        chosen = network.checked(ModelOptions(precision=name))
         assert chosen == ModelOptions(implementation="plain")
     assert caplog.text.count(FALLBACK_NOTICE) == 1
 
@@ -205,7 +204,7 @@ def combinations():
 @pytest.mark.parametrize("every", [13, pytest.param(1, marks=pytest.mark.full)])
 def test_no_combination_of_options_raises_a_false_alarm(every):
     for options in list(combinations())[::every]:
-        assert self_check.checked(options) == options
+        assert network.checked(options) == options
 
 
 @pytest.mark.parametrize(
@@ -221,27 +220,27 @@ def test_no_combination_of_options_raises_a_false_alarm(every):
 )
 def test_the_verdict_is_the_same_in_any_mode_of_torch(mode, monkeypatch, restart):
     with mode():
-        assert self_check.checked(ModelOptions()).implementation == "tuned"
+        assert network.checked(ModelOptions()).implementation == "tuned"
     monkeypatch.setattr(GeneralAttention, "forward", DOUBLE_GRADIENT(GeneralAttention.forward))
     restart()
     with mode():
-        assert self_check.checked(ModelOptions()).implementation == "plain"
+        assert network.checked(ModelOptions()).implementation == "plain"
 
 
 def test_the_check_draws_no_random_number_and_leaves_malloc_alone(monkeypatch):
     calls = []
-    monkeypatch.setattr(arithmetic, "keep_freed_memory", lambda: calls.append(True))
+    monkeypatch.setattr(hardware, "keep_freed_memory", lambda: calls.append(True))
     torch.manual_seed(3)
     before = torch.get_rng_state()
-    self_check.checked(ModelOptions())
+    network.checked(ModelOptions())
     assert torch.equal(torch.get_rng_state(), before)
     assert not calls
 
 
 def test_models_that_differ_only_in_width_share_one_check():
     for width in (64, 1000):
-        self_check.checked(replace(ModelOptions(), hidden_size=width))
-    assert self_check._difference.cache_info().misses == 1
+        network.checked(replace(ModelOptions(), hidden_size=width))
+    assert network._difference.cache_info().misses == 1
 
 
 @pytest.mark.parametrize(
@@ -259,8 +258,8 @@ def test_an_edit_that_shows_only_with_large_scores_or_long_sources_is_found(monk
         return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.flatten(0, 1)
 
     monkeypatch.setattr(GeneralAttention, "forward", forward)
-    assert self_check.checked(ModelOptions(decoder_layers=1)).implementation == "plain"
-    assert self_check.checked(ModelOptions()).implementation == "plain"
+    assert network.checked(ModelOptions(decoder_layers=1)).implementation == "plain"
+    assert network.checked(ModelOptions()).implementation == "plain"
 
 
 def test_a_switch_that_could_not_be_turned_off_is_refused():

@@ -8,19 +8,17 @@ import torch
 from models import make_batch, make_model, make_task
 
 from wmt17_plugin.search import ensemble
-from wmt17_plugin.search.beam_search import Pruning, SearchOptions, beam_search
-from wmt17_plugin.search.ensemble import Member
+from wmt17_plugin.search.beam_search import Pruning, Searcher, SearchOptions
 from wmt17_plugin.search.shortlist import (
     NO_WORD,
     ByBatch,
     ByRow,
     BySentence,
     Shortlist,
-    ShortSoftmax,
 )
 from wmt17_plugin.translation.shortlisting import Credits, Lexicon
 
-PAD, EOS, UNK = 1, 2, 3
+PAD, EOS = 1, 2
 BEAM, LONGEST = 3, 6
 NEVER = Pruning(math.inf, 10**6)
 
@@ -55,22 +53,13 @@ def random_shortlist(task, model):
     return Shortlist(np.arange(7), np.arange(entries), table)
 
 
-@torch.no_grad()
 def searched(models, sources, pruning=None, short=None, penalty=1.0):
-    members = [
-        Member(
-            model.decoder.network.stepper(model.encoder(sources)),
-            model.decoder.output,
-            short and ShortSoftmax(model.decoder.output.words, short.common),
-        )
-        for model in models
-    ]
+    lengths = [LONGEST] * len(sources)
     options = SearchOptions(
-        *(BEAM, 1, [LONGEST] * len(sources), penalty, 0.0, PAD, EOS, UNK),
-        pruning=pruning,
-        own_words=short and short.own_words(sources.numpy()),
+        BEAM, lengths, penalty, unk_penalty=0.0, pruning=pruning, uses_shortlist=True
     )
-    return [[(h.tokens.tolist(), h.score) for h in each] for each in beam_search(members, options)]
+    found = Searcher([model.parts() for model in models], short).search(sources, options)
+    return [[(h.tokens.tolist(), h.score) for h in each] for each in found]
 
 
 @torch.no_grad()
@@ -99,7 +88,7 @@ def plainly_searched(models, source, pruning, allowed, penalty):
             for written, total in candidates
             if written[-1] != EOS
             and total >= candidates[0][1] - pruning.margin
-            and total / (length + pruning.free_pieces) ** penalty > best
+            and total / (length + pruning.free_subwords) ** penalty > best
         ][:BEAM]
     return sorted(ended[:BEAM], key=lambda each: -each[1])
 
@@ -116,7 +105,8 @@ def assert_same(found, expected):
     ("members", "options", "pruning", "has_shortlist", "penalty"),
     [
         (1, {}, Pruning(0.4, 1), False, 1.0),
-        (1, {"implementation": "plain"}, Pruning(0.7, 2), True, 0.6),
+        (1, {}, Pruning(0.7, 2), True, 0.6),
+        (1, {"implementation": "plain"}, Pruning(0.1, 1), False, 1.0),
         (1, {"share_all_embeddings": True}, NEVER, True, 1.0),
         (2, {"layer_norm": True}, Pruning(0.4, 1), True, 1.4),
     ],
@@ -149,7 +139,7 @@ def test_a_translation_does_not_depend_on_its_batch(task, sources, members, prec
     "words", [[[NO_WORD, 7, 9], [8, 9, 11], [NO_WORD, NO_WORD, 10]], [[NO_WORD]] * 3]
 )
 @torch.no_grad()
-def test_own_words_get_the_logits_of_the_whole_softmax(task, way, tolerance, words):
+def test_a_sentences_words_get_the_logits_of_the_whole_softmax(task, way, tolerance, words):
     softmax = make_model(task).decoder.output.words
     softmax.bias.normal_()
     words, sentences = np.array(words), np.array([0, 0, 2, 1, 1, 1, 0])
@@ -159,6 +149,12 @@ def test_own_words_get_the_logits_of_the_whole_softmax(task, way, tolerance, wor
     expected = expected.gather(1, torch.from_numpy(words[sentences]))
     found = way(softmax).for_batch(words)(features, torch.from_numpy(sentences))
     torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+
+
+def test_the_plain_modules_get_no_shortlist(task, sources):
+    models = [ending_model(task, implementation="plain")]
+    short = random_shortlist(task, models[0])
+    assert searched(models, sources, short=short) == searched(models, sources)
 
 
 def test_without_a_length_penalty_the_early_stop_loses_nothing(task, sources):
@@ -192,4 +188,4 @@ def test_an_ensembles_shortlist_has_every_members_words_once():
     other = Shortlist(np.array([0, 1, 5]), rows, np.array([[6, 7], [4, 8]]))
     both = Shortlist.union([one, other])
     assert both.common.tolist() == [0, 1, 4, 5]
-    assert both.own_words(np.array([[0], [1]])).tolist() == [[6, 7], [NO_WORD, 8]]
+    assert both.sentence_words(np.array([[0], [1]])).tolist() == [[6, 7], [NO_WORD, 8]]

@@ -24,12 +24,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast import hardware, output
-from wmt17_plugin.fast import output as softmax
-from wmt17_plugin.fast import precision as arithmetic
 from wmt17_plugin.fast import precision as products
 from wmt17_plugin.fast.cell import CellTape
 from wmt17_plugin.fast.output import FastWordSoftmax
-from wmt17_plugin.fast.precision import Arithmetic
+from wmt17_plugin.fast.precision import Precision, warn_once
 from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.search import ensemble
 
@@ -61,7 +59,7 @@ def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(products, "PACK_FROM_WEIGHTS", 0)
     monkeypatch.setattr(products, "ONEDNN_FROM_MULTIPLICATIONS", 1)
     monkeypatch.setattr(hardware, "_is_mkl_on_intel", lambda: False)
-    monkeypatch.setattr(softmax, "WORDS_IN_A_SLICE", 7)
+    monkeypatch.setattr(output, "WORDS_IN_A_SLICE", 7)
     monkeypatch.setattr(output, "NUMBERS_IN_A_BLOCK", 150)
     monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 500)
     monkeypatch.setattr(ensemble, "WORTHWHILE_FROM", 0)
@@ -137,7 +135,8 @@ def test_bf16_gradients_are_near_the_plain_ones_and_in_fp32(task, precision):
 
 @pytest.mark.parametrize("precision", [needs("bf16")])
 def test_bf16_keeps_the_small_gradient_of_a_word_that_is_nearly_certain(precision):
-    softmax = FastWordSoftmax(ModelOptions(), 64, 64, arithmetic=Arithmetic(precision))
+    softmax = FastWordSoftmax(ModelOptions(), 64, 64)
+    softmax.precision = Precision(precision)
     softmax.weight.data, softmax.bias.data = 12 * torch.eye(64), torch.zeros(64)
     chosen, _ = softmax.reduced_log_probs(torch.eye(64), torch.arange(64), None)
     chosen.sum().backward()
@@ -190,7 +189,7 @@ def test_an_option_that_cannot_be_honoured_is_refused(task, options):
 @pytest.mark.parametrize("precision", ["bf16", "int8"])
 def test_a_precision_that_the_machine_lacks_becomes_fp32(task, precision, monkeypatch, caplog):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
-    arithmetic.warn_once.cache_clear()
+    warn_once.cache_clear()
     found, expected = (translations(task, [m], make_batch(task)) for m in pair(task, 0, precision))
     assert_close(found, expected, atol=1e-4, rtol=1e-4)
     assert f"has no {precision}" in caplog.text
@@ -203,11 +202,11 @@ def test_auto_decodes_in_int8_but_never_validates_in_it(
 ):
     monkeypatch.setattr(hardware, "cpu_features", lambda: features)
     model = make_model(task, precision="auto")
-    assert model.arithmetic.precision_on(CPU) == training
+    assert model.precision.name_on(CPU) == training
     with torch.no_grad():
-        assert model.arithmetic.precision_on(CPU) == training
+        assert model.precision.name_on(CPU) == training
         model.make_generation_fast_()
-        assert model.arithmetic.precision_on(CPU) == decoding
+        assert model.precision.name_on(CPU) == decoding
 
 
 @pytest.mark.parametrize("change", ["data", "load", "copy"])
@@ -319,5 +318,5 @@ def test_on_intel_onednn_gets_only_packed_weights(task, on_intel, monkeypatch):
 def test_rounding_up_the_rows_changes_no_row(precision):
     weight, inputs = torch.randn(9, 20), torch.randn(601, 20)
     with torch.no_grad():
-        product = arithmetic.Arithmetic(precision).product(weight, weight[:, 0], bound=None)
+        product = Precision(precision).product(weight, weight[:, 0], bound=None)
     assert_close(product(inputs), torch.cat([product(half) for half in inputs.chunk(2)]))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from wmt17_plugin.fast.hardware import fastest_precision
-from wmt17_plugin.model.encoder import run_layer
+from wmt17_plugin.model.lstm import run_layer
 
 
 def wrong_result(device: torch.device) -> bool:

@@ -1,4 +1,9 @@
-"""The LSTM cell without autograd: in place going forward, and in four operations going back."""
+"""The LSTM cell without autograd, in two forms.
+
+A `CellTape` runs a layer in place and keeps its gates, from which `CellGradients` goes back in four
+operations a step. `fused_cell` is for a GPU's graphs: the one kernel each way that `nn.LSTMCell`
+calls there. On the CPU it is spelt out, so that the self-check can try a GPU's loop.
+"""
 
 from functools import cache
 from itertools import accumulate
@@ -13,7 +18,7 @@ _MINUS_ONE = torch.tensor(-1.0)
 
 
 def tanh(values: Tensor, out: Tensor | None = None) -> Tensor:
-    """torch's own is MKL's, which on AMD takes seven times a sigmoid's time: there, 2σ(2x) − 1."""
+    """On AMD's CPUs this is 2σ(2x) − 1, since MKL's tanh takes seven times as long there."""
     if not values.is_cpu or has_fast_mkl(values.device):
         return torch.tanh(values, out=out)
     out = torch.add(values, values, out=out).sigmoid_()
@@ -109,11 +114,6 @@ class CellGradients:
         return gates
 
 
-# The LSTM cell off the CPU: the one kernel each way that torch's own `nn.LSTMCell` calls there.
-#
-# On the CPU the same is spelt out, so that `fast/self_check.py` can try a GPU's loop.
-
-
 def fused_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Two shares of the gates [R, 4H] and the old c -> h, c and the squashed gates."""
     if gates.is_cpu:
@@ -144,7 +144,7 @@ def fused_cell_backward(
 
 @cache
 def has_fused_cell(device: torch.device) -> bool:
-    """The kernels are not public, and not on every device. So they must first match our own."""
+    """Whether the device has the fused kernels, which are not public, and they match our cell."""
     if device.type == "cpu":
         return False
     numbers = torch.arange(2 * 88, dtype=torch.float32, device=device).sin().view(2, 88)

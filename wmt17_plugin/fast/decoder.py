@@ -1,4 +1,8 @@
-"""The decoder, handing its loop to `teacher_forcing`, `graphed_forcing` or `stepper`."""
+"""The tuned decoder.
+
+In training it works out what needs no earlier step, and hands its loop to `TeacherForcing`, or on
+a GPU to `GraphedForcing`. A search gets a `FastStepper`.
+"""
 
 from functools import partial
 from typing import Any, cast
@@ -9,14 +13,12 @@ from torch.nn import functional
 
 from wmt17_plugin.fast.cell import Steps, activate, fused_cell, has_fused_cell, tanh
 from wmt17_plugin.fast.graphs import GraphedForcing, has_graphs
-from wmt17_plugin.fast.precision import Arithmetic, spare_rows
+from wmt17_plugin.fast.precision import Precision, spare_rows
 from wmt17_plugin.fast.teacher_forcing import Constants, TeacherForcing
 from wmt17_plugin.model.attention import Grid, Memory, projected
 from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.model.encoder import LARGEST_STATE, EncodedSource
 from wmt17_plugin.model.packing import Packing
-
-# Decoding a step at a time, with what hypotheses share worked out once.
 
 
 def state_bound(decoder: InputFeedingDecoder) -> float | None:
@@ -25,23 +27,24 @@ def state_bound(decoder: InputFeedingDecoder) -> float | None:
 
 
 class FastStepper(Stepper):
-    """Hypotheses with one parent differ only in their last word.
+    """Decodes a step at a time, and works out only once what hypotheses share.
 
-    So the first layer's product, and the recurrent half of the others', are taken for parents only.
+    Hypotheses with one parent differ only in their last word. So the first layer's product, and the
+    recurrent half of the others', are taken for the parents only.
     """
 
     def __init__(
-        self, decoder: InputFeedingDecoder, source: EncodedSource, arithmetic: Arithmetic
+        self, decoder: InputFeedingDecoder, source: EncodedSource, precision: Precision
     ) -> None:
         self.decoder = decoder
-        width, product = source.states.size(2), arithmetic.product
+        width, product = source.states.size(2), precision.product
         left, right = slice(0, width), slice(width, None)
         first, *upper = cast("list[nn.Linear]", decoder.layers)
         embedding, attention = decoder.embedding_gates, decoder.attention
         self._recurrent = [product(first.weight)]
         self._recurrent += [product(each.weight, columns=right) for each in upper]
         self._incoming = [product(embedding.weight, embedding.bias, bound=None)]
-        bound = 1.0 if decoder.wiring.output_is_h else None
+        bound = 1.0 if decoder.connections.output_is_h else None
         self._incoming += [product(each.weight, each.bias, bound, left) for each in upper]
         self._combine = product(attention.combine.weight, None, bound, right)
         self._encode = self._recurrent[0].encode
@@ -64,16 +67,16 @@ class FastStepper(Stepper):
 
     def step(self, tokens: Tensor, grid: Grid | None = None) -> tuple[Tensor, Tensor]:
         (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
-        wiring, fed, output = self.decoder.wiring, self.decoder.embed(words), None
+        connections, fed, output = self.decoder.connections, self.decoder.embed(words), None
         for depth, incoming in enumerate(self._incoming):
-            if output is not None and wiring.options.layer_norm:
-                fed = wiring.upper_input(output, training=False)
+            if output is not None and connections.options.layer_norm:
+                fed = connections.upper_input(output, training=False)
             shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
             gates = incoming(fed) if depth else _select(incoming(fed), word_places)
             hidden = self._update_cell(depth, gates, _select(shared, places))
             self._hidden[depth] = self._encode(hidden)
-            output = wiring.output(hidden, output)
-            fed = self._hidden[depth] if wiring.output_is_h else output
+            output = connections.output(hidden, output)
+            fed = self._hidden[depth] if connections.output_is_h else output
 
         assert output is not None
         keys, values, mask = self.memory
@@ -90,7 +93,7 @@ class FastStepper(Stepper):
         return attentional, _select(weights.flatten(0, 1), grid.places if grid else None)
 
     def step_in_place(self, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """`keep_hypotheses` and a later `step` for a graph, which finds the states in one place."""
+        """`keep_hypotheses` and then `step`, leaving the states where a graph will look again."""
         hidden, cell, rows = list(self._hidden), list(self._cell), self._rows
         self._rows = parents
         try:
@@ -123,7 +126,7 @@ def _select(values: Tensor, rows: Tensor | None) -> Tensor:
 def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
     """The distinct values, padded with zeros, and each value's place among them.
 
-    A GPU would wait longer to learn them, so it gets all the values, in their places.
+    Finding them would make a GPU wait, so it gets all the values as they are.
     """
     if not values.is_cpu:
         return values, None
@@ -132,35 +135,31 @@ def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
 
 
 class FastDecoder(InputFeedingDecoder):
-    def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
-        super().__init__(*args)
-        self.arithmetic = arithmetic
-        self.loops_as_on_a_gpu = False  # for the self-check, which runs on the CPU
+    precision: Precision
+    loops_as_on_a_gpu = False  # set by the self-check, which runs on the CPU
 
     def stepper(self, source: EncodedSource) -> Stepper:
         if self.training or torch.is_grad_enabled() or not self._is_tuned():
             return super().stepper(source)
-        return FastStepper(self, source, self.arithmetic)
+        return FastStepper(self, source, self.precision)
 
     def forward(
         self, tokens: Tensor, packing: Packing, source: EncodedSource
     ) -> tuple[Tensor, Tensor]:
         if not self._is_tuned():
             return super().forward(tokens, packing, source)
-        arithmetic, device = self.arithmetic, tokens.device
+        precision, device = self.precision, tokens.device
         source = source.select(packing.order[: packing.step_sizes[0]])
         score, embedding = self.attention.score, self.embedding_gates
-        to_keys = partial(
-            arithmetic.linear, weight=score.weight, bias=None, bound=state_bound(self)
-        )
+        to_keys = partial(precision.linear, weight=score.weight, bias=None, bound=state_bound(self))
         keys = projected(to_keys, source.states, source.padding)
         memory = Memory.of(keys, source.states, source.padding)
         hidden, cell, _, masks = self.start(source)
         tokens, rows = packing.pack(tokens), None
-        # A word's share is always the same, but a GPU would wait longer to learn the distinct ones.
+        # A word always adds the same to the gates. Finding the distinct ones would make a GPU wait.
         if tokens.is_cpu and not (self.training and self.options.embed_dropout):
             tokens, rows = tokens.unique(return_inverse=True)
-        gates = arithmetic.linear(self.embed(tokens), embedding.weight, embedding.bias, None)
+        gates = precision.linear(self.embed(tokens), embedding.weight, embedding.bias, None)
         if rows is not None:
             gates = gates.index_select(0, rows)
 
@@ -168,9 +167,9 @@ class FastDecoder(InputFeedingDecoder):
         biases = [each.bias for each in list(self.layers)[1:]]
         constants = Constants(
             Steps(packing.step_sizes, device),
-            [arithmetic.product(weight, bound=None) for weight in weights],
-            arithmetic.dtype_on(device),
-            self.wiring,
+            [precision.product(weight, bound=None) for weight in weights],
+            precision.dtype_on(device),
+            self.connections,
             self.options.dropout if self.training else 0.0,
             masks,
             memory.mask,
@@ -182,4 +181,4 @@ class FastDecoder(InputFeedingDecoder):
         return outputs, attention
 
     def _is_tuned(self) -> bool:
-        return self.arithmetic.applies_to(self.embedding_gates.weight)
+        return self.precision.applies_to(self.embedding_gates.weight)

@@ -1,4 +1,4 @@
-"""The encoder, a layer at a time: only the recurrent product is inside the loop over time."""
+"""The tuned encoder, a layer at a time. Only the recurrent product is in the loop over time."""
 
 from typing import Any
 
@@ -8,46 +8,44 @@ from torch.autograd.function import once_differentiable
 
 from wmt17_plugin.fast.cell import CellGradients, CellTape, Steps
 from wmt17_plugin.fast.hardware import take_saved
-from wmt17_plugin.fast.precision import Arithmetic, Product, weight_gradient
-from wmt17_plugin.model.connections import masked
+from wmt17_plugin.fast.precision import Precision, Product, weight_gradient
 from wmt17_plugin.model.encoder import SummedEncoder
+from wmt17_plugin.model.lstm import masked
 
 
 class FastEncoder(SummedEncoder):
-    def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
-        super().__init__(*args)
-        self.arithmetic = arithmetic
+    precision: Precision
 
     def run_stack(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, step_sizes: list[int]
     ) -> tuple[Tensor, Tensor, Tensor]:
-        arithmetic, inputs = self.arithmetic, embedded
+        precision, inputs = self.precision, embedded
         has_masks = self.training and self.options.variational_dropout
         is_for_cudnn = not inputs.is_cpu and not has_masks
-        if is_for_cudnn or not arithmetic.applies_to(inputs):
+        if is_for_cudnn or not precision.applies_to(inputs):
             return super().run_stack(stack, embedded, rows, step_sizes)
-        steps, dtype = Steps(step_sizes, inputs.device), arithmetic.dtype_on(inputs.device)
-        wiring, zeros = self.wiring, inputs.new_zeros(steps.sentences, stack.hidden_size)
+        steps, dtype = Steps(step_sizes, inputs.device), precision.dtype_on(inputs.device)
+        connections, zeros = self.connections, inputs.new_zeros(steps.sentences, stack.hidden_size)
         hidden, cell, below = [], [], None
         for depth, (input_weight, weight, input_bias, bias) in enumerate(stack.all_weights):
             if below is not None:
-                inputs = wiring.upper_input(below, self.training)
-            bound = 1.0 if depth and wiring.output_is_h and not self.training else None
-            gates = arithmetic.linear(inputs, input_weight, input_bias + bias, bound)
+                inputs = connections.upper_input(below, self.training)
+            bound = 1.0 if depth and connections.output_is_h and not self.training else None
+            gates = precision.linear(inputs, input_weight, input_bias + bias, bound)
             if not depth:  # a word's share is the same wherever it stands
                 gates = gates.index_select(0, rows)
-            mask = wiring.recurrent_mask(zeros, self.training)
+            mask = connections.recurrent_mask(zeros, self.training)
             outputs, last_cell = _Recurrence.apply(
-                gates, weight, arithmetic.product(weight), steps, dtype, mask
+                gates, weight, precision.product(weight), steps, dtype, mask
             )
-            below = wiring.output(outputs, below)
+            below = connections.output(outputs, below)
             hidden.append(outputs.index_select(0, steps.last))
             cell.append(last_cell)
         assert below is not None
         return below, torch.stack(hidden), torch.stack(cell)
 
     def may_round(self, device: torch.device) -> bool:
-        return super().may_round(device) or self.arithmetic.precision_on(device) == "bf16"
+        return super().may_round(device) or self.precision.name_on(device) == "bf16"
 
 
 class _Recurrence(torch.autograd.Function):

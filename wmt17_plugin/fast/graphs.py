@@ -2,6 +2,10 @@
 
 So a loop runs its first step as usual, captures the second, and replays that for all the others.
 A graph serves one batch: capturing costs little more than a step, and batches keep their shapes.
+
+`Graph` and `scan` do that for any step. `GraphedForcing` is the decoder's training loop built on
+them. A replay always writes to the same memory, so each step returns all that the backward pass
+needs as one row of a tape.
 """
 
 from collections import defaultdict
@@ -21,7 +25,7 @@ from wmt17_plugin.fast.hardware import graph_is_kept, take_saved
 from wmt17_plugin.fast.precision import Product, warn_once, weight_gradient
 from wmt17_plugin.fast.teacher_forcing import Constants, layer_norm, layer_norm_backward
 from wmt17_plugin.model.attention import Memory
-from wmt17_plugin.model.connections import masked
+from wmt17_plugin.model.lstm import masked
 
 # Each device's last graph keeps its memory pool for the next. With it is the largest size so far.
 _last: dict[torch.device, tuple["torch.cuda.CUDAGraph", int]] = {}
@@ -36,7 +40,7 @@ def turn_on(device: torch.device) -> AbstractContextManager[bool]:
 
 
 class Graph:
-    """It is of no use once the device has another."""
+    """One captured step. It must not be replayed once another is captured on the same device."""
 
     def __init__(self, step: Callable[[], Tensor], device: torch.device, size: int) -> None:
         """`step` is recorded, and not run. The caller keeps alive every tensor that it reads.
@@ -119,9 +123,6 @@ def _capturing_stream(device: torch.device) -> "torch.cuda.Stream":
     return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
-# `TeacherForcing` for a GPU, where each step forward or back is the replay of one graph.
-
-
 class _Record(NamedTuple):
     """What a step leaves on the tape, side by side. Its gradients overwrite the first fields."""
 
@@ -142,7 +143,7 @@ class _Layout:
 
     def __init__(self, constants: Constants, memory: Memory) -> None:
         layers, (_, positions, width) = len(constants.recurrent_masks), memory.keys.shape
-        norms = layers - 1 if constants.wiring.options.layer_norm else 0
+        norms = layers - 1 if constants.connections.options.layer_norm else 0
         self._counts = layers, 1, 1, layers, norms, layers + 1
         widths = 4 * width, width, positions, width, width, 2 * width
         self._widths = [x for x, n in zip(widths, self._counts, strict=True) for _ in range(n)]
@@ -179,7 +180,7 @@ class _Forward:
         for depth, known in enumerate([embedding_gates, *self._biases]):
             if output is not None:
                 fed = output
-                if constants.wiring.options.layer_norm:
+                if constants.connections.options.layer_norm:
                     unnormalised.append(output)
                     fed = layer_norm(output)[0]
                 fed = masked(fed, masks[depth - 1])
@@ -187,7 +188,7 @@ class _Forward:
             inputs.append(torch.cat([fed, recurrent], 1))
             product = constants.products[depth](inputs[-1])
             layers.append(fused_cell(known, product, self._cell[depth]))
-            output = constants.wiring.output(layers[-1][0], output)
+            output = constants.connections.output(layers[-1][0], output)
         assert output is not None
         hidden, cells, gates = zip(*layers, strict=True)
         attention = torch.baddbmm(mask, output.unsqueeze(1), keys.mT).softmax(2)
@@ -237,7 +238,7 @@ class _Backward:
                 if record.unnormalised:
                     values = record.unnormalised[depth - 1].contiguous()
                     below = layer_norm_backward(below.contiguous(), values, *layer_norm(values)[1:])
-                output = below + output if constants.wiring.options.residual else below
+                output = below + output if constants.connections.options.residual else below
         all_gates, all_hidden, all_cells = zip(*found, strict=True)
         torch._foreach_copy_([self._fed, *hidden, *cell], [fed, *all_hidden, *all_cells])
         return torch.cat([*all_gates, combined, scores, context], 1)
@@ -259,7 +260,7 @@ def _by_layer(dropout_masks: Tensor | None, layers: int) -> Sequence[Tensor | No
 
 
 class GraphedForcing(torch.autograd.Function):
-    """With the arguments and results of `TeacherForcing`."""
+    """`TeacherForcing` for a GPU, where each step forward or back is the replay of one graph."""
 
     @staticmethod
     def forward(

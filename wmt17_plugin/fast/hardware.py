@@ -1,4 +1,4 @@
-"""What this machine does well, and the precision that follows from it."""
+"""What this machine does well, and how a training step uses its memory."""
 
 import ctypes
 import os
@@ -9,12 +9,13 @@ from typing import Any
 
 import torch
 
-_TORCH = tuple(map(int, torch.__version__.split(".")[:2]))
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+_LARGEST_KEPT = 32 << 20  # bytes. Larger blocks seldom find a gap, and would only grow the heap
 
 
 @cache
 def cpu_features() -> tuple[str, ...]:
-    """Those that decide our speed."""
+    """The instruction sets of this CPU that decide our speed."""
     names = ("avx2", "avx512", "avx512_bf16", "vnni", "amx_tile")
     return tuple(name for name in names if getattr(torch.cpu, f"_is_{name}_supported", bool)())
 
@@ -28,12 +29,6 @@ def has_onednn(device: torch.device) -> bool:
 def has_fast_mkl(device: torch.device) -> bool:
     """MKL, which is behind torch's fp32 products and tanh, is at its best on Intel's CPUs alone."""
     return device.type == "cpu" and _is_mkl_on_intel()
-
-
-def is_autocast(device: torch.device) -> bool:
-    if _TORCH >= (2, 4):
-        return torch.is_autocast_enabled(device.type)
-    return torch.is_autocast_cpu_enabled() if device.type == "cpu" else torch.is_autocast_enabled()
 
 
 def supports(precision: str, device: torch.device) -> bool:
@@ -71,15 +66,8 @@ def _is_built_with_onednn() -> bool:
         (torch.ops.onednn, "qlinear_pointwise"),
     ]
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    is_recent = _TORCH >= (2, 6)  # their arguments have changed
+    is_recent = torch.__version__ >= "2.6"  # their arguments have changed
     return is_x86 and is_recent and all(hasattr(*operator) for operator in operators)
-
-
-# The memory of a training step: given back to malloc early, and never to the kernel.
-
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
-_LARGEST_KEPT = 32 << 20  # bytes. Larger blocks seldom find a gap, and would only grow the heap
 
 
 @cache

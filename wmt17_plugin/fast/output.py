@@ -1,4 +1,9 @@
-"""Label smoothing's sum over every word's case normaliser, in cache-sized blocks of rows."""
+"""The output layers' share of the loss, in pieces that fit a CPU's cache.
+
+Training needs only two numbers from each row of log probabilities: the reference's, and for label
+smoothing their sum. `_ReducedLogProbs` finds them a slice of words at a time, and `_SummedLogs`
+does the same for the case factor's normalisers, a block of rows at a time.
+"""
 
 import math
 from collections.abc import Callable
@@ -11,7 +16,7 @@ from torch.autograd.function import once_differentiable
 from wmt17_plugin.fast.hardware import graph_is_kept, take_saved
 from wmt17_plugin.fast.precision import (
     BF16_ALIGNMENT,
-    Arithmetic,
+    Precision,
     multiply,
     onednn_takes_unpacked,
     rounded_up,
@@ -19,29 +24,26 @@ from wmt17_plugin.fast.precision import (
 )
 from wmt17_plugin.model.output import FactoredOutput, WordSoftmax, in_fp32
 
-# The softmax over words and its loss as one function, a cache-sized slice of words at a time.
-
-
 WORDS_IN_A_SLICE = 1024
+NUMBERS_IN_A_BLOCK = 200_000
+_NUMBERS_IN_A_GPUS_BLOCK = 100_000_000  # there a block only bounds the memory
 _LOG2_E = 1 / math.log(2)
 
 
 class FastWordSoftmax(WordSoftmax):
-    def __init__(self, *args: Any, arithmetic: Arithmetic) -> None:
-        super().__init__(*args)
-        self.arithmetic = arithmetic
+    precision: Precision
 
     def log_probs(self, features: Tensor) -> Tensor:
-        if not self.arithmetic.applies_to(self.weight):
+        if not self.precision.applies_to(self.weight):
             return super().log_probs(features)
         if self.training or torch.is_grad_enabled():
-            return self.arithmetic.linear(features, self.weight, self.bias, None).log_softmax(1)
+            return self.precision.linear(features, self.weight, self.bias, None).log_softmax(1)
         return self.scorer()(features)
 
     def scorer(self) -> Callable[[Tensor], Tensor]:
-        if self.training or torch.is_grad_enabled() or not self.arithmetic.applies_to(self.weight):
+        if self.training or torch.is_grad_enabled() or not self.precision.applies_to(self.weight):
             return self.log_probs
-        product = self.arithmetic.product(self.weight, self.bias, self.input_bound)
+        product = self.precision.product(self.weight, self.bias, self.input_bound)
 
         def log_probs(features: Tensor) -> Tensor:
             logits = product(features).float()
@@ -50,16 +52,16 @@ class FastWordSoftmax(WordSoftmax):
         return log_probs
 
     def logits_of(self, words: Tensor) -> Callable[[Tensor], Tensor]:
-        if not self.arithmetic.applies_to(self.weight):
+        if not self.precision.applies_to(self.weight):
             return super().logits_of(words)
-        return self.arithmetic.prepare(self.weight[words], self.bias[words], self.input_bound)
+        return self.precision.prepare(self.weight[words], self.bias[words], self.input_bound)
 
     def reduced_log_probs(
         self, features: Tensor, words: Tensor, counts: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        if not torch.is_grad_enabled() or not self.arithmetic.applies_to(self.weight):
+        if not torch.is_grad_enabled() or not self.precision.applies_to(self.weight):
             return super().reduced_log_probs(features, words, counts)
-        rows, dtype = len(words), self.arithmetic.dtype_on(features.device)
+        rows, dtype = len(words), self.precision.dtype_on(features.device)
         if onednn_takes_unpacked(features.device, dtype):  # once, and not in every slice's products
             features, words = rounded_up(features), rounded_up(words)
         chosen, total = _ReducedLogProbs.apply(
@@ -152,10 +154,6 @@ class _ReducedLogProbs(torch.autograd.Function):
             of_weight.addr_(counts, total @ features)
             of_bias.add_(counts * total.sum())
         return of_features, of_weight, of_bias, None, None, None
-
-
-NUMBERS_IN_A_BLOCK = 200_000
-_NUMBERS_IN_A_GPUS_BLOCK = 100_000_000  # there a block only bounds the memory
 
 
 class FastFactoredOutput(FactoredOutput):

@@ -1,31 +1,27 @@
-"""The precision that a model works in, and its weights made ready for that precision."""
+"""Matrix products in fp32, bf16 and int8, through the fastest library that torch has for each.
+
+torch multiplies fp32 with MKL, which repacks the weights at every call and leaves AVX-512 unused on
+AMD's processors. oneDNN does neither, so a weight that is used many times is packed for it once, as
+a `Product`. A weight that is used once goes through `multiply`, where MKL is the faster on Intel's.
+
+A model's `Precision` decides the type for the device at hand, and keeps the packed weights.
+"""
 
 import logging
 from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.fast.hardware import (
-    fastest_precision,
-    has_fast_mkl,
-    has_onednn,
-    is_autocast,
-    keep_freed_memory,
-    supports,
-)
+from wmt17_plugin.fast import hardware
+from wmt17_plugin.model.options import PRECISIONS
+from wmt17_plugin.model.output import is_autocast
 
-# Matrix products in each precision, through the fastest library that torch has for them.
-#
-# torch multiplies fp32 with MKL, which repacks the weights at every call and leaves AVX-512 unused
-# on
-# AMD's processors. oneDNN does neither. On Intel's, MKL is the faster for a weight that is used
-# once.
-
+NO_TRAINING_IN_INT8 = "int8 is for decoding only. Train with --precision bf16, fp32 or auto."
 
 # Below these sizes, a call to oneDNN or its compiling of a new shape costs more than it saves.
 PACK_FROM_WEIGHTS = 100_000
@@ -37,6 +33,7 @@ _MOST_ROWS_OF_A_BEAM = 512
 _TYPICAL_ROWS = 64
 _UINT8_ZERO = 128
 _ROWS_ROUNDED_AT_ONCE = 256
+_SAMPLED_WEIGHTS = 64  # in a fingerprint
 
 
 class Product:
@@ -46,14 +43,11 @@ class Product:
         self._dtype, self._outputs = dtype, len(weight)
         self._weight = weight.to(dtype)
         self._bias = None if bias is None else bias.to(dtype)
-        if (
-            not weight.is_cpu
-            and dtype == torch.bfloat16
-            and (spare := -len(weight) % BF16_ALIGNMENT)
-        ):
+        spare = -len(weight) % BF16_ALIGNMENT
+        if spare and dtype == torch.bfloat16 and not weight.is_cpu:
             self._weight = functional.pad(self._weight, (0, 0, 0, spare))
             self._bias = None if self._bias is None else functional.pad(self._bias, (0, spare))
-        if has_onednn(weight.device) and weight.numel() >= PACK_FROM_WEIGHTS:
+        if hardware.has_onednn(weight.device) and weight.numel() >= PACK_FROM_WEIGHTS:
             self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
 
     def encode(self, inputs: Tensor) -> Tensor:
@@ -105,7 +99,7 @@ class Int8Product(Product):
 
 
 def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """In int8, and each row's scale. It goes in parts, so that no whole copy in floats is made."""
+    """The weight in int8, and each row's scale. It is rounded in parts, to save a whole copy."""
     largest = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
     scales, levels = largest / _most_levels(), torch.empty(weight.shape, dtype=torch.int8)
     parts = (each.split(_ROWS_ROUNDED_AT_ONCE) for each in (levels, weight, scales[:, None]))
@@ -133,7 +127,7 @@ def summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
 
 
 def rounded_up(rows: Tensor) -> Tensor:
-    """With rows of zeros, up to one of sixteen counts an octave.
+    """Add rows of zeros, so that only sixteen row counts occur between two powers of two.
 
     oneDNN compiles a kernel for each shape, and keeps up to 1 MB for it.
     """
@@ -144,14 +138,16 @@ def rounded_up(rows: Tensor) -> Tensor:
 
 
 def spare_rows(rows: int) -> int:
-    """Likewise for a step of a search, which meets every count: up to one of eight an octave."""
+    """How many rows a search step adds, so that only eight counts occur between such powers."""
     multiple = max(ROW_MULTIPLE, 1 << max(0, rows.bit_length() - 4))
     return -rows % multiple if rows > ROW_MULTIPLE else 0
 
 
 def onednn_takes_unpacked(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether large products with a weight that is used once go to oneDNN."""
-    return has_onednn(device) and (dtype == torch.bfloat16 or not has_fast_mkl(device))
+    return hardware.has_onednn(device) and (
+        dtype == torch.bfloat16 or not hardware.has_fast_mkl(device)
+    )
 
 
 def _is_for_onednn(rows: Tensor, columns: int) -> bool:
@@ -197,15 +193,11 @@ def _most_levels() -> int:
     return 127 if (sums == 127 * 127 * size).all() else 63
 
 
-NO_TRAINING_IN_INT8 = "int8 is for decoding only. Train with --precision bf16, fp32 or auto."
-_SAMPLED_WEIGHTS = 64
+class Precision:
+    """The precision of one model's matrix products. Its parameters always stay in fp32."""
 
-
-class Arithmetic:
-    """Shared by the tuned modules of one model. The parameters themselves always stay in fp32."""
-
-    def __init__(self, precision: str) -> None:
-        self.precision = precision
+    def __init__(self, name: str) -> None:
+        self.name = name
         self.only_decodes = False  # if set, `auto` may pick int8, which is unfit for validation
         self.keeps_freed_memory = True  # from the first training step on
         self._prepared: dict[tuple[object, ...], tuple[list[object], Product]] = {}
@@ -217,20 +209,23 @@ class Arithmetic:
         """fairseq's --fp16 and --amp choose their own types, and get the plain modules."""
         return weight.dtype == torch.float32 and not is_autocast(weight.device)
 
-    def precision_on(self, device: torch.device) -> str:
+    def name_on(self, device: torch.device) -> str:
+        """The precision that is really used on this device: fp32, bf16 or int8."""
         is_training = torch.is_grad_enabled()
-        if self.precision == "auto":
-            return fastest_precision(device, decoding=self.only_decodes and not is_training)
-        if self.precision == "int8" and is_training:
+        if self.name == "auto":
+            return hardware.fastest_precision(
+                device, decoding=self.only_decodes and not is_training
+            )
+        if self.name == "int8" and is_training:
             raise UserError(NO_TRAINING_IN_INT8)
-        if supports(self.precision, device):
-            return self.precision
+        if hardware.supports(self.name, device):
+            return self.name
         # Not an error: a checkpoint carries its training's precision to other machines.
-        warn_once(f"This {device.type} device has no {self.precision}, so fp32 is used.")
+        warn_once(f"This {device.type} device has no {self.name}, so fp32 is used.")
         return "fp32"
 
     def dtype_on(self, device: torch.device) -> torch.dtype:
-        return torch.bfloat16 if self.precision_on(device) == "bf16" else torch.float32
+        return torch.bfloat16 if self.name_on(device) == "bf16" else torch.float32
 
     def product(
         self,
@@ -244,10 +239,10 @@ class Arithmetic:
             return self.prepare(weight, bias, bound, columns)
         if torch.is_grad_enabled():
             if self.keeps_freed_memory:
-                keep_freed_memory()
+                hardware.keep_freed_memory()
             self._prepared.clear()
             return self.prepare(weight, bias, bound, columns)
-        key = (id(weight), columns.start, columns.stop, bound, self.precision_on(weight.device))
+        key = (id(weight), columns.start, columns.stop, bound, self.name_on(weight.device))
         fingerprint = [_fingerprint(weight), None if bias is None else _fingerprint(bias)]
         if key not in self._prepared or self._prepared[key][0] != fingerprint:
             self._prepared[key] = fingerprint, self.prepare(weight, bias, bound, columns)
@@ -258,7 +253,7 @@ class Arithmetic:
     ) -> Tensor:
         """`functional.linear` on [N, inputs], with a result in fp32."""
         # With so many rows, a packed copy in fp32 would only cost memory.
-        if not torch.is_grad_enabled() and self.precision_on(weight.device) != "fp32":
+        if not torch.is_grad_enabled() and self.name_on(weight.device) != "fp32":
             return self.product(weight, bias, bound)(inputs).float()
         outputs: Tensor = _Linear.apply(inputs, weight, bias, self.dtype_on(weight.device))
         return outputs
@@ -268,7 +263,7 @@ class Arithmetic:
     ) -> Product:
         """As `product`, for a caller that keeps the result itself."""
         weight, bias = weight.detach()[:, columns], None if bias is None else bias.detach()
-        if self.precision_on(weight.device) == "int8":
+        if self.name_on(weight.device) == "int8":
             return Int8Product(weight, bias, bound)
         return Product(weight.contiguous(), bias, self.dtype_on(weight.device))
 
@@ -301,6 +296,51 @@ def _fingerprint(values: Tensor) -> object:
     """Changes with the values. Some optimisers write through `.data`, unseen by the version."""
     sample = values.detach().flatten()[:: values.numel() // _SAMPLED_WEIGHTS + 1]
     return 0 if values.is_inference() else values._version, values.device, sample.tolist()
+
+
+def decode_in(model: nn.Module, name: str) -> None:
+    """Make the linear layers of a model of any architecture decode in the precision `name`.
+
+    The weights stay as they are, so the model can still be moved, trained and saved. With fp32 it
+    is fairseq's own again. `auto` leaves the small layers in fp32, which is faster for them.
+    """
+    if name not in PRECISIONS:
+        raise UserError(f"The precision is {name!r}. Use {' or '.join(PRECISIONS)}.")
+    if isinstance(own := getattr(model, "precision", None), Precision):
+        own.name = name
+        return
+    precision = Precision(name)
+    precision.only_decodes = True
+    fewest_weights = PACK_FROM_WEIGHTS if name == "auto" else 0
+    for layer in model.modules():
+        # Another subclass has a forward of its own.
+        if isinstance(layer, nn.Linear) and type(layer) in (nn.Linear, _LowPrecisionLinear):
+            is_low = name != "fp32" and layer.weight.numel() >= fewest_weights
+            layer.__class__ = _LowPrecisionLinear if is_low else nn.Linear
+            if isinstance(layer, _LowPrecisionLinear):
+                layer.precision, layer.prepared = precision, None
+
+
+class _LowPrecisionLinear(nn.Linear):
+    precision: Precision
+    prepared: tuple[object, Product] | None  # with the state of the weight that it was made from
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"prepared": None}  # oneDNN's tensors cannot be copied
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight, precision = self.weight, self.precision
+        if torch.is_grad_enabled():
+            self.prepared = None  # an optimiser may write through `.data`, unseen by the version
+            return super().forward(input)
+        is_low = precision.applies_to(weight) and precision.name_on(weight.device) != "fp32"
+        if not is_low or not input.numel():
+            return super().forward(input)
+        state = weight.data_ptr(), 0 if weight.is_inference() else weight._version
+        if self.prepared is None or self.prepared[0] != state:
+            self.prepared = state, precision.prepare(weight, self.bias, bound=None)
+        rows = self.prepared[1](input.reshape(-1, self.in_features))
+        return rows.float().view(*input.shape[:-1], self.out_features)
 
 
 @cache

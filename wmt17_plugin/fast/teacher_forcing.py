@@ -1,4 +1,9 @@
-"""The decoder's loop as one autograd function, whose weight gradients come after the loop."""
+"""The decoder's loop over a reference translation, as one autograd function.
+
+Autograd would add to every weight's gradient at every step. Here the forward pass keeps each
+layer's inputs on a tape, and the backward pass through time finds only the gradients of the gates.
+Each weight's gradient is then a single large product of the two.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +16,7 @@ from wmt17_plugin.fast.cell import CellGradients, CellTape, Steps, tanh
 from wmt17_plugin.fast.hardware import take_saved
 from wmt17_plugin.fast.precision import Product, weight_gradient
 from wmt17_plugin.model.attention import Memory
-from wmt17_plugin.model.connections import NORM_EPSILON, Wiring, masked
+from wmt17_plugin.model.lstm import NORM_EPSILON, Connections, masked
 
 
 class Constants(NamedTuple):
@@ -20,7 +25,7 @@ class Constants(NamedTuple):
     steps: Steps
     products: list[Product]  # each layer's without its bias, then the attention's Wc
     dtype: torch.dtype
-    wiring: Wiring
+    connections: Connections
     dropout: float  # 0 outside training
     recurrent_masks: list[Tensor | None]
     mask: Tensor
@@ -80,7 +85,7 @@ class _Tape:
                 recurrent = masked(hidden[depth], constants.recurrent_masks[depth])
                 joined = torch.cat([fed, recurrent], 1, out=inputs[depth][step])
                 hidden[depth] = tape.forward_step(step, constants.products[depth](joined))
-                output = constants.wiring.output(hidden[depth], output)
+                output = constants.connections.output(hidden[depth], output)
                 if depth < top:
                     fed = self._dropout(self._layer_norm(output, depth), depth)
             assert output is not None
@@ -94,7 +99,7 @@ class _Tape:
         return torch.cat(outputs)
 
     def _layer_norm(self, values: Tensor, depth: int) -> Tensor:
-        if not self.constants.wiring.options.layer_norm:
+        if not self.constants.connections.options.layer_norm:
             return values
         normal, *moments = layer_norm(values)
         self.norms[depth].append((values, *moments))
@@ -142,7 +147,7 @@ class _Gradients:
                     fed = self._layer_norm_backward(
                         self._dropout_backward(fed, depth - 1, step), depth - 1, step
                     )
-                    output = fed + output if tape.constants.wiring.options.residual else fed
+                    output = fed + output if tape.constants.connections.options.residual else fed
             if step:
                 combined[step - 1][: sizes[step]].add_(fed)
 

@@ -26,16 +26,16 @@ class Memory(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """Attention wants equally many hypotheses for each sentence. This lays out any others so."""
+    """Attention needs K hypotheses for every sentence. This pads a search that has fewer."""
 
     rows: Tensor  # [B * K] the hypothesis at each place; a spare place repeats one
     places: Tensor  # [R] each hypothesis's place
 
 
 def projected(linear: Callable[[Tensor], Tensor], states: Tensor, padding: Tensor) -> Tensor:
-    """`linear`, which has no bias, of `states` [B, S, H], which are zero on padding.
+    """Apply `linear`, which has no bias, to `states` [B, S, H], which are zero on padding.
 
-    A CPU skips the padding. A GPU would wait longer to learn where that is.
+    A CPU skips the padding. A GPU does not, since finding it would take longer than it saves.
     """
     if not states.is_cpu:
         return linear(states.flatten(0, 1)).view(*padding.shape, -1)

@@ -1,4 +1,8 @@
-"""A stacked LSTM decoder with attention and input feeding."""
+"""A stacked LSTM decoder with attention and input feeding (Luong et al., 2015).
+
+`step` is the whole model for one target position. Training runs it over the reference in `forward`,
+and a search runs it through a `Stepper`.
+"""
 
 from typing import NamedTuple
 
@@ -7,9 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wmt17_plugin.model.attention import GeneralAttention, Grid, Memory
-from wmt17_plugin.model.connections import Wiring, masked
 from wmt17_plugin.model.embedding import FactoredEmbedding
 from wmt17_plugin.model.encoder import EncodedSource
+from wmt17_plugin.model.lstm import Connections, masked
 from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.model.packing import Packing
 
@@ -32,7 +36,7 @@ class DecoderState(NamedTuple):
 class InputFeedingDecoder(nn.Module):
     def __init__(self, options: ModelOptions, embedding: FactoredEmbedding | nn.Embedding) -> None:
         super().__init__()
-        self.options, self.wiring, self.embedding = options, Wiring(options), embedding
+        self.options, self.connections, self.embedding = options, Connections(options), embedding
         hidden_size, layers = options.hidden_size, options.decoder_layers
         # The first layer's input is [embedding; attentional vector]. The embedding's share of the
         # gates depends on no earlier step, so it has a matrix of its own, applied before the loop.
@@ -51,11 +55,11 @@ class InputFeedingDecoder(nn.Module):
             ([zeros] * depth + list(final.unbind(1)))[-depth:]
             for final in (source.hidden, source.cell)
         )
-        masks = [self.wiring.recurrent_mask(zeros, self.training) for _ in self.layers]
+        masks = [self.connections.recurrent_mask(zeros, self.training) for _ in self.layers]
         return DecoderState(hidden, cell, zeros, masks)
 
     def embed(self, tokens: Tensor) -> Tensor:
-        return self.wiring.first_input(self.embedding(tokens), self.training)
+        return self.connections.first_input(self.embedding(tokens), self.training)
 
     def step(
         self, embedding_gates: Tensor, state: DecoderState, memory: Memory
@@ -63,17 +67,17 @@ class InputFeedingDecoder(nn.Module):
         """One target position: `embedding_gates` [B, 4H] -> the new state and attention [B, S]."""
         hidden: list[Tensor] = []
         cell: list[Tensor] = []
-        wiring, output = self.wiring, None
+        connections, output = self.connections, None
         for layer, h, c, mask in zip(self.layers, *state[:2], state.masks, strict=True):
             if output is None:
                 gates = layer(torch.cat([state.attentional, masked(h, mask)], 1)) + embedding_gates
             else:
-                inputs = wiring.upper_input(output, self.training)
+                inputs = connections.upper_input(output, self.training)
                 gates = layer(torch.cat([inputs, masked(h, mask)], 1))
             input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
             cell.append(forget_gate.sigmoid() * c + input_gate.sigmoid() * candidate.tanh())
             hidden.append(output_gate.sigmoid() * cell[-1].tanh())
-            output = wiring.output(hidden[-1], output)
+            output = connections.output(hidden[-1], output)
         attentional, weights = self.attention(output, memory)
         attentional = functional.dropout(attentional, self.options.dropout, self.training)
         return DecoderState(hidden, cell, attentional, state.masks), weights

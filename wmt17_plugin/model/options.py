@@ -3,6 +3,7 @@
 This module imports no torch, because the recipe reads it.
 """
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -13,10 +14,11 @@ PRECISIONS = ("auto", "fp32", "bf16", "int8")
 IMPLEMENTATIONS = ("tuned", "plain")
 SHORTLIST = "shortlist.npz"  # the file, beside a checkpoint
 FALLBACK_NOTICE = "The tuned path differs from the plain modules"  # how that warning begins
+_LIMITS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 
 
 def _option(default: object, help: str, **limits: object) -> Any:
-    """The limits are `ge` (at least), `lt` (below) and `choices`."""
+    """The limits are `choices`, and those in `_LIMITS`."""
     if default is True:
         raise TypeError("fairseq cannot turn a switch off. Make it no_NAME, False by default.")
     return field(default=default, metadata={"help": help, **limits})
@@ -65,8 +67,7 @@ class ModelOptions:
         return replace(self, **{name: values[name] for name in vars(self) if name in values})
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            _check_limits(option.name, getattr(self, option.name), option.metadata)
+        check_limits(ModelOptions, self)
         if self.implementation == "plain" and self.precision not in ("fp32", "auto"):
             raise UserError(
                 f"The plain implementation has no {self.precision}. Set the precision to fp32, or "
@@ -74,14 +75,20 @@ class ModelOptions:
             )
 
 
-def _check_limits(name: str, value: Any, limits: Mapping[str, Any]) -> None:
-    flag = f"--{name.replace('_', '-')}"
-    if "choices" in limits and value not in limits["choices"]:
-        raise UserError(f"The {name} is {value!r}. Use {' or '.join(limits['choices'])}.")
-    if "lt" in limits and not limits["ge"] <= value < limits["lt"]:
-        raise UserError(f"{flag} must be at least {limits['ge']} and below {limits['lt']}.")
-    if "ge" in limits and value < limits["ge"]:
-        raise UserError(f"{flag} must be {limits['ge']} or more.")
+def check_limits(config: Any, values: object) -> None:
+    """Refuse `values` that are outside the limits in the fields of the dataclass `config`."""
+    for option in fields(config):
+        limits = {kind: option.metadata[kind] for kind in _LIMITS if kind in option.metadata}
+        value, choices = getattr(values, option.name), option.metadata.get("choices")
+        if choices and value not in choices:
+            raise UserError(f"The {option.name} is {value!r}. Use {' or '.join(choices)}.")
+        if value is not None and not all(getattr(operator, k)(value, limits[k]) for k in limits):
+            wanted = " and ".join(f"{_LIMITS[kind]} {limit}" for kind, limit in limits.items())
+            raise UserError(f"{flag_name(option.name)} must be {wanted}.")
+
+
+def flag_name(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
 
 
 ARCHITECTURES = {

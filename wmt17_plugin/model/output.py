@@ -1,4 +1,9 @@
-"""Output layers: from the attentional vector to a distribution over the dictionary."""
+"""Output layers: from the attentional vector to a distribution over the dictionary.
+
+The paper predicts a lowercased word, and its case as a feature beside it. That is `FactoredOutput`:
+a softmax over words, times a small one over the *variants* of a word, which are the casings that
+the dictionary lists for it.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -9,15 +14,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmt17_plugin.fast.hardware import is_autocast
 from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.text.case import Case, FactoredVocabulary
 
-# Which dictionary entries are casings of one word, and beam candidates that respect it.
+# Keeps every word's normaliser above zero in fp32, so that every casing has a finite score.
+_LOWEST_CASE_LOGIT = -60.0
+_HAS_AUTOCAST_BY_DEVICE = torch.__version__ >= "2.4"
 
 
 class VariantTable(nn.Module):
-    """Derived from the dictionary, so none of it is saved. K is the most variants of one word."""
+    """Which entries are casings of one word. K is the most variants that a word has.
+
+    It follows from the dictionary, so none of it is saved.
+    """
 
     word_of: Tensor  # [V]
     case_of: Tensor  # [V]
@@ -47,36 +56,10 @@ class VariantTable(nn.Module):
         for name, values in tables.items():
             self.register_buffer(name, torch.tensor(values), persistent=False)
 
-    def best_candidates(
-        self, log_probs: Tensor, history: Tensor, count: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The best continuations of each sentence, at most one for a word and a hypothesis.
-
-        A word's likeliest variant stands for it, with the word's whole probability. `log_probs` is
-        [B, beam, V], and `history` [B, beam, 1] the scores so far. The results are the scores, the
-        entries and the hypotheses continued, each [B, count].
-        """
-        sentences, beam, _ = log_probs.shape
-        words = len(self.variants)
-        # Shifted, so that a forced token of tiny probability does not underflow.
-        peak = log_probs.amax(2, keepdim=True).nan_to_num(neginf=0.0)
-        mass = log_probs.new_zeros(sentences, beam, words)
-        mass.scatter_add_(2, self.word_of.expand_as(log_probs), (log_probs - peak).exp_())
-        totals = mass.log_().add_(peak + history).flatten(1)
-
-        scores, places = totals.topk(min(count, totals.size(1)))
-        hypotheses, chosen = places // words, places % words
-        variants = self.variants[chosen]
-        rows = torch.arange(sentences, device=log_probs.device)[:, None, None]
-        best = log_probs[rows, hypotheses[:, :, None], variants].argmax(2, keepdim=True)
-        return scores, variants.gather(2, best).squeeze(2), hypotheses
-
-
-# Keeps every word's normaliser above zero in fp32, so that every casing has a finite score.
-_LOWEST_CASE_LOGIT = -60.0
-
 
 class WordSoftmax(nn.Linear):
+    """log P(word | h)"""
+
     input_bound: float | None = 1.0  # that of tanh; int8 scales its inputs by it
 
     def __init__(self, options: ModelOptions, width: int, words: int) -> None:
@@ -128,6 +111,15 @@ class ProjectedSoftmax(nn.Module):
 Softmax = WordSoftmax | ProjectedSoftmax
 
 
+def word_softmax(options: ModelOptions, embeddings: nn.Embedding) -> Softmax:
+    """A softmax over the words of the target's `embeddings`, whose matrix it may share."""
+    if not (options.share_all_embeddings or options.share_decoder_input_output_embed):
+        return WordSoftmax(options, options.hidden_size, embeddings.num_embeddings)
+    tied = WordSoftmax(options, options.embed_dim, embeddings.num_embeddings)
+    tied.weight = embeddings.weight
+    return tied if options.embed_dim == options.hidden_size else ProjectedSoftmax(options, tied)
+
+
 class UnfactoredOutput(nn.Module):
     """One softmax over the cased dictionary, for `--no-case-factor`."""
 
@@ -154,11 +146,11 @@ class FactoredOutput(nn.Module):
     normalised over the variants of its word.
     """
 
-    def __init__(self, options: ModelOptions, table: VariantTable, words: Softmax) -> None:
+    def __init__(self, options: ModelOptions, entries: FactoredVocabulary, words: Softmax) -> None:
         super().__init__()
-        self.options, self.table, self.words = options, table, words
+        self.options, self.table, self.words = options, VariantTable(entries), words
         self.cases = nn.Linear(options.hidden_size, len(Case), bias=False)
-        self.variant_bias = nn.Parameter(torch.zeros(len(table.word_of)))
+        self.variant_bias = nn.Parameter(torch.zeros(len(entries.words)))
 
     def forward(self, features: Tensor) -> Tensor:
         """[N, H] -> log probabilities [N, V]."""
@@ -219,8 +211,17 @@ class FactoredOutput(nn.Module):
         return weights.index_put((self.table.case_of, self.table.word_of), bias.exp(), True)
 
 
+Output = FactoredOutput | UnfactoredOutput
+
+
+def is_autocast(device: torch.device) -> bool:
+    if _HAS_AUTOCAST_BY_DEVICE:
+        return torch.is_autocast_enabled(device.type)
+    return torch.is_autocast_cpu_enabled() if device.type == "cpu" else torch.is_autocast_enabled()
+
+
 def in_fp32(device: torch.device) -> AbstractContextManager[object]:
-    """In autocast's fp16, an unlikely case's probability is 0, and a dictionary's sum infinite."""
+    """Switch off autocast, in whose fp16 an unlikely case gets 0, and a long sum infinity."""
     return torch.autocast(device.type, enabled=False) if is_autocast(device) else nullcontext()
 
 

@@ -7,14 +7,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-# Moving small tables to a device. Reading from one makes the host wait, and writing need not.
-
-
 Indices = NDArray[np.int64]
 
 
 def uploaded(values: Tensor | Indices, device: torch.device) -> Tensor:
-    """`values` must not be changed afterwards: on the CPU, the result shares their memory."""
+    """Copy a small table to a device, without waiting for it.
+
+    `values` must not be changed afterwards: on the CPU, the result shares their memory.
+    """
     return torch.as_tensor(values).to(device, non_blocking=True)
 
 

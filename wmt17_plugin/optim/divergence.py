@@ -1,4 +1,11 @@
-"""When a training counts as ruined, and by how much its rate is then lowered."""
+"""When a training has diverged, and by how much its learning rate is then lowered.
+
+A `Monitor` judges the validation perplexity at the end of each epoch. If the model has diverged,
+training goes back to the last good epoch and continues at a lower learning rate: a `Rollback`.
+
+The monitor is saved in each checkpoint, so it goes back with the weights. The rollbacks must
+outlive that, so they are among the `Incidents` in a file beside the checkpoints.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,110 +15,104 @@ from typing import Any
 
 from wmt17_plugin.io.storage import read_json, write_json
 
-# What went wrong in a training, in a file beside its checkpoints. A sound one has no such file.
+INCIDENTS_FILE, INCIDENTS_VERSION = "incidents.json", 1
+MONITOR_VERSION = 1  # of its state in a checkpoint
+START_RATE = "training.start_lr"  # the setting of a training that fine-tunes a user's model
 
-
-INCIDENTS_FILE = "incidents.json"
-FORMAT_VERSION = 1
+# An epoch has diverged if it multiplies the perplexity by more. Sound runs stay below 1.3.
+LEAP = 3
+# In the first updates of a sound training at the paper's learning rate, the perplexity swings
+# between a tenth of chance and over a thousand times it. So the only limit there is chance cubed.
+SETTLING_UPDATES, _SETTLING_POWER = 100, 3
+# A model that learns next to nothing stays at chance, a little above or below.
+_CHANCE_MARGIN = 1.1
+# For each rollback to the same epoch. One failure may be bad luck, but more are not.
+_LR_DIVISORS = (2, 5, 10)
+MOST_SKIPPED_BATCHES = 5
 
 
 @dataclass(frozen=True)
-class Setback:
-    epoch: int
+class Rollback:
+    epoch: int  # that diverged
     cause: str
     back_to: int  # the last good epoch; 0 is the start
-    lr: float  # the base rate, which the schedule then decays
+    lr: float  # the base learning rate, which the schedule then decays
     lowered_to: float | None  # None if the training gave up
 
     def describe(self) -> str:
-        ruin = f"Epoch {self.epoch} was ruined at a base rate of {self.lr:g}: {self.cause}."
+        what = f"Epoch {self.epoch} diverged at a base learning rate of {self.lr:g}: {self.cause}."
         if self.lowered_to is None:
-            return f"{ruin} Training gave up."
+            return f"{what} Training gave up."
         state = f"the end of epoch {self.back_to}" if self.back_to else "its start"
-        return f"{ruin} Training went back to {state}, and lowered the rate to {self.lowered_to:g}."
+        return f"{what} Training went back to {state}, and lowered the rate to {self.lowered_to:g}."
 
 
 @dataclass
 class Incidents:
-    setbacks: list[Setback] = field(default_factory=list)
+    """What went wrong in a training. A sound one has no such file."""
+
+    rollbacks: list[Rollback] = field(default_factory=list)  # "setbacks" in the file
     inherited_factor: float = 1.0
     skipped_batches: int = 0
     stopped: str | None = None  # why the latest run stopped, with the cure
 
     @property
+    def setbacks(self) -> list[Rollback]:
+        return self.rollbacks
+
+    @property
     def gave_up(self) -> bool:
-        return bool(self.setbacks) and self.setbacks[-1].lowered_to is None
+        return bool(self.rollbacks) and self.rollbacks[-1].lowered_to is None
 
     @classmethod
     def load(cls, save_dir: Path) -> "Incidents":
-        try:
-            saved = read_json(save_dir / INCIDENTS_FILE, FORMAT_VERSION)
-        except FileNotFoundError:
+        if not (save_dir / INCIDENTS_FILE).exists():
             return cls()
-        saved["setbacks"] = [Setback(**each) for each in saved["setbacks"]]
-        return cls(**saved)
+        saved = read_json(save_dir / INCIDENTS_FILE, INCIDENTS_VERSION)
+        return cls([Rollback(**each) for each in saved.pop("setbacks")], **saved)
 
     def save(self, save_dir: Path) -> None:
         if self == Incidents():
             (save_dir / INCIDENTS_FILE).unlink(missing_ok=True)
         elif self != Incidents.load(save_dir):  # Slurm's jobs take a newer file for progress
-            write_json(save_dir / INCIDENTS_FILE, asdict(self), FORMAT_VERSION)
+            saved = asdict(self)
+            saved["setbacks"] = saved.pop("rollbacks")
+            write_json(save_dir / INCIDENTS_FILE, saved, INCIDENTS_VERSION)
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """Each has its `kind`, its figures, and a `message` that says it all."""
+        """For `results.json`. Each has its `kind`, its figures, and a `message` for the user."""
         if (factor := self.inherited_factor) != 1:
-            message = f"Training began at {factor:g} times its rate, as an earlier one lowered it."
+            message = f"An earlier training diverged, so this began at {factor:g} times its rate."
             yield {"kind": "inherited_rate", "factor": factor, "message": message}
-        for setback in self.setbacks:
-            yield {"kind": "setback", **asdict(setback), "message": setback.describe()}
+        for rollback in self.rollbacks:
+            yield {"kind": "setback", **asdict(rollback), "message": rollback.describe()}
         if count := self.skipped_batches:
             batches = "1 batch" if count == 1 else f"{count} batches"
             message = f"Training skipped {batches} for lack of memory."
             yield {"kind": "skipped_batches", "count": count, "message": message}
 
 
-FORMAT_VERSION = 1  # of `Watch`, in a checkpoint
-START_RATE = "training.start_lr"  # the rate's setting, where a run goes on from a user's model
-
-# An epoch is ruined if it multiplies the perplexity by more. Sound runs stay below 1.3.
-LEAP = 3
-# In the first updates of a sound training at the paper's rate, the perplexity swings between a
-# tenth of chance and over a thousand times it. So only the cube of chance counts as ruin there.
-SETTLING_UPDATES = 100
-_SETTLING_POWER = 3
-# A model that learns next to nothing stays at chance, a little above or below.
-_CHANCE_MARGIN = 1.1
-
-# What the rate is divided by. One failure may be bad luck; more from the same state are not.
-_RATE_DIVISORS = (2, 5, 10)
-MOST_SETBACKS = len(_RATE_DIVISORS)
-MOST_SKIPPED_BATCHES = 5
-
-
 @dataclass
-class Watch:
-    """What a training is judged against. Each checkpoint holds it, so it goes back with them."""
+class Monitor:
+    """What a training's next epoch is judged against. The fields are keys in its checkpoints."""
 
-    rate_setting: str  # such as training.lr
+    rate_setting: str  # that the learning rate comes from, such as training.lr
     chance: float  # the perplexity of a model that knows nothing
     previous: float | None = None  # the last epoch's perplexity, once training has settled
     good_epoch: int = 0  # the one to go back to; 0 is the start
     inherited_factor: float = 1.0  # by which earlier trainings lowered the same setting's rate
-    factor: float = 1.0  # `inherited_factor`, lowered further by this training's own setbacks
+    factor: float = 1.0  # `inherited_factor`, lowered further by this training's own rollbacks
     skipped_batches: int = 0
 
-    def cause_of_ruin(
-        self, perplexity: float, updates: int, is_last_epoch: bool = False
-    ) -> str | None:
-        """Why this validation perplexity shows a ruined model, if it does."""
+    def divergence(self, perplexity: float, updates: int, is_last: bool = False) -> str | None:
+        """Why this validation perplexity shows that the model has diverged, or None."""
         if not math.isfinite(perplexity):
             return "the validation perplexity is not finite"
-        # However short it is, a training that has had a setback must show that it recovered.
-        had_a_setback = self.factor < self.inherited_factor
-        if updates >= SETTLING_UPDATES or (had_a_setback and is_last_epoch):
-            limit = self.chance * _CHANCE_MARGIN
-        else:
-            limit = self.chance**_SETTLING_POWER
+        # However short it is, a training that was rolled back must end by showing it recovered.
+        is_settled = updates >= SETTLING_UPDATES or (
+            is_last and self.factor < self.inherited_factor
+        )
+        limit = self.chance * _CHANCE_MARGIN if is_settled else self.chance**_SETTLING_POWER
         if perplexity > limit:
             return (
                 f"the validation perplexity of {perplexity:.4g} is worse than chance "
@@ -122,23 +123,26 @@ class Watch:
         return None
 
     def accept(self, epoch: int, perplexity: float, updates: int) -> None:
-        """Note an epoch that is not ruined. One that only passed as unsettled is not good yet."""
+        """Note an epoch that has not diverged. Training goes back only to one that beats chance."""
         if updates >= SETTLING_UPDATES:
             self.previous = perplexity
         if perplexity <= self.chance * _CHANCE_MARGIN:
             self.good_epoch = epoch
 
-    def setback(self, epoch: int, cause: str, lr: float, earlier: Sequence[Setback]) -> Setback:
-        """What to do about a ruined epoch that had the base rate `lr`."""
-        if len(earlier) >= MOST_SETBACKS:
-            return Setback(epoch, cause, self.good_epoch, lr, lowered_to=None)
+    def rollback(self, epoch: int, cause: str, lr: float, earlier: Sequence[Rollback]) -> Rollback:
+        """What to do about an epoch that diverged at the base learning rate `lr`."""
+        if len(earlier) >= len(_LR_DIVISORS):
+            return Rollback(epoch, cause, self.good_epoch, lr, lowered_to=None)
         repeats = sum(each.back_to == self.good_epoch for each in earlier)
-        return Setback(epoch, cause, self.good_epoch, lr, lr / _RATE_DIVISORS[repeats])
+        return Rollback(epoch, cause, self.good_epoch, lr, lr / _LR_DIVISORS[repeats])
 
-    def factor_in(self, epoch: int, setbacks: Sequence[Setback]) -> float:
-        """Epochs before a setback keep their rate, so any checkpoint leads to the same weights."""
+    def factor_in(self, epoch: int, rollbacks: Sequence[Rollback]) -> float:
+        """The learning rate's factor in an epoch.
+
+        The epochs before a rollback keep theirs, so any checkpoint leads to the same weights.
+        """
         return self.inherited_factor * math.prod(
             each.lowered_to / each.lr
-            for each in setbacks
+            for each in rollbacks
             if each.lowered_to is not None and epoch > each.back_to
         )

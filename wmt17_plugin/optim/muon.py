@@ -17,7 +17,7 @@ _OUTPUT_LAYERS = ("decoder.output", "decoder.fc_out", "decoder.embed_out")  # ou
 _PROJECTION = "decoder.output.words.projection.weight"  # hidden: shared embeddings follow it
 
 _NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.775, 2.0315), 5
-_ADAMS_TYPICAL_STEP = 0.2  # matching it lets one rate serve both (Liu et al., 2025)
+_ADAMS_TYPICAL_STEP = 0.2  # matching it lets one learning rate serve both (Liu et al., 2025)
 _MOMENTUM, _SQUARES_MOMENTUM, _EPSILON = 0.9, 0.98, 1e-8
 
 
@@ -69,7 +69,7 @@ def _adam_step(weights: Tensor, gradient: Tensor, state: dict[str, Any], rate: f
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
-    """With the same singular vectors, and singular values near 1."""
+    """A matrix with the same singular vectors, and singular values near 1, by Newton-Schulz."""
     if matrix.size(0) < matrix.size(1):
         return _orthogonalised(matrix.T).T
     dtype = torch.bfloat16 if supports("bf16", matrix.device) else torch.float32

@@ -13,7 +13,7 @@ LAST = "checkpoint_last.pt"
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_(\d+)_(\d+))\.pt")
 
 
-class Checkpoint(NamedTuple):
+class NumberedCheckpoint(NamedTuple):
     path: Path
     epoch: int
     updates: float  # infinite at an epoch's end, where the name does not tell
@@ -23,10 +23,9 @@ class Checkpoint(NamedTuple):
         return self.updates == math.inf
 
 
-def newest_first(save_dir: Path) -> list[Checkpoint]:
-    """The numbered checkpoints."""
+def newest_first(save_dir: Path) -> list[NumberedCheckpoint]:
     found = [
-        Checkpoint(path, int(name[1] or name[2]), int(name[3]) if name[3] else math.inf)
+        NumberedCheckpoint(path, int(name[1] or name[2]), int(name[3]) if name[3] else math.inf)
         for path in save_dir.glob("*.pt")
         if (name := _NUMBERED.fullmatch(path.name))
     ]
@@ -58,7 +57,7 @@ def roll_back(save_dir: Path, epoch: int) -> None:
     """Leave the folder as it was at the end of `epoch`, or with 0 before any training.
 
     If this is interrupted, `repair_checkpoints` finds a checkpoint to resume from, and training
-    meets the same ruined epoch again.
+    diverges again in the same epoch.
     """
     for checkpoint in newest_first(save_dir):
         if checkpoint.epoch > epoch:
@@ -68,7 +67,7 @@ def roll_back(save_dir: Path, epoch: int) -> None:
 
 
 def keep_last_as_epoch(save_dir: Path, epoch: int) -> None:
-    """After pruning, the last checkpoint may be the only one to go back to."""
+    """Give the last checkpoint its epoch's name. After pruning, nothing else is left of it."""
     numbered = save_dir / f"checkpoint{epoch}.pt"
     if not numbered.exists():
         _copy(save_dir / LAST, numbered)

@@ -1,96 +1,41 @@
-"""`--arch systran_lstm`, `systran_lstm_small` and `systran_lstm_tiny`."""
+"""`--arch systran_lstm`, `systran_lstm_small` and `systran_lstm_tiny`.
 
-from contextlib import nullcontext
+These put the network of `wmt17_plugin.model` behind fairseq's interfaces. They also refuse those of
+fairseq's options that the network would otherwise ignore without a word.
+"""
+
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import fields, make_dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from fairseq import models
 from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
-from fairseq.models import (
-    FairseqEncoder,
-    FairseqEncoderDecoderModel,
-    FairseqIncrementalDecoder,
-    register_model,
-)
-from fairseq.trainer import Trainer
 from torch import Tensor, nn
 
-from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.fast.network import build_network
 from wmt17_plugin.fast.precision import NO_TRAINING_IN_INT8
-from wmt17_plugin.fast.self_check import checked
 from wmt17_plugin.io.storage import require_known_format
+from wmt17_plugin.model import network
 from wmt17_plugin.model.decoder import InputFeedingDecoder
 from wmt17_plugin.model.encoder import EncodedSource, SummedEncoder
-from wmt17_plugin.model.network import (
-    FORMAT_VERSION,
-    Entries,
-    WithoutWeights,
-    adopt,
-    build_parts,
-    dictionary_checksum,
-    randomise,
-    weight_range,
-)
-from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
-from wmt17_plugin.model.output import FactoredOutput, UnfactoredOutput
+from wmt17_plugin.model.options import ARCHITECTURES, SHORTLIST, ModelOptions
+from wmt17_plugin.model.output import FactoredOutput, Output
 from wmt17_plugin.model.packing import Packing
 from wmt17_plugin.plugin.command_line import flag
-from wmt17_plugin.search.shortlist import Shortlist
+from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, traits_of
 
-# Refusing the options that our model would otherwise ignore without a word.
-
-
-def check_new_model(options: ModelOptions) -> None:
-    if options.precision == "int8":
-        raise UserError(NO_TRAINING_IN_INT8)
-    if options.no_case_factor and options.case_embed_dim != ModelOptions.case_embed_dim:
-        raise UserError("With --no-case-factor there is no case to embed. Drop --case-embed-dim.")
-
-
-def check_training(cfg: Any, precision: str) -> None:
-    _refuse_tpu(cfg)
-    if (cfg.common.fp16 or cfg.common.amp) and precision == "bf16":
-        raise UserError("--fp16 and --amp choose the precision themselves. Drop --precision bf16.")
-    if cfg.common.quantization_config_path:
-        raise UserError(
-            "systran_lstm cannot be trained with --quantization-config-path. Drop it, and "
-            "generate with --model-overrides \"{'precision': 'int8'}\"."
-        )
-
-
-def check_generation(cfg: Any, precision: str) -> None:
-    _refuse_tpu(cfg)
-    # A precision that only the checkpoint names was its training's, and gives way to --fp16.
-    is_asked_for = "precision" in str(cfg.common_eval.model_overrides)
-    if cfg.common.fp16 and is_asked_for and precision in ("bf16", "int8"):
-        raise UserError(f"--fp16 and the precision {precision} exclude each other. Drop one.")
-    if cfg.generation.retain_dropout:
-        raise UserError(
-            "systran_lstm decodes without dropout. Drop --retain-dropout, and use --sampling for "
-            "varied translations."
-        )
-
-
-def _refuse_tpu(cfg: Any) -> None:
-    if cfg.common.tpu or cfg.common.bf16:
-        raise UserError(
-            "fairseq's --bf16 and --tpu are for TPUs, on which systran_lstm does not run. Train "
-            "with --precision bf16, or generate with --model-overrides \"{'precision': 'bf16'}\"."
-        )
-
-
-# Our encoder and decoder behind fairseq's interfaces.
-
+is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
 
 IncrementalState = dict[str, Any]
 DecoderOutput = tuple[Tensor, dict[str, list[Tensor]]]
 
 
-class SystranEncoder(FairseqEncoder):
+class SystranEncoder(models.FairseqEncoder):
     def __init__(self, dictionary: Dictionary, network: SummedEncoder) -> None:
         super().__init__(dictionary)
         self.network = network
@@ -102,18 +47,14 @@ class SystranEncoder(FairseqEncoder):
         return encoder_out.select(new_order)
 
 
-class SystranDecoder(FairseqIncrementalDecoder):
+class SystranDecoder(models.FairseqIncrementalDecoder):
     """Its logits are log probabilities already, which fairseq's softmax leaves as they are."""
 
     def __init__(
-        self,
-        dictionary: Dictionary,
-        network: InputFeedingDecoder,
-        output: FactoredOutput | UnfactoredOutput,
+        self, dictionary: Dictionary, network: InputFeedingDecoder, output: Output
     ) -> None:
         super().__init__(dictionary)
-        self.network = network
-        self.output = output
+        self.network, self.output = network, output
 
     def forward(
         self,
@@ -164,61 +105,93 @@ class SystranDecoder(FairseqIncrementalDecoder):
         return features, attention
 
 
-_is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
-
-
 def _register(arch: str) -> Any:
-    """As a model of its own, and not a fairseq "architecture", whose sizes hydra would ignore."""
-    flags = []
-    for option in fields(ModelOptions):
-        default = getattr(ARCHITECTURES[arch], option.name)
-        help = f"{option.metadata['help']} (default: {default})"
-        flags.append((option.name, option.type, flag(default, help)))
+    """Register a model of its own. Hydra would ignore the sizes of a fairseq "architecture"."""
+    defaults = vars(ARCHITECTURES[arch])
+    flags = [
+        (option.name, option.type, flag(defaults[option.name], option.metadata["help"]))
+        for option in fields(ModelOptions)
+    ]
     config = make_dataclass("SystranLSTMConfig", flags, bases=(FairseqDataclass,))
     config.__module__ = __name__  # by which `--help` finds the configs that are ours
-    return register_model(arch, dataclass=config)
+    return models.register_model(arch, dataclass=config)
 
 
 @_register("systran_lstm")
-class SystranLSTMModel(FairseqEncoderDecoderModel):
+class SystranLSTMModel(models.FairseqEncoderDecoderModel):
     """The network of Deng et al. (2017), "SYSTRAN Purely Neural MT Engines for WMT2017"."""
 
-    # See shortcuts.py.
+    # Set by `take_shortcuts`, on the first model of an ensemble.
     takes_shortcuts = False
     shortlist: Shortlist | None = None
 
     def __init__(self, options: ModelOptions, task: Any, awaits_weights: bool) -> None:
         source, target = dictionaries = task.source_dictionary, task.target_dictionary
-        entries = (Entries(tuple(each.symbols), each.nspecial) for each in dictionaries)
-        encoder, decoder, output, arithmetic = build_parts(checked(options), *entries)
+        entries = (network.Entries(tuple(each.symbols), each.nspecial) for each in dictionaries)
+        (encoder, decoder, output), precision = build_network(options, *entries)
         super().__init__(SystranEncoder(source, encoder), SystranDecoder(target, decoder, output))
-        self.arithmetic, self._awaits_weights = arithmetic, awaits_weights
+        self.precision, self._awaits_weights = precision, awaits_weights
         # --store-ema averages every buffer that lacks "version" in its name.
-        checksums = [dictionary_checksum(each.symbols) for each in dictionaries]
-        self.register_buffer("format_version", torch.tensor(FORMAT_VERSION))
+        checksums = [network.dictionary_checksum(each.symbols) for each in dictionaries]
+        self.register_buffer("format_version", torch.tensor(network.FORMAT_VERSION))
         self.register_buffer("dictionary_versions", torch.tensor(checksums))
-        randomise(self.parameters(), weight_range(options))
+        network.randomise(self.parameters(), network.weight_range(options))
 
     @classmethod
     def build_model(cls, cfg: Any, task: Any) -> "SystranLSTMModel":
         options = ModelOptions(*(getattr(cfg, each.name) for each in fields(ModelOptions)))
-        is_loading = _is_loading_a_checkpoint.get()
-        if not is_loading:
-            check_new_model(options)
-        with WithoutWeights() if is_loading else nullcontext():
-            return cls(options, task, awaits_weights=is_loading)
+        if is_loading_a_checkpoint.get():
+            with network.WithoutWeights():
+                return cls(options, task, awaits_weights=True)
+        if options.precision == "int8":
+            raise UserError(NO_TRAINING_IN_INT8)
+        if options.no_case_factor and options.case_embed_dim != ModelOptions.case_embed_dim:
+            raise UserError("--no-case-factor leaves no case to embed. Drop --case-embed-dim.")
+        return cls(options, task, awaits_weights=False)
 
     @property
     def has_case_factor(self) -> bool:
         return isinstance(self.decoder.output, FactoredOutput)
 
+    def parts(self) -> network.Network:
+        return network.Network(self.encoder.network, self.decoder.network, self.decoder.output)
+
+    def take_shortcuts(self, checkpoints: Sequence[str]) -> None:
+        """Search as `wmt17 translate` does: with pruning, and the checkpoints' shortlists."""
+        symbols = self.encoder.dictionary.symbols, self.decoder.dictionary.symbols
+        paths = list(dict.fromkeys(Path(name).with_name(SHORTLIST) for name in checkpoints))
+        self.takes_shortcuts = True
+        self.shortlist = load_shortlist(paths, traits_of(*symbols, self.has_case_factor))
+
+    def check_training(self, cfg: Any) -> None:
+        _refuse_tpu(cfg)
+        if (cfg.common.fp16 or cfg.common.amp) and self.precision.name == "bf16":
+            raise UserError("--fp16 and --amp choose their own precision. Drop --precision bf16.")
+        if cfg.common.quantization_config_path:
+            raise UserError(
+                "systran_lstm cannot be trained with --quantization-config-path. Drop it, and "
+                "generate with --model-overrides \"{'precision': 'int8'}\"."
+            )
+
     def prepare_for_inference_(self, cfg: Any) -> None:
-        check_generation(cfg, self.arithmetic.precision)
+        _refuse_tpu(cfg)
+        # A precision that only the checkpoint names was its training's, and gives way to --fp16.
+        name, is_asked_for = (
+            self.precision.name,
+            "precision" in str(cfg.common_eval.model_overrides),
+        )
+        if cfg.common.fp16 and is_asked_for and name in ("bf16", "int8"):
+            raise UserError(f"--fp16 and the precision {name} exclude each other. Drop one.")
+        if cfg.generation.retain_dropout:
+            raise UserError(
+                "systran_lstm decodes without dropout. Drop --retain-dropout, and use --sampling "
+                "for varied translations."
+            )
         super().prepare_for_inference_(cfg)
 
     def make_generation_fast_(self, **kwargs: Any) -> None:
         super().make_generation_fast_(**kwargs)
-        self.arithmetic.only_decodes = True
+        self.precision.only_decodes = True
 
     def forward(
         self,
@@ -245,14 +218,15 @@ class SystranLSTMModel(FairseqEncoderDecoderModel):
     def load_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> Any:
         if self._awaits_weights:
             self._awaits_weights = False
-            adopt(self, state_dict)
+            network.adopt(self, state_dict)
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Tensor], name: str) -> None:
         super().upgrade_state_dict_named(state_dict, name)
         if "format_version" not in state_dict:
             return  # --store-ema's partial state, or another model's, which strict loading refuses
-        require_known_format("The checkpoint", int(state_dict["format_version"]), FORMAT_VERSION)
+        version = int(state_dict["format_version"])
+        require_known_format("The checkpoint", version, network.FORMAT_VERSION)
         if state_dict["dictionary_versions"].tolist() != self.dictionary_versions.tolist():
             raise UserError(
                 "The checkpoint was trained with other dictionaries than this data-bin's. Check "
@@ -270,21 +244,14 @@ class TinySystranLSTMModel(SystranLSTMModel):
     pass
 
 
-@replaces(models, "build_model")
-def _note_whether_loading(stock: Any, cfg: Any, task: Any, from_checkpoint: bool = False) -> Any:
-    """fairseq knows, but does not tell the model. Random weights would double a load's memory."""
-    previous = _is_loading_a_checkpoint.set(from_checkpoint)
-    try:
-        return stock(cfg, task, from_checkpoint)
-    finally:
-        _is_loading_a_checkpoint.reset(previous)
+def is_ours(model: nn.Module) -> bool:
+    """This also sees through the wrapper of a distributed training."""
+    return hasattr(model, "has_case_factor")
 
 
-@replaces(Trainer, "__init__")
-def _check_the_training(
-    stock: Any, trainer: Any, cfg: Any, task: Any, model: Any, *args: Any, **kw: Any
-) -> None:
-    """A model is built from its own options alone, so it cannot refuse one of the training's."""
-    if hasattr(model, "has_case_factor"):
-        check_training(cfg, model.arithmetic.precision)
-    stock(trainer, cfg, task, model, *args, **kw)
+def _refuse_tpu(cfg: Any) -> None:
+    if cfg.common.tpu or cfg.common.bf16:
+        raise UserError(
+            "fairseq's --bf16 and --tpu are for TPUs, on which systran_lstm does not run. Train "
+            "with --precision bf16, or generate with --model-overrides \"{'precision': 'bf16'}\"."
+        )

@@ -1,19 +1,18 @@
-"""Our part of fairseq's commands: our flags in their `--help`, and our errors as one line."""
+"""Our part of fairseq's command lines: declaring flags, and listing them in `--help`."""
 
 import os
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import Field, field, fields
 from typing import Any
 
-from fairseq import options, utils
+from fairseq import utils
 from fairseq.models import MODEL_DATACLASS_REGISTRY
 from fairseq.registry import REGISTRIES
 from fairseq.tasks import TASK_DATACLASS_REGISTRY
 
-from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.model.options import flag_name
 
 _PRECISION = (
     "A checkpoint decodes in the precision that it was trained in. Choose another, for any "
@@ -21,59 +20,36 @@ _PRECISION = (
 )
 
 
-if "fairseq_cli.hydra_train" in sys.modules:  # or hydra would print our errors itself
-    os.environ.setdefault("HYDRA_FULL_ERROR", "1")
+def flag(default: object, help: str, **limits: float) -> Any:
+    """A field of a fairseq config, of which fairseq makes a flag.
+
+    The help gets the default, unless that is None. The `limits` are for `check_limits`.
+    """
+    help += "" if default is None else f" (default: {default})"
+    return field(default=default, metadata={"help": help, **limits})
 
 
-def flag(default: object, help: str) -> Any:
-    """A field of a fairseq config, of which fairseq makes a flag."""
-    return field(default=default, metadata={"help": help})
-
-
-@replaces(sys, "excepthook")
-def _print_without_traceback(stock: Any, kind: type, error: BaseException, trace: Any) -> None:
-    """fairseq's commands catch nothing, and its trainer wraps any error met in a checkpoint."""
-    ours = next((e for e in (error, error.__context__) if isinstance(e, UserError)), None)
-    if ours is None:
-        stock(kind, error, trace)
-    else:
-        print(f"Error: {ours}", file=sys.stderr)
-
-
-@replaces(options, "parse_args_and_arch")
-def _list_our_flags(stock: Any, parser: Any, input_args: Any = None, *args: Any, **kw: Any) -> Any:
-    """fairseq prints its help before it has added the options of any model, task or scheduler."""
-    arguments = sys.argv[1:] if input_args is None else input_args
-    if parser.add_help and {"-h", "--help"} & set(arguments):
-        _add_our_flags(parser, arguments)
-    return stock(parser, input_args, *args, **kw)
-
-
-def _add_our_flags(parser: ArgumentParser, arguments: Sequence[str]) -> None:
+def add_our_flags(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     """The parser will only print its help. A model's defaults are those of the `--arch` given."""
-    parts = _ours("--bpe", REGISTRIES["bpe"]["dataclass_registry"])
-    if parser.get_default("max_epoch") is None:
+    parts = {}
+    if parser.get_default("max_epoch") is None:  # not a training command
         parser.add_argument_group("wmt17_plugin: precision", _PRECISION)
     else:
         named = {argument.rpartition("=")[2] for argument in arguments}
-        models = _ours("--arch", MODEL_DATACLASS_REGISTRY)
-        chosen = [title for title in models if title.split()[1] in named] or list(models)
-        parts = {
-            **{title: models[title] for title in chosen[:1]},
-            **_ours("--criterion", REGISTRIES["criterion"]["dataclass_registry"]),
-            **_ours("--optimizer", REGISTRIES["optimizer"]["dataclass_registry"]),
-            **_ours("--lr-scheduler", REGISTRIES["lr_scheduler"]["dataclass_registry"]),
-            **_ours("--task", TASK_DATACLASS_REGISTRY),
-            **parts,
-        }
+        models = _ours("arch", MODEL_DATACLASS_REGISTRY)
+        chosen = next((each for each in models if each.split()[1] in named), "--arch systran_lstm")
+        parts = {chosen: models[chosen]}
+        for kind in ("criterion", "optimizer", "lr_scheduler"):
+            parts |= _ours(kind, REGISTRIES[kind]["dataclass_registry"])
+        parts |= _ours("task", TASK_DATACLASS_REGISTRY)
+    parts |= _ours("bpe", REGISTRIES["bpe"]["dataclass_registry"])
     listed: set[str] = set()  # two schedulers share the warm-up's flags
     for title, config in parts.items():
         group = parser.add_argument_group(f"wmt17_plugin: {title}")
         for option in (each for each in own_options(config) if each.name not in listed):
             listed.add(option.name)
             action = "store_true" if option.type is bool else "store"
-            name = f"--{option.name.replace('_', '-')}"
-            group.add_argument(name, action=action, help=option.metadata["help"])
+            group.add_argument(flag_name(option.name), action=action, help=option.metadata["help"])
 
 
 def own_options(config: type) -> Iterator["Field[Any]"]:
@@ -82,22 +58,27 @@ def own_options(config: type) -> Iterator["Field[Any]"]:
     return (each for each in fields(config) if each.name in declared and "help" in each.metadata)
 
 
-def _ours(selector: str, registry: Mapping[str, type]) -> dict[str, type]:
-    return {f"{selector} {name}": config for name, config in registry.items() if _is_ours(config)}
+def _ours(kind: str, registry: Mapping[str, type]) -> dict[str, type]:
+    """Our configs in one of fairseq's registries, by the words that choose them."""
+    return {f"{flag_name(kind)} {name}": each for name, each in registry.items() if _is_ours(each)}
 
 
 def _is_ours(kind: type) -> bool:
     return kind.__module__.startswith("wmt17_plugin.")
 
 
-# A second plugin beside ours, since fairseq's commands take only one `--user-dir`.
-#
-# The recipe names its `model.user_dir` in WMT17_USER_DIR, which reaches every process of a stage.
+def honour_num_shards(parsed: Namespace) -> None:
+    """Only for fairseq-generate. The other commands start as many processes as their world size."""
+    is_generate = hasattr(parsed, "beam") and not hasattr(parsed, "buffer_size")  # interactive's
+    if is_generate and hasattr(parsed, "num_shards"):
+        count, shard = parsed.num_shards, parsed.shard_id
+        if not 0 <= shard < count:
+            raise UserError(f"--shard-id counts from 0, and must be below --num-shards ({count}).")
+        if count > 1:
+            parsed.distributed_world_size, parsed.distributed_rank = count, shard
 
 
-VARIABLE = "WMT17_USER_DIR"
-
-
-def import_from_environment() -> None:
-    if folder := os.environ.get(VARIABLE):
+def import_second_plugin() -> None:
+    """fairseq's commands take only one `--user-dir`, so the recipe names a user's in a variable."""
+    if folder := os.environ.get("WMT17_USER_DIR"):
         utils.import_user_module(Namespace(user_dir=folder))

@@ -10,12 +10,13 @@ from omegaconf import II
 from torch import Tensor
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.plugin.architecture import is_ours
 from wmt17_plugin.plugin.command_line import flag
 
 
 @dataclass
 class FactoredCrossEntropyConfig(FairseqDataclass):
-    label_smoothing: float = flag(0.0, "probability spread over the other entries (default: 0)")
+    label_smoothing: float = flag(0.0, "probability spread over the other entries")
     sentence_avg: bool = II("optimization.sentence_avg")
 
 
@@ -29,14 +30,14 @@ class FactoredCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
         super().__init__(task, sentence_avg, label_smoothing)
 
     def forward(self, model: Any, sample: dict[str, Any], reduce: bool = True) -> Any:
-        if not hasattr(model, "has_case_factor"):
+        if not is_ours(model):
             return super().forward(model, sample, reduce)
         target: Tensor = sample["target"]
         chosen, total = model(**sample["net_input"], scored_target=target, with_total=self.eps > 0)
         loss = nll_loss = -chosen.flatten(0, 1)
         if total is not None:
-            share = self.eps / (len(self.task.target_dictionary) - 1)
-            loss = (1 - self.eps - share) * nll_loss - share * total.flatten(0, 1)
+            each = self.eps / (len(self.task.target_dictionary) - 1)
+            loss = (1 - self.eps - each) * nll_loss - each * total.flatten(0, 1)
         if reduce:
             loss, nll_loss = loss.sum(), nll_loss.sum()
         sample_size = len(target) if self.sentence_avg else sample["ntokens"]

@@ -1,4 +1,12 @@
-"""Our search in fairseq: the casings of a word take one place, and a batch changes nothing."""
+"""Our search in fairseq's commands.
+
+In fairseq's own beam search, the casings of one word would crowd the beam. So our model gets one of
+two searches in which they take one place. `WordSequenceGenerator` hands a whole batch to
+`wmt17_plugin.search`, which is fast. Where an option needs a score for every casing, as a prefix or
+a temperature does, fairseq's own loop runs with `WordBeamSearch` as its step.
+
+`limit_by_sentence` makes a translation independent of its batch, for any architecture.
+"""
 
 import math
 from collections.abc import Container, Sequence
@@ -11,66 +19,47 @@ from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithAlignment
-from fairseq.tasks import FairseqTask, register_task
-from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from torch import Tensor
 
-from wmt17_plugin.compat.patching import replaces
-from wmt17_plugin.model.output import FactoredOutput, UnfactoredOutput, VariantTable
-from wmt17_plugin.search.beam_search import (
-    PRUNING,
-    Hypothesis,
-    LoopRule,
-    SearchOptions,
-    beam_search,
-)
-from wmt17_plugin.search.ensemble import Member
-from wmt17_plugin.search.repetition import Allowed, allowed_by, has_loop
-from wmt17_plugin.search.shortlist import ShortSoftmax
+from wmt17_plugin.model.output import VariantTable
+from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, Searcher, SearchOptions
+from wmt17_plugin.search.repetition import Allowed, LoopRule, allowed_by
 
 
-@replaces(FairseqTask, "build_generator")
-def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
-    """The task picks the search, but only the model knows that casings would crowd the beam."""
-    generator = stock(task, models, *args, **kwargs)
+def choose_search(generator: Any, models: Sequence[Any]) -> None:
+    """Turn the generator that fairseq has built into the best of ours that serves its options."""
     is_beam_search = type(getattr(generator, "search", None)) is BeamSearch
     has_case_factor = {getattr(model, "has_case_factor", None) for model in models}
-    if is_beam_search and has_case_factor in ({True}, {False}):  # all are ours, and alike
-        _search_by_word(generator, models[0].decoder.output)
-        if models[0].takes_shortcuts and isinstance(generator, WordSequenceGenerator):
-            generator.by_sentence = models[0].encoder.dictionary
-    has_own_alignment = any(getattr(m, "full_context_alignment", False) for m in models)
-    if _aligns_by_attention(generator) and not has_own_alignment:
-        generator.__class__ = AligningSequenceGenerator
-    return generator
+    are_ours = is_beam_search and has_case_factor in ({True}, {False})  # and alike
+    if are_ours and models[0].has_case_factor:
+        generator.search = WordBeamSearch(generator.tgt_dict, models[0].decoder.output.table)
+    by_word = are_ours and not _needs_every_casing(generator, models[0])
+    aligns_by_attention = (
+        type(generator) is SequenceGeneratorWithAlignment
+        and generator.extract_alignment is utils.extract_hard_alignment
+        and not any(getattr(model, "full_context_alignment", False) for model in models)
+    )
+    if aligns_by_attention:
+        generator.__class__ = AligningWordGenerator if by_word else AligningGenerator
+    elif by_word and type(generator) is SequenceGenerator:
+        generator.__class__ = WordSequenceGenerator
+    if isinstance(generator, WordSequenceGenerator) and models[0].takes_shortcuts:
+        generator.by_sentence = models[0].encoder.dictionary
 
 
-def _search_by_word(generator: Any, output: FactoredOutput | UnfactoredOutput) -> None:
-    if isinstance(output, FactoredOutput):
-        generator.search = WordBeamSearch(generator.tgt_dict, output.table)
-    needs_every_casing = (
+def _needs_every_casing(generator: Any, model: Any) -> bool:
+    return bool(
         generator.temperature != 1
         or generator.repeat_ngram_blocker is not None
         or generator.lm_model is not None
         or getattr(generator, "token_indices_to_suppress", None) is not None
         or generator.eos != generator.tgt_dict.eos()
-        or output.words.out_features <= 2 * generator.beam_size + 2
+        or model.decoder.output.words.out_features <= 2 * generator.beam_size + 2
     )
-    if needs_every_casing:
-        return
-    if type(generator) is SequenceGenerator:
-        generator.__class__ = WordSequenceGenerator
-    elif _aligns_by_attention(generator):
-        generator.__class__ = AligningWordSequenceGenerator
-
-
-def _aligns_by_attention(generator: Any) -> bool:
-    is_aligning = type(generator) is SequenceGeneratorWithAlignment
-    return is_aligning and generator.extract_alignment is utils.extract_hard_alignment
 
 
 class WordBeamSearch(BeamSearch):
-    """A step of fairseq's own search, which serves every option and sees every casing's score."""
+    """A step of fairseq's own search, with at most one candidate for a word and a hypothesis."""
 
     def __init__(self, dictionary: Dictionary, table: VariantTable) -> None:
         super().__init__(dictionary)
@@ -79,83 +68,72 @@ class WordBeamSearch(BeamSearch):
     def step(
         self, step: int, lprobs: Tensor, scores: Tensor, *_: Any, **__: Any
     ) -> tuple[Tensor, Tensor, Tensor]:
-        candidates = 2 * lprobs.size(1)  # half of them may end the sentence
+        """A word's likeliest casing stands for it, with the word's whole probability.
+
+        `lprobs` is [B, beam, V]. The results are the best continuations' scores, their entries and
+        the hypotheses that they continue, each [B, 2 * beam] since half may end the sentence.
+        """
+        table, words, count = self.table, len(self.table.variants), 2 * lprobs.size(1)
         if step == 0:  # the hypotheses are still all the same
-            lprobs, history = lprobs[:, :1], lprobs.new_zeros(len(lprobs), 1, 1)
-        else:
-            history = scores[:, :, step - 1 : step]
-        return self.table.best_candidates(lprobs, history, candidates)
+            lprobs = lprobs[:, :1]
+        # Shifted, so that a forced token of tiny probability does not underflow.
+        peak = lprobs.amax(2, keepdim=True).nan_to_num(neginf=0.0)
+        mass = lprobs.new_zeros(*lprobs.shape[:2], words)
+        mass.scatter_add_(2, table.word_of.expand_as(lprobs), (lprobs - peak).exp_())
+        totals = mass.log_().add_(peak + scores[:, :, step - 1 : step] if step else peak).flatten(1)
+
+        best, places = totals.topk(min(count, totals.size(1)))
+        hypotheses, variants = places // words, table.variants[places % words]
+        rows = torch.arange(len(lprobs), device=lprobs.device)[:, None, None]
+        casings = lprobs[rows, hypotheses[:, :, None], variants].argmax(2, keepdim=True)
+        return best, variants.gather(2, casings).squeeze(2), hypotheses
 
 
 class WordSequenceGenerator(SequenceGenerator):
     """The same result from our own search, which is faster, wherever no token is forced."""
 
-    by_sentence: Dictionary | None = None  # the source's: see `TranslationBySentenceTask`
+    by_sentence: Dictionary | None = None  # the source's, once `limit_by_sentence` has set it
     stops_loops: Container[int] = ()  # in the sentences with these ids
 
     def _generate(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
-        if any(forced is not None for forced in (*args, *kwargs.values())):
-            return super()._generate(sample, *args, **kwargs)
-        source, lengths = (sample["net_input"][key] for key in ("src_tokens", "src_lengths"))
-        limits = [int(self.max_len_a * length + self.max_len_b) for length in lengths.tolist()]
-        if self.by_sentence:
-            limits = [max(limit, self.min_len) for limit in limits]
-        else:
-            longest = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
-            if self.min_len > longest:
-                return super()._generate(sample)  # which refuses it
-            limits = [longest] * len(source)
-        return [
-            [
-                {
-                    "tokens": each.tokens,
-                    "score": torch.tensor(each.score),
-                    "attention": each.attention.T,
-                    "alignment": torch.empty(0),
-                    "positional_scores": each.token_scores,
-                }
-                for each in hypotheses
-            ]
-            for hypotheses in self._beams(sample, limits)
-        ]
-
-    def _beams(self, sample: dict[str, Any], max_lengths: list[int]) -> list[list[Hypothesis]]:
         source, first = sample["net_input"]["src_tokens"], self.model.models[0]
-        repeats = _repeats(sample, self) if self.stops_loops else []
-        if first.takes_shortcuts:
-            repeats = [allowed_by(_pieces(row, self.by_sentence)) for row in source.cpu()]
+        longest = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
+        is_forced = any(forced is not None for forced in (*args, *kwargs.values()))
+        if is_forced or (self.min_len > longest and not self.by_sentence):  # which fairseq refuses
+            return super()._generate(sample, *args, **kwargs)
         options = SearchOptions(
             beam=self.beam_size,
-            min_length=self.min_len,
-            max_lengths=max_lengths,
+            max_lengths=_max_lengths(self, sample) if self.by_sentence else [longest] * len(source),
             length_penalty=self.len_penalty if self.normalize_scores else 0.0,
+            min_length=self.min_len,
             unk_penalty=self.unk_penalty,
             pad=self.pad,
             eos=self.eos,
             unk=self.unk,
-            repeats=repeats,
+            repeats=_repeats(self, sample, everywhere=first.takes_shortcuts),
             symbols=self.tgt_dict.symbols,
             pruning=PRUNING if first.takes_shortcuts else None,
-            own_words=first.shortlist and first.shortlist.own_words(source.cpu().numpy()),
+            uses_shortlist=first.takes_shortcuts,
         )
-        members = [
-            Member(
-                model.decoder.network.stepper(model.encoder(source)), model.decoder.output, short
-            )
-            for model, short in zip(self.model.models, self._short_softmaxes, strict=True)
-        ]
-        return beam_search(members, options)
+        return [list(map(_as_fairseqs, beam)) for beam in self._searcher.search(source, options)]
 
     @cached_property
-    def _short_softmaxes(self) -> list[ShortSoftmax | None]:
-        shortlist = self.model.models[0].shortlist
-        return [
-            shortlist and ShortSoftmax(model.decoder.output.words, shortlist.common)
-            for model in self.model.models
-        ]
+    def _searcher(self) -> Searcher:
+        models = self.model.models
+        return Searcher([model.parts() for model in models], models[0].shortlist)
 
 
-class AligningSequenceGenerator(SequenceGenerator):
+def _as_fairseqs(found: Hypothesis) -> dict[str, Tensor]:
+    return {
+        "tokens": found.tokens,
+        "score": torch.tensor(found.score),
+        "attention": found.attention.T,
+        "alignment": torch.empty(0),
+        "positional_scores": found.token_scores,
+    }
+
+
+class AligningGenerator(SequenceGenerator):
     """`--print-alignment hard`. fairseq's own is slow, and fails on a model without attention."""
 
     by_sentence: Dictionary | None = None
@@ -167,23 +145,23 @@ class AligningSequenceGenerator(SequenceGenerator):
         sources = sample["net_input"]["src_tokens"].cpu()
         for source, hypotheses in zip(sources, finalized, strict=True):
             is_read = source != self.pad
-            is_piece = source[is_read] != self.eos
+            is_subword = source[is_read] != self.eos
             for each in hypotheses:
                 weights = attention_on(is_read, each)
-                weights = torch.empty(0, 0) if weights is None else weights[is_piece, :-1]
+                weights = torch.empty(0, 0) if weights is None else weights[is_subword, :-1]
                 if self.by_sentence and weights.numel():
                     weights = weights[:, each["tokens"][:-1] != self.tgt_dict.bos()]
                 attended = weights.argmax(0).tolist() if weights.numel() else []
-                each["alignment"] = [(piece, place) for place, piece in enumerate(attended)]
+                each["alignment"] = [(read, place) for place, read in enumerate(attended)]
         return finalized
 
 
-class AligningWordSequenceGenerator(AligningSequenceGenerator, WordSequenceGenerator):
+class AligningWordGenerator(AligningGenerator, WordSequenceGenerator):
     pass
 
 
 def move_to_cpu(finalized: Sequence[Sequence[dict[str, Any]]]) -> None:
-    """With one wait for each field, where reading the hypotheses one by one has hundreds."""
+    """Move hypotheses with one wait for each field. Reading them one by one would have hundreds."""
     for field in ("tokens", "score", "positional_scores", "attention"):
         found = [each for beam in finalized for each in beam if _is_elsewhere(each.get(field))]
         if found:
@@ -198,7 +176,7 @@ def _is_elsewhere(value: object) -> bool:
 
 
 def attention_on(is_read: Tensor, hypothesis: dict[str, Any]) -> Tensor | None:
-    """[S, T] without the source's padding, which is where `is_read` is false."""
+    """A hypothesis's attention [S, T], without the source's padding, where `is_read` is false."""
     weights: Tensor | None = hypothesis.get("attention")
     if weights is None or weights.shape != (len(is_read), len(hypothesis["tokens"])):
         return None
@@ -216,9 +194,7 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     limits: dict[int, tuple[int, Allowed | None]] = {}  # by the id of each sentence in the batch
 
     def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
-        lengths, repeats = sample["net_input"]["src_lengths"], _repeats(sample, generator)
-        ends = (int(generator.max_len_a * n + generator.max_len_b) for n in lengths.tolist())
-        both = zip((max(n, generator.min_len) for n in ends), repeats, strict=True)
+        both = zip(_max_lengths(generator, sample), _repeats(generator, sample), strict=True)
         limits.clear()
         limits.update(zip(sample["id"].tolist(), both, strict=True))
         return generate(models, sample, **kwargs)
@@ -239,48 +215,23 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     generator.generate, generator.search.step = noting_limits, within_limits
 
 
-def _repeats(sample: dict[str, Any], generator: Any) -> list[Allowed | None]:
-    return [
-        allowed_by(_pieces(row, generator.by_sentence)) if number in generator.stops_loops else None
-        for number, row in zip(
-            sample["id"].tolist(), sample["net_input"]["src_tokens"].cpu(), strict=True
-        )
-    ]
+def _max_lengths(generator: Any, sample: dict[str, Any]) -> list[int]:
+    a, b, lengths = generator.max_len_a, generator.max_len_b, sample["net_input"]["src_lengths"]
+    return [max(int(a * length + b), generator.min_len) for length in lengths.tolist()]
 
 
-def _pieces(tokens: Tensor, dictionary: Dictionary) -> list[str]:
+def _repeats(
+    generator: Any, sample: dict[str, Any], everywhere: bool = False
+) -> list[Allowed | None]:
+    """The repeats that each sentence's translation may have, or None where it may loop."""
+    sources = sample["net_input"]["src_tokens"]
+    if not (everywhere or generator.stops_loops):
+        return [None] * len(sources)
+    stops = (everywhere or number in generator.stops_loops for number in sample["id"].tolist())
+    pairs = zip(sources.cpu(), stops, strict=True)
+    return [allowed_by(subwords(row, generator.by_sentence)) if on else None for row, on in pairs]
+
+
+def subwords(tokens: Tensor, dictionary: Dictionary) -> list[str]:
     marks = dictionary.pad(), dictionary.eos()
     return [dictionary[n] for n in tokens.tolist() if n not in marks]
-
-
-@register_task("translation_by_sentence", dataclass=TranslationConfig)
-class TranslationBySentenceTask(TranslationTask):
-    """With it, fairseq-generate's beam search finds what `wmt17 translate --exact` finds.
-
-    fairseq's own task differs in three ways. It lets a translation loop. It cuts a runaway one off
-    by the longest source of the batch, so the result depends on the batch. And it aligns a <s> that
-    a poor model wrote although it does not print it, which shifts every later piece's alignment.
-    """
-
-    def build_generator(self, *args: Any, **kwargs: Any) -> Any:
-        generator = super().build_generator(*args, **kwargs)
-        limit_by_sentence(generator, self.source_dictionary)
-        return generator
-
-    def inference_step(self, generator: Any, models: Any, sample: Any, **forced: Any) -> Any:
-        """Only a sentence whose translation loops is searched again, with loops stopped."""
-        beams = super().inference_step(generator, models, sample, **forced)
-        move_to_cpu(beams)
-        read = sample["net_input"]["src_tokens"].cpu()
-        sources = (_pieces(each, self.src_dict) for each in read)
-        written = (_pieces(beam[0]["tokens"], self.tgt_dict) for beam in beams)
-        rows = [n for n, both in enumerate(zip(written, sources, strict=True)) if has_loop(*both)]
-        if rows and isinstance(generator, SequenceGenerator):
-            again = {"id": sample["id"], "net_input": sample["net_input"]}
-            again, forced = (utils.apply_to_sample(lambda t: t[rows], x) for x in (again, forced))
-            generator.stops_loops = set(again["id"].tolist())
-            found = super().inference_step(generator, models, again, **forced)
-            generator.stops_loops = ()
-            for row, beam in zip(rows, found, strict=True):
-                beams[row] = beam
-        return beams

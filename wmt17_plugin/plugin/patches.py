@@ -1,26 +1,156 @@
-"""`fairseq-generate --num-shards`, for every architecture."""
+"""Every hook that our features need in fairseq, each with its reason. Importing this applies them.
 
+fairseq's registries take a model, a criterion and so on, but some features need to know or change
+more than those are told. Each hook here replaces one function of fairseq's, gets the stock function
+as its first argument, and leaves the work to the feature's own module. The repairs that any use of
+fairseq needs are in `compat/patches.py`.
+"""
+
+import os
+import sys
 from typing import Any
 
-from fairseq import options
+from fairseq import checkpoint_utils, models, options
+from fairseq.data import data_utils
+from fairseq.optim import OPTIMIZER_REGISTRY
+from fairseq.tasks import FairseqTask
+from fairseq.trainer import Trainer
 
 from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.fast.precision import decode_in
+from wmt17_plugin.optim.muon import mark_hidden_matrices
+from wmt17_plugin.plugin import architecture, command_line, generator, optimizer, scheduler
+from wmt17_plugin.plugin.trainer import VARIABLE, MonitoredTrainer
+
+# The command line.
+
+if "fairseq_cli.hydra_train" in sys.modules:  # or hydra would print our errors itself
+    os.environ.setdefault("HYDRA_FULL_ERROR", "1")
+
+
+@replaces(sys, "excepthook")
+def _print_without_traceback(stock: Any, kind: type, error: BaseException, trace: Any) -> None:
+    """fairseq's commands catch nothing, and its trainer wraps any error met in a checkpoint."""
+    ours = next((e for e in (error, error.__context__) if isinstance(e, UserError)), None)
+    if ours is None:
+        stock(kind, error, trace)
+    else:
+        print(f"Error: {ours}", file=sys.stderr)
 
 
 @replaces(options, "parse_args_and_arch")
-def _honour_num_shards(stock: Any, *args: Any, **kwargs: Any) -> Any:
-    """fairseq-generate parses --num-shards, and then shards by the world size instead.
+def _parse_flags(stock: Any, parser: Any, input_args: Any = None, *args: Any, **kw: Any) -> Any:
+    """fairseq prints its help before it has added the options of any model, task or scheduler.
 
-    The other commands must keep their world size, since they start that many processes.
+    And fairseq-generate parses --num-shards, but then shards by the world size instead.
     """
-    result = stock(*args, **kwargs)
-    parsed = result[0] if isinstance(result, tuple) else result  # beside the unknown flags
-    is_generate = hasattr(parsed, "beam") and not hasattr(parsed, "buffer_size")  # interactive's
-    if is_generate and hasattr(parsed, "num_shards"):
-        count, shard = parsed.num_shards, parsed.shard_id
-        if not 0 <= shard < count:
-            raise UserError(f"--shard-id counts from 0, and must be below --num-shards ({count}).")
-        if count > 1:
-            parsed.distributed_world_size, parsed.distributed_rank = count, shard
+    arguments = sys.argv[1:] if input_args is None else input_args
+    if parser.add_help and {"-h", "--help"} & set(arguments):
+        command_line.add_our_flags(parser, arguments)
+    result = stock(parser, input_args, *args, **kw)
+    command_line.honour_num_shards(result[0] if isinstance(result, tuple) else result)
     return result
+
+
+# Training.
+
+
+@replaces(Trainer, "__init__")
+def _check_training(
+    stock: Any, trainer: Any, cfg: Any, task: Any, model: Any, *args: Any, **kw: Any
+) -> None:
+    """A model is built from its own options alone, so it cannot refuse one of the training's."""
+    if architecture.is_ours(model):
+        model.check_training(cfg)
+    stock(trainer, cfg, task, model, *args, **kw)
+
+
+@replaces(Trainer, "_build_optimizer")
+def _show_the_model_to_muon(stock: Any, trainer: Any) -> None:
+    """An optimizer gets a bare list of weights, in which an embedding looks like any matrix."""
+    kind = OPTIMIZER_REGISTRY.get(getattr(trainer.cfg.optimizer, "_name", None), object)
+    if issubclass(kind, optimizer.MuonOptimizer):
+        mark_hidden_matrices(trainer.get_model())
+    stock(trainer)
+
+
+@replaces(Trainer, "get_train_iterator")
+def _count_the_updates(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+    """A scheduler sees neither the batches nor how many of them make an update."""
+    batches = stock(trainer, *args, **kwargs)
+    scheduler.count_updates(trainer, batches)
+    return batches
+
+
+@replaces(data_utils, "raise_if_valid_subsets_unintentionally_ignored")
+def _do_without_a_validation_set(stock: Any, cfg: Any) -> None:
+    """fairseq next loads a validation set even under --disable-validation, and crashes if none."""
+    stock(cfg)
+    scheduler.check_validation_set(cfg)
+
+
+@replaces(checkpoint_utils, "load_checkpoint")
+def _start_or_resume(stock: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
+    """fairseq-train has no choice of trainers, and this is the first that it does with its own.
+
+    Also, it saves before the scheduler sees an epoch's value, so a resumed run would miss that.
+    """
+    if rate_setting := os.environ.get(VARIABLE):
+        trainer.__class__ = MonitoredTrainer
+        trainer.start_monitor(rate_setting)
+    extra_state, batches = stock(cfg, trainer, **kwargs)
+    at_end = extra_state and extra_state["train_iterator"].get("iterations_in_epoch") == 0
+    if at_end and isinstance(trainer.lr_scheduler, scheduler.PlateauDecayScheduler):
+        trainer.lr_scheduler.end_epoch(extra_state.get("val_loss"))
+    return extra_state, batches
+
+
+@replaces(checkpoint_utils, "save_checkpoint")
+def _judge_before_saving(stock: Any, cfg: Any, trainer: Any, epoch_itr: Any, val_loss: Any) -> None:
+    """A trainer is not shown the validation value, and an epoch that diverged must not be saved.
+
+    Inside an epoch the verdict would depend on --save-interval-updates, which may change.
+    """
+    if isinstance(trainer, MonitoredTrainer) and epoch_itr.end_of_epoch() and val_loss is not None:
+        trainer.judge_epoch(float(val_loss))
+    stock(cfg, trainer, epoch_itr, val_loss)
+
+
+# Loading a model, and translating with it.
+
+
+@replaces(models, "build_model")
+def _note_whether_loading(stock: Any, cfg: Any, task: Any, from_checkpoint: bool = False) -> Any:
+    """fairseq knows, but does not tell the model. Random weights would double a load's memory."""
+    previous = architecture.is_loading_a_checkpoint.set(from_checkpoint)
+    try:
+        return stock(cfg, task, from_checkpoint)
+    finally:
+        architecture.is_loading_a_checkpoint.reset(previous)
+
+
+@replaces(checkpoint_utils, "load_model_ensemble_and_task")
+def _apply_overrides(
+    stock: Any, filenames: Any, arg_overrides: Any = None, *args: Any, **kwargs: Any
+) -> Any:
+    """fairseq hands `--model-overrides` to a model's options, and these two are not among them.
+
+    Only our model has a `precision`. `shortcuts` needs the checkpoints' paths, known only here.
+    """
+    ensemble, *_ = loaded = stock(filenames, arg_overrides, *args, **kwargs)
+    overrides = arg_overrides or {}
+    if "precision" in overrides:
+        for model in ensemble:
+            decode_in(model, overrides["precision"])
+    if overrides.get("shortcuts") and all(map(architecture.is_ours, ensemble)):
+        ensemble[0].take_shortcuts(filenames)
+    return loaded
+
+
+@replaces(FairseqTask, "build_generator")
+def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
+    """The task picks the search, but only the model knows that casings would crowd the beam."""
+    built = stock(task, models, *args, **kwargs)
+    generator.choose_search(built, models)
+    return built

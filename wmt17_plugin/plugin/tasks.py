@@ -1,8 +1,13 @@
-"""`--task moore_lewis`: translation, trained on the pairs that are closest to a domain."""
+"""Two variants of fairseq's `translation` task, for any architecture.
+
+`--task moore_lewis` trains on the pairs that are closest to a domain. `translation_by_sentence`
+generates as `wmt17 translate` does.
+"""
 
 import logging
+from argparse import Namespace
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import count, islice
 from pathlib import Path
 from typing import Any, Optional
@@ -10,8 +15,9 @@ from typing import Any, Optional
 import numpy as np
 from fairseq import utils
 from fairseq.data import BaseWrapperDataset, ConcatDataset, Dictionary, LanguagePairDataset
+from fairseq.sequence_generator import SequenceGenerator
 from fairseq.tasks import register_task
-from fairseq.tasks.translation import TranslationConfig, TranslationTask, load_langpair_dataset
+from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from numpy.typing import NDArray
 from omegaconf import II
 
@@ -20,16 +26,9 @@ from wmt17_plugin.io.names import Side
 from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.plugin.command_line import flag
-from wmt17_plugin.selection.moore_lewis import (
-    DEFAULT_ORDER,
-    Domain,
-    Scores,
-    choose,
-    kept_scores,
-    plain_text,
-    require_valid_top,
-    score_corpus,
-)
+from wmt17_plugin.plugin.generator import limit_by_sentence, move_to_cpu, subwords
+from wmt17_plugin.search.repetition import has_loop
+from wmt17_plugin.selection import moore_lewis
 from wmt17_plugin.text.case import lowercase
 
 logger = logging.getLogger(__name__)
@@ -43,14 +42,12 @@ class MooreLewisConfig(TranslationConfig):
         None, "pairs to keep of each part: a count, or a fraction below 1 (required)"
     )
     in_domain: Optional[str] = flag(
-        None, "in-domain source text, in the data-bin's own pieces (default: none)"
+        None, "in-domain source text, in the data-bin's own subwords (default: none)"
     )
     in_domain_target: Optional[str] = flag(
-        None, "in-domain target text, in the data-bin's own pieces (default: none)"
+        None, "in-domain target text, in the data-bin's own subwords (default: none)"
     )
-    select_order: int = flag(
-        DEFAULT_ORDER, f"order of the n-gram models (default: {DEFAULT_ORDER})"
-    )
+    select_order: int = flag(moore_lewis.DEFAULT_ORDER, "order of the n-gram models")
     seed: int = II("common.seed")
     save_dir: str = II("checkpoint.save_dir")
 
@@ -75,10 +72,10 @@ class _Subset(BaseWrapperDataset):
         self.dataset.prefetch(self.rows[list(indices)])
 
 
-def _check_pieces(text: Path, dictionary: Dictionary) -> None:
+def _check_subwords(text: Path, dictionary: Dictionary) -> None:
     known = set(map(lowercase, dictionary.symbols))
     lines = islice(read_segments(text, Side(None, column=0), "utf-8"), _LINES_SAMPLED)
-    words = [word for line in lines for word in plain_text(line).split()]
+    words = [word for line in lines for word in moore_lewis.plain_text(line).split()]
     unknown = sum(word not in known for word in words) / max(len(words), 1)
     if unknown <= _MOST_UNKNOWN:
         return
@@ -91,8 +88,8 @@ def _check_pieces(text: Path, dictionary: Dictionary) -> None:
     logger.warning("%s. Check that it is tokenised as the training text was.", problem)
 
 
-def _subword_marks(pieces: Collection[str]) -> set[str]:
-    return {mark for mark in ("@@", "▁") if any(mark in piece for piece in pieces)}
+def _subword_marks(tokens: Collection[str]) -> set[str]:
+    return {mark for mark in ("@@", "▁") if any(mark in token for token in tokens)}
 
 
 @register_task("moore_lewis", dataclass=MooreLewisConfig)
@@ -133,38 +130,30 @@ class MooreLewisTask(TranslationTask):
         cfg = self.cfg
         if cfg.select_top is None:
             raise UserError("--task moore_lewis needs --select-top N, a count or a fraction.")
-        require_valid_top(cfg.select_top, "--select-top")
+        moore_lewis.require_valid_top(cfg.select_top, "--select-top")
         if not (cfg.in_domain or cfg.in_domain_target):
             raise UserError("--task moore_lewis needs --in-domain FILE or --in-domain-target FILE.")
         for path, words in ((cfg.in_domain, self.src_dict), (cfg.in_domain_target, self.tgt_dict)):
             if path and not Path(path).is_file():
                 raise UserError(f"The in-domain text {path} does not exist. Check the path.")
             if path:
-                _check_pieces(Path(path), words)
+                _check_subwords(Path(path), words)
 
     def _parts(self, folder: Path) -> Iterator[tuple[str, LanguagePairDataset]]:
-        """train, train1, train2 and so on."""
+        """The parts train, train1, train2 and so on, each as the stock task would load it alone."""
         cfg = self.cfg
+        stock = {each.name: getattr(cfg, each.name) for each in fields(TranslationConfig)}
+        stock |= {"data": str(folder), "num_batch_buckets": 0}
+        loader = TranslationTask(Namespace(**stock), self.src_dict, self.tgt_dict)
         for number in count():
             name = f"{cfg.train_subset}{number or ''}"
             try:
-                part = load_langpair_dataset(
-                    *(str(folder), name),
-                    *(cfg.source_lang, self.src_dict, cfg.target_lang, self.tgt_dict),
-                    combine=False,
-                    dataset_impl=cfg.dataset_impl,
-                    upsample_primary=1,
-                    left_pad_source=cfg.left_pad_source,
-                    left_pad_target=cfg.left_pad_target,
-                    max_source_positions=cfg.max_source_positions,
-                    max_target_positions=cfg.max_target_positions,
-                    load_alignments=cfg.load_alignments,
-                    truncate_source=cfg.truncate_source,
-                )
+                loader.load_dataset(name)
             except FileNotFoundError:
                 if number == 0:
                     raise
                 return
+            part = loader.dataset(name)
             if cfg.load_alignments and part.align_dataset is None:
                 raise UserError(f"{folder} has no alignments for {name}. Drop --load-alignments.")
             yield name, part
@@ -181,13 +170,13 @@ class MooreLewisTask(TranslationTask):
                 scores += self._scores(folder, name, lang, Path(text), dataset, dictionary)
         # A pair with an empty side, ranked or not, teaches nothing.
         scores[(part.src_sizes <= 1) | (part.tgt_sizes <= 1)] = np.inf
-        rows = np.flatnonzero(choose(scores, cfg.select_top))
+        rows = np.flatnonzero(moore_lewis.choose(scores, cfg.select_top))
         logger.info("selected %d of %d pairs of %s", len(rows), len(part), folder / name)
         return rows
 
     def _scores(
         self, folder: Path, name: str, lang: str, text: Path, dataset: Any, dictionary: Dictionary
-    ) -> Scores:
+    ) -> moore_lewis.Scores:
         def lines() -> Iterator[str]:
             symbols, end = dictionary.symbols, dictionary.eos()
             for row in range(len(dataset)):
@@ -195,7 +184,7 @@ class MooreLewisTask(TranslationTask):
                     dataset.prefetch([row])
                 yield " ".join(symbols[i] for i in dataset[row].tolist() if i != end)
 
-        domain = Domain(text, order=self.cfg.select_order, seed=self.cfg.seed)
+        domain = moore_lewis.Domain(text, order=self.cfg.select_order, seed=self.cfg.seed)
         files = [*sorted(folder.glob(f"{name}.*")), folder / f"dict.{lang}.txt"]
         inputs = [
             domain.fingerprint(),
@@ -203,4 +192,39 @@ class MooreLewisTask(TranslationTask):
             self.cfg.truncate_source and self.cfg.max_source_positions,
         ]
         kept = Path(self.cfg.save_dir, "moore_lewis", f"{name}.{lang}.{value_digest(inputs)[:8]}")
-        return kept_scores(kept, inputs, lambda: score_corpus(lines, domain))
+        return moore_lewis.kept_scores(
+            kept, inputs, lambda: moore_lewis.score_corpus(lines, domain)
+        )
+
+
+@register_task("translation_by_sentence", dataclass=TranslationConfig)
+class TranslationBySentenceTask(TranslationTask):
+    """With it, fairseq-generate's beam search finds what `wmt17 translate --exact` finds.
+
+    fairseq's own task differs in three ways. It lets a translation loop. It cuts a runaway one off
+    by the longest source of the batch, so the result depends on the batch. And it aligns a <s> that
+    a poor model wrote although it does not print it, which shifts every later subword's alignment.
+    """
+
+    def build_generator(self, *args: Any, **kwargs: Any) -> Any:
+        generator = super().build_generator(*args, **kwargs)
+        limit_by_sentence(generator, self.source_dictionary)
+        return generator
+
+    def inference_step(self, generator: Any, models: Any, sample: Any, **forced: Any) -> Any:
+        """Only a sentence whose translation loops is searched again, with loops stopped."""
+        beams = super().inference_step(generator, models, sample, **forced)
+        move_to_cpu(beams)
+        read = sample["net_input"]["src_tokens"].cpu()
+        sources = (subwords(each, self.src_dict) for each in read)
+        written = (subwords(beam[0]["tokens"], self.tgt_dict) for beam in beams)
+        rows = [n for n, both in enumerate(zip(written, sources, strict=True)) if has_loop(*both)]
+        if rows and isinstance(generator, SequenceGenerator):
+            again = {"id": sample["id"], "net_input": sample["net_input"]}
+            again, forced = (utils.apply_to_sample(lambda t: t[rows], x) for x in (again, forced))
+            generator.stops_loops = set(again["id"].tolist())
+            found = super().inference_step(generator, models, again, **forced)
+            generator.stops_loops = ()
+            for row, beam in zip(rows, found, strict=True):
+                beams[row] = beam
+        return beams

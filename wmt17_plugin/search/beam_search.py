@@ -1,7 +1,10 @@
 """Beam search over lowercased words, which picks a casing only for the candidates that it keeps.
 
-Without pruning it finds what fairseq's search finds with `VariantTable.best_candidates`, and needs
-no score for every casing at every step.
+At each step a sentence takes its best 2 × beam continuations. Those among the first `beam` that end
+the sentence are finished, and the best `beam` of the others go on. A sentence is done once it has
+`beam` finished hypotheses, or with pruning once none of the others could still win.
+
+Without pruning it finds what fairseq's search finds with the plugin's `WordBeamSearch`.
 """
 
 import math
@@ -15,6 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wmt17_plugin.fast.graphs import turn_on
+from wmt17_plugin.model.network import Network
 from wmt17_plugin.model.packing import Indices
 from wmt17_plugin.search.ensemble import (
     Beams,
@@ -25,95 +29,35 @@ from wmt17_plugin.search.ensemble import (
     Scores,
     can_be_graphed,
 )
-from wmt17_plugin.search.repetition import PHRASE, Allowed, Repeats, has_digits, has_letters
-
-# Stopping a loop in the search: `forbidden_after` of `search/repetition.py`, for all rows at once.
-
-
-_UNSEEN, _WORD, _NUMBER, _SIGN = range(4)
-_BLANK = -1
-_ANY = Allowed(*[Repeats(1 << 30, 1 << 30)] * 2)
-
-
-class LoopRule:
-    def __init__(
-        self,
-        allowed: Sequence[Allowed | None],
-        symbols: Sequence[str],
-        entry_of: Indices | None = None,
-    ) -> None:
-        """`allowed` is for each sentence, or None where it may loop.
-
-        The ids are entries, or else words, of each of which `entry_of` gives one.
-        """
-        self._allowed = np.array([each or _ANY for each in allowed])
-        self._symbols, self._entry_of = symbols, entry_of
-        self._kinds = np.full(len(symbols), _UNSEEN, np.int8)
-
-    def forbidden(self, written: Indices, sentences: Indices) -> tuple[Indices, Indices]:
-        """The rows of `written` [R, T], each with an id that may not come next in it."""
-        kinds, ids = self._kinds_of(written), len(self._symbols)
-        is_word = kinds == _WORD
-        is_word &= ~np.logical_or.accumulate((kinds == _NUMBER)[:, ::-1], 1)[:, ::-1]
-        words, counts = np.full_like(written, _BLANK), is_word.sum(1, keepdims=True)
-        words[np.arange(-written.shape[1], 0) >= -counts] = written[is_word]
-        of_pieces, of_words = self._allowed[sentences].swapaxes(0, 1)
-        found = [*_looping(written, of_pieces, ids), *_looping(words, of_words, ids)]
-        rows, pieces = np.divmod(np.unique(np.concatenate(found)), ids)
-        return rows, pieces
-
-    def _kinds_of(self, written: Indices) -> Indices:
-        for each in set(written[self._kinds[written] == _UNSEEN].tolist()):
-            piece = self._symbols[each if self._entry_of is None else self._entry_of[each]]
-            kind = _WORD if has_letters(piece) else _NUMBER if has_digits(piece) else _SIGN
-            self._kinds[each] = kind
-        return self._kinds[written].astype(np.int64)
-
-
-def _looping(written: Indices, allowed: Indices, ids: int) -> tuple[Indices, Indices]:
-    """What begins a copy too many, and what ends a phrase too many, each as row * `ids` + id.
-
-    A row of `written` may begin with blanks. `allowed` [R, 2] has each row's `Repeats`.
-    """
-    last = written[:, -1:]
-    rows, places = np.nonzero((written[:, :-1] == last) & (last != _BLANK))
-    same, live = np.ones_like(rows), np.arange(len(rows))  # pieces that end both there and here
-    for back in range(1, written.shape[1]):
-        if not len(live := live[places[live] >= back]):
-            break
-        earlier = written[rows[live], places[live] - back]
-        live = live[earlier == written[rows[live], -1 - back]]
-        same[live] += 1
-    following, periods = rows * ids + written[rows, places + 1], written.shape[1] - 1 - places
-    phrases, times = np.unique(following[same >= PHRASE - 1], return_counts=True)
-    in_a_row, in_all = allowed[rows, 0], allowed[phrases // ids, 1]
-    return following[same >= (in_a_row - 1) * periods], phrases[times >= in_all]
+from wmt17_plugin.search.repetition import Allowed, LoopRule
+from wmt17_plugin.search.shortlist import Shortlist, ShortSoftmax
 
 
 class Pruning(NamedTuple):
-    """Which hypotheses are hopeless. It finds the best translation sooner, and fewer others."""
+    """When a hypothesis is dropped as hopeless. That is faster, but shortens the n-best list."""
 
     margin: float  # in log probability, behind the best one of the same length
-    free_pieces: int  # with so many more at no cost, it would still lose to one that has ended
+    free_subwords: int  # with so many more at no cost, it would still lose to one that has ended
 
 
-PRUNING = Pruning(margin=2.5, free_pieces=2)
+PRUNING = Pruning(margin=2.5, free_subwords=2)
 
 
 @dataclass(frozen=True)
 class SearchOptions:
     beam: int
-    min_length: int
     max_lengths: Sequence[int]  # for each sentence, without its end mark
     length_penalty: float
-    unk_penalty: float
-    pad: int  # reserved entries have the same id as words
-    eos: int
-    unk: int
+    min_length: int = 1
+    unk_penalty: float = math.inf
+    pad: int = 1  # reserved entries have the same id as words
+    eos: int = 2
+    unk: int = 3
     repeats: Sequence[Allowed | None] = ()  # that each sentence may have; None lets it loop
     symbols: Sequence[str] = ()  # of the entries, which `repeats` need
     pruning: Pruning | None = None
-    own_words: Indices | None = None  # each sentence's, from the members' shortlist
+    uses_shortlist: bool = False  # if the searcher has one
+    own_words: Indices | None = None
 
 
 class Hypothesis(NamedTuple):
@@ -127,6 +71,47 @@ class _Ended(NamedTuple):
     score: float
     totals: Scores
     trail: Indices
+
+
+class Searcher:
+    """One model, or an ensemble with the same dictionaries, whose weights stay as they are."""
+
+    @torch.no_grad()
+    def __init__(self, networks: Sequence[Network], shortlist: Shortlist | None = None) -> None:
+        """The plain modules get no shortlist, since it would hide an edit to their softmax."""
+        is_tuned = all(each.decoder.options.implementation == "tuned" for each in networks)
+        self._networks, self._shortlist = networks, shortlist if is_tuned else None
+        self._short_softmaxes = [
+            ShortSoftmax(each.output.words, self._shortlist.common) if self._shortlist else None
+            for each in networks
+        ]
+
+    @torch.no_grad()
+    def search(self, sources: Tensor, options: SearchOptions) -> list[list[Hypothesis]]:
+        """Each of the padded `sources` [B, S] gets `beam` hypotheses, or fewer with pruning.
+
+        They come best first, and on the CPU. There must be over 2 * `beam` + 2 words.
+        """
+        words = None
+        if self._shortlist and options.uses_shortlist:
+            words = self._shortlist.sentence_words(sources.cpu().numpy())
+        members = self._members(sources, options.pad)
+        if not can_be_graphed(members):
+            return _search(Ensemble(members, options.eos, words), options)
+        reserved = 1 + max(options.pad, options.eos, options.unk)
+        ensemble = GraphedEnsemble(members, options.eos, words, options.beam, reserved)
+        with turn_on(ensemble.device):
+            return _search(ensemble, options)
+
+    def start(self, sources: Tensor) -> Ensemble:
+        """The models once they have read the batch, for a caller that takes the steps itself."""
+        return Ensemble(self._members(sources, SearchOptions.pad), SearchOptions.eos)
+
+    def _members(self, sources: Tensor, pad: int) -> list[Member]:
+        return [
+            Member(each.decoder.stepper(each.encoder(sources, sources == pad)), each.output, short)
+            for each, short in zip(self._networks, self._short_softmaxes, strict=True)
+        ]
 
 
 def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[Hypothesis]]:
@@ -211,10 +196,10 @@ class _Finished:
         return self._counts[sentences] < self._options.beam
 
     def has_hope(self, sentences: Indices, totals: Scores, length: int) -> NDArray[np.bool_]:
-        """Of the `totals` [B, C] of hypotheses with `length` pieces, best first."""
+        """Which `totals` [B, C] of hypotheses with `length` subwords are worth going on with."""
         assert self._options.pruning
-        margin, free_pieces = self._options.pruning
-        lengths = (length + 1, length + free_pieces)
+        margin, free_subwords = self._options.pruning
+        lengths = (length + 1, length + free_subwords)
         kindest = max(each**self._options.length_penalty for each in lengths)
         could_win = totals > kindest * self._best[sentences, None]
         hopeful: NDArray[np.bool_] = could_win & (totals >= totals[:, :1] - margin)

@@ -1,4 +1,9 @@
-"""The part of a search that runs on the device: one model or several, a step at a time."""
+"""The part of a search that runs the models: one or several, a step at a time.
+
+The search keeps its hypotheses in numpy, as `Beams`, so that a device has only to score words. At
+each step it asks an `Ensemble` for the best few words of every hypothesis, and tells it which
+`Candidates` go on. `GraphedEnsemble` does the same on a GPU, with one CUDA graph for a whole step.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -14,25 +19,31 @@ from wmt17_plugin.fast.graphs import Graph, has_graphs
 from wmt17_plugin.fast.precision import ROW_MULTIPLE, spare_rows
 from wmt17_plugin.model.attention import Grid
 from wmt17_plugin.model.decoder import Stepper
-from wmt17_plugin.model.output import FactoredOutput, UnfactoredOutput
+from wmt17_plugin.model.output import FactoredOutput, Output
 from wmt17_plugin.model.packing import Indices, uploaded
 from wmt17_plugin.search.shortlist import ShortSoftmax
-
-# The few largest of many scores.
-#
-# On a CPU, `topk` looks at them one by one, and `argmax` sixteen at once. On a GPU, `topk` reads
-# them
-# five times, and `amax` once.
-
 
 WORTHWHILE_FROM = 5000  # scores
 _MOST_PASSES = 20  # then `topk` is as fast
 _SCORES_IN_THE_CACHE = 500_000
 _GROUP = 64  # columns
 
+SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
+_ROWS_AT_ONCE = 128  # so that a small vocabulary's scores stay in the nearer caches
+_LEAST_LIVE_SHARE = 0.8  # of the sentences that are held. Dropping some copies all the others
+
+_SPARE_WORDS = 2  # of a row, so that few loops in it call for a new graph
+_FEWEST_DROPPED_PLACES = 256  # fewer cost less than the new graph
+
+Scores = NDArray[np.float32]
+
 
 def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """As `scores.topk(count, sorted=False)` on [R, W], but with -inf a column may come again."""
+    """As `scores.topk(count, sorted=False)` on [R, W], but a column with -inf may come twice.
+
+    On a CPU, `topk` looks at the scores one by one, and `argmax` at sixteen at once. On a GPU,
+    `topk` reads them five times, and `amax` once. So both are faster in more than one pass.
+    """
     if not scores.is_cpu and scores.size(1) > 4 * count * _GROUP:
         return _in_the_best_groups(scores, count)
     if not scores.is_cpu or count > _MOST_PASSES or scores.numel() < WORTHWHILE_FROM:
@@ -52,7 +63,7 @@ def largest(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def _in_the_best_groups(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """They lie in the `count` groups of columns with the largest maxima, or in no whole group."""
+    """The best lie in the `count` groups of columns with the largest maxima, or in the rest."""
     (rows, width), groups = scores.shape, scores.size(1) // _GROUP
     maxima = scores[:, : _GROUP * groups].unflatten(1, (_GROUP, groups)).amax(1)
     firsts = maxima.topk(count, sorted=False).indices
@@ -61,12 +72,6 @@ def _in_the_best_groups(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     columns = torch.cat([(firsts[:, :, None] + members).flatten(1), rest], 1)
     best, places = scores.gather(1, columns).topk(count, sorted=False)
     return best, columns.gather(1, places)
-
-
-# The search's live hypotheses. They are kept in numpy, so that a device only scores words.
-
-
-Scores = NDArray[np.float32]
 
 
 class Candidates(NamedTuple):
@@ -119,7 +124,7 @@ class Beams(NamedTuple):
         return Candidates(rows, columns, words[rows, columns], totals[sentences, order])
 
     def extended(self, candidates: Candidates, which: NDArray[np.bool_], first_row: int) -> "Beams":
-        """By the candidates in `which`. `first_row` is how many rows the earlier steps had."""
+        """The beams that the candidates in `which` make. Earlier steps had `first_row` rows."""
         rows, _, words, totals = candidates.select(which)
         counts = which.sum(1)
         return Beams(
@@ -131,16 +136,11 @@ class Beams(NamedTuple):
         )
 
 
-SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
-_ROWS_AT_ONCE = 128  # so that a small vocabulary's scores stay in the nearer caches
-_LEAST_LIVE_SHARE = 0.8  # of the sentences that are held. Dropping some copies all the others
-
-
 class Member(NamedTuple):
-    """One model of an ensemble. Either all have the case factor, or none; and so a shortlist."""
+    """One model that has read a batch. All members or none have the case factor, or a shortlist."""
 
     stepper: Stepper
-    output: FactoredOutput | UnfactoredOutput
+    output: Output
     short_softmax: ShortSoftmax | None = None
 
 
@@ -155,26 +155,26 @@ def mean_attention(weights: Sequence[Tensor]) -> Tensor:
 
 
 class Ensemble:
-    """It keeps every step's rows, from which the finished hypotheses are put together."""
+    """It keeps every step's inputs and attention, to put the finished hypotheses together."""
 
     def __init__(
-        self, members: Sequence[Member], eos: int, own_words: Indices | None = None
+        self, members: Sequence[Member], eos: int, sentence_words: Indices | None = None
     ) -> None:
-        """`own_words` are each sentence's, from the members' shortlist."""
+        """With `sentence_words`, from `Shortlist.sentence_words`, only a shortlist is scored."""
         self._members, self._eos = members, eos
         self._factored = [m.output for m in members if isinstance(m.output, FactoredOutput)]
         self.table = self._factored[0].table if self._factored else None
         mask = members[0].stepper.memory.mask
         self.sentences, self.device = len(mask), mask.device
         self._word_at: Indices | None = None  # [B, F + C] each column of a shortlist's scores
-        if own_words is None:
+        if sentence_words is None:
             self._scorers = [member.output.words.scorer() for member in members]
             self._short, self._columns = [], members[0].output.words.out_features
         else:
             softmaxes = [m.short_softmax for m in members if m.short_softmax]
-            self._short = [each.scorer(own_words) for each in softmaxes]
-            common = np.tile(softmaxes[0].common, (len(own_words), 1))
-            self._word_at = np.concatenate([common, own_words], 1)
+            self._short = [each.scorer(sentence_words) for each in softmaxes]
+            common = np.tile(softmaxes[0].common, (len(sentence_words), 1))
+            self._word_at = np.concatenate([common, sentence_words], 1)
             self._columns = self._word_at.shape[1]
         self.earlier_rows = 0  # of all steps before the last
         self._held = np.arange(self.sentences)  # by the steppers, of which some may have ended
@@ -206,7 +206,7 @@ class Ensemble:
         return scores, words if self._word_at is None else self._word_at[sentences[:, None], words]
 
     def go_on(self, kept: Candidates, beams: Beams) -> None:
-        """With the `beams` that the `kept` candidates have made."""
+        """Prepare the next step, for the `beams` that the `kept` candidates have made."""
         self.earlier_rows += len(self._inputs[-1])
         if len(beams.sentences) < _LEAST_LIVE_SHARE * len(self._held):
             self._hold(beams.sentences)
@@ -289,15 +289,6 @@ class Ensemble:
         return self.table.variants[words, casings[0].argmax(1)]
 
 
-# `Ensemble` for a GPU, where a step is one upload, one graph's replay and one download.
-#
-# A graph's shapes are fixed, so each sentence has a whole beam of places, however few are in use.
-
-
-_SPARE_WORDS = 2  # of a row, so that few loops in it call for a new graph
-_FEWEST_DROPPED_PLACES = 256  # fewer cost less than the new graph
-
-
 def can_be_graphed(members: Sequence[Member]) -> bool:
     """A user's edit to the plain modules might wait for the device, which no graph can."""
     is_tuned = all(isinstance(member.stepper, FastStepper) for member in members)
@@ -305,16 +296,21 @@ def can_be_graphed(members: Sequence[Member]) -> bool:
 
 
 class GraphedEnsemble(Ensemble):
+    """For a GPU, where a step is one upload, one graph's replay and one download.
+
+    A graph's shapes are fixed, so each sentence has a whole beam of places, however few are in use.
+    """
+
     def __init__(
         self,
         members: Sequence[Member],
         eos: int,
-        own_words: Indices | None,
+        sentence_words: Indices | None,
         beam: int,
         reserved: int,
     ) -> None:
         """Only the first `reserved` words may get penalties."""
-        super().__init__(members, eos, own_words)
+        super().__init__(members, eos, sentence_words)
         self._steppers = [cast(FastStepper, member.stepper) for member in members]
         self._beam, self._reserved, self._count = beam, reserved, 0
         self._words = None if self._word_at is None else uploaded(self._word_at, self.device)

@@ -1,6 +1,11 @@
-"""Scoring only the words that a sentence may need: the common ones, and some for each source word.
+"""The shortlist: a search scores only the words that a sentence may need.
 
-Each sentence has a list of its own, so that its translation does not depend on its batch.
+Those are the common words, and a few more for each of its source words. Each sentence has a list of
+its own, so that its translation does not depend on its batch. The common words take one product.
+The logits of each sentence's other words are found in the way that suits the device: `ByBatch`,
+`ByRow` or `BySentence`.
+
+A shortlist is stored beside its model, with checksums of that model's dictionaries.
 """
 
 import math
@@ -25,12 +30,11 @@ from wmt17_plugin.model.network import dictionary_checksum
 from wmt17_plugin.model.output import ProjectedSoftmax, Softmax, WordSoftmax
 from wmt17_plugin.model.packing import Indices, uploaded
 
-# The logits of each sentence's own words in a shortlist, in the way that suits the device.
-
-
+FORMAT_VERSION = 1  # of the file
 NO_WORD = 0  # fills a list up. It is reserved, and so among the common words
+_DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
-OwnLogits = Callable[[Tensor, Tensor], Tensor]  # [R, H] and each row's sentence -> [R, C]
+RowScorer = Callable[[Tensor, Tensor], Tensor]  # [R, H] and each row's sentence -> its scores
 
 
 class ByBatch:
@@ -39,10 +43,10 @@ class ByBatch:
     def __init__(self, softmax: WordSoftmax) -> None:
         self._softmax, self._device = softmax, softmax.weight.device
 
-    def for_batch(self, own_words: Indices) -> OwnLogits:
-        words, places = np.unique(own_words, return_inverse=True)
+    def for_batch(self, sentence_words: Indices) -> RowScorer:
+        words, places = np.unique(sentence_words, return_inverse=True)
         product = self._softmax.logits_of(uploaded(words, self._device))
-        columns = uploaded(places.reshape(own_words.shape), self._device)
+        columns = uploaded(places.reshape(sentence_words.shape), self._device)
 
         def logits(features: Tensor, sentences: Tensor) -> Tensor:
             of_all = product(features)
@@ -60,11 +64,11 @@ class ByRow:
         self._weight, self._bias = softmax.weight.detach().float(), softmax.bias.detach().float()
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks)")
 
-    def for_batch(self, own_words: Indices) -> OwnLogits:
-        counts, bias = (own_words != NO_WORD).sum(1), self._bias.numpy()
+    def for_batch(self, sentence_words: Indices) -> RowScorer:
+        counts, bias = (sentence_words != NO_WORD).sum(1), self._bias.numpy()
 
         def logits(features: Tensor, sentences: Tensor) -> Tensor:
-            words = own_words[sentences.numpy()]
+            words = sentence_words[sentences.numpy()]
             is_word = words != NO_WORD
             starts, columns = np.append(0, counts[sentences.numpy()].cumsum()), words[is_word]
             wanted = torch.sparse_csr_tensor(
@@ -90,8 +94,8 @@ class BySentence:
         self._bias = softmax.bias.detach().clone()
         self._bias[NO_WORD] = -math.inf
 
-    def for_batch(self, own_words: Indices) -> OwnLogits:
-        words = torch.from_numpy(own_words)
+    def for_batch(self, sentence_words: Indices) -> RowScorer:
+        words = torch.from_numpy(sentence_words)
         levels = self._levels.index_select(0, words.flatten()).view(*words.shape, -1).mT.unbind()
         scales, bias = self._scales[words], self._bias[words]
 
@@ -104,8 +108,8 @@ class BySentence:
             parts = sentences.numpy()[firsts].tolist(), inputs.split(sizes), sums.split(sizes)
             for sentence, rows, out in zip(*parts, strict=True):
                 torch._int_mm(rows, levels[sentence], out=out)
-            scaled, own_bias = sums.float().mul_(steps), bias.index_select(0, sentences)
-            return own_bias.addcmul_(scaled, scales.index_select(0, sentences))
+            scaled, row_bias = sums.float().mul_(steps), bias.index_select(0, sentences)
+            return row_bias.addcmul_(scaled, scales.index_select(0, sentences))
 
         return logits
 
@@ -123,6 +127,9 @@ class Shortlist(NamedTuple):
         return cls(common, parts[0].row_of, np.where(np.isin(table, common), NO_WORD, table))
 
     def own_words(self, sources: Indices) -> Indices:
+        return self.sentence_words(sources)
+
+    def sentence_words(self, sources: Indices) -> Indices:
         """The entries [B, S] of a batch -> each sentence's words beside the common ones [B, C]."""
         words = np.sort(self.table[self.row_of[sources]].reshape(len(sources), -1))
         words[:, 1:][words[:, 1:] == words[:, :-1]] = NO_WORD
@@ -131,7 +138,7 @@ class Shortlist(NamedTuple):
 
 
 class ShortSoftmax:
-    """One model's, for as long as its weights stay as they are."""
+    """One model's softmax over a shortlist. It is valid while the weights stay as they are."""
 
     def __init__(self, softmax: Softmax, common: Indices) -> None:
         self._projection: nn.Module = nn.Identity()
@@ -141,28 +148,21 @@ class ShortSoftmax:
         self._common_logits = softmax.logits_of(uploaded(common, softmax.weight.device))
         is_vnni_int8 = isinstance(self._common_logits, Int8Product) and "vnni" in cpu_features()
         way = BySentence if is_vnni_int8 else ByRow if softmax.weight.is_cpu else ByBatch
-        self._own = way(softmax)
+        self._others = way(softmax)
 
-    def scorer(self, own_words: Indices) -> Callable[[Tensor, Tensor], Tensor]:
+    def scorer(self, sentence_words: Indices) -> RowScorer:
         """For one batch: [R, H] and each row's sentence [R] -> log probabilities [R, F + C].
 
         The columns are the common words, and then a sentence's own.
         """
-        own_logits = self._own.for_batch(own_words)
+        other_logits = self._others.for_batch(sentence_words)
 
         def log_probs(features: Tensor, sentences: Tensor) -> Tensor:
             features = self._projection(features)
-            parts = [self._common_logits(features), own_logits(features, sentences)]
+            parts = [self._common_logits(features), other_logits(features, sentences)]
             return torch.cat(parts, 1).float().log_softmax(1)
 
         return log_probs
-
-
-# A shortlist's file, which is tied to its model's dictionaries.
-
-
-FORMAT_VERSION = 1
-_DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
 class UnfitShortlist(UserError):
@@ -176,13 +176,13 @@ def traits_of(source: Sequence[str], target: Sequence[str], has_case_factor: boo
 
 
 def load_shortlist(paths: Sequence[Path], traits: list[int]) -> Shortlist | None:
-    """For the files' models together. There is none unless each of them has one."""
+    """The union of the files' shortlists, or None unless every one of them has one."""
     parts = [part for path in paths if path.exists() and (part := _load(path, traits))]
     return Shortlist.union(parts) if parts and len(parts) == len(paths) else None
 
 
 def save_shortlist(path: Path, shortlist: Shortlist | None, traits: list[int]) -> None:
-    """None says that none would help."""
+    """A file with the shortlist None records that none would help this model."""
     arrays = {"format_version": np.array(FORMAT_VERSION), "model": np.array(traits)}
     arrays |= {k: v.astype(np.int32) for k, v in shortlist._asdict().items()} if shortlist else {}
     with staged(path) as temporary, temporary.open("wb") as stream:

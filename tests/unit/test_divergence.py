@@ -1,4 +1,4 @@
-"""The rule for a ruined training, and how its incidents reach the terminal."""
+"""The rule for a training that has diverged, and how its incidents reach the terminal."""
 
 import math
 
@@ -7,18 +7,19 @@ import torch
 from stand_in_stages import stand_in
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.optim.divergence import Incidents, Setback, Watch
+from wmt17_plugin.io.storage import read_json, write_json
+from wmt17_plugin.optim.divergence import Incidents, Monitor, Rollback
 from wmt17_plugin.translation.checkpoint import write_checkpoint
 from wmt17_plugin.workflow.display import StageDisplay
 from wmt17_plugin.workflow.stage import Task
 
 
-def first_ruin(perplexities, updates_an_epoch, chance):
-    watch = Watch("training.lr", chance)
+def first_divergence(perplexities, updates_an_epoch, chance):
+    monitor = Monitor("training.lr", chance)
     for epoch, perplexity in enumerate(perplexities, 1):
-        if cause := watch.cause_of_ruin(perplexity, epoch * updates_an_epoch):
-            return epoch, watch.good_epoch, cause
-        watch.accept(epoch, perplexity, epoch * updates_an_epoch)
+        if cause := monitor.divergence(perplexity, epoch * updates_an_epoch):
+            return epoch, monitor.good_epoch, cause
+        monitor.accept(epoch, perplexity, epoch * updates_an_epoch)
     return None
 
 
@@ -33,8 +34,8 @@ SOUND = {
 
 
 @pytest.mark.parametrize("name", SOUND)
-def test_a_sound_training_is_not_ruined(name):
-    assert first_ruin(*SOUND[name]) is None
+def test_a_sound_training_has_not_diverged(name):
+    assert first_divergence(*SOUND[name]) is None
 
 
 @pytest.mark.parametrize(
@@ -49,8 +50,8 @@ def test_a_sound_training_is_not_ruined(name):
         ([math.inf], 3, 1, 0, "not finite"),
     ],
 )
-def test_ruin_is_named_with_the_last_good_epoch(perplexities, updates, epoch, back_to, cause):
-    found = first_ruin(perplexities, updates, chance=998)
+def test_divergence_is_named_with_the_last_good_epoch(perplexities, updates, epoch, back_to, cause):
+    found = first_divergence(perplexities, updates, chance=998)
     assert found[:2] == (epoch, back_to)
     assert cause in found[2]
 
@@ -60,24 +61,24 @@ def test_ruin_is_named_with_the_last_good_epoch(perplexities, updates, epoch, ba
     [((0, 0, 0, 0), [50, 10, 1, None]), ((1, 4, 4, 7), [50, 25, 5, None])],
 )
 def test_the_rate_falls_further_when_the_same_state_fails_again(good_epochs, rates):
-    setbacks, rate = [], 100
+    rollbacks, rate = [], 100
     for epoch in good_epochs:
-        watch = Watch("training.lr", 998, good_epoch=epoch)
-        setbacks.append(watch.setback(epoch + 1, "", rate, setbacks))
-        rate = setbacks[-1].lowered_to
-    assert [each.lowered_to for each in setbacks] == rates
+        monitor = Monitor("training.lr", 998, good_epoch=epoch)
+        rollbacks.append(monitor.rollback(epoch + 1, "", rate, rollbacks))
+        rate = rollbacks[-1].lowered_to
+    assert [each.lowered_to for each in rollbacks] == rates
 
 
 def test_the_terminal_tells_each_incident_once_even_of_a_stage_never_seen_running(tmp_path, capsys):
     stage = stand_in("specialise", "de-en", outputs=("checkpoints/de-en/specialised",))
     display, save_dir = StageDisplay(tmp_path, [stage], 0), tmp_path / stage.outputs[0]
-    Incidents([Setback(2, "it leapt", 1, 30, 15)]).save(save_dir / "trials" / "30.0")
+    Incidents([Rollback(2, "it leapt", 1, 30, 15)]).save(save_dir / "trials" / "30.0")
     for _ in range(2):
         display.progress([Task(stage)])
     Incidents(skipped_batches=2).save(save_dir)
     display.announce(stage, "done")
     assert [line.partition(": ")[2] for line in capsys.readouterr().err.splitlines()] == [
-        "In the trial of the rate 30: Epoch 2 was ruined at a base rate of 30: it leapt. "
+        "In the trial of the rate 30: Epoch 2 diverged at a base learning rate of 30: it leapt. "
         "Training went back to the end of epoch 1, and lowered the rate to 15.",
         "Training skipped 2 batches for lack of memory.",
         "done",
@@ -91,3 +92,13 @@ def test_no_model_is_written_of_weights_that_are_not_finite(tmp_path, value):
         write_checkpoint({"model": {"output.bias": weights}}, tmp_path / "model.pt")
     assert not list(tmp_path.iterdir())
     write_checkpoint({"model": {"positions._float_tensor": weights}}, tmp_path / "model.pt")
+
+
+def test_incidents_keep_their_keys_in_the_file(tmp_path):
+    setback = {"epoch": 2, "cause": "it leapt", "back_to": 1, "lr": 30, "lowered_to": 15}
+    stored = {"setbacks": [setback], "inherited_factor": 0.5, "skipped_batches": 1, "stopped": None}
+    write_json(tmp_path / "incidents.json", stored, 1)
+    incidents = Incidents.load(tmp_path)
+    assert incidents == Incidents([Rollback(2, "it leapt", 1, 30, 15)], 0.5, 1)
+    incidents.save(tmp_path / "again")
+    assert read_json(tmp_path / "again" / "incidents.json", 1) == stored
