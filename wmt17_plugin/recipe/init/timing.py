@@ -11,7 +11,8 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
-from wmt17_plugin.model.network import Entries, build_parts, randomise, weight_range
+from wmt17_plugin.fast.network import build_network
+from wmt17_plugin.model.network import Entries, randomise, weight_range
 from wmt17_plugin.model.packing import Packing
 from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
 from wmt17_plugin.recipe.config import Config
@@ -29,7 +30,7 @@ def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], secon
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     symbols = [case(f"word{n}") for n in range(words) for case in (str.lower, str.title, str.upper)]
     entries = Entries(("<pad>", *symbols), 1)
-    encoder, decoder, output, _ = build_parts(options, entries, entries)
+    (encoder, decoder, output), _ = build_network(options, entries, entries)
     model = nn.ModuleList([encoder, decoder, output]).to(device)
     randomise(model.parameters(), weight_range(options))
     mark_hidden_matrices(model)

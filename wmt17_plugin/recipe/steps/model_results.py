@@ -14,8 +14,7 @@ from wmt17_plugin.recipe.corpora.parts import Corpora, Part
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.scoring.scorer import Scorer
-from wmt17_plugin.translation.manifest import FORMAT_VERSION as SEARCH_FORMAT_VERSION
-from wmt17_plugin.translation.manifest import SEARCH_FILE, Manifest
+from wmt17_plugin.translation.manifest import SEARCH_FILE, SEARCH_VERSION, Manifest
 
 Row = dict[str, Any]
 _SAMPLES = 3
@@ -64,10 +63,10 @@ def write_results(
             rows["scores"] += _scores(test, lines, manifest)
             rows["samples"] = [*islice(_samples(test, lines), _SAMPLES)]  # of the last set alone
     if has_own_search:
-        rows["searches"] = [read_json(model / SEARCH_FILE, SEARCH_FORMAT_VERSION)]
-    rates = [folder / layout.RATES_FILE for folder in save_dirs]
-    for key, paths in {"rates": rates, "adaptations": [model / layout.ADAPTATION_FILE]}.items():
-        rows[key] = [read_json(path, WORK_FORMAT_VERSION) for path in paths if path.exists()]
+        rows["searches"] = [read_json(model / SEARCH_FILE, SEARCH_VERSION)]
+    for key, name in {"rates": layout.RATES_FILE, "adaptations": layout.ADAPTATION_FILE}.items():
+        if found := [folder / name for folder in (model, *save_dirs) if (folder / name).exists()]:
+            rows[key] = [read_json(found[0], WORK_FORMAT_VERSION)]
     if synthetic_pairs:
         top, rows["selections"] = run["config"]["synthetic"]["select_top"], []
         parts = {"P": ("train", "encoded/parallel"), "M": ("train1", synthetic_pairs)}
@@ -78,7 +77,7 @@ def write_results(
     if with_attention and rows.get("samples"):
         rows["attention"] = _attention(model, min((x["source"] for x in rows["samples"]), key=len))
     label = {"direction": f"{source}-{target}", "phase": model.name}
-    labelled = {key: [label | row for row in found] for key, found in rows.items() if found}
+    labelled = {key: [label | row for row in own] for key, own in rows.items() if own}
     write_json(out, labelled, WORK_FORMAT_VERSION)
 
 
