@@ -14,9 +14,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest, staged, value_digest, write_lines
 from wmt17_plugin.optim.save_dir import LAST
-from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.translation.checkpoint import read_checkpoint
-from wmt17_plugin.translation.generation import RawLines
+from wmt17_plugin.translation.generation import collect
 from wmt17_plugin.translation.manifest import Search
 from wmt17_plugin.workflow.display import failure_cause
 
@@ -75,10 +74,8 @@ class StockLstm:
                 *("--beam", search.beam, "--lenpen", search.length_penalty, "--unkpen", 1000),
                 *("--max-len-a", 2, "--max-len-b", 10, "--batch-size", 64),
             )
-            raw = RawLines(TextModel.load(self.run / "text-model"), self.source)
-            sources = list(read_lines(self._raw(role)))
             results = (line for line in read_lines(output) if line.startswith(("S-", "H-", "A-")))
-            write_lines(path, raw.collect(results, sources))
+            collect(results, self._raw(role), self.run / "text-model", self.source, path)
         return list(read_lines(path))
 
     @cached_property

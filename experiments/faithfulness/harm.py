@@ -11,9 +11,9 @@ from tempfile import TemporaryDirectory
 import click
 
 from experiments.faithfulness import measures, replay
-from wmt17_plugin.corpus.cleaning import OtherNumbers
+from wmt17_plugin.corpus.pairs import fault_of
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.protect.numbers import Numbers, fault_of
+from wmt17_plugin.protect.numbers import Numbers, have_other_numbers
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
@@ -59,7 +59,7 @@ def _harm(model: TextModel, languages: Pair, pairs: Sequence[Pair]) -> list[int]
     """A line is left out if it is too long for one search, since its parts have no reference."""
     pipeline = Pipeline(model, languages, Rules(splits=False))
     read = {source: pipeline.prepare(source).sentences for source, _ in pairs}
-    pairs = [(a, b) for a, b in dict(pairs).items() if len(read[a]) == 1 and read[a][0].readings]
+    pairs = [(a, b) for a, b in dict(pairs).items() if len(read[a]) == 1 and read[a][0].variants]
     encoded = [[e.encode(x) for e, x in zip(pipeline.encoders, p, strict=True)] for p in pairs]
     draws, altered = random.Random(1), []
     steady = repeat(math.prod(DECILES) ** (1 / len(DECILES)))
@@ -68,14 +68,14 @@ def _harm(model: TextModel, languages: Pair, pairs: Sequence[Pair]) -> list[int]
         replay.write_folder(Path(scratch, TEXT_MODEL), languages, Path(scratch, "model"))
         translator = Translator(Path(scratch, "model"), split=False, beam=1)
         for confidence in (steady, iter(lambda: draws.choice(DECILES), None)):
-            for (source, _), (_, pieces) in zip(pairs, encoded, strict=True):
-                script = list(zip([*pieces, "</s>"], confidence, strict=False))
-                replay.SCRIPT[tuple(read[source][0].readings[0].pieces)] = script
+            for (source, _), (_, subwords) in zip(pairs, encoded, strict=True):
+                script = list(zip([*subwords, "</s>"], confidence, strict=False))
+                replay.SCRIPT[tuple(read[source][0].variants[0].subwords)] = script
             found = translator.translate(source for source, _ in pairs)
             altered.append(sum(a != b for a, (_, b) in zip(found, pairs, strict=True)))
     numbers = Numbers(*languages)
-    dropped = sum(fault_of(b, a, numbers) == "other_numbers" for a, b in encoded)
-    return [len(pairs), *altered, dropped, sum(map(OtherNumbers(languages).rejects, pairs))]
+    dropped = sum(fault_of(b, a, languages[::-1]) == "other_numbers" for a, b in encoded)
+    return [len(pairs), *altered, dropped, sum(have_other_numbers(*p, numbers) for p in pairs)]
 
 
 @main.command("model")

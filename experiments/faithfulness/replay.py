@@ -1,4 +1,4 @@
-"""A stand-in architecture that writes the human translation of each source that it knows.
+"""A mock architecture that writes the human translation of each source that it knows.
 
 It gives the reference's next subword a chosen probability, and shares the rest evenly. So it is a
 perfect model with a real one's confidence, and whatever `wmt17 translate` changes is harm.
@@ -39,14 +39,14 @@ class _Encoder(FairseqEncoder):
 
 class _Decoder(FairseqDecoder):
     def forward(self, written: Tensor, encoder_out: Sequence[Any], **_: Any) -> tuple[Tensor, None]:
-        """For a source that it does not know, such as one with stand-ins, it copies."""
+        """For a source that it does not know, such as one with placeholders, it copies."""
         words, step = len(self.dictionary), written.size(1) - 1
         scores = torch.empty(len(written), 1, words)
         for row, source in zip(scores, encoder_out, strict=True):
-            script = SCRIPT.get(source) or [(piece, 0.9) for piece in (*source, "</s>")]
-            piece, probability = script[min(step, len(script) - 1)]
+            script = SCRIPT.get(source) or [(subword, 0.9) for subword in (*source, "</s>")]
+            subword, probability = script[min(step, len(script) - 1)]
             row.fill_(math.log((1 - probability) / (words - 1)))
-            row[0, self.dictionary.index(piece)] = math.log(probability)
+            row[0, self.dictionary.index(subword)] = math.log(probability)
         return scores, None
 
 

@@ -16,7 +16,7 @@ from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_
 
 from wmt17_plugin.back_translation.data_bin import DataBin
 from wmt17_plugin.back_translation.out_folder import OutFolder
-from wmt17_plugin.back_translation.pairs import Language
+from wmt17_plugin.corpus.pairs import choose_tag
 from wmt17_plugin.io.storage import file_digest
 from wmt17_plugin.translation.checkpoint_options import trained_direction
 
@@ -232,7 +232,7 @@ def test_old_results_go_as_a_whole_when_new_ones_come(small_bin, tmp_path):
 def test_a_raw_tag_is_one_that_the_text_model_can_spell(text_model, text_model_folder, tmp_path):
     shutil.copytree(text_model_folder, tmp_path / "text-model")
     shutil.copy(text_model_folder / "dict.de.txt", tmp_path)
-    tag = Language.load(tmp_path, "de", is_raw=True).tag(None)
+    tag = choose_tag(tmp_path, "de", None)
     assert tag != "<BT>"  # the demo has no such brackets
     assert set(text_model.encoder("de").encode(tag)) <= set(text_model.dictionaries["de"])
 

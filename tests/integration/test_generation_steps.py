@@ -9,8 +9,8 @@ from support import fairseq, lines_of, wmt17, write_lines
 
 from wmt17_plugin import Translator
 from wmt17_plugin.io.lines import normalise
+from wmt17_plugin.text.case import factor_vocabulary
 from wmt17_plugin.translation.checkpoint import read_checkpoint
-from wmt17_plugin.translation.tuning import best_rate
 
 BY_SENTENCE = ("--task", "translation_by_sentence")
 
@@ -32,11 +32,10 @@ def favouring(model_folder, out, boosts):
     """A copy of the model that likes some reserved tokens or pieces more, or less, than it did."""
     shutil.copytree(model_folder, out)
     state = read_checkpoint(out / "model.pt")
-    words = Translator(out)._searcher.members[0].output.table.variants
     symbols = ["<s>", "<pad>", "</s>", "<unk>"]
     symbols += [line.split()[0] for line in lines_of(out / "dict.de.txt")]
     for piece, boost in boosts.items():
-        word = (words == symbols.index(piece)).nonzero()[0, 0]
+        word = factor_vocabulary(symbols, reserved=4).words[symbols.index(piece)]
         state["model"]["decoder.output.words.bias"][word] += boost
     (out / "model.pt").unlink()
     torch.save(state, out / "model.pt")
@@ -85,7 +84,3 @@ def test_back_translation_splits_no_line_and_copies_none_that_failed(
     found = generate(model, lines, tmp_path, form=limit)
     assert len(lines_of(tmp_path / "text.en")) == len(lines)
     assert found == ["", "", "a.b@example.org"]
-
-
-def test_the_best_rate_has_the_highest_bleu_and_of_equals_is_the_lowest():
-    assert best_rate({0.7: 30.0, 0.2: 30.0, 0.1: 29.9, 0.5: 30.0}) == 0.2

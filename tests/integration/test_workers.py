@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import torch
 from support import BIN, installed, lines_of, wmt17
 
 from wmt17_plugin import Translator, UserError
-from wmt17_plugin.translation import workers
+from wmt17_plugin.translation import translating
 
 
 def test_the_processes_give_what_one_gives(model_folder, demo_corpus):
@@ -23,10 +24,10 @@ def test_the_processes_give_what_one_gives(model_folder, demo_corpus):
 
 def test_a_killed_process_is_reported_and_none_is_left(model_folder, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    monkeypatch.setattr(workers, "FEWEST_LINES_EACH", 1)
+    monkeypatch.setattr(translating, "FEWEST_LINES_EACH", 1)
     translator, lines = Translator(model_folder), ["The dog.", "", "A cat sleeps."]
     before = set(multiprocessing.active_children())
-    with workers.workers_for(translator) as pool:
+    with closing(translating.Workers(translator)) as pool:
         assert [best.text for (best,) in pool.nbest(lines, 1)] == translator.translate(lines)
         first, _ = set(multiprocessing.active_children()) - before
         os.kill(first.pid, signal.SIGKILL)

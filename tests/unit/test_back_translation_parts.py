@@ -1,7 +1,6 @@
 """Back-translation's guards and its training line, without running a model."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 from support import write_lines
@@ -10,7 +9,6 @@ from wmt17_plugin.back_translation.data_bin import DataBin
 from wmt17_plugin.back_translation.out_folder import OutFolder
 from wmt17_plugin.back_translation.run import _training_flags
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.translation.checkpoint_options import require_plain_task
 
 LINEAR = {"arch": "lstm", "lr_scheduler": "linear_to_zero", "total_num_update": 90, "max_epoch": 2}
 BEST = {"arch": "lstm", "maximize_best_checkpoint_metric": True}
@@ -38,15 +36,6 @@ def test_an_unknown_criterion_is_named_and_takes_its_metric_along(capsys):
     saved = BEST | {"criterion": "my_loss", "best_checkpoint_metric": "accuracy"}
     assert _training_flags(saved, 0) == ["--arch=lstm"]
     assert "leaves out --criterion my_loss" in capsys.readouterr().err
-
-
-def test_a_task_that_back_translation_cannot_run_is_refused():
-    mbart = {"task": "translation_from_pretrained_bart"}
-    with pytest.raises(UserError, match="needs --task translation_from_pretrained_bart"):
-        require_plain_task(Path("m"), mbart)
-    require_plain_task(Path("m"), mbart, ["--task"])
-    with pytest.raises(UserError, match="non-autoregressive"):
-        require_plain_task(Path("m"), {"task": "translation_lev"}, ["--task"])
 
 
 def publish(out, theirs, line):

@@ -16,10 +16,11 @@ from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.protect.glossary import Glossary
 from wmt17_plugin.protect.numbers import Numbers
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
-from wmt17_plugin.protect.placeholders import ALL_LEARNT, with_stand_in_entries, with_stand_ins
+from wmt17_plugin.protect.placeholders import ALL_LEARNT, add_placeholders, teach_placeholders
 from wmt17_plugin.protect.source import LONGEST_SENTENCE
 from wmt17_plugin.protect.span import Kind
 from wmt17_plugin.text.learning import learn_text_model
+from wmt17_plugin.text.model import TextModel
 
 TEXT = [
     "Tom and John see the man. Tom und John sehen den Mann, 35 oder 45!",
@@ -38,12 +39,20 @@ def model():
 
 
 @pytest.fixture(scope="module")
+def taught(model, tmp_path_factory):
+    """The text model with the placeholders that can be learnt."""
+    model.save(folder := tmp_path_factory.mktemp("taught"))
+    add_placeholders(folder)
+    return TextModel.load(folder)
+
+
+@pytest.fixture(scope="module")
 def pipeline(model):
     return Pipeline(model, ["en", "de"], RULES)
 
 
-def echo(pieces):
-    return pieces, range(len(pieces))
+def echo(subwords):
+    return subwords, range(len(subwords))
 
 
 def sentences(pipeline, line):
@@ -75,9 +84,9 @@ def test_a_line_is_split_into_its_sentences(model, lang, line):
 
 @pytest.mark.parametrize("line", ["the man sees, " * 60, "the 4,750 " * 90, "the," * 300])
 def test_a_long_sentence_is_cut_and_nothing_is_lost(pipeline, line):
-    readings = [r for sentence in pipeline.prepare(line).sentences for r in sentence.readings]
-    assert max(len(reading.pieces) for reading in readings) <= LONGEST_SENTENCE
-    found = translated(pipeline, line, echo)[0].replace("4.750", "4,750")
+    variants = [r for sentence in pipeline.prepare(line).sentences for r in sentence.variants]
+    assert max(len(variant.subwords) for variant in variants) <= LONGEST_SENTENCE
+    found = translated(pipeline, line, echo).text.replace("4.750", "4,750")
     assert found.replace(" ", "") == line.replace(" ", "")
 
 
@@ -85,14 +94,14 @@ def test_a_long_sentence_is_cut_and_nothing_is_lost(pipeline, line):
     "line", [":)", "...", "\t4,750", "www.a.org", "- %s", "<b>{0}</b>", "東京 😀", "* * *", ""]
 )
 def test_a_line_without_words_is_copied(pipeline, line):
-    assert translated(pipeline, line, pytest.fail)[0] == line
+    assert translated(pipeline, line, pytest.fail).text == line
 
 
 @pytest.mark.parametrize("start", ["- ", "\t\t", "  * ", "12. ", "a) ", "> > ", "- [x] ", "1.2. "])
 def test_indents_bullets_and_list_numbers_stay(pipeline, start):
-    text, alignment, _ = translated(pipeline, f"{start}the man", writing(pipeline, "der Mann"))
-    assert text == f"{start}der Mann"
-    assert alignment == [(n, n) for n in range(len(text.split()))]
+    found = translated(pipeline, f"{start}the man", writing(pipeline, "der Mann"))
+    assert found.text == f"{start}der Mann"
+    assert found.alignment == [(n, n) for n in range(len(found.text.split()))]
 
 
 @pytest.mark.parametrize(
@@ -149,19 +158,19 @@ def test_indents_bullets_and_list_numbers_stay(pipeline, start):
     ],
 )
 def test_a_span_goes_where_the_alignment_says(pipeline, line, written, words, expected):
-    assert translated(pipeline, line, writing(pipeline, written, words))[0] == expected
+    assert translated(pipeline, line, writing(pipeline, written, words)).text == expected
 
 
-def test_the_plain_reading_is_kept_if_it_passes_and_a_stand_in_is_tried_if_not(model):
-    for text_model, stand_in in ((model, "35"), (with_stand_in_entries(model), ALL_LEARNT[4])):
+def test_the_plain_variant_is_kept_if_it_passes_and_a_placeholder_is_tried_if_not(model, taught):
+    for text_model, placeholder in ((model, "35"), (taught, ALL_LEARNT[4])):
         pipeline = Pipeline(text_model, ["en", "de"])
         (sentence,) = pipeline.prepare("the 4750 men").sentences
-        plain, other = (pipeline.encoders[0].decode(r.pieces) for r in sentence.readings)
-        assert (plain, other) == ("the 4750 men", f"the {stand_in} men")
+        plain, other = (pipeline.encoders[0].decode(r.subwords) for r in sentence.variants)
+        assert (plain, other) == ("the 4750 men", f"the {placeholder} men")
         for first, expected in (("a 4750", "a 4750"), ("a 475", "b 4750")):
-            models = [writing(pipeline, first), writing(pipeline, f"b {stand_in}")]
+            models = [writing(pipeline, first), writing(pipeline, f"b {placeholder}")]
             found = translated(pipeline, "the 4750 men", lambda read, m=models: m.pop(0)(read))
-            assert found[0] == expected
+            assert found.text == expected
 
 
 SPANS = {  # with what the translation must have
@@ -189,30 +198,32 @@ MARKED_UP = st.recursive(
     seed=st.integers(0, 10**6),
     learnt=st.booleans(),
 )
-def test_whatever_the_model_writes_each_span_comes_once_and_tags_nest(model, parts, seed, learnt):
-    pipeline = Pipeline(with_stand_in_entries(model) if learnt else model, ["en", "de"], RULES)
+def test_whatever_the_model_writes_each_span_comes_once_and_tags_nest(
+    model, taught, parts, seed, learnt
+):
+    pipeline = Pipeline(taught if learnt else model, ["en", "de"], RULES)
     line, rng = normalise(f"the {' '.join(parts)}"), random.Random(seed)
     junk = ["Haus", "Tom", "30", "4", "2016", "%s", "{name}", "<b>", "www.a.org", ".", ",", "-"]
 
     def at_random(read):
-        own = [[piece] for piece in read if piece not in "<>&"] if rng.random() < 0.5 else []
+        own = [[subword] for subword in read if subword not in "<>&"] if rng.random() < 0.5 else []
         own += [pipeline.encoders[1].encode(each) for each in rng.sample(junk, rng.randrange(6))]
-        pieces = [piece for each in own if rng.random() < 0.8 for piece in each]
-        return pieces, [rng.randrange(len(read)) for _ in pieces]
+        subwords = [subword for each in own if rng.random() < 0.8 for subword in each]
+        return subwords, [rng.randrange(len(read)) for _ in subwords]
 
-    text, alignment, _ = translated(pipeline, line, at_random)
-    prepared, numbered = pipeline.prepare(line), text
-    text = re.sub(r"%\d+\$(?=s|zu)", "%", text)
-    assert numbered == text or line.count("%s") + line.count("%zu") > 1
+    found = translated(pipeline, line, at_random)
+    has_words = pipeline.prepare(line).queries or "hard disk" in line
+    text = re.sub(r"%\d+\$(?=s|zu)", "%", found.text)
+    assert found.text == text or line.count("%s") + line.count("%zu") > 1
     for source, wanted in SPANS.items():
-        if wanted == "Festplatte" or not prepared.is_copied:
+        if wanted == "Festplatte" or has_words:
             assert text.count(wanted) == line.count(source), (wanted, text)
     tags = re.compile(r"</?(?:b|i|li)>")
     assert Counter(tags.findall(text)) == Counter(tags.findall(line))
     assert nesting("".join(tags.findall(text))) == nesting("".join(tags.findall(line)))
     assert text == " ".join(text.split())
     assert not set(text) & {*ALL_LEARNT, "￭", "\0"}
-    assert all(a < len(line.split()) and b < len(text.split()) for a, b in alignment)
+    assert all(a < len(line.split()) and b < len(text.split()) for a, b in found.alignment)
 
 
 def nesting(tags):
@@ -229,14 +240,15 @@ def nesting(tags):
 )
 def test_any_line_gives_a_translation_with_an_alignment_inside_both(pipeline, parts):
     line = "".join(parts)
-    text, alignment, _ = translated(pipeline, line, echo)
-    assert all(a < len(normalise(line).split()) and b < len(text.split()) for a, b in alignment)
+    found = translated(pipeline, line, echo)
+    sizes = len(normalise(line).split()), len(found.text.split())
+    assert all(a < sizes[0] and b < sizes[1] for a, b in found.alignment)
 
 
-def test_what_both_sides_of_a_pair_have_alike_teaches_the_stand_ins():
+def test_what_both_sides_of_a_pair_have_alike_teaches_the_placeholders():
     pair = ("In 2016 Anna Lee paid 4,750.5 to Paris.", "Anna Lee zahlte 2016 4.750,5 an Lyon.")
     rng, numbers = random.Random(1), Numbers("en", "de")
-    found = [with_stand_ins(pair, numbers, rng) for _ in range(300)]
+    found = [teach_placeholders(*pair, numbers, rng) for _ in range(300)]
     assert all(set(a) & set(ALL_LEARNT) == set(b) & set(ALL_LEARNT) for a, b in found)
     assert set("".join(a for a, _ in found)) >= set(ALL_LEARNT)
     shapes = Counter(re.sub(f"[{ALL_LEARNT}]", "_", " | ".join(each)) for each in found)
@@ -253,19 +265,19 @@ def test_what_both_sides_of_a_pair_have_alike_teaches_the_stand_ins():
 def test_any_pair_can_be_taught_from(parts):
     line, numbers, rng = " ".join(parts), Numbers("en", "en"), random.Random(1)
     for _ in range(10):
-        source, target = with_stand_ins((line, line), numbers, rng)
+        source, target = teach_placeholders(line, line, numbers, rng)
         assert set(source) & set(ALL_LEARNT) == set(target) & set(ALL_LEARNT)
 
 
-def test_a_single_reading_hides_the_syntax_but_no_number(model):
-    pipeline = Pipeline(model, ["en", "de"], replace(RULES, has_one_reading=True))
+def test_a_single_variant_hides_the_syntax_but_no_number(model):
+    pipeline = Pipeline(model, ["en", "de"], replace(RULES, searches_once=True))
     (sentence,) = pipeline.prepare("%s has 4750").sentences
-    assert [pipeline.encoders[0].decode(r.pieces) for r in sentence.readings] == ["Tom has 4750"]
+    assert [pipeline.encoders[0].decode(r.subwords) for r in sentence.variants] == ["Tom has 4750"]
 
 
 def test_a_word_that_the_model_cannot_read_hides_nothing_else(pipeline):
     (sentence,) = pipeline.prepare("Erdoğan has 4750 of %s").sentences
-    assert pipeline.encoders[0].decode(sentence.readings[0].pieces) == "Tom has 4750 of %s"
+    assert pipeline.encoders[0].decode(sentence.variants[0].subwords) == "Tom has 4750 of %s"
 
 
 @pytest.mark.parametrize(
@@ -308,15 +320,15 @@ NEAR_TOM = ["Tom", "tom", "Tomaten", "Atom", "Toms", "John", "Johnny", "man", "M
 
 @given(st.lists(st.sampled_from(NEAR_TOM), min_size=2, max_size=6), st.data())
 def test_protecting_one_word_changes_no_other(model, words, data):
-    """The model reverses each word, but for the stand-ins, and for the words that it copies."""
+    """The model reverses each word, but for the placeholders, and for the words that it copies."""
     word, copies = data.draw(st.sampled_from(words)), data.draw(st.booleans())
     pattern = re.compile(data.draw(st.sampled_from([word, rf"\b{word}\b"])))
     pipeline = Pipeline(model, ["en", "de"], Rules(protected=[pattern]))
     line = " ".join(["then", *words])
-    stand_ins = pipeline.stand_ins.for_kind(Kind.NAME, line)
+    placeholders = pipeline.placeholders.for_kind(Kind.NAME, line)
 
     def translation(each):
-        return each if copies or each in stand_ins else f"x{each[::-1].lower()}"
+        return each if copies or each in placeholders else f"x{each[::-1].lower()}"
 
     def write(read):
         text = " ".join(map(translation, pipeline.encoders[0].decode(read).split()))

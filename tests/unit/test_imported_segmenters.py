@@ -1,5 +1,7 @@
 """SentencePiece and subword-nmt as text models, against fairseq's own wrappers of those tools."""
 
+from dataclasses import astuple
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,20 +40,20 @@ def stored(segmenter, encoded, folder):
 
 def echoed(pipeline, line):
     """The line's translation by a model that writes what it reads."""
-    return translated(pipeline, line, lambda pieces: (pieces, range(len(pieces))))
+    return translated(pipeline, line, lambda subwords: (subwords, range(len(subwords))))
 
 
 def check_against(pipeline, lines, encode, decode):
     encoder = pipeline.encoders[0]
     for line in lines[-40:] + lines[:40]:
-        pieces = encode(line).split()
-        assert encoder.encode(line) == pieces
-        assert encoder.decode(pieces) == decode(" ".join(pieces))
-        assert encoder.decode(pieces[::-1]) == " ".join(decode(" ".join(pieces[::-1])).split())
+        subwords = encode(line).split()
+        assert encoder.encode(line) == subwords
+        assert encoder.decode(subwords) == decode(" ".join(subwords))
+        assert encoder.decode(subwords[::-1]) == " ".join(decode(" ".join(subwords[::-1])).split())
     for line in (each for each in lines[:40] if not each.isupper()):  # or it is recased
-        pieces = encode(line).split()
-        assert pipeline.prepare(line).sentences[0].readings[0].pieces == pieces
-        assert echoed(pipeline, line)[0] == decode(" ".join(pieces))
+        subwords = encode(line).split()
+        assert pipeline.prepare(line).sentences[0].variants[0].subwords == subwords
+        assert echoed(pipeline, line).text == decode(" ".join(subwords))
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,7 @@ def test_sentencepiece_reads_and_writes_as_in_fairseq(lines, tmp_path, options):
     theirs = fairseqs_sentencepiece(file)
     pipeline = stored(SentencePiece.of_files({"en": file}), map(theirs.encode, lines), tmp_path)
     check_against(pipeline, lines, theirs.encode, theirs.decode)
-    text, alignment, _ = echoed(pipeline, ODD[0])
+    text, _, alignment, *_ = astuple(echoed(pipeline, ODD[0]))
     assert text == ODD[0]
     assert alignment[-1] == (len(text.split()) - 1,) * 2
 
@@ -84,7 +86,7 @@ def test_subword_nmt_reads_and_writes_as_in_fairseq_with_any_moses(lines, tmp_pa
     pipeline = stored(
         SubwordCodes.of_files({"en": file}, bool(moses)), map(encode, lines), tmp_path
     )
-    check_against(pipeline, lines, encode, lambda pieces: detokenise(theirs.decode(pieces)))
+    check_against(pipeline, lines, encode, lambda subwords: detokenise(theirs.decode(subwords)))
 
 
 @pytest.fixture(scope="module", params=["sentencepiece", "moses", "words"])
@@ -107,14 +109,14 @@ WORDS = ["the", "man", "www.a.org/b", "(a@b.de),", "東京", "₿5", "e-mail", '
 @given(words=st.lists(st.sampled_from(WORDS), min_size=1, max_size=6), data=st.data())
 def test_addresses_and_unknown_words_are_copied_whatever_the_model_writes(pipeline, words, data):
     line = " ".join(words)
-    pieces = data.draw(st.lists(st.sampled_from(sorted(pipeline.encoders[0].known)), max_size=6))
-    text, *_ = translated(pipeline, line, lambda _: (pieces, []))
+    subwords = data.draw(st.lists(st.sampled_from(sorted(pipeline.encoders[0].known)), max_size=6))
+    text = translated(pipeline, line, lambda _: (subwords, [])).text
     for copy in ("www.a.org/b", "a@b.de", "東京", "₿"):
         assert text.count(copy) == line.count(copy)
     assert "▁" not in text
 
 
-def test_a_piece_that_the_dictionary_lacks_is_spelt_with_shorter_ones(lines, tmp_path):
+def test_a_subword_that_the_dictionary_lacks_is_spelt_with_shorter_ones(lines, tmp_path):
     file = learn_sentencepiece(tmp_path, lines)
     segmenter, encode = SentencePiece.of_files({"en": file}), fairseqs_sentencepiece(file).encode
     assert encode("the") == "▁the"
@@ -125,8 +127,8 @@ def test_bytes_are_read_and_written_as_their_character(lines, tmp_path):
     file = learn_sentencepiece(tmp_path, lines, 450, byte_fallback=True)
     encoded = map(fairseqs_sentencepiece(file).encode, [*lines, "the caf€ man"])
     pipeline = stored(SentencePiece.of_files({"en": file}), encoded, tmp_path)
-    assert "<0xE2>" in (pieces := pipeline.encoders[0].encode("the caf€ man"))
-    assert translated(pipeline, "the man", lambda _: (pieces, []))[0] == "the caf€ man"
+    assert "<0xE2>" in (subwords := pipeline.encoders[0].encode("the caf€ man"))
+    assert translated(pipeline, "the man", lambda _: (subwords, [])).text == "the caf€ man"
 
 
 def test_a_model_of_lowercased_text_is_given_lowercased_text(lines, tmp_path):
@@ -155,5 +157,5 @@ def test_another_file_is_refused_by_name(lines, tmp_path):
 
 
 @pytest.mark.parametrize("line", ["▁A ▁do g ▁ 5 .", "A do@@ g 5 ￭.", "A do@@ g 5@@ ."])
-def test_pieces_are_grouped_by_word_in_any_marks(line):
+def test_subwords_are_grouped_by_word_in_any_marks(line):
     assert [len(word) for word in words_of(line.split())] in ([1, 2, 3], [1, 2, 2])

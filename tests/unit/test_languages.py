@@ -2,8 +2,7 @@ import pytest
 
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config import find_config, load_config
-from wmt17_plugin.text.files import corpus_statistics
-from wmt17_plugin.text.learning import learn_text_model
+from wmt17_plugin.text.learning import corpus_statistics, learn_text_model
 
 LINES = {"de": "Das Haus bzw. Tor, Treppenhaus", "fr": "Voir l'art. Deux de M. Paul"}
 

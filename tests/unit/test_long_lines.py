@@ -15,7 +15,7 @@ from sacremoses import MosesPunctNormalizer, MosesTokenizer
 from subword_nmt.apply_bpe import encode
 
 from wmt17_plugin.io.lines import compose
-from wmt17_plugin.text.bpe import BytePairEncoder, learn_merges
+from wmt17_plugin.text.bpe import BytePairEncoder, learn_codes, parse_merges
 from wmt17_plugin.text.encoder import join_pieces
 from wmt17_plugin.text.moses import PunctuationNormalizer, Tokenizer
 
@@ -33,9 +33,9 @@ def random_letters(count):
     merges=st.lists(
         st.tuples(*map(st.sampled_from, [PIECES, PIECES, ["", "", "</w>"]])), min_size=20
     ),
-    known=st.frozensets(st.sampled_from([*PIECES, *(f"{piece}@@" for piece in PIECES)])),
+    known=st.frozensets(st.sampled_from([*PIECES, *(f"{subword}@@" for subword in PIECES)])),
 )
-def test_a_long_word_gets_subword_nmts_pieces(word, merges, known):
+def test_a_long_word_gets_subword_nmts_subwords(word, merges, known):
     """With merges in any order, so that a later one can make an earlier one's pair."""
     merges = [(left, right + end) for left, right, end in merges]
     ranks = {merge: merges.index(merge) for merge in reversed(merges)}
@@ -70,6 +70,10 @@ def test_equal_dictionaries_are_not_compared_for_each_word():
 
     bpe = BytePairEncoder([("a", "b</w>")])
     assert [bpe.split("Ab", Dictionary(["Ab"])) for _ in range(2)] == [["Ab"], ["Ab"]]
+
+
+def learn_merges(counts, merges):
+    return parse_merges(learn_codes(counts, merges))
 
 
 def test_no_merge_is_learnt_from_a_word_of_over_a_thousand_letters():

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from scripted_model import GUESSING, SURE, translated, writing
 from support import DATA, needs_real_text
 
+from wmt17_plugin.corpus.pairs import fault_of
 from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.languages.conventions import CURRENCIES, UNITS, plural_endings
-from wmt17_plugin.protect.numbers import Numbers, fault_of, have_other_numbers
+from wmt17_plugin.protect.numbers import Numbers, have_other_numbers
 from wmt17_plugin.protect.pipeline import Pipeline
 from wmt17_plugin.text.learning import learn_text_model
 
@@ -26,7 +27,7 @@ def pipeline_for(direction, *lines):
 
 
 def finished(direction, line, written, confidence):
-    """The model writes the same for every reading."""
+    """The model writes the same for every variant."""
     pipeline = pipeline_for(direction, line, written)
     return translated(pipeline, line, writing(pipeline, written), confidence)
 
@@ -179,7 +180,7 @@ def test_a_lone_digit_is_neither_hidden_nor_forced_in():
     line = "約1時間後に150人来た。"
     pipeline = pipeline_for("ja-en", line, "An hour later 150 came.")
     (sentence,) = pipeline.prepare(line).sentences
-    assert "1時間" in pipeline.encoders[0].decode(sentence.readings[-1].pieces)
+    assert "1時間" in pipeline.encoders[0].decode(sentence.variants[-1].subwords)
     assert finished("ja-en", line, "An hour later 150 came.", GUESSING).text.count("1") == 1
 
 
@@ -203,7 +204,7 @@ def test_where_a_name_is_no_language_numbers_stay_as_the_model_wrote_them(direct
     ],
 )
 def test_a_back_translation_with_a_loop_or_other_numbers_is_found(real, translation, fault):
-    assert fault_of(translation.split(), real.split(), Numbers("de", "en")) == fault
+    assert fault_of(translation.split(), real.split(), ("en", "de")) == (fault or "")
 
 
 PARTS = st.lists(st.sampled_from([*"0125.,:-/ %$万月a", "000", " km", " pm", " million", "٢"]))
@@ -228,7 +229,7 @@ def test_few_human_translations_have_other_numbers(lang):
     assert dropped <= 0.03 * 2 * len(pairs)
 
 
-def test_a_model_that_knows_no_digits_and_no_stand_in_still_gets_its_numbers_through():
+def test_a_model_that_knows_no_digits_and_no_placeholder_still_gets_its_numbers_through():
     text = {lang: ["the men die Männer"] for lang in ("en", "de")}
     pipeline = Pipeline(learn_text_model(text, 0, [], True), ["en", "de"])
     found = translated(pipeline, "the 4,750 men", writing(pipeline, "die Männer"), SURE)

@@ -12,15 +12,15 @@ from wmt17_plugin.protect.placeholders import ALL_LEARNT
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.tokeniser import moses_tokens
-from wmt17_plugin.translation.generation import RawLines
+from wmt17_plugin.translation.generation import collect
 from wmt17_plugin.workflow import display
 
 
-def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model):
+def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model_folder):
     pairs = [("the " * 80, "der"), ("", "der"), ("the " * 1100, ""), ("the", "der ₿")]
     for lang, lines in zip(("en", "de"), zip(*pairs, strict=True), strict=True):
         write_lines(tmp_path / f"raw.{lang}", lines)
-    encode_pairs([tmp_path / "raw"], ["en", "de"], text_model, tmp_path / "out", 80, True, 1)
+    encode_pairs([tmp_path / "raw"], ["en", "de"], text_model_folder, tmp_path / "out", 80, True, 1)
     counts = json.loads((tmp_path / "out" / "counts.json").read_text())
     assert [counts[key] for key in ("kept", "empty", "too_long", "unknown_character")] == [1] * 4
     assert lines_of(tmp_path / "out" / "text.de") == ["der"]
@@ -48,14 +48,15 @@ def test_monolingual_text_is_drawn_from_the_whole_file(tmp_path):
     assert drawn[0] < 200 < 800 < drawn[-1]
 
 
-def test_translations_are_put_in_order_with_their_copies_and_blank_lines(text_model):
+def test_translations_are_put_in_order_with_copies_and_blank_lines(text_model_folder, tmp_path):
     output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us da ￭.", "A-2\t0-0 0-1 1-2 2-3"]
     output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-@@ x@@", "A-0\t0-0 0-1"]
     lines = ["the", "", "the 東京.", "the"]
-    raw = RawLines(text_model, "en")
-    assert raw.collect(output, lines[:3]) == ["H-x", "", "Haus 東京."]
+    rest = text_model_folder, "en", tmp_path / "out"
+    collect(output, write_lines(tmp_path / "source", lines[:3]), *rest)
+    assert lines_of(tmp_path / "out") == ["H-x", "", "Haus 東京."]
     with pytest.raises(UserError, match="3 lines of 4"):
-        raw.collect(output, lines)
+        collect(output, write_lines(tmp_path / "source", lines), *rest)
 
 
 def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):

@@ -60,16 +60,16 @@ def test_a_line_comes_back_normalised(text_model, line, back):
 
 @settings(max_examples=600)
 @given(line=ANY_LINE, lang=st.sampled_from(["en", "de"]))
-def test_any_line_comes_back_from_plain_cased_unreserved_pieces(hard_model, line, lang):
-    pieces = hard_model.encoder(lang).encode(line)
-    assert " ".join(pieces).split() == pieces
-    assert join_pieces(pieces) == normalise(line)
-    assert RESERVED.isdisjoint(pieces)
-    assert Case.MIXED not in map(case_of, pieces)
+def test_any_line_comes_back_from_plain_cased_unreserved_subwords(hard_model, line, lang):
+    subwords = hard_model.encoder(lang).encode(line)
+    assert " ".join(subwords).split() == subwords
+    assert join_pieces(subwords) == normalise(line)
+    assert RESERVED.isdisjoint(subwords)
+    assert Case.MIXED not in map(case_of, subwords)
 
 
 @given(st.text(alphabet=sorted(set("".join(HARD_LINES))), max_size=30))
-def test_text_of_known_characters_has_only_known_pieces(hard_model, line):
+def test_text_of_known_characters_has_only_known_subwords(hard_model, line):
     assert set(hard_model.encoder("de").encode(line)) <= set(hard_model.dictionaries["de"])
 
 
@@ -100,13 +100,13 @@ def test_the_dictionary_lists_casings_that_were_never_seen():
     assert [dictionary[word] for word in ("house", "House", "HOUSE")] == [2, 0, 0]
 
 
-def test_a_piece_of_the_other_language_is_split_back():
+def test_a_subword_of_the_other_language_is_split_back():
     corpora = {"en": ["tab", "bat"], "de": ["batt batt batt"]}
     model = learn_text_model(corpora, merges=10)
     assert model.encoder("de").encode("batt") == ["batt"]
-    pieces = model.encoder("en").encode("batt")
-    assert len(pieces) > 1
-    assert set(pieces) <= set(model.dictionaries["en"])
+    subwords = model.encoder("en").encode("batt")
+    assert len(subwords) > 1
+    assert set(subwords) <= set(model.dictionaries["en"])
     joined = learn_text_model(corpora, merges=10, joined_dictionary=True)
     assert joined.encoder("en").encode("batt") == ["batt"]
 
@@ -194,7 +194,7 @@ def test_learning_merges_shows_its_progress(monkeypatch, capsys):
     assert re.search("learning merges: 100%.* 3/3", capsys.readouterr().err)
 
 
-def test_a_casing_that_the_dictionary_lacks_is_split_back_into_known_pieces():
+def test_a_casing_that_the_dictionary_lacks_is_split_back_into_known_subwords():
     bpe = BytePairEncoder([("d", "o"), ("do", "g</w>")])
     known = frozenset({"dog", "Do@@", "g", "D@@", "O@@", "G"})
     split = [bpe.split(word, known) for word in ("dog", "Dog", "DOG")]

@@ -87,6 +87,6 @@ def test_a_blank_line_is_no_sentence(tmp_path):
     assert (row["sentences"], row["mean_length"]) == (1, 3)
 
 
-def test_pieces_are_decoded_though_they_are_longer_than_a_raw_line_may_be(text_model_folder):
+def test_subwords_are_decoded_though_they_are_longer_than_a_raw_line_may_be(text_model_folder):
     result = wmt17("text", "decode", text_model_folder, "--lang", "de", stdin="a@@ " * 999_000)
     assert result.stdout == "a" * 999_000 + "\n"

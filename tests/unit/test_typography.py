@@ -29,7 +29,7 @@ def model():
 
 def read(pipeline, line):
     (sentence,) = pipeline.prepare(line).sentences
-    return pipeline.encoders[0].decode(sentence.readings[0].pieces)
+    return pipeline.encoders[0].decode(sentence.variants[0].subwords)
 
 
 @pytest.mark.parametrize("apostrophe", [*APOSTROPHES, "&rsquo;"])
@@ -81,7 +81,7 @@ def test_capitals_come_back_throughout_but_for_what_is_copied(model):
 def test_what_is_copied_keeps_its_own_typography(model):
     pipeline = Pipeline(model, ["en", "fr"])
     line = "Open <code>don’t ﬁ</code> and www.a.org/ﬁ"
-    found = translated(pipeline, line, lambda pieces: (pieces, ()))
+    found = translated(pipeline, line, lambda subwords: (subwords, ()))
     assert found.text == line
 
 

@@ -5,11 +5,11 @@ from itertools import chain, islice
 from pathlib import Path
 
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
+from wmt17_plugin.corpus.checks import subwords_in
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import name_of
-from wmt17_plugin.io.names import Side
-from wmt17_plugin.io.segments import read_segments
-from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE, holds_marks
+from wmt17_plugin.io.lines import name_of
+from wmt17_plugin.io.segments import Side, read_segments
+from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE
 
 _LINES_LOOKED_AT = 1000
 _LEAST_MARKED = 0.01  # of a dictionary's entries. A dictionary of words may have a stray mark
@@ -21,25 +21,18 @@ def open_text(files: Sequence[Path | None], encoding: str, model: ReverseModel) 
     for path in files:
         lines = read_segments(path, Side(model.tgt), encoding)
         start = list(islice(lines, _LINES_LOOKED_AT))
-        if model.text_model:
-            _require_raw(start, name_of(path))
-        else:
-            _require_pieces(start, name_of(path), symbols, model.dictionary(model.tgt))
+        if not model.text_model:
+            _require_encoded(start, name_of(path), symbols, model.dictionary(model.tgt))
+        elif fault := subwords_in(name_of(path), list(enumerate(start, 1))):
+            raise UserError(f"{fault} Or use --path and --data-bin in place of --model.")
         if path and path.is_file():  # there may be more files than can be open at once
             start, lines = [], read_segments(path, Side(model.tgt), encoding)
         texts.append(chain(start, lines))
     return (line.rstrip("\r") for text in texts for line in text)
 
 
-def _require_raw(lines: Sequence[str], name: str) -> None:
-    if 4 * sum(map(holds_marks, lines)) > sum(bool(line.strip()) for line in lines):
-        raise UserError(
-            f"{name} is in subword pieces, but --model reads raw text. Give the raw text, or use "
-            "--path and --data-bin."
-        )
-
-
-def _require_pieces(lines: Sequence[str], name: str, symbols: Collection[str], path: Path) -> None:
+def _require_encoded(lines: Sequence[str], name: str, symbols: Collection[str], path: Path) -> None:
+    """Refuse raw text for a dictionary of subwords, whose `symbols` are from `path`."""
     marks = [
         mark
         for mark in (SPACE, CONTINUATION, JOINER)

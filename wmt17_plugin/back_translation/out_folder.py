@@ -13,8 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.back_translation.pairs import SYNTHETIC
-from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION
+from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, SYNTHETIC
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import count_lines
 from wmt17_plugin.io.outputs import LEDGER, OutputFolder, not_ours, require_our_folder

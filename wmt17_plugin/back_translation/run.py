@@ -13,11 +13,11 @@ from typing import Any
 from wmt17_plugin.back_translation.data_bin import DataBin
 from wmt17_plugin.back_translation.monolingual import open_text
 from wmt17_plugin.back_translation.out_folder import OutFolder
-from wmt17_plugin.back_translation.pairs import Language, describe
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.back_translation.stages import Stages
+from wmt17_plugin.corpus.pairs import choose_tag, describe
 from wmt17_plugin.environment.gpus import survey, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, remove_leftovers, write_lines, write_text
@@ -70,8 +70,7 @@ class BackTranslation:
                 require_plain_task(request.model, options, names_in(search.flags))
         self._tag = None
         if request.tag or request.noise:
-            source = Language.load(model.folder, model.src, is_raw=bool(model.text_model))
-            self._tag = source.tag(request.tag_text)
+            self._tag = choose_tag(model.folder, model.src, request.tag_text)
         limits = [request.max_length, search.longest, *map(longest_sentence, self._options)]
         self._stages = Stages(request, model, search, data_bin, min(limits), self._tag)
 

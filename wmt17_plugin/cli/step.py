@@ -4,24 +4,21 @@ The scripts start it hundreds of times, so a step imports what is slow only when
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.corpus.pairs import TAG, Augmenting, encode_pairs
+from wmt17_plugin.corpus import pairs as training_pairs
 from wmt17_plugin.corpus.sampling import sample_chunks, sample_lines, write_shards
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import read_lines, read_verbatim
-from wmt17_plugin.io.storage import write_lines
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
-from wmt17_plugin.protect.numbers import Numbers
-from wmt17_plugin.protect.placeholders import has_stand_in_entries, with_stand_in_entries
-from wmt17_plugin.recipe.steps import dictionaries, pruning, rates
-from wmt17_plugin.text.model import TextModel
-from wmt17_plugin.translation.generation import RawLines, collect_pieces, fit_pieces
+from wmt17_plugin.protect.placeholders import add_placeholders
+from wmt17_plugin.recipe.steps import pruning, rates
+from wmt17_plugin.text.learning import drop_unseen_subwords
+from wmt17_plugin.translation import generation
 from wmt17_plugin.translation.manifest import SEARCH_FILE, Manifest, Search
 
 _languages = click.option("--languages", nargs=2, required=True, metavar="SOURCE TARGET")
@@ -59,34 +56,16 @@ def command() -> None:
 @click.option("--back-translated", is_flag=True, help="The first prefix is: check its pairs.")
 @click.option("--seed", default=1)
 @options.workers_option
-def encode_pairs_step(
-    prefixes: tuple[Path, ...],
-    languages: tuple[str, str],
-    text_model: Path,
-    out: Path,
-    max_length: int | None,
-    known_only: bool,
-    uppercase: float,
-    noise: bool,
-    tag: bool,
-    stand_ins: bool,
-    back_translated: bool,
-    seed: int,
-    workers: int,
-) -> None:
+def encode_pairs(**given: Any) -> None:
     """Encode raw PREFIX.LANG files into OUT/text.LANG."""
-    model, augmenting = TextModel.load(text_model), Augmenting(uppercase, noise, tag, seed)
-    if stand_ins and has_stand_in_entries(model):
-        augmenting = replace(augmenting, stand_ins=Numbers(*languages))
-    limits = (max_length, known_only, workers)
-    encode_pairs(prefixes, languages, model, out, *limits, augmenting, back_translated)
+    training_pairs.encode_pairs(**given)
 
 
 @command.command("add-stand-ins")
 @click.argument("text_model", type=options.FOLDER)
 def add_stand_ins(text_model: Path) -> None:
     """Add the stand-ins for spans to a new text model's dictionaries."""
-    with_stand_in_entries(TextModel.load(text_model)).save(text_model)
+    add_placeholders(text_model)
 
 
 @command.command()
@@ -117,15 +96,9 @@ def shard(prefix: Path, languages: tuple[str, str], out: Path, size: int, seed: 
 @options.lang_option
 @_out
 @_blank_above
-def encode_source(
-    source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int
-) -> None:
+def encode_source(**given: Any) -> None:
     """Encode text to translate. A line may give several, which `collect` joins."""
-    lines = read_verbatim(source)
-    if text_model:
-        write_lines(out, RawLines(TextModel.load(text_model), lang, blank_above).encode(lines))
-    else:
-        write_lines(out, fit_pieces(lines, blank_above))
+    generation.encode_source(**given)
 
 
 @command.command()
@@ -134,14 +107,9 @@ def encode_source(
 @options.lang_option
 @_out
 @_blank_above
-def collect(source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int) -> None:
+def collect(**given: Any) -> None:
     """Turn fairseq-generate's output for SOURCE, on stdin, into lines like SOURCE's, in order."""
-    output, lines = read_lines(None), list(read_verbatim(source))
-    if text_model:
-        raw = RawLines(TextModel.load(text_model), lang, blank_above)
-        write_lines(out, raw.collect(output, lines))
-    else:
-        write_lines(out, collect_pieces(output, lines, blank_above))
+    generation.collect(read_lines(None), **given)
 
 
 @command.command("clean-pairs")
@@ -153,14 +121,12 @@ def collect(source: Path, text_model: Path | None, lang: str, out: Path, blank_a
 @click.option("--known-only", is_flag=True)
 @click.option("--noise", is_flag=True)
 @click.option("--tag", is_flag=True)
-@click.option("--tag-text", default=TAG)
+@click.option("--tag-text", default=training_pairs.TAG)
 @_seed
 @options.workers_option
-def clean_pairs(noise: bool, tag: bool, tag_text: str, seed: int, **given: Any) -> None:
+def clean_pairs(**given: Any) -> None:
     """Write the back-translated pairs of PREFIX.LANG that are fit for training."""
-    from wmt17_plugin.back_translation.pairs import write_pairs
-
-    write_pairs(augmenting=Augmenting(0, noise, tag, seed, tag_text), **given)
+    training_pairs.clean_pairs(**given)
 
 
 @command.command()
@@ -214,7 +180,7 @@ def export(
 @click.argument("text_model", type=options.FOLDER)
 def drop_unseen_pieces(text_model: Path) -> None:
     """Leave in a text model's dictionaries only its text's pieces, and the characters."""
-    dictionaries.drop_unseen_pieces(text_model)
+    drop_unseen_subwords(text_model)
 
 
 @command.command("copy-text-model")

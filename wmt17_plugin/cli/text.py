@@ -2,9 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +11,23 @@ import click
 from tabulate import tabulate
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.io.names import Side
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import LONGEST_ENCODED_LINE, TextFile, lines_of
+from wmt17_plugin.io.segments import Side, locate, read_segments
 from wmt17_plugin.io.storage import write_text
-from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.text.files import corpus_statistics, decode_file, encode_file, learn_from_files
-from wmt17_plugin.text.joint_bpe import JointBpe
+from wmt17_plugin.io.streaming import map_in_order, with_progress
+from wmt17_plugin.text.bpe import parse_merges
+from wmt17_plugin.text.joint_bpe import CODES
+from wmt17_plugin.text.learning import corpus_statistics, learn_text_model
+from wmt17_plugin.text.model import TextModel, require_replaceable
 
+Corpora = tuple[tuple[str, Path], ...]  # each is a language and a file
 _text_model = click.argument("text_model", type=options.INPUT_FOLDER)
 
 
 @click.group("text")
 def command() -> None:
-    """Turn raw text into pieces, and back."""
+    """Turn raw text into subwords, and back."""
 
 
 @command.command()
@@ -48,13 +51,26 @@ def command() -> None:
 @click.option("--joined-dictionary", is_flag=True, help="One dictionary for all languages.")
 @options.encoding_option
 @options.workers_option
-def learn(out: Path, split_compounds: str | None, **settings: Any) -> None:
+def learn(
+    corpora: Corpora, out: Path, split_compounds: str | None, encoding: str, **rest: Any
+) -> None:
     """Learn compound counts, joint BPE and the dictionaries."""
+    require_replaceable(out)
+
+    def lines(wanted: str) -> Iterator[str]:
+        for path in (path for lang, path in corpora if lang == wanted):
+            # A table is named once for each of its languages.
+            other = next((lang for lang, each in corpora if each == path and lang != wanted), None)
+            yield from read_segments(path, Side(wanted, other_lang=other), encoding)
+
+    texts = {lang: lines(lang) for lang, _ in corpora}
     split = None if split_compounds is None else split_compounds.replace(",", " ").split()
-    model = learn_from_files(out=out, split_compounds=split, **settings)
+    if unknown := [lang for lang in split or () if lang not in texts]:
+        raise UserError(f"--split-compounds names {unknown[0]}, but no --corpus has that language.")
+    model = learn_text_model(texts, split_compounds=split, **rest)
+    model.save(out)
     sizes = ", ".join(f"{lang} {len(each)}" for lang, each in model.dictionaries.items())
-    assert isinstance(model.segmenter, JointBpe)
-    merges = len(model.segmenter.bpe.merges)
+    merges = len(parse_merges(model.segmenter.parts[CODES]))
     click.echo(f"{out}: {merges} merges; dictionary entries: {sizes}", err=True)
 
 
@@ -65,9 +81,20 @@ def learn(out: Path, split_compounds: str | None, **settings: Any) -> None:
 @options.output_option
 @options.encoding_option
 @options.workers_option
-def encode(output: Path | None, **settings: Any) -> None:
-    """Raw lines to pieces."""
-    _write(encode_file(**settings), output)
+def encode(
+    text_model: Path,
+    lang: str,
+    source: Path | None,
+    output: Path | None,
+    encoding: str,
+    workers: int,
+) -> None:
+    """Raw lines to subwords."""
+    encoder = TextModel.load(text_model).encoder(lang)
+    if source is None and sys.stdin.isatty():
+        workers = 1  # answer each line as it is typed
+    lines = read_segments(source, Side(lang), encoding)
+    _write(map_in_order(lambda line: " ".join(encoder.encode(line)), lines, workers), output)
 
 
 @command.command()
@@ -76,9 +103,13 @@ def encode(output: Path | None, **settings: Any) -> None:
 @options.input_option
 @options.output_option
 @options.encoding_option
-def decode(output: Path | None, **settings: Any) -> None:
-    """Pieces to raw lines."""
-    _write(decode_file(**settings), output)
+def decode(
+    text_model: Path, lang: str, source: Path | None, output: Path | None, encoding: str
+) -> None:
+    """Subwords to raw lines."""
+    encoder = TextModel.load(text_model).encoder(lang)
+    file = locate(TextFile(source, encoding, longest_line=LONGEST_ENCODED_LINE), Side(lang))
+    _write((encoder.decode(line.split()) for line in lines_of(file)), output)
 
 
 @command.command()
@@ -90,7 +121,7 @@ def decode(output: Path | None, **settings: Any) -> None:
 def stats(files: tuple[Path, ...], lang: str, as_json: bool, encoding: str, workers: int) -> None:
     """Sentences, words, vocabulary and mean length, as in the paper's Table 1."""
     texts = ((path, read_segments(path, Side(lang), encoding)) for path in files)
-    rows = [{"file": str(p), **asdict(corpus_statistics(text, lang, workers))} for p, text in texts]
+    rows = [{"file": str(p), **corpus_statistics(text, lang, workers)} for p, text in texts]
     table = tabulate(rows, "keys", floatfmt=".1f", disable_numparse=[0])
     click.echo(json.dumps(rows, indent=2) if as_json else table)
 

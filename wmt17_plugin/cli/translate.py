@@ -7,10 +7,12 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import name_of
+from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.model.options import IMPLEMENTATIONS
-from wmt17_plugin.translation.manifest import BEAM
-from wmt17_plugin.translation.translating import translate_file
+from wmt17_plugin.translation.manifest import BEAM, Manifest, Search
+from wmt17_plugin.translation.user_files import patterns_of, read_glossary, sides_of
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -57,18 +59,46 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @options.device_option
 @options.user_dir_option
 @options.encoding_option
-def command(form: str, plot_attention: Path | None, plot_line: int | None, **settings: Any) -> None:
+def command(
+    source: Path | None,
+    output: Path | None,
+    encoding: str,
+    form: str,
+    nbest: int | None,
+    plot_attention: Path | None,
+    plot_line: int | None,
+    **given: Any,
+) -> None:
     """Translate raw text, line for line. Several model folders make an ensemble."""
     if plot_attention and plot_attention.suffix.lower() not in PICTURE_SUFFIXES:
         raise UserError(f"End the name {plot_attention} in {' or '.join(PICTURE_SUFFIXES)}.")
     if plot_line and not plot_attention:
         raise UserError("--plot-line needs --plot-attention FILE.")
-    settings["split"] = not settings.pop("no_split")
-    attention = translate_file(
-        **settings, as_json=form == "jsonl", is_plotted=bool(plot_attention), plot_line=plot_line
+    models, glossary_encoding = given.pop("models"), given.pop("glossary_encoding")
+    if nbest and nbest > (given["beam"] or Search.of(models[0]).beam):
+        raise UserError(f"--nbest {nbest} needs --beam {nbest} or more.")
+    manifest, *_ = map(Manifest.load, models)
+    if given["glossary"]:
+        given["glossary"] = read_glossary(given["glossary"], manifest, glossary_encoding)
+    given |= {"protect": patterns_of(given["protect"]), "split": not given.pop("no_split")}
+    # Counting also finds a bad line before any work is done.
+    lines = read_segments(source, sides_of(manifest)[0], encoding)
+    total = sum(1 for _ in lines) if source and source.is_file() else None
+
+    from wmt17_plugin.translation.translating import (
+        translate_file,  # only now, since it loads torch
     )
-    if plot_attention and attention:
+    from wmt17_plugin.translation.translator import Translator
+
+    translator, as_json = Translator(models, **given), form == "jsonl"
+    line = translate_file(translator, source, encoding, total, output, nbest, as_json, plot_line)
+    if plot_attention:
         from wmt17_plugin.report.pictures import attention_figure, save_figure
 
+        if not (attention := translator.attention(line)):
+            raise UserError(
+                f"{name_of(source)} has no such sentence to draw, or the model has no attention. "
+                "Check --plot-line."
+            )
         with staged(plot_attention) as temporary, temporary.open("wb") as picture:
             save_figure(attention_figure(*attention), picture, plot_attention.suffix[1:].lower())

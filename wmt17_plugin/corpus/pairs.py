@@ -1,65 +1,60 @@
-"""Encoding sentence pairs for training, and leaving out those that would harm it."""
+"""Making training pairs: encoding them, leaving out those that would harm, and adding noise.
+
+`encode_pairs` serves the recipe, and `clean_pairs` serves `wmt17 back-translate`. They leave out
+the same pairs. The recipe only ever needs subwords, so it adds noise and the tag to those.
+`back-translate` also hands out raw text, so there the noise and the tag come before the encoding.
+"""
 
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import count_lines, normalise, read_aligned
+from wmt17_plugin.io.lines import count_lines, normalise, read_aligned, read_verbatim, zip_aligned
 from wmt17_plugin.io.storage import staged, write_json, write_text
 from wmt17_plugin.io.streaming import map_in_order, with_progress
-from wmt17_plugin.protect.numbers import FAULTS, Numbers, fault_of
-from wmt17_plugin.protect.placeholders import with_stand_ins
-from wmt17_plugin.text.encoder import rejection_reason, words_of
-from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.protect.numbers import Numbers, have_other_numbers
+from wmt17_plugin.protect.placeholders import ALL_LEARNT, teach_placeholders
+from wmt17_plugin.text.encoder import RESERVED, dictionary_entries, text_in, words_of
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 
-# Changes to training pairs that make a model sturdier, or tell it which pairs are synthetic.
-
-
+COUNTS_FILE, COUNTS_VERSION = "counts.json", 1
+SYNTHETIC = "synthetic"
+_FAULTS = ("loop", "other_numbers")
+OUTCOMES = ("kept", "empty", "too_long", "unknown_character", *_FAULTS)  # of `encode_pairs`
+_DROPPED_AS = ("empty", "line_break", "too_long", "empty_translation", "unknown_piece", *_FAULTS)
 # fairseq reserves it and never writes it, and no user's text can spell it. So every model's
 # dictionary has the tag already.
 TAG = "<s>"
-# The noise of Edunov et al. (2018): the shares of words dropped and blanked, and how far one moves.
+_RAW_TAGS = ("<BT>", "[BT]", "(BT)", "BT:", "BT")  # for raw text, by preference
+# The noise of Edunov et al. (2018): how often a word is dropped and blanked, and how far it moves.
 _DROPPED, _BLANKED, _FURTHEST_MOVE = 0.1, 0.1, 3
 
+_Judged = tuple[str, Sequence[str]]  # a pair's outcome, and its lines if it is kept
 
-@dataclass(frozen=True)
-class Augmenting:
-    uppercase: float = 0.0  # the share of pairs to put in capitals
+
+class Augmenting(NamedTuple):
+    """What is done to a source so that a model can tell a synthetic pair from a real one."""
+
     noise: bool = False
     tag: bool = False
     seed: int = 1
     tag_text: str = TAG  # which also blanks a word
-    stand_ins: Numbers | None = None  # the pairs' direction, if they are to teach the stand-ins
-
-    def raw(self, rows: Iterable[tuple[str, ...]]) -> Iterator[tuple[str, ...]]:
-        rng = random.Random(self.seed)
-        for row in rows:
-            if self.stand_ins:
-                row = with_stand_ins(list(map(normalise, row)), self.stand_ins, rng)
-            yield tuple(line.upper() for line in row) if rng.random() < self.uppercase else row
 
     def source(self, line: str, number: int, is_raw: bool = False) -> str:
         """The source of the pair with that number, with the noise and the tag."""
         if self.noise:
+            rng = random.Random(f"{self.seed} {number}")
             words = line.split() if is_raw else list(map(" ".join, words_of(line.split())))
-            line = " ".join(_noised(words, self.tag_text, random.Random(f"{self.seed} {number}")))
+            kept = [word for word in words if rng.random() >= _DROPPED] or words
+            kept = [self.tag_text if rng.random() < _BLANKED else word for word in kept]
+            places = [place + rng.uniform(0, _FURTHEST_MOVE + 1) for place in range(len(kept))]
+            line = " ".join(word for _, word in sorted(zip(places, kept, strict=True)))
         return f"{self.tag_text} {line}" if self.tag else line
-
-
-def _noised(words: Sequence[str], blank: str, rng: random.Random) -> list[str]:
-    kept = [word for word in words if rng.random() >= _DROPPED] or words
-    kept = [blank if rng.random() < _BLANKED else word for word in kept]
-    places = [place + rng.uniform(0, _FURTHEST_MOVE + 1) for place in range(len(kept))]
-    return [word for _, word in sorted(zip(places, kept, strict=True))]
-
-
-COUNTS_FILE, COUNTS_VERSION = "counts.json", 1
-OUTCOMES = ("kept", "empty", "too_long", "unknown_character", *FAULTS)
-_UNCHANGED = Augmenting()
 
 
 def side(prefix: Path, lang: str) -> Path:
@@ -69,48 +64,154 @@ def side(prefix: Path, lang: str) -> Path:
 def encode_pairs(
     prefixes: Sequence[Path],
     languages: Sequence[str],
-    model: TextModel,
+    text_model: Path,
     out: Path,
     max_length: int | None,
     known_only: bool,
     workers: int,
-    augmenting: Augmenting = _UNCHANGED,
+    uppercase: float = 0.0,
+    stand_ins: bool = False,
     back_translated: bool = False,
+    **augmenting: Any,
 ) -> None:
     """Encode each PREFIX.LANG into `out`/text.LANG, and count what is left out.
 
-    If `back_translated`, the first prefix's sources are a model's translations, and are checked.
+    The fraction `uppercase` of the pairs is put in capitals. With `stand_ins`, some teach the
+    text model's placeholders, if it has them. If `back_translated`, the first prefix's sources are
+    a model's translations, and are checked.
     """
+    model, augmented = TextModel.load(text_model), Augmenting(**augmenting)
     encoders = [model.encoder(lang) for lang in languages]
     files = [[side(prefix, lang) for lang in languages] for prefix in prefixes]
-    rows = chain.from_iterable(map(read_aligned, files))
-
     checked = count_lines(files[0][0]) if back_translated else 0
-    numbers = Numbers(*reversed(languages))
+    teaches = stand_ins and all(encoder.known.issuperset(ALL_LEARNT) for encoder in encoders)
 
-    def encode(numbered: tuple[int, tuple[str, ...]]) -> tuple[str, list[str]]:
+    def rows() -> Iterator[Sequence[str]]:
+        rng, numbers = random.Random(augmented.seed), Numbers(*languages)
+        for row in chain.from_iterable(map(read_aligned, files)):
+            if teaches:
+                row = teach_placeholders(normalise(row[0]), normalise(row[1]), numbers, rng)
+            yield [line.upper() for line in row] if rng.random() < uppercase else row
+
+    def judge(numbered: tuple[int, Sequence[str]]) -> _Judged:
         number, row = numbered
         sides = [encoder.encode(line) for encoder, line in zip(encoders, row, strict=True)]
-        if reason := rejection_reason(sides, max_length, encoders if known_only else ()):
-            return reason, []
-        if number < checked and (fault := fault_of(sides[0], sides[1], numbers)):
-            return fault, []
-        return "kept", [" ".join(pieces) for pieces in sides]
+        is_known = (e.known.issuperset(own) for e, own in zip(encoders, sides, strict=True))
+        reason = _unfit(sides, max_length, known_only and not all(is_known))
+        if not reason and number < checked:
+            reason = fault_of(sides[0], sides[1], languages)
+        return (reason, []) if reason else ("kept", [" ".join(subwords) for subwords in sides])
 
     counts = Counter(dict.fromkeys(OUTCOMES, 0))
+    judged = map_in_order(judge, with_progress(enumerate(rows()), "encoding"), workers)
+    kept = enumerate(_kept(judged, counts, prefixes), 1)
     with staged(out) as folder:
-        first, second = (folder / f"text.{lang}" for lang in languages)
-        with write_text(first) as first_stream, write_text(second) as second_stream:
-            pairs = with_progress(enumerate(augmenting.raw(rows)), "encoding")
-            for outcome, lines in map_in_order(encode, pairs, workers):
-                counts[outcome] += 1
-                if lines:
-                    print(augmenting.source(lines[0], counts["kept"]), file=first_stream)
-                    print(lines[1], file=second_stream)
-        if not counts["kept"]:
-            reasons = ", ".join(f"{n} {why.replace('_', ' ')}" for why, n in counts.items() if n)
-            raise UserError(
-                f"No pair of {', '.join(map(str, prefixes))} is fit for training ({reasons}). "
-                "Check the files, their languages and text.max_length."
-            )
+        lines = ((augmented.source(source, number), target) for number, (source, target) in kept)
+        _write_rows([folder / f"text.{lang}" for lang in languages], lines)
         write_json(folder / COUNTS_FILE, dict(counts), COUNTS_VERSION)
+
+
+def clean_pairs(
+    prefix: Path,
+    languages: Sequence[str],
+    model: Path,
+    out: Path,
+    max_length: int,
+    known_only: bool,
+    workers: int,
+    **augmenting: Any,
+) -> None:
+    """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and encoded as pieces.LANG.
+
+    `model` is a folder with the dictionaries and, if the text is raw, the text model.
+    """
+    is_raw, augmented = (model / TEXT_MODEL).is_dir(), Augmenting(**augmenting)
+    (encode, known), (encode_real, known_real) = (_encoding(model, lang) for lang in languages)
+    names = {"empty": "empty_translation", "unknown_character": "unknown_piece"}
+
+    def judge(numbered: tuple[int, Sequence[str]]) -> _Judged:
+        number, (translation, real) = numbered
+        marked = augmented.source(translation, number, is_raw) if translation else ""
+        sides = encode(marked), encode_real(real)
+        # fairseq-preprocess ends a line at a CR, and would so shift all later ones.
+        if not sides[1] or "\r" in real:
+            return "line_break" if sides[1] else "empty", []
+        is_known = known.issuperset(sides[0]) and known_real.issuperset(sides[1])
+        if reason := _unfit(sides, max_length, known_only and not is_known):
+            return names.get(reason, reason), []
+        unmarked = sides[0] if marked == translation else encode(translation)
+        if fault := fault_of(unmarked, sides[1], languages):
+            return fault, []
+        return "kept" if is_known else "kept_with_unknown", [marked, real, *map(" ".join, sides)]
+
+    files, counts = [side(prefix, lang) for lang in languages], Counter[str]()
+    rows = with_progress(zip_aligned([(path, read_verbatim(path)) for path in files]), "cleaning")
+    paths = [out / f"{name}.{lang}" for name in (SYNTHETIC, "pieces") for lang in languages]
+    _write_rows(paths, _kept(map_in_order(judge, enumerate(rows), workers), counts, [prefix]))
+    dropped, unknown = {why: counts[why] for why in _DROPPED_AS}, counts["kept_with_unknown"]
+    content = {"kept": counts["kept"] + unknown, "dropped": dropped, "kept_with_unknown": unknown}
+    write_json(out / COUNTS_FILE, content, COUNTS_VERSION)
+
+
+def choose_tag(model: Path, lang: str, wanted: str | None) -> str:
+    """A tag for `clean_pairs` that the model's dictionary can spell, so that it is no <unk>."""
+    encode, known = _encoding(model, lang)
+    for text in [wanted] if wanted else _RAW_TAGS if (model / TEXT_MODEL).is_dir() else [TAG]:
+        if (subwords := encode(text)) and known.issuperset(subwords) and text.split() == [text]:
+            return text
+    raise UserError(
+        f"The dictionary cannot spell the tag {wanted or _RAW_TAGS[0]}, which would become <unk>. "
+        "With --tag-text, give a word whose subwords it has."
+    )
+
+
+def fault_of(translation: Sequence[str], real: Sequence[str], languages: Sequence[str]) -> str:
+    """Why a back-translation would harm training, or "". Both are in subwords, of any segmenter."""
+    from wmt17_plugin.search.repetition import has_loop  # only now, since it loads numpy
+
+    if has_loop(translation, real):
+        return "loop"
+    differ = have_other_numbers(text_in(real), text_in(translation), Numbers(*languages[::-1]))
+    return "other_numbers" if differ else ""
+
+
+def describe(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in counts.items() if n)
+
+
+def _unfit(sides: Sequence[Sequence[str]], max_length: int | None, has_unknown: bool) -> str:
+    """Why a model cannot train on a pair of subwords, or ""."""
+    if max_length and max(map(len, sides)) > max_length:
+        return "too_long"
+    return "empty" if not all(sides) else "unknown_character" if has_unknown else ""
+
+
+def _encoding(model: Path, lang: str) -> tuple[Callable[[str], list[str]], frozenset[str]]:
+    """How a side's lines become subwords, and the subwords that the model knows."""
+    entries = frozenset(dict(dictionary_entries(model / f"dict.{lang}.txt"))) - {*RESERVED}
+    if not (model / TEXT_MODEL).is_dir():
+        return str.split, entries | {TAG}
+    return TextModel.load(model / TEXT_MODEL).encoder(lang, entries).encode, entries
+
+
+def _kept(
+    judged: Iterable[_Judged], counts: Counter[str], prefixes: Sequence[Path]
+) -> Iterator[Sequence[str]]:
+    """The lines of the pairs that are kept. Each outcome is counted, and some pair must be kept."""
+    for outcome, lines in judged:
+        counts[outcome] += 1
+        if lines:
+            yield lines
+    if not counts["kept"] + counts["kept_with_unknown"]:
+        raise UserError(
+            f"No pair of {', '.join(map(str, prefixes))} is fit for training ({describe(counts)}). "
+            "Check the text, its languages, the limit on length, and any model that translated it."
+        )
+
+
+def _write_rows(paths: Sequence[Path], rows: Iterable[Sequence[str]]) -> None:
+    with ExitStack() as stack:
+        streams = [stack.enter_context(write_text(path)) for path in paths]
+        for row in rows:
+            for stream, line in zip(streams, row, strict=True):
+                stream.write(f"{line}\n")

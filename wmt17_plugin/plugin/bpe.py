@@ -35,7 +35,7 @@ class _Batch:
     is_interactive: bool
     waiting: deque[Line] = field(default_factory=deque)
     current: Line | None = None  # whose translations are being decoded
-    scores: dict[tuple[str, ...], list[float]] = field(default_factory=dict)  # by the pieces
+    scores: dict[tuple[str, ...], list[float]] = field(default_factory=dict)  # by the subwords
 
 
 # Set only where translations come in the order of their lines.
@@ -62,7 +62,7 @@ class TextModelBPE:
         languages = model.direction_from(cfg.source_lang)
         if cfg.target_lang in model.dictionaries:
             languages = cfg.source_lang, str(cfg.target_lang)
-        rules = Rules(splits=False, longest=math.inf, has_one_reading=True)
+        rules = Rules(splits=False, longest=math.inf, searches_once=True)
         self._pipeline = Pipeline(model, languages, rules)
         if (dictionary := Path(str(cfg.data), f"dict.{cfg.source_lang}.txt")).is_file():
             require_matching(model, folder, dictionary)
@@ -75,23 +75,19 @@ class TextModelBPE:
         if not batch.waiting:
             batch.scores.clear()
         batch.waiting.append(prepared := self._pipeline.prepare(line))
-        readings = (reading for sentence in prepared.sentences for reading in sentence.readings)
-        return " ".join(piece for reading in readings for piece in reading.pieces)
+        return " ".join(subword for query in prepared.queries for subword in query.variant.subwords)
 
-    def decode(self, pieces: str) -> str:
-        written = _unreserved(pieces.split())
+    def decode(self, subwords: str) -> str:
+        written = _unreserved(subwords.split())
         if not ((batch := _batch.get()) and batch.current):
             return self._pipeline.encoders[1].decode(written)
-        output = Output(written, scores=batch.scores.get(written, ()))
-        drafts = [
-            self._pipeline.draft(each, each.readings[0], output) if each.readings else None
-            for each in batch.current.sentences
-        ]
-        return self._pipeline.finish(batch.current, drafts).text
+        output = Output(written, log_probs=batch.scores.get(written, ()))
+        beams = self._pipeline.search([batch.current], lambda queries: [[output]] * len(queries))
+        return self._pipeline.finish(batch.current, beams).text
 
 
-def _unreserved(pieces: Iterable[str]) -> tuple[str, ...]:
-    return tuple(piece for piece in pieces if piece not in RESERVED)
+def _unreserved(subwords: Iterable[str]) -> tuple[str, ...]:
+    return tuple(subword for subword in subwords if subword not in RESERVED)
 
 
 @contextmanager
@@ -148,6 +144,6 @@ def _note_the_scores(stock: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
     beams = stock(task, *args, **kwargs)
     if (batch := _batch.get()) and batch.waiting:
         for found in (each for beam in beams for each in beam):
-            pieces = _unreserved(task.target_dictionary[n] for n in found["tokens"].tolist())
-            batch.scores[pieces] = found["positional_scores"].tolist()
+            subwords = _unreserved(task.target_dictionary[n] for n in found["tokens"].tolist())
+            batch.scores[subwords] = found["positional_scores"].tolist()
     return beams

@@ -1,11 +1,14 @@
 """What happens to a line before the search and after it, so that none of its content is lost.
 
-    line → typography → sentences → spans → readings → (the search) → drafts → marks put back
+    line → typography → sentences → protected spans → source variants → search → check → line
 
-A *span* is text that must come through, such as a number, an address or a glossary's term. A
-*reading* is a sentence as the model gets it: as it stands at first, and with a *stand-in* for each
-span if that translation fails the check. A *mark* is a span that the model never reads, such as a
-tag. `Pipeline` is the way in, for every route that translates raw text.
+A *protected span* is text that must come through, such as a number, an address or a glossary's
+term. A *source variant* is a sentence as the model reads it. The first variant is the sentence as
+it stands. If its translation fails the check, the model gets a second one, with a *placeholder* for
+each span. What is still missing then is put in where the attention says. A *mark* is a span that
+the model never reads, such as a tag. Marks are put back last, into the whole line.
+
+`Pipeline` does all this, for every command that translates raw text.
 
 The first rule is to do no harm. No list can tell us every right translation, so nothing here knows
 a language's words. The evidence comes from the model: its dictionary, attention and confidence.

@@ -9,22 +9,23 @@ from wmt17_plugin.languages.conventions import plural_endings
 from wmt17_plugin.protect.span import Kind, Span
 from wmt17_plugin.text.case import lowercase
 from wmt17_plugin.text.encoder import LineEncoder
+from wmt17_plugin.text.tokeniser import LETTER, WORD_START
 from wmt17_plugin.text.typography import plain_form
-from wmt17_plugin.text.words import LETTER, WORD_START
 
 _TOKEN = re.compile(rf"{LETTER}+|[^\s\0]")
 # After a lowercase word or the first one. In Title Case, a capital means nothing.
 _INSIDE_A_SENTENCE = re.compile(r"(?:\b[a-zß-ÿа-я]\S*|^\S+)(?<![.!?:]) \Z")
 _SHORTEST_STEM = 4
 _LONGEST_ENDING = 3
-_LETTERS_A_SUBWORD = 3  # in a real word. What is left of "Antwort" without "ort" needs more
+# A real word has at least so many letters for each subword. The "Antw" of "Antwort" has fewer.
+_LETTERS_A_SUBWORD = 3
 
 
 class Glossary:
     def __init__(self, entries: Iterable[tuple[str, str]] = ()) -> None:
         """A term may have several translations. The first is used if the model writes none."""
         self._translations: dict[str, list[str]] = {}
-        self._lengths: dict[str, set[int]] = {}  # in tokens, by the first token's start
+        self._lengths: dict[str, set[int]] = {}  # of the terms in tokens, by their first letters
         for term, translation in ((plain_form(normalise(a)), normalise(b)) for a, b in entries):
             tokens = _TOKEN.findall(term)
             if tokens and translation:
@@ -32,7 +33,7 @@ class Glossary:
                 self._lengths.setdefault(lowercase(tokens[0][:3]), set()).add(len(tokens))
 
     def find(self, text: str, lang: str) -> Iterator[Span]:
-        """The longest term wins. Capitals in the text are ignored, but not those of a term."""
+        """The terms in a text. The longest wins. Capitals count only where a term has them."""
         tokens, place = list(_TOKEN.finditer(text)) if self._translations else [], 0
         while place < len(tokens):
             lengths = self._lengths.get(lowercase(plain_form(tokens[place][0])[:3]), ())
@@ -45,7 +46,7 @@ class Glossary:
             place += 1
 
     def _span(self, text: str, start: int, end: int, lang: str) -> Span | None:
-        """Its translation gets the capitals that the source has beyond the glossary's."""
+        """The term in that range, if any. Its translation gets the source's extra capitals."""
         source = plain_form(text[start:end])
         stems = (source.removesuffix(each) for each in plural_endings(lang))
         for stem in (source, *(each for each in stems if len(each) >= _SHORTEST_STEM)):
@@ -61,7 +62,7 @@ class Glossary:
 
 
 def capitalised(text: str) -> str:
-    """Unless it has its own capitals, as iPhone does."""
+    """Give the text a capital, unless it has capitals of its own, as iPhone does."""
     return text[0].upper() + text[1:] if text.split()[0].islower() else text
 
 
@@ -84,6 +85,6 @@ def inflected(term: str, text: str, encoder: LineEncoder) -> Iterator[tuple[int,
 
 
 def _folded(text: str) -> str:
-    """As long, in lowercase and without Latin accents, which an inflection may change."""
+    """Drop case and Latin accents, which an inflection may change, and keep the length."""
     bases = ((c, unicodedata.normalize("NFD", c)[0]) for c in lowercase(text))
     return "".join(base if base.isascii() else c for c, base in bases)

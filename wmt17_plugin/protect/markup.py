@@ -1,15 +1,16 @@
-"""Taking a line's tags out, and making spans of what else in it is not language."""
+"""Finding what in a line is not language: tags, addresses, entities, variables and identifiers.
+
+One regular expression has a named group for each kind. Tags are taken out of the text and become
+marks, an entity is replaced by its character, and the rest stay in the text as protected spans.
+"""
 
 import html
 import re
 from collections.abc import Iterator, Sequence
 
 from wmt17_plugin.languages.conventions import puts_percent_first
-from wmt17_plugin.protect.span import Edit, Kind, Passage, Span, masked, merged
-from wmt17_plugin.text.words import is_inside_a_word
-
-# What in a line is not language: tags, addresses, entities, placeholders and identifiers.
-
+from wmt17_plugin.protect.span import Edit, Kind, Mark, Passage, Range, Span, masked, merged
+from wmt17_plugin.text.tokeniser import is_inside_a_word
 
 _VALUE = r""" ?= ?(?:"[^"]*"|'[^']*'|[^ "'<>]+)"""
 _ATTRIBUTE = rf"\s+[\w:.-]+(?:{_VALUE})?"
@@ -44,7 +45,7 @@ _KINDS = {
     r"(?:[^\s<>\"„“”«»\0()\[\]{}]|[(\[{][^\s<>\0()]{0,200}?[)\]}])+(?<![.,;:!?'’…])"
     r"|(?<![\w.+%-])[\w.+%-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63})+",
     "entity": r"&(?:[A-Za-z][A-Za-z\d]{1,30}|#\d{1,7}|#[xX][\dA-Fa-f]{1,6});",
-    "placeholder": r"(?<!\d)%[A-Za-z_]{3,40}%|%%|(?<=\{)#"
+    "variable": r"(?<!\d)%[A-Za-z_]{3,40}%|%%|(?<=\{)#"
     rf"|(?<!\d)%(?:(?:\d{{1,2}}\$|\(\w{{1,40}}\))?{_PRINTF}|\d\b|[A-Za-z])"
     r"|\$[1-9](?![.,]?\d|\w| \w+illi)|\{ [$-][\w.-]{1,60} \}"
     r"|\{\{[^{}\0]{1,80}\}\}|\{%[^{}\0]{1,80}%\}"
@@ -62,9 +63,7 @@ BULLETS = re.compile(
     r"|\d\d?(?:\.\d\d?){1,4}(?= [A-Z][^.!?]*$)) ){1,5}"  # the last is a heading's number
 )
 MARKUP = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
-MAYBE_MARKUP = re.compile(r"[<&%{}$@:;\\\]`_/\t\n]|\.[a-z]|--|(?i:www)")
-
-
+_MAYBE_MARKUP = re.compile(r"[<&%{}$@:;\\\]`_/\t\n]|\.[a-z]|--|(?i:www)")
 _MARKS = ("mark", "gap", "link", "link_end", "branch", "tag")
 _QUOTES = {quote: alike for alike in ('"„“”«»', "'‘’") for quote in alike}
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net)")
@@ -76,8 +75,8 @@ _VOID = re.compile(r"(?i)br|img|input|wbr|meta|link|[abiu]|em|strong|span|code|f
 
 
 def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> Passage:
-    """The line without its tags, and with a character for each entity."""
-    if not (protected or MAYBE_MARKUP.search(line)):
+    """The line without its tags, with a character for each entity, and with its spans."""
+    if not (protected or _MAYBE_MARKUP.search(line)):
         return Passage.of(line)
     # %5 is a percentage in some languages, and $5 is money in a line without $1.
     amounts = "%" * puts_percent_first(lang) + "$" * (not re.search(r"\$1\b", line))
@@ -86,22 +85,18 @@ def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> 
     matches = [m for m in matches if not (m[0][0] in amounts and m[0][1:].isdecimal())]
     partners, edits = _partners(matches), list[Edit]()
     spans = [Span(start, end, Kind.NAME, line[start:end]) for start, end in found]
-    done, last, was_closing = 0, " ", False  # `last` is the bare text's last character
+    done, last, was_closing = 0, " ", False  # `last` is the bare text's last character so far
     for match in matches:
         (start, end), text = match.span(), match[0]
         kind, reads_as = _meaning(match, start in partners)
         last, after = line[start - 1] if start > done else last, line[end : end + 1]
         if kind is Kind.MARK:
-            is_block = bool(match["branch"] or _BLOCKS.fullmatch(match["name"] or ""))
-            # A sentence goes on over a line break, as in wrapped text.
-            is_block |= bool(match["gap"]) and not (text.strip(" \r") == "\n" and after.islower())
-            nesting = 0 if start not in partners else -1 if _closes(match) else 1
-            spaces = line[start - 1 : start] == " ", after == " "
-            spans.append(Span(start, start, kind, text, (), None, "", spaces, nesting, is_block))
-            parts_words = is_block or not nesting or (start == done and was_closing and nesting > 0)
+            spans.append(mark := _mark(match, line, start in partners))
+            # An inline tag may be inside a word. Any other mark parts two words, as </b><i> does.
+            opens_next = start == done and was_closing and mark.nesting > 0
             if last == " ":
                 end += after == " "
-            elif parts_words and after not in " .,;:!?)":
+            elif (mark.ends_sentence or not mark.nesting or opens_next) and after not in " .,;:!?)":
                 reads_as = " "
         else:
             forms = tuple(_QUOTES.get(reads_as, reads_as)) if kind is Kind.SIGN else ()
@@ -114,8 +109,18 @@ def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> 
     return Passage.of(line, spans).edited(edits)
 
 
+def _mark(match: re.Match[str], line: str, is_paired: bool) -> Mark:
+    start, after = match.start(), line[match.end() : match.end() + 1]
+    is_block = bool(match["branch"] or _BLOCKS.fullmatch(match["name"] or ""))
+    # A sentence goes on over a line break, as in wrapped text.
+    is_block |= bool(match["gap"]) and not (match[0].strip(" \r") == "\n" and after.islower())
+    nesting = 0 if not is_paired else -1 if _closes(match) else 1
+    spaces = line[start - 1 : start] == " ", after == " "
+    return Mark(start, start, match[0], has_spaces=spaces, nesting=nesting, ends_sentence=is_block)
+
+
 def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str]:
-    """Its kind, and what the model reads there."""
+    """The kind of span that it makes, and what the model reads there."""
     if match["entity"] and len(character := html.unescape(match[0])) == 1:
         is_seen = character.isprintable() and not character.isspace()
         return (Kind.SIGN, character) if is_seen else (Kind.MARK, "")
@@ -126,14 +131,14 @@ def _meaning(match: re.Match[str], is_paired: bool) -> tuple[Kind, str]:
 
 
 def _is_a_blank_to_fill(tag: re.Match[str]) -> bool:
-    """As in "Enter <filename> here"."""
+    """Whether a lone tag is really a variable, as in "Enter <filename> here"."""
     name = tag["name"] or ""
     is_html = _BLOCKS.fullmatch(name) or _VOID.fullmatch(name)
     return tag[0] in (f"<{name}>", f"&lt;{name}&gt;") and not is_html
 
 
-def _protected(line: str, patterns: Sequence[re.Pattern[str]]) -> Iterator[tuple[int, int]]:
-    """A match that begins or ends inside a word is a part of another word."""
+def _protected(line: str, patterns: Sequence[re.Pattern[str]]) -> Iterator[Range]:
+    """The matches of the user's patterns, unless they begin or end inside a word."""
     for match in (match for pattern in patterns for match in pattern.finditer(line)):
         if text := match[0].strip():
             start = match.start() + match[0].index(text)
@@ -141,7 +146,7 @@ def _protected(line: str, patterns: Sequence[re.Pattern[str]]) -> Iterator[tuple
                 yield start, start + len(text)
 
 
-def _verbatim_elements(line: str) -> Iterator[tuple[int, int]]:
+def _verbatim_elements(line: str) -> Iterator[Range]:
     """Code, and what is marked not to be translated, with their tags."""
     tags = {m.start(): m for m in MARKUP.finditer(line)} if _VERBATIM.search(line) else {}
     for start, other in _partners(list(tags.values())).items():
@@ -150,7 +155,7 @@ def _verbatim_elements(line: str) -> Iterator[tuple[int, int]]:
 
 
 def _partners(matches: Sequence[re.Match[str]]) -> dict[int, int]:
-    """Where the other tag of each well nested pair starts, by where the one starts."""
+    """For the start of each tag that is in a well nested pair, the start of the other tag."""
     partners: dict[int, int] = {}
     opened: list[re.Match[str]] = []
     depths: dict[str, list[int]] = {}  # of the open tags of each name

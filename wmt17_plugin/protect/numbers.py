@@ -1,9 +1,16 @@
-"""Finding the numbers of a text in any language, with their values, and writing one anew.
+"""Finding the numbers of a text in any language, and comparing a translation's with its source's.
 
 A *numeral* is digits with their decimal and grouping marks. A *number* is a whole expression: its
 numerals, what joins them in a range, a fraction, a time or a code, and its *symbols*, which are a
 sign, a currency, a unit and a code's letters. A numeral has every value that it may stand for, so
-that 20 million meets 2000万, and 10 p.m. meets 22 Uhr.
+that 20 million matches 2000万, and 10 p.m. matches 22 Uhr.
+
+A right translation often has other digits: a word for a number, a month's name, another unit. So a
+mismatch is no fault by itself. Each gets a *threshold*, which is high if its kind is seldom
+right. The model has failed if it gave a subword at that place a probability below the threshold,
+or if it was unsure of the whole sentence. Training pairs have no probabilities, so one is dropped
+for any mismatch that is seldom right. The thresholds were set on newstest2008, 2010, 2012 and 2016,
+and on the first 500 lines of NTREX.
 """
 
 import math
@@ -16,30 +23,37 @@ from statistics import fmean
 from typing import NamedTuple
 
 from wmt17_plugin.languages import conventions
-from wmt17_plugin.languages.conventions import (
-    AFTERNOON,
-    CURRENCIES,
-    UNIT_SYMBOL,
-    has_word_for,
-    number_marks,
-)
-from wmt17_plugin.text.encoder import text_in
+from wmt17_plugin.languages.conventions import AFTERNOON, CURRENCIES, has_word_for, number_marks
+from wmt17_plugin.text.tokeniser import LETTER, WORD_START
 from wmt17_plugin.text.typography import plain_form
-from wmt17_plugin.text.words import LETTER, WORD_START
 
+# The thresholds.
+NEAR_MISS = math.inf  # a slip in the digits is a failure, however sure the model is
+SELDOM_RIGHT = 0.3
+OFTEN_RIGHT = 0.05  # a sound model also hesitates between 40 and "forty"
+_UNSURE = 0.4  # the mean probability of a sentence's subwords. A sound model's is 0.5 to 0.8
+
+_BEFORE, _AFTER = 12, 24  # characters around a number, in which a word may stand for its symbol
+_MOST_COMPARED = 200  # runs of digits in a pair, each with each. More are a table, not a sentence
+_CLOSE = 8  # characters between two numerals that may be one amount
+_ROUNDING = Decimal("0.25")  # by which a converted measure may be off: an inch is 2 cm, and 3 cm
+
+# Digits in groups, with perhaps a fraction; or digits with a decimal mark; or plain digits.
 _NUMERAL = re.compile(
     r"(?<!\d[.,])(?!0)\d{1,3}(?:,\d\d){0,3}(?P<group>[.,'’٬， ])\d{3}(?:(?P=group)\d{3}){0,5}"
     r"(?P<fraction>(?!(?P=group))[.,٫]\d{1,15})?(?![.,]?\d)"
     r"|(?:(?<!\d[.,])\d{1,15}[.,٫．]|(?<![^ (])\.)\d{1,15}(?![.,]?\d)|\d{1,30}"
 )
 _CURRENCY = f"[{''.join(CURRENCIES)}]"
+# A sign, a code's letters, a currency or %, and a minus after a currency.
 _SYMBOLS_BEFORE = re.compile(
     rf"(?:{WORD_START}(?<![%°)])(?<!\d )([-−–+±]))?(?:{WORD_START}([A-Za-z]+|[A-Z]+-))?"
     rf"({_CURRENCY} ?|%)?((?<={_CURRENCY})-)?\Z"
 )
+# A currency, %, a unit or a time of day; or a code's letters.
 _SYMBOL_AFTER = re.compile(
-    rf" ?((?:{_CURRENCY}|[%％٪])(?!\d)|(?:{UNIT_SYMBOL}|(?i:[ap]m|[ap]\.m(?:\.(?!\Z))?))"
-    rf"(?!{LETTER}|['’]))|(-?[A-Z]{{1,3}})(?!(?!\d){LETTER})"
+    rf" ?((?:{_CURRENCY}|[%％٪])(?!\d)|(?:{conventions.UNIT_SYMBOL}"
+    rf"|(?i:[ap]m|[ap]\.m(?:\.(?!\Z))?))(?!{LETTER}|['’]))|(-?[A-Z]{{1,3}})(?!(?!\d){LETTER})"
 )
 _DAY = re.compile(r"(1[3-9]|[23]\d)/\d\d?|\d\d?/(1[3-9]|[23]\d)")  # with its month
 _JOINT, _TELEPHONE = re.compile(r"[-–−/:.,_×~〜a-z]?"), re.compile(r"(\+|0)\d+[-/ )]")
@@ -53,9 +67,9 @@ class Numeral:
     value: Decimal  # by its language's marks
     values: set[Decimal]  # all that it may stand for
     scale: int  # of a word after it, such as "million"
-    metric: list[Decimal]  # if a word after it is a unit such as miles
-    times: set[Decimal] = field(default_factory=set)  # with a neighbour: 5時30分 is 5.30
-    is_optional: bool = False  # a month, or the zeros of 10:00
+    metric: list[Decimal]  # its value in metric units, if it has a unit such as miles
+    times: set[Decimal] = field(default_factory=set)  # together with a neighbour: 5時30分 is 5.30
+    is_optional: bool = False  # a translation may leave out a month, or the zeros of 10:00
 
     @property
     def digits(self) -> str:
@@ -71,23 +85,24 @@ class Number:
 
     @property
     def is_like_a_word(self) -> bool:
-        """A lone digit or a month. It is as often "an", "both" or "March" as it is a digit."""
+        """A lone digit or a month is as often "an", "both" or "March" as it is a digit."""
         first, *others = self.numerals
         return not (others or self.symbols) and (len(first.text) == 1 or first.is_optional)
 
 
 class Numbers(NamedTuple):
-    """For one direction."""
+    """Reads and writes the numbers of one direction."""
 
     source_lang: str
     target_lang: str
 
     @property
     def are_known(self) -> bool:
-        """Otherwise we cannot tell what a mark or a word beside a number means."""
+        """Whether CLDR has both languages. If not, we cannot tell what a decimal mark means."""
         return all(map(conventions.locale_of, self))
 
     def find(self, text: str, lang: str) -> list[Number]:
+        """The numbers of a text. Numerals with only a joint between them make one number."""
         numbers: list[Number] = []
         for numeral in self._numerals(text, lang):
             done = numbers[-1].end if numbers else 0
@@ -146,7 +161,7 @@ class Numbers(NamedTuple):
 
 
 def _values(numeral: str, lang: str) -> list[Decimal]:
-    """3.125 has two, with its language's first. Any other numeral shows what its marks mean."""
+    """What the numeral may mean. 3.125 has two values, of which its language's comes first."""
     match = _NUMERAL.match(numeral)
     if not (match and match["group"]):
         return [Decimal(re.sub("[.,]000$", "000", numeral).replace(",", "."))]
@@ -163,15 +178,16 @@ def _in_ascii(text: str) -> str:
 
 
 def _plain(symbol: str) -> str:
+    """One spelling for each symbol, so that those of two texts can be compared."""
     time_of_day, plain = symbol.lower().replace(".", ""), _in_ascii(symbol.strip())
     plain = plain.replace("kph", "km/h").strip("-") or plain
     return time_of_day if time_of_day in ("am", AFTERNOON) else plain
 
 
 def _add_dates_and_times(numbers: list[Number], text: str, lang: str) -> None:
-    """The other values of an hour, of a decade such as 1980s, and of the 99 in 1998-99."""
+    """Add the other values of an hour, of a decade such as 1980s, and of the 99 in 1998-99."""
     is_late = AFTERNOON in {symbol for number in numbers for symbol in number.symbols}
-    is_late |= conventions.has_word_for(AFTERNOON, text, lang)
+    is_late |= has_word_for(AFTERNOON, text, lang)
     for number in numbers:
         numerals = number.numerals
         years = [each.value for each in numerals if re.fullmatch(r"(19|20)\d\d", each.text)]
@@ -190,104 +206,89 @@ def _add_dates_and_times(numbers: list[Number], text: str, lang: str) -> None:
             hour.times = minute.times = {value + minute.value / 100 for value in hour.values}
 
 
-# Comparing the numbers of a translation with those of its source.
-#
-# A right translation often has other digits: a word for a number, a month's name, another unit. So
-# a
-# mismatch is no fault by itself. Each gets a *bar* by how seldom its kind is right, and we step in
-# only if the model was unsure: it gave a subword at that place a probability below the bar, or it
-# guessed the whole sentence. The bars were set on newstest2008, 2010, 2012 and 2016, and on the
-# first 500 lines of NTREX.
-
-
-FAULTS = ("loop", "other_numbers")
-NEAR_MISS = math.inf  # a slip in the digits, however sure the model is
-SELDOM_RIGHT = 0.3
-OFTEN_RIGHT = 0.05  # a sound model also hesitates between 40 and "forty"
-_GUESSED = 0.4  # the mean probability of a sentence's subwords. A sound model's is 0.5 to 0.8
-_BEFORE, _AFTER = 12, 24  # characters around a number, in which a word may stand for its symbol
-_MOST_COMPARED = 200  # runs of digits in a pair, each with each. More are a table, not a sentence
-_CLOSE = 8  # characters between two numerals that may be one amount
-_ROUNDING = Decimal("0.25")  # by which a converted measure may be off: an inch is 2 cm, and 3 cm
-
-
 class Mismatch(NamedTuple):
     number: Number | None  # the source's, or None for one that only the translation has
-    bar: float
+    threshold: float
     places: Sequence[Number | Numeral]  # where the translation has parts of it, or guesses at it
     has_its_symbols: bool = False  # as they are, or in words
 
-    def shows_a_failure(self, there: Sequence[float], scores: Sequence[float]) -> bool:
-        """Given the log probabilities at its place, and the whole sentence's if they are known."""
-        is_guessed = self.bar > 0 and math.exp(fmean(scores or [0])) < _GUESSED
-        return is_guessed or math.exp(min(there, default=0)) < self.bar
+    def is_failure(self, there: Sequence[float], everywhere: Sequence[float]) -> bool:
+        """Judge by the log probabilities at its place, and by those of the whole sentence."""
+        is_unsure = self.threshold > 0 and math.exp(fmean(everywhere or [0])) < _UNSURE
+        return is_unsure or math.exp(min(there, default=0)) < self.threshold
 
 
 class Comparison:
+    """Pairs the source's numerals with the translation's by value, and explains what is left."""
+
     def __init__(self, numbers: Numbers, source: Sequence[Number], translation: str) -> None:
         self._numbers, self._source, self._text = numbers, source, translation
         self._lang = numbers.target_lang
         found = numbers.find(translation, self._lang)
-        self._whole = {numeral: number for number in found for numeral in number.numerals}
+        self._number_of = {numeral: number for number in found for numeral in number.numerals}
         self._own = [numeral for number in source for numeral in number.numerals]
-        self._partners: dict[Numeral, Numeral] = {}
-        free = list(self._whole)
+        self._partners: dict[Numeral, Numeral] = {}  # the source's -> the translation's
+        free = list(self._number_of)
         for number in sorted(source, key=lambda each: -len(each.symbols) - len(each.numerals)):
             for own in number.numerals:
                 if fitting := [each for each in free if each.values & own.values]:
                     self._partners[own] = max(fitting, key=lambda x: self._likeness(number, x))
                     free.remove(self._partners[own])
         self._paired = {*self._partners, *self._partners.values()}
-        self._free = [each for each in free if not self._is_excused(each, self._own)]
+        # The translation's numerals that nothing has explained so far.
+        self._extra = [each for each in free if not self._is_excused(each, self._own)]
         # One amount may be several numerals, as in "1 m 85" or "1/4 hour". Those are no slips.
         pairs = [x for x in (*pairwise(self._own), *pairwise(free)) if self._paired.isdisjoint(x)]
         self._in_parts = {x for a, b in pairs if abs(b.start - a.end) < _CLOSE for x in (a, b)}
 
     def mismatches(self, is_aligned: Callable[[Number, int], bool]) -> Iterator[Mismatch]:
-        """`is_aligned` says whether a place in the translation is about where a number belongs."""
+        """Those of the source's numbers, and then the numbers that only the translation has.
+
+        `is_aligned` says whether a place in the translation is about where a number belongs.
+        """
         for number in self._source:
-            near = [each for each in self._free if is_aligned(number, each.start)]
+            near = [each for each in self._extra if is_aligned(number, each.start)]
             if mismatch := self._mismatch(number, near):
                 yield mismatch
-        for extra in dict.fromkeys(self._whole[each] for each in self._free):
-            free = [each for each in extra.numerals if each in self._free]
-            is_a_copy = any(each.value == own.value for each in free for own in self._own)
-            bar = OFTEN_RIGHT if all(map(_may_be_words, free)) and not is_a_copy else SELDOM_RIGHT
-            # A name such as CO2 may have digits in one language only.
-            bar *= not any(map(str.isupper, extra.symbols)) or is_a_copy
-            places = [extra] if self._paired.isdisjoint(extra.numerals) else free
-            yield Mismatch(None, 0 if extra.is_like_a_word else bar, places)
+        for number in dict.fromkeys(self._number_of[each] for each in self._extra):
+            extra = [each for each in number.numerals if each in self._extra]
+            places = [number] if self._paired.isdisjoint(number.numerals) else extra
+            yield Mismatch(None, self._threshold_of_extra(number, extra), places)
 
     def _likeness(self, number: Number, other: Numeral) -> tuple[bool, bool]:
-        whole = self._whole[other]
+        whole = self._number_of[other]
         return whole.symbols == number.symbols, len(whole.numerals) == len(number.numerals)
 
     def _mismatch(self, number: Number, near: list[Numeral]) -> Mismatch | None:
-        partners = {own: self._partners[own] for own in number.numerals if own in self._partners}
-        found, bars = [*partners.values()], [*filter(None, map(self._bar_of_marks, partners))]
+        """Each way in which the translation differs has a threshold, and the highest counts."""
+        paired = [own for own in number.numerals if own in self._partners]
+        found = [self._partners[own] for own in paired]  # what the translation has for it
+        thresholds = [*filter(None, map(self._threshold_of_spelling, paired))]
         for own in number.numerals:
-            if own not in partners and not self._is_excused(own, list(self._whole)):
-                bars.append(self._bar_of_loss(number, own, near, found))
-        wholes = list(dict.fromkeys(self._whole[each] for each in found))
-        strays = {each for each in self._free if self._whole[each] in wholes}
-        self._free = [each for each in self._free if each not in strays]
+            if own not in paired and not self._is_excused(own, list(self._number_of)):
+                thresholds.append(self._threshold_of_loss(number, own, near, found))
+        wholes = list(dict.fromkeys(self._number_of[each] for each in found))
+        added = {each for each in self._extra if self._number_of[each] in wholes}
+        self._extra = [each for each in self._extra if each not in added]
         has_its_symbols = bool(found) and self._has_symbols(number, wholes)
-        bars += [SELDOM_RIGHT] if strays or (found and not has_its_symbols) else []
+        if added or (found and not has_its_symbols):
+            thresholds.append(SELDOM_RIGHT)
         if AFTERNOON in number.symbols and found and found[0].times and not has_its_symbols:
-            bars.append(NEAR_MISS)  # 11:20 for 23:20
+            thresholds.append(NEAR_MISS)  # 11:20 for 23:20
         if len(number.numerals) == 1 and not number.symbols:  # 20 is not always 20:00
-            bars += [OFTEN_RIGHT for whole in wholes if whole.numerals[-1].text == "00"]
-        for first, second in pairwise(found):  # a range may be joined by a word, but not by none
-            if self._whole[first] is not self._whole[second]:
+            thresholds += [OFTEN_RIGHT for whole in wholes if whole.numerals[-1].text == "00"]
+        for first, second in pairwise(found):  # a range may be joined by a word, but not by nothing
+            if self._number_of[first] is not self._number_of[second]:
                 is_a_date = len(number.numerals) > 2 or first.times
                 is_unjoined = re.fullmatch("[ :]+", self._text[first.end : second.start])
-                bars += [NEAR_MISS] if is_unjoined else [] if is_a_date else [OFTEN_RIGHT]
+                thresholds += [NEAR_MISS] if is_unjoined else [] if is_a_date else [OFTEN_RIGHT]
+        # If the translation has run it together with another number, a repair must spare that.
         is_shared = (self._paired - {*found}) & {x for whole in wholes for x in whole.numerals}
-        places = [*strays.union(found)] if is_shared else wholes
-        return Mismatch(number, max(bars), places, has_its_symbols) if bars else None
+        places = [*added.union(found)] if is_shared else wholes
+        return Mismatch(number, max(thresholds), places, has_its_symbols) if thresholds else None
 
-    def _bar_of_marks(self, own: Numeral) -> float:
-        """A code needs its first zeros. In German, the 4,750 of English is less than five."""
+    def _threshold_of_spelling(self, own: Numeral) -> float:
+        """A code needs its first zeros. And in German, the 4,750 of English is less than five."""
         if own.text != self._partners[own].text:
             return NEAR_MISS if re.fullmatch(r"0\d{2,}", own.text) else 0
         if len({number_marks(lang).decimal for lang in self._numbers}) < 2:
@@ -296,12 +297,12 @@ class Comparison:
             return NEAR_MISS
         return SELDOM_RIGHT if re.search(r"[.,]\d{3}", own.text) else 0
 
-    def _bar_of_loss(
+    def _threshold_of_loss(
         self, number: Number, own: Numeral, near: list[Numeral], found: list[Numeral]
     ) -> float:
-        """Adds to `found` what the translation has in place of that numeral."""
+        """For a numeral without a partner. What stands in its place is added to `found`."""
         is_long = sum(len(each.text) for each in number.numerals) > 2
-        guesses = [] if own in self._in_parts else self._free if is_long else near
+        guesses = [] if own in self._in_parts else self._extra if is_long else near
         slips = [x for x in guesses if x not in self._in_parts and _is_near_miss(own, x, is_long)]
         found += [each for each in slips or near if each not in found][:1]
         has_units = (has_word_for(s, self._text, self._lang) for s in number.symbols if s != "am")
@@ -309,7 +310,15 @@ class Comparison:
             return 0 if number.is_like_a_word else OFTEN_RIGHT
         return NEAR_MISS if slips else SELDOM_RIGHT
 
+    def _threshold_of_extra(self, number: Number, extra: list[Numeral]) -> float:
+        """The source may have it in words. A name such as CO2 may have digits in one language."""
+        is_a_repeat = any(each.value == own.value for each in extra for own in self._own)
+        if number.is_like_a_word or (any(map(str.isupper, number.symbols)) and not is_a_repeat):
+            return 0
+        return OFTEN_RIGHT if all(map(_may_be_words, extra)) and not is_a_repeat else SELDOM_RIGHT
+
     def _has_symbols(self, number: Number, wholes: Sequence[Number]) -> bool:
+        """Whether the translation's `wholes` have the number's symbols, or words for them."""
         start, end = min(each.start for each in wholes), max(each.end for each in wholes)
         around = self._text[max(0, start - _BEFORE) : end + _AFTER]
         kept = {"am", *(symbol for each in wholes for symbol in each.symbols)}
@@ -354,19 +363,9 @@ def _is_near_miss(own: Numeral, other: Numeral, is_long: bool) -> bool:
 
 
 def have_other_numbers(source: str, translation: str, numbers: Numbers) -> bool:
-    """Where no model's confidence is known: whether the two are unlikely to say the same."""
+    """Whether the two are unlikely to say the same. This is for pairs without probabilities."""
     ours, theirs = re.findall(r"\d+", source), re.findall(r"\d+", translation)
     if ours == theirs or len(ours + theirs) > _MOST_COMPARED:
         return False
     comparison = Comparison(numbers, numbers.find(source, numbers.source_lang), translation)
-    return any(each.bar >= SELDOM_RIGHT for each in comparison.mismatches(lambda *_: True))
-
-
-def fault_of(translation: Sequence[str], source: Sequence[str], numbers: Numbers) -> str | None:
-    """Why a back-translation would harm training. Both are in subwords, with any tool's marks."""
-    from wmt17_plugin.search.repetition import has_loop
-
-    if has_loop(translation, source):
-        return "loop"
-    differ = have_other_numbers(text_in(source), text_in(translation), numbers)
-    return "other_numbers" if differ else None
+    return any(each.threshold >= SELDOM_RIGHT for each in comparison.mismatches(lambda *_: True))

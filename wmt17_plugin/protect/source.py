@@ -1,65 +1,121 @@
-"""From a sentence to its readings: the subwords that the model gets for it."""
+"""From a line's text to what the model reads: sentences, and the source variants of each.
+
+sacremoses knows each language's common abbreviations, and the model's dictionary shows the rest. A
+word that is usually in lowercase begins a sentence if it has a capital, and a short word that the
+model does not know is likely to be an abbreviation.
+"""
 
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from wmt17_plugin.protect.placeholders import StandIns
-from wmt17_plugin.protect.span import Kind, Passage, Span, merged
+from wmt17_plugin.protect.placeholders import Placeholders, with_placeholders
+from wmt17_plugin.protect.span import Kind, Mark, Passage, Span, merged
 from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.words import cut_into_words
+from wmt17_plugin.text.tokeniser import cut_into_words, moses_tokens
+from wmt17_plugin.text.typography import Typography
 
-LONGEST_SENTENCE = 80  # pieces: the most that the paper's models train on
-_STAND_IN_PIECES = 3  # at most
+LONGEST_SENTENCE = 80  # subwords: the most that the paper's models train on
+_LONGEST_PLACEHOLDER = 3  # subwords
 _CLAUSE_ENDS = tuple(",;:–—，、")
+_SENTENCE_END = re.compile(
+    r"(?<![.!?…])(?P<stop>[.!?…؟।۔]+)[\"'”“’‘»«)\]]* (?=[^\w\0]{0,3}(?P<next>\w{1,20}|\0))"
+    r"|[。！？]+[」』”’）]* ?(?=.)(?![。！？」』”’）])"
+)
+_LONGEST_ABBREVIATION = 20
+# What may be an abbreviation. Before a number it is any short word, as in "Sept. 11". Before a word
+# it is one that ends in two consonants, as "Mt." does, or an ordinal.
+_BEFORE_A_NUMBER = re.compile(r"\W?[^\W\d]{2,6}")
+_BEFORE_A_WORD = re.compile(r"(?i)\W?(?:[a-z]{0,2}[b-df-hj-np-tv-xz]{2}|\d{3})")
 
 
-class Token(NamedTuple):
+class _Token(NamedTuple):
     start: int
     end: int
-    pieces: Sequence[str]
+    subwords: Sequence[str]
 
 
-class Reading(NamedTuple):
-    pieces: list[str]
-    origins: list[int]  # of each piece, in the sentence
-    spans: list[Span]  # the sentence's, with their stand-ins if they have any
+class Variant(NamedTuple):
+    """A sentence as the model reads it, with some or all of its spans behind placeholders."""
+
+    subwords: list[str]
+    origins: list[int]  # each subword's place in the sentence
+    spans: list[Span]  # the sentence's, with their placeholders if they have any
+
+    @property
+    def pieces(self) -> list[str]:  # TEMPORARY
+        return self.subwords
 
 
-class Sentence(NamedTuple):
+@dataclass(eq=False)
+class Sentence:
     start: int  # in the line without its tags
     text: str  # with each word's usual case
     spans: Sequence[Span]
-    readings: list[Reading]  # to try in turn; none if it is just copied
-    is_cut: bool  # it is a part of one that was too long
-    case: Callable[[str], str] = str  # for its translation: capitals, if the line has it so
+    variants: list[Variant]  # to try in turn. A sentence without words has none, and is copied
+    is_cut: bool  # whether it is a part of a sentence that was too long
+    recase: Callable[[str], str]  # puts its translation into capitals, if the line has it so
+
+    @property
+    def readings(self) -> list[Variant]:  # TEMPORARY
+        return self.variants
 
 
-class Reader(NamedTuple):
+with_stand_ins = with_placeholders  # TEMPORARY
+
+
+def sentence_starts(text: str, lang: str, typography: Typography) -> Iterator[int]:
+    """Where each sentence after the first begins. NUL stands for text that is never cut."""
+    has_no_capitals = text.replace("I", "").islower()  # as in a chat
+    for end in _SENTENCE_END.finditer(text):
+        if not end["stop"]:
+            yield end.end()
+        elif has_no_capitals or not end["next"][0].islower():
+            before = text[max(0, end.start() - _LONGEST_ABBREVIATION) : end.start()].split(" ")[-1]
+            if end["stop"] != "." or _is_full_stop(before, end["next"], lang, typography):
+                yield end.end()
+
+
+def _is_full_stop(word: str, after: str, lang: str, typography: Typography) -> bool:
+    """Whether the dot between the two words ends a sentence, and not only an abbreviation."""
+    word, is_a_number = word.capitalize() if word.isupper() else word, after[0].isdigit()
+    if is_a_number and len(word) == 1:  # which Moses takes for an initial
+        return True
+    is_listed = moses_tokens(f"{word}. {'1' if is_a_number else 'X'}", lang)[-2] != "."
+    looks_abbreviated = (_BEFORE_A_NUMBER if is_a_number else _BEFORE_A_WORD).fullmatch(word)
+    if "\0" in word or not (is_listed or (looks_abbreviated and not typography.is_common(word))):
+        return True
+    is_a_title = word.istitle() and word.isalpha() and len(word) > 1  # Mr. Brown
+    return len(after) > 1 and not is_a_title and typography.is_usually_lowercase(after)
+
+
+class SourceEncoder(NamedTuple):
+    """Makes the source variants of a sentence."""
+
     encoder: LineEncoder
-    stand_ins: StandIns
-    longest: float  # pieces
-    reads_once: bool
+    placeholders: Placeholders
+    longest: float  # subwords
+    searches_once: bool
 
-    def sentences(self, whole: Passage) -> Iterator[Sentence]:
-        """One, unless the passage is longer than the model can read."""
+    def sentences(self, whole: Passage, recase: Callable[[str], str]) -> Iterator[Sentence]:
+        """The passage as one sentence, or in parts if it is longer than the model can read."""
         tokens = self._tokens(Passage.of(whole.text))
         if unknown := [token for token in tokens if not self._can_read(token)]:
-            whole = _with_unknown(whole, unknown)
+            whole = _protect_unknown(whole, unknown)
         cuts = list(self._cuts(whole, tokens))
         for text, origins, spans in whole.parts(cuts):
             own = self._tokens(Passage.of(text)) if cuts else tokens
-            readings = self._readings(Passage.of(text, spans), own)
-            yield Sentence(origins[0], text, spans, [r for r in readings if r.pieces], bool(cuts))
+            variants = [v for v in self._variants(Passage.of(text, spans), own) if v.subwords]
+            yield Sentence(origins[0], text, spans, variants, bool(cuts), recase)
 
-    def _readings(self, sentence: Passage, tokens: list[Token]) -> list[Reading]:
-        """The first hides only what the model cannot read, and the second every span.
+    def _variants(self, sentence: Passage, tokens: list[_Token]) -> list[Variant]:
+        """The first hides only the spans that the model cannot read, and the second hides all.
 
-        If there is only one search, it hides the syntax, which must come through, but no number.
+        If there is only one search, the first also hides all other spans but the numbers.
         """
         if not any(map(str.isalpha, sentence.masked(but=Kind.SIGN))):
             return []
@@ -68,52 +124,57 @@ class Reader(NamedTuple):
 
         def is_hidden(span: Span) -> bool:
             can_read = "<" not in span.written and unknown.isdisjoint(range(span.start, span.end))
-            return not can_read or (self.reads_once and not span.number)
+            return not can_read or (self.searches_once and not span.number)
 
         hidden = list(filter(is_hidden, spans))
-        first = self._reading(sentence, hidden, tokens)
-        is_whole = len(first.pieces) < self.longest
-        if hidden == spans or (self.reads_once and is_whole):
+        first = self._variant(sentence, hidden, tokens)
+        fits = len(first.subwords) < self.longest
+        if hidden == spans or (self.searches_once and fits):
             return [first]
-        return [first] * is_whole + [self._reading(sentence, spans, tokens)]
+        return [first] * fits + [self._variant(sentence, spans, tokens)]
 
-    def _reading(self, sentence: Passage, hidden: list[Span], tokens: list[Token]) -> Reading:
-        stand_ins = self.stand_ins.for_spans(hidden, sentence.text)
-        tokens = self._tokens(with_stand_ins(sentence, stand_ins)) if hidden else tokens
-        pairs = [(piece, t.start) for t in filter(self._can_read, tokens) for piece in t.pieces]
-        pairs = pairs[: int(min(self.longest, len(pairs)))]  # a stand-in can change its neighbours
-        # A hidden number is no longer the model's to judge: it must be put back, as syntax is.
-        own = {span: replace(span, stand_in=new, number=None) for span, new in stand_ins.items()}
+    def _variant(self, sentence: Passage, hidden: list[Span], tokens: list[_Token]) -> Variant:
+        chosen = self.placeholders.for_spans(hidden, sentence.text)
+        tokens = self._tokens(with_placeholders(sentence, chosen)) if hidden else tokens
+        pairs = [(each, t.start) for t in filter(self._can_read, tokens) for each in t.subwords]
+        # A placeholder can change how its neighbours are split, and so make a sentence too long.
+        pairs = pairs[: int(min(self.longest, len(pairs)))]
+        # The model cannot convert a number that it does not see, so that is put back as it is.
+        own = {span: replace(span, placeholder=new, number=None) for span, new in chosen.items()}
         spans = [own.get(span, span) for span in sentence.spans if span.kind is not Kind.MARK]
-        return Reading([piece for piece, _ in pairs], [origin for _, origin in pairs], spans)
+        return Variant([subword for subword, _ in pairs], [origin for _, origin in pairs], spans)
 
-    def _tokens(self, passage: Passage) -> list[Token]:
-        """A segmenter may normalise a word, so each word's start is found again at its space."""
+    def _tokens(self, passage: Passage) -> list[_Token]:
+        """Segment the passage, and find where each token is in the original text.
+
+        A segmenter may normalise a word and so change its length. We therefore count characters
+        only within a word, and begin again after each space.
+        """
         (text, origins, _), spaced = passage, " ".join(passage.text.split())
         words = (word.span() for word in re.finditer(r"\S+", text))
-        tokens, (place, end) = list[Token](), next(words, (0, 0))
-        for own, pieces, follows_space in cut_into_words(self.encoder.tokens(spaced)):
+        tokens, (place, end) = list[_Token](), next(words, (0, 0))
+        for own, subwords, follows_space in cut_into_words(self.encoder.tokens(spaced)):
             if follows_space and tokens:
                 place, end = next(words, (place, end))
             start = min(place, end - 1)
             for _ in range(own.count(" ")):
                 _, end = next(words, (place, end))
             place = min(place + len(own), end)
-            tokens.append(Token(origins[start], origins[max(start, place - 1)] + 1, pieces))
+            tokens.append(_Token(origins[start], origins[max(start, place - 1)] + 1, subwords))
         return tokens
 
-    def _can_read(self, token: Token) -> bool:
-        fits = len(token.pieces) <= min(self.longest, LONGEST_SENTENCE)
-        return fits and self.encoder.known.issuperset(token.pieces)
+    def _can_read(self, token: _Token) -> bool:
+        fits = len(token.subwords) <= min(self.longest, LONGEST_SENTENCE)
+        return fits and self.encoder.known.issuperset(token.subwords)
 
-    def _cuts(self, whole: Passage, tokens: list[Token]) -> Iterator[int]:
-        """Where to cut a long sentence: at a clause's end, or else at a space.
+    def _cuts(self, whole: Passage, tokens: list[_Token]) -> Iterator[int]:
+        """Where to cut a long sentence: at the last clause's end that fits, or else at a space.
 
-        A span counts as its stand-in, so that at least the last reading fits.
+        A span counts as its placeholder, so that at least the last variant fits.
         """
         text, starts = whole.masked(but=Kind.SIGN), {span.start for span in whole.spans}
         free = [token for token in tokens if text[token.start] != "\0" or token.start in starts]
-        sizes = (_STAND_IN_PIECES if text[t.start] == "\0" else len(t.pieces) for t in free)
+        sizes = (_LONGEST_PLACEHOLDER if text[t.start] == "\0" else len(t.subwords) for t in free)
         before, first = list(accumulate(sizes, initial=0)), 0
 
         def merit(place: int) -> tuple[bool, bool, int]:
@@ -125,24 +186,13 @@ class Reader(NamedTuple):
             yield free[first].start if first < len(free) else len(text)
 
 
-def with_stand_ins(sentence: Passage, stand_ins: Mapping[Span, str]) -> Passage:
-    """A stand-in touches no word, but an ending may follow a number. A mark's is empty."""
-    text, edits = sentence.text, []
-    for span, new in stand_ins.items():
-        before, after = text[: span.start][-1:].isalnum(), text[span.end : span.end + 1].isalnum()
-        if new:
-            has_ending = new.isdigit() and text[span.end : span.end + 1].isalpha()
-            new = " " * before + new + " " * (after and not has_ending)
-        edits.append((span.start, span.end, new or " " * (before and after)))
-    return sentence.edited(edits)
-
-
-def _with_unknown(whole: Passage, unknown: list[Token]) -> Passage:
+def _protect_unknown(whole: Passage, unknown: list[_Token]) -> Passage:
     """Add a span for each run of tokens that the model cannot read. It takes in any it overlaps.
 
     Words join across a space, as in a foreign name. Punctuation joins only what it touches.
     """
     text, free = whole.text, whole.masked(but=Kind.SIGN)
+    # A letter for each character: w in an unknown word, and p in unknown punctuation.
     kinds = [" " if character == " " else "-" for character in text]
     for start, end, _ in (token for token in unknown if free[token.start : token.end].strip("\0")):
         kinds[start:end] = ("w" if _is_word(text[start:end]) else "p") * (end - start)
@@ -151,13 +201,14 @@ def _with_unknown(whole: Passage, unknown: list[Token]) -> Passage:
     entities = {s.start: s.written for s in whole.spans if s.kind is Kind.SIGN and not s.number}
     spans = []
     for start, end in merged([*own, *runs]):
+        written = "".join(entities.get(place, text[place]) for place in range(start, end))
         if (start, end) in own and (start, end) not in runs:
             spans.append(own[start, end])
+        elif _is_word(text[start:end]):
+            spans.append(Span(start, end, Kind.NAME, written))
         else:
-            written = "".join(entities.get(place, text[place]) for place in range(start, end))
-            kind = Kind.NAME if _is_word(text[start:end]) else Kind.MARK
             spaces = text[start - 1 : start] == " ", text[end : end + 1] == " "
-            spans.append(Span(start, end, kind, written, has_spaces=spaces))
+            spans.append(Mark(start, end, written, has_spaces=spaces))
     return whole._replace(spans=spans)
 
 

@@ -6,10 +6,10 @@ like digits: STRAßE is the upper-case form of straße.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 
 class Case(IntEnum):
@@ -83,11 +83,9 @@ def in_capitals(text: str, lang: str) -> str:
     return text.upper().translate(_GREEK_ACCENTS) if lang == "el" else text.upper()
 
 
-# The case factor's view of a cased dictionary: each entry is a lowercased word and a case.
+class FactoredVocabulary(NamedTuple):
+    """The case factor's view of a dictionary: each entry is a lowercased word and a case."""
 
-
-@dataclass(frozen=True)
-class FactoredVocabulary:
     words: tuple[int, ...]  # dictionary id -> word id
     cases: tuple[Case, ...]  # dictionary id -> case
 

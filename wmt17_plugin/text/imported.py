@@ -1,298 +1,234 @@
-"""What the segmenters of other tools share. A user's data-bin was made with one of them."""
+"""The segmenters of other tools, for a user's own model: SentencePiece, and subword-nmt's codes.
+
+Each gives the subwords that the tool itself would give. Only a subword that the model's dictionary
+lacks is split into shorter ones.
+"""
 
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise, read_lines
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.languages.codes import language_of
-from wmt17_plugin.text.bpe import CODES_HEADER, LONGEST_LEARNT_WORD, parse_merges
-from wmt17_plugin.text.encoder import (
-    CONTINUATION,
-    SPACE,
-    LineEncoder,
-    Segmented,
-    as_content,
-    lines_in,
-)
+from wmt17_plugin.text import bpe
+from wmt17_plugin.text.encoder import CONTINUATION, SPACE, LineEncoder, Segmented, Segmenter
+from wmt17_plugin.text.tokeniser import moses_tokeniser
 
-_FURTHEST_SKIP = 20  # characters that a tokeniser may have dropped or rewritten
-
-
-class ImportedEncoder(LineEncoder):
-    def __init__(self, known: Collection[str]) -> None:
-        super().__init__(known)
-        # Corpora are often lowercased before they are segmented, as in fairseq's IWSLT example.
-        words = [word for piece in known if (word := piece.strip("@▁")).isalpha()]
-        self._is_lowercased = any(map(str.islower, words)) and "".join(words).islower()
-
-    def encode(self, line: str) -> list[str]:
-        return [piece for token in self.tokens(normalise(line)) for piece in token.pieces]
-
-    def decode(self, pieces: Iterable[str]) -> str:
-        tokens = self.spell(list(pieces))
-        return "".join(f" {t.text}" if t.follows_space else t.text for t in tokens).strip()
-
-    def _as_trained(self, text: str) -> str:
-        return text.lower() if self._is_lowercased else text
-
-
-def texts_in(line: str, tokens: Iterable[tuple[str, Sequence[str]]]) -> list[Segmented]:
-    """Give each text, with its pieces, the space that it has before it in `line`."""
-    found, position = [], 0
-    for text, pieces in tokens:
-        start = line.find(text, position, position + len(text) + _FURTHEST_SKIP)
-        found.append(Segmented(text, pieces, start < 0 or " " in line[position:start]))
-        position = position if start < 0 else start + len(text)
-    return found
-
-
-# A user's SentencePiece models.
-
-
-SENTENCEPIECE = "sentencepiece"
+_MODEL, _CODES = "sentencepiece.{}.model", "bpe.{}.codes"  # the files, for each language
 _BYTE = re.compile("<0x[0-9A-F]{2}>")  # with --byte_fallback, a part of a rare character
+_SPLIT_HYPHEN = "@-@"
+_FURTHEST_SKIP = 20  # characters that Moses may have dropped or rewritten
+_CACHED_WORDS = 100_000
 
 
-@dataclass(frozen=True)
-class SentencePiece:
-    models: Mapping[str, bytes]  # by language
+def _is_lowercased(known: Collection[str]) -> bool:
+    """Corpora are often lowercased before they are segmented, as in fairseq's IWSLT example."""
+    words = [word for subword in known if (word := subword.strip("@▁")).isalpha()]
+    return any(map(str.islower, words)) and "".join(words).islower()
+
+
+class SentencePiece(Segmenter):
+    def __init__(self, parts: Mapping[str, bytes], options: Mapping[str, Any]) -> None:
+        super().__init__(parts, options)
+        self._processors = {name: _processor(model) for name, model in parts.items()}
 
     @classmethod
     def of_files(cls, paths: Mapping[str, Path]) -> "SentencePiece":
-        models = {lang: path.read_bytes() for lang, path in paths.items()}
-        for lang, model in models.items():
+        for path in paths.values():
             try:
-                _processor(model)
-            except ValueError:
+                _processor(path.read_bytes())
+            except RuntimeError:
                 raise UserError(
-                    f"{paths[lang]} is not a SentencePiece model. Give the .model file that "
-                    "spm_train wrote."
+                    f"{path} is not a SentencePiece model. Give the .model file that spm_train "
+                    "wrote."
                 ) from None
-        return cls(models)
+        parts = {_MODEL.format(lang): path.read_bytes() for lang, path in paths.items()}
+        return cls(parts, {"segmenter": "sentencepiece"})
 
-    @classmethod
-    def of_stored(cls, files: Mapping[str, bytes], manifest: Mapping[str, Any]) -> "SentencePiece":
-        models = {lang: files[f"{SENTENCEPIECE}.{lang}.model"] for lang in manifest["languages"]}
-        for model in models.values():
-            _processor(model)
-        return cls(models)
+    def encoder(self, lang: str, known: Collection[str]) -> LineEncoder:
+        return _SentencePieceEncoder(self._processors[_MODEL.format(lang)], known)
 
-    def files(self) -> dict[str, bytes]:
-        return {f"{SENTENCEPIECE}.{lang}.model": model for lang, model in self.models.items()}
-
-    def settings(self) -> dict[str, Any]:
-        return {"segmenter": SENTENCEPIECE}
-
-    def encoder(self, lang: str, known: Collection[str]) -> "SentencePieceEncoder":
-        return SentencePieceEncoder(_processor(self.models[lang]), known)
-
-    def makes(self, lang: str, pieces: Iterable[str]) -> list[bool]:
-        model = _processor(self.models[lang])
-        words = (p for p in pieces if len(p) > 1 and p.strip(f"@{SPACE}").isalpha())
+    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
+        model = self._processors[_MODEL.format(lang)]
+        words = (entry for entry in entries if len(entry) > 1 and entry.strip("@▁").isalpha())
         return [model.piece_to_id(word) != model.unk_id() for word in words]
 
-    def share_among(self, lang: str, known: Collection[str]) -> float:
-        model = _processor(self.models[lang])
-        pieces = [p for p in model.id_to_piece(list(range(len(model)))) if not _BYTE.fullmatch(p)]
-        return sum(piece in known for piece in pieces) / len(pieces)
+    def subwords(self, lang: str) -> list[str]:
+        model = self._processors[_MODEL.format(lang)]
+        return [each for each in model.id_to_piece([*range(len(model))]) if not _BYTE.match(each)]
 
 
-class SentencePieceEncoder(ImportedEncoder):
-    def __init__(self, processor: Any, known: Collection[str]) -> None:
-        super().__init__(known)
-        self._processor = processor
+class _SentencePieceEncoder(LineEncoder):
+    def __init__(self, model: Any, known: Collection[str]) -> None:
+        self.known, self._model, self._lowercases = frozenset(known), model, _is_lowercased(known)
 
-    def tokens(self, text: str, /) -> list[Segmented]:
-        pieces = self._processor.encode(self._as_trained(text), out_type=str)
-        return self.spell([known for piece in pieces for known in self._as_known(piece)])
+    def tokens(self, line: str) -> list[Segmented]:
+        subwords = self._model.encode(line.lower() if self._lowercases else line, out_type=str)
+        return self.spell([known for subword in subwords for known in self._as_known(subword)])
 
-    def _as_known(self, piece: str) -> list[str]:
-        """One language's dictionary may lack a joint model's piece. Shorter ones spell it."""
-        if piece in self.known or self._processor.piece_to_id(piece) == self._processor.unk_id():
-            return [piece]
-        parts, rest = [], "" if _BYTE.fullmatch(piece) else piece
+    def _as_known(self, subword: str) -> list[str]:
+        """One language's dictionary may lack a joint model's subword. Shorter ones spell it."""
+        if subword in self.known or self._model.piece_to_id(subword) == self._model.unk_id():
+            return [subword]
+        parts, rest = [], "" if _BYTE.fullmatch(subword) else subword
         while end := next((n for n in range(len(rest), 0, -1) if rest[:n] in self.known), 0):
             parts.append(rest[:end])
             rest = rest[end:]
-        return parts if parts and not rest else [piece]
+        return parts if parts and not rest else [subword]
 
-    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
-        groups: list[tuple[list[str], list[str]]] = []  # the texts and the pieces of each token
-        last = ""  # the token's last character so far, unless it has only a space
-        for piece, text in zip(pieces, _texts(pieces), strict=True):
+    def spell(self, subwords: Sequence[str]) -> list[Segmented]:
+        """SentencePiece marks only spaces, so a word also ends where its letters do."""
+        texts, groups = list[str](), list[list[str]]()  # each word's, and its subwords
+        last = ""  # the word's last character so far, unless it has only a space
+        for subword, text in zip(subwords, _texts(subwords), strict=True):
             if not groups or (last and text and not (_is_in_word(last) and _is_in_word(text[0]))):
-                groups.append(([], []))
+                texts.append("")
+                groups.append([])
                 last = ""
-            groups[-1][0].append(text)
-            groups[-1][1].append(piece)
+            texts[-1] += text
+            groups[-1].append(subword)
             last = text[-1] if text.strip() else last
-        tokens, before = [], ""
-        for texts, own in groups:
-            text = "".join(texts)
-            has_space = text.startswith(" ") or before.endswith(" ")
-            tokens.append(Segmented(" ".join(text.split()), own, has_space))
-            before = text
-        return tokens
+        return [
+            Segmented(" ".join(text.split()), own, text.startswith(" ") or before.endswith(" "))
+            for before, text, own in zip(["", *texts], texts, groups, strict=False)
+        ]
 
 
-def _texts(pieces: Sequence[str]) -> Iterator[str]:
-    """What each piece spells. The first of a run of bytes has all of the run's text."""
-    for are_bytes, group in groupby(pieces, lambda piece: bool(_BYTE.fullmatch(piece))):
+def _texts(subwords: Sequence[str]) -> Iterator[str]:
+    """What each subword spells. The first of a run of bytes has all of the run's text."""
+    for are_bytes, group in groupby(subwords, lambda subword: bool(_BYTE.fullmatch(subword))):
         if are_bytes:
-            codes = bytes(int(piece[3:5], 16) for piece in group)
+            codes = bytes(int(subword[3:5], 16) for subword in group)
             yield re.sub(r"[\s\x00-\x1f]", " ", codes.decode(errors="ignore"))
             yield from [""] * (len(codes) - 1)
         else:
-            yield from (piece.replace(SPACE, " ") for piece in group)
+            yield from (subword.replace(SPACE, " ") for subword in group)
 
 
 def _is_in_word(character: str) -> bool:
-    """Chinese and Japanese have no spaces, so each of their pieces counts as a word."""
+    """Chinese and Japanese have no spaces, so each of their subwords counts as a word."""
     is_wide = unicodedata.east_asian_width(character) == "W" and not "가" <= character <= "힣"
     return unicodedata.category(character)[0] in "LMN" and not is_wide
 
 
 @lru_cache(2)
 def _processor(model: bytes) -> Any:
+    """It raises RuntimeError if SentencePiece cannot read the model."""
     from sentencepiece import SentencePieceProcessor  # so that the plugin loads without it
 
-    try:
-        if model:
-            return SentencePieceProcessor(model_proto=model)
-    except RuntimeError:
-        pass
-    raise ValueError("SentencePiece cannot read its model")
+    processor = SentencePieceProcessor()
+    processor.LoadFromSerializedProto(model)
+    return processor
 
 
-# A user's codes of subword-nmt, with or without Moses' tokeniser before them.
-
-
-SUBWORD_NMT = "subword-nmt"
-_FIRST_HEADER = "#version: 0.1"  # which is what codes without a header are
-_CACHED_WORDS = 100_000
-_SPLIT_HYPHEN = "@-@"
-
-
-@dataclass(frozen=True)
-class SubwordCodes:
-    codes: Mapping[str, list[str]]  # by language: the header, and the merges
-    has_moses: bool
+class SubwordCodes(Segmenter):
+    """Its option `moses` says whether Moses' tokeniser came before the codes."""
 
     @classmethod
     def of_files(cls, paths: Mapping[str, Path], has_moses: bool) -> "SubwordCodes":
-        return cls({lang: _read_codes(path) for lang, path in paths.items()}, has_moses)
+        parts = {_CODES.format(lang): _read_codes(path) for lang, path in paths.items()}
+        return cls(parts, {"segmenter": "subword-nmt", "moses": has_moses})
 
-    @classmethod
-    def of_stored(cls, files: Mapping[str, bytes], manifest: Mapping[str, Any]) -> "SubwordCodes":
-        codes = {lang: lines_in(files[f"bpe.{lang}.codes"]) for lang in manifest["languages"]}
-        return cls(codes, bool(manifest["moses"]))
+    def encoder(self, lang: str, known: Collection[str]) -> LineEncoder:
+        codes = self.parts[_CODES.format(lang)]
+        if self.options["moses"]:
+            return _MosesEncoder(codes, known, language_of(lang))
+        return _SubwordNmtEncoder(codes, known)
 
-    def files(self) -> dict[str, bytes]:
-        return {f"bpe.{lang}.codes": as_content(lines) for lang, lines in self.codes.items()}
-
-    def settings(self) -> dict[str, Any]:
-        return {"segmenter": SUBWORD_NMT, "moses": self.has_moses}
-
-    def encoder(self, lang: str, known: Collection[str]) -> "SubwordEncoder":
-        moses = _Moses(language_of(lang), known) if self.has_moses else None
-        return SubwordEncoder(self.codes[lang], moses, known)
-
-    def makes(self, lang: str, pieces: Iterable[str]) -> list[bool]:
-        merged = {line.replace(" ", "").removesuffix("</w>") for line in self.codes[lang]}
-        words = (piece.removesuffix(CONTINUATION) for piece in pieces)
+    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
+        merged = {subword.removesuffix(CONTINUATION) for subword in self.subwords(lang)}
+        words = (entry.removesuffix(CONTINUATION) for entry in entries)
         return [word in merged for word in words if len(word) > 1 and word.strip("▁").isalpha()]
 
-    def share_among(self, lang: str, known: Collection[str]) -> float:
-        merged = [line.replace(" ", "") for line in self.codes[lang][1:]]
-        pieces = (m.removesuffix("</w>") if "</w>" in m else m + CONTINUATION for m in merged)
-        return sum(piece in known for piece in pieces) / len(merged)
+    def subwords(self, lang: str) -> list[str]:
+        merges = bpe.parse_merges(self.parts[_CODES.format(lang)])
+        marked = (left + right + CONTINUATION for left, right in merges)
+        return [each.removesuffix(bpe.END_OF_WORD + CONTINUATION) for each in marked]
 
 
-class _Moses:
-    """Its options are those that the dictionary shows: escaped quotes, and hyphens split off."""
+class _SubwordNmtEncoder(LineEncoder):
+    """Without a tokeniser, a word is what stands between two spaces."""
 
-    def __init__(self, lang: str, known: Collection[str]) -> None:
+    def __init__(self, codes: bytes, known: Collection[str]) -> None:
+        self.known, self._lowercases = frozenset(known), _is_lowercased(known)
+        self._bpe = bpe.BytePairEncoder(bpe.parse_merges(codes))
+        self._version = (0, 1) if codes.startswith(bpe.OLD_HEADER.encode()) else (0, 2)
+        self._cached_split = lru_cache(_CACHED_WORDS)(self._split)
+
+    def tokens(self, line: str) -> list[Segmented]:
+        return [Segmented(word, self._cached_split(word), True) for word in line.split()]
+
+    def _split(self, token: str) -> list[str]:
+        """A subword that the dictionary lacks is split back, as by `apply-bpe --vocabulary`."""
+        if len(token) > bpe.LONGEST_LEARNT_WORD:
+            return [token]
+        word = token.lower() if self._lowercases else token
+        *others, last = self._bpe.by_subword_nmt(word, self.known, self._version)
+        return [*(subword + CONTINUATION for subword in others), last]
+
+    def spell(self, subwords: Sequence[str]) -> list[Segmented]:
+        groups: list[list[str]] = []
+        for subword in subwords:
+            if not (groups and groups[-1][-1].endswith(CONTINUATION)):
+                groups.append([])
+            groups[-1].append(subword)
+        words = ("".join(each.removesuffix(CONTINUATION) for each in own) for own in groups)
+        return [Segmented(word, own, True) for word, own in zip(words, groups, strict=True)]
+
+
+class _MosesEncoder(_SubwordNmtEncoder):
+    """Moses' options are those that the dictionary shows: escaped quotes, and split hyphens."""
+
+    def __init__(self, codes: bytes, known: Collection[str], lang: str) -> None:
         from sacremoses import MosesDetokenizer  # slow to import
 
-        from wmt17_plugin.text.moses import Tokenizer
-
-        self._tokenizer, self._detokenizer = Tokenizer(lang), MosesDetokenizer(lang)
+        super().__init__(codes, known)
+        self._tokeniser, self._detokeniser = moses_tokeniser(lang), MosesDetokenizer(lang)
         entries = " ".join(known)
         self._escapes = not re.search("['\"]", entries)
         has_parts = "@@@" in known and not re.search(r"\w-(\w|@@)", entries)  # after few merges
         self._splits_hyphens = _SPLIT_HYPHEN in known or has_parts
 
-    def tokenise(self, text: str) -> list[str]:
-        return list(self._tokenizer.tokenize(text, self._splits_hyphens, escape=self._escapes))
+    def tokens(self, line: str) -> list[Segmented]:
+        tokens = self._tokeniser.tokenize(line, self._splits_hyphens, escape=self._escapes)
+        return self._as_in(line, [Segmented(t, self._cached_split(t), True) for t in tokens])
 
-    def detokenise(self, tokens: Sequence[str]) -> str:
-        return str(self._detokenizer.detokenize(tokens))
+    def spell(self, subwords: Sequence[str]) -> list[Segmented]:
+        tokens = super().spell(subwords)
+        return self._as_in(self._detokeniser.detokenize([each.text for each in tokens]), tokens)
 
-    def text_of(self, token: str) -> str:
-        if token == _SPLIT_HYPHEN:
-            return "-"
-        return str(self._detokenizer.unescape_xml(token)) if "&" in token else token
-
-
-class SubwordEncoder(ImportedEncoder):
-    def __init__(self, codes: Sequence[str], moses: _Moses | None, known: Collection[str]) -> None:
-        super().__init__(known)
-        self._moses, self._version = moses, (0, 1) if codes[0] == _FIRST_HEADER else (0, 2)
-        self._ranks = {merge: n for n, merge in reversed(list(enumerate(parse_merges(codes[1:]))))}
-        self._sources = {left + right: (left, right) for left, right in self._ranks}
-        self._cached_pieces = lru_cache(_CACHED_WORDS)(self._pieces)
-
-    def tokens(self, text: str, /) -> list[Segmented]:
-        if not self._moses:
-            return [Segmented(word, self._cached_pieces(word), True) for word in text.split()]
-        tokens = self._moses.tokenise(text)
-        return texts_in(text, ((self._moses.text_of(t), self._cached_pieces(t)) for t in tokens))
-
-    def _pieces(self, token: str) -> list[str]:
-        """A piece that the dictionary lacks is split back, as by `apply-bpe --vocabulary`."""
-        from subword_nmt.apply_bpe import encode
-
-        if len(token) > LONGEST_LEARNT_WORD:
-            return [token]
-        codes = (self._ranks, self._sources, self.known, CONTINUATION, self._version)
-        *others, last = encode(self._as_trained(token), *codes, {})
-        return [*(piece + CONTINUATION for piece in others), last]
-
-    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
-        groups: list[list[str]] = []
-        for piece in pieces:
-            if not (groups and groups[-1][-1].endswith(CONTINUATION)):
-                groups.append([])
-            groups[-1].append(piece)
-        words = ["".join(piece.removesuffix(CONTINUATION) for piece in own) for own in groups]
-        if not self._moses:
-            return [Segmented(word, own, True) for word, own in zip(words, groups, strict=True)]
-        texts = zip(map(self._moses.text_of, words), groups, strict=True)
-        return texts_in(self._moses.detokenise(words), texts)
+    def _as_in(self, line: str, tokens: list[Segmented]) -> list[Segmented]:
+        """Give each of Moses' tokens the spelling and the space that it has in the raw line."""
+        found, position = [], 0
+        for token, subwords, _ in tokens:
+            text = self._detokeniser.unescape_xml(token) if "&" in token else token
+            text = "-" if token == _SPLIT_HYPHEN else text
+            start = line.find(text, position, position + len(text) + _FURTHEST_SKIP)
+            found.append(Segmented(text, subwords, start < 0 or " " in line[position:start]))
+            position = position if start < 0 else start + len(text)
+        return found
 
 
-def _read_codes(path: Path) -> list[str]:
+def _read_codes(path: Path) -> bytes:
     """fastBPE's codes have a count after each merge, and mean what subword-nmt's newer ones do."""
-    header, merges = _FIRST_HEADER, []
+    header, merges = bpe.OLD_HEADER, []
     for number, line in enumerate(read_lines(path, encoding_option=None), 1):
         fields = line.strip(" ").split(" ")
-        if number == 1 and " ".join(fields) in (_FIRST_HEADER, CODES_HEADER):
+        if number == 1 and " ".join(fields) in (bpe.OLD_HEADER, bpe.HEADER):
             header = " ".join(fields)
         elif len(fields) == 2 or (len(fields) == 3 and fields[2].isdecimal()):
-            header = CODES_HEADER if len(fields) == 3 else header
+            header = bpe.HEADER if len(fields) == 3 else header
             merges.append(" ".join(fields[:2]))
         elif line.strip():
             raise UserError(
-                f"{path}, line {number}: not a merge of two pieces. Give the codes that "
+                f"{path}, line {number}: not a merge of two subwords. Give the codes that "
                 "`subword-nmt learn-bpe` wrote."
             )
     if not merges:
         raise UserError(f"{path} holds no merges. Give what `subword-nmt learn-bpe` wrote.")
-    return [header, *merges]
+    return "\n".join([header, *merges, ""]).encode()

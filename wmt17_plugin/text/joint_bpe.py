@@ -1,12 +1,11 @@
 """Our own segmenter: Moses' tokens with joiners, split compounds, and joint BPE without case."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.text.bpe import CODES_HEADER, BytePairEncoder, parse_merges
+from wmt17_plugin.text.bpe import END_OF_WORD, BytePairEncoder, parse_merges
 from wmt17_plugin.text.case import cut_at_case_changes, lowercase
 from wmt17_plugin.text.compounds import CompoundSplitter
 from wmt17_plugin.text.encoder import (
@@ -15,17 +14,16 @@ from wmt17_plugin.text.encoder import (
     JOINER,
     LineEncoder,
     Segmented,
-    as_content,
-    counts_as_content,
+    Segmenter,
     counts_in,
     join_pieces,
-    lines_in,
     split_joiners,
 )
 from wmt17_plugin.text.tokeniser import tokenise
 
-CODES = "bpe.codes"
-CACHED_TOKENS = 200_000
+CODES, COMPOUNDS = "bpe.codes", "compounds.{}.txt"
+NO_SPLITTING = CompoundSplitter({})
+_CACHED_TOKENS = 200_000
 
 
 def word_parts(text: str, compounds: CompoundSplitter) -> list[str]:
@@ -33,103 +31,80 @@ def word_parts(text: str, compounds: CompoundSplitter) -> list[str]:
     return [part for run in cut_at_case_changes(text) for part in compounds.split(run)]
 
 
-@dataclass(frozen=True)
-class JointBpe:
-    bpe: BytePairEncoder
-    compounds: Mapping[str, CompoundSplitter]  # only for the languages that are split
-    tokenised_as: Mapping[str, str]  # language -> the code that Moses is given
+class JointBpe(Segmenter):
+    """Its options are `split_compounds`, and `tokenised_as`: Moses' code for each language."""
 
-    @classmethod
-    def of_stored(cls, files: Mapping[str, bytes], manifest: Mapping[str, Any]) -> "JointBpe":
-        # Version 1 gave Moses each code as it was, so that de_AT had English abbreviations.
-        tokenised_as = {lang: lang for lang in manifest["languages"]}
-        return cls(
-            BytePairEncoder(parse_merges(lines_in(files[CODES])[1:])),
-            {
-                lang: CompoundSplitter(counts_in(files[f"compounds.{lang}.txt"]))
-                for lang in manifest["split_compounds"]
-            },
-            tokenised_as | manifest.get("tokenised_as", {}),
-        )
-
-    def files(self) -> dict[str, bytes]:
-        files = {CODES: as_content([CODES_HEADER, *map(" ".join, self.bpe.merges)])}
-        for lang, splitter in self.compounds.items():
-            files[f"compounds.{lang}.txt"] = counts_as_content(splitter.counts)
-        return files
-
-    def settings(self) -> dict[str, Any]:
-        return {"split_compounds": list(self.compounds), "tokenised_as": dict(self.tokenised_as)}
+    def __init__(self, parts: Mapping[str, bytes], options: Mapping[str, Any]) -> None:
+        super().__init__(parts, options)
+        self.bpe = BytePairEncoder(parse_merges(parts[CODES]))
+        counts = {lang: parts[COMPOUNDS.format(lang)] for lang in options["split_compounds"]}
+        self.compounds = {lang: CompoundSplitter(counts_in(each)) for lang, each in counts.items()}
 
     def encoder(self, lang: str, known: Collection[str]) -> "JointBpeEncoder":
-        compounds = self.compounds.get(lang, CompoundSplitter({}))
-        return JointBpeEncoder(self.tokenised_as[lang], compounds, self.bpe, known)
+        return JointBpeEncoder(self, lang, known)
 
-    def makes(self, lang: str, pieces: Iterable[str]) -> list[bool]:
-        merged = {(left + right).removesuffix("</w>") for left, right in self.bpe.merges}
-        words = (piece.strip(JOINER).removesuffix(CONTINUATION) for piece in pieces)
+    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
+        merged = {(left + right).removesuffix(END_OF_WORD) for left, right in self.bpe.merges}
+        words = (entry.strip(JOINER).removesuffix(CONTINUATION) for entry in entries)
         return [lowercase(w) in merged for w in words if len(w) > 1 and w.strip("▁").isalpha()]
 
 
 class JointBpeEncoder(LineEncoder):
-    def __init__(
-        self, lang: str, compounds: CompoundSplitter, bpe: BytePairEncoder, known: Collection[str]
-    ) -> None:
-        """`lang` is Moses' code."""
-        super().__init__(known)
-        self._lang = lang
-        self._compounds = compounds
-        self._bpe = bpe
-        self._cached_pieces = lru_cache(CACHED_TOKENS)(self.token_pieces)
+    def __init__(self, segmenter: JointBpe, lang: str, known: Collection[str]) -> None:
+        self.known, self._lang = frozenset(known), segmenter.options["tokenised_as"][lang]
+        self._compounds, self._bpe = segmenter.compounds.get(lang, NO_SPLITTING), segmenter.bpe
+        self._cached_split = lru_cache(_CACHED_TOKENS)(self.split)
 
     def encode(self, line: str) -> list[str]:
+        """The same as through `tokens`, and faster."""
         tokens = tokenise(normalise(line), self._lang)
-        return [piece for token in tokens for piece in self._cached_pieces(token)]
+        return [subword for token in tokens for subword in self._cached_split(token)]
 
-    def decode(self, pieces: Iterable[str]) -> str:
-        return join_pieces(pieces)
+    def decode(self, subwords: Iterable[str]) -> str:
+        return join_pieces(subwords)
 
     def tokens(self, line: str) -> Iterator[Segmented]:
         is_joined = True
         for token in tokenise(line, self._lang):
             left, text, right = split_joiners(token)
             text = JOINER if text == ESCAPED_JOINER else text
-            yield Segmented(text, self._cached_pieces(token), not (is_joined or left))
+            yield Segmented(text, self._cached_split(token), not (is_joined or left))
             is_joined = bool(right) or not text
 
-    def spell(self, pieces: Sequence[str]) -> list[Segmented]:
+    def spell(self, subwords: Sequence[str]) -> list[Segmented]:
         words: list[Segmented] = []
         goes_on = is_joined = False
-        for piece in pieces:
-            left, text, right = split_joiners(piece)
+        for subword in subwords:
+            left, text, right = split_joiners(subword)
             continues = text.endswith(CONTINUATION) or not text
             text = JOINER if text == ESCAPED_JOINER else text.removesuffix(CONTINUATION)
             if words and (goes_on or not text):
-                last = words.pop()
-                words.append(last._replace(text=last.text + text, pieces=[*last.pieces, piece]))
+                so_far, own, follows_space = words.pop()
+                words.append(Segmented(so_far + text, [*own, subword], follows_space))
             else:
-                words.append(Segmented(text, [piece], not (is_joined or left)))
+                words.append(Segmented(text, [subword], not (is_joined or left)))
             goes_on, is_joined = continues, bool(right)
         return words
 
-    def token_pieces(self, token: str) -> list[str]:
+    def split(self, token: str) -> list[str]:
+        """The subwords of one token of `tokenise`."""
         left, text, right = split_joiners(token)
         if text in ("", ESCAPED_JOINER):
             return self._as_known(token)
-        pieces = []
+        subwords = []
         for part in word_parts(text, self._compounds):
             # The joiner stands alone between parts, so that each is spelt as the free word is.
-            pieces += [*self._bpe.split(part, self.known), JOINER]
-        pieces.pop()
-        pieces[0] = left + pieces[0]
-        pieces[-1] += right
-        return [known for piece in pieces for known in self._as_known(piece)]
+            subwords += [*self._bpe.split(part, self.known), JOINER]
+        subwords.pop()
+        subwords[0] = left + subwords[0]
+        subwords[-1] += right
+        return [known for subword in subwords for known in self._as_known(subword)]
 
-    def _as_known(self, piece: str) -> list[str]:
-        """If the dictionary lacks a piece with its marks, make the marks pieces of their own."""
-        if not self.known or piece in self.known:
-            return [piece]
-        left, text, right = split_joiners(piece)
+    def _as_known(self, subword: str) -> list[str]:
+        """If the dictionary lacks a subword with its marks, the marks become subwords too."""
+        if not self.known or subword in self.known:
+            return [subword]
+        left, text, right = split_joiners(subword)
         if text not in self.known and text.endswith(CONTINUATION):
             text, right = text.removesuffix(CONTINUATION), JOINER
         return [part for part in (left, text, right) if part]

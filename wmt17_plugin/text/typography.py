@@ -64,7 +64,7 @@ class Typography:
                 yield start, end, form
 
     def recasings(self, sentence: str) -> Iterator[tuple[int, int, str]]:
-        """Likewise for a sentence in capitals or in Title Case. Each word keeps its length."""
+        """The words of a sentence in capitals or in Title Case, each with its usual case."""
         if (has_capitals := is_in_capitals(sentence)) or self._is_in_title_case(sentence):
             first = next(n for n, c in enumerate(sentence) if c.isalnum() or c == "\0")
             for word in _WORD.finditer(sentence):
@@ -77,7 +77,7 @@ class Typography:
         return not word.isdigit() and len(self._encoder.encode(word)) == 1
 
     def is_usually_lowercase(self, word: str) -> bool:
-        """So that its capital shows the start of a sentence."""
+        """If it is, a capital on it shows the start of a sentence."""
         return self.is_common(word) and self._in_usual_case(word, is_first=False).islower()
 
     def _is_in_title_case(self, sentence: str) -> bool:
@@ -95,7 +95,7 @@ class Typography:
         return odd >= 1 + bool(minor)
 
     def _in_usual_case(self, word: str, is_first: bool) -> str:
-        """One that the model cannot read stays as it is, since it will be copied."""
+        """A word that the model cannot read stays as it is, since it will be copied."""
         lower, *others = casings = plain_casings(word)
         can_read = any(map(self._encoder.known.issuperset, map(self._encoder.encode, casings)))
         if case_of(word) in (Case.LOWER, Case.MIXED) or not (others and can_read):
@@ -114,11 +114,11 @@ class Typography:
         return forms[best] if self._odds(best, before + run + after) >= self._margin else run
 
     def _find_stray(self, character: str) -> bool:
-        own = sum(count for piece, count in self._counts.items() if character in piece)
+        own = sum(count for subword, count in self._counts.items() if character in subword)
         return own < _STRAY * sum(self._counts.values())
 
     def _forms_of(self, run: str) -> list[str]:
-        """Its own comes first."""
+        """The spellings of a run of characters that the dictionary has. Its own comes first."""
         plain = plain_form(run)
         if plain.isdecimal():
             zeros = map(ord, self._seen.get("0", ()))
@@ -133,7 +133,7 @@ class Typography:
         return reduce(lambda best, text: text if self._odds(text, best) > 1 else best, texts)
 
     def _find_odds(self, text: str, other: str) -> float:
-        """How many times as common its rarest subword is, leaving aside those that both have."""
+        """How many times as common `text` is as `other`, by the rarest subword that differs."""
         ours, theirs = (set(self._encoder.encode(each)) for each in (text, other))
         known, counts = self._encoder.known, self._counts
         own, others = (
@@ -150,7 +150,7 @@ def is_in_capitals(text: str) -> bool:
 
 
 def plain_form(text: str) -> str:
-    """With ASCII's quotes, dashes and digits, and without ligatures and soft hyphens."""
+    """The text with ASCII's quotes, dashes and digits, and without ligatures and soft hyphens."""
     if text.isascii() and "`" not in text:
         return text
     return unicodedata.normalize("NFC", "".join(map(_plain_character, text)))

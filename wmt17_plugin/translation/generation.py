@@ -1,111 +1,111 @@
-"""Raw lines to the input of fairseq-generate, and its output back to raw lines. Needs no torch."""
+"""Translating a file with fairseq-generate: its input before, and raw lines of its output after.
+
+Each source variant of each sentence becomes a line for fairseq, so that one run serves them all.
+A line with nothing to translate becomes a blank one. Without a text model, the file is in the
+model's subwords already, and so are its translations. Nothing here needs torch.
+"""
 
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sized
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.io.lines import normalise, read_verbatim
+from wmt17_plugin.io.storage import write_lines
+from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.protect.hypothesis import Output
-from wmt17_plugin.protect.pipeline import Line, Pipeline, Rules, choose
-from wmt17_plugin.protect.source import Reading
+from wmt17_plugin.protect.pipeline import Line, Pipeline, Rules
 from wmt17_plugin.text.model import TextModel
 
 _RESULT = re.compile(r"([STHDPA])-(\d+)\t(.*)")
 # Its lines become training pairs as they are. One with other numbers is dropped, not repaired.
-_BACK_TRANSLATION = Rules(splits=False, longest=math.inf, has_one_reading=True, keeps_numbers=False)
+_BACK_TRANSLATION = Rules(splits=False, longest=math.inf, searches_once=True, keeps_numbers=False)
 
 
-class RawLines:
-    """Every reading of every sentence is a line for fairseq, so that one search serves them all."""
+def encode_source(
+    source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int = 0
+) -> None:
+    """Write the input for fairseq-preprocess.
 
-    def __init__(self, text_model: TextModel, source_lang: str, blank_above: int = 0) -> None:
-        """`blank_above` is for back-translation: a line of more pieces is taken as blank."""
-        rules = _BACK_TRANSLATION if blank_above else Rules()
-        self._pipeline = Pipeline(text_model, text_model.direction_from(source_lang), rules)
-        self._blank_above = blank_above
-
-    def encode(self, lines: Iterable[str]) -> Iterator[str]:
-        """For fairseq-preprocess, which needs a line even if there is nothing to translate."""
-        for line in map(self._prepare, lines):
-            yield from [" ".join(reading.pieces) for reading in _readings(line)] or [""]
-
-    def collect(self, output: Iterable[str], lines: Iterable[str]) -> list[str]:
-        """A translation for each of `lines`, from fairseq-generate's `output` for `encode`.
-
-        fairseq prints by length, drops what it skips and translates an empty line into words. This
-        restores the order and accounts for every sentence. fairseq's log lines go on to stderr.
-        """
-        prepared = list(map(self._prepare, lines))
-        count, best = sum(len(_readings(line)) or 1 for line in prepared), dict[int, Output]()
-        for place, written in with_progress(_hypotheses(output), "translating", count):
-            best.setdefault(place, written)
-        _require_all(best, range(count))
-        found = (best[place] for place in range(count))
-        return [self._finish(line, islice(found, len(_readings(line)) or 1)) for line in prepared]
-
-    def _prepare(self, line: str) -> Line:
-        prepared = self._pipeline.prepare(normalise(line))
-        if any(0 < self._blank_above < len(reading.pieces) for reading in _readings(prepared)):
-            return self._pipeline.prepare("")
-        return prepared
-
-    def _finish(self, line: Line, found: Iterable[Output]) -> str:
-        results, chosen = iter(list(found)), []
-        for sentence in line.sentences:
-            drafts = [self._pipeline.draft(sentence, r, next(results)) for r in sentence.readings]
-            chosen.append(drafts[choose(drafts)] if drafts else None)
-        if self._blank_above and _readings(line) and not any(chosen):
-            return ""  # the model wrote only marks. A blank is left out of training; a copy is not
-        return self._pipeline.finish(line, chosen).text
+    `blank_above` is for back-translation: no line is split, and one of more subwords is left blank.
+    """
+    if text_model:
+        _, lines = _prepared(source, text_model, lang, blank_above)
+        variants = ([" ".join(query.variant.subwords) for query in line.queries] for line in lines)
+        write_lines(out, (each for own in variants for each in own or [""]))
+    else:
+        write_lines(out, _in_subwords(source, blank_above))
 
 
-def _readings(line: Line) -> list[Reading]:
-    return [reading for sentence in line.sentences for reading in sentence.readings]
+def collect(
+    printed: Iterable[str],
+    source: Path,
+    text_model: Path | None,
+    lang: str,
+    out: Path,
+    blank_above: int = 0,
+) -> None:
+    """Write a translation for each line of `source`, from what fairseq-generate has `printed`."""
+    if not text_model:
+        sources = list(_in_subwords(source, blank_above))
+        pairs = zip(sources, _best_outputs(printed, len(sources)), strict=True)
+        write_lines(out, (" ".join(best.subwords) if own else "" for own, best in pairs))
+        return
+    pipeline, prepared = _prepared(source, text_model, lang, blank_above)
+    lines = list(prepared)
+    outputs = _best_outputs(printed, sum(len(line.queries) or 1 for line in lines))
+
+    def translation(line: Line) -> str:
+        found = dict(zip(line.queries, [*islice(outputs, len(line.queries) or 1)], strict=False))
+        beams = pipeline.search([line], lambda queries: [[found[each]] for each in queries])
+        if blank_above and beams and not any(best.units for (best,) in beams.values()):
+            return ""  # the model spelt nothing. A blank is left out of training; a copy is not
+        return pipeline.finish(line, beams).text
+
+    write_lines(out, map(translation, lines))
 
 
-def fit_pieces(lines: Iterable[str], blank_above: int) -> Iterator[str]:
-    """`RawLines.encode` for lines that are in the model's pieces already."""
-    for line in lines:
-        pieces = ["<unk>" if piece == "<pad>" else piece for piece in line.split()]
-        yield " ".join(pieces) if len(pieces) <= blank_above else ""
+def _prepared(
+    source: Path, text_model: Path, lang: str, blank_above: int
+) -> tuple[Pipeline, Iterator[Line]]:
+    model, rules = TextModel.load(text_model), _BACK_TRANSLATION if blank_above else Rules()
+    pipeline = Pipeline(model, model.direction_from(lang), rules)
+
+    def prepare(text: str) -> Line:
+        line = pipeline.prepare(normalise(text))
+        is_too_long = any(0 < blank_above < len(each.variant.subwords) for each in line.queries)
+        return pipeline.prepare("") if is_too_long else line
+
+    return pipeline, map(prepare, read_verbatim(source))
 
 
-def collect_pieces(output: Iterable[str], lines: Iterable[str], blank_above: int) -> list[str]:
-    """`RawLines.collect` for `fit_pieces`. The translations stay in pieces."""
-    sources, best = list(fit_pieces(lines, blank_above)), dict[int, str]()
-    results = (result for result in _results(output) if result[1] == "H")
-    for result in with_progress(results, "translating", len(sources)):
-        best.setdefault(int(result[2]), " ".join(result[3].split()[1:]))  # after the score
-    _require_all(best, sources)
-    return [best[place] if source else "" for place, source in enumerate(sources)]
+def _in_subwords(source: Path, blank_above: int) -> Iterator[str]:
+    for line in read_verbatim(source):
+        subwords = ["<unk>" if subword == "<pad>" else subword for subword in line.split()]
+        yield " ".join(subwords) if len(subwords) <= blank_above else ""
 
 
-def _results(output: Iterable[str]) -> Iterator[re.Match[str]]:
-    for line in output:
-        if result := _RESULT.match(line):
-            yield result
-        else:
-            print(line, file=sys.stderr)
+def _best_outputs(printed: Iterable[str], count: int) -> Iterator[Output]:
+    """The first hypothesis for each of fairseq's `count` lines. Its log goes on to stderr.
 
-
-def _require_all(translated: Sized, sentences: Sized) -> None:
-    if len(translated) != len(sentences):
-        raise UserError(f"fairseq-generate translated {len(translated)} lines of {len(sentences)}.")
-
-
-def _hypotheses(output: Iterable[str]) -> Iterator[tuple[int, Output]]:
-    """Each with its place in the data-bin."""
-    pieces, scores = list[str](), list[float]()
-    for result in _results(output):
-        if result[1] == "H":
-            pieces = result[3].split()[1:]  # after the score
-        elif result[1] == "P":
-            scores = [float(bits) * math.log(2) for bits in result[3].split()]
-        elif result[1] == "A":
-            attended = [int(link.partition("-")[0]) for link in result[3].split()]
-            # fairseq's own task aligns a <s> that a poor model wrote, but does not print it.
-            yield int(result[2]), Output(pieces, attended[: len(pieces)], scores)
+    fairseq prints by length and drops what it skips, so we restore the order and count the lines.
+    """
+    rows = defaultdict[str, dict[int, str]](dict)  # by their letter, and their line's number
+    with progress_bar("translating", count) as bar:
+        for line in printed:
+            if not (result := _RESULT.match(line)):
+                print(line, file=sys.stderr)
+            elif result[1] in "HPA":
+                rows[result[1]].setdefault(int(result[2]), result[3])
+                bar.update(len(rows["H"]) - bar.n)
+    if len(rows["H"]) != count:
+        raise UserError(f"fairseq-generate translated {len(rows['H'])} lines of {count}.")
+    for number in range(count):
+        (_, *subwords), bits, links = (rows[letter].get(number, "").split() for letter in "HPA")
+        # fairseq's own task aligns a <s> that a poor model wrote, but does not print it.
+        attended = [int(link.partition("-")[0]) for link in links[: len(subwords)]]
+        yield Output(subwords, attended, [float(each) * math.log(2) for each in bits])

@@ -1,68 +1,61 @@
-"""Translating a file or a pipe: translations are written while the source is still being read."""
+"""Translating a file or a pipe, on every core, while its lines are still being read.
+
+On a CPU there is a process for each core. torch's own threads would share only the larger matrix
+products, and none of the work on text.
+"""
 
 import gc
 import json
+import multiprocessing
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import closing, nullcontext
+from itertools import repeat
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+import torch
+
+from wmt17_plugin.environment.machine import total_memory
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import name_of
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import write_text
-from wmt17_plugin.io.streaming import progress_bar
-from wmt17_plugin.translation.manifest import LINES_AT_ONCE, Manifest, Search
-from wmt17_plugin.translation.user_files import patterns_of, read_glossary, sides_of
+from wmt17_plugin.io.streaming import follow_parent, progress_bar
+from wmt17_plugin.protect.pipeline import Translation
+from wmt17_plugin.translation.manifest import LINES_AT_ONCE
+from wmt17_plugin.translation.translator import Translator
+from wmt17_plugin.translation.user_files import sides_of
 
-if TYPE_CHECKING:
-    from wmt17_plugin.translation.translator import Attention, Translation
-
+FEWEST_LINES_EACH = 64  # for a process; fewer would make small batches
+_BYTES_EACH = (
+    10**9
+)  # beside the model, which they share. Together they take half the memory at most
 _FIRST_WINDOW = 8  # lines; windows then grow, so that the first answer comes soon
 _CHARACTERS_AT_ONCE = 1_000_000
 
+_translator: Translator  # a worker's
+
 
 def translate_file(
-    models: Sequence[Path],
+    translator: Translator,
     source: Path | None,
-    output: Path | None,
     encoding: str,
-    beam: int | None,
+    total: int | None,
+    output: Path | None,
     nbest: int | None,
     as_json: bool,
-    is_plotted: bool,
     plot_line: int | None,
-    glossary: Path | None,
-    glossary_encoding: str,
-    protect: Sequence[str],
-    **translator_options: Any,
-) -> "Attention | None":
-    """Lines wait to be batched by length, until a window is full or the source has no more yet.
+) -> str:
+    """Translate the `total` lines of `source`, and count their flags on stderr.
 
-    If `is_plotted`, returns the attention on line `plot_line`, or on the first that is not blank.
+    Lines wait in a window, to be batched by length. The window is translated when it is full, or
+    when the source has no more lines yet. Returns line `plot_line`, or the first that is not blank.
     """
-    beam = beam or Search.of(models[0]).beam
-    if nbest and nbest > beam:
-        raise UserError(f"--nbest {nbest} needs --beam {nbest} or more.")
-    manifests = list(map(Manifest.load, models))
-    side, _ = sides_of(manifests[0])
-    terms = read_glossary(glossary, manifests[0], glossary_encoding) if glossary else None
-    translator_options |= {"glossary": terms, "protect": patterns_of(protect)}
-    # Counting also finds a bad line before any work is done.
-    is_file = source is not None and source.is_file()
-    total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None
-
-    from wmt17_plugin.translation.translator import Translator  # only now, since these load torch
-    from wmt17_plugin.translation.workers import workers_for
-
-    translator = Translator(models, beam=beam, **translator_options)
     gc.freeze()  # or the collector goes through all of torch again every few hundred lines
     waiting: dict[int, str] = {}  # by line number
-    window, characters, plotted = _FIRST_WINDOW, 0, ""
-    flagged = Counter[str]()
+    window, characters, plotted, flagged = _FIRST_WINDOW, 0, "", Counter[str]()
 
     def flush() -> None:
         nonlocal characters
@@ -75,13 +68,11 @@ def translate_file(
         waiting.clear()
         characters = 0
 
+    opened = write_text(output) if output else nullcontext(sys.stdout)
     is_watched = (sys.stdout.isatty() and not output) or (sys.stdin.isatty() and not source)
-    with (
-        workers_for(translator) as workers,
-        write_text(output) if output else nullcontext(sys.stdout) as stream,
-        progress_bar("translating", total, hidden=is_watched) as bar,
-    ):
-        lines = read_segments(source, side, encoding, before_waiting=flush)
+    bar = progress_bar("translating", total, hidden=is_watched)
+    lines = read_segments(source, sides_of(translator.manifest)[0], encoding, before_waiting=flush)
+    with closing(Workers(translator)) as workers, opened as stream, bar:
         for number, line in enumerate(lines, 1):
             if not plotted.strip() and plot_line in (None, number):
                 plotted = line
@@ -91,34 +82,73 @@ def translate_file(
                 window = min(4 * window, LINES_AT_ONCE * workers.count)
                 flush()
         flush()
-    if flagged:
-        counts = ", ".join(f"{count:,} {flag}" for flag, count in flagged.most_common())
+    if counts := ", ".join(f"{count:,} {flag}" for flag, count in flagged.most_common()):
         print(f"Flagged lines: {counts}. --format jsonl shows which.", file=sys.stderr)
-    attention = translator.attention(plotted) if is_plotted else None
-    if is_plotted and not attention:
-        raise UserError(
-            f"{name_of(source)} has no such sentence to draw, or the model has no attention. "
-            "Check --plot-line."
-        )
-    return attention
+    return plotted
 
 
 def _rows(
-    number: int, source: str, found: Sequence["Translation"], nbest: int | None, as_json: bool
-) -> Iterator[str]:
+    number: int, source: str, found: Sequence[Translation], nbest: int | None, as_json: bool
+) -> list[str]:
+    """What is written for one line."""
     if as_json:
-        entries = [
-            {
-                "translation": each.text,
-                "score": round(each.score, 6),
-                "alignment": each.alignment,
-                "flags": each.flags,
-            }
-            for each in found
-        ]
-        row = {"line": number, "source": normalise(source), **entries[0]}
-        yield json.dumps(row | ({"nbest": entries} if nbest else {}), ensure_ascii=False)
-    elif nbest:
-        yield from (f"{number}\t{each.score:.6f}\t{normalise(each.text)}" for each in found)
-    else:
-        yield found[0].text
+        row = {"line": number, "source": normalise(source), **_entry(found[0])}
+        row |= {"nbest": list(map(_entry, found))} if nbest else {}
+        return [json.dumps(row, ensure_ascii=False)]
+    if nbest:
+        return [f"{number}\t{each.score:.6f}\t{normalise(each.text)}" for each in found]
+    return [found[0].text]
+
+
+def _entry(found: Translation) -> dict[str, object]:
+    entry = {"translation": found.text, "score": round(found.score, 6)}
+    return entry | {"alignment": found.alignment, "flags": found.flags}
+
+
+class Workers:
+    """As many processes as torch has threads, which follows OMP_NUM_THREADS.
+
+    They are forked when they are first needed. By then the model's weights are packed, so all
+    processes share one copy.
+    """
+
+    def __init__(self, translator: Translator) -> None:
+        room = max(1, total_memory() // _BYTES_EACH // 2)
+        self.count = min(torch.get_num_threads(), room) if translator.device.type == "cpu" else 1
+        self._translator, self._others = translator, set(multiprocessing.active_children())
+        self._pool: ProcessPoolExecutor | None = None
+
+    def nbest(self, lines: Sequence[str], count: int) -> Iterator[list[Translation]]:
+        parts = min(self.count, len(lines) // FEWEST_LINES_EACH)
+        if parts < 2:
+            return self._translator.nbest(lines, count)
+        self._pool = self._pool or ProcessPoolExecutor(
+            self.count, multiprocessing.get_context("fork"), _start, (self._translator,)
+        )
+        try:
+            found = [
+                *self._pool.map(_nbest, (lines[n::parts] for n in range(parts)), repeat(count))
+            ]
+        except BrokenExecutor:
+            raise UserError(
+                "A translating process was killed, perhaps for lack of memory. Use fewer, as with "
+                "OMP_NUM_THREADS=1."
+            ) from None
+        return (found[place % parts][place // parts] for place in range(len(lines)))
+
+    def close(self) -> None:
+        if self._pool:
+            for process in set(multiprocessing.active_children()) - self._others:
+                process.kill()  # after Ctrl-C, its lines could take minutes
+            self._pool.shutdown()
+
+
+def _start(translator: Translator) -> None:
+    global _translator
+    _translator = translator
+    torch.set_num_threads(1)
+    follow_parent()
+
+
+def _nbest(lines: Sequence[str], count: int) -> list[list[Translation]]:
+    return list(_translator.nbest(lines, count))

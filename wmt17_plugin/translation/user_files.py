@@ -1,4 +1,4 @@
-"""A user's glossary and patterns, as `Translator` and `wmt17 translate` take them."""
+"""What a user gives a model beside its input: a small parallel text, a glossary, and patterns."""
 
 import os
 import re
@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.lines import normalise, require_same_length, zip_aligned
-from wmt17_plugin.io.names import Format, Side
-from wmt17_plugin.io.segments import format_of, locate, read_segments
+from wmt17_plugin.io.lines import TextFile, normalise, require_same_length, zip_aligned
+from wmt17_plugin.io.segments import Format, Side, format_of, locate, read_segments
 from wmt17_plugin.protect.glossary import Glossary
 from wmt17_plugin.translation.manifest import Manifest
 
-# Reading a user's small source file, or a source and its translation, for a model.
+Terms = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]
+Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
 
 def sides_of(manifest: Manifest) -> tuple[Side, Side]:
@@ -23,6 +22,7 @@ def sides_of(manifest: Manifest) -> tuple[Side, Side]:
 
 
 def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list[list[str]]:
+    """The normalised lines of a source file, or of a source and its translation."""
     texts = [
         list(map(normalise, read_segments(path, side, encoding)))
         for path, side in zip(paths, sides_of(manifest), strict=False)
@@ -34,9 +34,6 @@ def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list
     if len(texts) == 2 and texts[0] == texts[1]:
         raise UserError(f"{paths[1]} is the same text as its source. Give the translation.")
     return texts
-
-
-Terms = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]
 
 
 def glossary_of(terms: Terms, manifest: Manifest) -> Glossary:
@@ -66,12 +63,10 @@ def read_glossary(
     return pairs
 
 
-def patterns_of(
-    protect: str | re.Pattern[str] | Iterable[str | re.Pattern[str]],
-) -> list[re.Pattern[str]]:
+def patterns_of(protect: Patterns) -> list[re.Pattern[str]]:
     patterns = [protect] if isinstance(protect, str | re.Pattern) else protect
     try:
-        return [re.compile(each) if isinstance(each, str) else each for each in patterns]
+        return [re.compile(each) for each in patterns]
     except re.error as error:
         raise UserError(
             f"{error.pattern!r} is not a regular expression: {error}. Put \\ before a bracket or "
