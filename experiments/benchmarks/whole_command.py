@@ -17,7 +17,7 @@ from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.search.shortlist import save_shortlist
 from wmt17_plugin.text.case import lowercase
-from wmt17_plugin.translation.checkpoint import read_translation_checkpoint
+from wmt17_plugin.translation.checkpoint import read_checkpoint
 from wmt17_plugin.translation.folder import ModelFolder
 
 _LINES, _SIZE = 10_000, SIZES["small"]
@@ -97,4 +97,4 @@ def _prepare(data: Path, work: Path) -> None:
 
 
 def _parameters(checkpoint: Path) -> int:
-    return sum(each.numel() for each in read_translation_checkpoint(checkpoint)["model"].values())
+    return sum(each.numel() for each in read_checkpoint(checkpoint)["model"].values())

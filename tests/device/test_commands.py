@@ -15,7 +15,7 @@ from support import lines_of, wmt17, write_lines
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
-from wmt17_plugin.adaptation import replay, run
+from wmt17_plugin.adaptation import guarded
 from wmt17_plugin.text.case import plain_casings
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.translation import shortlisting
@@ -130,7 +130,8 @@ def test_adapt_writes_a_model_that_the_cpu_opens(
     folder, model, device, flags, tmp_path, monkeypatch
 ):
     pairs = [write_lines(tmp_path / x, lines_of(folder / f"raw.{x}")[:8]) for x in ("en", "de")]
-    monkeypatch.setattr(run, "made_up", lambda at, _, *more: replay.made_up(at, 8, *more))
+    whole = guarded.replay_data
+    monkeypatch.setattr(guarded, "replay_data", lambda at, _, *more: whole(at, 8, *more))
     options = (*flags, "--epochs", 1, "--device", device, "--out", tmp_path / "adapted")
     result = wmt17("adapt", model, "--source", pairs[0], "--target", pairs[1], *options)
     assert result.exit_code == 0, result.output

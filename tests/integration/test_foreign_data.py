@@ -94,7 +94,7 @@ def test_shards_take_turns_and_train1_joins_train(
 
 
 @pytest.mark.parametrize(("line", "status"), [("▁The ▁man ▁sees", 1), ("Rare words only", 0)])
-def test_in_domain_text_in_other_pieces_is_refused_and_unknown_words_are_not(
+def test_in_domain_text_in_other_subwords_is_refused_and_unknown_words_are_not(
     train, tmp_path, line, status
 ):
     domain = write_lines(tmp_path / "domain", [line] * 3)

@@ -8,12 +8,12 @@ import pytest
 import torch
 from support import wmt17, write_lines
 
-from wmt17_plugin.environment import gpu_trial, gpus
+from wmt17_plugin.environment import gpu_trial, machine
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.precision import warn_once
 from wmt17_plugin.plugin.trainer import settle_on
 from wmt17_plugin.recipe.run import Run
-from wmt17_plugin.translation.folder import choose_device
+from wmt17_plugin.translation.backends import choose_device
 from wmt17_plugin.workflow import processes
 from wmt17_plugin.workflow.lock import locked
 from wmt17_plugin.workflow.machine import Machine
@@ -29,11 +29,11 @@ without_cuda = pytest.mark.skipif(torch.cuda.is_available(), reason="needs a tor
 def nvidias_tools(monkeypatch, tmp_path):
     write_lines(tmp_path / "bin" / "nvidia-smi", []).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
-    monkeypatch.delenv(gpus.VISIBLE, raising=False)
-    for cached in (gpus.survey, gpus.usable_gpus, warn_once):
+    monkeypatch.delenv(machine.VISIBLE, raising=False)
+    for cached in (machine.survey, machine.usable_gpus, warn_once):
         cached.cache_clear()
     yield
-    for cached in (gpus.survey, gpus.usable_gpus):
+    for cached in (machine.survey, machine.usable_gpus):
         cached.cache_clear()
 
 
@@ -44,7 +44,7 @@ def install(monkeypatch):
     def with_gpus(*given):
         found = [{"fault": x} if isinstance(x, str) else {"free_bytes": x * GB} for x in given]
         code = f"print({json.dumps({'gpus': found, 'fault': ''})!r})"
-        monkeypatch.setattr(gpus, "code_command", lambda _: [sys.executable, "-c", code])
+        monkeypatch.setattr(machine, "module_command", lambda _: [sys.executable, "-c", code])
 
     return with_gpus
 
@@ -66,7 +66,7 @@ def test_the_trial_finds_a_gpu_that_torch_sees_but_has_no_code_for(monkeypatch, 
         monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
     monkeypatch.setattr(gpu_trial, "wrong_result", kernels)
     gpu_trial.main()
-    found = [gpus.Gpu("", **each) for each in json.loads(capsys.readouterr().out)["gpus"]]
+    found = [machine.Gpu("", **each) for each in json.loads(capsys.readouterr().out)["gpus"]]
     assert [each.fault for each in found] == [NO_CODE, "its results are wrong", ""]
     assert (found[2].free_bytes, found[2].auto) == (15 * GB, "fp32")
 
@@ -83,18 +83,18 @@ def test_a_torch_that_can_use_no_gpu_is_announced_by_a_run_and_by_the_translator
 
 @without_cuda
 def test_hiding_the_gpus_chooses_the_cpu_in_silence(monkeypatch, caplog):
-    monkeypatch.setenv(gpus.VISIBLE, "")
+    monkeypatch.setenv(machine.VISIBLE, "")
     assert (Machine.detect(None, 2, 1, 1).gpus, choose_device(None).type) == ((), "cpu")
     assert not caplog.text
 
 
 def test_a_gpu_that_fails_is_named_and_hidden_from_fairseq(install, monkeypatch, caplog):
     install(NO_CODE, 16)
-    monkeypatch.setenv(gpus.VISIBLE, "5,3")
+    monkeypatch.setenv(machine.VISIBLE, "5,3")
     assert Machine.detect(None, 2, 1, 1).gpus == ("3",)
     assert f"GPU 5 cannot run a kernel ({NO_CODE})" in caplog.text
     assert "runs on the CPU" not in caplog.text
-    assert Machine(1, 1, 1).allot(Work.TRAINING, []).environment()[gpus.VISIBLE] == ""
+    assert Machine(1, 1, 1).allot(Work.TRAINING, []).environment()[machine.VISIBLE] == ""
 
 
 @pytest.mark.parametrize(("found", "given"), [((NO_CODE,), ""), ((NO_CODE, 16), "1")])
@@ -102,7 +102,7 @@ def test_back_translates_trial_gets_no_gpu_that_fails(
     install, monkeypatch, small_bin, small_transformer, tmp_path, found, given
 ):
     def start_script(work, stage, environment, log):
-        raise UserError(f"The trial was given <{environment.get(gpus.VISIBLE)}>.")
+        raise UserError(f"The trial was given <{environment.get(machine.VISIBLE)}>.")
 
     install(*found)
     monkeypatch.setattr(processes, "start_script", start_script)
@@ -133,7 +133,7 @@ def test_the_doctor_fails_for_such_a_gpu(install):
 
 def test_work_that_was_given_a_gpu_does_not_go_on_without_it(install, monkeypatch, tmp_path):
     install(NO_CODE)
-    monkeypatch.setenv(gpus.VISIBLE, "1")
+    monkeypatch.setenv(machine.VISIBLE, "1")
     monkeypatch.setenv("SLURM_JOB_GPUS", "1")
     with pytest.raises(UserError, match="was given a GPU, but GPU 1 cannot run"):
         _run_script(tmp_path, "parallel.en-de", "")
@@ -142,9 +142,9 @@ def test_work_that_was_given_a_gpu_does_not_go_on_without_it(install, monkeypatc
         settle_on(torch.device("cpu"), is_cpu_chosen=False)
 
 
-def trainings(machine, count):
+def trainings(found, count):
     taken = []
-    while len(taken) < count and (allotment := machine.allot(Work.TRAINING, taken)):
+    while len(taken) < count and (allotment := found.allot(Work.TRAINING, taken)):
         taken.append((Work.TRAINING, allotment))
     return [each.gpus for _, each in taken]
 

@@ -108,7 +108,7 @@ def test_the_model_needs_neither_kenlm_nor_subword_nmt():
 
 @pytest.mark.parametrize(
     "imports",
-    ["wmt17_plugin, fairseq", "fairseq, wmt17_plugin", "wmt17_plugin.compat.patches, fairseq"],
+    ["wmt17_plugin, fairseq", "fairseq, wmt17_plugin", "wmt17_plugin.plugin.generator, fairseq"],
 )
 def test_the_extensions_register_in_any_order_of_imports(imports):
     code = f"import {imports}; print(*fairseq.models.ARCH_MODEL_REGISTRY)"

@@ -75,7 +75,7 @@ def test_a_linear_decay_without_an_end_is_refused(train):
 
 
 @pytest.mark.full
-def test_a_transformer_that_stays_worse_than_chance_in_its_warmup_is_not_ruined(
+def test_a_transformer_that_stays_worse_than_chance_in_its_warmup_has_not_diverged(
     train, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("WMT17_WATCH", "training.lr")

@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
-from wmt17_plugin.recipe.estimates import NetworkSize
+from wmt17_plugin.recipe.estimator import NetworkSize
 from wmt17_plugin.text.case import case_of, lowercase
 
 VARIANTS = [{}, {"no_case_factor": True}, {"encoder_layers": 1}, {"decoder_layers": 1}]

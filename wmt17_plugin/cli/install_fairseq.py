@@ -2,13 +2,11 @@
 
 import click
 
-from wmt17_plugin.environment.installer import install_fairseq, is_needed
+from wmt17_plugin.environment.installer import install_fairseq
 
 
 @click.command("install-fairseq")
 def command() -> None:
     """Install fairseq into this environment, unless it is there."""
-    if is_needed():
-        install_fairseq()
-    else:
+    if not install_fairseq():
         click.echo("fairseq is installed already.", err=True)

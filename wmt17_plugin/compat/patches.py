@@ -1,6 +1,8 @@
 """Repairs to a loaded fairseq, for any model. Importing this module applies them."""
 
+import functools
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,28 @@ from fairseq.optim import AMPOptimizer
 from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
 from torch import Tensor
 
-from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import is_whole_archive, require_whole_weights, staged
 
 allow_checkpoint_types()
+
+
+def replaces(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
+    """The one way in which we change a function of fairseq's, whose files are never edited.
+
+    The decorated function replaces `owner.name`, and gets the stock function as its first argument.
+    """
+    stock = getattr(owner, name)
+
+    def install(replacement: Callable[..., Any]) -> None:
+        @functools.wraps(stock)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            return replacement(stock, *args, **kwargs)
+
+        setattr(owner, name, patched)
+
+    return install
 
 
 @replaces(AMPOptimizer, "step")
@@ -34,7 +52,7 @@ def _unscale_amp_gradients_once(_: Any, optimizer: Any) -> None:
 
 @replaces(Dictionary, "string")
 def _spell_from_a_list(stock: Any, dictionary: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    """fairseq compares each piece as a tensor, which takes as long as a small model's search."""
+    """fairseq compares each subword as a tensor, which takes as long as a small model's search."""
     is_a_sentence = isinstance(tensor, Tensor) and tensor.dim() == 1
     return stock(dictionary, tensor.tolist() if is_a_sentence else tensor, *args, **kwargs)
 
@@ -75,10 +93,8 @@ def _switch_off_the_fast_path(stock: Any, layer: Any, *args: Any, **kwargs: Any)
     layer.can_use_fastpath = False
 
 
-# For the doctor: tries what breaks in a mismatched fairseq, hydra and the compiled batching.
-
-
 def configure_and_batch() -> None:
+    """For `wmt17 doctor`: try what breaks if fairseq, hydra or the compiled batching do not fit."""
     arguments = ["data-bin", "--arch", "systran_lstm", "--lr-scheduler", "plateau_decay"]
     parsed = options.parse_args_and_arch(options.get_training_parser(), arguments)
     convert_namespace_to_omegaconf(parsed)

@@ -14,7 +14,7 @@ from wmt17_plugin.model.lstm import run_layer
 
 
 def wrong_result(device: torch.device) -> bool:
-    """Of an LSTM layer and a product, against the CPU's."""
+    """Whether an LSTM layer and a product give other results on the device than on the CPU."""
     weights, inputs = nn.LSTM(8, 8).all_weights[0], torch.randn(3, 8)
 
     @torch.no_grad()
@@ -30,10 +30,8 @@ def _tried(index: int) -> dict[str, Any]:
     found: dict[str, Any] = {}
     try:
         gpu, device = torch.cuda.get_device_properties(index), torch.device("cuda", index)
-        found["description"] = (
-            f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, compute capability "
-            f"{gpu.major}.{gpu.minor}"
-        )
+        capability = f"compute capability {gpu.major}.{gpu.minor}"
+        found["description"] = f"{gpu.name}, {gpu.total_memory / 1e9:.0f} GB, {capability}"
         found["free_bytes"] = torch.cuda.mem_get_info(index)[0]
         found["auto"] = fastest_precision(device, decoding=False)
         found["fault"] = "its results are wrong" if wrong_result(device) else ""
@@ -54,3 +52,7 @@ def main() -> None:
     except Exception as error:
         fault = _first_line(error)
     print(json.dumps({"gpus": gpus, "fault": fault}))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,7 +1,10 @@
-"""Installing fairseq without its pins, which a package's own requirements cannot ask for.
+"""Checking the installed packages and commands, and installing fairseq where it is missing.
 
-It pins an omegaconf that pip 24.1 and later reject, a hydra that breaks on Python 3.12, and a
-torchaudio that translation does not need and that would bring its own torch.
+fairseq cannot be one of our requirements, because it must be installed without its pins. It pins an
+omegaconf that pip 24.1 and later reject, a hydra that breaks on Python 3.12, and a torchaudio that
+translation does not need and that would bring its own torch.
+
+Each `..._problems` function yields what is wrong, with the cure. None imports torch or fairseq.
 """
 
 import importlib
@@ -20,13 +23,15 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 
-# What we need of the environment, as far as that shows without importing torch or fairseq.
-
-
 FAIRSEQ, HYDRA, OMEGACONF = "0.12.2", "1.3.2", "2.3.0"
 # Before it, `weights_only` does not keep a checkpoint from running code (CVE-2025-32434).
 _TORCH_FOR_MODEL_FOLDERS = (2, 6)
 _COMMANDS = ("wmt17", "fairseq-preprocess", "fairseq-train", "fairseq-generate")
+_LIBRARIES = {  # that fairseq imports beyond our own requirements, by module
+    "bitarray": ["bitarray"],
+    "hydra": [f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}"],
+}
+_LINES_OF_AN_ERROR = 15
 
 
 def version_of(package: str) -> str | None:
@@ -58,7 +63,7 @@ def old_torch_problems() -> Iterator[str]:
 
 
 def require_recent_torch() -> None:
-    if problem := next(old_torch_problems(), None):
+    for problem in old_torch_problems():
         raise UserError(problem)
 
 
@@ -82,6 +87,7 @@ def fairseq_problems() -> Iterator[str]:
 
 
 def recipe_problems() -> Iterator[str]:
+    """What would stop the phase scripts."""
     yield from fairseq_problems()
     if shutil.which("bash", path=search_path()) is None:
         yield "The recipe is bash scripts, and there is no bash on PATH. Install it."
@@ -105,72 +111,51 @@ def build_problems() -> Iterator[str]:
         yield "Python's C headers are missing. Run 'apt-get install python3-dev'."
 
 
-# What fairseq imports beyond our own requirements, by module.
-_LIBRARIES = {
-    "bitarray": ["bitarray"],
-    "hydra": [f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}"],
-}
-_LINES_OF_AN_ERROR = 15
-
-
-def is_needed() -> bool:
-    return any(map(_is_missing, ("fairseq", *_LIBRARIES)))
-
-
 def is_in_own_environment() -> bool:
-    """A system's Python is changed only on request."""
+    """Whether this is a virtual or conda environment. A system's is changed only on request."""
     return sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
 
 
 def require_environment() -> None:
-    """All that the phase scripts need. fairseq is installed, if the environment is our own."""
+    """Require all that the phase scripts need, and install fairseq if that is allowed."""
     require_recent_torch()
-    if is_needed() and is_in_own_environment():
+    if is_in_own_environment():
         install_fairseq()
     for problem in recipe_problems():
         raise UserError(problem)
 
 
-def install_fairseq() -> None:
-    """Add what is missing. A fairseq or hydra that is there stays as it is."""
+def install_fairseq() -> bool:
+    """Add what is missing, and return whether anything was. What is there stays as it is."""
     libraries = [each for module in filter(_is_missing, _LIBRARIES) for each in _LIBRARIES[module]]
-    if _is_missing("fairseq") and (problem := next(build_problems(), None)):
+    lacks_fairseq = _is_missing("fairseq")
+    if lacks_fairseq and (problem := next(build_problems(), None)):
         raise UserError(problem)
     if libraries:
-        _install(", ".join(libraries), libraries)
-    if _is_missing("fairseq"):
+        _install(", ".join(libraries), *libraries)
+    if lacks_fairseq:
         what = f"fairseq {FAIRSEQ}, which takes a few minutes to compile,"
-        _install(what, ["--no-deps", f"fairseq=={FAIRSEQ}"])
-    importlib.invalidate_caches()
+        _install(what, "--no-deps", f"fairseq=={FAIRSEQ}")
+    return lacks_fairseq or bool(libraries)
 
 
 def _is_missing(module: str) -> bool:
     return find_spec(module) is None
 
 
-def _install(what: str, arguments: list[str]) -> None:
-    command = [*_installer(), *arguments]
+def _install(what: str, *arguments: str) -> None:
+    if not _is_missing("pip"):
+        command = [sys.executable, "-m", "pip", "install", *arguments]
+    elif uv := shutil.which("uv"):
+        command = [uv, "pip", "install", "--python", sys.executable, *arguments]
+    else:
+        raise UserError(f"There is no pip here, and no uv. Run: {sys.executable} -m ensurepip")
     print(f"Installing {what} into {sys.prefix}", file=sys.stderr, flush=True)
-    result = subprocess.run(
-        command,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
-    if result.returncode:
-        ending = "\n".join(result.stdout.splitlines()[-_LINES_OF_AN_ERROR:])
+    try:
+        subprocess.check_output(command, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+    except subprocess.CalledProcessError as error:
+        ending = "\n".join(error.output.decode(errors="replace").splitlines()[-_LINES_OF_AN_ERROR:])
         raise UserError(
             f"{ending}\nThat install failed. To see all of its output, run: {shlex.join(command)}"
-        )
-
-
-def _installer() -> list[str]:
-    if not _is_missing("pip"):
-        return [sys.executable, "-m", "pip", "install"]
-    if uv := shutil.which("uv"):
-        return [uv, "pip", "install", "--python", sys.executable]
-    raise UserError(
-        f"This environment has no pip, and uv is not on PATH. Run: {sys.executable} -m ensurepip"
-    )
+        ) from None
+    importlib.invalidate_caches()

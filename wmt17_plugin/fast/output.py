@@ -1,4 +1,4 @@
-"""The output layers' share of the loss, in pieces that fit a CPU's cache.
+"""The output layers' share of the loss, in parts that fit a CPU's cache.
 
 Training needs only two numbers from each row of log probabilities: the reference's, and for label
 smoothing their sum. `_ReducedLogProbs` finds them a slice of words at a time, and `_SummedLogs`

@@ -16,7 +16,7 @@ from fairseq.optim import OPTIMIZER_REGISTRY
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 
-from wmt17_plugin.compat.patching import replaces
+from wmt17_plugin.compat.patches import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.precision import decode_in
 from wmt17_plugin.optim.muon import mark_hidden_matrices

@@ -14,7 +14,7 @@ from typing import Any, Optional
 
 import numpy as np
 from fairseq import utils
-from fairseq.data import BaseWrapperDataset, ConcatDataset, Dictionary, LanguagePairDataset
+from fairseq.data import ConcatDataset, Dictionary, LanguagePairDataset, SubsampleDataset
 from fairseq.sequence_generator import SequenceGenerator
 from fairseq.tasks import register_task
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
@@ -52,27 +52,17 @@ class MooreLewisConfig(TranslationConfig):
     save_dir: str = II("checkpoint.save_dir")
 
 
-class _Subset(BaseWrapperDataset):
+class _Subset(SubsampleDataset):
+    """The given rows of a dataset, where fairseq's class would draw random ones."""
+
     def __init__(self, dataset: Any, rows: NDArray[np.intp]) -> None:
-        super().__init__(dataset)
-        self.rows = rows
-        self._sizes = np.asarray(dataset.sizes)[rows]
-
-    def __getitem__(self, index: int) -> Any:
-        return self.dataset[int(self.rows[index])]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    @property
-    def sizes(self) -> Any:
-        return self._sizes
-
-    def prefetch(self, indices: Any) -> None:
-        self.dataset.prefetch(self.rows[list(indices)])
+        self.dataset, self.indices, self.actual_size = dataset, rows, len(rows)
 
 
-def _check_subwords(text: Path, dictionary: Dictionary) -> None:
+def _check_in_domain_text(text: Path, dictionary: Dictionary) -> None:
+    """Refuse in-domain text that is segmented otherwise than the data-bin, and warn of doubts."""
+    if not text.is_file():
+        raise UserError(f"The in-domain text {text} does not exist. Check the path.")
     known = set(map(lowercase, dictionary.symbols))
     lines = islice(read_segments(text, Side(None, column=0), "utf-8"), _LINES_SAMPLED)
     words = [word for line in lines for word in moore_lewis.plain_text(line).split()]
@@ -107,9 +97,7 @@ class MooreLewisTask(TranslationTask):
         self._check()
         folders = utils.split_paths(cfg.data)
         folder = Path(folders[(epoch - 1) % len(folders)])
-        parts = [
-            (part, self._chosen_rows(folder, name, part)) for name, part in self._parts(folder)
-        ]
+        parts = list(self._parts(folder))
         ratios = [max(cfg.upsample_primary, 1)] + [1] * (len(parts) - 1)
 
         def chosen(side: str) -> ConcatDataset:
@@ -134,13 +122,11 @@ class MooreLewisTask(TranslationTask):
         if not (cfg.in_domain or cfg.in_domain_target):
             raise UserError("--task moore_lewis needs --in-domain FILE or --in-domain-target FILE.")
         for path, words in ((cfg.in_domain, self.src_dict), (cfg.in_domain_target, self.tgt_dict)):
-            if path and not Path(path).is_file():
-                raise UserError(f"The in-domain text {path} does not exist. Check the path.")
             if path:
-                _check_subwords(Path(path), words)
+                _check_in_domain_text(Path(path), words)
 
-    def _parts(self, folder: Path) -> Iterator[tuple[str, LanguagePairDataset]]:
-        """The parts train, train1, train2 and so on, each as the stock task would load it alone."""
+    def _parts(self, folder: Path) -> Iterator[tuple[LanguagePairDataset, NDArray[np.intp]]]:
+        """The parts train, train1 and so on as the stock task loads them, and their chosen rows."""
         cfg = self.cfg
         stock = {each.name: getattr(cfg, each.name) for each in fields(TranslationConfig)}
         stock |= {"data": str(folder), "num_batch_buckets": 0}
@@ -156,7 +142,7 @@ class MooreLewisTask(TranslationTask):
             part = loader.dataset(name)
             if cfg.load_alignments and part.align_dataset is None:
                 raise UserError(f"{folder} has no alignments for {name}. Drop --load-alignments.")
-            yield name, part
+            yield part, self._chosen_rows(folder, name, part)
 
     def _chosen_rows(self, folder: Path, name: str, part: LanguagePairDataset) -> NDArray[np.intp]:
         cfg = self.cfg
@@ -177,6 +163,8 @@ class MooreLewisTask(TranslationTask):
     def _scores(
         self, folder: Path, name: str, lang: str, text: Path, dataset: Any, dictionary: Dictionary
     ) -> moore_lewis.Scores:
+        """One side's scores, which are kept in the save folder for a resumed training."""
+
         def lines() -> Iterator[str]:
             symbols, end = dictionary.symbols, dictionary.eos()
             for row in range(len(dataset)):
