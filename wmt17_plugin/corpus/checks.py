@@ -40,7 +40,7 @@ _MOST_REPEATS = 4  # of the average pair
 # For a fine-tuning. A long text gets long windows, or some would fail by chance.
 _WINDOW, _LONG_WINDOW, _MOST_TRANSLATED = 40, 80, 10  # lines, lines and windows
 _LANGUAGE_RUN = 100  # lines, since a translation memory may be joined from both directions
-_FEWEST_FOR_SWAP = 3  # pairs
+_FEWEST_FOR_SWAP, _CHARACTERS_FOR_SWAP = 3, 2000  # of short terms, the model needs more lines
 
 
 def fault_in(survey: Survey, files: Files, read: Callable[[], Iterable[Row]]) -> str | None:
@@ -65,6 +65,7 @@ def warn_of_repeats(survey: Survey, files: Files) -> None:
 def subwords_in(name: str, numbered_lines: Sequence[tuple[int, str]]) -> str | None:
     """The fault of a text that should be raw, if its lines have been cut into subwords."""
     marked = [(n, found[0].strip()) for n, x in numbered_lines if (found := SUBWORD_MARK.search(x))]
+    # One marked line may be an accident, unless there is hardly another.
     if len(marked) <= max(len(numbered_lines) > 3, _MOST_IN_SUBWORDS * len(numbered_lines)):
         return None
     return (
@@ -137,7 +138,7 @@ def _alignment_fault(survey: Survey, files: Files, read: Callable[[], Iterable[R
     if (
         sum(len(windows) for windows, shift, _ in stretches if shift) > _MOST_SHIFTED * judged
         or sum(len(windows) for windows, _, _ in stretches) > _MOST_UNRELATED * judged
-        or (stretches[-1][1] and not fits[-1][1].is_aligned)
+        or (stretches[-1][1] and not fits[-1][1].is_aligned)  # a shift that runs to the end
     ):
         return fault
     logger.warning("%s", fault)
@@ -192,7 +193,8 @@ def require_fit_to_adapt(
             )
     pairs = enumerate(kept(zip(*sides, strict=True)), 1)
     if len(rows := [(number, row) for number, row in pairs if all(row)]) >= _FEWEST_FOR_SWAP:
-        _require_direction([row for _, row in rows[:: 1 + len(rows) // _WINDOW]], paths, model)
+        step = 1 + min(len(rows) // _WINDOW, sum(map(len, sides[0])) // _CHARACTERS_FOR_SWAP)
+        _require_direction([row for _, row in rows[::step]], paths, model)
         _require_aligned(rows, files, model)
 
 

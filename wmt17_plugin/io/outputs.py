@@ -59,10 +59,6 @@ def require_our_file(path: Path, key: str) -> None:
         require_writable(path)
 
 
-def require_our_json(path: Path, key: str) -> None:
-    require_our_file(path, key)
-
-
 def require_our_folder(folder: Path, listing: str, key: str) -> None:
     """Refuse to replace a folder unless its JSON file `listing` names all its files at `key`."""
     if folder.is_file():
