@@ -158,4 +158,4 @@ def test_another_file_is_refused_by_name(lines, tmp_path):
 
 @pytest.mark.parametrize("line", ["▁A ▁do g ▁ 5 .", "A do@@ g 5 ￭.", "A do@@ g 5@@ ."])
 def test_subwords_are_grouped_by_word_in_any_marks(line):
-    assert [len(word) for word in words_of(line.split())] in ([1, 2, 3], [1, 2, 2])
+    assert [len(word.split()) for word in words_of(line)] in ([1, 2, 3], [1, 2, 2])

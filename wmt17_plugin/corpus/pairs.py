@@ -49,7 +49,7 @@ class Augmenting(NamedTuple):
         """The source of the pair with that number, with the noise and the tag."""
         if self.noise:
             rng = random.Random(f"{self.seed} {number}")
-            words = line.split() if is_raw else list(map(" ".join, words_of(line.split())))
+            words = line.split() if is_raw else words_of(line)
             kept = [word for word in words if rng.random() >= _DROPPED] or words
             kept = [self.tag_text if rng.random() < _BLANKED else word for word in kept]
             places = [place + rng.uniform(0, _FURTHEST_MOVE + 1) for place in range(len(kept))]

@@ -22,7 +22,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.plugin.command_line import flag
 from wmt17_plugin.protect.hypothesis import Output
-from wmt17_plugin.protect.pipeline import Line, Pipeline, Rules
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.protect.source import Line
 from wmt17_plugin.protect.span import Passage
 from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching

@@ -18,7 +18,7 @@ from wmt17_plugin.protect.glossary import capitalised, inflected
 from wmt17_plugin.protect.markup import MARKUP
 from wmt17_plugin.protect.numbers import Comparison, Numbers
 from wmt17_plugin.protect.placeholders import ALL_LEARNT
-from wmt17_plugin.protect.source import Sentence, Variant
+from wmt17_plugin.protect.source import Query, Sentence
 from wmt17_plugin.protect.span import Kind, Range, Span, masked
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
 from wmt17_plugin.text.tokeniser import LETTER, is_inside_a_word, whole_words
@@ -35,18 +35,6 @@ _ENDING = re.compile(rf"(?:(?!\d){LETTER})+")
 _NEARBY = 15  # characters of the source, by which attention may be off
 _RANGE_JOINT = re.compile(r"[^\d\0]{0,6}")  # between the parts of a range, as in "3 bis 5"
 _LONGEST_ENDING = 2  # letters that a name may get, as in "Toms"
-
-
-class Query(NamedTuple):
-    """One search that a sentence needs."""
-
-    sentence: Sentence
-    attempt: int = 0  # the place of its source variant among the sentence's
-    stops_loops: bool = False  # set if a search of this variant has ended in a loop
-
-    @property
-    def variant(self) -> Variant:
-        return self.sentence.variants[self.attempt]
 
 
 class Output(NamedTuple):

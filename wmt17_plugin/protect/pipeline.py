@@ -5,50 +5,40 @@ The caller supplies the model's search. `Translator` runs one on demand. The rec
 """
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, get_args
 
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.protect.glossary import Glossary
-from wmt17_plugin.protect.hypothesis import (
-    Check,
-    CheckedHypothesis,
-    Flag,
-    Output,
-    Query,
-    Unit,
-    copy_of,
-)
+from wmt17_plugin.protect.hypothesis import Check, CheckedHypothesis, Output
 from wmt17_plugin.protect.markup import BULLETS, GAP, strip_markup
 from wmt17_plugin.protect.numbers import Numbers
 from wmt17_plugin.protect.placeholders import Placeholders
-from wmt17_plugin.protect.placing import Placer, as_format_string
-from wmt17_plugin.protect.source import LONGEST_SENTENCE, Sentence, SourceEncoder, sentence_starts
-from wmt17_plugin.protect.span import Kind, Mark, Passage, shifted
+from wmt17_plugin.protect.placing import Translation, assemble
+from wmt17_plugin.protect.source import LONGEST_SENTENCE, Line, Query, Sentence, SourceEncoder
+from wmt17_plugin.protect.span import Kind, Mark, Passage
 from wmt17_plugin.text.case import in_capitals
 from wmt17_plugin.text.model import TextModel
+from wmt17_plugin.text.tokeniser import moses_tokens
 from wmt17_plugin.text.typography import Typography, is_in_capitals
 
 _SPACE = " \t\r\n\u00a0\u3000"
 _UNSPACED = ("zh", "ja")  # which put no space between sentences
-_FLAGS = get_args(Flag)
+_SENTENCE_END = re.compile(
+    r"(?<![.!?…])(?P<stop>[.!?…؟।۔]+)[\"'”“’‘»«)\]]* (?=[^\w\0]{0,3}(?P<next>\w{1,20}|\0))"
+    r"|[。！？]+[」』”’）]* ?(?=.)(?![。！？」』”’）])"
+)
+_LONGEST_ABBREVIATION = 20
+# What may be an abbreviation. Before a number it is any short word, as in "Sept. 11". Before a word
+# it is one that ends in two consonants, as "Mt." does, or an ordinal.
+_BEFORE_A_NUMBER = re.compile(r"\W?[^\W\d]{2,6}")
+_BEFORE_A_WORD = re.compile(r"(?i)\W?(?:[a-z]{0,2}[b-df-hj-np-tv-xz]{2}|\d{3})")
 
 Beams = dict[Sentence, list[CheckedHypothesis]]  # the chosen hypotheses of each, best first
 SearchFunction = Callable[[list[Query]], Iterable[Sequence[Output]]]  # gives a beam for each query
 BatchSize = Callable[[int], int]
-
-
-@dataclass(frozen=True)
-class Translation:
-    text: str
-    score: float  # the mean log probability of a subword, at a length penalty of 1; 0 for a copy
-    alignment: list[tuple[int, int]]  # places of a source and a target word, split at spaces
-    pieces: list[str]  # the subwords as the model wrote them, before anything was copied
-    flags: list[str] = field(default_factory=list)  # what was done to it, or could not be checked
 
 
 @dataclass(frozen=True)
@@ -60,19 +50,6 @@ class Rules:
     searches_once: bool = False  # whether a line must be one source, with no second variant
     keeps_numbers: bool = True  # whether numbers are checked
     keeps_typography: bool = False  # whether forms that the model knows stay: for its target text
-
-
-class Line(NamedTuple):
-    before: str  # its indent and bullets
-    text: str  # normalised, but for its tabs and line breaks
-    after: str  # white space
-    bare: Passage  # without its tags, and in the model's typography
-    sentences: list[Sentence]
-
-    @property
-    def queries(self) -> list[Query]:
-        """Every search that it may need, for a caller that must make them all beforehand."""
-        return [Query(each, n) for each in self.sentences for n in range(len(each.variants))]
 
 
 class Pipeline:
@@ -135,22 +112,9 @@ class Pipeline:
         return chosen
 
     def finish(self, line: Line, beams: Beams, rank: int = 0) -> Translation:
-        """Join each sentence's hypothesis of that rank, or its last, and put the layout back.
-
-        A sentence whose hypothesis spells nothing is copied, and so is a line without words.
-        """
-        chosen = {s: beams[s][: rank + 1][-1] for s in line.sentences if s.variants}
-        has_term = any(span.kind is Kind.TERM for s in line.sentences for span in s.spans)
-        if not (chosen or has_term):
-            links = [(n, n) for n in range(len((line.before + line.text).split()))]
-            return Translation("".join(line[:3]), 0.0, links, [], ["copied"] * bool(line.text))
-        units, flags = self._joined(line, chosen)
-        text, links = _rendered(units, line)
-        outputs = [each.output for each in chosen.values()]
-        lengths = [len(each.subwords) + 1 for each in outputs]
-        total = sum(each.score * length for each, length in zip(outputs, lengths, strict=True))
-        subwords = [subword for each in outputs for subword in each.subwords]
-        return Translation(text, total / (sum(lengths) or 1), links, subwords, flags)
+        """Translate the line with each sentence's hypothesis of that rank, or else its last."""
+        chosen = {each: beams[each][: rank + 1][-1] for each in line.sentences if each.variants}
+        return assemble(line, chosen, is_spaced=self._languages[1] not in _UNSPACED)
 
     def _sentences(self, bare: Passage) -> Iterator[Sentence]:
         lang, rules = self._languages[0], self._rules
@@ -159,7 +123,7 @@ class Pipeline:
         ends = (span for span in bare.spans if isinstance(span, Mark) and span.ends_sentence)
         cuts = [span.start for span in ends if rules.splits or span.written.isspace()]
         if rules.splits:
-            cuts += sentence_starts(whole.masked(but=Kind.SIGN), lang, self.typography)
+            cuts += _sentence_starts(whole.masked(but=Kind.SIGN), lang, self.typography)
         for part in whole.parts(cuts):
             if self._numbers and re.search(r"\d", part.text):
                 part = part.with_numbers(self._numbers)
@@ -169,39 +133,32 @@ class Pipeline:
             recase = partial(in_capitals, lang=self._languages[1]) if shouts else str
             yield from self._source.sentences(usual, recase)
 
-    def _joined(
-        self, line: Line, chosen: Mapping[Sentence, CheckedHypothesis]
-    ) -> tuple[list[Unit], list[str]]:
-        """The units of the whole line with its marks, and its flags."""
-        parts, flags, spans = dict[Sentence, list[Unit]](), set[Flag](), [*line.bare.spans]
-        is_spaced = self._languages[1] not in _UNSPACED
-        for sentence in line.sentences:
-            found = chosen.get(sentence)
-            units, own = (found.units, found.flags) if found and found.units else copy_of(sentence)
-            parts[sentence] = [u._replace(follows_space=is_spaced) for u in units[:1]] + units[1:]
-            unknown = [span for span in sentence.spans if span.kind is Kind.MARK]
-            spans += shifted(unknown, sentence.start)
-            flags.update(own, ["cut"] if sentence.is_cut else [], ["copied"] if unknown else [])
-        units = [unit for each in parts.values() for unit in each]
-        if marks := [span for span in spans if isinstance(span, Mark)]:
-            units = Placer(line.bare.text, parts, marks).units()
-        if line.bare.spans and (mended := as_format_string(units, line.bare)) != units:
-            units, flags = mended, flags | {"repaired"}
-        return units, [flag for flag in _FLAGS if flag in flags]
+
+def _sentence_starts(text: str, lang: str, typography: Typography) -> Iterator[int]:
+    """Where each sentence after the first begins. NUL stands for text that is never cut.
+
+    sacremoses knows each language's common abbreviations, and the model's dictionary shows the
+    rest. A word that is usually in lowercase begins a sentence if it has a capital, and a short
+    word that the model does not know is likely to be an abbreviation.
+    """
+    has_no_capitals = text.replace("I", "").islower()  # as in a chat
+    for end in _SENTENCE_END.finditer(text):
+        if not end["stop"]:
+            yield end.end()
+        elif has_no_capitals or not end["next"][0].islower():
+            before = text[max(0, end.start() - _LONGEST_ABBREVIATION) : end.start()].split(" ")[-1]
+            if end["stop"] != "." or _is_full_stop(before, end["next"], lang, typography):
+                yield end.end()
 
 
-def _rendered(units: Sequence[Unit], line: Line) -> tuple[str, list[tuple[int, int]]]:
-    """The translation's text, and its word alignment with the line."""
-    starts = [0, *(space.end() for space in re.finditer(r"\s+", line.text))]
-    origins, text, word, bullets = line.bare.origins, "", -1, len(line.before.split())
-    links: set[tuple[int, int]] = set()
-    for unit in units:
-        text += " " * (bool(text) and unit.follows_space)
-        first, count = word + (not text[-1:].strip()), len(unit.text.split())
-        text += unit.text
-        word = first + count - 1 if count else word
-        for source in {bisect_right(starts, origins[origin]) - 1 for origin in unit.origins}:
-            # A span of several words keeps their order.
-            links.update((min(source + n, len(starts) - 1), first + n) for n in range(count))
-    alignment = [(n, n) for n in range(bullets)] + [(a + bullets, b + bullets) for a, b in links]
-    return line.before + text + line.after, sorted(alignment)
+def _is_full_stop(word: str, after: str, lang: str, typography: Typography) -> bool:
+    """Whether the dot between the two words ends a sentence, and not only an abbreviation."""
+    word, is_a_number = word.capitalize() if word.isupper() else word, after[0].isdigit()
+    if is_a_number and len(word) == 1:  # which Moses takes for an initial
+        return True
+    is_listed = moses_tokens(f"{word}. {'1' if is_a_number else 'X'}", lang)[-2] != "."
+    looks_abbreviated = (_BEFORE_A_NUMBER if is_a_number else _BEFORE_A_WORD).fullmatch(word)
+    if "\0" in word or not (is_listed or (looks_abbreviated and not typography.is_common(word))):
+        return True
+    is_a_title = word.istitle() and word.isalpha() and len(word) > 1  # Mr. Brown
+    return len(after) > 1 and not is_a_title and typography.is_usually_lowercase(after)

@@ -1,4 +1,4 @@
-"""Putting a line's translation together: its tags and other marks, and its format variables.
+"""Putting a line's translation together: its sentences, its marks, and its format variables.
 
 Tags stay nested as in the source, because they are placed from the outside in. A pair of tags gets
 the run of units whose alignment agrees best with what it enclosed in the source. The marks inside
@@ -7,14 +7,56 @@ it are then placed within that run. A single mark goes beside its neighbour's tr
 A *gap* is a place between two units, and has the number of the unit after it.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple, get_args
 
-from wmt17_plugin.protect.hypothesis import Unit
+from wmt17_plugin.protect.hypothesis import CheckedHypothesis, Flag, Unit, copy_of
 from wmt17_plugin.protect.markup import UNNUMBERED
-from wmt17_plugin.protect.source import Sentence
-from wmt17_plugin.protect.span import Mark, Passage, Range
+from wmt17_plugin.protect.source import Line, Sentence
+from wmt17_plugin.protect.span import Kind, Mark, Passage, Range, shifted
+
+_FLAGS = get_args(Flag)
+
+
+@dataclass(frozen=True)
+class Translation:
+    text: str
+    score: float  # the mean log probability of a subword, at a length penalty of 1; 0 for a copy
+    alignment: list[tuple[int, int]]  # places of a source and a target word, split at spaces
+    pieces: list[str]  # the subwords as the model wrote them, before anything was copied
+    flags: list[str] = field(default_factory=list)  # what was done to it, or could not be checked
+
+
+def assemble(line: Line, chosen: dict[Sentence, CheckedHypothesis], is_spaced: bool) -> Translation:
+    """Join the sentences' hypotheses, with spaces if the language `is_spaced`, and add the layout.
+
+    A sentence whose hypothesis spells nothing is copied, and so is a line without words.
+    """
+    if not (chosen or any(span.kind is Kind.TERM for s in line.sentences for span in s.spans)):
+        links = [(n, n) for n in range(len((line.before + line.text).split()))]
+        return Translation("".join(line[:3]), 0.0, links, [], ["copied"] * bool(line.text))
+    parts, flags, spans = dict[Sentence, list[Unit]](), set[Flag](), [*line.bare.spans]
+    for sentence in line.sentences:
+        found = chosen.get(sentence)
+        units, own = (found.units, found.flags) if found and found.units else copy_of(sentence)
+        parts[sentence] = [unit._replace(follows_space=is_spaced) for unit in units[:1]] + units[1:]
+        unknown = [span for span in sentence.spans if span.kind is Kind.MARK]
+        spans += shifted(unknown, sentence.start)
+        flags.update(own, ["cut"] if sentence.is_cut else [], ["copied"] if unknown else [])
+    units = [unit for each in parts.values() for unit in each]
+    if marks := [span for span in spans if isinstance(span, Mark)]:
+        units = _Placer(line.bare.text, parts, marks).units()
+    if line.bare.spans and (mended := _as_format_string(units, line.bare)) != units:
+        units, flags = mended, flags | {"repaired"}
+    text, links = _rendered(units, line)
+    outputs = [each.output for each in chosen.values()]
+    subwords = [subword for each in outputs for subword in each.subwords]
+    total = sum(each.score * (len(each.subwords) + 1) for each in outputs)  # with each one's end
+    score = total / (len(subwords) + len(outputs) or 1)
+    return Translation(text, score, links, subwords, [flag for flag in _FLAGS if flag in flags])
 
 
 class _Level(NamedTuple):
@@ -24,7 +66,7 @@ class _Level(NamedTuple):
     room: Range  # the units that the enclosing pair of tags has
 
 
-class Placer:
+class _Placer:
     def __init__(self, source: str, parts: dict[Sentence, list[Unit]], marks: list[Mark]) -> None:
         """`source` is the line without its tags, and `parts` has each sentence's translation."""
         self._source, self._marks = source, sorted(marks, key=lambda mark: mark.start)
@@ -180,7 +222,7 @@ def _spaced(marks: Sequence[Mark], unit: Unit | None) -> Iterator[Unit]:
         yield unit._replace(follows_space=has_space)
 
 
-def as_format_string(units: Sequence[Unit], source: Passage) -> list[Unit]:
+def _as_format_string(units: Sequence[Unit], source: Passage) -> list[Unit]:
     """Keep a format string fit for its program, whatever the model wrote.
 
     If variables such as %s and {} have changed their order, they are numbered. A % or a brace that
@@ -202,3 +244,20 @@ def as_format_string(units: Sequence[Unit], source: Passage) -> list[Unit]:
             mended.append(Unit(text, follows_space or lost_space, origins))
         lost_space = text in signs and (follows_space or lost_space)
     return mended
+
+
+def _rendered(units: Sequence[Unit], line: Line) -> tuple[str, list[tuple[int, int]]]:
+    """The translation's text, and its word alignment with the line."""
+    starts = [0, *(space.end() for space in re.finditer(r"\s+", line.text))]
+    origins, text, word, bullets = line.bare.origins, "", -1, len(line.before.split())
+    links: set[tuple[int, int]] = set()
+    for unit in units:
+        text += " " * (bool(text) and unit.follows_space)
+        first, count = word + (not text[-1:].strip()), len(unit.text.split())
+        text += unit.text
+        word = first + count - 1 if count else word
+        for source in {bisect_right(starts, origins[origin]) - 1 for origin in unit.origins}:
+            # A span of several words keeps their order.
+            links.update((min(source + n, len(starts) - 1), first + n) for n in range(count))
+    alignment = [(n, n) for n in range(bullets)] + [(a + bullets, b + bullets) for a, b in links]
+    return line.before + text + line.after, sorted(alignment)

@@ -1,8 +1,7 @@
-"""From a line's text to what the model reads: sentences, and the source variants of each.
+"""What the model reads for a sentence: its source variants.
 
-sacremoses knows each language's common abbreviations, and the model's dictionary shows the rest. A
-word that is usually in lowercase begins a sentence if it has a capital, and a short word that the
-model does not know is likely to be an abbreviation.
+Text that the model cannot read becomes a protected span here, and a sentence that is too long for
+it is cut. Each subword keeps its place in the sentence, so that attention can be traced back.
 """
 
 import re
@@ -16,21 +15,11 @@ from typing import NamedTuple
 from wmt17_plugin.protect.placeholders import Placeholders, with_placeholders
 from wmt17_plugin.protect.span import Kind, Mark, Passage, Span, merged
 from wmt17_plugin.text.encoder import LineEncoder
-from wmt17_plugin.text.tokeniser import cut_into_words, moses_tokens
-from wmt17_plugin.text.typography import Typography
+from wmt17_plugin.text.tokeniser import cut_into_words
 
 LONGEST_SENTENCE = 80  # subwords: the most that the paper's models train on
 _LONGEST_PLACEHOLDER = 3  # subwords
 _CLAUSE_ENDS = tuple(",;:–—，、")
-_SENTENCE_END = re.compile(
-    r"(?<![.!?…])(?P<stop>[.!?…؟।۔]+)[\"'”“’‘»«)\]]* (?=[^\w\0]{0,3}(?P<next>\w{1,20}|\0))"
-    r"|[。！？]+[」』”’）]* ?(?=.)(?![。！？」』”’）])"
-)
-_LONGEST_ABBREVIATION = 20
-# What may be an abbreviation. Before a number it is any short word, as in "Sept. 11". Before a word
-# it is one that ends in two consonants, as "Mt." does, or an ordinal.
-_BEFORE_A_NUMBER = re.compile(r"\W?[^\W\d]{2,6}")
-_BEFORE_A_WORD = re.compile(r"(?i)\W?(?:[a-z]{0,2}[b-df-hj-np-tv-xz]{2}|\d{3})")
 
 
 class _Token(NamedTuple):
@@ -68,29 +57,29 @@ class Sentence:
 with_stand_ins = with_placeholders  # TEMPORARY
 
 
-def sentence_starts(text: str, lang: str, typography: Typography) -> Iterator[int]:
-    """Where each sentence after the first begins. NUL stands for text that is never cut."""
-    has_no_capitals = text.replace("I", "").islower()  # as in a chat
-    for end in _SENTENCE_END.finditer(text):
-        if not end["stop"]:
-            yield end.end()
-        elif has_no_capitals or not end["next"][0].islower():
-            before = text[max(0, end.start() - _LONGEST_ABBREVIATION) : end.start()].split(" ")[-1]
-            if end["stop"] != "." or _is_full_stop(before, end["next"], lang, typography):
-                yield end.end()
+class Query(NamedTuple):
+    """One search that a sentence needs."""
+
+    sentence: Sentence
+    attempt: int = 0  # the place of its source variant among the sentence's
+    stops_loops: bool = False  # set if a search of this variant has ended in a loop
+
+    @property
+    def variant(self) -> Variant:
+        return self.sentence.variants[self.attempt]
 
 
-def _is_full_stop(word: str, after: str, lang: str, typography: Typography) -> bool:
-    """Whether the dot between the two words ends a sentence, and not only an abbreviation."""
-    word, is_a_number = word.capitalize() if word.isupper() else word, after[0].isdigit()
-    if is_a_number and len(word) == 1:  # which Moses takes for an initial
-        return True
-    is_listed = moses_tokens(f"{word}. {'1' if is_a_number else 'X'}", lang)[-2] != "."
-    looks_abbreviated = (_BEFORE_A_NUMBER if is_a_number else _BEFORE_A_WORD).fullmatch(word)
-    if "\0" in word or not (is_listed or (looks_abbreviated and not typography.is_common(word))):
-        return True
-    is_a_title = word.istitle() and word.isalpha() and len(word) > 1  # Mr. Brown
-    return len(after) > 1 and not is_a_title and typography.is_usually_lowercase(after)
+class Line(NamedTuple):
+    before: str  # its indent and bullets
+    text: str  # normalised, but for its tabs and line breaks
+    after: str  # white space
+    bare: Passage  # without its tags, and in the model's typography
+    sentences: list[Sentence]
+
+    @property
+    def queries(self) -> list[Query]:
+        """Every search that it may need, for a caller that must make them all beforehand."""
+        return [Query(each, n) for each in self.sentences for n in range(len(each.variants))]
 
 
 class SourceEncoder(NamedTuple):

@@ -144,10 +144,3 @@ def _repeats_in(source: Sequence[str]) -> Repeats:
 
 def _has_letters(subword: str) -> bool:
     return subword.isalpha() or any(map(str.isalpha, subword))
-
-
-def has_digits(subword: str) -> bool:  # TEMPORARY
-    return any(map(str.isdecimal, subword))
-
-
-has_letters = _has_letters  # TEMPORARY

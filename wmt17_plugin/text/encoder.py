@@ -4,10 +4,10 @@ Our tokeniser always cuts @, & and < off as tokens of their own. So no subword o
 end in @@, or spell our escape or one of fairseq's reserved symbols such as <unk>.
 """
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -96,18 +96,11 @@ def text_in(subwords: Sequence[str]) -> str:
     return join_pieces(subwords).replace(" @-@ ", "-")
 
 
-def words_of(subwords: Sequence[str]) -> list[list[str]]:
-    """Group the subwords of any segmenter by the word that they spell."""
-    words = [[first] for first in subwords[:1]]
-    for last, subword in pairwise(subwords):
-        if subwords[0].startswith(SPACE):
-            goes_on = not subword.startswith(SPACE)
-        else:
-            goes_on = subword.startswith(JOINER) or last.endswith((JOINER, CONTINUATION))
-        if not goes_on:
-            words.append([])
-        words[-1].append(subword)
-    return words
+def words_of(line: str) -> list[str]:
+    """Split a line of subwords, of any segmenter, where the raw line had spaces."""
+    if line.startswith(SPACE):
+        return re.split(f" (?={SPACE})", line)
+    return re.split(f"(?<!{JOINER})(?<!{CONTINUATION}) (?!{JOINER})", line)
 
 
 def counts_in(content: bytes) -> dict[str, int]:

@@ -172,13 +172,9 @@ class _SubwordNmtEncoder(LineEncoder):
         return [*(subword + CONTINUATION for subword in others), last]
 
     def spell(self, subwords: Sequence[str]) -> list[Segmented]:
-        groups: list[list[str]] = []
-        for subword in subwords:
-            if not (groups and groups[-1][-1].endswith(CONTINUATION)):
-                groups.append([])
-            groups[-1].append(subword)
-        words = ("".join(each.removesuffix(CONTINUATION) for each in own) for own in groups)
-        return [Segmented(word, own, True) for word, own in zip(words, groups, strict=True)]
+        words = re.split(f"(?<!{CONTINUATION}) ", " ".join(subwords)) if subwords else []
+        texts = (f"{word} ".replace(f"{CONTINUATION} ", "").removesuffix(" ") for word in words)
+        return [Segmented(x, word.split(" "), True) for x, word in zip(texts, words, strict=True)]
 
 
 class _MosesEncoder(_SubwordNmtEncoder):

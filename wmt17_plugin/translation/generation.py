@@ -18,7 +18,8 @@ from wmt17_plugin.io.lines import normalise, read_verbatim
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.protect.hypothesis import Output
-from wmt17_plugin.protect.pipeline import Line, Pipeline, Rules
+from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.protect.source import Line
 from wmt17_plugin.text.model import TextModel
 
 _RESULT = re.compile(r"([STHDPA])-(\d+)\t(.*)")

@@ -23,7 +23,7 @@ from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import follow_parent, progress_bar
-from wmt17_plugin.protect.pipeline import Translation
+from wmt17_plugin.protect.placing import Translation
 from wmt17_plugin.translation.manifest import LINES_AT_ONCE
 from wmt17_plugin.translation.translator import Translator
 from wmt17_plugin.translation.user_files import sides_of

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import chunks
-from wmt17_plugin.protect.hypothesis import Output, Query
-from wmt17_plugin.protect.pipeline import Beams, Line, Rules, SearchFunction, Translation
-from wmt17_plugin.protect.source import LONGEST_SENTENCE
+from wmt17_plugin.protect.hypothesis import Output
+from wmt17_plugin.protect.pipeline import Beams, Rules, SearchFunction
+from wmt17_plugin.protect.placing import Translation
+from wmt17_plugin.protect.source import LONGEST_SENTENCE, Line, Query
 from wmt17_plugin.search.beam_search import Hypothesis
 from wmt17_plugin.search.repetition import has_loop
 from wmt17_plugin.translation.backends import batch_size_for, load_model
