@@ -20,7 +20,8 @@ def translated(pipeline, line, model, confidence=GUESSING):
         return [Output(subwords, attended, [math.log(own.get(place, SURE)) for place in places])]
 
     prepared = pipeline.prepare(line)
-    return pipeline.finish(prepared, pipeline.search([prepared], lambda batch: map(beam, batch)))
+    beams = pipeline.search([prepared], lambda batch: map(beam, batch))
+    return pipeline.finish(prepared, beams)[0]
 
 
 def writing(pipeline, text, words=None):

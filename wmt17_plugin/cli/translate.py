@@ -82,7 +82,7 @@ def command(
         given["glossary"] = read_glossary(given["glossary"], manifest, glossary_encoding)
     given |= {"protect": patterns_of(given["protect"]), "split": not given.pop("no_split")}
     # Counting also finds a bad line before any work is done.
-    lines = read_segments(source, sides_of(manifest)[0], encoding)
+    lines = read_segments(source, sides_of(*manifest.languages)[0], encoding)
     total = sum(1 for _ in lines) if source and source.is_file() else None
 
     from wmt17_plugin.translation.translating import (

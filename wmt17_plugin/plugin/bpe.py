@@ -84,7 +84,7 @@ class TextModelBPE:
             return self._pipeline.encoders[1].decode(written)
         output = Output(written, log_probs=batch.scores.get(written, ()))
         beams = self._pipeline.search([batch.current], lambda queries: [[output]] * len(queries))
-        return self._pipeline.finish(batch.current, beams).text
+        return self._pipeline.finish(batch.current, beams)[0].text
 
 
 def _unreserved(subwords: Iterable[str]) -> tuple[str, ...]:

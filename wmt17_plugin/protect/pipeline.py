@@ -111,10 +111,12 @@ class Pipeline:
                     waiting.append(Query(sentence, attempt + 1))
         return chosen
 
-    def finish(self, line: Line, beams: Beams, rank: int = 0) -> Translation:
-        """Translate the line with each sentence's hypothesis of that rank, or else its last."""
-        chosen = {each: beams[each][: rank + 1][-1] for each in line.sentences if each.variants}
-        return assemble(line, chosen, is_spaced=self._languages[1] not in _UNSPACED)
+    def finish(self, line: Line, beams: Beams) -> list[Translation]:
+        """The line's translations, best first. The nth joins each sentence's nth, or its last."""
+        own = {sentence: beams[sentence] for sentence in line.sentences if sentence.variants}
+        ranks = range(max(map(len, own.values()), default=1))
+        chosen = ({each: beam[min(n, len(beam) - 1)] for each, beam in own.items()} for n in ranks)
+        return [assemble(line, each, self._languages[1] not in _UNSPACED) for each in chosen]
 
     def _sentences(self, bare: Passage) -> Iterator[Sentence]:
         lang, rules = self._languages[0], self._rules

@@ -65,7 +65,7 @@ def collect(
         beams = pipeline.search([line], lambda queries: [[found[each]] for each in queries])
         if blank_above and beams and not any(best.units for (best,) in beams.values()):
             return ""  # the model spelt nothing. A blank is left out of training; a copy is not
-        return pipeline.finish(line, beams).text
+        return pipeline.finish(line, beams)[0].text
 
     write_lines(out, map(translation, lines))
 

@@ -71,7 +71,8 @@ def translate_file(
     opened = write_text(output) if output else nullcontext(sys.stdout)
     is_watched = (sys.stdout.isatty() and not output) or (sys.stdin.isatty() and not source)
     bar = progress_bar("translating", total, hidden=is_watched)
-    lines = read_segments(source, sides_of(translator.manifest)[0], encoding, before_waiting=flush)
+    side, _ = sides_of(translator.source_lang, translator.target_lang)
+    lines = read_segments(source, side, encoding, before_waiting=flush)
     with closing(Workers(translator)) as workers, opened as stream, bar:
         for number, line in enumerate(lines, 1):
             if not plotted.strip() and plot_line in (None, number):

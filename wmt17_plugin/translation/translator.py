@@ -71,15 +71,13 @@ class Translator:
             raise UserError(
                 "Give a beam and a batch size of 1 or more, and a length penalty within ±10."
             )
-        self._path, self.manifest = folders[0].path, folders[0].manifest
-        self.source_lang, self.target_lang = self.manifest.source_lang, self.manifest.target_lang
+        self._path, manifest = folders[0].path, folders[0].manifest
+        self.source_lang, self.target_lang = manifest.languages
         self._search, self._batch_size = Search(beam, length_penalty), batch_size
-        terms, protected = glossary_of(glossary or (), self.manifest), patterns_of(protect)
+        terms, protected = glossary_of(glossary or (), manifest), patterns_of(protect)
         import_user_dir(user_dir)
-        shortlists = [] if exact else paths
-        self._model = load_model(
-            folders, self._search, precision, device, implementation, shortlists
-        )
+        running = precision, device, implementation
+        self._model = load_model(folders, self._search, *running, [] if exact else paths)
         self.device, self._exact = self._model.device, exact or not self._model.has_shortcuts
         longest = min(LONGEST_SENTENCE, self._model.max_source_length)
         self._pipeline = folders[0].pipeline(Rules(terms, protected, split, longest))
@@ -89,20 +87,13 @@ class Translator:
         return [best.text for (best,) in self.nbest(lines, 1)]
 
     def nbest(self, lines: Iterable[str], count: int) -> Iterator[list[Translation]]:
-        """For each line, `count` translations, best first; only one if the line is just copied.
-
-        The nth translation of a line joins the nth of each of its sentences.
-        """
+        """For each line, `count` translations, best first; only one if the line is just copied."""
         if not 1 <= count <= (beam := self._search.beam):
             raise UserError(f"The n-best size must be from 1 to the beam, which is {beam}.")
 
         def translated(window: list[Line]) -> Iterator[list[Translation]]:
             beams = self._beams(window, partial(self._outputs, count, self._exact or count > 1))
-            for line in window:
-                most = max(
-                    (len(beams[each]) for each in line.sentences if each.variants), default=1
-                )
-                yield [self._pipeline.finish(line, beams, rank) for rank in range(most)]
+            return (self._pipeline.finish(line, beams) for line in window)
 
         return chain.from_iterable(map(translated, self._windows(lines)))
 
@@ -123,7 +114,7 @@ class Translator:
         for window in self._windows(lines):
             for penalty, own in texts.items():
                 beams = self._beams(window, partial(best_at, penalty))
-                own += (self._pipeline.finish(line, beams).text for line in window)
+                own += (self._pipeline.finish(line, beams)[0].text for line in window)
             found.clear()
         return texts
 
@@ -136,10 +127,8 @@ class Translator:
         query = beams[prepared.queries[0].sentence][0].query
         best = self._hypotheses([query], self._exact)[0][0]
         target = [self._model.symbols[token] for token in best.tokens.tolist()]
-        weights = best.attention.tolist()
-        return (
-            Attention([*query.variant.subwords, target[-1]], target, weights) if weights else None
-        )
+        source, weights = [*query.variant.subwords, target[-1]], best.attention.tolist()
+        return Attention(source, target, weights) if weights else None
 
     def _windows(self, lines: Iterable[str]) -> Iterator[list[Line]]:
         """The lines that are sorted by length together, and then cut into batches."""
@@ -163,15 +152,13 @@ class Translator:
         """The best `count` hypotheses for each query, in the form that the pipeline checks."""
 
         def output(query: Query, found: Hypothesis) -> Output:
-            source = query.variant.subwords
+            source, log_probs = query.variant.subwords, found.token_scores.tolist()
             subwords = [self._model.symbols[token] for token in found.tokens[:-1].tolist()]
             weights = found.attention[:-1, : len(source)]
             attended = weights.argmax(1).tolist() if weights.numel() else []
             is_cut = len(subwords) >= MAX_LEN_A * (len(source) + 1) + MAX_LEN_B
             loops = exact and not query.stops_loops and has_loop(subwords, source)
-            return Output(
-                subwords, attended, found.token_scores.tolist(), found.score, is_cut, loops
-            )
+            return Output(subwords, attended, log_probs, found.score, is_cut, loops)
 
         for query, beam in zip(queries, self._hypotheses(queries, exact), strict=True):
             yield [output(query, found) for found in beam[:count]]

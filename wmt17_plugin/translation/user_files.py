@@ -15,9 +15,8 @@ Terms = str | os.PathLike[str] | Mapping[str, str] | Iterable[tuple[str, str]]
 Patterns = str | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
 
-def sides_of(manifest: Manifest) -> tuple[Side, Side]:
+def sides_of(source: str, target: str) -> tuple[Side, Side]:
     """Where a file that holds both languages, such as a table, has the source and the target."""
-    source, target = manifest.source_lang, manifest.target_lang
     return Side(source, column=0, other_lang=target), Side(target, column=1, other_lang=source)
 
 
@@ -25,7 +24,7 @@ def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list
     """The normalised lines of a source file, or of a source and its translation."""
     texts = [
         list(map(normalise, read_segments(path, side, encoding)))
-        for path, side in zip(paths, sides_of(manifest), strict=False)
+        for path, side in zip(paths, sides_of(*manifest.languages), strict=False)
     ]
     for path, text in zip(paths, texts, strict=True):
         if not any(text):
@@ -47,7 +46,7 @@ def read_glossary(
     path: Path, manifest: Manifest, encoding: str, option: str | None = "--glossary-encoding"
 ) -> list[tuple[str, str]]:
     """`option` is what names the encoding, for an error."""
-    sides = sides_of(manifest)
+    sides = sides_of(*manifest.languages)
     if format_of(locate(TextFile(path, encoding, option), sides[0]), sides[0]) is Format.PLAIN:
         raise UserError(
             f"{path} is not a glossary. Give a .tsv or .csv file with a term and its translation "
