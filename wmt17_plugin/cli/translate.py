@@ -93,7 +93,7 @@ def command(
     translator, as_json = Translator(models, **given), form == "jsonl"
     line = translate_file(translator, source, encoding, total, output, nbest, as_json, plot_line)
     if plot_attention:
-        from wmt17_plugin.report.pictures import attention_figure, save_figure
+        from wmt17_plugin.report.charts import attention_figure, save_figure
 
         if not (attention := translator.attention(line)):
             raise UserError(
