@@ -14,9 +14,8 @@ from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, save_shortlist
 from wmt17_plugin.text.model import TEXT_MODEL, require_language_code
 from wmt17_plugin.translation.checkpoint import Checkpoint
-from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.folder import open_members
-from wmt17_plugin.translation.manifest import shortlist_files
+from wmt17_plugin.translation.manifest import Dictionary, shortlist_files
 from wmt17_plugin.translation.user_plugin import require_registered
 
 logger = logging.getLogger(__name__)

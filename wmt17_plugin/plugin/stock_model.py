@@ -18,8 +18,8 @@ from fairseq.tasks import TASK_REGISTRY
 from torch import Tensor, nn
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.fast.precision import decode_in
 from wmt17_plugin.plugin.generator import attention_on, limit_by_sentence, move_to_cpu
-from wmt17_plugin.plugin.overrides import decode_in
 from wmt17_plugin.search.beam_search import Hypothesis
 
 
@@ -76,13 +76,10 @@ class StockModel:
 
     @torch.no_grad()
     def search(
-        self,
-        sentences: Sequence[Sequence[str]],
-        stops_loops: Container[int] = (),
-        exact: bool = True,
+        self, batch: Sequence[Sequence[str]], stops_loops: Container[int] = (), exact: bool = True
     ) -> list[list[Hypothesis]]:
         self._generator.stops_loops, source = stops_loops, self._source
-        ids = [torch.tensor([*map(source.index, subwords), source.eos()]) for subwords in sentences]
+        ids = [torch.tensor([*map(source.index, subwords), source.eos()]) for subwords in batch]
         dataset = self._task.build_dataset_for_inference(ids, list(map(len, ids)))
         sample = dataset.collater([dataset[row] for row in dataset.ordered_indices()])
         moved = utils.apply_to_sample(lambda tensor: tensor.to(self.device), sample)

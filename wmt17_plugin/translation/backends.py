@@ -17,19 +17,24 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.environment.gpus import may_have_a_gpu
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.fast.precision import warn_once
-from wmt17_plugin.fast.self_check import checked
-from wmt17_plugin.model.network import Entries, Parts, WithoutWeights, adopt, build_parts
+from wmt17_plugin.fast.network import build_network
+from wmt17_plugin.fast.precision import Precision, warn_once
+from wmt17_plugin.model.network import Entries, Network, WithoutWeights, adopt
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.model.packing import Indices, Packing, uploaded
-from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, SearchOptions, beam_search
-from wmt17_plugin.search.ensemble import Member
-from wmt17_plugin.search.repetition import Allowed, allowed_by
-from wmt17_plugin.search.shortlist import Shortlist, ShortSoftmax, load_shortlist
+from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, Searcher, SearchOptions
+from wmt17_plugin.search.repetition import allowed_by
+from wmt17_plugin.search.shortlist import Shortlist, load_shortlist
 from wmt17_plugin.text.encoder import RESERVED
-from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
 from wmt17_plugin.translation.folder import ModelFolder
-from wmt17_plugin.translation.manifest import MAX_LEN_A, MAX_LEN_B, Search, shortlist_files
+from wmt17_plugin.translation.manifest import (
+    EOS,
+    MAX_LEN_A,
+    MAX_LEN_B,
+    PAD,
+    Search,
+    shortlist_files,
+)
 from wmt17_plugin.translation.user_plugin import require_registered
 
 SUBWORDS_AT_ONCE = 2500  # of the sources in a batch, with their padding
@@ -49,12 +54,9 @@ class Model(Protocol):
     has_shortcuts: bool  # whether a search that need not be exact is quicker
 
     def search(
-        self,
-        sentences: Sequence[Sequence[str]],
-        stops_loops: Container[int] = (),
-        exact: bool = True,
+        self, batch: Sequence[Sequence[str]], stops_loops: Container[int] = (), exact: bool = True
     ) -> list[list[Hypothesis]]:
-        """Each sentence's hypotheses, best first. Without attention, they have an empty tensor.
+        """The hypotheses for each source's subwords, best first. Their attention may be empty.
 
         `stops_loops` has the places of the sentences that may not loop. Unless it is `exact`, a
         search may prune its beam and use a shortlist, and then finds fewer hypotheses.
@@ -78,10 +80,9 @@ def load_model(
     """Without a `search` it is loaded for training. `shortlists_of` are the folders as named."""
     checkpoints, chosen = [folder.checkpoint for folder in folders], choose_device(device)
     if all(each.is_ours for each in checkpoints):
-        own = OwnModel(folders, search, precision, chosen, implementation)
-        if implementation == "tuned":  # a shortlist would hide an edit to the plain softmax
-            own.use_shortlists([x for each in shortlists_of for x in shortlist_files(Path(each))])
-        return own
+        files = [file for each in shortlists_of for file in shortlist_files(Path(each))]
+        shortlist = load_shortlist(files, folders[0].shortlist_traits) if files else None
+        return OwnModel(folders, search, precision, chosen, implementation, shortlist)
     if implementation != "tuned":
         raise UserError("Only our own architecture has a plain implementation. Leave that out.")
     for each in checkpoints:
@@ -139,76 +140,41 @@ class OwnModel:
         precision: str,
         device: torch.device,
         implementation: str = "tuned",
+        shortlist: Shortlist | None = None,
     ) -> None:
         self._folder, self._search, self.device = folders[0], search or Search(1), device
         self.symbols: Sequence[str] = folders[0].target.symbols
-        self.members = [_load_parts(each, precision, implementation) for each in folders]
-        self.network, *_ = (_as_module(each).to(device).eval() for each in self.members)
-        for member in self.members:
-            member.arithmetic.only_decodes = search is not None
-        self._shortlist: Shortlist | None = None
-        self._short_softmaxes: Sequence[ShortSoftmax | None] = [None] * len(folders)
+        self.members: list[Network] = []
+        for folder in folders:
+            network, its_precision = _load_network(folder, precision, implementation)
+            its_precision.only_decodes = search is not None
+            _as_module(network).to(device).eval()
+            self.members.append(network)
+        self.network = _as_module(self.members[0])
+        self.searcher = Searcher(self.members, shortlist)
         words = self.members[0].output.words.out_features
         if words <= 2 * self._search.beam + 2:
             raise UserError(f"The model has only {words} words. Use a beam under {words // 2 - 1}.")
 
-    @torch.no_grad()
-    def use_shortlists(self, files: Sequence[Path]) -> None:
-        """In every search that need not be exact, provided that all of the files are there."""
-        if files and (shortlist := load_shortlist(files, self._folder.shortlist_traits)):
-            self._shortlist = shortlist
-            softmaxes = (member.output.words for member in self.members)
-            self._short_softmaxes = [ShortSoftmax(each, shortlist.common) for each in softmaxes]
-
-    def encode(self, ids: Sequence[Sequence[int]]) -> tuple[Indices, list[Member]]:
-        """The padded batch, and the models once their encoders have read it."""
-        padded = np.full((len(ids), max(map(len, ids))), PAD)
-        for row, sentence in zip(padded, ids, strict=True):
-            row[: len(sentence)] = sentence
-        tokens = uploaded(padded, self.device)
-        return padded, [
-            Member(each.decoder.stepper(each.encoder(tokens, tokens == PAD)), each.output, short)
-            for each, short in zip(self.members, self._short_softmaxes, strict=True)
-        ]
-
     def search(
-        self,
-        sentences: Sequence[Sequence[str]],
-        stops_loops: Container[int] = (),
-        exact: bool = True,
+        self, batch: Sequence[Sequence[str]], stops_loops: Container[int] = (), exact: bool = True
     ) -> list[list[Hypothesis]]:
-        repeats = [allowed_by(x) if n in stops_loops else None for n, x in enumerate(sentences)]
-        return self.search_ids(list(map(self._folder.source.sentence, sentences)), repeats, exact)
-
-    @torch.no_grad()
-    def search_ids(
-        self,
-        ids: Sequence[Sequence[int]],
-        repeats: Sequence[Allowed | None] = (),
-        exact: bool = True,
-    ) -> list[list[Hypothesis]]:
-        padded, members = self.encode(ids)
+        ids = list(map(self._folder.source.sentence, batch))
         options = SearchOptions(
             beam=self._search.beam,
-            min_length=1,
             max_lengths=[MAX_LEN_A * len(sentence) + MAX_LEN_B for sentence in ids],
             length_penalty=self._search.length_penalty,
-            unk_penalty=math.inf,
-            pad=PAD,
-            eos=EOS,
-            unk=UNK,
-            repeats=repeats,
+            repeats=[allowed_by(x) if n in stops_loops else None for n, x in enumerate(batch)],
             symbols=self.symbols,
             pruning=None if exact else PRUNING,
-            own_words=self._shortlist.own_words(padded) if self._shortlist and not exact else None,
+            uses_shortlist=not exact,
         )
-        return beam_search(members, options)
+        return self.searcher.search(uploaded(padded(ids), self.device), options)
 
     def losses(self, batch: Sequence[Example]) -> Tensor:
         features, target, packing = self._teacher_forced(batch)
-        log_probs, _ = self.members[0].output.target_log_probs(
-            features, packing.pack(target), False
-        )
+        output = self.members[0].output
+        log_probs, _ = output.target_log_probs(features, packing.pack(target), False)
         return -packing.unpack(log_probs[:, None]).sum((1, 2))
 
     def log_probs(self, batch: Sequence[Example]) -> Tensor:
@@ -216,39 +182,45 @@ class OwnModel:
 
     def _teacher_forced(self, batch: Sequence[Example]) -> tuple[Tensor, Tensor, Packing]:
         """The decoder's outputs [N, H], the padded targets [B, T], and how the N are packed."""
-        parts, sides = self.members[0], zip(*batch, strict=True)
+        network, sides = self.members[0], zip(*batch, strict=True)
         source, target = (pad_sequence(list(side), True, PAD).to(self.device) for side in sides)
         previous = torch.cat([torch.full_like(target[:, :1], EOS), target[:, :-1]], 1)
-        packing, memory = Packing.of(target != PAD), parts.encoder(source, source == PAD)
-        return parts.decoder(previous, packing, memory)[0], target, packing
+        packing, memory = Packing.of(target != PAD), network.encoder(source, source == PAD)
+        return network.decoder(previous, packing, memory)[0], target, packing
 
 
-def _load_parts(folder: ModelFolder, precision: str, implementation: str) -> Parts:
-    """Their weights are not copies, but the checkpoint's own tensors, mapped from the file."""
-    checkpoint = folder.checkpoint
-    chosen = {"precision": precision, "implementation": implementation}  # never the training's
+def padded(sentences: Sequence[Sequence[int]]) -> Indices:
+    """[B, S] their ids."""
+    rows = np.full((len(sentences), max(map(len, sentences))), PAD)
+    for row, sentence in zip(rows, sentences, strict=True):
+        row[: len(sentence)] = sentence
+    return rows
+
+
+def _load_network(
+    folder: ModelFolder, precision: str, implementation: str
+) -> tuple[Network, Precision]:
+    """Its weights are not copies, but the checkpoint's own tensors, mapped from the file."""
+    checkpoint, path = folder.checkpoint, folder.checkpoint.path
+    # The precision and the implementation are never the training's.
+    given = checkpoint.section("model") | {"precision": precision, "implementation": implementation}
     source, target = (Entries(d.symbols, len(RESERVED)) for d in (folder.source, folder.target))
     saved = folder.weights or checkpoint.state["model"]
     weights = {name: each.float() for name, each in saved.items() if "version" not in name}
     try:
-        options = ARCHITECTURES[checkpoint.architecture].updated(
-            checkpoint.section("model") | chosen
-        )
-        options = checked(options)
+        options = ARCHITECTURES[checkpoint.architecture].updated(given)
         with WithoutWeights():
-            parts = build_parts(options, source, target)
-        network = _as_module(parts)
-        adopt(network, weights)  # torch's own `assign` would untie shared embeddings
-        network.load_state_dict(weights)
+            built = build_network(options, source, target)
+        module = _as_module(built[0])
+        adopt(module, weights)  # torch's own `assign` would untie shared embeddings
+        module.load_state_dict(weights)
     except (AttributeError, RuntimeError, TypeError):
-        raise UserError(
-            f"{checkpoint.path} does not fit its own options. Export it again."
-        ) from None
-    return parts
+        raise UserError(f"{path} does not fit its own options. Export it again.") from None
+    return built
 
 
-def _as_module(parts: Parts) -> nn.Module:
-    """The parts, under the names that they have in a checkpoint."""
-    encoder = nn.ModuleDict({"network": parts.encoder})
-    decoder = nn.ModuleDict({"network": parts.decoder, "output": parts.output})
+def _as_module(network: Network) -> nn.Module:
+    """Its parts, under the names that they have in a checkpoint."""
+    encoder = nn.ModuleDict({"network": network.encoder})
+    decoder = nn.ModuleDict({"network": network.decoder, "output": network.output})
     return nn.ModuleDict({"encoder": encoder, "decoder": decoder})

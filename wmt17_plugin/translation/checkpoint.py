@@ -10,7 +10,7 @@ import ast
 import re
 import zipfile
 from argparse import Namespace
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,8 +24,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format, require_whole_weights, staged
 from wmt17_plugin.model.network import FORMAT_VERSION, dictionary_checksum
 from wmt17_plugin.model.options import ARCHITECTURES
-from wmt17_plugin.optim.schedule import mean_rate
-from wmt17_plugin.translation.dictionary import Dictionary
+from wmt17_plugin.translation.manifest import Dictionary
 
 SIDES = ("source", "target")
 CHECKSUMS = "dictionary_checksums"  # which exporting adds to the state of another architecture
@@ -275,52 +274,6 @@ def _is_plain(name: str, value: object) -> bool:
     if isinstance(expression, ast.Constant):  # fairseq unquotes some options before it runs them
         return not isinstance(expression.value, str | bytes)
     return all(isinstance(node, _PLAIN) for node in ast.walk(expression))
-
-
-def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
-    """Each epoch's time, updates, rate and validation value, for a run that has ended.
-
-    They come from the checkpoints, because a log can lose lines when a run is killed. `known` is
-    the history from before the run was pruned and trained on. A figure in neither is None.
-    """
-    last = read_checkpoint(save_dir / "checkpoint_last.pt")
-    epochs = last["extra_state"]["train_iterator"]["epoch"] - 1  # it names the next one
-    # fairseq's clock runs on from the model that was fine-tuned.
-    parent = last["cfg"]["checkpoint"]["finetune_from_model"]
-    totals: tuple[float, int] | None = (
-        _training_time(read_checkpoint(Path(parent))) if parent else 0.0,
-        0,
-    )
-    rows = []
-    for epoch in range(1, epochs + 1):
-        row: dict[str, Any] = dict.fromkeys(("seconds", "updates", "lr", "ppl"))
-        row["epoch"] = epoch
-        before, totals = totals, None
-        path = save_dir / f"checkpoint{epoch}.pt"
-        if epoch <= len(known) and not _was_trained_again(path, known[epoch - 1]):
-            row = known[epoch - 1]
-            if before and row["updates"] is not None:
-                totals = (before[0] + row["seconds"], before[1] + row["updates"])
-        elif epoch == epochs or path.exists():
-            state = last if epoch == epochs else read_checkpoint(path)
-            totals = (_training_time(state), state["optimizer_history"][-1]["num_updates"])
-            row["lr"] = state["last_optimizer_state"]["param_groups"][0]["lr"]
-            row["ppl"] = float(state["extra_state"]["val_loss"])
-            if before:
-                row["seconds"], row["updates"] = totals[0] - before[0], totals[1] - before[1]
-                schedule = Checkpoint(path, state).section("lr_scheduler")
-                row["lr"] = mean_rate(schedule, row["lr"], range(before[1], totals[1]))
-        rows.append(row)
-    return rows
-
-
-def _was_trained_again(path: Path, row: dict[str, Any]) -> bool:
-    """After a setback, an epoch's checkpoint may be newer than what is known of it."""
-    return path.exists() and float(read_checkpoint(path)["extra_state"]["val_loss"]) != row["ppl"]
-
-
-def _training_time(state: dict[str, Any]) -> float:
-    return float(state["extra_state"].get("previous_training_time", 0))  # old fairseq has none
 
 
 def read_translation_checkpoint(path: Path) -> dict[str, Any]:

@@ -26,12 +26,12 @@ from wmt17_plugin.translation.checkpoint import (
     binarised_direction,
     write_checkpoint,
 )
-from wmt17_plugin.translation.dictionary import Dictionary
 from wmt17_plugin.translation.folder import open_members
 from wmt17_plugin.translation.manifest import (
     CHECKPOINT,
     MAX_LEN_A,
     MAX_LEN_B,
+    Dictionary,
     Manifest,
     Search,
     is_a_part,

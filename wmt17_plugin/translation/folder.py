@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching
-from wmt17_plugin.translation.dictionary import Dictionary
-from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, member_folders
+from wmt17_plugin.translation.manifest import CHECKPOINT, Dictionary, Manifest, member_folders
 
 if TYPE_CHECKING:
     from wmt17_plugin.translation.checkpoint import Checkpoint

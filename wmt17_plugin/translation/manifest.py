@@ -1,4 +1,4 @@
-"""What a model folder holds: its manifest, and the search that was chosen for it. Needs no torch.
+"""What a model folder holds: its manifest, its dictionaries and its search. Needs no torch.
 
     manifest.json    its direction, and the text that it has seen
     model.pt         a checkpoint of fairseq, with dict.SOURCE.txt and dict.TARGET.txt beside it
@@ -9,19 +9,20 @@ An ensemble's folder has a manifest, and its models in the subfolders 1, 2, …
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.model.options import SHORTLIST
+from wmt17_plugin.text.encoder import RESERVED, dictionary_entries
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
 
 MANIFEST, MANIFEST_VERSION = "manifest.json", 1
 SEARCH_FILE, SEARCH_VERSION = "search.json", 1
-FORMAT_VERSION = SEARCH_VERSION
 CHECKPOINT = "model.pt"
 
+PAD, EOS, UNK = 1, 2, 3  # in every dictionary
 BEAM = 5
 # A translation ends after A × the source's subwords + B at the latest.
 MAX_LEN_A, MAX_LEN_B = 2, 10
@@ -70,6 +71,24 @@ class Manifest:
         if manifest.members:
             raise UserError(f"{folder} is an ensemble. Give one of its models, such as {folder}/1.")
         return manifest
+
+
+@dataclass(frozen=True)
+class Dictionary:
+    """One of fairseq's dictionary files, read without fairseq."""
+
+    path: Path = field(compare=False)
+    symbols: tuple[str, ...]
+    ids: dict[str, int]  # of the ordinary entries
+
+    @classmethod
+    def load(cls, path: Path) -> "Dictionary":
+        entries = [subword for subword, _ in dictionary_entries(path)]
+        ids = {entry: number for number, entry in enumerate(entries, len(RESERVED))}
+        return cls(path, (*RESERVED, *entries), ids)
+
+    def sentence(self, subwords: Iterable[str]) -> list[int]:
+        return [*(self.ids.get(subword, UNK) for subword in subwords), EOS]
 
 
 @dataclass(frozen=True)

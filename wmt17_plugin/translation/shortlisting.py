@@ -22,9 +22,9 @@ from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.model.embedding import FactoredEmbedding
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.model.output import FactoredOutput
-from wmt17_plugin.model.packing import Indices
+from wmt17_plugin.model.packing import Indices, uploaded
 from wmt17_plugin.protect.pipeline import Rules
-from wmt17_plugin.search.ensemble import Beams, Ensemble, Scores
+from wmt17_plugin.search.ensemble import Beams, Scores
 from wmt17_plugin.search.shortlist import (
     NO_WORD,
     Shortlist,
@@ -33,10 +33,9 @@ from wmt17_plugin.search.shortlist import (
     save_shortlist,
 )
 from wmt17_plugin.text.encoder import RESERVED
-from wmt17_plugin.translation.backends import OwnModel, batch_size_for, choose_device
-from wmt17_plugin.translation.dictionary import EOS, PAD, UNK
+from wmt17_plugin.translation.backends import OwnModel, batch_size_for, choose_device, padded
 from wmt17_plugin.translation.folder import ModelFolder, open_members
-from wmt17_plugin.translation.manifest import Search, shortlist_files
+from wmt17_plugin.translation.manifest import EOS, PAD, UNK, Search, shortlist_files
 
 LEAST_COVERAGE = 0.999  # of the subwords that the exact search writes for held-out lines
 COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
@@ -62,10 +61,11 @@ class Credits(NamedTuple):
 
 
 def credits(model: OwnModel, batch: Sequence[Sentence]) -> Credits:
-    """Of a greedy search."""
-    sources, members = model.encode(batch)
+    """Translate the batch greedily, and keep every credit that is not negligible."""
+    sources = padded(batch)
     max_lengths = np.array([3 + len(each) * 3 // 2 for each in batch])
-    ensemble, beams, steps = Ensemble(members, EOS), Beams.start(len(sources)), []
+    ensemble = model.searcher.start(uploaded(sources, model.device))
+    beams, steps = Beams.start(len(sources)), []
     penalties, nothing = dict.fromkeys((PAD, UNK), math.inf), np.zeros(0, np.int64)
     while len(beams.sentences):
         scores, words = ensemble.best_words(beams.sentences, _WORDS_A_STEP, penalties, nothing)
@@ -161,11 +161,11 @@ def _learn(
         word_of = network.output.table.word_of.cpu().numpy()
     lexicon = Lexicon(row_of, words)
     _gather_credits(model, real[held_out:], lexicon, rng)
-    translated = [
-        (np.array(source), word_of[beam[0].tokens.numpy()])
-        for batch in _batches(real[:held_out], model.device)
-        for source, beam in zip(batch, model.search_ids(batch), strict=True)
-    ]
+    translated = []
+    for batch in _batches(real[:held_out], model.device):
+        beams = model.search([[folder.source.symbols[n] for n in ids[:-1]] for ids in batch])
+        for ids, beam in zip(batch, beams, strict=True):
+            translated.append((np.array(ids), word_of[beam[0].tokens.numpy()]))
     for size, least_share in product(sizes, _LEAST_SHARES):
         shortlist = lexicon.shortlist(size, len(RESERVED), least_share)
         if (coverage := _coverage(shortlist, translated)) >= LEAST_COVERAGE:
@@ -216,7 +216,7 @@ def _batches(sentences: Sequence[Sentence], device: torch.device) -> Iterator[li
 
 def _coverage(shortlist: Shortlist, translated: Sequence[tuple[Indices, Indices]]) -> float:
     held = [
-        np.isin(words, shortlist.common) | np.isin(words, shortlist.own_words(source[None]))
+        np.isin(words, shortlist.common) | np.isin(words, shortlist.sentence_words(source[None]))
         for source, words in translated
     ]
     return float(np.concatenate(held).mean())

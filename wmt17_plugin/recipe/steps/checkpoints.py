@@ -1,12 +1,15 @@
 """What becomes of a training's checkpoints: figures for each epoch, and a model folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.save_dir import LAST
+from wmt17_plugin.optim.schedule import mean_rate
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
-from wmt17_plugin.translation.checkpoint import epoch_history, read_checkpoint
+from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.manifest import Manifest
 
@@ -20,11 +23,51 @@ def record_epochs(save_dir: Path, data: str) -> None:
     write_json(path, {"epochs": rows}, WORK_FORMAT_VERSION)
 
 
+def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[dict[str, Any]]:
+    """Each epoch's time, updates, learning rate and perplexity, for a training that has ended.
+
+    They come from the checkpoints, because a log can lose lines when a run is killed. `known` is
+    the history from before the folder was pruned and trained further. A figure in neither is None.
+    """
+    last = read_checkpoint(save_dir / LAST)
+    epochs = last["extra_state"]["train_iterator"]["epoch"] - 1  # it names the next one
+    # fairseq's clock runs on from the model that was fine-tuned, and its count of updates does not.
+    parent = last["cfg"]["checkpoint"]["finetune_from_model"]
+    start = _seconds_trained(read_checkpoint(Path(parent))) if parent else 0.0
+    totals: dict[int, tuple[float, int]] = {0: (start, 0)}  # of both, where known after an epoch
+    rows = []
+    for epoch in range(1, epochs + 1):
+        row: dict[str, Any] = dict.fromkeys(("seconds", "updates", "lr", "ppl")) | {"epoch": epoch}
+        path, before = save_dir / f"checkpoint{epoch}.pt", totals.get(epoch - 1)
+        state = last if epoch == epochs else read_checkpoint(path) if path.exists() else None
+        ppl = state and float(state["extra_state"]["val_loss"])
+        # After a rollback, an epoch's checkpoint may be newer than what is known of it.
+        if epoch <= len(known) and (not path.exists() or ppl == known[epoch - 1]["ppl"]):
+            row = known[epoch - 1]
+            if before and row["updates"] is not None:
+                totals[epoch] = (before[0] + row["seconds"], before[1] + row["updates"])
+        elif state:
+            seconds, updates = (
+                _seconds_trained(state),
+                state["optimizer_history"][-1]["num_updates"],
+            )
+            totals[epoch] = seconds, updates
+            row |= {"lr": state["last_optimizer_state"]["param_groups"][0]["lr"], "ppl": ppl}
+            if before:
+                row["seconds"], row["updates"] = seconds - before[0], updates - before[1]
+                schedule = Checkpoint(path, state).section("lr_scheduler")
+                row["lr"] = mean_rate(schedule, row["lr"], range(before[1], updates))
+        rows.append(row)
+    return rows
+
+
+def _seconds_trained(state: dict[str, Any]) -> float:
+    return float(state["extra_state"].get("previous_training_time", 0))  # old fairseq has none
+
+
 def export_last_epochs(
     save_dir: Path, average: int, text_model: Path, manifest: Manifest, out: Path
 ) -> None:
-    if average > 1:
-        state = average_checkpoints(epoch_checkpoints(save_dir)[-average:] or [save_dir / LAST])
-    else:
-        state = read_checkpoint(save_dir / LAST)
+    paths = epoch_checkpoints(save_dir)[-average:] if average > 1 else []
+    state = average_checkpoints(paths) if paths else read_checkpoint(save_dir / LAST)
     export_model(state, text_model, text_model, manifest, out)
