@@ -198,16 +198,11 @@ class Preflight:
             self._check_memory(self.machine)
 
     def _check_memory(self, machine: Machine) -> None:
-        needs, memory = [], total_memory()
-        for stage in sorted(self.stages, key=self.estimator.memory, reverse=True):
+        needs, memory = dict[str, float](), total_memory()
+        for stage in self.stages:
             trains = stage.work is Work.TRAINING
             processes = machine.training_processes if trains else 1
-            needs.append(processes * self.estimator.memory(stage))
-            if needs[-1] > memory:
-                raise UserError(
-                    f"The stage {stage.name} needs about {size(needs[-1])} of memory, and this "
-                    f"machine has {size(memory)}. Choose a smaller model or corpus. {_OVERRIDE}"
-                )
+            needs[stage.name] = processes * self.estimator.memory(stage)
             roomy = sum(machine.holds(gpu, [stage.work]) for gpu in machine.gpus)
             if machine.gpus and roomy < processes:
                 free = " and ".join(map(size, machine.free_bytes.values()))
@@ -216,7 +211,13 @@ class Preflight:
                     f"The stage {stage.name} needs about {size(machine.gpu_bytes[stage.work])} on "
                     f"each GPU that it uses, where {free} are free. Free a GPU{cure}. {_OVERRIDE}"
                 )
-        if sum(sorted(needs)[-machine.jobs :]) > memory:
+        largest = max(needs, key=needs.__getitem__)
+        if needs[largest] > memory:
+            raise UserError(
+                f"The stage {largest} needs about {size(needs[largest])} of memory, and this "
+                f"machine has {size(memory)}. Choose a smaller model or corpus. {_OVERRIDE}"
+            )
+        if sum(sorted(needs.values())[-machine.jobs :]) > memory:
             logger.warning("%d stages at once may not fit in memory. Lower `jobs`.", machine.jobs)
 
     def _time(self) -> str:
