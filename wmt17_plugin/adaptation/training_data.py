@@ -22,7 +22,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.languages.identifier import is_sentence
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
-from wmt17_plugin.protect.source import LONGEST_SENTENCE, Sentence, with_stand_ins
+from wmt17_plugin.protect.placeholders import with_placeholders
+from wmt17_plugin.protect.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.protect.span import Kind, Passage
 from wmt17_plugin.translation.backends import Example
 from wmt17_plugin.translation.folder import ModelFolder
@@ -48,7 +49,8 @@ class PairEncoder:
         as_written = replace(rules, keeps_typography=True)
         backward = Pipeline(folder.text_model, languages, as_written, known)
         self._pipelines = [folder.pipeline(rules), backward]
-        self._encoders, self._stand_ins = self._pipelines[0].encoders, self._pipelines[0].stand_ins
+        self._encoders = self._pipelines[0].encoders
+        self._placeholders = self._pipelines[0].placeholders
         self._longest = min(LONGEST_PAIR, longest)
 
     def sentences(self, source: str) -> list[str]:
@@ -84,27 +86,27 @@ class PairEncoder:
         return None
 
     def _pair(self, sides: Sequence[Sequence[Sentence]]) -> Pair:
-        """A word that the model cannot read gets a stand-in if both sides have it, or is <unk>."""
+        """A word that the model cannot read is <unk>, or a placeholder if both sides have it."""
         texts = [" ".join(sentence.text for sentence in side) for side in sides]
         sources, targets = (
             {span.written for each in side for span in each.spans if span.kind is Kind.NAME}
             for side in sides
         )
         unknown = sorted(filter(self._is_unknown, sources & targets))
-        pool = self._stand_ins.for_kind(Kind.NAME, " ".join(texts)) if unknown else []
-        stand_ins = dict(zip(unknown, pool, strict=False))
-        readable = (" ".join(_readable(each, stand_ins) for each in side) for side in sides)
+        pool = self._placeholders.for_kind(Kind.NAME, " ".join(texts)) if unknown else []
+        placeholders = dict(zip(unknown, pool, strict=False))
+        readable = (" ".join(_readable(each, placeholders) for each in side) for side in sides)
         return Pair(texts, [e.encode(x) for e, x in zip(self._encoders, readable, strict=True)])
 
     def _is_unknown(self, word: str) -> bool:
         return not all(each.known.issuperset(each.encode(word)) for each in self._encoders)
 
 
-def _readable(sentence: Sentence, stand_ins: dict[str, str]) -> str:
+def _readable(sentence: Sentence, placeholders: dict[str, str]) -> str:
     """Without the punctuation that the model does not know, which a translation gets by copying."""
-    spans = (span for span in sentence.spans if span.kind is Kind.MARK or span.written in stand_ins)
-    hidden = {span: stand_ins.get(span.written, "") for span in spans}
-    return with_stand_ins(Passage.of(sentence.text), hidden).text
+    spans = (s for s in sentence.spans if s.kind is Kind.MARK or s.written in placeholders)
+    hidden = {span: placeholders.get(span.written, "") for span in spans}
+    return with_placeholders(Passage.of(sentence.text), hidden).text
 
 
 def _match(source: Sequence[Sentence], target: Sequence[Sentence]) -> bool:

@@ -130,7 +130,7 @@ def text_settings(start: UserModel, text: Text, default_split: list[str]) -> Tex
     found = {
         "joined_dictionary": first.read_bytes() == second.read_bytes(),
         "merges": len(segmenter.bpe.merges) if isinstance(segmenter, JointBpe) else None,
-        "split_compounds": sorted(segmenter.settings()["split_compounds"]) if is_ours else [],
+        "split_compounds": sorted(segmenter.options["split_compounds"]) if is_ours else [],
     }
     given = dict(text) | {"split_compounds": sorted(text.split_compounds or [])}
     defaults = dict(Text()) | {"split_compounds": sorted(default_split)}

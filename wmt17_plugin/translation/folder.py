@@ -78,10 +78,9 @@ def open_members(models: Sequence[str | os.PathLike[str]]) -> list[ModelFolder]:
 
 
 def _shared_by_members(folder: ModelFolder, are_all_ours: bool) -> dict[str, object]:
-    segmenter = folder.text_model.segmenter
     return {
         "directions": folder.manifest.languages,
-        "vocabularies": (folder.source, folder.target, segmenter.files(), segmenter.settings()),
+        "vocabularies": (folder.source, folder.target, folder.text_model.segmenter),
         "case factors": are_all_ours and folder.checkpoint.has_case_factor,
     }
 

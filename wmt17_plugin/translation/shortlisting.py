@@ -147,7 +147,7 @@ def _learn(
         return None, f"no shortlist, which would save little of its {words:,} words"
     pipeline = folder.pipeline(Rules())
     sentences = (each for line in lines for each in pipeline.prepare(line).sentences)
-    distinct = sorted({tuple(each.readings[0].pieces) for each in sentences if each.readings})
+    distinct = sorted({tuple(each.variants[0].subwords) for each in sentences if each.variants})
     if len(distinct) < FEWEST_SENTENCES:
         return None, f"no shortlist, which needs {FEWEST_SENTENCES} sentences"
     rng.shuffle(distinct)
