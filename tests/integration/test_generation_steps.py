@@ -29,13 +29,13 @@ def hard_lines(demo_corpus):
 
 
 def favouring(model_folder, out, boosts):
-    """A copy of the model that likes some reserved tokens or pieces more, or less, than it did."""
+    """A copy of the model that likes some symbols or subwords more, or less, than it did."""
     shutil.copytree(model_folder, out)
     state = read_checkpoint(out / "model.pt")
     symbols = ["<s>", "<pad>", "</s>", "<unk>"]
     symbols += [line.split()[0] for line in lines_of(out / "dict.de.txt")]
-    for piece, boost in boosts.items():
-        word = factor_vocabulary(symbols, reserved=4).words[symbols.index(piece)]
+    for subword, boost in boosts.items():
+        word = factor_vocabulary(symbols, reserved=4).words[symbols.index(subword)]
         state["model"]["decoder.output.words.bias"][word] += boost
     (out / "model.pt").unlink()
     torch.save(state, out / "model.pt")

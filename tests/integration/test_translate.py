@@ -59,7 +59,7 @@ def test_the_installed_command_translates_without_fairseq(copied, demo_corpus, s
 
 
 @pytest.mark.parametrize("ensemble", [False, True])
-def test_the_pieces_are_fairseq_generates(
+def test_the_subwords_are_fairseq_generates(
     demo_bin, demo_model, model_folder, sources, tmp_path, ensemble
 ):
     folders = [model_folder]

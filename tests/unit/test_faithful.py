@@ -14,6 +14,7 @@ from scripted_model import SURE, translated, writing
 
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.protect.glossary import Glossary
+from wmt17_plugin.protect.hypothesis import Output
 from wmt17_plugin.protect.numbers import Numbers
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
 from wmt17_plugin.protect.placeholders import ALL_LEARNT, add_placeholders, teach_placeholders
@@ -375,3 +376,16 @@ def test_columns_stay_apart_even_if_sentences_are_not_split(model):
 def test_a_span_that_begins_like_an_entity_is_copied_once_beside_an_unknown_word(model):
     pipeline = Pipeline(model, ["en", "de"], Rules(protected=[re.compile("& 5")]))
     assert translated(pipeline, "the man & 5ğ", echo).text == "the man & 5ğ"
+
+
+def test_a_variant_that_loops_is_searched_again_before_the_next_is_tried(pipeline):
+    line, asked = pipeline.prepare("the 4750 men"), []
+
+    def model(queries):
+        for query in queries:
+            asked.append((query.attempt, query.stops_loops))
+            text = "b 35" if query.attempt else "a 475" if query.stops_loops else "4750 a a a"
+            yield [Output(pipeline.encoders[1].encode(text), loops=text.endswith("a a"))]
+
+    (found,) = pipeline.finish(line, pipeline.search([line], model))
+    assert (found.text, asked) == ("b 4750", [(0, False), (0, True), (1, False)])

@@ -169,6 +169,13 @@ def test_a_damaged_or_newer_model_is_refused(text_model_folder, tmp_path, name, 
         TextModel.load(folder)
 
 
+def test_a_model_that_came_through_windows_is_the_same(text_model, text_model_folder, tmp_path):
+    folder = shutil.copytree(text_model_folder, tmp_path / "model")
+    for path in folder.iterdir():
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert TextModel.load(folder) == text_model
+
+
 @needs_real_text
 @pytest.mark.parametrize("step", [40, pytest.param(1, marks=pytest.mark.full)])
 def test_real_lines_come_back(step):

@@ -59,7 +59,7 @@ class Marks(NamedTuple):
 
 @cache
 def locale_of(lang: str) -> "Locale | None":
-    """None for a name that is no language, or one that CLDR does not describe."""
+    """Its entry in CLDR. None for a name that is no language, or a language that CLDR lacks."""
     from babel import Locale, UnknownLocaleError  # so that the plugin loads without it
 
     found = parse_language(lang)
@@ -81,7 +81,7 @@ def number_marks(lang: str) -> Marks:
 
 
 def puts_percent_first(lang: str) -> bool:
-    """As Turkish does, in which %5 is therefore no placeholder."""
+    """Whether it writes %5 for five per cent, as Turkish does. That is then no format variable."""
     locale = locale_of(lang)
     return bool(locale and locale.percent_formats[None].pattern.startswith("%"))
 
@@ -117,14 +117,17 @@ def scale_at(text: str, place: int, lang: str) -> tuple[int, int]:
 
 @cache
 def count_differently(lang: str, other: str) -> bool:
-    """Unless both count in thousands, millions and so on, a right translation has other digits."""
+    """Whether one counts in other steps than thousands, so that 20 million becomes 2000万."""
     steps = {len(str(scale)) for each in (lang, other) for scale in _own_scales(each).values()}
     return any(digits % 3 != 1 for digits in steps)
 
 
 @cache
 def _scales(lang: str) -> tuple[dict[str, int], re.Pattern[str]]:
-    """A single Latin letter is as often a unit. A longer word may have an ending."""
+    """The words that multiply a number, with their values, and a pattern that finds one.
+
+    A single Latin letter is left out, since it is as often a unit. A long word may have an ending.
+    """
     scales = {c: int(unicodedata.numeric(c)) for c in "百千万萬亿億兆"} | _own_scales(lang)
     words = sorted((w for w in scales if len(w) > 1 or not w.isascii()), key=len, reverse=True)
     forms = (re.escape(word) + r"\b" * (word.isascii() and len(word) < 4) for word in words)
@@ -133,6 +136,7 @@ def _scales(lang: str) -> tuple[dict[str, int], re.Pattern[str]]:
 
 @cache
 def _own_scales(lang: str) -> dict[str, int]:
+    """The language's words for thousand, million and so on, as its compact numbers show them."""
     from babel.numbers import format_compact_decimal
 
     locale, words = locale_of(lang), dict[str, int]()
@@ -146,7 +150,7 @@ def _own_scales(lang: str) -> dict[str, int]:
 
 
 def other_values(digits: str, after: str, lang: str) -> set[Decimal]:
-    """Of a whole number as an hour, a decade, a century, or a year of another calendar."""
+    """What the digits may mean as an hour, a decade, a century or a year of another calendar."""
     if not (digits.isdecimal() and len(digits) in (2, 4)):
         return set()
     value = int(digits)
@@ -179,7 +183,10 @@ def has_word_for(symbol: str, text: str, lang: str) -> bool:
 
 @lru_cache(1024)
 def _stems(symbol: str, lang: str) -> frozenset[str]:
-    """Any few letters in a row stand for a word. Short Latin words are articles and the like."""
+    """Runs of letters from the words for a symbol, any of which shows an inflected form of them.
+
+    Short words in Latin letters are left out, since they are articles and the like.
+    """
     stems = set()
     for word in re.split(r"[\s\d/’-]", _in_words(symbol, lang).lower()):
         is_wide = bool(word) and unicodedata.east_asian_width(word[0]) == "W"
@@ -190,6 +197,7 @@ def _stems(symbol: str, lang: str) -> frozenset[str]:
 
 
 def _in_words(symbol: str, lang: str) -> str:
+    """The language's words for a currency, a unit or the afternoon, in singular and plural."""
     from babel import dates, numbers, units
 
     if not (locale := locale_of(lang)):
@@ -206,7 +214,7 @@ def _in_words(symbol: str, lang: str) -> str:
 
 @cache
 def plural_endings(lang: str) -> list[str]:
-    """The regular ones, as the names of currencies and of a few units show them."""
+    """The regular plural endings, as the names of currencies and of a few units show them."""
     from babel import Locale, numbers, units
 
     locale = locale_of(lang) or Locale("en")

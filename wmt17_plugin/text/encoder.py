@@ -85,10 +85,6 @@ def join_pieces(subwords: Iterable[str]) -> str:
     return text.replace(JOINER, "\0").replace(ESCAPED_JOINER, JOINER).replace("\0", "").strip()
 
 
-def holds_marks(line: str) -> bool:  # TEMPORARY
-    return JOINER in line or f"{CONTINUATION} " in f"{line} " or SPACE in line
-
-
 def text_in(subwords: Sequence[str]) -> str:
     """What the subwords of any segmenter spell, as far as that shows without their text model."""
     if subwords and subwords[0].startswith(SPACE):
