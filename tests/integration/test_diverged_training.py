@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.optim import divergence
 from wmt17_plugin.optim.divergence import Incidents
-from wmt17_plugin.translation.checkpoint import epoch_history
+from wmt17_plugin.recipe.steps.checkpoints import epoch_history
 
 COMMON = ["--best-checkpoint-metric", "ppl", "--save-interval-updates", 1, "--lr", 0.5]
 IN_EPOCH_3 = partial(spoil, 8, at_rate=0.5)

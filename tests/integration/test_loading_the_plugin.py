@@ -142,7 +142,7 @@ def test_a_quick_start_pauses_the_collector_only_while_a_fairseq_command_imports
 
 @pytest.mark.parametrize("ids", [[0, 4, 3, 5, 99, 1, 2], [[4, 3, 2], [5, 4, 2]], []])
 def test_a_dictionary_spells_as_stock_fairseqs_does(ids):
-    from wmt17_plugin.compat.patches import Dictionary
+    from wmt17_plugin.plugin.patches import Dictionary
 
     dictionary = Dictionary(extra_special_symbols=["Haus@@", "tür"])
     for options in ({}, {"bpe_symbol": "@@ ", "escape_unk": True}, {"include_eos": True}):

@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 from fairseq import checkpoint_utils, options
-from fairseq.data import Dictionary, data_utils
+from fairseq.data import data_utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.file_io import PathManager
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.optim import AMPOptimizer
 from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
-from torch import Tensor
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.errors import UserError
@@ -48,13 +47,6 @@ def _unscale_amp_gradients_once(_: Any, optimizer: Any) -> None:
     """
     optimizer.scaler.step(optimizer.optimizer)
     optimizer.scaler.update()
-
-
-@replaces(Dictionary, "string")
-def _spell_from_a_list(stock: Any, dictionary: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
-    """fairseq compares each subword as a tensor, which takes as long as a small model's search."""
-    is_a_sentence = isinstance(tensor, Tensor) and tensor.dim() == 1
-    return stock(dictionary, tensor.tolist() if is_a_sentence else tensor, *args, **kwargs)
 
 
 @replaces(PathManager, "copy")

@@ -101,17 +101,3 @@ def adopt(module: nn.Module, weights: Mapping[str, Tensor]) -> None:
             parameter.data = weights[name].to(parameter).contiguous()
         else:
             randomise([parameter])
-
-
-class Parts(NamedTuple):
-    encoder: SummedEncoder
-    decoder: InputFeedingDecoder
-    output: Output
-    arithmetic: Any
-
-
-def build_parts(options: ModelOptions, source: Entries, target: Entries) -> Parts:
-    from wmt17_plugin.fast.network import _built
-
-    network, precision = _built(options, source, target)
-    return Parts(*network, precision)

@@ -6,6 +6,6 @@ monitor. `patches` has the hooks that these need, and is the only place where fa
 a feature.
 """
 
-from wmt17_plugin.plugin import bpe, command_line, criterion, patches, tasks  # noqa: F401
+from wmt17_plugin.plugin import command_line, criterion, patches, tasks  # noqa: F401
 
 command_line.import_second_plugin()  # last, since it may build on our parts

@@ -1,23 +1,23 @@
-"""`--bpe wmt17`: raw text for `fairseq-interactive` and `from_pretrained`."""
+"""`--bpe wmt17`: raw text for `fairseq-interactive` and `from_pretrained`.
+
+To put a line's protected spans back, `decode` must know which line it is decoding, and fairseq does
+not tell it. So while `pairing` is on, `encode` queues each line, and hooks in `patches.py` move on
+through that queue as fairseq does.
+"""
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Optional
 
-from fairseq.data import Dictionary
 from fairseq.data.encoders import register_bpe
 from fairseq.dataclass import FairseqDataclass
-from fairseq.distributed import utils as distributed_utils
-from fairseq.hub_utils import GeneratorHubInterface
-from fairseq.tasks import FairseqTask
 from omegaconf import II
 
-from wmt17_plugin.compat.patching import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.plugin.command_line import flag
@@ -92,7 +92,7 @@ def _unreserved(subwords: Iterable[str]) -> tuple[str, ...]:
 
 
 @contextmanager
-def _pairing(is_interactive: bool) -> Iterator[_Batch]:
+def pairing(is_interactive: bool) -> Iterator[_Batch]:
     previous = _batch.set(batch := _Batch(is_interactive))
     try:
         yield batch
@@ -100,51 +100,24 @@ def _pairing(is_interactive: bool) -> Iterator[_Batch]:
         _batch.reset(previous)
 
 
-@replaces(distributed_utils, "call_main")
-def _pair_in_fairseq_interactive(stock: Any, cfg: Any, main: Any, **kwargs: Any) -> Any:
-    """It decodes each line's translations in turn, unless it skips lines or encodes constraints."""
-    code = getattr(main, "__code__", None)
-    if not (code and code.co_filename.endswith("fairseq_cli/interactive.py")):
-        return stock(cfg, main, **kwargs)
-    is_in_turn = not (cfg.generation.constraints or cfg.dataset.skip_invalid_size_inputs_valid_test)
-    with _pairing(is_interactive=True) if is_in_turn else nullcontext():
-        return stock(cfg, main, **kwargs)
-
-
-@replaces(GeneratorHubInterface, "sample")
-def _pair_in_translate(
-    stock: Any, hub: Any, sentences: Any, beam: int = 1, *args: Any, **kwargs: Any
-) -> Any:
-    """`translate` comes through here. Its `encode` and `decode`, called alone, keep no spans."""
-    if isinstance(sentences, str) or not isinstance(getattr(hub, "bpe", None), TextModelBPE):
-        return stock(hub, sentences, beam, *args, **kwargs)  # which comes back with a list
-    with _pairing(is_interactive=False) as batch:
+def translate_paired(hub: Any, sentences: Sequence[str], *args: Any, **kwargs: Any) -> list[str]:
+    """What the hub interface's `sample` does, with each translation decoded beside its line."""
+    with pairing(is_interactive=False) as batch:
         translations = []
-        for hypotheses in hub.generate(list(map(hub.encode, sentences)), beam, *args, **kwargs):
+        for hypotheses in hub.generate(list(map(hub.encode, sentences)), *args, **kwargs):
             batch.current = batch.waiting.popleft()
             translations.append(hub.decode(hypotheses[0]["tokens"]))
         return translations
 
 
-@replaces(Dictionary, "string")
-def _turn_to_the_next_line(stock: Any, *args: Any, **kwargs: Any) -> Any:
-    """A line may have any number of hypotheses, so counting them cannot tell whose each one is.
-
-    fairseq-interactive spells each line's source just before its hypotheses, and only for those
-    does it name symbols to ignore.
-    """
-    batch = _batch.get()
-    if batch and batch.is_interactive and batch.waiting and "extra_symbols_to_ignore" not in kwargs:
+def turn_to_the_next_line() -> None:
+    """Within fairseq-interactive, the hypotheses that follow are those of the next queued line."""
+    if (batch := _batch.get()) and batch.is_interactive and batch.waiting:
         batch.current = batch.waiting.popleft()
-    return stock(*args, **kwargs)
 
 
-@replaces(FairseqTask, "inference_step")
-def _note_the_scores(stock: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
-    """They show where the model was unsure of a number."""
-    beams = stock(task, *args, **kwargs)
+def note_scores(beams: Sequence[Sequence[dict[str, Any]]], task: Any) -> None:
     if (batch := _batch.get()) and batch.waiting:
         for found in (each for beam in beams for each in beam):
             subwords = _unreserved(task.target_dictionary[n] for n in found["tokens"].tolist())
             batch.scores[subwords] = found["positional_scores"].tolist()
-    return beams

@@ -23,6 +23,7 @@ from torch import Tensor
 
 from wmt17_plugin.model.output import VariantTable
 from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, Searcher, SearchOptions
+from wmt17_plugin.search.ensemble import EOS, PAD, UNK
 from wmt17_plugin.search.repetition import Allowed, LoopRule, allowed_by
 
 
@@ -33,7 +34,7 @@ def choose_search(generator: Any, models: Sequence[Any]) -> None:
     are_ours = is_beam_search and has_case_factor in ({True}, {False})  # and alike
     if are_ours and models[0].has_case_factor:
         generator.search = WordBeamSearch(generator.tgt_dict, models[0].decoder.output.table)
-    by_word = are_ours and not _needs_every_casing(generator, models[0])
+    by_word = are_ours and not _needs_fairseqs_loop(generator, models[0])
     aligns_by_attention = (
         type(generator) is SequenceGeneratorWithAlignment
         and generator.extract_alignment is utils.extract_hard_alignment
@@ -47,13 +48,14 @@ def choose_search(generator: Any, models: Sequence[Any]) -> None:
         generator.by_sentence = models[0].encoder.dictionary
 
 
-def _needs_every_casing(generator: Any, model: Any) -> bool:
+def _needs_fairseqs_loop(generator: Any, model: Any) -> bool:
     return bool(
         generator.temperature != 1
         or generator.repeat_ngram_blocker is not None
         or generator.lm_model is not None
         or getattr(generator, "token_indices_to_suppress", None) is not None
-        or generator.eos != generator.tgt_dict.eos()
+        or (generator.pad, generator.eos, generator.unk) != (PAD, EOS, UNK)
+        or model.encoder.dictionary.pad() != PAD
         or model.decoder.output.words.out_features <= 2 * generator.beam_size + 2
     )
 
@@ -107,9 +109,6 @@ class WordSequenceGenerator(SequenceGenerator):
             length_penalty=self.len_penalty if self.normalize_scores else 0.0,
             min_length=self.min_len,
             unk_penalty=self.unk_penalty,
-            pad=self.pad,
-            eos=self.eos,
-            unk=self.unk,
             repeats=_repeats(self, sample, everywhere=first.takes_shortcuts),
             symbols=self.tgt_dict.symbols,
             pruning=PRUNING if first.takes_shortcuts else None,
@@ -227,7 +226,9 @@ def _repeats(
     sources = sample["net_input"]["src_tokens"]
     if not (everywhere or generator.stops_loops):
         return [None] * len(sources)
-    stops = (everywhere or number in generator.stops_loops for number in sample["id"].tolist())
+    stops = [True] * len(sources)  # fairseq-interactive's samples have no ids
+    if not everywhere:
+        stops = [number in generator.stops_loops for number in sample["id"].tolist()]
     pairs = zip(sources.cpu(), stops, strict=True)
     return [allowed_by(subwords(row, generator.by_sentence)) if on else None for row, on in pairs]
 

@@ -8,19 +8,23 @@ fairseq needs are in `compat/patches.py`.
 
 import os
 import sys
+from contextlib import nullcontext
 from typing import Any
 
 from fairseq import checkpoint_utils, models, options
-from fairseq.data import data_utils
+from fairseq.data import Dictionary, data_utils
+from fairseq.distributed import utils as distributed_utils
+from fairseq.hub_utils import GeneratorHubInterface
 from fairseq.optim import OPTIMIZER_REGISTRY
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
+from torch import Tensor
 
 from wmt17_plugin.compat.patches import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.precision import decode_in
 from wmt17_plugin.optim.muon import mark_hidden_matrices
-from wmt17_plugin.plugin import architecture, command_line, generator, optimizer, scheduler
+from wmt17_plugin.plugin import architecture, bpe, command_line, generator, optimizer, scheduler
 from wmt17_plugin.plugin.trainer import VARIABLE, MonitoredTrainer
 
 # The command line.
@@ -154,3 +158,45 @@ def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs:
     built = stock(task, models, *args, **kwargs)
     generator.choose_search(built, models)
     return built
+
+
+@replaces(FairseqTask, "inference_step")
+def _show_the_scores_to_bpe(stock: Any, task: Any, *args: Any, **kwargs: Any) -> Any:
+    """`--bpe wmt17` gets only a translation's text, but its scores show an unsure number."""
+    beams = stock(task, *args, **kwargs)
+    bpe.note_scores(beams, task)
+    return beams
+
+
+@replaces(distributed_utils, "call_main")
+def _pair_in_fairseq_interactive(stock: Any, cfg: Any, main: Any, **kwargs: Any) -> Any:
+    """It decodes each line's translations in turn, unless it skips lines or encodes constraints."""
+    code = getattr(main, "__code__", None)
+    if not (code and code.co_filename.endswith("fairseq_cli/interactive.py")):
+        return stock(cfg, main, **kwargs)
+    is_in_turn = not (cfg.generation.constraints or cfg.dataset.skip_invalid_size_inputs_valid_test)
+    with bpe.pairing(is_interactive=True) if is_in_turn else nullcontext():
+        return stock(cfg, main, **kwargs)
+
+
+@replaces(GeneratorHubInterface, "sample")
+def _pair_in_translate(
+    stock: Any, hub: Any, sentences: Any, beam: int = 1, *args: Any, **kwargs: Any
+) -> Any:
+    """`translate` comes through here. Its `encode` and `decode`, called alone, keep no spans."""
+    if isinstance(sentences, str) or not isinstance(getattr(hub, "bpe", None), bpe.TextModelBPE):
+        return stock(hub, sentences, beam, *args, **kwargs)  # which comes back with a list
+    return bpe.translate_paired(hub, sentences, beam, *args, **kwargs)
+
+
+@replaces(Dictionary, "string")
+def _spell(stock: Any, dictionary: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    """fairseq compares each subword as a tensor, which takes as long as a small model's search.
+
+    This is also the only sign of which line fairseq-interactive has come to. It spells each line's
+    source just before its hypotheses, and only for those does it name symbols to ignore.
+    """
+    if "extra_symbols_to_ignore" not in kwargs:
+        bpe.turn_to_the_next_line()
+    is_a_sentence = isinstance(tensor, Tensor) and tensor.dim() == 1
+    return stock(dictionary, tensor.tolist() if is_a_sentence else tensor, *args, **kwargs)

@@ -21,6 +21,9 @@ from wmt17_plugin.fast.graphs import turn_on
 from wmt17_plugin.model.network import Network
 from wmt17_plugin.model.packing import Indices
 from wmt17_plugin.search.ensemble import (
+    EOS,
+    PAD,
+    UNK,
     Beams,
     Candidates,
     Ensemble,
@@ -50,14 +53,10 @@ class SearchOptions:
     length_penalty: float
     min_length: int = 1
     unk_penalty: float = math.inf
-    pad: int = 1  # reserved entries have the same id as words
-    eos: int = 2
-    unk: int = 3
     repeats: Sequence[Allowed | None] = ()  # that each sentence may have; None lets it loop
     symbols: Sequence[str] = ()  # of the entries, which `repeats` need
     pruning: Pruning | None = None
     uses_shortlist: bool = False  # if the searcher has one
-    own_words: Indices | None = None
 
 
 class Hypothesis(NamedTuple):
@@ -95,36 +94,22 @@ class Searcher:
         words = None
         if self._shortlist and options.uses_shortlist:
             words = self._shortlist.sentence_words(sources.cpu().numpy())
-        members = self._members(sources, options.pad)
+        members = self._members(sources)
         if not can_be_graphed(members):
-            return _search(Ensemble(members, options.eos, words), options)
-        reserved = 1 + max(options.pad, options.eos, options.unk)
-        ensemble = GraphedEnsemble(members, options.eos, words, options.beam, reserved)
+            return _search(Ensemble(members, words), options)
+        ensemble = GraphedEnsemble(members, words, options.beam)
         with turn_on(ensemble.device):
             return _search(ensemble, options)
 
     def start(self, sources: Tensor) -> Ensemble:
         """The models once they have read the batch, for a caller that takes the steps itself."""
-        return Ensemble(self._members(sources, SearchOptions.pad), SearchOptions.eos)
+        return Ensemble(self._members(sources))
 
-    def _members(self, sources: Tensor, pad: int) -> list[Member]:
+    def _members(self, sources: Tensor) -> list[Member]:
         return [
-            Member(each.decoder.stepper(each.encoder(sources, sources == pad)), each.output, short)
+            Member(each.decoder.stepper(each.encoder(sources, sources == PAD)), each.output, short)
             for each, short in zip(self._networks, self._short_softmaxes, strict=True)
         ]
-
-
-def beam_search(members: Sequence[Member], options: SearchOptions) -> list[list[Hypothesis]]:
-    """Each sentence's `beam` hypotheses, or fewer with pruning: best first, and on the CPU.
-
-    There must be over 2 * `beam` + 2 words.
-    """
-    if not can_be_graphed(members):
-        return _search(Ensemble(members, options.eos, options.own_words), options)
-    reserved = 1 + max(options.pad, options.eos, options.unk)
-    ensemble = GraphedEnsemble(members, options.eos, options.own_words, options.beam, reserved)
-    with turn_on(ensemble.device):
-        return _search(ensemble, options)
 
 
 def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]]:
@@ -134,7 +119,7 @@ def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]
     loops = LoopRule(options.repeats, options.symbols, entry_of) if any(options.repeats) else None
     for step in range(max_lengths.max() + 1):
         candidates = _candidates(ensemble, beams, max_lengths, loops, options)
-        is_possible, is_ending = candidates.totals > -math.inf, candidates.words == options.eos
+        is_possible, is_ending = candidates.totals > -math.inf, candidates.words == EOS
 
         ends = is_possible & is_ending
         ends[:, options.beam :] = False  # as in fairseq, only those among the best count
@@ -160,9 +145,9 @@ def _candidates(
     options: SearchOptions,
 ) -> Candidates:
     step, sentences = beams.words.shape[1], beams.sentence_of_each_row()
-    penalties = {options.pad: math.inf}
-    penalties |= {options.unk: options.unk_penalty} if options.unk_penalty else {}
-    penalties |= {options.eos: math.inf} if step < options.min_length else {}
+    penalties = {PAD: math.inf}
+    penalties |= {UNK: options.unk_penalty} if options.unk_penalty else {}
+    penalties |= {EOS: math.inf} if step < options.min_length else {}
     rows, looping = loops.forbidden(beams.words, sentences) if loops else np.zeros((2, 0), int)
     # One of a row's words may end the sentence, and others may make a loop.
     count = options.beam + 1 + int(np.bincount(rows, minlength=1).max())
@@ -208,7 +193,7 @@ class _Finished:
     def hypotheses(self, inputs: Indices, attention: Scores) -> list[list[Hypothesis]]:
         def built(score: float, totals: Scores, trail: Indices) -> Hypothesis:
             tokens = inputs[trail]  # each row read the entry before its own, and the first eos
-            tokens[:-1], tokens[-1] = tokens[1:], self._options.eos
+            tokens[:-1], tokens[-1] = tokens[1:], EOS
             parts = map(torch.from_numpy, (totals[1:] - totals[:-1], attention[trail]))
             return Hypothesis(torch.from_numpy(tokens), score, *parts)
 

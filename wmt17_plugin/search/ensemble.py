@@ -23,6 +23,10 @@ from wmt17_plugin.model.output import FactoredOutput, Output
 from wmt17_plugin.model.packing import Indices, uploaded
 from wmt17_plugin.search.shortlist import ShortSoftmax
 
+# The ids of fairseq's reserved entries, which are also their ids as words.
+PAD, EOS, UNK = 1, 2, 3
+_RESERVED = 4  # only these words may get penalties
+
 WORTHWHILE_FROM = 5000  # scores
 _MOST_PASSES = 20  # then `topk` is as fast
 _SCORES_IN_THE_CACHE = 500_000
@@ -83,9 +87,8 @@ class Candidates(NamedTuple):
     totals: Scores
 
     def select(self, which: NDArray[np.bool_]) -> "Candidates":
-        return Candidates(
-            self.rows[which], self.columns[which], self.words[which], self.totals[which]
-        )
+        rows, columns, words, totals = self
+        return Candidates(rows[which], columns[which], words[which], totals[which])
 
 
 class Beams(NamedTuple):
@@ -157,11 +160,9 @@ def mean_attention(weights: Sequence[Tensor]) -> Tensor:
 class Ensemble:
     """It keeps every step's inputs and attention, to put the finished hypotheses together."""
 
-    def __init__(
-        self, members: Sequence[Member], eos: int, sentence_words: Indices | None = None
-    ) -> None:
+    def __init__(self, members: Sequence[Member], sentence_words: Indices | None = None) -> None:
         """With `sentence_words`, from `Shortlist.sentence_words`, only a shortlist is scored."""
-        self._members, self._eos = members, eos
+        self._members = members
         self._factored = [m.output for m in members if isinstance(m.output, FactoredOutput)]
         self.table = self._factored[0].table if self._factored else None
         mask = members[0].stepper.memory.mask
@@ -178,7 +179,7 @@ class Ensemble:
             self._columns = self._word_at.shape[1]
         self.earlier_rows = 0  # of all steps before the last
         self._held = np.arange(self.sentences)  # by the steppers, of which some may have ended
-        self._inputs = [torch.full((self.sentences,), eos, device=mask.device)]
+        self._inputs = [torch.full((self.sentences,), EOS, device=mask.device)]
         self._attention: list[Tensor] = []
         self._features: Sequence[Tensor] = ()
         self._member_scores = torch.empty(0)  # [R, K, members] of each row's best words
@@ -266,7 +267,7 @@ class Ensemble:
             scores[:, word].sub_(penalty)
         if len(must_end):
             ending = uploaded(must_end, self.device)
-            for others in (scores[:, : self._eos], scores[:, self._eos + 1 :]):
+            for others in (scores[:, :EOS], scores[:, EOS + 1 :]):
                 others.index_fill_(0, ending, -math.inf)
         best, columns = largest(scores, count)
         if len(by_member) == 1:
@@ -302,23 +303,17 @@ class GraphedEnsemble(Ensemble):
     """
 
     def __init__(
-        self,
-        members: Sequence[Member],
-        eos: int,
-        sentence_words: Indices | None,
-        beam: int,
-        reserved: int,
+        self, members: Sequence[Member], sentence_words: Indices | None, beam: int
     ) -> None:
-        """Only the first `reserved` words may get penalties."""
-        super().__init__(members, eos, sentence_words)
+        super().__init__(members, sentence_words)
         self._steppers = [cast(FastStepper, member.stepper) for member in members]
-        self._beam, self._reserved, self._count = beam, reserved, 0
+        self._beam, self._count = beam, 0
         self._words = None if self._word_at is None else uploaded(self._word_at, self.device)
         self._graph: Graph | None = None
         self._buffer: Tensor | None = None  # [2, P] each place's parent, and the entry it reads
         self._sentences = torch.empty(0)  # [P] each place's
         self._places = beam * self._held  # of the rows
-        self._parents, self._entries = self._held, np.full(self.sentences, eos)
+        self._parents, self._entries = self._held, np.full(self.sentences, EOS)
         self._best_entries = np.empty((0, 0), np.int64)
         self._history: list[tuple[Indices, Scores]] = []
 
@@ -328,14 +323,14 @@ class GraphedEnsemble(Ensemble):
         """The reserved words come first, whatever their scores, and then `count` or more others."""
         if count > self._count:
             self._count, self._graph = count + _SPARE_WORDS, None
-        width = min(self._reserved + self._count, self._columns)
+        width = min(_RESERVED + self._count, self._columns)
         found = self._stepped().cpu().numpy()[self._places]
         scores, ids = found[:, :width], found[:, width : 3 * width].astype(np.int64)
         self._best_entries = ids[:, width:]
         self._history.append((self._entries, found[:, 3 * width :]))
         for word, penalty in penalties.items():
             scores[:, word] -= penalty
-        scores[must_end, : self._eos] = scores[must_end, self._eos + 1 :] = -math.inf
+        scores[must_end, :EOS] = scores[must_end, EOS + 1 :] = -math.inf
         return scores, ids[:, :width]
 
     def go_on(self, kept: Candidates, beams: Beams) -> None:
@@ -376,10 +371,10 @@ class GraphedEnsemble(Ensemble):
         """Side by side: each place's best scores, their words, their entries, and its attention."""
         self._features, weights = zip(*steps, strict=True)
         by_member = self._scores_of(self._features, self._sentences)
-        scores, reserved = averaged(by_member), self._reserved
-        others = largest(scores[:, reserved:], min(self._count, self._columns - reserved))[1]
-        firsts = torch.arange(reserved, device=self.device).expand(len(scores), -1)
-        words = columns = torch.cat([firsts, others + reserved], 1)
+        scores = averaged(by_member)
+        others = largest(scores[:, _RESERVED:], min(self._count, self._columns - _RESERVED))[1]
+        firsts = torch.arange(_RESERVED, device=self.device).expand(len(scores), -1)
+        words = columns = torch.cat([firsts, others + _RESERVED], 1)
         if self._words is not None:
             words = self._words[self._sentences[:, None], columns]
         member_scores = None

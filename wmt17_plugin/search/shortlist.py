@@ -24,7 +24,6 @@ from torch import Tensor, nn
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.hardware import cpu_features
 from wmt17_plugin.fast.precision import Int8Product, weight_levels
-from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import require_known_format, staged
 from wmt17_plugin.model.network import dictionary_checksum
 from wmt17_plugin.model.output import ProjectedSoftmax, Softmax, WordSoftmax
@@ -126,9 +125,6 @@ class Shortlist(NamedTuple):
         table = np.concatenate([part.table for part in parts], 1)
         return cls(common, parts[0].row_of, np.where(np.isin(table, common), NO_WORD, table))
 
-    def own_words(self, sources: Indices) -> Indices:
-        return self.sentence_words(sources)
-
     def sentence_words(self, sources: Indices) -> Indices:
         """The entries [B, S] of a batch -> each sentence's words beside the common ones [B, C]."""
         words = np.sort(self.table[self.row_of[sources]].reshape(len(sources), -1))
@@ -187,12 +183,6 @@ def save_shortlist(path: Path, shortlist: Shortlist | None, traits: list[int]) -
     arrays |= {k: v.astype(np.int32) for k, v in shortlist._asdict().items()} if shortlist else {}
     with staged(path) as temporary, temporary.open("wb") as stream:
         np.savez_compressed(stream, **arrays)  # type: ignore[arg-type]
-
-
-def require_replaceable(path: Path) -> None:
-    start = path.read_bytes()[:100] if path.exists() else b""
-    if start and b"format_version" not in start:  # the first array's name
-        raise not_ours(path)
 
 
 def _load(path: Path, traits: list[int]) -> Shortlist | None:

@@ -1,1 +1,0 @@
-from wmt17_plugin.compat.patches import replaces as replaces

@@ -1,1 +1,0 @@
-from wmt17_plugin.fast.network import checked as checked
