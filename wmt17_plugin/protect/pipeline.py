@@ -64,7 +64,6 @@ class Pipeline:
         source, _ = self.encoders = list(map(text_model.encoder, languages, known))
         counts = [text_model.dictionaries[lang] for lang in languages]
         self.placeholders = Placeholders(self.encoders, counts)
-        self.stand_ins = self.placeholders  # TEMPORARY
         self.typography = Typography(source, counts[0], rules.keeps_typography)
         self._rules, self._languages = rules, list(map(language_of, languages))
         self._source = SourceEncoder(source, self.placeholders, rules.longest, rules.searches_once)

@@ -35,10 +35,6 @@ class Variant(NamedTuple):
     origins: list[int]  # each subword's place in the sentence
     spans: list[Span]  # the sentence's, with their placeholders if they have any
 
-    @property
-    def pieces(self) -> list[str]:  # TEMPORARY
-        return self.subwords
-
 
 @dataclass(eq=False)
 class Sentence:
@@ -48,13 +44,6 @@ class Sentence:
     variants: list[Variant]  # to try in turn. A sentence without words has none, and is copied
     is_cut: bool  # whether it is a part of a sentence that was too long
     recase: Callable[[str], str]  # puts its translation into capitals, if the line has it so
-
-    @property
-    def readings(self) -> list[Variant]:  # TEMPORARY
-        return self.variants
-
-
-with_stand_ins = with_placeholders  # TEMPORARY
 
 
 class Query(NamedTuple):

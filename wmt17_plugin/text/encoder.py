@@ -63,12 +63,6 @@ class Segmenter(ABC):
     def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
         """For each entry of a dictionary that is a run of letters, whether it could give that."""
 
-    def files(self) -> Mapping[str, bytes]:  # TEMPORARY
-        return self.parts
-
-    def settings(self) -> Mapping[str, Any]:  # TEMPORARY
-        return self.options
-
 
 def split_joiners(token: str) -> tuple[str, str, str]:
     """A token's left joiner, its text and its right joiner; a missing part is empty."""
