@@ -138,8 +138,12 @@ class FastDecoder(InputFeedingDecoder):
     precision: Precision
     loops_as_on_a_gpu = False  # set by the self-check, which runs on the CPU
 
+    def steps_fast(self) -> bool:
+        """Whether a search would now get a `FastStepper`, which has no dropout or gradients."""
+        return not (self.training or torch.is_grad_enabled()) and self._is_tuned()
+
     def stepper(self, source: EncodedSource) -> Stepper:
-        if self.training or torch.is_grad_enabled() or not self._is_tuned():
+        if not self.steps_fast():
             return super().stepper(source)
         return FastStepper(self, source, self.precision)
 

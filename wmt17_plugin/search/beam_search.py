@@ -28,7 +28,6 @@ from wmt17_plugin.search.ensemble import (
     Candidates,
     Ensemble,
     GraphedEnsemble,
-    Member,
     Scores,
     can_be_graphed,
 )
@@ -79,11 +78,9 @@ class Searcher:
     def __init__(self, networks: Sequence[Network], shortlist: Shortlist | None = None) -> None:
         """The plain modules get no shortlist, since it would hide an edit to their softmax."""
         is_tuned = all(each.decoder.options.implementation == "tuned" for each in networks)
-        self._networks, self._shortlist = networks, shortlist if is_tuned else None
-        self._short_softmaxes = [
-            ShortSoftmax(each.output.words, self._shortlist.common) if self._shortlist else None
-            for each in networks
-        ]
+        self._networks, self._short_softmaxes = networks, []
+        if shortlist and is_tuned:
+            self._short_softmaxes = [ShortSoftmax(x.output.words, shortlist) for x in networks]
 
     @torch.no_grad()
     def search(self, sources: Tensor, options: SearchOptions) -> list[list[Hypothesis]]:
@@ -91,34 +88,24 @@ class Searcher:
 
         They come best first, and on the CPU. There must be over 2 * `beam` + 2 words.
         """
-        words = None
-        if self._shortlist and options.uses_shortlist:
-            words = self._shortlist.sentence_words(sources.cpu().numpy())
-        members = self._members(sources)
-        if not can_be_graphed(members):
-            return _search(Ensemble(members, words), options)
-        ensemble = GraphedEnsemble(members, words, options.beam)
-        with turn_on(ensemble.device):
+        short = self._short_softmaxes if options.uses_shortlist else []
+        if not can_be_graphed(self._networks, sources.device):
+            return _search(Ensemble(self._networks, sources, short), options)
+        ensemble = GraphedEnsemble(self._networks, sources, short, beam=options.beam)
+        with turn_on(sources.device):
             return _search(ensemble, options)
 
     def start(self, sources: Tensor) -> Ensemble:
         """The models once they have read the batch, for a caller that takes the steps itself."""
-        return Ensemble(self._members(sources))
-
-    def _members(self, sources: Tensor) -> list[Member]:
-        return [
-            Member(each.decoder.stepper(each.encoder(sources, sources == PAD)), each.output, short)
-            for each, short in zip(self._networks, self._short_softmaxes, strict=True)
-        ]
+        return Ensemble(self._networks, sources)
 
 
 def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]]:
-    beams, max_lengths = Beams.start(ensemble.sentences), np.array(options.max_lengths)
-    finished = _Finished(ensemble.sentences, options)
+    beams, finished = Beams.start(ensemble.sentences), _Finished(ensemble.sentences, options)
     entry_of = None if ensemble.table is None else ensemble.table.first_variants
     loops = LoopRule(options.repeats, options.symbols, entry_of) if any(options.repeats) else None
-    for step in range(max_lengths.max() + 1):
-        candidates = _candidates(ensemble, beams, max_lengths, loops, options)
+    for step in range(max(options.max_lengths) + 1):
+        candidates = _candidates(ensemble, beams, loops, options)
         is_possible, is_ending = candidates.totals > -math.inf, candidates.words == EOS
 
         ends = is_possible & is_ending
@@ -138,12 +125,9 @@ def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]
 
 
 def _candidates(
-    ensemble: Ensemble,
-    beams: Beams,
-    max_lengths: Indices,
-    loops: LoopRule | None,
-    options: SearchOptions,
+    ensemble: Ensemble, beams: Beams, loops: LoopRule | None, options: SearchOptions
 ) -> Candidates:
+    """Take a step, and return each sentence's best continuations that the options allow."""
     step, sentences = beams.words.shape[1], beams.sentence_of_each_row()
     penalties = {PAD: math.inf}
     penalties |= {UNK: options.unk_penalty} if options.unk_penalty else {}
@@ -151,7 +135,7 @@ def _candidates(
     rows, looping = loops.forbidden(beams.words, sentences) if loops else np.zeros((2, 0), int)
     # One of a row's words may end the sentence, and others may make a loop.
     count = options.beam + 1 + int(np.bincount(rows, minlength=1).max())
-    must_end = np.flatnonzero(max_lengths[sentences] == step)
+    must_end = np.flatnonzero(np.take(options.max_lengths, sentences) == step)
     scores, words = ensemble.best_words(sentences, count, penalties, must_end)
     if len(rows):
         places, columns = np.nonzero(words[rows] == looping[:, None])

@@ -7,19 +7,19 @@ each step it asks an `Ensemble` for the best few words of every hypothesis, and 
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wmt17_plugin.fast.decoder import FastStepper
+from wmt17_plugin.fast.decoder import FastDecoder, FastStepper
 from wmt17_plugin.fast.graphs import Graph, has_graphs
 from wmt17_plugin.fast.precision import ROW_MULTIPLE, spare_rows
 from wmt17_plugin.model.attention import Grid
-from wmt17_plugin.model.decoder import Stepper
-from wmt17_plugin.model.output import FactoredOutput, Output
+from wmt17_plugin.model.network import Network
+from wmt17_plugin.model.output import FactoredOutput
 from wmt17_plugin.model.packing import Indices, uploaded
 from wmt17_plugin.search.shortlist import ShortSoftmax
 
@@ -139,14 +139,6 @@ class Beams(NamedTuple):
         )
 
 
-class Member(NamedTuple):
-    """One model that has read a batch. All members or none have the case factor, or a shortlist."""
-
-    stepper: Stepper
-    output: Output
-    short_softmax: ShortSoftmax | None = None
-
-
 def averaged(log_probs: Sequence[Tensor]) -> Tensor:
     if len(log_probs) == 1:
         return log_probs[0]
@@ -158,28 +150,32 @@ def mean_attention(weights: Sequence[Tensor]) -> Tensor:
 
 
 class Ensemble:
-    """It keeps every step's inputs and attention, to put the finished hypotheses together."""
+    """Models that have read a batch. Either all of them have the case factor, or none.
 
-    def __init__(self, members: Sequence[Member], sentence_words: Indices | None = None) -> None:
-        """With `sentence_words`, from `Shortlist.sentence_words`, only a shortlist is scored."""
-        self._members = members
-        self._factored = [m.output for m in members if isinstance(m.output, FactoredOutput)]
+    It keeps every step's inputs and attention, to put the finished hypotheses together.
+    """
+
+    def __init__(
+        self, networks: Sequence[Network], sources: Tensor, short: Sequence[ShortSoftmax] = ()
+    ) -> None:
+        """`sources` are padded [B, S]. With each model's `short`, only a shortlist is scored."""
+        self.sentences, self.device = len(sources), sources.device
+        self._factored = [x.output for x in networks if isinstance(x.output, FactoredOutput)]
         self.table = self._factored[0].table if self._factored else None
-        mask = members[0].stepper.memory.mask
-        self.sentences, self.device = len(mask), mask.device
         self._word_at: Indices | None = None  # [B, F + C] each column of a shortlist's scores
-        if sentence_words is None:
-            self._scorers = [member.output.words.scorer() for member in members]
-            self._short, self._columns = [], members[0].output.words.out_features
-        else:
-            softmaxes = [m.short_softmax for m in members if m.short_softmax]
-            self._short = [each.scorer(sentence_words) for each in softmaxes]
-            common = np.tile(softmaxes[0].common, (len(sentence_words), 1))
-            self._word_at = np.concatenate([common, sentence_words], 1)
+        if short:
+            words = short[0].shortlist.sentence_words(sources.cpu().numpy())
+            self._short = [each.scorer(words) for each in short]
+            common = np.tile(short[0].shortlist.common, (len(words), 1))
+            self._word_at = np.concatenate([common, words], 1)
             self._columns = self._word_at.shape[1]
+        else:
+            self._scorers = [each.output.words.scorer() for each in networks]
+            self._short, self._columns = [], networks[0].output.words.out_features
+        self._steppers = [x.decoder.stepper(x.encoder(sources, sources == PAD)) for x in networks]
         self.earlier_rows = 0  # of all steps before the last
         self._held = np.arange(self.sentences)  # by the steppers, of which some may have ended
-        self._inputs = [torch.full((self.sentences,), EOS, device=mask.device)]
+        self._inputs = [torch.full((self.sentences,), EOS, device=self.device)]
         self._attention: list[Tensor] = []
         self._features: Sequence[Tensor] = ()
         self._member_scores = torch.empty(0)  # [R, K, members] of each row's best words
@@ -193,7 +189,7 @@ class Ensemble:
         `sentences` are the rows'. `penalties` are for reserved words, and the rows in `must_end`
         can only end.
         """
-        steps = (member.stepper.step(self._inputs[-1], self._grid) for member in self._members)
+        steps = (stepper.step(self._inputs[-1], self._grid) for stepper in self._steppers)
         self._features, weights = zip(*steps, strict=True)
         self._attention.append(mean_attention(weights))
         found, count = [], min(count, self._columns)
@@ -218,10 +214,10 @@ class Ensemble:
             chosen = np.concatenate([chosen, chosen[:, :1].repeat(spare, 1)], 1)
             self._grid = self._grid_of(beams, spare)
         rows, words, columns = uploaded(chosen, self.device)
-        scores = self._member_scores[rows, columns] if len(self._members) > 1 else None
+        scores = self._member_scores[rows, columns] if len(self._steppers) > 1 else None
         self._inputs.append(self._cased(rows, words, scores))
-        for member in self._members:
-            member.stepper.keep_hypotheses(rows)
+        for stepper in self._steppers:
+            stepper.keep_hypotheses(rows)
 
     def history(self) -> tuple[Indices, Scores]:
         """The entry that each row of each step read [N], and its attention [N, S]."""
@@ -230,8 +226,8 @@ class Ensemble:
 
     def _hold(self, sentences: Indices) -> None:
         places = uploaded(self._held.searchsorted(sentences), self.device)
-        for member in self._members:
-            member.stepper.keep_sentences(places)
+        for stepper in self._steppers:
+            stepper.keep_sentences(places)
         self._held = sentences
 
     def _grid_of(self, beams: Beams, spare: int) -> Grid:
@@ -290,10 +286,10 @@ class Ensemble:
         return self.table.variants[words, casings[0].argmax(1)]
 
 
-def can_be_graphed(members: Sequence[Member]) -> bool:
+def can_be_graphed(networks: Sequence[Network], device: torch.device) -> bool:
     """A user's edit to the plain modules might wait for the device, which no graph can."""
-    is_tuned = all(isinstance(member.stepper, FastStepper) for member in members)
-    return is_tuned and has_graphs(members[0].stepper.memory.mask.device)
+    is_tuned = all(isinstance(x.decoder, FastDecoder) and x.decoder.steps_fast() for x in networks)
+    return is_tuned and has_graphs(device)
 
 
 class GraphedEnsemble(Ensemble):
@@ -302,11 +298,8 @@ class GraphedEnsemble(Ensemble):
     A graph's shapes are fixed, so each sentence has a whole beam of places, however few are in use.
     """
 
-    def __init__(
-        self, members: Sequence[Member], sentence_words: Indices | None, beam: int
-    ) -> None:
-        super().__init__(members, sentence_words)
-        self._steppers = [cast(FastStepper, member.stepper) for member in members]
+    def __init__(self, *args: Any, beam: int) -> None:
+        super().__init__(*args)
         self._beam, self._count = beam, 0
         self._words = None if self._word_at is None else uploaded(self._word_at, self.device)
         self._graph: Graph | None = None
@@ -360,11 +353,12 @@ class GraphedEnsemble(Ensemble):
                 stepper.keep_hypotheses(parents)
             return self._scored([stepper.step(entries) for stepper in self._steppers])
         buffer = self._buffer.copy_(torch.from_numpy(chosen), non_blocking=True)
-        self._graph = self._graph or Graph(
-            lambda: self._scored([stepper.step_in_place(*buffer) for stepper in self._steppers]),
-            self.device,
-            buffer.size(1) * self._columns * len(self._steppers),
-        )
+        if self._graph is None:
+            steps = [cast(FastStepper, stepper).step_in_place for stepper in self._steppers]
+            size = buffer.size(1) * self._columns * len(steps)
+            self._graph = Graph(
+                lambda: self._scored([f(*buffer) for f in steps]), self.device, size
+            )
         return self._graph.replay()
 
     def _scored(self, steps: Sequence[tuple[Tensor, Tensor]]) -> Tensor:

@@ -136,12 +136,12 @@ class Shortlist(NamedTuple):
 class ShortSoftmax:
     """One model's softmax over a shortlist. It is valid while the weights stay as they are."""
 
-    def __init__(self, softmax: Softmax, common: Indices) -> None:
+    def __init__(self, softmax: Softmax, shortlist: Shortlist) -> None:
         self._projection: nn.Module = nn.Identity()
         if isinstance(softmax, ProjectedSoftmax):
             self._projection, softmax = softmax.projection, softmax.softmax
-        self.common = common
-        self._common_logits = softmax.logits_of(uploaded(common, softmax.weight.device))
+        self.shortlist = shortlist
+        self._common_logits = softmax.logits_of(uploaded(shortlist.common, softmax.weight.device))
         is_vnni_int8 = isinstance(self._common_logits, Int8Product) and "vnni" in cpu_features()
         way = BySentence if is_vnni_int8 else ByRow if softmax.weight.is_cpu else ByBatch
         self._others = way(softmax)
