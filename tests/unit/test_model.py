@@ -9,7 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
-from wmt17_plugin.recipe.estimator import NetworkSize
+from wmt17_plugin.recipe.estimator import _MUON_OPERATIONS, NetworkSize
 from wmt17_plugin.text.case import case_of, lowercase
 
 VARIANTS = [{}, {"no_case_factor": True}, {"encoder_layers": 1}, {"decoder_layers": 1}]
@@ -231,7 +231,7 @@ def test_a_dry_run_counts_muons_matrix_products(task, arch):
         parameter.grad = torch.ones_like(parameter)
     with FlopCounterMode(display=False) as counter:
         Muon(model.parameters(), 0.01, 0, 1).step()
-    estimated = NetworkSize.of(ARCHITECTURES[arch], words=1).muon_operations
+    estimated = _MUON_OPERATIONS * NetworkSize.of(ARCHITECTURES[arch], words=1).orthogonalised
     assert estimated == pytest.approx(counter.get_total_flops(), rel=0.3)
 
 
