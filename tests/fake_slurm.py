@@ -129,5 +129,5 @@ class FakeSlurm:
         if self.ran[-1] == self.failing:
             return 1
         if not share:
-            Records(work).finish(stage, 1)
+            Records(work).end(stage, 1, succeeded=True)
         return 0

@@ -4,7 +4,7 @@ from support import DATA, lines_of, write_lines
 
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.recipe.config import load_config
-from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
 
 LANGUAGES = ("en", "de")

@@ -23,7 +23,7 @@ def settings(*assignments):
 
 def changed(before, after):
     """The stages of one plan that would run again after the other."""
-    return {n for n, s in after.by_name.items() if s.fingerprint != before.by_name[n].fingerprint}
+    return {n for n, s in after.by_name.items() if s.cache_key != before.by_name[n].cache_key}
 
 
 def results_in(work):

@@ -1,11 +1,20 @@
 """Stages for the engines' tests, which need no config."""
 
-from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.workflow import engines
+from wmt17_plugin.workflow.slurm.jobs import Cluster
 from wmt17_plugin.workflow.stage import Stage, Work
 
 
-def stand_in(script, direction="", settings=None, outputs=(), needs=(), shares=0, **fields):
-    """With `shares`, one that decodes."""
-    if shares:
-        fields |= {"work": Work.DECODING, "most_shares": shares}
-    return Stage(script, "prepare", RunId(direction), settings or {}, outputs, needs, **fields)
+def stand_in(script, direction="", tasks=0, kind=Stage, **fields):
+    """With `tasks`, one that decodes."""
+    if tasks:
+        fields |= {"work": Work.DECODING, "most_tasks": tasks}
+    return kind(name=".".join(filter(None, (script, direction))), **fields)
+
+
+def cluster(**options):
+    return Cluster(**{"cores": 1, "array_size": 8, "options": (), "reports": True} | options)
+
+
+def run_on_slurm(work, stages, **options):
+    engines.run(engines.Folder(work, lock=0), stages, cluster(**options))

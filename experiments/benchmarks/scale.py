@@ -14,8 +14,8 @@ from experiments.benchmarks.peak_memory import Usage, measure
 from experiments.benchmarks.workload import TRAINING_TEXT, corpus_file
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
-from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.workflow.display import duration
+from wmt17_plugin.workflow.scripts import SCRIPTS
 
 LANGUAGES = ("en", "de")
 _PARALLEL, _SYNTHETIC, _MONOLINGUAL = 5_920_000, 34_700_000, 55_300_000  # the paper's lines
@@ -31,10 +31,10 @@ tests = "../tests.{lang}"
 """
 # What a run does before its first stage.
 _CLEAN = """from pathlib import Path
-from wmt17_plugin.recipe import config_file
-from wmt17_plugin.recipe.corpora import copying, locating
-config = config_file.load_config(Path("run.toml"))
-copying.gather(locating.locate_sources(config, Path()), Path(), config)"""
+from wmt17_plugin.recipe.config import load_config
+from wmt17_plugin.recipe.corpora import gathering, locating
+config = load_config(Path("run.toml"))
+gathering.gather(locating.locate_sources(config, Path()), Path(), config)"""
 # A weak, tiny model and a greedy search, so that the time goes into what surrounds the model.
 # Left alone, it would write twice as much as it reads.
 _SEARCH = "--beam=1 --max-len-a=1 --max-len-b=0"

@@ -5,5 +5,4 @@ set -euo pipefail
 
 python=$("$(dirname "$0")/../install.sh")
 CDPATH='' cd -- "$(dirname "$0")/../.."
-"$python" -c 'from pathlib import Path; from wmt17_plugin.recipe.script_files import release
-release(Path("scripts/phases"))'
+"$python" -c 'from wmt17_plugin.workflow.scripts import release; release()'

@@ -6,40 +6,39 @@
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-# A longer line could not be trained on, even in other pieces, and its batch could exhaust a GPU.
+# A longer line could not be trained on, even in other subwords, and its batch could exhaust a GPU.
 form=(--lang "$tgt" --blank-above "${longest_source:-$((3 * max_length))}")
 if [[ -d $reverse_model/text-model ]]; then
   form+=(--text-model "$reverse_model/text-model")
-else # the text is in the model's pieces, so nothing is copied along the alignment
+else # the text is in the model's subwords, so nothing is copied along the alignment
   generate_flags=("${unaligned_flags[@]}")
 fi
 
 chunks=("$sampled"/[0-9]*)
 for chunk in "${chunks[@]}"; do
   translated=$out/chunks/${chunk##*/}
-  if ! in_this_share || [[ -e $translated || -e $out/text.$src ]]; then continue; fi
+  if ! is_for_this_task || [[ -e $translated || -e $out/text.$src ]]; then continue; fi
   number=$((10#${chunk##*/}))
   say "chunk $number of ${#chunks[@]}"
-  bin=$translated.data-bin
+  bin=$translated.tmp
   rm -rf "$bin"
   wmt17 step encode-source "$chunk" "${form[@]}" --out "$bin/text.$tgt"
   fairseq-preprocess --source-lang "$tgt" --target-lang "$src" --only-source \
     --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"
   cp "$reverse_model/dict.$src.txt" "$bin"
-  (
-    cd "${started_in:-.}" # where the paths in a user's own flags begin
-    fairseq-generate "${way_back:-.}/$bin" --path "${checkpoints:-$reverse_model/model.pt}" \
-      --source-lang "$tgt" --target-lang "$src" --seed $((seed + number)) \
-      "${generate_flags[@]}" "${search_flags[@]}" "${shortcut_flags[@]}"
-  ) | wmt17 step collect "$chunk" "${form[@]}" --out "$translated"
+  # With $run_in, the paths in the user's own flags begin where the command was typed.
+  piped fairseq-generate "${work_dir:-.}/$bin" --path "${checkpoints:-$reverse_model/model.pt}" \
+    --source-lang "$tgt" --target-lang "$src" --seed $((seed + number)) \
+    "${generate_flags[@]}" "${search_flags[@]}" "${pruning_flags[@]}" '|' \
+    wmt17 step collect "$chunk" "${form[@]}" --out "$translated"
   rm -rf "$bin"
 done
-end_of_shared_work
+end_of_array
 
 say "joining the chunks"
 for side in "$out/chunks:$src" "$sampled:$tgt"; do
   if begin "$out/text.${side#*:}"; then
-    for chunk in "${chunks[@]}"; do cat "${side%:*}/${chunk##*/}"; done >"$partial"
+    for chunk in "${chunks[@]}"; do into "$partial" cat "${side%:*}/${chunk##*/}"; done
     finish
   fi
 done

@@ -1,35 +1,59 @@
 # Sourced by every phase script, each of which is called as SCRIPT WORK [SRC-TGT [NAME]].
 # It enters the work folder, so that fairseq sees only plain relative paths, and loads the stage's
-# variables from WORK/settings, where `wmt17 run` wrote them. They include the paths that the stage
-# reads and writes, and come from the module of the script's name in wmt17_plugin/recipe/phases.
+# variables from WORK/settings, where `wmt17 run` wrote them. They come from the function of the
+# script's name in wmt17_plugin/recipe/phases.
 # shellcheck shell=bash disable=SC2034,SC2154
 set -eo pipefail
 # Before 4.4, bash takes an empty array for an unset variable.
 if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)); then set -u; fi
 
+# The log has every command that does any work, on a line that begins with "$ ", ready to copy.
+# These functions print the command of their name, and then run it.
+quoted() { printf ' %q' "$@"; }
+logged() {
+  echo "\$$(quoted "$@")" >&2
+  command "$@"
+}
+for name in wmt17 fairseq-preprocess cp ln mkdir mv rm; do
+  eval "$name() { logged $name \"\$@\"; }"
+done
+
+# into FILE COMMAND…: the same for `COMMAND >> FILE`.
+into() {
+  echo "\$$(quoted "${@:2}") >>$(quoted "$1")" >&2
+  command "${@:2}" >>"$1"
+}
+
+# piped COMMAND… '|' COMMAND…: and for a pipe. Its first command runs in $run_in, if that is set.
+piped() {
+  local bar=$#
+  until [[ ${!bar} == '|' ]]; do bar=$((bar - 1)); done
+  local writer=("${@:1:bar-1}") reader=("${@:bar+1}") shown
+  shown=$(quoted "${writer[@]}")
+  if [[ -n ${run_in:-} ]]; then shown=" (cd$(quoted "$run_in") &&$shown)"; fi
+  echo "\$$shown |$(quoted "${reader[@]}")" >&2
+  (cd "${run_in:-.}" && command "${writer[@]}") | command "${reader[@]}"
+}
+
 stage=$(basename "$0" .sh)
 for argument in "${@:2}"; do stage+=".$argument"; done
-if [[ -f ${1:-}/settings/common.sh ]] && ! grep -q ^settings_version= "$1/settings/common.sh"; then
-  (CDPATH='' cd -- "$1" && wmt17 step upgrade-settings)
-fi
-if [[ ! -f ${1:-}/settings/$stage.sh ]]; then
-  echo "Error: there is no ${1:-WORK}/settings/$stage.sh. Call this as $0 WORK [SRC-TGT [NAME]]," \
-    "after scripts/run.sh CONFIG --work WORK --until prepare." >&2
+if ! grep -qsx settings_version=3 "${1:-}/settings/$stage.sh"; then
+  echo "Error: ${1:-WORK}/settings/$stage.sh is missing or out of date. Call this as" \
+    "$0 WORK [SRC-TGT [NAME]], after wmt17 run CONFIG --work WORK --until prepare." >&2
   exit 2
 fi
-CDPATH='' cd -- "$1"
+CDPATH='' logged cd -- "$1"
 # shellcheck source=/dev/null
 source "settings/$stage.sh"
-# shellcheck source=/dev/null
-source settings/common.sh
 
 direction=${2:-}
 src=${direction%-*}
 tgt=${direction#*-}
 workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
-export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1
+logged export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1 \
+  ${OMP_NUM_THREADS:+"OMP_NUM_THREADS=$workers"}
 # fairseq takes one --user-dir, so our plugin loads the config's model.user_dir beside itself.
-if [[ -n ${plugin_dir:-} ]]; then export WMT17_USER_DIR=$plugin_dir; fi
+if [[ -n $plugin_dir ]]; then logged export WMT17_USER_DIR="$plugin_dir"; fi
 
 # Length is limited by filtering the training data: as a position limit it would refuse long test
 # sentences. An architecture that needs a limit gets one in $training_flags, and keeps it.
@@ -54,33 +78,31 @@ begin() {
   [[ ! -e $1 ]] || return 1
   unfinished=$1
   partial=$1.partial
-  rm -rf "$partial"
-  mkdir -p "$(dirname "$1")"
+  [[ ! -e $partial ]] || rm -rf "$partial"
+  [[ -d $(dirname "$1") ]] || mkdir -p "$(dirname "$1")"
 }
 finish() { mv "$partial" "$unfinished"; }
 
 # binarise_test TEST DATA_BIN: each sentence of the source, as the model may have to read it.
-# Raise the number in $readings when a release comes to give other ones.
-readings='readings-3'
 binarise_test() {
   wmt17 step encode-source "corpus/$1.$src" --text-model text-model --lang "$src" \
-    --out "$2/$readings.$src"
-  fairseq-preprocess "${preprocess_flags[@]}" --only-source --testpref "$2/$readings" --destdir "$2"
+    --out "$2/sentences.$src"
+  fairseq-preprocess "${preprocess_flags[@]}" --only-source --testpref "$2/sentences" --destdir "$2"
   cp "text-model/dict.$tgt.txt" "$2"
 }
 
 # translate_test TEST CHECKPOINTS FILE FLAG...: FILE gets what `wmt17 translate --exact` gives.
 translate_test() {
   local bin=$test_bins/$1
-  if [[ ! -e $bin/$readings.$src ]]; then # an earlier release made it
-    bin=$3.data-bin
+  if [[ ! -e $bin/sentences.$src ]]; then # without them, nothing shows that the data-bin fits
+    bin=$3.tmp
     rm -rf "$bin"
     binarise_test "$1" "$bin"
   fi
-  fairseq-generate "$bin" --task translation_by_sentence --path "$2" \
-    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${@:4}" |
+  piped fairseq-generate "$bin" --task translation_by_sentence --path "$2" \
+    --source-lang "$src" --target-lang "$tgt" "${generate_flags[@]}" "${@:4}" '|' \
     wmt17 step collect "corpus/$1.$src" --text-model text-model --lang "$src" --out "$3"
-  rm -rf "$3.data-bin"
+  [[ ! -e $3.tmp ]] || rm -rf "$3.tmp"
 }
 
 # load_search MODEL: sets model_search to the config's flags, and then those that tune.sh chose.
@@ -94,9 +116,9 @@ load_search() {
 # The number of pairs in P, which is a shard's size by default.
 parallel_size() { wc -l <"encoded/parallel/text.$src" | tr -d ' '; }
 
-# With WMT17_SHARE=I/N, a script does only every Nth piece of its work, from the Ith, and stops at
-# end_of_shared_work. N such runs can go side by side; a plain one then does the rest.
-share=${WMT17_SHARE:-1/1}
-pieces=0
-in_this_share() { ((pieces++ % ${share#*/} + 1 == ${share%/*})); }
-end_of_shared_work() { [[ -z ${WMT17_SHARE:-} ]] || exit 0; }
+# With WMT17_ARRAY_TASK=I/N, a script does only every Nth item of its work, from the Ith, and stops
+# at end_of_array. N such tasks can run side by side; a plain run of the script then does the rest.
+array_task=${WMT17_ARRAY_TASK:-1/1}
+items=0
+is_for_this_task() { ((items++ % ${array_task#*/} + 1 == ${array_task%/*})); }
+end_of_array() { [[ -z ${WMT17_ARRAY_TASK:-} ]] || exit 0; }

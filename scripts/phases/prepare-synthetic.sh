@@ -18,7 +18,7 @@ beside_parallel() {
 }
 
 say "encoding the synthetic pairs"
-if ${is_back_translated:-false}; then augmenting_flags+=(--back-translated); fi
+if $is_back_translated; then augmenting_flags+=(--back-translated); fi
 [[ -e $encoded ]] || wmt17 step encode-pairs "${pairs[@]}" --out "$encoded" \
   --languages "$src" "$tgt" --text-model text-model --workers "$workers" \
   --max-length "$max_length" --known-only "${augmenting_flags[@]}"

@@ -8,7 +8,7 @@ source "$(dirname "$0")/common.sh"
 first=${languages[0]}
 second=${languages[1]}
 
-if [[ -n ${start_model:-} && ! -e text-model ]]; then
+if [[ -n $start_model && ! -e text-model ]]; then
   wmt17 step copy-text-model "$start_model" --out text-model
 fi
 
@@ -16,8 +16,8 @@ say "learning the text model"
 if begin text-model; then
   wmt17 text learn "${text_flags[@]}" --out "$partial" --workers "$workers" \
     --corpus "$first" "corpus/parallel.$first" --corpus "$second" "corpus/parallel.$second"
-  if ${seen_pieces_only:-false}; then wmt17 step drop-unseen-pieces "$partial"; fi
-  if ${stand_ins:-false}; then wmt17 step add-stand-ins "$partial"; fi
+  if $seen_subwords_only; then wmt17 step drop-unseen-pieces "$partial"; fi
+  if $has_placeholders; then wmt17 step add-stand-ins "$partial"; fi
   finish
 fi
 

@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 
 # translate TEST CHECKPOINTS FILE FLAG...
 translate() {
-  if ! in_this_share || [[ -e $3 ]]; then return; fi
+  if ! is_for_this_task || [[ -e $3 ]]; then return; fi
   say "translating the $1 test text with ${2##*"$direction"/}"
   translate_test "$@"
 }
@@ -27,7 +27,7 @@ for test in "${tests[@]}"; do
     done
   done
 done
-end_of_shared_work
+end_of_array
 
 say "scoring"
 wmt17 step score "$model" "$translations" "${save_dirs[@]}" --by-epoch "$by_epoch" \

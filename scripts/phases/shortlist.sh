@@ -6,6 +6,6 @@
 source "$(dirname "$0")/common.sh"
 
 say "learning a shortlist"
-if in_this_share && [[ ! -e $model/shortlist.npz ]]; then
+if is_for_this_task && [[ ! -e $model/shortlist.npz ]]; then
   wmt17 step shortlist "$model" "corpus/parallel.$src" --precision "$precision"
 fi

@@ -2,18 +2,21 @@
 # specialise.sh WORK SRC-TGT specialised|specialised-without-final|specialised-seedN
 # Section 3.2.3, Table 4: more training on T, which is the earlier test sets with their references
 # and the final test's source with the model's own best translation.
-# shellcheck source=scripts/phases/training.sh disable=SC2154
-source "$(dirname "$0")/training.sh"
+# shellcheck source=scripts/phases/common.sh disable=SC2154
+source "$(dirname "$0")/common.sh"
 
-# Not in the paper: without a given rate, train as `wmt17 adapt --valid` does. It finds its rate, and
-# keeps the model as it is if that is better on the validation set, which is not in T.
-if ((${#rates[@]} == 0)); then
+# Not in the paper: unless one learning rate is given, train as `wmt17 adapt --valid` does. It finds
+# its own, or takes the best of specialise.tune_lr, and keeps the model as it is if that is better on
+# the validation set, which is not in T.
+if [[ -z $lr ]]; then
   say "adapting to the test sets"
   wmt17 step adapt "$start_model" "${tests[@]}" "${adapt_flags[@]}" "${seen_flags[@]}" --out "$model"
   exit
 fi
 
-export WMT17_WATCH=specialise.lr
+lr_key=specialise.lr
+# shellcheck source=scripts/phases/training.sh
+source "$(dirname "$0")/training.sh"
 
 pairs=()
 for test in "${tests[@]}"; do
@@ -42,33 +45,8 @@ if begin "$data_bin"; then
   finish
 fi
 
-# train RATE SAVE_DIR
-train() {
-  say "training on $data at $1"
-  resumably "$2" fairseq-train "$data_bin" "${train_flags[@]}" \
-    --finetune-from-model "$start_model/model.pt" \
-    --lr "$1" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$2"
-}
-
-# Not in the paper: of several rates, take the best on the validation set. That is a rate of 0,
-# which changes no weight, if none beats the model as it is.
-lr=${rates[0]}
-if ((${#rates[@]} > 1)); then
-  WMT17_WATCH=specialise.tune_lr
-  for rate in "${rates[@]}"; do
-    trial=$save_dir/trials/$rate
-    if [[ -e $save_dir/rates.json || -e $trial/model ]]; then continue; fi
-    if train "$rate" "$trial"; then
-      wmt17 step export "$trial" "${export_flags[@]}" --out "$trial/model"
-    else
-      wmt17 step drop-trial "$trial"
-    fi
-  done
-  say "choosing the rate"
-  lr=$(wmt17 step choose-rate "$save_dir/trials" --start "$start_model" --out "$save_dir/rates.json")
-  rm -rf "$save_dir/trials"
-fi
-
-train "$lr" "$save_dir"
+say "training on $data at $lr"
+fairseq-train "$data_bin" "${train_flags[@]}" --finetune-from-model "$start_model/model.pt" \
+  --lr "$lr" --lr-scheduler fixed --max-epoch "$epochs" --save-dir "$save_dir"
 wmt17 step export "$save_dir" "${export_flags[@]}" --out "$model"
 wmt17 step epochs "$save_dir" --data "$data"

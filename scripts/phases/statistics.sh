@@ -7,7 +7,7 @@ source "$(dirname "$0")/common.sh"
 for file in "${files[@]}"; do
   say "counting $file"
   if begin "results/statistics/${file##*/}.json"; then
-    wmt17 text stats "$file" --lang "${file##*.}" --workers "$workers" --json >"$partial"
+    into "$partial" wmt17 text stats "$file" --lang "${file##*.}" --workers "$workers" --json
     finish
   fi
 done

@@ -1,24 +1,28 @@
 #!/usr/bin/env bash
 # synthetic.sh WORK SRC-TGT [roundN|seedN|roundN-seedN]
-# Section 3.2.2, Table 3's last columns: shrink the rate every epoch, on the pairs of P and of M
-# whose sources Moore-Lewis finds closest to the test sets'.
+# Section 3.2.2, Table 3's last columns: shrink the learning rate every epoch, on the pairs of P
+# and of M whose sources Moore-Lewis finds closest to the test sets'.
 # shellcheck source=scripts/phases/training.sh disable=SC2154
 source "$(dirname "$0")/training.sh"
 
 task=(--task translation)
 data=P+M
 if ((${#in_domain[@]})); then
-  cat "${in_domain[@]}" | wmt17 text encode text-model --lang "$src" -o "$save_dir/in-domain.$src"
-  task=(--task moore_lewis --in-domain "$save_dir/in-domain.$src" "${selection_flags[@]}")
+  text=$save_dir/in-domain.tmp
+  rm -rf "$text"
+  mkdir -p "$text"
+  into "$text/raw" cat "${in_domain[@]}"
+  wmt17 text encode text-model --lang "$src" -i "$text/raw" -o "$text/subwords.$src"
+  task=(--task moore_lewis --in-domain "$text/subwords.$src" "${selection_flags[@]}")
   data="P'+M'"
 fi
 
 schedule=(--lr-scheduler plateau_decay --lr-shrink "$lr_shrink" --force-anneal 1)
-# This training's length is known, so a linear decay can lower the rate with every update.
-if [[ -n ${decay_updates+set} ]]; then schedule=("${linear_decay[@]}"); fi
+# This training's length is known, so a linear decay can lower the learning rate with every update.
+if $is_linear; then schedule=("${linear_decay[@]}"); fi
 
 say "training on $data"
-resumably "$save_dir" fairseq-train "$data_bin" "${task[@]}" "${train_flags[@]}" \
+fairseq-train "$data_bin" "${task[@]}" "${train_flags[@]}" \
   --finetune-from-model "$shards_save_dir/checkpoint_last.pt" \
   --lr "$lr" "${schedule[@]}" --max-epoch "$epochs" --save-dir "$save_dir"
 

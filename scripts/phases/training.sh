@@ -1,16 +1,16 @@
-# Sourced by the scripts that train, in place of common.sh.
+# Sourced by the scripts that train, in place of common.sh or after it.
 # shellcheck shell=bash source=scripts/phases/common.sh disable=SC2034,SC2154
-source "$(dirname "$0")/common.sh"
+[[ -n ${settings_version:-} ]] || source "$(dirname "$0")/common.sh"
 
-# fairseq-train now goes back from a ruined epoch and lowers its rate, or stops: see docs/recipe.md.
-# This names the setting that the rate comes from. Later trainings on the same one start as low.
-export WMT17_WATCH=${rate_setting:-training.lr}
+# This turns on the divergence monitor: see docs/recipe.md. It names the key that the learning rate
+# comes from. If that has to be lowered, later trainings on the same key start as low.
+logged export WMT17_WATCH="${lr_key:-training.lr}"
 
 # What every training run needs. The processes share one batch.
 ranks=$((nodes * processes))
 batch=(--batch-size $((batch_size / ranks)))
-if [[ -n ${max_tokens:-} ]]; then batch=(--max-tokens $((max_tokens / ranks))); fi
-${loss_per_piece:-false} || batch+=(--sentence-avg)
+if [[ -n $max_tokens ]]; then batch=(--max-tokens $((max_tokens / ranks))); fi
+$loss_per_token || batch+=(--sentence-avg)
 train_flags=(
   --user-dir wmt17_plugin --source-lang "$src" --target-lang "$tgt" "${no_position_limit[@]}"
   --criterion factored_cross_entropy --optimizer "$optimizer"
@@ -23,14 +23,13 @@ train_flags=(
 
 # For a training of a known length. Without a total, fairseq-train counts its batches.
 linear_decay=(--lr-scheduler linear_to_zero)
-if [[ -n ${decay_updates:-} ]]; then linear_decay+=(--total-num-update "$decay_updates"); fi
+if [[ -n $decay_updates ]]; then linear_decay+=(--total-num-update "$decay_updates"); fi
 
 export_flags=(--languages "$src" "$tgt" --text-model text-model "${seen_flags[@]}")
 
 # prune_unless_scored SAVE_DIR...: no score.sh follows in a direction that only back-translates.
 prune_unless_scored() {
-  [[ " $scored_directions " == *" $direction "* ]] ||
-    wmt17 step prune "$@" --keep "$keep_checkpoints"
+  $is_scored || wmt17 step prune "$@" --keep "$keep_checkpoints"
 }
 
 # What goes before fairseq-train: nothing, or torchrun.
@@ -39,7 +38,7 @@ if ((ranks > 1)); then
   train_flags+=(--ddp-backend legacy_ddp --load-checkpoint-on-all-dp-ranks)
   gpus=$(wmt17 step gpus --at-least "$processes")
   ((gpus)) || train_flags+=(--cpu --distributed-backend gloo)
-  export OMP_NUM_THREADS=$((workers > processes ? workers / processes : 1))
+  logged export OMP_NUM_THREADS=$((workers > processes ? workers / processes : 1))
   launcher=(torchrun --nnodes "$nodes" --nproc-per-node "$processes" --rdzv-backend c10d)
   if ((nodes > 1)); then
     # This script runs on the job's first node.
@@ -55,9 +54,12 @@ if ((ranks > 1)); then
   launcher+=(--no-python)
 fi
 
-# resumably SAVE_DIR fairseq-train …: go on from the last whole checkpoint. A training that has
-# diverged exits and leaves the file `restart`, and is then started again at a lower learning rate.
-resumably() {
-  wmt17 step repair "$1" || return
-  until "${launcher[@]}" "${@:2}"; do rm "$1/restart" 2>/dev/null || return; done
+# fairseq-train goes on from the last whole checkpoint in $save_dir. A training that has diverged
+# exits and leaves the file `restart` there, and is then started again at a lower learning rate.
+fairseq-train() {
+  wmt17 step repair "$save_dir" || return
+  until logged "${launcher[@]}" fairseq-train "$@"; do
+    [[ -e $save_dir/restart ]] || return 1
+    rm "$save_dir/restart"
+  done
 }

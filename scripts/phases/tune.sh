@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 say "choosing the search"
-if in_this_share && [[ ! -e $model/search.json ]]; then
+if is_for_this_task && [[ ! -e $model/search.json ]]; then
   wmt17 tune "$model" --valid "corpus/valid.$src" "corpus/valid.$tgt" --no-shortlist \
     "${tuning_flags[@]}"
 fi

@@ -163,7 +163,7 @@ def test_the_two_directions_of_wmt17_best_share_only_a_gpu_that_holds_both(
     install, tmp_path, free, expected
 ):
     install(*free)
-    run = Run("wmt17-best", ("jobs=2",), tmp_path / "work", None, "score")
+    run = Run("wmt17-best", ("jobs=2",), tmp_path / "work", None, "specialise")
     assert trainings(run._machine, 2) == expected
 
 

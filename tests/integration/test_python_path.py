@@ -9,11 +9,10 @@ from pathlib import Path
 
 import pytest
 from installing import copy_of_the_checkout
-from stand_in_stages import stand_in
+from stand_in_stages import cluster, stand_in
 from support import write_lines
 
 from wmt17_plugin.environment import gpus
-from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.workflow.slurm import commands
 from wmt17_plugin.workflow.slurm.jobs import JobList, Submission, plan_jobs
 
@@ -66,7 +65,7 @@ def test_gpus_are_tried_by_the_users_install(home, monkeypatch):
 def test_a_slurm_job_runs_the_users_install(home, monkeypatch):
     scripts = []
     monkeypatch.setattr(commands, "submit", lambda _, script, __: scripts.append(script) or "1")
-    jobs = plan_jobs([stand_in("prepare")], Slurm(), Training())
+    jobs = plan_jobs([stand_in("prepare")], cluster())
     Submission(JobList.create(home, jobs), []).submit_what_fits()
     assert output_of("sh", stdin=scripts[0]) == "ok step job prepare\n"
 

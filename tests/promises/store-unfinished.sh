@@ -48,6 +48,7 @@ kill_at bt/work/back-translated/chunks/000000001 \
   wmt17 back-translate mono.en --model work/models/en-de/parallel --chunk-size 21 --jobs 1 --out bt
 
 # They name this machine and its paths.
-rm -rf {work,bt/work}/{logs,.wmt17-lock}
+rm -rf work/logs bt/work/{logs,reverse-model,settings}
+truncate -s 0 {work,bt/work}/.wmt17-lock
 mkdir -p "${archive%/*}"
 tar -cJf "$archive" --owner 0 --group 0 --numeric-owner -- *

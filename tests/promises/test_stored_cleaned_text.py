@@ -10,6 +10,8 @@ import pytest
 from own_corpus import gathered, pairs_in
 from support import wmt17, write_lines
 
+from wmt17_plugin.recipe.migrate import migrate
+
 CONVERTED = ("The town is 40 miles away.", "Die Stadt ist 64 Kilometer entfernt.")
 WRONG = (
     "In 2015 and 2016 the old neighbour paid 4,750.",
@@ -25,6 +27,7 @@ def _stored(tmp_path, monkeypatch):
 
 
 def cleaned(*overrides):
+    migrate(Path("work"), Path())
     gathered(Path(), *overrides)
     return pairs_in(Path("work/corpus/parallel"))
 

@@ -13,8 +13,9 @@ from recipe_runs import results_in, settings
 from support import installed, lines_of, wmt17, write_lines
 
 from wmt17_plugin.recipe.config import load_config
-from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
+from wmt17_plugin.recipe.migrate import migrate
 from wmt17_plugin.text.model import TextModel
 
 RUN = ("run", "config.toml", "--work", "work")
@@ -33,6 +34,7 @@ def copies():
 
 def gathered(*overrides):
     config = load_config(Path("config.toml"), overrides)
+    migrate(Path("work"), Path())
     gather(locate_sources(config, Path()), Path("work"), config)
     return copies()
 
@@ -54,7 +56,7 @@ def test_a_slip_in_a_setting_costs_no_copy():
     assert gathered() == before
 
 
-def test_a_filter_sees_each_line_once_although_the_old_reading_is_tried_first():
+def test_a_new_filter_meets_the_whole_text():
     lines = copies()["mono-en.en"].splitlines()
     with Path("mono.en").open("a") as text:
         text.write("one more line\n")

@@ -105,7 +105,8 @@ def test_muon_goes_on_with_its_state_and_its_linear_decay():
     assert saved["param_groups"][0]["lr"] == pytest.approx(0.02 * 3 / 8)
 
 
-def test_the_parallel_script_runs_by_hand_with_the_stored_settings():
+def test_the_parallel_script_runs_by_hand_once_a_run_has_entered_the_folder():
+    assert wmt17("run", "config.toml", "--work", "work", "--until", "prepare").exit_code == 0
     model = Path("work/models/de-en/parallel")
     before = torch.load(model / "model.pt", weights_only=False)["model"]
     shutil.rmtree(model)

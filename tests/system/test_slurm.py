@@ -11,13 +11,11 @@ from contextlib import contextmanager
 import pytest
 from fake_slurm import AT_THE_LIMIT
 from recipe_runs import outcome_of, processes_in, results_in, settings, started, wait_until
-from stand_in_stages import stand_in
+from stand_in_stages import run_on_slurm, stand_in
 from support import ROOT, installed, lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.following import run_on_slurm
 from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 
 _DAEMONS = f"{os.environ['PATH']}:/usr/sbin"
@@ -163,9 +161,9 @@ def test_training_on_two_nodes_equals_two_processes_on_one(cut, tmp_path, monkey
 
 
 # In place of each phase's script, as BASH_ENV.
-STAND_IN_SCRIPT = 'echo "$(basename "$0" .sh)${WMT17_SHARE:+ $WMT17_SHARE}" >>ran; exit'
+STAND_IN_SCRIPT = 'echo "$(basename "$0" .sh)${WMT17_ARRAY_TASK:+ $WMT17_ARRAY_TASK}" >>ran; exit'
 PREPARE = stand_in("prepare")
-SCORE = stand_in("score", needs=(PREPARE,), shares=2)
+SCORE = stand_in("score", needs=(PREPARE,), tasks=2)
 
 
 def limit_jobs(monkeypatch, folder, limit):
@@ -191,14 +189,14 @@ def test_jobs_submit_the_backlog_whatever_the_users_variables(slurm, tmp_path, m
         write_lines(tmp_path / "select.py", ["raise SystemExit('the work folder shadows select')"])
 
         call("scontrol", "update", "PartitionName=main", "State=DOWN")
-        run_on_slurm(tmp_path, [PREPARE, SCORE], Slurm(), Training(), detach=True)
+        run_on_slurm(tmp_path, [PREPARE, SCORE], detach=True)
         with pytest.raises(UserError, match=r"scancel 1 2$"):
             require_no_jobs(tmp_path)
         commands.cancel(["1", "2"])
         require_no_jobs(tmp_path)
 
         user.setenv("SBATCH_WAIT", "1")
-        run_on_slurm(tmp_path, [PREPARE, SCORE], Slurm(), Training(), detach=True)
+        run_on_slurm(tmp_path, [PREPARE, SCORE], detach=True)
         call("scontrol", "update", "PartitionName=main", "State=UP")
     wait_until(queue_is_empty)
     assert sorted(lines_of(tmp_path / "ran")) == ["prepare", "score", "score 1/2", "score 2/2"]

@@ -3,9 +3,11 @@ from support import write_lines
 
 from wmt17_plugin.recipe import user_models
 from wmt17_plugin.recipe.config import find_config, load_config
-from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
 from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.stages import ModelInfo, Setup
+from wmt17_plugin.workflow.records import Revisions
 
 
 @pytest.fixture
@@ -18,11 +20,12 @@ def data(tmp_path):
 
 @pytest.fixture
 def plan(data, tmp_path):
-    def make(*overrides, **state):
-        config = load_config(find_config("demo"), overrides)
-        corpora = gather(locate_sources(config, data), tmp_path / "work", config)
+    def make(*overrides, revisions=None, info=None, specialise_lr=None, **options):
+        config, work = load_config(find_config("demo"), overrides), tmp_path / "work"
+        corpora = gather(locate_sources(config, data), work, config)
         models = user_models.load_reverse_models(config.data, config.directions, data)
-        user_models.require_final_references_unseen(models, corpora)
-        return Plan(config, corpora, models, **state)
+        info = info or ModelInfo(reverse_models=models)
+        setup = Setup(config, revisions or Revisions(work), corpora, info, **options)
+        return Plan(setup, specialise_lr or {})
 
     return make

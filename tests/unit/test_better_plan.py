@@ -4,7 +4,7 @@ import pytest
 from recipe_runs import changed
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.phases import shortlist
+from wmt17_plugin.recipe.phases import evaluation
 
 EVERYTHING = (
     *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
@@ -35,10 +35,10 @@ def test_each_round_is_back_translated_by_the_other_directions_round_before(plan
 @pytest.mark.parametrize("in_domain", ["", "demo/final-test.{lang}"])
 def test_no_round_passes_a_test_set_on_to_the_other_direction(plan, in_domain):
     made = plan(*EVERYTHING, f"data.in_domain={in_domain}")
-    flags = "".join(made.by_name["synthetic.de-en"].settings["seen_flags"])
-    assert made.corpora["final"][0].digests["de"] in flags
+    flags = "".join(made.by_name["synthetic.de-en"].variables["seen_flags"])
+    assert made.setup.corpora["final"][0].digests["de"] in flags
     for role in ("earlier", "final"):
-        assert made.corpora[role][0].digests["en"] not in flags
+        assert made.setup.corpora[role][0].digests["en"] not in flags
 
 
 def test_more_seeds_repeat_no_work_and_differ_in_their_seed(plan):
@@ -78,10 +78,10 @@ def test_a_linear_decay_spans_each_trainings_epochs_of_decay(plan, schedule, epo
         made.by_name[f"{n}.de-en"] for n in ("parallel", "shards", "synthetic")
     )
     assert {f"--linear-decay={epochs}", "--stop-min-lr=0"} <= {*parallel.settings["schedule_flags"]}
-    assert select.settings["decay_updates"] == 5 * 2  # two pairs each of P and M, in twos
+    assert select.variables["decay_updates"] == 5 * 2  # two pairs each of P and M, in twos
     assert "linear" not in str(shards.settings)
     for stage, expected in ((parallel, rates), (select, [0.9, 0.7, 0.5, 0.3, 0.1])):
-        assert [epoch.rate for epoch in stage.epochs] == pytest.approx(expected)
+        assert [epoch.lr for epoch in stage.epochs] == pytest.approx(expected)
 
 
 def test_polishing_repeats_no_earlier_training_and_what_follows_starts_from_it(plan):
@@ -90,12 +90,12 @@ def test_polishing_repeats_no_earlier_training_and_what_follows_starts_from_it(p
         plan(*common),
         plan(*common, "polish.epochs=2", "polish.embed_dropout=0").by_name,
     )
-    kept = [s for s in before.until("synthetic") if "ensemble" not in s.name]
-    assert all(stages[stage.name].fingerprint == stage.fingerprint for stage in kept)
+    kept = [s for s in before.stages if s.phase != "specialise" and "ensemble" not in s.name]
+    assert all(stages[stage.name].cache_key == stage.cache_key for stage in kept)
     settings = stages["polish.de-en.seed2"].settings
     assert settings["start_model"] == "models/de-en/synthetic-seed2"
     assert {"--dropout=0.3", "--embed-dropout=0.0"} <= {*settings["model_flags"]}
-    assert settings["seen_flags"] == stages["synthetic.de-en"].settings["seen_flags"]
+    assert stages["polish.de-en"].seen_text == stages["synthetic.de-en"].seen_text
     assert stages["specialise.de-en.specialised"].settings["start_model"].endswith("/polished")
     assert "ensemble.de-en.polished-ensemble" in stages
 
@@ -107,8 +107,10 @@ def test_without_synthetic_data_nothing_is_polished(plan):
 
 
 def test_a_corpus_can_be_its_first_lines(plan):
-    whole = plan("data.in_domain=demo/train.{lang}").corpora["in-domain-de"]
-    start = plan('data.in_domain={path = "demo/train.{lang}", first = 2}').corpora["in-domain-de"]
+    whole = plan("data.in_domain=demo/train.{lang}").setup.corpora["in-domain-de"]
+    start = plan('data.in_domain={path = "demo/train.{lang}", first = 2}').setup.corpora[
+        "in-domain-de"
+    ]
     assert (whole[0].lines, start[0].lines) == (3, 2)
 
 
@@ -134,14 +136,14 @@ def test_settings_that_cannot_work_are_refused(plan, overrides, message):
 def test_an_early_round_that_selects_nothing_decays_over_all_its_pairs(plan):
     without_domain = ("data.tests=", "data.final_test=", "training.batch_size=1")
     stages = plan(*without_domain, "back_translation.rounds=2", "training.decay=linear").by_name
-    early, last = (stages[f"synthetic.de-en{name}"].settings for name in (".round1", ""))
+    early, last = (stages[f"synthetic.de-en{name}"].variables for name in (".round1", ""))
     assert early["decay_updates"] == last["decay_updates"] == 3 * (3 + 3)
 
 
 def test_a_large_vocabulary_gives_each_model_a_shortlist_and_reruns_nothing(plan, monkeypatch):
     made = plan(*EVERYTHING, "text.merges=4000")
-    models = {s.paths["model"] for s in made.stages if s.script == "score"}
-    assert {s.paths["model"] for s in made.stages if s.script == "shortlist"} == models != set()
-    monkeypatch.setattr(shortlist, "_FEWEST_MERGES", 4001)
-    without = {s.name: s.fingerprint for s in plan(*EVERYTHING, "text.merges=4000").stages}
-    assert {s.name: s.fingerprint for s in made.stages if s.script != "shortlist"} == without
+    models = {s.variables["model"] for s in made.stages if s.script == "score"}
+    assert {s.variables["model"] for s in made.stages if s.script == "shortlist"} == models != set()
+    monkeypatch.setattr(evaluation, "_FEWEST_MERGES", 4001)
+    without = {s.name: s.cache_key for s in plan(*EVERYTHING, "text.merges=4000").stages}
+    assert {s.name: s.cache_key for s in made.stages if s.script != "shortlist"} == without

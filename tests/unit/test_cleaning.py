@@ -6,7 +6,7 @@ from support import lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import find_config, load_config
-from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
 
 KEPT = [

@@ -5,6 +5,8 @@ from support import lines_of, wmt17, write_lines
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import load_config
 from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.stages import Setup
+from wmt17_plugin.workflow.records import Revisions
 
 # Sorted, with two translations of each sentence, a copy in capitals, and a line that keeps coming.
 PAIRS = [
@@ -95,9 +97,9 @@ def test_a_held_out_test_is_scored_and_guides_neither_selection_nor_specialisati
     write_lines(home / "news", ["Neues."])
     overrides = [TEST, "data.monolingual.de=news"]
     config = load_config(home / "mine.toml", overrides)
-    stages = Plan(config, gathered(home, *overrides), {}).by_name
+    stages = Plan(Setup(config, Revisions(home), gathered(home, *overrides))).by_name
     assert stages["score.en-de.synthetic"].settings["tests"] == ["held-out"]
-    assert stages["synthetic.en-de"].settings["in_domain"] == []
+    assert stages["synthetic.en-de"].variables["in_domain"] == []
     assert not any(name.startswith("specialise") for name in stages)
 
 

@@ -14,7 +14,8 @@ from wmt17_plugin.recipe.corpora.locating import files_of, locate_sources
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 from wmt17_plugin.recipe.datasets.wmt import DOWNLOADS
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.recipe.stages import Setup
+from wmt17_plugin.workflow.records import Records, Revisions
 
 DECAY = [("P'+M'", 0.7**power) for power in range(1, 6)]
 TABLE_3 = {
@@ -99,7 +100,7 @@ def test_outputs_that_will_be_set_aside_free_no_disk(tmp_path):
 
     fresh, config = gigabytes(), load_config(find_config("wmt17"))
     corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), config.data, "wmt17")
-    Records(tmp_path).begin(Plan(config, corpora, {}).stages[0])
+    Records(tmp_path).begin(Plan(Setup(config, Revisions(tmp_path), corpora)).stages[0])
     os.truncate(write_lines(tmp_path / "encoded" / "parallel" / "text.en", []), 10**9)
     assert gigabytes() == pytest.approx(fresh - 1)
     assert gigabytes("--set", "text.joined_dictionary=true") == fresh

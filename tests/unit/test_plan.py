@@ -3,24 +3,24 @@ import json
 import shutil
 import subprocess
 from argparse import Namespace
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 from recipe_runs import changed
-from stand_in_stages import stand_in
+from stand_in_stages import cluster, stand_in
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import fairseq_flags
-from wmt17_plugin.recipe.layout import SCRIPTS
+from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.phases import MODULES
-from wmt17_plugin.recipe.settings import Slurm, Training
+from wmt17_plugin.recipe.phases.training import Trainer
+from wmt17_plugin.recipe.stages import ModelInfo, ModelStage, Stage
+from wmt17_plugin.recipe.user_models import load_start_models
 from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.scripts import assignments
 from wmt17_plugin.workflow.slurm.jobs import plan_jobs
-from wmt17_plugin.workflow.stage import Stage
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_a_changed_input_touches_only_the_stages_that_depend_on_it(plan, data):
     assert changed(before, plan()) == {"statistics"} | {
         name
         for name, stage in before.by_name.items()
-        if "en-de" in name and stage.milestone not in ("prepare", "parallel")
+        if "en-de" in name and stage.phase not in ("prepare", "parallel")
     }
 
 
@@ -114,7 +114,7 @@ def test_a_phase_without_data_is_skipped_with_a_line(plan, overrides, absent, pr
 def test_a_users_reverse_model_saves_training_one_and_passes_on_what_it_saw(plan, reverse_model):
     stages = plan("directions=en-de", reverse_model(seen=["abc"])).by_name
     assert "parallel.de-en" not in stages
-    assert "--seen=abc" in stages["synthetic.en-de"].settings["seen_flags"]
+    assert "abc" in stages["synthetic.en-de"].seen_text
     assert "longest_source" not in stages["back-translate.en-de"].settings
 
 
@@ -136,7 +136,7 @@ def test_an_unfit_reverse_model_is_refused(plan, reverse_model, manifest, messag
 
 
 def test_a_reverse_model_that_saw_the_final_references_is_refused(plan, reverse_model):
-    references = plan().corpora["final"][0].digests["de"]
+    references = plan().setup.corpora["final"][0].digests["de"]
     with pytest.raises(UserError, match="has seen the references"):
         plan(reverse_model(phase="synthetic", seen=[references]))
 
@@ -159,7 +159,7 @@ def test_unequal_parallel_files_are_refused_before_any_stage(data, tmp_path):
 
 def test_settings_reach_bash_as_text(tmp_path):
     text = "a; $(touch ran) `touch ran` 'ü'\n*"
-    settings = fairseq_flags.variables({"one": text, "many": [text, 2]})
+    settings = "".join(f"{line}\n" for line in assignments({"one": text, "many": [text, 2]}))
     script = f'{settings}printf "%s|" "$one" "${{many[@]}}"'
     result = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, check=True)
     assert result.stdout.decode() == f"{text}|{text}|2|"
@@ -173,7 +173,7 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
     write_lines(tmp_path / "out", ["weights"])
     assert not records.is_current(first)
     assert records.begin(first) == "resuming"
-    records.end(first.name, finished=True, seconds=1)
+    records.end(first.name, seconds=1, succeeded=True)
     assert records.is_current(first)
     assert records.begin(second) == "starting again, as lr changed"
     assert not (tmp_path / "out").exists()
@@ -200,7 +200,11 @@ def test_another_number_of_epochs_costs_no_training(tmp_path, saved):
             "x",
             settings={"epochs": epochs},
             outputs=["checkpoints/x"],
-            paths={"save_dir": "checkpoints/x"},
+            variables={"save_dir": "checkpoints/x"},
+            kind=Stage,
+            phase="parallel",
+            run=RunId(),
+            is_open_ended=True,
         )
         return Records(tmp_path).begin(stage)
 
@@ -217,7 +221,7 @@ def test_another_number_of_epochs_costs_no_training(tmp_path, saved):
 def test_a_dry_run_says_which_settings_changed(plan, data, tmp_path):
     Records(tmp_path / "work").begin(plan().by_name["parallel.en-de"])
     command = ["run", "demo", "--data", data, "--work", tmp_path / "work", "--dry-run"]
-    assert "parallel.en-de (unfinished)" in wmt17(*command).stdout
+    assert "parallel.en-de (will go on, as it is unfinished)" in wmt17(*command).stdout
     assert "as lr changed" in wmt17(*command, "--set", "training.lr=0.1").stdout
 
 
@@ -237,37 +241,31 @@ def test_in_domain_text_need_not_be_parallel(plan, data):
 @pytest.mark.parametrize("test", ["earlier-test", "final-test"])
 def test_validating_on_a_test_set_gets_a_warning(plan, caplog, test):
     plan(f"data.valid=demo/{test}.{{lang}}")
-    assert "steers the rate" in caplog.text
-
-
-def test_each_phase_has_its_script_and_each_script_its_phase():
-    scripts = {path.stem.replace("-", "_") for path in (SCRIPTS / "phases").glob("*.sh")}
-    assert scripts - {"common", "training", "add_pairs"} == set(MODULES)  # the last is a command's
+    assert "steers the learning rate" in caplog.text
 
 
 def test_a_listed_phase_takes_its_place_between_the_others(plan, monkeypatch):
-    def fine_tune(start, trainer):
-        run = replace(start.run, phase="annealed")
-        return trainer.stage("anneal", "synthetic", run, {}, (), needs=[start], title="Annealing")
+    def fine_tune(setup, start):
+        call = Trainer.of(setup, start.run, "annealed").call("polish", "synthetic", {}, [], ())
+        return ModelStage(**call, needs=[start], title="Annealing")
 
-    def evaluate(subject):
-        return Stage("probe", subject.milestone, subject.run, {}, (), is_named_for_model=True)
+    def evaluate(setup, subject):
+        return Stage(**setup.call("tune", subject.phase, subject.run, {}, by_model=True))
 
     modules = list(MODULES.items())
     new = SimpleNamespace(fine_tune=fine_tune, evaluate=evaluate)
     modules.insert(list(MODULES).index("specialise"), ("anneal", new))
     monkeypatch.setattr("wmt17_plugin.recipe.plan.MODULES", dict(modules))
     stages = plan().by_name
-    assert stages["anneal.de-en"].needs == [stages["synthetic.de-en"]]
-    assert {"score.de-en.annealed", "probe.de-en.parallel", "probe.de-en.annealed"} <= {*stages}
+    assert stages["polish.de-en"].needs == [stages["synthetic.de-en"]]
+    assert {"score.de-en.annealed", "tune.de-en.parallel", "tune.de-en.annealed"} <= {*stages}
     assert stages["specialise.de-en.specialised"].settings["start_model"].endswith("/annealed")
 
 
-def test_a_direction_that_was_specialised_at_the_old_default_keeps_it_for_every_seed(plan):
-    done = plan("specialise.lr=0.7").by_name["specialise.de-en.specialised"].fingerprint
-    stages = plan("training.seeds=2", is_finished=lambda stage: stage.fingerprint == done).stages
-    rates = {(s.run.direction, *s.settings["rates"]) for s in stages if s.script == "specialise"}
-    assert rates == {("de-en", 0.7), ("en-de",)}
+def test_a_direction_with_a_pinned_learning_rate_has_it_for_every_seed(plan):
+    stages = plan("training.seeds=2", specialise_lr={"de-en": 0.7}).stages
+    rates = {(s.run.direction, s.variables["lr"]) for s in stages if s.script == "specialise"}
+    assert rates == {("de-en", 0.7), ("en-de", None)}
 
 
 def test_the_default_specialisation_takes_one_node_and_the_tuned_search(plan):
@@ -275,6 +273,36 @@ def test_the_default_specialisation_takes_one_node_and_the_tuned_search(plan):
     stage = made.by_name["specialise.de-en.specialised"]
     assert "tune.de-en.synthetic" in {need.name for need in stage.needs}
     assert not any("beam" in flag for flag in stage.settings["adapt_flags"])
-    slurm = Slurm(training_options=["--gres=gpu:1"])
-    (job,) = plan_jobs([stage], slurm, Training(nodes=2), reports=False)
+    site = cluster(training_options=["--gres=gpu:1"], training_nodes=2, reports=False)
+    (job,) = plan_jobs([stage], site)
     assert ("--nodes=1" in str(job), "--gres=gpu:1" in str(job)) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("stage", "common", "longer", "goes_on"),
+    [
+        ("parallel", [], "parallel.epochs=9", True),
+        ("synthetic", [], "synthetic.decay_epochs=9", True),
+        ("polish", ["polish.epochs=1"], "polish.epochs=2", False),
+        ("synthetic", ["training.decay=linear"], "synthetic.decay_epochs=9", False),
+        ("parallel", ["parallel={schedule='linear', epochs=2}"], "parallel.epochs=4", False),
+    ],
+)
+def test_only_a_schedule_that_does_not_depend_on_its_length_trains_on(
+    plan, tmp_path, stage, common, longer, goes_on
+):
+    records, common = Records(tmp_path / "work"), [*common, "training.max_tokens=100"]
+    records.begin(plan(*common).by_name[f"{stage}.de-en"])
+    how = records.begin(plan(*common, longer).by_name[f"{stage}.de-en"])
+    assert how == ("resuming" if goes_on else "starting again, as epochs changed")
+
+
+def test_a_specialised_start_model_is_refused_only_if_it_would_back_translate(
+    plan, data, reverse_model
+):
+    reverse_model(phase="specialised")
+    info = ModelInfo(load_start_models("model", ["en", "de"], data.joinpath))
+    start = "training.start_from=model"
+    assert plan(start, "data.monolingual.de=", info=info).stages
+    with pytest.raises(UserError, match="was specialised on test sets"):
+        plan(start, info=info)

@@ -8,7 +8,7 @@ from recipe_runs import changed
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import find_config, load_config
 from wmt17_plugin.recipe.fairseq_flags import normalised
-from wmt17_plugin.recipe.user_models import Findings, NamedFile
+from wmt17_plugin.recipe.stages import ModelInfo, NamedFile
 
 TRANSFORMER = "model.arch=transformer"
 
@@ -56,9 +56,9 @@ def test_a_mistake_is_refused_with_its_cure(override, message):
 def test_another_architecture_gets_safe_defaults_unless_the_config_says_otherwise(plan):
     stages = plan(TRANSFORMER, "specialise.lr=0.02").by_name
     first, last = (stages[x].settings for x in ("parallel.en-de", "specialise.en-de.specialised"))
-    assert (first["optimizer"], first["lr"], first["loss_per_piece"]) == ("adam", 0.0005, True)
+    assert (first["optimizer"], first["lr"], first["loss_per_token"]) == ("adam", 0.0005, True)
     assert {"--warmup-updates=2", "--max-source-positions=1024"} < {*first["training_flags"]}
-    assert (last["optimizer"], "loss_per_piece" in last) == ("sgd", False)
+    assert (last["optimizer"], "loss_per_token" in last) == ("sgd", False)
     assert not any("warmup" in flag for flag in last["training_flags"])
     assert demo("model.arch=lstm", "training.optimizer=sgd").training.lr == 1
 
@@ -76,9 +76,9 @@ def test_flags_rerun_just_the_stages_that_get_them(plan):
 
 def test_a_phase_gets_no_flag_that_its_optimizer_or_scheduler_lacks(plan):
     flags = {"--adam-eps=1e-9", "--warmup-init-lr=1e-7", "--fp16"}
-    findings = Findings(optimizer_flags=frozenset({"--adam-eps"}))
+    info = ModelInfo(optimizer_flags=frozenset({"--adam-eps"}))
     overrides = TRANSFORMER, f"training.flags={[*flags]}", "specialise.lr=0.02"
-    stages = plan(*overrides, findings=findings).by_name
+    stages = plan(*overrides, info=info).by_name
     names = ("parallel.en-de", "shards.en-de", "specialise.en-de.specialised")
     given = [flags.intersection(stages[name].settings["training_flags"]) for name in names]
     assert given == [flags, {"--adam-eps=1e-9", "--fp16"}, {"--fp16"}]
@@ -87,7 +87,7 @@ def test_a_phase_gets_no_flag_that_its_optimizer_or_scheduler_lacks(plan):
 def test_the_record_holds_a_named_files_content_and_not_its_place(plan):
     def with_file(place, digest):
         files = {"--lm-path=lm.pt": NamedFile(f"--lm-path={place}/lm.pt", digest)}
-        return plan("decoding.flags=--lm-path lm.pt", findings=Findings(files=files))
+        return plan("decoding.flags=--lm-path lm.pt", info=ModelInfo(files=files))
 
     assert not changed(with_file("/here", "1"), with_file("/there", "1"))
     assert "back-translate.en-de" in changed(with_file("/here", "1"), with_file("/here", "2"))

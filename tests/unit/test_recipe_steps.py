@@ -9,11 +9,14 @@ from wmt17_plugin.corpus import sampling
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.protect.placeholders import ALL_LEARNT
+from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.recipe.stages import Stage
 from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.tokeniser import moses_tokens
 from wmt17_plugin.translation.generation import collect
 from wmt17_plugin.workflow import display
+from wmt17_plugin.workflow.stage import Task
 
 
 def test_unfit_pairs_are_left_out_and_counted(tmp_path, text_model_folder):
@@ -69,12 +72,16 @@ def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_pat
     assert lines_of(tmp_path / "out") == ["", "der"]
 
 
+def activity(work, log_lines):
+    task = Task(Stage(name="parallel", phase="parallel", run=RunId()))
+    write_lines(work / task.log, log_lines)
+    return display.activity(work, task)
+
+
 def test_a_log_gives_its_progress_and_its_cause_of_failure(tmp_path):
     stats = '{"epoch": 3, "update": 2.25, "lr": "0.7", "ppl": "9.1"}'
     lines = ["Error: old", "== training", f"now | INFO | train_inner | {stats}"]
-    assert (
-        display.activity(write_lines(tmp_path / "log", lines)) == "epoch 3, 25%, rate 0.7, ppl 9.1"
-    )
+    assert activity(tmp_path, lines) == "epoch 3, 25%, lr 0.7, ppl 9.1"
     lines += ["Traceback (most recent call last):", "  File x", "OSError: No space left on device"]
     cause = display.failure_cause(write_lines(tmp_path / "log", lines))
     assert cause.strip() == "OSError: No space left on device"
@@ -82,7 +89,7 @@ def test_a_log_gives_its_progress_and_its_cause_of_failure(tmp_path):
 
 def test_a_half_written_log_line_is_passed_over(tmp_path):
     lines = ["== training", 'now | INFO | train_inner | {"epoch": 3, "upd warning {x}']
-    assert display.activity(write_lines(tmp_path / "log", lines)) == "training"
+    assert activity(tmp_path, lines) == "training"
 
 
 def test_the_demo_is_no_copy_task_and_its_tests_are_unseen(demo_corpus):

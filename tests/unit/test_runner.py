@@ -1,4 +1,4 @@
-"""Running stages on one machine, with stand-in scripts: order, shares, cores, GPUs and the lock."""
+"""Running stages on one machine, with stand-in scripts: order, arrays, cores, GPUs and the lock."""
 
 import re
 import subprocess
@@ -14,8 +14,9 @@ from wmt17_plugin.environment import machine as memory
 from wmt17_plugin.environment.gpus import Gpu
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import FALLBACK_NOTICE
-from wmt17_plugin.workflow import machine, processes
-from wmt17_plugin.workflow.local import Runner
+from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.recipe.stages import Stage
+from wmt17_plugin.workflow import engines, machine, processes, scripts
 from wmt17_plugin.workflow.lock import LOCK_FILE, locked
 from wmt17_plugin.workflow.machine import Machine
 from wmt17_plugin.workflow.records import Records
@@ -26,13 +27,14 @@ TWO_CORES = Machine(jobs=2, threads=1, decoders=2)
 
 @pytest.fixture
 def run_stages(tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
+    monkeypatch.setattr(scripts, "script_path", lambda name: tmp_path / "phases" / f"{name}.sh")
+    monkeypatch.setattr(scripts, "edits", lambda *_: {})
 
-    def run(scripts, on=TWO_CORES):
-        for stage, script in scripts.items():
+    def run(texts, on=TWO_CORES):
+        for stage, script in texts.items():
             write_lines(tmp_path / "phases" / f"{stage.script}.sh", ['cd "$1"', script])
-        with locked(tmp_path) as lock:
-            Runner(tmp_path, list(scripts), on, lock).run()
+        with engines.holding(tmp_path) as folder:
+            engines.run(folder, list(texts), on)
 
     return run
 
@@ -50,7 +52,7 @@ def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
     last = stand_in("last", needs=(middle,))
     records = Records(tmp_path)
     records.begin(middle)
-    records.end(middle.name, finished=True, seconds=1)
+    records.end(middle.name, seconds=1, succeeded=True)
     run_stages({first: "sleep 0.3; touch made", middle: "false", last: "test -e made"})
     assert records.is_current(last)
 
@@ -58,29 +60,29 @@ def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
 def test_a_folder_that_is_made_again_gets_back_what_another_stage_put_there(run_stages, tmp_path):
     train = stand_in("train", outputs=("weights", "model"))
     tune = stand_in("choose", outputs=("model/search.json",), needs=(train,))
-    scripts = {train: "touch weights; rm -rf model; mkdir model", tune: "touch model/search.json"}
-    run_stages(scripts)
+    texts = {train: "touch weights; rm -rf model; mkdir model", tune: "touch model/search.json"}
+    run_stages(texts)
     (tmp_path / "weights").unlink()
-    run_stages(scripts)
+    run_stages(texts)
     assert (tmp_path / "model/search.json").exists()
 
 
-def test_shares_run_side_by_side_on_a_gpu_each_and_the_whole_script_after_them(
+def test_an_array_runs_side_by_side_on_a_gpu_each_and_the_whole_script_after_it(
     run_stages, tmp_path
 ):
-    script = """echo "$WMT17_SHARE on $CUDA_VISIBLE_DEVICES" >>calls
+    script = """echo "$WMT17_ARRAY_TASK on $CUDA_VISIBLE_DEVICES" >>calls
         for _ in {1..300}; do (($(wc -l <calls) >= 3)) && exit; sleep 0.1; done; false"""
-    stage = stand_in("back-translate", shares=9)
+    stage = stand_in("back-translate", tasks=9)
     run_stages({stage: script}, Machine(jobs=2, threads=4, decoders=3, gpus=("4", "5", "7")))
     *shares, whole = lines_of(tmp_path / "calls")
     assert sorted(shares) == ["1/3 on 4", "2/3 on 5", "3/3 on 7"]
     assert whole.startswith(" on")
 
 
-def test_a_failed_share_fails_its_stage_and_stops_even_orphans_of_the_others(run_stages, tmp_path):
-    script = """[[ $WMT17_SHARE == 1/2 ]] && { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
+def test_a_failed_task_fails_its_stage_and_stops_even_the_others_orphans(run_stages, tmp_path):
+    script = """[[ $WMT17_ARRAY_TASK == 1/2 ]] && { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
         until [[ -s orphan ]]; do sleep 0.1; done; echo 'Error: no luck'; exit 3"""
-    stage = stand_in("score", shares=2)
+    stage = stand_in("score", tasks=2)
     with pytest.raises(UserError, match=r"(?s)status 3.*no luck.*score\.2\.log"):
         run_stages({stage: script})
     assert is_gone((tmp_path / "orphan").read_text())
@@ -150,8 +152,9 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
     program = """if True:
         import pathlib, time
         from wmt17_plugin.workflow import lock
-        from wmt17_plugin.workflow import processes
-        processes.SCRIPTS = work = pathlib.Path()
+        from wmt17_plugin.workflow import processes, scripts
+        work, scripts.edits = pathlib.Path(), lambda *_: {}
+        scripts.PHASES = work / "phases"
         with lock.locked(work) as held:
             processes.start_script(work, "slow", {}, inherited=[held]).wait()"""
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as killed:
@@ -169,8 +172,9 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
 
 def test_a_logs_notice_of_the_plain_modules_reaches_the_terminal_once(run_stages, tmp_path, capsys):
     write_lines(tmp_path / "logs" / "first.log", [f"{FALLBACK_NOTICE} (in an earlier attempt)"])
-    first = stand_in("first")
+    of_the_recipe = {"kind": Stage, "phase": "prepare", "run": RunId()}
+    first = stand_in("first", **of_the_recipe)
     Records(tmp_path).begin(first)
-    later = [stand_in(name, needs=[first]) for name in ("second", "third")]
+    later = [stand_in(name, needs=[first], **of_the_recipe) for name in ("second", "third")]
     run_stages({first: "true"} | dict.fromkeys(later, f"echo 'WARNING | {FALLBACK_NOTICE} (now)'"))
     assert re.findall(f"{FALLBACK_NOTICE} (.*)", capsys.readouterr().err) == ["(now)"]

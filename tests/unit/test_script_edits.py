@@ -8,29 +8,29 @@ from recipe_runs import changed
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe import run
-from wmt17_plugin.recipe.layout import SCRIPTS
-from wmt17_plugin.recipe.revisions import Revisions
-from wmt17_plugin.recipe.script_files import commands_of, release, released_commands
 from wmt17_plugin.workflow import processes
+from wmt17_plugin.workflow import scripts as module
 from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.scripts import SCRIPTS, commands_of, release, released_commands
 
 FLAG = ('--max-epoch "$epochs"', '--max-epoch "$epochs" --momentum 0.5')
 
 
 @pytest.fixture
-def scripts(tmp_path):
-    return shutil.copytree(SCRIPTS / "phases", tmp_path / "scripts" / "phases")
+def scripts(tmp_path, monkeypatch):
+    folder = shutil.copytree(SCRIPTS / "phases", tmp_path / "scripts" / "phases")
+    monkeypatch.setattr(module, "PHASES", folder)
+    return folder
 
 
 @pytest.fixture
-def replan(plan, scripts, tmp_path):
+def replan(plan, scripts):
     """Each call plans as the next run in one work folder would."""
-    history = [Revisions()]
 
     def again(*overrides, forced=()):
-        history.append(history[-1].with_scripts(scripts, tmp_path / "work").forcing(forced))
-        return plan(*overrides, revisions=history[-1])
+        made = plan(*overrides, forced=forced)
+        made.setup.revisions.save()
+        return made
 
     return again
 
@@ -48,7 +48,7 @@ def test_the_scripts_are_the_released_ones():
     folder = SCRIPTS / "phases"
     commands = {script.name: commands_of(script) for script in folder.glob("*.sh")}
     cure = "If this change is for our users, run scripts/dev/release-scripts.sh."
-    assert commands == released_commands(folder), cure
+    assert commands == released_commands(), cure
 
 
 def test_an_edit_reruns_its_stages_and_those_after_until_it_is_undone(replan, scripts):
@@ -156,7 +156,7 @@ def test_an_upgrade_reruns_nothing_even_where_it_is_merged_with_an_edit(replan, 
     edit(scripts / "parallel.sh", "--data P", "--data P --new-flag")
     edit(scripts / "parallel.sh", "--lr-scheduler", "--another --lr-scheduler")
     edit(scripts / "common.sh", "--unkpen 1000", "--unkpen 2000")
-    release(scripts)
+    release()
     if is_edited:
         edit(scripts / "parallel.sh", *FLAG)
     assert changed(before, replan()) == set()
@@ -165,33 +165,7 @@ def test_an_upgrade_reruns_nothing_even_where_it_is_merged_with_an_edit(replan, 
         assert changed(unedited, replan()) == set()
 
 
-def test_an_edit_that_is_then_released_does_not_count_as_undone(replan, scripts):
-    edit(scripts / "parallel.sh", *FLAG)
-    edited = replan()
-    release(scripts)
-    assert changed(edited, replan()) == set()
-    edit(scripts / "parallel.sh", "--data P", "--data P --new-flag")
-    release(scripts)
-    assert changed(edited, replan()) == set()
-    edit(scripts / "parallel.sh", "0.5", "0.9")
-    assert "parallel.de-en" in changed(edited, replan())
-
-
-def test_an_edit_that_is_released_in_another_form_is_neither_undone_nor_kept(replan, scripts):
-    unedited = replan()
-    edit(scripts / "parallel.sh", *FLAG)
-    edited = replan()
-    edit(scripts / "parallel.sh", "0.5", "0.9")
-    release(scripts)
-    assert all("parallel.de-en" in changed(each, replan()) for each in (unedited, edited))
-    edit(scripts / "parallel.sh", " --momentum 0.9", "")
-    release(scripts)
-    assert changed(unedited, replan()) == set()
-
-
-def test_a_script_that_is_edited_in_mid_run_is_not_started(scripts, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "SCRIPTS", scripts.parent)
-    Revisions().with_scripts(scripts, tmp_path).save(tmp_path)
+def test_a_script_that_is_edited_in_mid_run_is_not_started(scripts, tmp_path):
     edit(scripts / "training.sh", "--sentence-avg", "")
     assert processes.start_script(tmp_path, "score.de-en.parallel", {}).wait() == 2  # no settings
     with pytest.raises(UserError, match=r"training\.sh changed after this run began"):
@@ -207,7 +181,7 @@ def test_an_edit_to_scoring_translates_the_epochs_again(replan, scripts):
 
 def test_a_forced_stage_runs_once_more_and_so_does_what_a_later_config_adds(replan):
     before, polishing = replan(), replan("polish.epochs=1")
-    forced = replan(forced=before.stages_called(["shards.de-en"], "specialise"))
+    forced = replan(forced=["shards.de-en"])
     assert changed(before, forced) == {
         name for name in with_all_that_needs_them(before, "shards") if "de-en" in name
     }
@@ -216,22 +190,21 @@ def test_a_forced_stage_runs_once_more_and_so_does_what_a_later_config_adds(repl
 
 
 def test_stages_are_named_one_by_one_by_their_script_or_as_for_until(plan):
-    made = plan("training.seeds=2")
-    assert made.stages_called(["parallel.de-en"], "specialise") == {"parallel.de-en"}
-    assert len(made.stages_called(["shards"], "specialise")) == 4
-    assert len(made.stages_called(["score"], "parallel")) == 4
-    assert {"shards.de-en", "synthetic.en-de"} <= made.stages_called(["synthetic"], "specialise")
-    with pytest.raises(
-        UserError, match=r"--from shards is no stage up to --until parallel.*one of prepare, "
-    ):
-        made.stages_called(["shards"], "parallel")
+    def forced(name, until="specialise"):
+        made = plan("training.seeds=2", forced=[name], until=until)
+        return {stage.name for stage in made.stages if "--from" in stage.revision}
+
+    assert forced("parallel.de-en") == {"parallel.de-en"}
+    assert len(forced("shards")) == len(forced("score", "parallel")) == 4
+    assert {"shards.de-en", "synthetic.en-de"} <= forced("synthetic")
+    with pytest.raises(UserError, match=r"shards is no stage up to --until parallel.*of prepare, "):
+        forced("shards", "parallel")
 
 
-def test_a_dry_run_says_why_and_forces_nothing(plan, data, scripts, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "SCRIPTS", scripts.parent)
+def test_a_dry_run_says_why_and_forces_nothing(plan, data, scripts, tmp_path):
     Records(tmp_path / "work").begin(plan().by_name["parallel.en-de"])
     command = ["run", "demo", "--data", data, "--work", tmp_path / "work", "--dry-run"]
     assert "as --from names it" in wmt17(*command, "--from", "parallel").stdout
-    assert "parallel.en-de (unfinished)" in wmt17(*command).stdout
+    assert "parallel.en-de (will go on, as it is unfinished)" in wmt17(*command).stdout
     edit(scripts / "parallel.sh", *FLAG)
     assert "as parallel.sh changed" in wmt17(*command).stdout

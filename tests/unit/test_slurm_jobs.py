@@ -4,16 +4,14 @@ import os
 import signal
 
 import pytest
-from stand_in_stages import stand_in
+from stand_in_stages import run_on_slurm, stand_in
 from support import write_lines
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.workflow import processes
-from wmt17_plugin.workflow.display import StageDisplay
+from wmt17_plugin.workflow import scripts
+from wmt17_plugin.workflow.display import Display
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.following import run_on_slurm
 from wmt17_plugin.workflow.slurm.job import run_job
 from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 
@@ -40,20 +38,21 @@ def calls(monkeypatch):
 
 
 def test_a_waiting_report_job_is_cancelled_and_blocks_no_run(calls, tmp_path):
-    run_on_slurm(tmp_path, [PREPARE], Slurm(), Training(), detach=False)
+    run_on_slurm(tmp_path, [PREPARE], detach=False)
     assert calls[-1] == ["scancel", "--quiet", "1", "2"]
     require_no_jobs(tmp_path)
 
 
 def test_a_lost_terminal_cancels_nothing(calls, tmp_path, monkeypatch):
-    monkeypatch.setattr(StageDisplay, "announce", lambda *_: os.write(-1, b""))
+    monkeypatch.setattr(Display, "announce", lambda *_: os.write(-1, b""))
     with pytest.raises(OSError, match="Bad file"):
-        run_on_slurm(tmp_path, [PREPARE], Slurm(), Training(), detach=False)
+        run_on_slurm(tmp_path, [PREPARE], detach=False)
     assert [call[0] for call in calls] == ["sbatch", "sbatch", "squeue"]
 
 
 def test_a_job_that_exits_well_without_its_outputs_fails(calls, tmp_path, monkeypatch):
-    monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
+    monkeypatch.setattr(scripts, "PHASES", tmp_path / "phases")
+    monkeypatch.setattr(scripts, "edits", lambda *_: {})
     write_lines(tmp_path / "phases" / "prepare.sh", ["true"])
     Records(tmp_path).begin(stand_in("prepare", outputs=("forgotten",)))
     with pytest.raises(UserError, match="prepare ended without forgotten"):
@@ -67,7 +66,8 @@ def test_at_its_time_limit_a_task_requeues_just_itself_if_it_has_saved_work(
 ):
     for key, value in {"JOB_ID": "7", "ARRAY_JOB_ID": "7", "ARRAY_TASK_ID": "2"}.items():
         monkeypatch.setenv(f"SLURM_{key}", value)
-    monkeypatch.setattr(processes, "SCRIPTS", tmp_path)
+    monkeypatch.setattr(scripts, "PHASES", tmp_path / "phases")
+    monkeypatch.setattr(scripts, "edits", lambda *_: {})
     stage = stand_in("score", "de-en", caches=["checkpoints/de-en/x/key"])
     Records(tmp_path).begin(stage)
     folder = "$1/checkpoints/de-en/x/key"

@@ -7,12 +7,10 @@ import time
 
 import pytest
 from fake_slurm import POLICY, FakeSlurm
-from stand_in_stages import stand_in
+from stand_in_stages import run_on_slurm, stand_in
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.following import run_on_slurm
 from wmt17_plugin.workflow.slurm.job import run_job
 from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 from wmt17_plugin.workflow.stage import Work
@@ -21,7 +19,7 @@ PREPARE = stand_in("prepare")
 TRAININGS = [
     stand_in("parallel", d, work=Work.TRAINING, needs=(PREPARE,)) for d in ("de-en", "en-de")
 ]
-SCORINGS = [stand_in("score", t.run.direction, needs=(t,), shares=4) for t in TRAININGS]
+SCORINGS = [stand_in("score", t.name.partition(".")[2], needs=(t,), tasks=4) for t in TRAININGS]
 STAGES = [PREPARE, TRAININGS[0], SCORINGS[0], TRAININGS[1], SCORINGS[1]]
 
 
@@ -42,7 +40,7 @@ def slurm(monkeypatch):
 @pytest.fixture
 def start(tmp_path):
     def run(detach=True, **options):
-        run_on_slurm(tmp_path, STAGES, Slurm(**options), Training(), detach)
+        run_on_slurm(tmp_path, STAGES, **options, detach=detach)
 
     return run
 

@@ -15,7 +15,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config import load_config
-from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 

@@ -20,21 +20,19 @@ from wmt17_plugin.back_translation.stages import Stages
 from wmt17_plugin.corpus.pairs import choose_tag, describe
 from wmt17_plugin.environment.gpus import survey, usable_gpus
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import remove, remove_leftovers, write_lines, write_text
+from wmt17_plugin.io.storage import remove, write_lines, write_text
 from wmt17_plugin.io.streaming import available_cores, with_progress
-from wmt17_plugin.plugin.flags import is_known_architecture, training_flags, unknown_parts
+from wmt17_plugin.plugin.flags import training_flags, unknown_parts
 from wmt17_plugin.recipe.fairseq_flags import names_in
-from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.translation.checkpoint_options import longest_sentence, require_plain_task
-from wmt17_plugin.workflow import display, processes
-from wmt17_plugin.workflow.local import Runner
-from wmt17_plugin.workflow.lock import locked
+from wmt17_plugin.recipe.migrate import migrate
+from wmt17_plugin.recipe.settings import Slurm
+from wmt17_plugin.workflow import display, engines, processes
 from wmt17_plugin.workflow.machine import Allotment, Machine
 from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.scripts import write_settings
 from wmt17_plugin.workflow.slurm.commands import require_slurm
-from wmt17_plugin.workflow.slurm.following import run_on_slurm
-from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
-from wmt17_plugin.workflow.stage import Stage, Work
+from wmt17_plugin.workflow.slurm.jobs import Cluster
+from wmt17_plugin.workflow.stage import Work
 
 _TRIAL_LINES = 3
 _DECODER_BYTES = 600_000_000  # fairseq's and the pipe's, beside twice the checkpoints' size
@@ -59,19 +57,11 @@ class BackTranslation:
         if request.engine == "slurm":
             require_slurm(self._out.work)
         self._search = search = Search.of(request)
-        self._options = model.read_checkpoints()
-        for path, options in zip(model.checkpoints, self._options, strict=True):
-            if not is_known_architecture(options["arch"]):
-                raise UserError(
-                    f"{path} is a model of --arch {options['arch']}, which fairseq does not know. "
-                    "Name the plugin that has it with --user-dir."
-                )
-            if request.model:
-                require_plain_task(request.model, options, names_in(search.flags))
+        model.require_runnable(names_in(search.flags))
         self._tag = None
         if request.tag or request.noise:
             self._tag = choose_tag(model.folder, model.src, request.tag_text)
-        limits = [request.max_length, search.longest, *map(longest_sentence, self._options)]
+        limits = [request.max_length, search.longest, *(x.longest_sentence for x in model.members)]
         self._stages = Stages(request, model, search, data_bin, min(limits), self._tag)
 
     def run(self) -> bool:
@@ -80,16 +70,15 @@ class BackTranslation:
         start, lines = _peek(open_text(request.files, request.encoding, self._model))
         if request.flags or request.user_dir or request.engine == "slurm":
             self._try(start)
-        with locked(work) as lock:
-            require_no_jobs(work)
-            remove_leftovers(work)
+        with engines.holding(work) as folder:
+            migrate(work)
             stages = self._stages.set_up(work, _write(lines, self._stages.text_file(work)))
-            if self._out.is_published(stages[-1].fingerprint, bool(self._data_bin)):
+            if self._out.is_published(stages[-1].cache_key, bool(self._data_bin)):
                 return True
             remove(work / stages[-1].outputs[0])  # so that it publishes again
-            chunks = stages[1].most_shares
+            chunks = stages[1].most_tasks
             _say(f"{stages[0].lines:,} lines to translate, in {chunks:,} chunk{'s' * (chunks > 1)}")
-            self._execute(stages, lock)
+            engines.run(folder, stages, self._engine())
         return not request.detach
 
     def summary(self) -> list[str]:
@@ -101,7 +90,7 @@ class BackTranslation:
             f"They are in {self._out.path / files[0]} and {self._out.path / files[1]}.",
         ]
         if unknown := counts["kept_with_unknown"]:
-            lines.append(f"{unknown:,} of them have a piece that the dictionary lacks.")
+            lines.append(f"{unknown:,} of them have a subword that the dictionary lacks.")
         if self._request.tag:
             lines.append(f"Each source begins with the tag {self._tag}")
         return lines
@@ -117,7 +106,7 @@ class BackTranslation:
         words += ["--upsample-primary", "1"]  # by default, fairseq leaves out the real pairs
         if self._data_bin.implementation != "mmap":
             words += ["--dataset-impl", self._data_bin.implementation]
-        words += _training_flags(self._options[0], len(out.shards()))
+        words += _training_flags(model.members[0].options, len(out.shards()))
         words += ["--save-dir", str(out.path / "checkpoints")]
         plugin = self._search.user_dir
         return (f"WMT17_USER_DIR={shlex.quote(str(plugin))} " if plugin else "") + shlex.join(words)
@@ -128,10 +117,13 @@ class BackTranslation:
             work, log = Path(name), Path(name, "log")
             write_lines(self._stages.text_file(work), lines)
             sample, translate, _ = self._stages.set_up(work, len(lines))
-            if not Records(self._out.work).changes(translate, ("settings", "inputs")):
+            record = Records(self._out.work).read(translate.name)
+            if all(record.get(x) == translate.key_parts[x] for x in ("settings", "inputs")):
                 return  # an earlier run has tried them
             _say("Trying the model and the flags on a few lines")
             write_lines(work / sample.outputs[0] / "1", lines)
+            write_settings(work, [translate])
+            Records(work).begin(translate)
             # Under Slurm the work runs elsewhere, so a fault of these GPUs is nothing to report.
             gpus = survey().usable if self._request.engine == "slurm" else usable_gpus()
             allotted = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
@@ -147,25 +139,23 @@ class BackTranslation:
                     "\nCheck the model, and the flags after --."
                 )
 
-    def _execute(self, stages: Sequence[Stage], lock: int) -> None:
-        request, work = self._request, self._out.work
+    def _engine(self) -> engines.Engine:
+        request = self._request
         if request.engine == "slurm":
-            slurm = Slurm(
+            return Cluster(
                 cores=request.slurm_cores,
                 array_size=request.jobs or Slurm().array_size,
-                options=list(request.slurm_options),
-                decoding_options=list(request.slurm_decoding_options),
+                options=request.slurm_options,
+                decoding_options=request.slurm_decoding_options,
+                detach=request.detach,
             )
-            run_on_slurm(work, stages, slurm, Training(), request.detach, reports=False)
-            return
         weights = sum(path.stat().st_size for path in self._model.checkpoints)
         cores = request.jobs or available_cores()
         needed = _DECODER_BYTES + 2 * weights
         machine = Machine.detect(cores, 1, 1, needed, {Work.DECODING: needed})
         gpus = () if "--cpu" in request.flags else machine.gpus
         decoders = min(machine.decoders, request.jobs or len(gpus) or cores)
-        machine = replace(machine, jobs=1, threads=cores, decoders=decoders, gpus=gpus)
-        Runner(work, stages, machine, lock).run()
+        return replace(machine, jobs=1, threads=cores, decoders=decoders, gpus=gpus)
 
 
 def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:

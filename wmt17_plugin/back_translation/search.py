@@ -14,40 +14,44 @@ from wmt17_plugin.recipe import fairseq_flags
 from wmt17_plugin.recipe.settings import BackTranslation, Decoding
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
-_REFUSED = {
-    "Give it before --": "--path --source-lang -s --target-lang -t --help -h",
-    "The work is shared out by --jobs": "--num-shards --shard-id --distributed-world-size "
-    "--distributed-rank",
-    "The translations are written in the form of the input: for raw text, use --model": (
-        "--remove-bpe --post-process --replace-unk"
-    ),
-    "The text has no references": "--score-reference --prefix-size --constraints",
-    "We read what fairseq-generate prints for each chunk": "--quiet --results-path --gen-subset",
-    "The model is read from one file": "--checkpoint-suffix --checkpoint-shard-count",
-}
+_RESERVED = fairseq_flags.by_flag(
+    {
+        "Give it before --.": "--path --source-lang -s --target-lang -t --help -h",
+        "The work is shared out by --jobs.": "--num-shards --shard-id --distributed-world-size "
+        "--distributed-rank",
+        "The translations are written in the form of the input: for raw text, use --model.": (
+            "--remove-bpe --post-process --replace-unk"
+        ),
+        "The text has no references.": "--score-reference --prefix-size --constraints",
+        "We read what it prints for each chunk.": "--quiet --results-path --gen-subset",
+        "The model is read from one file.": "--checkpoint-suffix --checkpoint-shard-count",
+    }
+)
 _NO_LIMIT = 1_000_000
 
 
 @dataclass(frozen=True)
 class Search:
     flags: list[str]
-    shortcut_flags: list[str]  # which come after those
+    pruning_flags: list[str]  # which come after those
     seed: int
     user_dir: Path | None
-    longest: int  # the most pieces that the user's flags allow in a line
+    longest: int  # the most subwords that the user's flags allow in a line
     files: dict[str, str]  # the digests of those that the flags name
 
     @classmethod
     def of(cls, request: Request) -> "Search":
         """It imports the user's plugin, which may have flags of its own."""
-        theirs = _normalised(request.flags)
-        user_dir = _import_user_dir(request.user_dir, fairseq_flags.value_of("--user-dir", theirs))
-        theirs = fairseq_flags.without(["--user-dir"], theirs)
+        user_flags = _normalised(request.flags)
+        user_dir = _import_user_dir(
+            request.user_dir, fairseq_flags.value_of("--user-dir", user_flags)
+        )
+        user_flags = fairseq_flags.without(["--user-dir"], user_flags)
         try:
-            parsed = parse_generation_flags(theirs)
+            parsed = parse_generation_flags(user_flags)
         except UserError as error:
             raise UserError(f"fairseq-generate rejects the flags after --: {error}") from None
-        named = fairseq_flags.names_in(theirs)
+        named = fairseq_flags.names_in(user_flags)
         _require_usable_output(request, parsed)
         sampling = request.sampling or parsed.sampling
         beam = request.beam or (1 if sampling else BackTranslation().beam)
@@ -63,12 +67,14 @@ class Search:
             "model_overrides": overrides or None,
         }
         # The chunks are binarised by us, and each has a seed of its own.
-        theirs = fairseq_flags.without(["--model-overrides", "--dataset-impl", "--seed"], theirs)
+        user_flags = fairseq_flags.without(
+            ["--model-overrides", "--dataset-impl", "--seed"], user_flags
+        )
         limits = [parsed.max_tokens, overrides.get("max_source_positions")]
         limits += [parsed.max_source_positions] if "--max-source-positions" in named else []
-        values = [word.partition("=")[2] or word for word in theirs] + [*overrides.values()]
+        values = [word.partition("=")[2] or word for word in user_flags] + [*overrides.values()]
         return cls(
-            [*fairseq_flags.flags(ours), *theirs],
+            [*fairseq_flags.flags(ours), *user_flags],
             [] if request.exact or sampling else fairseq_flags.flags(faster),
             parsed.seed if "--seed" in named else request.seed,
             user_dir,
@@ -80,12 +86,10 @@ class Search:
 def _normalised(flags: tuple[str, ...]) -> list[str]:
     if flags and not flags[0].startswith("-"):
         raise UserError(f"{flags[0]} is no flag of fairseq-generate. Put the files before --.")
-    theirs = fairseq_flags.normalised(list(flags))
-    for name in fairseq_flags.names_in(theirs):
-        for reason, names in _REFUSED.items():
-            if (name if name.startswith("--") else name[:2]) in names.split():
-                raise UserError(f"{name} cannot be passed on to fairseq-generate. {reason}.")
-    return theirs
+    user_flags = fairseq_flags.normalised(list(flags))
+    if problem := fairseq_flags.refusal(user_flags, _RESERVED):
+        raise UserError(f"The line for fairseq-generate {problem}")
+    return user_flags
 
 
 def _import_user_dir(*given: Path | str | None) -> Path | None:
@@ -109,14 +113,14 @@ def _require_usable_output(request: Request, parsed: Namespace) -> None:
 
 def _overrides(precision: str, parsed: Namespace) -> dict[str, Any]:
     try:
-        theirs = dict(ast.literal_eval(parsed.model_overrides))
+        given = dict(ast.literal_eval(parsed.model_overrides))
     except (ValueError, SyntaxError, TypeError):
         raise UserError(
             f"--model-overrides is {parsed.model_overrides}. Write it like \"{{'name': 1}}\"."
         ) from None
-    if parsed.fp16 and theirs.get("precision", precision) in ("bf16", "int8"):
+    if parsed.fp16 and given.get("precision", precision) in ("bf16", "int8"):
         raise UserError("--fp16 chooses the precision itself. Drop it, or the other precision.")
-    return theirs if parsed.fp16 else {"precision": precision} | theirs
+    return given if parsed.fp16 else {"precision": precision} | given
 
 
 def _is_an_input(value: object, parsed: Namespace) -> bool:

@@ -1,6 +1,5 @@
 """The command's work folder: three stages, of which the first two are the recipe's own scripts."""
 
-import math
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,13 +8,15 @@ from wmt17_plugin.back_translation.data_bin import DataBin
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
-from wmt17_plugin.io.storage import file_digest, value_digest, write_lines
-from wmt17_plugin.recipe import fairseq_flags
-from wmt17_plugin.recipe.layout import CORPUS, SCRIPTS, SETTINGS_VERSION, RunId
-from wmt17_plugin.recipe.revisions import Revisions
-from wmt17_plugin.recipe.settings import Decoding
-from wmt17_plugin.workflow.stage import Stage, Work
+from wmt17_plugin.io.storage import file_digest, value_digest
+from wmt17_plugin.recipe.fairseq_flags import flags
+from wmt17_plugin.recipe.layout import CORPUS, RunId
+from wmt17_plugin.recipe.phases.synthetic import sampling_stage, translation_stage
+from wmt17_plugin.recipe.settings import BackTranslation, SharedConfig
+from wmt17_plugin.recipe.stages import ModelInfo, Setup, Stage
+from wmt17_plugin.workflow.records import Revisions
 
+_PHASE = "back-translate"
 _MODEL, _SAMPLED, _TRANSLATED, _PAIRS = "reverse-model", "sampled", "back-translated", "pairs"
 
 
@@ -33,28 +34,13 @@ class Stages:
         return work / CORPUS / f"mono-{self.model.tgt}.{self.model.tgt}"
 
     def set_up(self, work: Path, lines: int) -> list[Stage]:
-        """Write what the scripts need beside the text, which has so many `lines`."""
-        revisions = Revisions.load(work).with_scripts(SCRIPTS / "phases", work)
-        stages: list[Stage] = []
-        for plan in (self._sample, self._back_translate, self._add_pairs):
-            stage = plan(work, stages[-1:], lines)
-            stages.append(replace(stage, revision=revisions.of(stage.script, stage.name)))
-        revisions.save(work)
+        """Link the model beside the text, which has so many `lines`, and return the stages."""
         self.model.link(work / _MODEL)
-        common = {
-            "settings_version": SETTINGS_VERSION,
-            "decoding_batch_size": Decoding().batch_size,
-            "plugin_dir": self.search.user_dir,
-        }
-        settings = {stage.call: {**stage.paths, **stage.settings} for stage in stages}
-        settings[stages[-1].call]["fingerprint"] = stages[-1].fingerprint
-        for name, variables in (settings | {"common": common}).items():
-            write_lines(work / "settings" / f"{name}.sh", [fairseq_flags.variables(variables)])
-        return stages
-
-    @property
-    def _run(self) -> RunId:
-        return RunId(f"{self.model.src}-{self.model.tgt}")
+        config = SharedConfig(back_translation=BackTranslation(chunk_size=self.request.chunk_size))
+        setup = Setup(config, Revisions(work), info=ModelInfo(user_dir=self.search.user_dir))
+        sampled = self._sample(setup, work, lines)
+        translated = self._back_translate(setup, work, sampled)
+        return [sampled, translated, self._add_pairs(setup, translated)]
 
     @property
     def _shard_size(self) -> int:
@@ -63,84 +49,57 @@ class Stages:
             return self.request.shard_size or self.data_bin.size
         return self.request.shard_size or 0
 
-    def _sample(self, work: Path, needs: list[Stage], lines: int) -> Stage:
-        shards = self.request.shards or 0
+    def _sample(self, setup: Setup, work: Path, lines: int) -> Stage:
+        shards, run = self.request.shards or 0, RunId(f"{self.model.src}-{self.model.tgt}")
         settings = {
             "shards": shards,
             "shard_size": self._shard_size if shards else 0,
-            "chunk_size": self.request.chunk_size,
             "seed": self.search.seed if shards else 0,
         }
-        return Stage(
-            script="sample",
-            milestone="back-translate",
-            run=self._run,
-            settings=settings,
-            outputs=[_SAMPLED],
-            inputs={"the text": file_digest(self.text_file(work))},
-            paths={"out": _SAMPLED},
-            lines=min(lines, shards * self._shard_size or lines),
-        )
+        inputs = {"the text": file_digest(self.text_file(work))}
+        taken = min(lines, shards * self._shard_size or lines)
+        return sampling_stage(setup, run, settings, inputs, _SAMPLED, taken)
 
-    def _back_translate(self, work: Path, needs: list[Stage], lines: int) -> Stage:
-        way_back = os.path.relpath(work.resolve())
+    def _back_translate(self, setup: Setup, work: Path, sampled: Stage) -> Stage:
+        search, work_dir = self.search, os.path.relpath(work.resolve())
         numbers = range(1, len(self.model.checkpoints) + 1)
-        paths = {
-            "reverse_model": _MODEL,
-            "sampled": _SAMPLED,
-            "out": _TRANSLATED,
-            "started_in": Path.cwd(),
-            "way_back": way_back,
-            "checkpoints": ":".join(f"{way_back}/{_MODEL}/{number}.pt" for number in numbers),
-            # Not among the settings: neither they nor a new shortlist is worth translating again.
-            "shortcut_flags": self.search.shortcut_flags,
-        }
         settings = {
-            "search_flags": self.search.flags,
+            "search_flags": search.flags,
             "longest_source": self.max_length,
-            "seed": self.search.seed,
-            **({"is_exact": True} if self.request.exact else {}),
+            "seed": search.seed,
+            "is_exact": self.request.exact,
         }
-        plugin = {"--user-dir": str(self.search.user_dir)} if self.search.user_dir else {}
-        return Stage(
-            script="back-translate",
-            milestone="back-translate",
-            run=self._run,
-            settings=settings,
-            outputs=[_TRANSLATED],
-            needs=needs,
-            inputs={"the model": self.model.digests, **plugin, **self.search.files},
-            paths=paths,
-            work=Work.DECODING,
-            most_shares=math.ceil(needs[0].lines / self.request.chunk_size),
-        )
+        variables = {
+            "reverse_model": _MODEL,
+            "out": _TRANSLATED,
+            "run_in": Path.cwd(),
+            "work_dir": work_dir,
+            "checkpoints": ":".join(f"{work_dir}/{_MODEL}/{number}.pt" for number in numbers),
+            # Not among the settings: neither they nor a new shortlist is worth translating again.
+            "pruning_flags": search.pruning_flags,
+        }
+        plugin = {"--user-dir": str(search.user_dir)} if search.user_dir else {}
+        inputs = {"the model": self.model.digests, **plugin, **search.files}
+        return translation_stage(setup, _PHASE, sampled, settings, variables, inputs)
 
-    def _add_pairs(self, work: Path, needs: list[Stage], lines: int) -> Stage:
-        request, theirs, inputs = self.request, self.data_bin, {}
+    def _add_pairs(self, setup: Setup, translated: Stage) -> Stage:
+        request, data_bin, inputs = self.request, self.data_bin, {}
         marking = {"noise": request.noise, "tag": request.tag, "tag_text": self.tag}
         cleaning = {"known_only": request.known_only, "max_length": self.max_length}
         settings = {
-            "pair_flags": [*fairseq_flags.flags(marking), *fairseq_flags.flags(cleaning)],
+            "pair_flags": flags(marking | cleaning),
             "seed": self.search.seed,
-            "data_bin": theirs and str(theirs.folder.resolve()),
-            "dataset_impl": theirs and theirs.implementation,
-            "shard_size": self._shard_size if theirs else 0,
+            "data_bin": data_bin and str(data_bin.folder.resolve()),
+            "dataset_impl": data_bin and data_bin.implementation,
+            "shard_size": self._shard_size if data_bin else 0,
         }
-        if theirs:  # too large to read for a digest, and a change only repeats this short stage
-            files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in theirs.files()]
+        if data_bin:  # too large to read for a digest, and a change only repeats this short stage
+            files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in data_bin.files()]
             inputs["the data-bin"] = value_digest(files)
-        return Stage(
-            script="add-pairs",
-            milestone="back-translate",
-            run=self._run,
-            settings=settings,
-            outputs=[_PAIRS],
-            needs=needs,
-            inputs=inputs,
-            paths={
-                "reverse_model": _MODEL,
-                "translated": _TRANSLATED,
-                "pairs": _PAIRS,
-                "out": request.out.resolve(),
-            },
-        )
+        paths = {"reverse_model": _MODEL, "translated": _TRANSLATED, "pairs": _PAIRS}
+        call = setup.call("add-pairs", _PHASE, translated.run, settings, paths, inputs)
+        # Its key is published in counts.json, which outlasts the work folder. It has every setting.
+        call["settings"] = settings
+        stage = Stage(**call, needs=[translated], outputs=[_PAIRS])
+        published = {"out": request.out.resolve(), "fingerprint": stage.cache_key}
+        return replace(stage, variables={**stage.variables, **published})

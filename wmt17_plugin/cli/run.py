@@ -7,7 +7,7 @@ import click
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.cli.report import report_on
-from wmt17_plugin.recipe.layout import MILESTONES
+from wmt17_plugin.recipe.layout import PHASES
 from wmt17_plugin.recipe.run import Run
 from wmt17_plugin.report.writing import REPORT, RUN_FILES, report_folder
 
@@ -23,7 +23,7 @@ from wmt17_plugin.report.writing import REPORT, RUN_FILES, report_folder
     help="The folder that the config's paths are relative to.",
 )
 @click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
-@click.option("--until", type=click.Choice(MILESTONES), default=MILESTONES[-1], help="Stop there.")
+@click.option("--until", type=click.Choice(PHASES), default=PHASES[-1], help="Stop there.")
 @click.option(
     "--from",
     "forced",

@@ -16,7 +16,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.optim.save_dir import repair_checkpoints
 from wmt17_plugin.protect.placeholders import add_placeholders
-from wmt17_plugin.recipe.steps import pruning, rates
+from wmt17_plugin.recipe.steps import pruning
 from wmt17_plugin.text.learning import drop_unseen_subwords
 from wmt17_plugin.translation import generation
 from wmt17_plugin.translation.manifest import SEARCH_FILE, Manifest, Search
@@ -208,6 +208,7 @@ def search_flags(model: Path) -> None:
 @click.argument("tests", nargs=-1, required=True)
 @_out
 @_seed
+@click.option("--lr", "learning_rates", type=float, multiple=True, help="To choose among.")
 @click.option("--epochs", type=int)
 @click.option("--precision", required=True)
 @click.option("--beam", type=int, help="By default the search is the model's own.")
@@ -227,22 +228,6 @@ def adapt(
 
     search = Search(beam, length_penalty) if beam else Search.of(model)
     adapt_to_tests(Request(model, search=search, **rest), tests, seen)
-
-
-@command.command("drop-trial")
-@click.argument("trial", type=options.FOLDER)
-def drop_trial(trial: Path) -> None:
-    """After TRIAL's training has failed: succeed if it was ruined, so that the others go on."""
-    sys.exit(0 if rates.drop_if_ruined(trial) else 1)
-
-
-@command.command("choose-rate")
-@click.argument("trials", type=options.FOLDER)
-@click.option("--start", type=options.FOLDER, required=True, help="The model before training.")
-@_out
-def choose_rate(trials: Path, start: Path, out: Path) -> None:
-    """Print the RATE whose TRIALS/RATE/model is best on the validation set, or 0 for --start."""
-    click.echo(rates.choose_rate(trials, start, out))
 
 
 @command.command()
@@ -296,12 +281,12 @@ def gpus(at_least: int) -> None:
 
 @command.command()
 @click.argument("stage")
-@click.option("--share", default="", metavar="I/N")
-def job(stage: str, share: str) -> None:
+@click.option("--array-task", default="", metavar="I/N")
+def job(stage: str, array_task: str) -> None:
     """Run a stage of the current work folder as a Slurm job."""
     from wmt17_plugin.workflow.slurm.job import run_job
 
-    sys.exit(run_job(Path(), stage, share))
+    sys.exit(run_job(Path(), stage, array_task))
 
 
 @command.command()
@@ -311,11 +296,3 @@ def prune(save_dirs: tuple[Path, ...], keep: int) -> None:
     """Remove old checkpoints."""
     for save_dir in save_dirs:
         pruning.prune(save_dir, keep)
-
-
-@command.command("upgrade-settings")
-def upgrade_settings() -> None:
-    """Add what today's scripts need to the settings in the current work folder."""
-    from wmt17_plugin.recipe import run_file
-
-    run_file.upgrade_settings(Path())

@@ -1,6 +1,7 @@
-"""Trying the recipe's fairseq commands on a made-up sentence, before it does any work.
+"""Asking fairseq's own parsers what flags mean, and which flags would give a checkpoint's options.
 
-It runs in a process of its own: see recipe/validation.py.
+`TrialModel` goes further, and tries the flags on a made-up sentence. The recipe does that in a
+process of its own: see recipe/validation.py.
 """
 
 import argparse
@@ -21,9 +22,6 @@ from fairseq.trainer import Trainer
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ARCHITECTURES
-
-# fairseq's own parsers, asked what flags mean and which would give a checkpoint's options.
-
 
 _SHARED = (
     *(each.name for each in fields(OptimizationConfig)),
@@ -164,7 +162,7 @@ def contradicted(arch: str, flags: Sequence[str], more: Sequence[str]) -> bool:
     return any(before.get(name) != after.get(name) for name in fixed)
 
 
-class Rehearsal:
+class TrialModel:
     """A model built as fairseq-train would, on the CPU."""
 
     def __init__(
@@ -193,7 +191,7 @@ class Rehearsal:
         }
 
     def longest_source(self) -> int:
-        """In pieces, without the </s>."""
+        """In subwords, without the </s>."""
         limits = utils.resolve_max_positions(
             self._task.max_positions(), self._model.max_positions()
         )

@@ -1,16 +1,15 @@
-"""A whole config: the shared sections and each phase's own, checked against each other."""
+"""Reading a config, checking it, and resolving the defaults that follow from its other keys."""
 
 import difflib
-import inspect
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import reduce
 from operator import getitem
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError, create_model
 
@@ -19,57 +18,28 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.files import require_known_encoding
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import require_known_format
-from wmt17_plugin.recipe import settings
-from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.phases import MODULES
-from wmt17_plugin.recipe.settings import Many, Model, Section, SettingError, Training, setting
+from wmt17_plugin.recipe.settings import (
+    FORMAT_VERSION,
+    Model,
+    Section,
+    SettingError,
+    SharedConfig,
+    Text,
+    Training,
+)
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.text.model import require_language_code
+from wmt17_plugin.workflow.scripts import SCRIPTS
 
-# The optimiser and the rates, where a config leaves them to its architecture.
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
-
-ADAMS_RATE = 0.001  # and Muon's
-_STOCK_ADAMS_RATE = 0.0005  # fairseq's examples train a Transformer at this
-_START_DIVISOR = 10  # the full rate would undo what a trained model's decay has gained
-
-
-def with_default_rates(training: Training, model: Model) -> Training:
-    """The paper's SGD at a rate of 1 suits our model, and ruins a Transformer."""
-    given = training.model_fields_set
-    optimizer = training.optimizer if model.is_ours or "optimizer" in given else "adam"
-    lr = training.lr
-    if optimizer != "sgd" and "lr" not in given:
-        lr = ADAMS_RATE if model.is_ours or optimizer == "muon" else _STOCK_ADAMS_RATE
-    update: dict[str, Any] = {"optimizer": optimizer, "lr": lr}
-    if training.start_from and not training.start_lr:
-        update["start_lr"] = lr if "lr" in given else lr / _START_DIVISOR
-    for key, rate in (("training.lr", lr), ("training.start_lr", training.start_lr or 0)):
-        if optimizer != "sgd" and rate >= 100 * ADAMS_RATE:
-            problem = f"of {rate:g} would make {optimizer.title()} diverge."
-            raise SettingError(key, f"{problem} Try {ADAMS_RATE}.")
-    return training.model_copy(update=update)
-
-
-FORMAT_VERSION = 1
-T = TypeVar("T")
-
-
-class _Shared(Section):
-    version: int = setting(FORMAT_VERSION, "The config's format", ge=1)
-    languages: Many[str] = setting([], "Two language codes")
-    directions: Many[str] = setting([], "The directions to train")
-    seed: int = setting(1, "The seed of training, sampling and sharding", ge=0, lt=2**31)
-    jobs: int | None = setting(None, "Stages that run at once", ge=1)
-    engine: Literal["local", "slurm"] = setting("local", "What runs the stages")
-    data: settings.Data = settings.Data()
-    text: settings.Text = settings.Text()
-    model: settings.Model = settings.Model()
-    training: settings.Training = settings.Training()
-    back_translation: settings.BackTranslation = settings.BackTranslation()
-    decoding: settings.Decoding = settings.Decoding()
-    slurm: settings.Slurm = settings.Slurm()
-
+ADAM_LR = 0.001  # and Muon's
+_STOCK_ADAM_LR = 0.0005  # fairseq's examples train a Transformer at this
+_START_DIVISOR = 10  # the full learning rate would undo what a trained model's decay has gained
 
 _OWN_SECTIONS: dict[str, Any] = {
     name: (module.Settings, module.Settings())
@@ -77,9 +47,9 @@ _OWN_SECTIONS: dict[str, Any] = {
     if hasattr(module, "Settings")
 }
 if TYPE_CHECKING:
-    Config = _Shared
+    Config = SharedConfig
 else:
-    Config = create_model("Config", __base__=_Shared, **_OWN_SECTIONS)
+    Config = create_model("Config", __base__=SharedConfig, **_OWN_SECTIONS)
 
 
 def all_keys() -> dict[str, Any]:
@@ -94,25 +64,57 @@ def all_keys() -> dict[str, Any]:
     return keys
 
 
-def call_with(function: Callable[..., T], available: Mapping[str, object]) -> T:
-    """Give a phase's function just what its parameters name, such as `seed` or `decoding`."""
-    wanted = inspect.signature(function).parameters
-    return function(**{name: value for name, value in available.items() if name in wanted})
+def resolve(given: Config, model: Model | None = None, text: Text | None = None) -> Config:
+    """The config that a run uses, with every default filled in. Nothing changes it afterwards.
+
+    `model` and `text` are the sections that it takes over from a start model.
+    """
+    model, text, languages = model or given.model, text or given.text, given.languages
+    if text.split_compounds is None:
+        text = text.model_copy(update={"split_compounds": [*filter(splits_compounds, languages)]})
+    if "share_all_embeddings" in model.chosen() and not text.joined_dictionary:
+        raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
+    if not model.is_ours and given.training.precision == "bf16":
+        raise SettingError(
+            "training.precision",
+            f"of bf16 is for our own model, and not {model.arch}. Remove it. On a GPU, "
+            "training.flags can have --fp16 or --amp.",
+        )
+    directions = list(dict.fromkeys(given.directions or _both_directions(languages)))
+    training = _with_learning_rates(given.training, model)
+    resolved = {"directions": directions, "text": text, "model": model, "training": training}
+    return given.model_copy(update=resolved)
 
 
-def completed(config: Config, splits: Callable[[str], bool]) -> Config:
-    """Check the sections against each other, and fill in what follows from the languages."""
+def _with_learning_rates(training: Training, model: Model) -> Training:
+    """The paper's SGD at a learning rate of 1 suits our model, and makes a Transformer diverge."""
+    given = training.model_fields_set
+    optimizer = training.optimizer if model.is_ours or "optimizer" in given else "adam"
+    lr = training.lr
+    if optimizer != "sgd" and "lr" not in given:
+        lr = ADAM_LR if model.is_ours or optimizer == "muon" else _STOCK_ADAM_LR
+    update: dict[str, Any] = {"optimizer": optimizer, "lr": lr}
+    if training.start_from and not training.start_lr:
+        update["start_lr"] = lr if "lr" in given else lr / _START_DIVISOR
+    for key, value in (("training.lr", lr), ("training.start_lr", training.start_lr or 0)):
+        if optimizer != "sgd" and value >= 100 * ADAM_LR:
+            problem = f"of {value:g} would make {optimizer.title()} diverge."
+            raise SettingError(key, f"{problem} Try {ADAM_LR}.")
+    return training.model_copy(update=update)
+
+
+def checked(table: Mapping[str, Any]) -> Config:
+    """The config as it was given, once each key is valid and the sections agree."""
+    config = _validated(table)
     languages, data = config.languages, config.data
     if len(languages) != 2 or len(set(languages)) != 2:
         raise UserError('name two languages, as in languages = ["en", "de"].')
     for lang in languages:
         require_language_code(lang)
-    both = ["-".join(languages), "-".join(reversed(languages))]
-    split = config.text.split_compounds
-    if split is None:
-        split = list(filter(splits, languages))
+    both = _both_directions(languages)
     _require_among(config.directions, both, "directions")
-    _require_among(split, languages, "text.split_compounds")
+    _require_among(config.text.split_compounds or (), languages, "text.split_compounds")
+    _require_among(config.text.filters, list(FILTERS), "text.filters")
     _require_among(data.monolingual, languages, "data.monolingual")
     _require_among(data.synthetic, both, "data.synthetic")
     _require_among(data.reverse_model, both, "data.reverse_model")
@@ -121,32 +123,17 @@ def completed(config: Config, splits: Callable[[str], bool]) -> Config:
     _require_agreeing_sections(config)
     for module in MODULES.values():
         if hasattr(module, "check"):
-            call_with(module.check, dict(config))
+            module.check(config)
     require_known_encoding(data.encoding)
     if not data.parallel:
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
     if data.valid and data.hold_out_valid:
         raise SettingError("data.hold_out_valid", "is for a run without data.valid. Remove one.")
-    _require_among(config.text.filters, list(FILTERS), "text.filters")
-    text = config.text.model_copy(update={"split_compounds": split})
-    directions = list(dict.fromkeys(config.directions or both))
-    config = config.model_copy(update={"directions": directions, "text": text})
-    return config if config.training.start_from else with_defaults(config)
+    return config
 
 
-def with_defaults(config: Config) -> Config:
-    """Fill in what follows from the architecture, which a start model may be the first to tell."""
-    model, training = config.model, config.training
-    if "share_all_embeddings" in model.chosen() and not config.text.joined_dictionary:
-        raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
-    if not model.is_ours and training.precision == "bf16":
-        raise SettingError(
-            "training.precision",
-            f"of bf16 is for our own model, and not {model.arch}. Remove it. On a GPU, "
-            "training.flags can have --fp16 or --amp.",
-        )
-    training = with_default_rates(training, model)
-    return config.model_copy(update={"training": training})
+def _both_directions(languages: Sequence[str]) -> list[str]:
+    return ["-".join(languages), "-".join(reversed(languages))]
 
 
 def _require_agreeing_sections(config: Config) -> None:
@@ -176,14 +163,6 @@ def _require_among(values: Iterable[str], choices: Sequence[str], key: str) -> N
         if value not in choices:
             raise SettingError(key, f"names {value!r}. Use {' or '.join(choices)}.")
 
-
-# Reading a config and its `--set` overrides, and saying where a mistake is.
-
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 # pydantic's kinds of error, in the words of someone who writes TOML.
 _PROBLEMS = {
@@ -216,18 +195,27 @@ def find_config(name: str) -> Path:
     return bundled[name]
 
 
-def load_config(
-    path: Path, overrides: Sequence[str] = (), splits: Callable[[str], bool] = splits_compounds
+def read_config(
+    path: Path, overrides: Sequence[str] = (), pinned: Mapping[str, Any] | None = None
 ) -> Config:
-    """`splits` says whether a language's compounds are split, where the config does not."""
+    """Checked, but not yet resolved. `pinned` has a work folder's own defaults, by key."""
     lines = list(read_lines(path, encoding_option=None))
     with locating_errors(path, overrides):
         table = tomllib.loads("\n".join(lines))
         for override in overrides:
             _override(table, override)
+        for key, value in (pinned or {}).items():
+            _table_of(table, key).setdefault(key.rpartition(".")[2], value)
         if isinstance(table.get("version"), int):  # first, as a newer config has unknown keys
             require_known_format("the config", table["version"], FORMAT_VERSION)
-        return completed(_validated(table), splits)
+        return checked(table)
+
+
+def load_config(path: Path, overrides: Sequence[str] = ()) -> Config:
+    """Read and resolve a config that has no start model, and belongs to no work folder."""
+    given = read_config(path, overrides)
+    with locating_errors(path, overrides):
+        return resolve(given)
 
 
 @contextmanager
@@ -266,7 +254,7 @@ def _key(name: str) -> str:
     return name if re.fullmatch(r"[\w-]+", name, re.ASCII) else as_toml(name)
 
 
-def _validated(table: dict[str, Any]) -> Config:
+def _validated(table: Mapping[str, Any]) -> Config:
     try:
         return Config.model_validate(table)
     except ValidationError as error:
@@ -290,17 +278,22 @@ def _override(table: dict[str, Any], assignment: str) -> None:
     if not equals:
         raise UserError(f"{assignment!r} has no value. Write KEY=VALUE, as in parallel.epochs=8.")
     key = key.strip()
-    *sections, name = key.split(".")
-    for section in sections:
-        table = table.setdefault(section, {})
-        if not isinstance(table, dict):
-            raise UserError(f"{key} does not exist, because {section} is not a table.")
+    table, name = _table_of(table, key), key.rpartition(".")[2]
     if text:
         table[name] = parse_value(text)
     elif key in Config.model_fields or any(_is_within(key, each) for each in all_keys()):
         table.pop(name, None)  # back to the default
     else:
         raise _unknown(key)
+
+
+def _table_of(table: dict[str, Any], key: str) -> dict[str, Any]:
+    """The inner table that has a dotted key."""
+    for section in key.split(".")[:-1]:
+        table = table.setdefault(section, {})
+        if not isinstance(table, dict):
+            raise UserError(f"{key} does not exist, because {section} is not a table.")
+    return table
 
 
 def _is_within(key: str, outer: str) -> bool:

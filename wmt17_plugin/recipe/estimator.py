@@ -21,9 +21,10 @@ from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import CORPUS
+from wmt17_plugin.recipe.stages import Stage
 from wmt17_plugin.workflow.display import duration, size
 from wmt17_plugin.workflow.machine import Machine
-from wmt17_plugin.workflow.stage import Stage, Work
+from wmt17_plugin.workflow.stage import Work
 
 logger = logging.getLogger(__name__)
 
@@ -122,7 +123,7 @@ class Estimator:
             if stage.work is Work.TRAINING:
                 saved = len(stage.epochs) + 4  # the last, the best, one in an epoch, and the model
                 total += min(kept, saved) * self._checkpoint_bytes
-                unpruned[stage.run.direction, stage.milestone] += max(0, saved - kept)
+                unpruned[stage.run.direction, stage.phase] += max(0, saved - kept)
         # A direction prunes the checkpoints of one phase before the next writes its own.
         most = {direction: count for (direction, _), count in reversed(unpruned.most_common())}
         return total + sum(most.values()) * self._checkpoint_bytes

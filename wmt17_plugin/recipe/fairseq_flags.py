@@ -1,10 +1,8 @@
-"""A config's lists of fairseq's own flags: their one spelling, and those that the recipe sets."""
+"""Command-line flags: writing ours, and reading and refusing those that a user gives fairseq."""
 
 import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping
-
-# Settings as the variables and flags that the scripts take.
 
 
 def flags(options: Mapping[str, object]) -> list[str]:
@@ -21,30 +19,24 @@ def generation_flags(precision: str, **options: object) -> list[str]:
     return flags(options | {"model_overrides": {"precision": precision}})
 
 
-def augmenting_flags(uppercase: float, seed: int, **more: bool) -> list[str]:
+def augmenting_flags(uppercase: float, seed: int, stand_ins: bool, **marks: bool) -> list[str]:
     """For `wmt17 step encode-pairs`."""
-    chosen = flags({"uppercase": uppercase or None, **more})
+    chosen = flags({"uppercase": uppercase or None, **marks, "stand_ins": stand_ins})
     return [*chosen, f"--seed={seed}"] if chosen else []
-
-
-def variables(settings: Mapping[str, object]) -> str:
-    """Bash assignments, quoted so that no value can run."""
-    return "".join(f"{name}={_quoted(value)}\n" for name, value in settings.items())
-
-
-def _quoted(value: object) -> str:
-    if isinstance(value, bool):  # the commands of these names, for `if $setting`
-        return str(value).lower()
-    if isinstance(value, list | tuple):
-        return f"({' '.join(map(_quoted, value))})"
-    return shlex.quote("" if value is None else str(value))
 
 
 _FLAG = re.compile(r"--?[A-Za-z]")  # and not a negative number
 
 
+def by_flag(cures: Mapping[str, str]) -> dict[str, str]:
+    """From a table that lists the flags for each cure."""
+    return {flag: cure for cure, names in cures.items() for flag in names.split()}
+
+
 def _keys(table: Mapping[str, str]) -> dict[str, str]:
-    return {flag: key for key, names in table.items() for flag in names.split()}
+    return by_flag(
+        {f"Use {key} in its place." if key else "Remove it.": table[key] for key in table}
+    )
 
 
 # The flags that would fight the recipe, by the key to use in their place, if there is one.
@@ -143,13 +135,13 @@ def without(names: Collection[str], flags: Iterable[str]) -> list[str]:
     return [word for group in _grouped(flags) if name_of(group[0]) not in names for word in group]
 
 
-def refusal(flag: str, reserved: Mapping[str, str]) -> str | None:
-    """Why the config may not have this flag, if so."""
-    name = name_of(flag) if flag.startswith("--") else flag[:2]  # as in -sde
-    if name not in reserved:
-        return None
-    cure = f"Use {reserved[name]} in its place." if reserved[name] else "Remove it."
-    return f"has {name}, which would work against the recipe's own flags. {cure}"
+def refusal(flags: Iterable[str], reserved: Mapping[str, str]) -> str | None:
+    """What is wrong with the user's flags, if one of them would work against our own."""
+    for name in names_in(flags):
+        name = name if name.startswith("--") else name[:2]  # as in -sde
+        if name in reserved:
+            return f"has {name}, which would work against our own flags. {reserved[name]}"
+    return None
 
 
 def _grouped(words: Iterable[str]) -> Iterator[list[str]]:

@@ -13,9 +13,15 @@ from wmt17_plugin.corpus.pairs import COUNTS_FILE
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
 from wmt17_plugin.recipe.config import as_toml
-from wmt17_plugin.recipe.layout import RESULTS, RUN_FILE, WORK_FORMAT_VERSION, results_file
-from wmt17_plugin.recipe.run_file import read_run
-from wmt17_plugin.workflow.display import logged_epochs, stage_incidents
+from wmt17_plugin.recipe.layout import (
+    RECIPE_VERSION,
+    RESULTS,
+    RUN_FILE,
+    WORK_FORMAT_VERSION,
+    results_file,
+)
+from wmt17_plugin.recipe.migrate import readable
+from wmt17_plugin.recipe.training_logs import logged_epochs, stage_incidents
 from wmt17_plugin.workflow.records import Records
 
 FORMAT_VERSION = 1  # of results.json
@@ -26,8 +32,13 @@ Row = dict[str, Any]  # of one of its lists. A row about a model has its `direct
 def gather_results(work: Path) -> Results:
     if not (work / RUN_FILE).is_file():
         raise UserError(f"{work} is not a work folder: it has no {RUN_FILE}. Give a run's --work.")
-    run, records = read_run(work), Records(work)
-    planned = run["stages"]  # fingerprints, by name
+    with readable(work) as folder:
+        return _gather(folder)
+
+
+def _gather(work: Path) -> Results:
+    run, records = read_json(work / RUN_FILE, RECIPE_VERSION), Records(work)
+    planned = run["stages"]  # cache keys, by name
     begun = {n: r for n in planned if (r := records.read(n)).get("fingerprint") == planned[n]}
     finished = {n: record for n, record in begun.items() if records.is_finished(n, planned[n])}
     directions = run["config"]["directions"]

@@ -1,17 +1,23 @@
-"""A whole run: check, fetch, gather, plan, and run the stages."""
+"""A whole run: resolve the config, fetch and copy the corpora, plan the stages, and run them."""
 
+import platform
 import sys
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 
 from wmt17_plugin.environment.installer import require_environment
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import remove_leftovers
-from wmt17_plugin.recipe import user_models, validation
-from wmt17_plugin.recipe.config import Config, find_config, load_config, locating_errors
-from wmt17_plugin.recipe.corpora.copying import gather
+from wmt17_plugin.io.storage import read_json, write_json
+from wmt17_plugin.recipe import layout, migrate
+from wmt17_plugin.recipe.config import find_config, locating_errors, read_config
+from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import (
+    Source,
+    Unread,
     check_new_sources,
     files_of,
     locate_sources,
@@ -19,24 +25,22 @@ from wmt17_plugin.recipe.corpora.locating import (
 )
 from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
-from wmt17_plugin.recipe.corpora.version_1 import kept_copies, splits_compounds_in_version_1
 from wmt17_plugin.recipe.datasets import bytes_to_fetch, fetch_dataset
-from wmt17_plugin.recipe.dry_run import describe_plan, seems_finished, still_to_run
 from wmt17_plugin.recipe.estimator import Estimator, Preflight
-from wmt17_plugin.recipe.layout import SCRIPTS
 from wmt17_plugin.recipe.plan import Plan
-from wmt17_plugin.recipe.revisions import Revisions
-from wmt17_plugin.recipe.run_file import write_run
-from wmt17_plugin.recipe.user_models import Findings
-from wmt17_plugin.text.learning import splits_compounds
-from wmt17_plugin.workflow.local import Runner
-from wmt17_plugin.workflow.lock import locked, require_work_folder
+from wmt17_plugin.recipe.stages import Setup
+from wmt17_plugin.recipe.user_models import load_reverse_models
+from wmt17_plugin.recipe.validation import resolve_with_fairseq
+from wmt17_plugin.workflow import engines
 from wmt17_plugin.workflow.machine import Machine
-from wmt17_plugin.workflow.records import Records
+from wmt17_plugin.workflow.records import RECORDS, Records, Revisions
+from wmt17_plugin.workflow.scripts import write_settings
 from wmt17_plugin.workflow.slurm.commands import require_slurm
-from wmt17_plugin.workflow.slurm.following import run_on_slurm
-from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
-from wmt17_plugin.workflow.stage import Stage
+from wmt17_plugin.workflow.slurm.jobs import Cluster
+from wmt17_plugin.workflow.stage import UNKNOWN
+
+_PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
+_DRY_RUN_BYTES = 50_000_000  # a dry run reads no larger file to learn whether its text has changed
 
 
 class Run:
@@ -45,132 +49,162 @@ class Run:
     def __init__(
         self,
         config_name: str,
-        overrides: tuple[str, ...],
+        overrides: Sequence[str],
         work: Path | None,
         data: Path | None,
         until: str,
-        forced: tuple[str, ...] = (),
+        forced: Sequence[str] = (),
         checks: bool = True,
     ) -> None:
         path = find_config(config_name)
-        self._name, self._until, self._forced = path.stem, until, forced
+        self._name, self._until, self._forced, self._checks = path.stem, until, forced, checks
         self.work = work = work or Path("work", path.stem)
-        splits = splits_compounds_in_version_1 if kept_copies(work) else splits_compounds
-        config = _with_stand_ins(load_config(path, overrides, splits), work)
-        self._fetched = config.data.source if data is None else None
-        self._root = work / "data" if self._fetched else data or path.parent
-        require_work_folder(work, downloads=bool(self._fetched))
-        sources = locate_sources(config, self._root, to_be_fetched=bool(self._fetched))
-        self._sources, self._files = sources, files_of(sources)
+        self._pins = migrate.pins_of(work)
+        for name in (name for name in forced if name.startswith("specialise")):
+            lrs = self._pins["specialise_lr"].items()
+            self._pins["specialise_lr"] = {x: lr for x, lr in lrs if "." in name and x not in name}
+        given = read_config(path, overrides, self._pins["config"])
+        self._fetched = given.data.source if data is None else None
+        self._root = root = work / "data" if self._fetched else data or path.parent
+        layout.require_work_folder(work, downloads=bool(self._fetched))
+        with locating_errors(path, overrides):
+            config, info = resolve_with_fairseq(given, (root, path.parent, Path()), work, checks)
+        self._sources = locate_sources(config, root, to_be_fetched=bool(self._fetched))
         if not self._fetched:
-            require_files(sources)
-        self._findings = Findings()
-        if validation.is_needed(config):
-            require_environment()
-            with locating_errors(path, overrides):
-                folders = (self._root, path.parent, Path())
-                config, self._findings = validation.rehearse(config, folders, work, checks)
-        self._config, self._checks = config, checks
-        self._reverse_models = user_models.load_reverse_models(
-            config.data, config.directions, self._root
-        )
-        corpora, line_bytes = expected_corpora(sources, config.data, self._fetched)
-        self._expected = self._plan(corpora, partial(seems_finished, records=Records(work)))
-        self._estimator = Estimator(config, line_bytes, self._findings.sizes)
-
-    @cached_property
-    def _machine(self) -> Machine | None:
-        """A run asks only once it has the lock, since a killed run's trainings hold their GPUs."""
-        config = self._config
-        if config.engine != "local":
-            return None
-        needs = self._estimator.memory_to_share()
-        return Machine.detect(
-            config.jobs, len(config.directions), config.training.processes, *needs
-        )
-
-    def describe(self) -> list[str]:
-        """The plan, for --dry-run."""
-        if self._config.data.check and not self._fetched:
-            check_new_sources(self._sources, self.work, self._config.data.encoding, is_dry_run=True)
-        plan = describe_plan(self._expected, self._expected.until(self._until), Records(self.work))
-        return [f"Work folder: {self.work}", *plan, *self._preflight().describe()]
+            require_files(self._sources)
+        reverse_models = load_reverse_models(config.data, config.directions, root)
+        self._config, self._info = config, replace(info, reverse_models=reverse_models)
+        self._expected, line_bytes = expected_corpora(self._sources, config.data, self._fetched)
+        self._estimator = Estimator(config, line_bytes, info.sizes)
 
     def execute(self, detach: bool = False) -> None:
+        config, work = self._config, self.work
         require_environment()
-        if self._config.engine != "local":
-            require_slurm(self.work)
+        if config.engine != "local":
+            require_slurm(work)
         elif detach:
             raise UserError("--detach is for engine=slurm. On one machine, use nohup or tmux.")
-        with locked(self.work) as lock:
-            require_no_jobs(self.work)
-            remove_leftovers(self.work)
+        with engines.holding(work) as folder:
+            migrate.migrate(work, self._root, self._sources)
+            if self._checks and self._download_bytes():  # judged by the sizes that the config gives
+                self._preflight(self._plan(self._unread(work), work), work).check()
+            plan = self._plan(self._gather(), work)
             if self._checks:
-                self._preflight().check()
-            plan, config = self._plan(self._gather(), Records(self.work).is_current), self._config
-            self._link_users_models()
-            write_run(self.work, self._name, config, plan)
+                self._preflight(plan, work).check()
+            self._save(plan)
             for line in plan.skipped:
                 print(line, file=sys.stderr)
             if self._forced:
                 print("To go on after an interruption, leave out --from.", file=sys.stderr)
-            stages = plan.until(self._until)
-            if self._machine is None:
-                run_on_slurm(self.work, stages, config.slurm, config.training, detach)
-            else:
-                Runner(self.work, stages, self._machine, lock).run()
+            engines.run(folder, plan.wanted, self._machine or self._cluster(detach))
 
-    def _link_users_models(self) -> None:
-        links = {each.model: each.folder for each in self._reverse_models.values()}
-        links |= {each.model: each.folder for each in self._findings.start_models.values()}
-        for name, folder in links.items():
-            path = self.work / name
-            path.parent.mkdir(exist_ok=True)
-            path.unlink(missing_ok=True)
-            path.symlink_to(folder)
+    def describe(self) -> list[str]:
+        """For --dry-run. It prepares as `execute` does, but in a shadow of the work folder."""
+        config = self._config
+        if config.data.check and not self._fetched:
+            check_new_sources(self._sources, self.work, config.data.encoding, is_dry_run=True)
+        with migrate.shadow_of(self.work) as shadow:
+            migrate.migrate(shadow, self._root, self._sources)
+            corpora = self._unread(shadow)
+            if (shadow / RECORDS).exists():  # or every stage will run, whatever the text is
+                sources = {role: [*map(_if_quick, each)] for role, each in self._sources.items()}
+                with suppress(Unread):
+                    corpora |= gather(sources, shadow, config)
+            plan = self._plan(corpora, shadow)
+            described = [*plan.describe(Records(shadow)), *self._preflight(plan, shadow).describe()]
+        return [f"Work folder: {self.work}", *described]
 
-    def _plan(self, corpora: Corpora, is_finished: Callable[[Stage], bool]) -> Plan:
-        revisions = Revisions.load(self.work).with_scripts(SCRIPTS / "phases", self.work)
-        plan = partial(
-            Plan,
-            self._config,
-            corpora,
-            self._reverse_models,
-            findings=self._findings,
-            is_finished=is_finished,
-        )
-        if self._forced:
-            revisions = revisions.forcing(plan(revisions).stages_called(self._forced, self._until))
-        return plan(revisions)
+    def _plan(self, corpora: Corpora, folder: Path) -> Plan:
+        """`folder` is the work folder, or its shadow."""
+        revisions = Revisions(self.work, folder)
+        setup = Setup(self._config, revisions, corpora, self._info, self._forced, self._until)
+        return Plan(setup, self._pins["specialise_lr"])
 
-    def _preflight(self) -> Preflight:
-        downloads = bytes_to_fetch(self._fetched, self._root, self._files)
-        stages, resumed = still_to_run(self._expected.until(self._until), Records(self.work))
-        kept, corpora = (
-            [path for stage in resumed for path in stage.outputs],
-            self._expected.corpora,
-        )
-        return Preflight(
-            self.work, self._estimator, corpora, stages, kept, downloads, self._machine
-        )
+    def _unread(self, folder: Path) -> Corpora:
+        """The corpora with unknown digests, and their sizes in the last run or as expected."""
+        path = folder / layout.RUN_FILE
+        last = read_json(path, layout.RECIPE_VERSION)["corpora"] if path.exists() else {}
+        corpora = Corpora()
+        for role, parts in self._expected.items():
+            lines = {part["name"]: part["lines"] for part in last.get(role, ())}
+            corpora[role] = [
+                replace(
+                    x, lines=lines.get(x.name, x.lines), digests=dict.fromkeys(x.digests, UNKNOWN)
+                )
+                for x in parts
+            ]
+        return corpora
 
     def _gather(self) -> Corpora:
-        fetch_dataset(self._fetched, self._root, self._files, self._config.data.url)
-        sources = locate_sources(self._config, self._root)
+        config = self._config
+        fetch_dataset(self._fetched, self._root, files_of(self._sources), config.data.url)
+        sources = locate_sources(config, self._root)
         require_files(sources)
-        corpora = gather(sources, self.work, self._config)
-        user_models.require_final_references_unseen(self._reverse_models, corpora)
+        if config.data.check:
+            check_new_sources(sources, self.work, config.data.encoding, is_dry_run=False)
+        corpora = gather(sources, self.work, config)
         for role, parts in corpora.items():
             for part in (part for part in parts if any(part.dropped.values())):
                 kept = f"kept {part.lines:,} of {part.lines_read:,} lines"
                 print(f"{role}, {part.name}: {kept} ({part.describe_dropped()})", file=sys.stderr)
         return corpora
 
+    def _save(self, plan: Plan) -> None:
+        """Write the plan for the scripts and the report, with links to the user's own models."""
+        work, info = self.work, self._info
+        for model in (*info.reverse_models.values(), *info.start_models.values()):
+            link = work / model.model
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(model.folder)
+        content = {
+            "name": self._name,
+            "config": self._config.model_dump(),
+            "user_dir": info.user_dir and str(info.user_dir),
+            "corpora": {role: [*map(asdict, parts)] for role, parts in plan.setup.corpora.items()},
+            "stages": {stage.name: stage.cache_key for stage in plan.stages},
+            "models": plan.scored_models(),
+            "skipped": plan.skipped,
+            "versions": {"Python": platform.python_version()} | {x: version(x) for x in _PACKAGES},
+        }
+        plan.setup.revisions.save()
+        if (work / layout.PINS_FILE).exists():
+            write_json(work / layout.PINS_FILE, self._pins, layout.WORK_FORMAT_VERSION)
+        write_json(work / layout.RUN_FILE, content, layout.RECIPE_VERSION)
+        write_settings(work, plan.stages)  # beyond --until too, for a script that is run by hand
 
-def _with_stand_ins(config: Config, work: Path) -> Config:
-    """They are off by default, but a folder that began with them would have to train again."""
-    if config.text.stand_ins is not None:
-        return config
-    began_with_them = "stand_ins" in Records(work).read("prepare").get("settings", ())
-    text = config.text.model_copy(update={"stand_ins": began_with_them})
-    return config.model_copy(update={"text": text})
+    def _download_bytes(self) -> float:
+        return bytes_to_fetch(self._fetched, self._root, files_of(self._sources))
+
+    def _preflight(self, plan: Plan, folder: Path) -> Preflight:
+        records, corpora = Records(folder), plan.setup.corpora
+        stages = [stage for stage in plan.wanted if not records.is_current(stage)]
+        kept = [path for stage in stages if not records.changes(stage) for path in stage.outputs]
+        needs = (stages, kept, self._download_bytes())
+        return Preflight(self.work, self._estimator, corpora, *needs, self._machine)
+
+    @cached_property
+    def _machine(self) -> Machine | None:
+        """A run asks only once it has the lock, since a killed run's trainings hold their GPUs."""
+        config, memory = self._config, self._estimator.memory_to_share()
+        if config.engine != "local":
+            return None
+        return Machine.detect(
+            config.jobs, len(config.directions), config.training.processes, *memory
+        )
+
+    def _cluster(self, detach: bool) -> Cluster:
+        return Cluster(
+            **dict(self._config.slurm),
+            training_processes=self._config.training.processes,
+            training_nodes=self._config.training.nodes,
+            reports=True,
+            detach=detach,
+        )
+
+
+def _if_quick(source: Source) -> Source:
+    """The source, which a dry run leaves unread unless its files are there and small."""
+    files = source.files.values()
+    is_quick = all(path.exists() and path.stat().st_size <= _DRY_RUN_BYTES for path in files)
+    return replace(source, is_unread=not is_quick)

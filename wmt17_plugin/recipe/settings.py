@@ -12,6 +12,8 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.recipe import fairseq_flags
 
+FORMAT_VERSION = 1
+
 
 class SettingError(UserError):
     def __init__(self, key: str, problem: str) -> None:
@@ -56,9 +58,8 @@ Flags = Annotated[list[str], BeforeValidator(fairseq_flags.normalised)]
 
 
 def _require_unreserved(key: str, flags: list[str], reserved: dict[str, str]) -> None:
-    for name in fairseq_flags.names_in(flags):
-        if problem := fairseq_flags.refusal(name, reserved):
-            raise SettingError(key, problem)
+    if problem := fairseq_flags.refusal(flags, reserved):
+        raise SettingError(key, problem)
 
 
 class Data(Section):
@@ -85,11 +86,11 @@ class Text(Section):
     merges: int = setting(30_000, "Joint BPE merges", ge=0)
     split_compounds: Many[str] | None = setting(None, "Languages whose compounds are split")
     joined_dictionary: bool = setting(False, "One dictionary for both sides")
-    max_length: int = setting(80, "Training pairs with more pieces on a side are left out", ge=1)
+    max_length: int = setting(80, "Training pairs with more subwords on a side are left out", ge=1)
     max_length_ratio: float = setting(3.0, "Pairs whose lengths differ more are left out", ge=0)
     filters: Many[str] = setting([], "More rules of cleaning, for crawled text")
     uppercase: float = setting(0.0, "The share of training pairs put in capitals", ge=0, lt=1)
-    stand_ins: bool | None = setting(None, "Teach the model the stand-ins for spans")
+    stand_ins: bool | None = setting(None, "Teach the model the placeholders for protected spans")
 
     @model_validator(mode="after")
     def _check(self) -> "Text":
@@ -146,12 +147,12 @@ else:
 
 class Training(Section):
     optimizer: Literal["sgd", "adam", "muon"] = setting("sgd", "The optimiser")
-    lr: float = setting(1.0, "The rate before decay", gt=0)
-    warmup_updates: int | None = setting(None, "Updates over which the rate rises", ge=0)
-    decay: Literal["geometric", "linear"] = setting("geometric", "How the rate falls")
-    lr_shrink: float = setting(0.7, "The rate's factor in each epoch of decay", gt=0, lt=1)
+    lr: float = setting(1.0, "The learning rate before decay", gt=0)
+    warmup_updates: int | None = setting(None, "Updates over which the learning rate rises", ge=0)
+    decay: Literal["geometric", "linear"] = setting("geometric", "How the learning rate falls")
+    lr_shrink: float = setting(0.7, "The learning rate's factor in each epoch of decay", gt=0, lt=1)
     batch_size: int = setting(64, "Sentences in an update, over all processes", ge=1)
-    max_tokens: int | None = setting(None, "Pieces in an update, over all processes", ge=1)
+    max_tokens: int | None = setting(None, "Subwords in an update, over all processes", ge=1)
     clip_norm: float = setting(5.0, "The longest that a gradient may be", ge=0)
     label_smoothing: float = setting(0.0, "The share of probability to spread", ge=0, lt=1)
     weight_decay: float = setting(0.0, "The optimiser's weight decay", ge=0)
@@ -186,8 +187,8 @@ class BackTranslation(Section):
     shard_size: int | None = setting(None, "Synthetic pairs in a shard", ge=1)
     chunk_size: int = setting(20_000, "Lines that are translated and saved together", ge=1)
     beam: int = setting(5, "The beam for back-translation", ge=1)
-    sampling: bool = setting(False, "Sample each piece, in place of a beam search")
-    sampling_topk: int | None = setting(None, "Sample from only so many likeliest pieces", ge=1)
+    sampling: bool = setting(False, "Sample each subword, in place of a beam search")
+    sampling_topk: int | None = setting(None, "Sample from only so many likeliest subwords", ge=1)
     noise: bool = setting(False, "Drop, blank and move some of a synthetic source's words")
     tag: bool = setting(False, "Begin each synthetic source with a tag")
     rounds: int = setting(1, "Times that back-translation and the training on it are run", ge=1)
@@ -230,3 +231,25 @@ class Slurm(Section):
     options: Many[str] = setting([], "`sbatch` options for every job")
     training_options: Many[str] = setting([], "More of them, for the jobs that train")
     decoding_options: Many[str] = setting([], "More of them, for the job arrays")
+
+
+class SharedConfig(Section):
+    """A config without the phases' own sections, which config.py adds."""
+
+    version: int = setting(FORMAT_VERSION, "The config's format", ge=1)
+    languages: Many[str] = setting([], "Two language codes")
+    directions: Many[str] = setting([], "The directions to train")
+    seed: int = setting(1, "The seed of training, sampling and sharding", ge=0, lt=2**31)
+    jobs: int | None = setting(None, "Stages that run at once", ge=1)
+    engine: Literal["local", "slurm"] = setting("local", "What runs the stages")
+    data: Data = Data()
+    text: Text = Text()
+    model: Model = Model()
+    training: Training = Training()
+    back_translation: BackTranslation = BackTranslation()
+    decoding: Decoding = Decoding()
+    slurm: Slurm = Slurm()
+
+    def section(self, kind: type[T]) -> T:
+        """A phase's own, by its class."""
+        return next(value for _, value in self if isinstance(value, kind))

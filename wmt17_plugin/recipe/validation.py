@@ -1,4 +1,8 @@
-"""Asking fairseq about a config's architecture and flags, before any work."""
+"""Checking a config's architecture and flags with fairseq itself, before any work.
+
+fairseq parses the flags, builds the model, and validates and translates a made-up sentence. A
+start model's architecture is read here too, since the config takes it over.
+"""
 
 import difflib
 import logging
@@ -12,19 +16,21 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from wmt17_plugin.environment.installer import require_environment
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest
 from wmt17_plugin.protect.source import LONGEST_SENTENCE
 from wmt17_plugin.recipe import fairseq_flags, user_models
-from wmt17_plugin.recipe.config import Config, with_defaults
-from wmt17_plugin.recipe.fairseq_flags import names_in
-from wmt17_plugin.recipe.layout import Layout, RunId
-from wmt17_plugin.recipe.phases import back_translate, score
+from wmt17_plugin.recipe.config import Config, resolve
+from wmt17_plugin.recipe.fairseq_flags import names_in, without
+from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.recipe.phases import evaluation, polish, synthetic
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import SettingError
-from wmt17_plugin.recipe.user_models import Findings, NamedFile
+from wmt17_plugin.recipe.stages import ModelInfo, NamedFile, Setup
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.translation.manifest import CHECKPOINT
+from wmt17_plugin.workflow.records import Revisions
 
 _NAMES_A_FILE = re.compile(r"--.*(path|file|checkpoint|config|yaml|json)")
 _HAS_AN_EXTENSION = re.compile(r"[\w ./~-]+\.[A-Za-z]\w*")  # which 0.15 has not
@@ -32,32 +38,30 @@ _OUTPUTS = ("--log-file",)  # which stay relative to the work folder
 _CHARACTERS = 200  # that a dictionary has beside its merges
 
 
-def is_needed(config: Config) -> bool:
-    """An ordinary run starts without importing fairseq, which takes seconds."""
-    model, training = config.model, config.training
-    has_flags = model.flags or training.flags or config.decoding.flags
-    return bool(has_flags or not model.is_ours or model.user_dir or training.start_from)
-
-
-def rehearse(
-    config: Config, folders: Sequence[Path], work: Path, runs_the_model: bool = True
-) -> tuple[Config, Findings]:
-    """The config as a start model completes it. A relative path may be in any of `folders`."""
+def resolve_with_fairseq(
+    given: Config, folders: Sequence[Path], work: Path, runs_the_model: bool = True
+) -> tuple[Config, ModelInfo]:
+    """The resolved config, once fairseq has accepted it. A path may start in any of `folders`."""
+    model, training = given.model, given.training
+    has_flags = any(_users_flags(given).values())
+    if model.is_ours and not (has_flags or model.user_dir or training.start_from):
+        return resolve(given), ModelInfo()  # without importing fairseq, which takes seconds
+    require_environment()
     find = partial(_find, folders)
-    starts = user_models.load_start_models(config.training.start_from, config.languages, find)
+    starts = user_models.load_start_models(training.start_from, given.languages, find)
     for start in starts.values():
         if start.folder.is_relative_to(work.resolve()):
             problem = f"is inside {work}, where the run may replace it. Give another --work folder."
             raise SettingError(user_models.KEY, problem)
         source = start.direction.partition("-")[0]
-        back_translates = config.data.monolingual.get(source) and not config.data.reverse_model
-        if start.direction not in config.directions and not back_translates:
+        back_translates = given.data.monolingual.get(source) and not given.data.reverse_model
+        if given.directions and start.direction not in given.directions and not back_translates:
             problem = f"translates {start.direction}, which this run does not train."
             raise SettingError(user_models.KEY, f"{problem} Check `directions`.")
-    findings = Findings(starts, _user_dir(config, find), dict(_named_files(config, find)))
+    info = ModelInfo(starts, user_dir=_user_dir(given, find), files=dict(_named_files(given, find)))
     # In a process that ends: this one lives for weeks, and should not hold torch or a model.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        return process.submit(_rehearse, config, findings, runs_the_model).result()
+        return process.submit(_validate, given, info, work, runs_the_model).result()
 
 
 def _find(folders: Sequence[Path], name: str) -> Path:
@@ -92,74 +96,74 @@ def _named_files(config: Config, find: Callable[[str], Path]) -> Iterator[tuple[
                 raise SettingError(key, f"has {name}, but there is no {path}. Check the path.")
 
 
-def _rehearse(config: Config, findings: Findings, runs_the_model: bool) -> tuple[Config, Findings]:
+def _validate(given: Config, info: ModelInfo, work: Path, runs: bool) -> tuple[Config, ModelInfo]:
     logging.disable(logging.WARNING)  # fairseq's, from its import on
     warnings.simplefilter("ignore")
-    from wmt17_plugin.plugin import flags as rehearsal
+    from wmt17_plugin.plugin import flags as fairseq
 
     with _blaming("model.user_dir", "cannot be imported"):
-        architectures = rehearsal.begin(findings.user_dir)
-    if findings.start_models:
-        config = with_defaults(_taken_over(config, findings, architectures))
-    if (arch := config.model.arch) not in architectures:
+        architectures = fairseq.begin(info.user_dir)
+    if info.start_models:
+        config = _resolved_from_start_model(given, info, architectures)
+    elif (arch := given.model.arch) in architectures:
+        config = resolve(given)
+    else:
         near = " or ".join(difflib.get_close_matches(arch, architectures, cutoff=0.4))
         raise SettingError(
             "model.arch",
             f"is {arch!r}, which fairseq does not know. {f'Did you mean {near}? ' if near else ''}"
             "An architecture of your own needs model.user_dir.",
         )
-    findings = replace(findings, optimizer_flags=_check_names(config))
-    return config, _try_the_model(config, findings, runs_the_model)
+    info = replace(info, optimizer_flags=_check_names(config, _users_flags(given)))
+    return config, _try_the_model(Setup(config, Revisions(work), info=info), runs)
 
 
-def _taken_over(config: Config, findings: Findings, architectures: Sequence[str]) -> Config:
-    """With the start model's architecture and text model."""
-    from wmt17_plugin.plugin import flags as rehearsal
-    from wmt17_plugin.translation.checkpoint import read_translation_checkpoint
+def _resolved_from_start_model(given: Config, info: ModelInfo, known: Sequence[str]) -> Config:
+    """With its architecture and text model, which no key or flag may contradict."""
+    from wmt17_plugin.plugin import flags as fairseq
+    from wmt17_plugin.translation.checkpoint import Checkpoint
 
-    start, *others = findings.start_models.values()
+    start, *others = info.start_models.values()
     with _blaming(user_models.KEY, "cannot be read"):
         for each in (start, *others):  # before fairseq evaluates any of its options
-            read_translation_checkpoint(each.folder / CHECKPOINT)
-        arch, flags = rehearsal.architecture_flags(start.folder / CHECKPOINT)
-        theirs = [rehearsal.architecture_flags(each.folder / CHECKPOINT) for each in others]
-    if arch not in architectures:
+            Checkpoint.read(each.folder / CHECKPOINT)
+        arch, flags = fairseq.architecture_flags(start.folder / CHECKPOINT)
+        of_others = [fairseq.architecture_flags(each.folder / CHECKPOINT) for each in others]
+    if arch not in known:
         problem = f"is a model of --arch {arch}. Give the plugin that has it as model.user_dir."
         raise SettingError(user_models.KEY, problem)
-    if any(
-        other != arch
-        or rehearsal.contradicted(arch, flags, its_flags)
-        or rehearsal.contradicted(arch, its_flags, flags)
-        for other, its_flags in theirs
-    ):
-        problem = "names models of different architectures. Give each direction a run of its own."
-        raise SettingError(user_models.KEY, problem)
+    for other, own in of_others:
+        pairs = ((flags, own), (own, flags))
+        if other != arch or any(fairseq.contradicted(arch, *pair) for pair in pairs):
+            problem = "names models of different architectures. Give each direction its own run."
+            raise SettingError(user_models.KEY, problem)
     differs = f"is not as in {start.folder}, whose architecture the run takes over. Remove it."
-    if "arch" in config.model.model_fields_set and config.model.arch != arch:
+    if "arch" in given.model.model_fields_set and given.model.arch != arch:
         raise SettingError("model.arch", differs)
-    model = config.model.model_copy(update={"arch": arch})
-    text = user_models.text_settings(
-        start, config.text, list(filter(splits_compounds, config.languages))
-    )
-    config = config.model_copy(update={"model": model, "text": text})
-    completed = with_defaults(config)
-    _check_names(completed)
-    base = [*_parser_choices(completed), f"--optimizer={completed.training.optimizer}", *flags]
-    for key, given in (_users_flags(config) | _keys_as_flags(config)).items():
-        if given and key != "decoding.flags":
-            with _blaming(key, "is refused by fairseq"):
-                is_contradicted = rehearsal.contradicted(arch, base, given)
-            if is_contradicted:
-                raise SettingError(key, differs)
-    overridden = names_in([*model.flags, *config.training.flags])
-    flags = [*fairseq_flags.without(overridden, flags), *model.flags]
-    return config.model_copy(update={"model": model.model_copy(update={"flags": flags})})
+    overridden = names_in([*given.model.flags, *given.training.flags])
+    inherited = {"arch": arch, "flags": [*without(overridden, flags), *given.model.flags]}
+    default_split = [*filter(splits_compounds, given.languages)]
+    text = user_models.text_settings(start, given.text, default_split)
+    config = resolve(given, given.model.model_copy(update=inherited), text)
+    _check_names(config, _users_flags(given))
+    base = [*_parser_choices(config), f"--optimizer={config.training.optimizer}", *flags]
+    for key, own in (_users_flags(given) | _keys_as_flags(given)).items():
+        with _blaming(key, "is refused by fairseq"):
+            is_contradicted = (
+                own and key != "decoding.flags" and fairseq.contradicted(arch, base, own)
+            )
+        if is_contradicted:
+            raise SettingError(key, differs)
+    return config
 
 
 def _keys_as_flags(config: Config) -> dict[str, list[str]]:
     """The keys that stand for flags which not every architecture or criterion has."""
     keys = {f"model.{name}": value for name, value in config.model.chosen().items()}
-    keys |= {f"polish.{name}": value for name, value in dict(config)["polish"].dropouts().items()}
+    keys |= {
+        f"polish.{name}": value
+        for name, value in config.section(polish.Settings).dropouts().items()
+    }
     keys["training.label_smoothing"] = config.training.label_smoothing or None
     return {key: fairseq_flags.flags({key.partition(".")[2]: value}) for key, value in keys.items()}
 
@@ -170,16 +174,15 @@ def _parser_choices(config: Config) -> list[str]:
     return [f"--criterion={own or 'factored_cross_entropy'}", "--lr-scheduler=plateau_decay"]
 
 
-def _check_names(config: Config) -> frozenset[str]:
+def _check_names(config: Config, users: Mapping[str, list[str]]) -> frozenset[str]:
     """Refuse a flag that fairseq does not know. Returns those that are the optimizer's."""
-    from wmt17_plugin.plugin import flags as rehearsal
+    from wmt17_plugin.plugin import flags as fairseq
 
-    users = _users_flags(config)
     base = [f"--arch={config.model.arch}", *_parser_choices(config)]
     is_in_model = "--criterion" in names_in(config.model.flags)
     with _blaming("model.flags" if is_in_model else "training.flags", "is refused by fairseq"):
-        common = rehearsal.known_flags("train", base)
-    training = rehearsal.known_flags("train", [*base, f"--optimizer={config.training.optimizer}"])
+        common = fairseq.known_flags("train", base)
+    training = fairseq.known_flags("train", [*base, f"--optimizer={config.training.optimizer}"])
     for key, flags in _keys_as_flags(config).items():
         for name in (name for name in names_in(flags) if name not in training):
             owner, cure = config.model.arch, "Remove it, and give its own flags in model.flags."
@@ -189,7 +192,7 @@ def _check_names(config: Config) -> frozenset[str]:
     for key, flags in users.items():
         known, reserved = training, fairseq_flags.RESERVED_IN_TRAINING
         if key == "decoding.flags":
-            known = rehearsal.known_flags("generate", [])
+            known = fairseq.known_flags("generate", [])
             reserved = fairseq_flags.RESERVED_IN_DECODING
         for name in (name for name in names_in(flags) if name not in known):
             raise SettingError(key, _why_unknown(name, known, reserved))
@@ -200,75 +203,70 @@ def _why_unknown(name: str, known: set[str], reserved: Mapping[str, str]) -> str
     """fairseq's parser takes no abbreviations, so a flag's start is told its full name."""
     meant = sorted(flag for flag in known if flag.startswith(name))
     if len(meant) == 1:
-        refusal = fairseq_flags.refusal(meant[0], reserved)
+        refusal = fairseq_flags.refusal(meant, reserved)
         return refusal or f"has {name}, which is cut short. Write {meant[0]}."
     near = difflib.get_close_matches(name, known - reserved.keys(), n=2)
     hint = f"Did you mean {' or '.join(near)}?" if near else "Remove it."
     return f"has {name}, which fairseq does not take with this architecture and optimizer. {hint}"
 
 
-def _try_the_model(config: Config, findings: Findings, runs_it: bool) -> Findings:
+def _try_the_model(setup: Setup, runs_it: bool) -> ModelInfo:
     """An error seldom names a flag. So it is training.flags' if the model does without them."""
-    from wmt17_plugin.plugin import flags as rehearsal
+    from wmt17_plugin.plugin import flags as fairseq
 
+    config = setup.config
+    direction = next(iter(setup.info.start_models), config.directions[0])
+    trainer = Trainer(setup, RunId(direction, "parallel"), config.model, config.training)
     try:
-        return _build_and_run(config, findings, runs_it)
+        return _build_and_run(trainer, runs_it)
     except SettingError as error:
-        if error.key == "decoding.flags":
-            raise
-        if not rehearsal.translates(config.model.arch):
+        if error.key != "decoding.flags" and not fairseq.translates(config.model.arch):
             problem = "is no autoregressive translation model, which the recipe needs"
             raise SettingError("model.arch", f"is {config.model.arch!r}. That {problem}.") from None
-        if not config.training.flags:
+        if error.key == "decoding.flags" or not config.training.flags:
             raise
         training = config.training.model_copy(update={"flags": []})
-        _build_and_run(config.model_copy(update={"training": training}), findings, runs_it)
+        _build_and_run(replace(trainer, training=training), runs_it)
         raise SettingError("training.flags", error.problem) from None
 
 
-def _build_and_run(config: Config, findings: Findings, runs_it: bool) -> Findings:
-    from wmt17_plugin.plugin import flags as rehearsal
+def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
+    from wmt17_plugin.plugin import flags as fairseq
 
-    start = next(iter(findings.start_models.values()), None)
-    direction = start.direction if start else config.directions[0]
-    trainer = Trainer(config.model, config.training, config.seed, Layout(), config.text, findings)
-    settings = findings.located(trainer.settings(RunId(direction), []))
+    config, info, direction = trainer.setup.config, trainer.setup.info, trainer.run.direction
+    start, settings = info.start_models.get(direction), trainer.settings([])
     arguments = [
         *_parser_choices(config),
         *(f"--optimizer={settings['optimizer']}", f"--lr={config.training.lr}", "--batch-size=1"),
-        *settings["training_flags"],
-        *settings["model_flags"],
+        *info.located([*settings["training_flags"], *settings["model_flags"]]),
     ]
     key = user_models.KEY if start else "model.flags" if config.model.flags else "model.arch"
     with _blaming(key, "gives a training that fails in fairseq"):
         weights = start.folder / CHECKPOINT if start else None
-        model = rehearsal.Rehearsal(arguments, _dictionaries(config, direction, start), weights)
-        findings = replace(findings, sizes=model.sizes(), longest_source=model.longest_source())
+        model = fairseq.TrialModel(arguments, _dictionaries(config, direction, start), weights)
+        info = replace(info, sizes=model.sizes(), longest_source=model.longest_source())
         if runs_it:
             model.validate()
         # Only where needed, since torch takes seconds to make its first optimizer.
-        if {*names_in(arguments)} & {
-            *findings.optimizer_flags,
-            "--warmup-init-lr",
-            "--update-freq",
-        }:
+        of_updates = {*info.optimizer_flags, "--warmup-init-lr", "--update-freq"}
+        if not of_updates.isdisjoint(names_in(arguments)):
             model.update()
-    if findings.longest_source < LONGEST_SENTENCE:
-        problem = f"gives a model that takes only {findings.longest_source} pieces"
+    if info.longest_source < LONGEST_SENTENCE:
+        problem = f"gives a model that takes only {info.longest_source} subwords"
         cure = f"The test sets need --max-source-positions {LONGEST_SENTENCE + 1} or more."
         raise SettingError(key, f"{problem}. {cure}")
-    searches = [score.search_flags(config.decoding)]
+    searches = [evaluation.search_flags(config.decoding)]
     if any(config.data.monolingual.values()):
-        searches.append(back_translate.search_flags(config.back_translation, config.decoding))
+        searches.append(synthetic.search_flags(config))
     for search in searches if runs_it else ():
         with _blaming("decoding.flags" if config.decoding.flags else key, "fails in the search"):
-            located = findings.located({"flags": search})["flags"]
+            located = info.located(search)
             model.generate(["--task=translation_by_sentence", "--print-alignment=hard", *located])
-    return findings
+    return info
 
 
 def _dictionaries(
-    config: Config, direction: str, start: user_models.StartModel | None
+    config: Config, direction: str, start: user_models.UserModel | None
 ) -> dict[str, str]:
     """The start model's, or made-up ones of about the size that the run's will have."""
     languages = direction.split("-")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wmt17_plugin.workflow import display, processes
-from wmt17_plugin.workflow.display import StageDisplay
+from wmt17_plugin.workflow.display import Display
 from wmt17_plugin.workflow.machine import Allotment, Machine
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.stage import Stage, Task
@@ -29,19 +29,18 @@ class _Job:
 
 
 class Runner:
-    def __init__(self, work: Path, stages: Sequence[Stage], machine: Machine, lock: int) -> None:
-        self._work, self._machine, self._lock = work, machine, lock
+    def __init__(
+        self, work: Path, stages: Sequence[Stage], machine: Machine, lock: int, display: Display
+    ) -> None:
+        """`stages` are those that have to run."""
+        self._work, self._machine, self._lock, self._display = work, machine, lock, display
         self._records = Records(work)
-        self._done = {stage for stage in stages if self._records.is_current(stage)}
-        self._display = StageDisplay(work, stages, len(self._done))
-        self._waiting = [
-            task for s in stages if s not in self._done for task in s.tasks(machine.decoders)
-        ]
+        self._waiting = [task for stage in stages for task in stage.tasks(machine.decoders)]
         self._running: list[_Job] = []
         self._begun: dict[Stage, float] = {}
 
     def run(self) -> None:
-        """Bring every stage up to date. A failure stops the others, which a rerun resumes."""
+        """A failure stops the others, which a rerun resumes."""
         try:
             while self._waiting or self._running:
                 self._start_what_fits()
@@ -55,7 +54,7 @@ class Runner:
             for job in self._running:
                 job.process.wait()
                 with suppress(OSError):  # on a full disk, the first error says more
-                    self._records.end(job.task.stage.name, False, job.seconds)
+                    self._records.end(job.task.stage.name, job.seconds)
 
     def _start_what_fits(self) -> None:
         for task in filter(self._is_ready, list(self._waiting)):
@@ -67,16 +66,18 @@ class Runner:
 
     def _is_ready(self, task: Task) -> bool:
         unfinished = [*self._waiting, *(job.task for job in self._running)]
-        shares_are_done = not any(t.share and t.stage is task.stage for t in unfinished)
-        return self._done >= task.stage.all_needs and bool(task.share or shares_are_done)
+        waits_for_array = not task.array_task and any(
+            each.array_task and each.stage is task.stage for each in unfinished
+        )
+        return not waits_for_array and task.stage.all_needs.isdisjoint(x.stage for x in unfinished)
 
     def _start(self, task: Task, allotment: Allotment) -> None:
         stage = task.stage
         if stage not in self._begun:
             self._begun[stage] = time.monotonic()
             self._display.announce(stage, self._records.begin(stage))
-        share = "/".join(map(str, task.share or ()))
-        environment = allotment.environment() | {processes.SHARE: share}
+        array_task = "/".join(map(str, task.array_task or ()))
+        environment = allotment.environment() | {processes.ARRAY_TASK: array_task}
         with display.opened(self._work / task.log) as log:
             process = processes.start_script(self._work, stage.name, environment, log, [self._lock])
         self._waiting.remove(task)
@@ -87,9 +88,5 @@ class Runner:
         if status:
             raise display.failure(self._work, job.task, f"with status {status}")
         self._running.remove(job)
-        if job.task.share:
-            self._records.end(stage.name, False, job.seconds)
-        else:
-            self._records.finish(stage.name, job.seconds)
-            self._done.add(stage)
+        self._records.end(stage.name, job.seconds, succeeded=not job.task.array_task)
         self._display.finished(job.task, time.monotonic() - self._begun[stage])

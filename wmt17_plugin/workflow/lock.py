@@ -9,24 +9,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import is_our_json
-from wmt17_plugin.recipe.layout import OWN_NAMES
 from wmt17_plugin.workflow import processes
 
 logger = logging.getLogger(__name__)
 
 LOCK_FILE = ".wmt17-lock"
 _DYING_SECONDS = 3  # a killed stage may keep its files open after it has ceased to be listed
-
-
-def require_work_folder(work: Path, downloads: bool) -> None:
-    """A run replaces what it finds under its own names, so it must not start among other files."""
-    has_records = any(is_our_json(path, "fingerprint") for path in work.glob("records/*.json"))
-    if has_records or (work / LOCK_FILE).exists():
-        return
-    for name in (*OWN_NAMES, "data") if downloads else OWN_NAMES:
-        if os.path.lexists(work / name):
-            raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
 
 
 @contextmanager

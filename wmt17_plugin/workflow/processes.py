@@ -12,13 +12,14 @@ from typing import IO, Any
 import psutil
 
 from wmt17_plugin.environment.installer import search_path
-from wmt17_plugin.recipe.layout import SCRIPTS, script_call
-from wmt17_plugin.recipe.revisions import require_script_as_planned
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.workflow import scripts
+from wmt17_plugin.workflow.records import FORCED, Records
 
 # In the environment of every process of a run. Neither the process tree nor a process group finds
 # them all: orphans leave the one, and torchrun's workers the other.
 MARK = "WMT17_RUN"
-SHARE = "WMT17_SHARE"  # see scripts/phases/common.sh
+ARRAY_TASK = "WMT17_ARRAY_TASK"  # see scripts/phases/common.sh
 _PATIENCE_SECONDS = 10
 
 
@@ -50,11 +51,17 @@ def start_script(
     log: IO[bytes] | None = None,
     inherited: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
-    require_script_as_planned(work, SCRIPTS / "phases", stage_name)
-    script, arguments = script_call(stage_name)
-    own = {"PATH": search_path(), MARK: own_mark(), SHARE: ""}
+    script, *arguments = stage_name.split(".")
+    # An edit in mid-run would shape outputs whose record knows nothing of it.
+    planned, now = Records(work).read(stage_name).get("revision", {}), scripts.edits(script, work)
+    if edited := [x for x in planned | now if x != FORCED and planned.get(x) != now.get(x)]:
+        raise UserError(
+            f"{', '.join(edited)} changed after this run began, so {stage_name} was not started. "
+            "Keep the edit or undo it, and run the same command again to go on."
+        )
+    own = {"PATH": search_path(), MARK: own_mark(), ARRAY_TASK: ""}
     return subprocess.Popen(
-        ["bash", SCRIPTS / "phases" / f"{script}.sh", work.resolve(), *arguments],
+        ["bash", scripts.script_path(script), work.resolve(), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=log,
         stderr=log,

@@ -1,19 +1,20 @@
-"""What each stage last ran with."""
+"""What each stage last ran with, and so whether it has to run."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import is_whole_archive, read_json, remove, write_json
-from wmt17_plugin.optim.save_dir import LAST, newest_first
-from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.revisions import FORCED
-from wmt17_plugin.translation.manifest import CHECKPOINT
-from wmt17_plugin.workflow.stage import Stage, Task
+from wmt17_plugin.workflow import scripts
+from wmt17_plugin.workflow.stage import UNKNOWN, Stage, Task
 
-_WEIGHTS_BY_FOLDER = {"checkpoints": LAST, "models": CHECKPOINT}
-_BASIS = ("revision", "settings", "inputs", "needs")
+FORMAT_VERSION = 2
+RECORDS, SUPERSEDED = "records", "superseded"
+FORCED = "--from"  # in a stage's revision: how often the user has forced it to run again
+FORCED_FILE = f"{RECORDS}/revisions.json"
+KEY_PARTS = ("revision", "settings", "inputs", "needs")
 
 
 class Records:
@@ -21,119 +22,160 @@ class Records:
         self._work = work
 
     def read(self, name: str) -> dict[str, Any]:
-        path = self._path(name)
-        return read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
+        path = self._work / record_path(name)
+        return read_json(path, FORMAT_VERSION) if path.exists() else {}
 
-    def is_finished(self, name: str, fingerprint: str) -> bool:
+    def is_finished(self, name: str, cache_key: str) -> bool:
         record = self.read(name)
-        return (
-            record.get("fingerprint") == fingerprint
-            and record["finished"]
-            and all(map(self._is_whole, record["outputs"]))
-        )
+        is_recorded = record.get("fingerprint") == cache_key and record["finished"]
+        return is_recorded and not self._lacking(record)
 
     def is_current(self, stage: Stage) -> bool:
-        """A stage that writes into another's folder loses its work when that one runs again."""
+        """The one test of whether a stage runs, for a run and for a dry run.
+
+        A stage that writes into another's folder loses its work when that one runs again.
+        """
         hosts = [
             need
             for need in stage.needs
             if any(path.rpartition("/")[0] in need.outputs for path in stage.outputs)
         ]
-        return self.is_finished(stage.name, stage.fingerprint) and all(map(self.is_current, hosts))
+        return self.is_finished(stage.name, stage.cache_key) and all(map(self.is_current, hosts))
 
-    def changes(self, stage: Stage, kinds: Sequence[str] = _BASIS) -> list[str]:
-        """The scripts, settings, inputs and needed stages that differ from its last run's."""
+    def changes(self, stage: Stage) -> list[str]:
+        """The scripts, settings, inputs and needed stages that differ from its last run's.
+
+        What may or may not differ, as it depends on an unknown input, is not among them.
+        """
+        record, changes = self.read(stage.name), []
+        uncertain = {x.name for x in stage.needs if not _is_known(x) and not self.changes(x)}
+        for part in KEY_PARTS:
+            old, new = record.get(part, {}), stage.key_parts.get(part, {})
+            changes += [name for name in old | new if _differs(old.get(name), new.get(name))]
+        return [name for name in changes if name not in uncertain & record.get("needs", {}).keys()]
+
+    def forecast(self, stage: Stage) -> str:
+        """What a run would do with the stage, in a few words."""
         record = self.read(stage.name)
-        pairs = ((record.get(kind, {}), stage.basis.get(kind, {})) for kind in kinds)
-        return [name for old, new in pairs for name in old | new if old.get(name) != new.get(name)]
+        if not record:
+            return "will run"
+        if self.is_current(stage):
+            return "up to date"
+        if changes := self.changes(stage):
+            verb = "go on" if stage.can_continue(changes, self._work) else "run again"
+            return f"will {verb}, as {_described(changes)}"
+        if not record["finished"] or self._lacking(record) or _is_known(stage):
+            return "will go on, as it is unfinished"
+        return "unknown until its text has been read"
 
     def begin(self, stage: Stage) -> str:
         """Get the folder ready for a stage, and say how it starts.
 
-        It goes on from what is there if its basis is the same, or differs only in a number of
-        epochs that training has not passed. Otherwise the old outputs are set aside, and come back
-        if their basis does: a slip in a setting costs no training.
+        If its cache key has changed, the old outputs are set aside. They come back if that key
+        does, so a slip in a setting costs no training.
         """
         record = self.read(stage.name)
         changes = self.changes(stage) if record else []
-        earlier = self._aside(stage.name, stage.fingerprint)
-        comes_back = (earlier / _record_path(stage.name)).exists()
-        trains_on = changes == ["epochs"] and not comes_back and not self._is_past_its_end(stage)
-        if record and (trains_on or not changes):
-            self._write(stage, finished=False, seconds=record["seconds"])
+        earlier = self._aside(stage.name, stage.cache_key)
+        comes_back = (earlier / record_path(stage.name)).exists()
+        if record and (not changes or (not comes_back and stage.can_continue(changes, self._work))):
+            self._write(stage, seconds=record["seconds"])
             return "resuming"
         # Outputs without a record are from a script that was run by hand.
         aside = self._aside(stage.name, record.get("fingerprint", "unrecorded"))
-        _move({*stage.outputs, *record.get("outputs", ())}, self._work, aside)
-        notes = [_record_path(stage.name), Task(stage).log]  # the report reads a training's log
+        move({*stage.outputs, *record.get("outputs", ())}, self._work, aside)
+        notes = [record_path(stage.name), Task(stage).log]  # the report reads a training's log
         if record:
-            _move(notes, self._work, aside)
+            move(notes, self._work, aside)
         if comes_back:
-            _move([*notes, *stage.outputs], earlier, self._work)
+            move([*notes, *stage.outputs], earlier, self._work)
             remove(earlier)
-            self.end(stage.name, finished=False, seconds=0.0)
+            self._write(stage, seconds=self.read(stage.name)["seconds"])
             return "resuming from the outputs that were set aside"
-        self._write(stage, finished=False, seconds=0.0)
-        return f"starting again, as {describe_changes(changes)}" if record else "starting"
+        self._write(stage, seconds=0.0)
+        return f"starting again, as {_described(changes)}" if record else "starting"
 
-    def end(self, name: str, finished: bool, seconds: float) -> None:
+    def end(self, name: str, seconds: float, succeeded: bool = False) -> None:
+        """Note a script's time. That it `succeeded` does not yet show that its work is done."""
         record = self.read(name)
-        record |= {"finished": finished, "seconds": round(record["seconds"] + seconds, 1)}
-        write_json(self._path(name), record, WORK_FORMAT_VERSION)
-
-    def finish(self, name: str, seconds: float) -> None:
-        """For a script that has exited with 0, which alone does not show that its work is done."""
-        lacking = [path for path in self.read(name)["outputs"] if not self._is_whole(path)]
-        self.end(name, not lacking, seconds)
+        lacking = self._lacking(record) if succeeded else []
+        record["finished"] = succeeded and not lacking
+        record["seconds"] = round(record["seconds"] + seconds, 1)
+        write_json(self._work / record_path(name), record, FORMAT_VERSION)
         if lacking:
             raise UserError(
                 f"The stage {name} ended without {', '.join(lacking)} in {self._work}. "
                 f"Its log is logs/{name}.log. Run the same command again to repeat it."
             )
 
-    def _is_past_its_end(self, stage: Stage) -> bool:
-        save_dir = self._work / str(stage.save_dir)
-        epochs = [checkpoint.epoch for checkpoint in newest_first(save_dir)]
-        if (history := save_dir / EPOCHS_FILE).exists():  # which outlives pruning
-            epochs.append(len(read_json(history, WORK_FORMAT_VERSION)["epochs"]))
-        return bool(max(epochs, default=0) > stage.settings["epochs"])
+    def _lacking(self, record: dict[str, Any]) -> list[str]:
+        missing = [path for path in record["outputs"] if not (self._work / path).exists()]
+        return missing or [x for x in record["archives"] if not is_whole_archive(self._work / x)]
 
-    def _is_whole(self, output: str) -> bool:
-        path, weights = self._work / output, _WEIGHTS_BY_FOLDER.get(output.partition("/")[0])
-        if not weights or path.suffix:
-            return path.exists()
-        members = path.glob("[0-9]*") if weights == CHECKPOINT else ()  # an ensemble's
-        return all(is_whole_archive(folder / weights) for folder in list(members) or [path])
+    def _write(self, stage: Stage, seconds: float) -> None:
+        record = {"fingerprint": stage.cache_key, "finished": False, "seconds": seconds}
+        files = {"outputs": stage.outputs, "archives": stage.archives, "caches": stage.caches}
+        path = self._work / record_path(stage.name)
+        write_json(path, {**record, **files, **stage.key_parts}, FORMAT_VERSION)
 
-    def _write(self, stage: Stage, finished: bool, seconds: float) -> None:
-        record = {
-            "fingerprint": stage.fingerprint,
-            "finished": finished,
-            "seconds": round(seconds, 1),
-            "outputs": stage.outputs,
-            "caches": stage.caches,
-            **stage.basis,
-        }
-        write_json(self._path(stage.name), record, WORK_FORMAT_VERSION)
-
-    def _path(self, name: str) -> Path:
-        return self._work / _record_path(name)
-
-    def _aside(self, name: str, fingerprint: str) -> Path:
-        return self._work / "superseded" / name / fingerprint[:12]
+    def _aside(self, name: str, cache_key: str) -> Path:
+        return self._work / aside_path(name, cache_key)
 
 
-def describe_changes(changes: Sequence[str]) -> str:
-    return f"{FORCED} names it" if FORCED in changes else f"{', '.join(changes)} changed"
+class Revisions:
+    """What reruns a stage besides its settings and inputs: an edit to its script, and --from.
+
+    Both are part of its cache key, so all that needs the stage runs again too.
+    """
+
+    def __init__(self, work: Path, shadow: Path | None = None) -> None:
+        """A dry run has the folder's records in its `shadow`."""
+        self._path = (shadow or work) / FORCED_FILE
+        saved = read_json(self._path, FORMAT_VERSION) if self._path.exists() else {}
+        self._before: dict[str, int] = saved.get("forced", {})
+        self._now = dict(self._before)
+        self.edits = cache(partial(scripts.edits, work=work))  # by script
+
+    def of(self, stage_name: str, is_forced: bool = False) -> dict[str, object]:
+        if is_forced:
+            self._now[stage_name] = self._before.get(stage_name, 0) + 1
+        forced = {FORCED: self._now[stage_name]} if stage_name in self._now else {}
+        return {**self.edits(stage_name.partition(".")[0]), **forced}
+
+    def save(self) -> None:
+        write_json(self._path, {"forced": self._now}, FORMAT_VERSION)
 
 
-def _record_path(name: str) -> str:
-    return f"records/{name}.json"
+def record_path(name: str) -> str:
+    return f"{RECORDS}/{name}.json"
 
 
-def _move(paths: Iterable[str], source: Path, target: Path) -> None:
+def aside_path(name: str, cache_key: str) -> str:
+    """A folder that is laid out like the work folder, for outputs that are out of date."""
+    return f"{SUPERSEDED}/{name}/{cache_key[:12]}"
+
+
+def move(paths: Iterable[str], source: Path, target: Path) -> None:
+    """Those of the `paths` that exist, from one folder to the same places in another."""
     for path in paths:
         if (source / path).exists():
             remove(target / path)
             (target / path).parent.mkdir(parents=True, exist_ok=True)
             (source / path).rename(target / path)
+
+
+def _is_known(stage: Stage) -> bool:
+    return not any(f"'{UNKNOWN}'" in repr(each.inputs) for each in (stage, *stage.all_needs))
+
+
+def _differs(old: Any, new: Any) -> bool:
+    """Whether two values of JSON differ, whatever the unknown digests in `new` turn out to be."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        return any(_differs(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return any(map(_differs, old, new))
+    return new not in (UNKNOWN, old)
+
+
+def _described(changes: Sequence[str]) -> str:
+    return f"{FORCED} names it" if FORCED in changes else f"{', '.join(changes)} changed"

@@ -13,11 +13,10 @@ from wmt17_plugin.corpus.sampling import Draw
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora.locating import Source
 from wmt17_plugin.recipe.corpora.parts import HELD_OUT
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
-from wmt17_plugin.recipe.settings import Data
+from wmt17_plugin.recipe.settings import Data, SharedConfig
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ class _Drawn(Source):
     is_drawn: bool = True
     text: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
-    def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:
+    def read(self, lang: str, encoding: str) -> Iterator[str]:
         return iter(self.text[lang])
 
 
@@ -56,7 +55,7 @@ def _stored(work: Path) -> dict[str, Any]:
 
 
 def held_out_sources(
-    parallel: Sequence[Source], work: Path, config: Config, tests: Sequence[str]
+    parallel: Sequence[Source], work: Path, config: SharedConfig, tests: Sequence[str]
 ) -> dict[str, Source]:
     """By role. They are drawn anew after a change, but only until training begins."""
     data, path = config.data, work / CORPUS / _RECORD
@@ -86,7 +85,7 @@ def held_out_sources(
 
 
 def _draw(
-    parallel: Sequence[Source], config: Config, roles: Sequence[str], taken: Sequence[str]
+    parallel: Sequence[Source], config: SharedConfig, roles: Sequence[str], taken: Sequence[str]
 ) -> dict[str, dict[str, list[str]]]:
     """Only pairs that would pass cleaning, and that have no sentence of `taken`."""
     data, text = config.data, config.text

@@ -19,19 +19,19 @@ from wmt17_plugin.io.names import BILINGUAL, Side, format_by_name, require_reada
 from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import read_json, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora.parts import HELD_OUT
-from wmt17_plugin.recipe.corpora.version_1 import read_as_version_1
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
-from wmt17_plugin.recipe.settings import Corpus
+from wmt17_plugin.recipe.settings import Corpus, SharedConfig
 
-_OTHER_KEYS = (
-    "path",
-    "name",
-    "lines",
-    "first",
-    "share",
-)  # of a corpus's table, beside the languages
+logger = logging.getLogger(__name__)
+
+_OTHER_KEYS = ("path", "name", "lines", "first", "share")  # of a corpus's table, beside languages
+_CHECKED = "checked.json"
+_QUICK_LINES = 200_000
+
+
+class Unread(Exception):
+    """A dry run has come to a source that it does not read: it is too large, or not yet there."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Source:
     share: float = 1.0  # and of those only so many, evenly spread
     encoding_option: str = "--set data.encoding"  # for an error
     is_drawn: bool = False  # from the parallel text, by the run
+    is_unread: bool = False  # see `Unread`
 
     @property
     def lines_taken(self) -> int | None:
@@ -57,28 +58,27 @@ class Source:
         column = self.languages.index(lang)
         return Side(lang, column, other_lang=self.languages[1 - column])
 
-    def read(self, lang: str, encoding: str, as_version_1: bool = False) -> Iterator[str]:
-        path, side = self.files[lang], self.side(lang)
-        if as_version_1 and {".tsv", ".tmx", ".xml"} & {*path.suffixes}:
-            lines = read_as_version_1(path, lang, self.languages.index(lang), encoding)
-        else:
-            lines = read_segments(path, side, encoding, self.encoding_option)
+    def read(self, lang: str, encoding: str) -> Iterator[str]:
+        if self.is_unread:
+            raise Unread
+        lines = read_segments(self.files[lang], self.side(lang), encoding, self.encoding_option)
         return islice(lines, self.first)
 
-    def rows(self, encoding: str, as_version_1: bool = False) -> Iterator[Row]:
+    def rows(self, encoding: str) -> Iterator[Row]:
         """As they are written."""
-        sides = [(path, self.read(x, encoding, as_version_1)) for x, path in self.files.items()]
-        return zip_aligned(sides)
+        return zip_aligned([(path, self.read(x, encoding)) for x, path in self.files.items()])
 
-    def taken(self, encoding: str, as_version_1: bool = False) -> Iterator[tuple[int, Row]]:
+    def taken(self, encoding: str) -> Iterator[tuple[int, Row]]:
         """Its share of the rows, normalised, each with its number."""
         taken, among = Fraction(str(self.share)).as_integer_ratio()
-        for number, row in enumerate(self.rows(encoding, as_version_1), 1):
+        for number, row in enumerate(self.rows(encoding), 1):
             if (number - 1) * taken % among < taken:
                 yield number, tuple(map(normalise, row))
 
     def signature(self) -> list[object]:
         """It changes whenever the text may have."""
+        if self.is_unread and not all(path.exists() for path in self.files.values()):
+            raise Unread
         stats = {(lang, str(path.resolve())): path.stat() for lang, path in self.files.items()}
         return [
             self.name,
@@ -92,7 +92,7 @@ class Source:
 Sources = dict[str, list[Source]]  # by role, as in Corpora
 
 
-def locate_sources(config: Config, root: Path, to_be_fetched: bool = False) -> Sources:
+def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False) -> Sources:
     """The files for each role that has any, relative to `root`."""
     data, both = config.data, config.languages
     translated = sorted({direction.split("-")[0] for direction in config.directions})
@@ -213,18 +213,12 @@ def _name(pattern: str, lang: str) -> str:
     )
 
 
-# Checking each corpus that a config names, before anything is made of it.
-
-
-logger = logging.getLogger(__name__)
-
-_RECORD = "checked.json"
-_QUICK_LINES = 200_000
-
-
 def check_new_sources(sources: Sources, work: Path, encoding: str, is_dry_run: bool) -> None:
-    """Those that have not passed as they are now. A dry run must stay quick, and write nothing."""
-    record = work / CORPUS / _RECORD
+    """Refuse a broken corpus, among those that have not passed as they are now.
+
+    A dry run must stay quick, and write nothing.
+    """
+    record = work / CORPUS / _CHECKED
     passed = read_json(record, WORK_FORMAT_VERSION)["passed"] if record.exists() else []
     began_unchecked = has_begun_training(work) and not record.exists()
     digests = []
@@ -237,7 +231,7 @@ def check_new_sources(sources: Sources, work: Path, encoding: str, is_dry_run: b
         fault = fault_of(role, source, found, encoding)
         if fault and not began_unchecked:
             raise UserError(f"{fault} If the text is right as it is, set data.check = false.")
-        if fault:  # a stored run must go on
+        if fault:  # a run that began with `data.check = false` must go on
             logger.warning("%s", fault)
     if digests != passed and not is_dry_run:
         write_json(record, {"passed": digests}, WORK_FORMAT_VERSION)

@@ -27,6 +27,9 @@ class Part:
     def lines_read(self) -> int:
         return self.lines + sum(self.dropped.values())
 
+    def describe_files(self) -> str:
+        return " and ".join(dict.fromkeys(self.files.values()))
+
     def describe_dropped(self) -> str:
         return ", ".join(f"{why.replace('_', ' ')}: {n:,}" for why, n in self.dropped.items() if n)
 

@@ -20,12 +20,12 @@ from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import text_digest, write_text
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.languages.codes import language_of
-from wmt17_plugin.recipe.config import FORMAT_VERSION, Config, as_toml, completed, parse_value
+from wmt17_plugin.recipe.config import as_toml, checked, parse_value, resolve
 from wmt17_plugin.recipe.corpora.locating import Source, fault_of, locate_sources, survey_of
 from wmt17_plugin.recipe.corpora.sizing import CorpusSize
 from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
 from wmt17_plugin.recipe.init.rule import MAX_LENGTH, Choice, Rule, Table
-from wmt17_plugin.text.learning import splits_compounds
+from wmt17_plugin.recipe.settings import FORMAT_VERSION
 from wmt17_plugin.workflow.display import duration
 from wmt17_plugin.workflow.machine import Allotment, Machine
 
@@ -73,7 +73,7 @@ class Request:
 def write_config(request: Request, reads: Callable[[Path], None]) -> list[str]:
     """Returns what the config says of itself. `reads` is told of each input before it is read."""
     start, target = _from_request(request), request.languages[1]
-    config, data = completed(Config.model_validate(start), splits_compounds), start["data"]
+    config, data = resolve(checked(start)), start["data"]
     sources = locate_sources(config, Path())
     for path in _files([source for role in sources.values() for source in role]):
         if not path.is_file():

@@ -1,19 +1,21 @@
-"""Training on the parallel text P, at a constant rate until its plateau (Table 2)."""
+"""Section 3.2.1, Table 2: training on the parallel text P.
 
-from dataclasses import replace
-from typing import Any, Literal
+The learning rate stays constant until the validation perplexity reaches a plateau, and then decays.
+"""
+
+from typing import Literal
 
 from wmt17_plugin.optim.schedule import share_of_rate
-from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
+from wmt17_plugin.recipe.corpora.parts import all_digests
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in
 from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.phases.training import Trainer
-from wmt17_plugin.recipe.settings import Model, Section, SettingError, Training, setting
-from wmt17_plugin.workflow.stage import Epoch, ModelStage, Stage
+from wmt17_plugin.recipe.phases.training import Trainer, linear_epochs
+from wmt17_plugin.recipe.settings import Section, SettingError, SharedConfig, Training, setting
+from wmt17_plugin.recipe.stages import Epoch, ModelStage, Setup, Stage
 
 
 class Settings(Section):
-    schedule: Literal["plateau", "linear"] = setting("plateau", "The rate's course on P")
+    schedule: Literal["plateau", "linear"] = setting("plateau", "The learning rate's course on P")
     epochs: int = setting(13, "The most epochs on P", ge=1)
     decay_epochs: int | None = setting(None, "Stop after this many epochs of decay", ge=1)
     force_anneal: int | None = setting(None, "The epoch in which decay begins at the latest", ge=1)
@@ -26,7 +28,8 @@ class Settings(Section):
         return self.force_anneal or self.epochs + 1
 
 
-def check(parallel: Settings, training: Training, model: Model) -> None:
+def check(config: SharedConfig) -> None:
+    parallel, training, model = config.section(Settings), config.training, config.model
     if parallel.schedule == "linear":
         for key in parallel.model_dump(exclude={"schedule", "epochs"}, exclude_defaults=True):
             raise SettingError(f"parallel.{key}", 'needs parallel.schedule = "plateau".')
@@ -42,47 +45,45 @@ def check(parallel: Settings, training: Training, model: Model) -> None:
         )
 
 
-def plan(
-    run: RunId, prepared: Stage, parallel: Settings, trainer: Trainer, corpora: Corpora
-) -> ModelStage:
-    lr, pairs = trainer.training.lr, corpora.lines("parallel")
-    settings: dict[str, Any] = {"lr": lr, "epochs": parallel.epochs}
-    if parallel.schedule == "linear":
-        shares = (share_of_rate(n + 1, 1, parallel.epochs) for n in range(parallel.epochs))
-        epochs = [Epoch("P", pairs, lr * share) for share in shares]
-        settings |= trainer.linear_decay(epochs)
+def parallel(setup: Setup, run: RunId, prepared: Stage) -> ModelStage:
+    own, trainer = setup.config.section(Settings), Trainer.of(setup, run, "parallel")
+    lr, pairs = trainer.training.lr, setup.corpora.lines("parallel")
+    schedule_flags: list[str] = []
+    if is_linear := own.schedule == "linear":
+        epochs = linear_epochs("P", pairs, lr, own.epochs)
     else:
-        settings["schedule_flags"], rates = _until_plateau(parallel, trainer.training)
-        epochs = [Epoch("P", pairs, rate) for rate in rates]
-    settings["average"] = trainer.training.average
-    seen_text, inputs = all_digests(corpora.digests(["parallel"], [run.source, run.target])), {}
-    if start := trainer.findings.start_models.get(run.direction):
-        settings["start_model"] = start.model
-        seen_text = sorted({*seen_text, *start.seen_text})
-        inputs[start.model] = [start.weights_digest]
-    return trainer.stage(
-        script="parallel",
-        milestone="parallel",
-        run=replace(run, phase="parallel"),
-        settings=settings,
-        seen_text=seen_text,
-        inputs=inputs,
+        schedule_flags, lrs = _until_plateau(own, trainer.training)
+        epochs = [Epoch("P", pairs, each) for each in lrs]
+    start = setup.info.start_models.get(run.direction)
+    settings = {
+        "start_model": start and start.model,
+        "lr": lr,
+        "epochs": own.epochs,
+        "is_linear": is_linear,
+        "schedule_flags": schedule_flags,
+        "average": trainer.training.average,
+    }
+    text = setup.corpora.digests(["parallel"], [run.source, run.target])
+    seen_text = all_digests(text, start.seen_text if start else ())
+    inputs = {start.model: [start.weights_digest]} if start else {}
+    return ModelStage(
+        **trainer.call("parallel", "parallel", settings, epochs, seen_text, inputs=inputs),
         needs=[prepared],
-        epochs=epochs,
+        is_open_ended=not is_linear,
         title="Table 2: parallel data",
     )
 
 
 def _until_plateau(parallel: Settings, training: Training) -> tuple[list[str], list[float]]:
-    """The scheduler's flags, and each epoch's rate if no plateau comes."""
+    """The scheduler's flags, and each epoch's learning rate if no plateau comes."""
     lr, shrink = training.lr, training.lr_shrink
     own = parallel.model_dump(exclude={"schedule", "epochs", "decay_epochs"})
-    schedule, first, linear_epochs = {"lr_shrink": shrink} | own, parallel.first_decay_epoch, None
+    schedule, first, linear = {"lr_shrink": shrink} | own, parallel.first_decay_epoch, None
     if training.decay == "linear":
-        linear_epochs = parallel.decay_epochs or parallel.epochs + 1 - first
-        schedule |= {"linear_decay": linear_epochs, "stop_min_lr": 0}
-    elif parallel.decay_epochs:  # between the last rate wanted and the next
+        linear = parallel.decay_epochs or parallel.epochs + 1 - first
+        schedule |= {"linear_decay": linear, "stop_min_lr": 0}
+    elif parallel.decay_epochs:  # between the last learning rate that is wanted and the next
         schedule["stop_min_lr"] = lr * shrink ** (parallel.decay_epochs + 0.5)
     last = min(parallel.epochs, first - 1 + (parallel.decay_epochs or parallel.epochs))
     decays = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
-    return flags(schedule), [lr * share_of_rate(times, shrink, linear_epochs) for times in decays]
+    return flags(schedule), [lr * share_of_rate(times, shrink, linear) for times in decays]

@@ -1,39 +1,45 @@
-"""Learning the text model from the parallel text P, and binarising P and the validation set."""
+"""Section 3.1: the text model, the binarised parallel text P, and the counts of Table 1."""
 
-from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.fairseq_flags import augmenting_flags, flags
-from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.settings import Model, Text
-from wmt17_plugin.recipe.user_models import Findings
-from wmt17_plugin.workflow.stage import Load, Stage
+from wmt17_plugin.recipe.layout import RESULTS, RunId
+from wmt17_plugin.recipe.stages import Load, Setup, Stage
 
 
-def plan(
-    languages: list[str], text: Text, model: Model, seed: int, corpora: Corpora, findings: Findings
-) -> Stage:
+def prepare(setup: Setup) -> Stage:
+    config, corpora, text = setup.config, setup.corpora, setup.config.text
+    start = next(iter(setup.info.start_models.values()), None)
     options = {
         "merges": text.merges,
         "split_compounds": ",".join(text.split_compounds or ()),
         "joined_dictionary": text.joined_dictionary,
     }
+    has_placeholders = bool(text.stand_ins)
     settings = {
-        "languages": languages,
-        "text_flags": flags(options),
+        "languages": config.languages,
+        "text_flags": [] if start else flags(options),
         "max_length": text.max_length,
-        "augmenting_flags": augmenting_flags(text.uppercase, seed, stand_ins=bool(text.stand_ins)),
+        "augmenting_flags": augmenting_flags(text.uppercase, config.seed, has_placeholders),
+        "seen_subwords_only": not (start or config.model.is_ours or text.uppercase),
+        "has_placeholders": has_placeholders,
     }
-    paths: dict[str, str] = {}
-    outputs = ("text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel")
-    inputs, pairs = corpora.digests(["parallel", "valid"], languages), corpora.lines("parallel")
-    if start := next(iter(findings.start_models.values()), None):
-        # Which of two models gives it must not matter to the record.
-        settings["text_flags"], paths = [], {"start_model": start.model}
-        inputs = {**inputs, "text-model": [start.text_digest]}
-    elif not model.is_ours and not text.uppercase:
-        settings["seen_pieces_only"] = True
-    if text.stand_ins:
-        settings["stand_ins"] = True
-    load = Load(binarised=pairs, encoded=2 * pairs, counted=pairs)
+    inputs = corpora.digests(["parallel", "valid"], config.languages)
+    if start:  # which of two start models gives the text model must not matter to the cache key
+        inputs["text-model"] = [start.text_digest]
+    pairs = corpora.lines("parallel")
+    variables = {"start_model": start and start.model}
     return Stage(
-        "prepare", "prepare", RunId(), settings, outputs, inputs=inputs, paths=paths, load=load
+        **setup.call("prepare", "prepare", RunId(), settings, variables, inputs),
+        outputs=["text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel"],
+        load=Load(binarised=pairs, encoded=2 * pairs, counted=pairs),
+    )
+
+
+def statistics(setup: Setup) -> Stage:
+    corpora, monolingual = setup.corpora, [f"mono-{lang}" for lang in setup.config.languages]
+    inputs = corpora.digests(["parallel", *monolingual], setup.config.languages)
+    pairs = corpora.lines("parallel")
+    return Stage(
+        **setup.call("statistics", "prepare", RunId(), {"files": list(inputs)}, inputs=inputs),
+        outputs=[f"{RESULTS}/statistics"],
+        load=Load(counted=pairs, encoded=0.5 * (pairs + corpora.lines(*monolingual) / 2)),
     )

@@ -1,50 +1,52 @@
-"""Hyper-specialisation: more training, on the test sets T (Table 4)."""
+"""Section 3.2.3, Table 4: hyper-specialisation, which is fine-tuning on the test sets T.
+
+T is the earlier test sets with their references, and the final test's source with the model's own
+translation. With `specialise.lr` it is the paper's plain SGD. By default it is the fine-tuning of
+`wmt17 adapt`, which finds its own learning rate, or chooses among those of `specialise.tune_lr`.
+"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
-from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
+from wmt17_plugin.recipe.corpora.parts import all_digests
 from wmt17_plugin.recipe.fairseq_flags import flags
-from wmt17_plugin.recipe.layout import RunId, path, test_bins
-from wmt17_plugin.recipe.phases.score import search_flags
-from wmt17_plugin.recipe.phases.training import Trainer
-from wmt17_plugin.recipe.settings import Decoding, Many, Model, Section, Text, setting
-from wmt17_plugin.workflow.stage import Epoch, Load, ModelStage, Skipped, Stage, Work
+from wmt17_plugin.recipe.layout import path, test_bins
+from wmt17_plugin.recipe.phases.evaluation import search_flags
+from wmt17_plugin.recipe.phases.training import Trainer, seen_flags
+from wmt17_plugin.recipe.settings import Many, Section, setting
+from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Skipped, Stage
+from wmt17_plugin.translation.manifest import CHECKPOINT
+from wmt17_plugin.workflow.stage import Work
 
 _TITLE = "Table 4: hyper-specialisation"
-_USUAL_EPOCHS = 6  # for the estimates, with the trials and the replayed text
+_USUAL_EPOCHS = 6  # for the estimates, with the trials and the replay data
 
 
 class Settings(Section):
-    lr: float | None = setting(None, "The rate of the paper's plain SGD", gt=0)
-    tune_lr: Many[Annotated[float, Field(gt=0)]] | None = setting(None, "Rates to choose among")
+    lr: float | None = setting(None, "The learning rate of the paper's plain SGD", gt=0)
+    tune_lr: Many[Annotated[float, Field(gt=0)]] | None = setting(
+        None, "Learning rates to choose among"
+    )
     epochs: int | None = setting(None, "Passes over the test sets", ge=0)
 
     @property
-    def rates(self) -> list[float]:
-        """Empty for the training of `wmt17 adapt`, which finds its own."""
+    def learning_rates(self) -> list[float]:
         return list(self.tune_lr or ([self.lr] if self.lr else []))
 
-    def as_stored(self, model: Model) -> "Settings":
-        """With the rate of a stage that an earlier release ran for these settings."""
-        return self.model_copy(update={"lr": 0.7 if model.is_ours else 0.02})
 
-
-def fine_tune(
+def specialise(
+    setup: Setup,
     start: ModelStage,
     for_translating: Sequence[Stage],
-    specialise: Settings,
-    decoding: Decoding,
-    text: Text,
-    trainer: Trainer,
-    corpora: Corpora,
+    default_lr: float | None,
     without_final: bool = False,
 ) -> ModelStage:
+    """`for_translating` is what `start` needs before it can translate the final test."""
+    config, corpora, own = setup.config, setup.corpora, setup.config.section(Settings)
     roles, name, label = corpora.test_roles, "specialised", "T"
-    if specialise.epochs == 0:
+    if own.epochs == 0:
         raise Skipped("specialise: specialise.epochs is 0")
     if not roles:
         raise Skipped("" if corpora.scored_roles else "specialise and BLEU: no test sets")
@@ -53,87 +55,69 @@ def fine_tune(
         if len(roles) < 2:
             raise Skipped(f"{name}: it needs both earlier test sets and a final one")
         roles = ["earlier"]
-    run, translates = replace(start.run, phase=name), "final" in roles
+    trainer, translates = Trainer.of(setup, start.run, name), "final" in roles
+    run, lrs = trainer.run, own.learning_rates or ([default_lr] if default_lr else [])
     inputs = corpora.digests(roles, [run.source]) | corpora.digests(["earlier"], [run.target])
-    if not specialise.rates:
-        return _guarded(
-            start, for_translating, run, roles, inputs, specialise, decoding, trainer, corpora
-        )
-    rates, epochs = specialise.rates, specialise.epochs or 1
+    if len(lrs) != 1:
+        return _adapted(trainer, start, for_translating, roles, inputs, lrs)
+    count = own.epochs or 1
     settings = {
         "start_model": start.model,
         "tests": roles,
         "data": label,
-        "max_length": text.max_length,
-        "search_flags": search_flags(decoding) if translates else [],
-        "has_own_search": translates and decoding.chooses_search,
-        "rates": rates,
-        "epochs": epochs,
-        "rate_is_for": specialise.tune_lr and epochs,  # so more epochs choose again
+        "max_length": config.text.max_length,
+        "search_flags": search_flags(config.decoding) if translates else [],
+        "has_own_search": translates and config.decoding.chooses_search,
+        "lr": lrs[0],
+        "epochs": count,
     }
     data = {"encoded": path("encoded", run), "data_bin": path("data-bin", run)}
-    # As in the paper and in `wmt17 adapt --lr`, so that a rate means one thing.
-    return trainer.with_plain_sgd().stage(
-        script="specialise",
-        milestone="specialise",
-        run=run,
-        settings=settings,
+    # As in the paper and in `wmt17 adapt --lr`, so that a learning rate means one thing.
+    call = trainer.with_plain_sgd().call(
+        "specialise",
+        "specialise",
+        settings,
+        epochs=[Epoch(label, corpora.lines(*roles), lrs[0])] * count,
         seen_text=all_digests(inputs, start.seen_text),
-        paths=data | {"test_bins": test_bins(run)},
-        more_outputs=[*data.values()],
-        needs=[start, *for_translating] if translates else [start],
+        variables={**data, "test_bins": test_bins(run)},
         inputs=inputs,
-        is_named_for_model=True,
-        epochs=[Epoch(label, corpora.lines(*roles), rate) for rate in rates for _ in range(epochs)],
-        title=_TITLE,
-        start=start,
+        more_outputs=[*data.values()],
+        by_model=True,
     )
+    needs = [start, *for_translating] if translates else [start]
+    return ModelStage(**call, needs=needs, is_open_ended=True, title=_TITLE, start=start)
 
 
-def _guarded(
+def _adapted(
+    trainer: Trainer,
     start: ModelStage,
     for_translating: Sequence[Stage],
-    run: RunId,
     roles: Sequence[str],
     inputs: dict[str, list[str]],
-    specialise: Settings,
-    decoding: Decoding,
-    trainer: Trainer,
-    corpora: Corpora,
+    lrs: Sequence[float],
 ) -> ModelStage:
     """It runs in one process and keeps no checkpoints: beside the other phases it is short."""
-    options: dict[str, object] = {
-        "epochs": specialise.epochs,
-        "seed": trainer.seed + (run.seed or 1) - 1,
-        "precision": trainer.training.precision,
-    }
-    if not decoding.chooses_search:
-        options |= {"beam": decoding.beam, "length_penalty": decoding.length_penalty}
-    seen_text, lines = all_digests(inputs, start.seen_text), corpora.lines(*roles)
-    settings = {
-        **trainer.settings(run, ()),  # which training.sh needs
-        "start_model": start.model,
-        "tests": roles,
-        "rates": [],
-        "adapt_flags": flags(options),
-        "seen_flags": [f"--seen={digest}" for digest in seen_text],
-    }
-    decoded = (corpora.lines("final") + 2 * corpora.lines("valid")) * (1 + decoding.beam)
+    setup, run, model = trainer.setup, trainer.run, path("models", trainer.run)
+    corpora, decoding = setup.corpora, setup.config.decoding
+    epochs = setup.config.section(Settings).epochs or (1 if lrs else None)
+    options = {"epochs": epochs, "seed": trainer.seed, "precision": trainer.training.precision}
+    search = {"beam": decoding.beam, "length_penalty": decoding.length_penalty}
+    adapt_flags = flags(options) + ([] if decoding.chooses_search else flags(search))
+    adapt_flags += [f"--lr={lr}" for lr in lrs]
+    settings = {"start_model": start.model, "tests": roles, "lr": None, "adapt_flags": adapt_flags}
+    seen_text = all_digests(inputs, start.seen_text)
+    variables = {"model": model, "seen_flags": seen_flags(seen_text)}
+    trained = corpora.lines(*roles) * (epochs or _USUAL_EPOCHS) * max(1, len(lrs))
+    validated = (1 + max(1, len(lrs))) * corpora.lines("valid")
+    decoded = (corpora.lines("final") + validated) * (1 + decoding.beam)
     return ModelStage(
-        script="specialise",
-        milestone="specialise",
-        run=run,
-        settings=settings,
-        outputs=[path("models", run)],
+        **setup.call("specialise", "specialise", run, settings, variables, inputs, by_model=True),
         needs=[start, *for_translating] if decoding.chooses_search else [start],
-        inputs=inputs,
-        paths={"model": path("models", run)},
+        outputs=[model],
+        archives=[f"{model}/{CHECKPOINT}"],
         seen_text=seen_text,
-        is_named_for_model=True,
         work=Work.ADAPTING,
-        load=Load(
-            trained=lines * (specialise.epochs or _USUAL_EPOCHS), decoded=decoded, models_copied=1
-        ),
+        load=Load(trained=trained, decoded=decoded, models_copied=1),
         title=_TITLE,
         start=start,
     )

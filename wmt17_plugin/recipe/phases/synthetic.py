@@ -1,15 +1,27 @@
-"""Ending the training on synthetic data: the rate decays, on the pairs that Moore-Lewis selects."""
+"""Section 3.2.2, Table 3: back-translation, and training on the synthetic pairs M that it makes.
 
+Monolingual target text is sampled, and translated with the other direction's model. The model
+then trains on P and one shard of M in each epoch. Last, its learning rate decays on P'+M', the
+pairs that Moore-Lewis selection finds closest to the test sets.
+"""
+
+import math
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from wmt17_plugin.optim.schedule import share_of_rate
 from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
-from wmt17_plugin.recipe.fairseq_flags import flags
-from wmt17_plugin.recipe.layout import RunId, suffix
+from wmt17_plugin.recipe.fairseq_flags import augmenting_flags, flags, generation_flags
+from wmt17_plugin.recipe.layout import CORPUS, RunId, directions_path, path
 from wmt17_plugin.recipe.phases.training import Trainer
-from wmt17_plugin.recipe.settings import Section, SettingError, setting
+from wmt17_plugin.recipe.settings import Section, SettingError, SharedConfig, setting
+from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Stage
+from wmt17_plugin.recipe.user_models import UserModel
 from wmt17_plugin.selection.moore_lewis import require_valid_top
-from wmt17_plugin.workflow.stage import Epoch, ModelStage, Stage
+from wmt17_plugin.workflow.stage import Work
+
+Table = Mapping[str, Any]
 
 
 class Settings(Section):
@@ -18,14 +30,140 @@ class Settings(Section):
     decay_epochs: int = setting(5, "Epochs on the selected pairs", ge=1)
 
 
-def check(synthetic: Settings) -> None:
-    require_valid_top(synthetic.select_top, "synthetic.select_top")
-    if synthetic.select_top == 1:
+def check(config: SharedConfig) -> None:
+    top = config.section(Settings).select_top
+    require_valid_top(top, "synthetic.select_top")
+    if top == 1:
         problem = "of 1 keeps one pair. To keep all, give a count above P's size."
         raise SettingError("synthetic.select_top", problem)
 
 
+def sample(setup: Setup, run: RunId, prepared: Stage) -> Stage:
+    own, corpora, role = setup.config.back_translation, setup.corpora, f"mono-{run.target}"
+    inputs, lines = corpora.digests([role], [run.target]), corpora.lines(role)
+    settings = {
+        "shards": own.shards,
+        "shard_size": own.shard_size if own.shards else None,
+        "seed": setup.config.seed + run.round,  # each round meets other lines
+    }
+    if own.shards:
+        lines = min(lines, own.shards * (own.shard_size or corpora.lines("parallel")))
+    sampled = sampling_stage(setup, run, settings, inputs, directions_path("sampled", run), lines)
+    return replace(sampled, needs=[prepared], seen_text=all_digests(inputs))
+
+
+def sampling_stage(
+    setup: Setup, run: RunId, settings: Table, inputs: Table, out: str, lines: int
+) -> Stage:
+    """For the recipe, and for `wmt17 back-translate`. It is expected to take so many `lines`."""
+    settings = {**settings, "chunk_size": setup.config.back_translation.chunk_size}
+    call = setup.call("sample", "back-translate", run, settings, {"out": out}, inputs)
+    return Stage(**call, outputs=[out], lines=lines, load=Load(written=lines))
+
+
+def search_flags(config: SharedConfig) -> list[str]:
+    own, decoding = config.back_translation, config.decoding
+    search = {"beam": _beam(config), "sampling": own.sampling, "sampling_topk": own.sampling_topk}
+    return [*generation_flags(decoding.precision, **search), *decoding.flags]
+
+
+def _beam(config: SharedConfig) -> int:
+    return 1 if config.back_translation.sampling else config.back_translation.beam
+
+
+def back_translate(
+    setup: Setup, run: RunId, sampled: Stage, reverse: ModelStage | UserModel
+) -> Stage:
+    config, phase, needs, inputs = setup.config, "back-translate", [sampled], {}
+    if isinstance(reverse, UserModel):
+        longest, inputs[reverse.model] = reverse.longest_sentence, [reverse.digest]
+    else:
+        longest, needs = setup.info.longest_source, [sampled, reverse]
+        phase = "synthetic" if reverse.phase == "synthetic" else phase  # in a later round
+    settings = {
+        "reverse_model": reverse.model,
+        "search_flags": search_flags(config),
+        "max_length": config.text.max_length,
+        # The script allows three times `max_length`, unless the model takes less.
+        "longest_source": longest if longest and longest < 3 * config.text.max_length else None,
+        "seed": config.seed,
+    }
+    variables = {"out": directions_path("back-translated", run)}
+    translated = translation_stage(setup, phase, sampled, settings, variables, inputs)
+    return replace(translated, needs=needs, seen_text=[*sampled.seen_text, *reverse.seen_text])
+
+
+def translation_stage(
+    setup: Setup, phase: str, sampled: Stage, settings: Table, variables: Table, inputs: Table
+) -> Stage:
+    """For the recipe, and for `wmt17 back-translate`. Its chunks are translated side by side."""
+    lines, variables = sampled.lines, {"sampled": sampled.outputs[0], **variables}
+    return Stage(
+        **setup.call("back-translate", phase, sampled.run, settings, variables, inputs),
+        needs=[sampled],
+        outputs=[variables["out"]],
+        work=Work.DECODING,
+        most_tasks=math.ceil(lines / setup.config.back_translation.chunk_size),
+        lines=lines,
+        load=Load(written=2 * lines, decoded=lines * (1 + _beam(setup.config))),
+    )
+
+
+def prepare_synthetic(setup: Setup, run: RunId, prepared: Stage, translated: Stage | None) -> Stage:
+    """M is the back-translated pairs, and any synthetic pairs of the user's own."""
+    config, own, role = setup.config, setup.config.back_translation, f"synthetic-{run.direction}"
+    inputs, lines = (
+        setup.corpora.digests([role], [run.source, run.target]),
+        setup.corpora.lines(role),
+    )
+    needs, pairs = [prepared], [f"{CORPUS}/{role}"] if inputs else []
+    if translated:
+        needs.append(translated)
+        pairs.insert(0, f"{translated.outputs[0]}/text")
+        lines += translated.lines
+    augmenting = (config.text.uppercase, config.seed, bool(config.text.stand_ins))
+    settings = {
+        "pairs": pairs,
+        "max_length": config.text.max_length,
+        "augmenting_flags": augmenting_flags(*augmenting, noise=own.noise, tag=own.tag),
+        "shard_size": own.shard_size,
+        "seed": config.seed,
+    }
+    paths = {
+        "encoded": path("encoded", run, "synthetic"),
+        "encoded_shards": path("encoded", run, "shards"),
+        "data_bin": path("data-bin", run, "P+M"),
+        "shard_bins": path("data-bin", run, "shards"),
+    }
+    variables = {**paths, "is_back_translated": bool(translated)}
+    return Stage(
+        **setup.call("prepare-synthetic", "synthetic", run, settings, variables, inputs),
+        needs=needs,
+        outputs=[*paths.values()],
+        seen_text=all_digests(inputs, *(need.seen_text for need in needs)),
+        lines=lines,
+        load=Load(binarised=2 * lines, encoded=1.5 * lines),
+    )
+
+
+def shards(setup: Setup, run: RunId, start: ModelStage, data: Stage) -> Stage:
+    trainer, parallel = Trainer.of(setup, run, "shards"), setup.corpora.lines("parallel")
+    lr, size = trainer.training.lr, setup.config.back_translation.shard_size or max(1, parallel)
+    sizes = (min(size, data.lines - done) for done in range(0, data.lines, size))
+    epochs = [Epoch(f"P+M{i}", parallel + pairs, lr) for i, pairs in enumerate(sizes, 1)]
+    settings, seen_text = (
+        {"lr": lr, "start_model": start.model},
+        [*start.seen_text, *data.seen_text],
+    )
+    paths = {name: data.variables[name] for name in ("encoded_shards", "shard_bins")}
+    return Stage(
+        **trainer.call("shards", "synthetic", settings, epochs, seen_text, paths, exports=False),
+        needs=[data, start],
+    )
+
+
 def in_domain_roles(run: RunId, corpora: Corpora) -> list[str]:
+    """The text that Moore-Lewis selects by."""
     own = f"in-domain-{run.source}"
     roles = [own] if own in corpora else corpora.test_roles
     # An early round's model back-translates, and its test sources are the other's references. The
@@ -33,49 +171,37 @@ def in_domain_roles(run: RunId, corpora: Corpora) -> list[str]:
     return ["valid"] if run.round and roles else roles
 
 
-def plan(
-    run: RunId,
-    start: ModelStage,
-    data: Stage,
-    sharded: Stage,
-    synthetic: Settings,
-    trainer: Trainer,
-    corpora: Corpora,
+def synthetic(
+    setup: Setup, run: RunId, start: ModelStage, data: Stage, sharded: Stage
 ) -> ModelStage:
-    training, count, top = trainer.training, synthetic.decay_epochs, synthetic.select_top
-    inputs = corpora.digests(in_domain_roles(run, corpora), [run.source])
-    label, sizes = "P+M", [corpora.lines("parallel"), data.lines]
-    # Version 1 counted an early round's updates as if it selected, and its records hold that count.
-    if inputs or (run.round and trainer.layout.version == 1):
+    own, trainer = setup.config.section(Settings), Trainer.of(setup, run, "synthetic")
+    training, count, top = trainer.training, own.decay_epochs, own.select_top
+    inputs = setup.corpora.digests(in_domain_roles(run, setup.corpora), [run.source])
+    label, sizes = "P+M", [setup.corpora.lines("parallel"), data.lines]
+    if inputs:
         label, sizes = "P'+M'", [round(top * n) if top < 1 else min(n, int(top)) for n in sizes]
-    linear_epochs = count if training.decay == "linear" else None
-    shares = (share_of_rate(n, training.lr_shrink, linear_epochs) for n in range(1, count + 1))
-    epochs = [Epoch(label, sum(sizes), training.lr * share) for share in shares]
+    linear = count if training.decay == "linear" else None
+    factors = (share_of_rate(n, training.lr_shrink, linear) for n in range(1, count + 1))
     settings = {
         "in_domain": list(inputs),
-        "epochs": count,
-        "selection_flags": flags(synthetic.model_dump(exclude={"decay_epochs"})),
+        "selection_flags": flags(own.model_dump(exclude={"decay_epochs"})),
         "lr": training.lr,
         "lr_shrink": training.lr_shrink,
+        "epochs": count,
+        "is_linear": bool(linear),
         "average": training.average,
-        "round": suffix(data.run),  # as in shards.py
     }
-    if linear_epochs:
-        settings |= trainer.linear_decay(epochs)
-    return trainer.stage(
-        script="synthetic",
-        milestone="synthetic",
-        run=replace(run, phase="synthetic"),
-        settings=settings,
-        seen_text=all_digests(inputs, sharded.seen_text),
-        paths={
-            "data_bin": data.paths["data_bin"],
-            "synthetic_pairs": data.paths["encoded"],
-            "shards_save_dir": sharded.save_dir,
-        },
+    epochs = [Epoch(label, sum(sizes), training.lr * factor) for factor in factors]
+    paths = {
+        "data_bin": data.variables["data_bin"],
+        "synthetic_pairs": data.variables["encoded"],
+        "shards_save_dir": sharded.save_dir,
+    }
+    seen_text = all_digests(inputs, sharded.seen_text)
+    return ModelStage(
+        **trainer.call("synthetic", "synthetic", settings, epochs, seen_text, paths, inputs),
         needs=[sharded],
-        inputs=inputs,
-        epochs=epochs,
+        is_open_ended=not linear,
         title="Table 3: synthetic data",
         start=start,
         earlier_trainings=[sharded],

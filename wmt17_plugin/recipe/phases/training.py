@@ -1,4 +1,4 @@
-"""What the phases that train have in common, beside training.sh."""
+"""What the phases that train have in common: the variables of training.sh."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,99 +6,148 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from wmt17_plugin.optim.divergence import START_RATE
-from wmt17_plugin.recipe import fairseq_flags
-from wmt17_plugin.recipe.fairseq_flags import flags
-from wmt17_plugin.recipe.layout import Layout, RunId, path
-from wmt17_plugin.recipe.settings import Model, Text, Training
-from wmt17_plugin.recipe.user_models import Findings
-from wmt17_plugin.workflow.stage import Epoch, ModelStage, Work
+from wmt17_plugin.optim.save_dir import LAST
+from wmt17_plugin.optim.schedule import share_of_rate
+from wmt17_plugin.recipe.fairseq_flags import flags, names_in, value_of, without
+from wmt17_plugin.recipe.layout import RunId, path
+from wmt17_plugin.recipe.settings import Model, Training
+from wmt17_plugin.recipe.stages import Epoch, Setup
+from wmt17_plugin.translation.manifest import CHECKPOINT
+from wmt17_plugin.workflow.stage import Work
 
-_PIECES_A_LINE = 25  # roughly, and only for a warm-up's length
+_SUBWORDS_A_LINE = 25  # roughly, and only for a warm-up's length
 _STOCK_WARMUP = 4000  # updates (Vaswani et al., 2017)
 _STOCK_POSITIONS = 1024  # fairseq's default
 _VALID_TOKENS = 4096
 
 
+def linear_epochs(data: str, pairs: int, lr: float, count: int) -> list[Epoch]:
+    """Epochs over which the learning rate falls from `lr` to zero, each with its mean."""
+    return [Epoch(data, pairs, lr * share_of_rate(n, 1, count)) for n in range(1, count + 1)]
+
+
+def seen_flags(seen_text: Iterable[str]) -> list[str]:
+    return [f"--seen={digest}" for digest in seen_text]
+
+
 @dataclass(frozen=True)
 class Trainer:
+    """Describes the training of one model. A phase may `replace` its sections."""
+
+    setup: Setup
+    run: RunId
     model: Model
     training: Training
-    seed: int
-    layout: Layout
-    text: Text
-    findings: Findings
 
-    def of(self, direction: str) -> "Trainer":
-        """A direction that goes on from the user's model has a rate of its own."""
-        if direction not in self.findings.start_models:
-            return self
-        return replace(
-            self, training=self.training.model_copy(update={"lr": self.training.start_lr})
-        )
+    @classmethod
+    def of(cls, setup: Setup, run: RunId, base: str) -> "Trainer":
+        """A direction that goes on from the user's model has a learning rate of its own."""
+        training = setup.config.training
+        if run.direction in setup.info.start_models:
+            training = training.model_copy(update={"lr": training.start_lr})
+        return cls(setup, replace(run, base=base), setup.config.model, training)
 
     def with_plain_sgd(self) -> "Trainer":
         """Without a warm-up, and without the flags that only the config's optimizer knows."""
-        names = self.findings.optimizer_flags
-        update = {"optimizer": "sgd", "warmup_updates": 0}
-        update["flags"] = fairseq_flags.without(names, self.training.flags)
-        model = self.model.model_copy(
-            update={"flags": fairseq_flags.without(names, self.model.flags)}
-        )
-        return replace(self, model=model, training=self.training.model_copy(update=update))
+        names = self.setup.info.optimizer_flags
+        sgd = {
+            "optimizer": "sgd",
+            "warmup_updates": 0,
+            "flags": without(names, self.training.flags),
+        }
+        model = self.model.model_copy(update={"flags": without(names, self.model.flags)})
+        return replace(self, model=model, training=self.training.model_copy(update=sgd))
 
-    def settings(self, run: RunId, epochs: Sequence[Epoch]) -> dict[str, Any]:
-        """The variables of training.sh. Each phase adds its own schedule."""
+    @property
+    def seed(self) -> int:
+        return self.setup.config.seed + (self.run.seed or 1) - 1
+
+    def call(
+        self,
+        script: str,
+        phase: str,
+        settings: Mapping[str, object],
+        epochs: Sequence[Epoch],
+        seen_text: Sequence[str],
+        variables: Mapping[str, object] = {},
+        inputs: Mapping[str, object] = {},
+        exports: bool = True,
+        more_outputs: Sequence[str] = (),
+        by_model: bool = False,
+    ) -> dict[str, Any]:
+        """As `Setup.call`, for a script that trains in $save_dir and `exports` to $model."""
+        training, run = self.training, self.run
+        save_dir, model = path("checkpoints", run), path("models", run)
+        weights = {save_dir: LAST, model: CHECKPOINT} if exports else {save_dir: LAST}
+        averaged = training.average if training.average > 1 else 0  # needed again if it trains on
+        # fairseq-train counts the updates of a linear decay itself, unless the pairs tell them.
+        is_plain = self.model.is_ours and not (self._user_flags or training.max_tokens)
+        own = {
+            "save_dir": save_dir,
+            "model": model,
+            "seen_flags": seen_flags(seen_text),
+            "decay_updates": self.updates(epochs) if is_plain else None,
+            # These may change in mid-run.
+            "save_interval_updates": training.save_interval_updates,
+            "keep_checkpoints": max(training.keep_checkpoints, averaged),
+            "is_scored": run.direction in self.setup.config.directions,
+            "processes": training.processes,
+            "nodes": training.nodes,
+        }
+        settings, variables = {**self.settings(epochs), **settings}, {**variables, **own}
+        return self.setup.call(script, phase, run, settings, variables, inputs, by_model) | {
+            "outputs": [*more_outputs, *weights],
+            "archives": [f"{folder}/{file}" for folder, file in weights.items()],
+            "work": Work.TRAINING,
+            "epochs": epochs,
+            "seen_text": seen_text,
+        }
+
+    def settings(self, epochs: Sequence[Epoch]) -> dict[str, Any]:
+        """Each phase adds its own schedule."""
         model, training = self.model, self.training
-        users, architectures = training.flags, model.flags
-        if run.phase not in ("", "parallel"):  # the later phases' schedulers lack it
-            users, architectures = (
-                fairseq_flags.without({"--warmup-init-lr"}, each) for each in (users, architectures)
-            )
-        has_own_criterion = "--criterion" in fairseq_flags.names_in([*users, *architectures])
+        # The later phases' schedulers lack this flag.
+        unknown = () if self.run.base == "parallel" else {"--warmup-init-lr"}
+        has_own_criterion = "--criterion" in names_in(self._user_flags)
         options = {
             "clip_norm": training.clip_norm,
             "label_smoothing": training.label_smoothing or (None if has_own_criterion else 0.0),
             "weight_decay": training.weight_decay or None,
             "precision": training.precision if model.is_ours else None,
-            "seed": self.seed + (run.seed or 1) - 1,
-            "warmup_updates": self._warmup(run, epochs) or None,
+            "seed": self.seed,
+            "warmup_updates": self._warmup(epochs) or None,
             **self._limits(),
         }
-        settings = {
-            # A key comes after the flags, so that polishing can change the dropout.
-            "model_flags": [f"--arch={model.arch}", *architectures, *flags(model.chosen())],
+        # A key comes after the flags, so that polishing can change the dropout.
+        architecture = [*without(unknown, model.flags), *flags(model.chosen())]
+        return {
+            "model_flags": [f"--arch={model.arch}", *architecture],
             "optimizer": training.optimizer,
-            "training_flags": [*flags(options), *users],
+            "training_flags": [*flags(options), *without(unknown, training.flags)],
             "batch_size": None if training.max_tokens else training.batch_size,
-        }
-        unless_default = {
             "max_tokens": training.max_tokens,
-            "loss_per_piece": not model.is_ours and training.optimizer != "sgd",
-            "plugin": model.user_dir,  # for the record alone: the scripts get its absolute path
-            "rate_setting": run.direction in self.findings.start_models and START_RATE,
+            "loss_per_token": not model.is_ours and training.optimizer != "sgd",
+            "plugin": model.user_dir,  # for the cache key alone: the scripts get its absolute path
+            "lr_key": START_RATE if self.run.direction in self.setup.info.start_models else None,
         }
-        return settings | {name: value for name, value in unless_default.items() if value}
 
-    def linear_decay(self, epochs: Iterable[Epoch]) -> dict[str, int | None]:
-        """fairseq-train counts the updates itself, unless the pairs alone tell their number."""
-        is_plain = self.model.is_ours and not (self.model.flags or self.training.flags)
-        is_known = is_plain and not self.training.max_tokens
-        return {"decay_updates": self.updates(epochs) if is_known else None}
-
-    def updates(self, epochs: Iterable[Epoch], pieces_a_line: float = _PIECES_A_LINE) -> int:
+    def updates(self, epochs: Iterable[Epoch]) -> int:
         """Only roughly, where batches are counted in tokens."""
-        training = self.training
-        pairs = training.max_tokens / pieces_a_line if training.max_tokens else training.batch_size
-        batches = fairseq_flags.value_of("--update-freq", [*training.flags, *self.model.flags])
+        tokens, batches = self.training.max_tokens, value_of("--update-freq", self._user_flags)
+        pairs = tokens / _SUBWORDS_A_LINE if tokens else self.training.batch_size
         pairs *= max(1, int(batches)) if batches and batches.isdigit() else 1
         return sum(math.ceil(epoch.pairs / pairs) for epoch in epochs)
 
-    def _warmup(self, run: RunId, epochs: Sequence[Epoch]) -> int:
+    @property
+    def _user_flags(self) -> list[str]:
+        return [*self.training.flags, *self.model.flags]
+
+    def _warmup(self, epochs: Sequence[Epoch]) -> int:
         """Each phase begins with a new optimizer, but a later one may be over in an epoch."""
         wanted, first_epoch = self.training.warmup_updates, self.updates(epochs[:1])
         if wanted is None:
             wanted = 0 if self.model.is_ours else min(_STOCK_WARMUP, 2 * first_epoch)
-        return wanted if run.phase == "parallel" else min(wanted, first_epoch // 4)
+        return wanted if self.run.base == "parallel" else min(wanted, first_epoch // 4)
 
     def _limits(self) -> dict[str, object]:
         """No validation line may stop a run, however long it is."""
@@ -106,36 +155,8 @@ class Trainer:
             by_lines = {"max_tokens_valid": 10**7, "batch_size_valid": self.training.batch_size}
             return dict(by_lines) if self.training.max_tokens else {}
         # Other architectures keep a vector for each position.
-        positions = max(_STOCK_POSITIONS, 3 * self.text.max_length + 2)
+        positions = max(_STOCK_POSITIONS, 3 * self.setup.config.text.max_length + 2)
         limits = {"max_source_positions": positions, "max_target_positions": positions}
-        given = [*self.training.flags, *self.model.flags]
-        own = (fairseq_flags.value_of(f"--max-{x}-positions", given) for x in ("source", "target"))
-        longest = max([positions, *(int(each) for each in own if each and each.isdigit())])
-        valid = max(_VALID_TOKENS, longest)
+        own = (value_of(f"--max-{x}-positions", self._user_flags) for x in ("source", "target"))
+        valid = max([_VALID_TOKENS, positions, *(int(x) for x in own if x and x.isdigit())])
         return {**limits, "max_tokens_valid": valid, "skip_invalid_size_inputs_valid_test": True}
-
-    def stage(
-        self,
-        script: str,
-        milestone: str,
-        run: RunId,
-        settings: Mapping[str, object],
-        seen_text: Sequence[str],
-        paths: Mapping[str, object] = {},
-        more_outputs: Sequence[str] = (),
-        **fields: Any,
-    ) -> ModelStage:
-        """One whose script trains in $save_dir, and then writes the folder $model."""
-        own = {"save_dir": self.layout.save_dir(run), "model": path("models", run)}
-        seen_flags = [f"--seen={digest}" for digest in seen_text]
-        return ModelStage(
-            script,
-            milestone,
-            run,
-            {**self.settings(run, fields.get("epochs", ())), **settings, "seen_flags": seen_flags},
-            outputs=(*more_outputs, *own.values()),
-            paths={**own, **paths},
-            seen_text=seen_text,
-            work=Work.TRAINING,
-            **fields,
-        )

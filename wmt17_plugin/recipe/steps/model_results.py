@@ -42,7 +42,7 @@ def write_results(
 
     `by_epoch` is the folder, in each of `save_dirs`, with the translations of its checkpoints.
     """
-    run, manifest = read_json(Path(layout.RUN_FILE), layout.LAYOUT_VERSION), Manifest.load(model)
+    run, manifest = read_json(Path(layout.RUN_FILE), layout.RECIPE_VERSION), Manifest.load(model)
     source, target = manifest.source_lang, manifest.target_lang
     corpora = Corpora.from_json(run["corpora"])
     tests = {role: [*_test_sets(role, corpora[role], manifest)] for role in corpora.scored_roles}

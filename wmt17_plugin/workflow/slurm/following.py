@@ -7,12 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.settings import Slurm, Training
-from wmt17_plugin.workflow import display as logs
-from wmt17_plugin.workflow.display import StageDisplay
+from wmt17_plugin.workflow.display import Display, failure, opened
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.jobs import JobList, Status, Submission, locked, plan_jobs
+from wmt17_plugin.workflow.slurm.jobs import Cluster, JobList, Status, Submission, locked, plan_jobs
 from wmt17_plugin.workflow.stage import Stage, Task
 
 logger = logging.getLogger(__name__)
@@ -20,27 +18,15 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = (1, 60)  # at first, and after an hour: a controller serves many users
 
 
-def run_on_slurm(
-    work: Path,
-    stages: Sequence[Stage],
-    slurm: Slurm,
-    training: Training,
-    detach: bool,
-    reports: bool = True,
-) -> None:
+def run_on_slurm(work: Path, stages: Sequence[Stage], cluster: Cluster, display: Display) -> None:
     """A failure, Ctrl-C or SIGTERM cancels the jobs. They go on if the terminal is lost."""
-    records = Records(work)
-    waiting = [stage for stage in stages if not records.is_current(stage)]
-    display = StageDisplay(work, stages, len(stages) - len(waiting))
-    if not waiting:
-        return
-    tasks = [task for stage in waiting for task in stage.tasks(slurm.array_size)]
-    for stage in waiting:
-        if (how := records.begin(stage)).startswith("starting again"):
+    tasks = [task for stage in stages for task in stage.tasks(cluster.array_size)]
+    for stage in stages:
+        if (how := Records(work).begin(stage)).startswith("starting again"):
             display.announce(stage, how)
     for task in tasks:
-        logs.opened(work / task.log).close()
-    jobs = JobList.create(work, plan_jobs(waiting, slurm, training, reports))
+        opened(work / task.log).close()
+    jobs = JobList.create(work, plan_jobs(stages, cluster))
     jobs.save()
     follower = _Follower(jobs, tasks, display)
     try:
@@ -51,12 +37,12 @@ def run_on_slurm(
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which ends us without the clean-up
     try:
-        display.say(_describe(follower.jobs, len(waiting)))
-        if detach and not follower.can_leave:
+        display.say(_describe(follower.jobs, len(stages)))
+        if cluster.detach and not follower.can_leave:
             display.say(
                 "Staying until Slurm holds two jobs at once, so that each can add the next."
             )
-        follower.follow(detach)
+        follower.follow(cluster.detach)
     except (UserError, KeyboardInterrupt, SystemExit):  # not a fault of the terminal or the disk
         follower.cancel()
         raise
@@ -75,7 +61,7 @@ def _describe(jobs: JobList, stages: int) -> str:
 
 
 class _Follower:
-    def __init__(self, jobs: JobList, tasks: Sequence[Task], display: StageDisplay) -> None:
+    def __init__(self, jobs: JobList, tasks: Sequence[Task], display: Display) -> None:
         self.jobs, self._work, self._display = jobs, jobs.work, display
         self.can_leave = False  # whether the jobs can submit the backlog without us
         self._open_tasks = list(tasks)
@@ -135,7 +121,7 @@ class _Follower:
             if task and statuses[name] is Status.FAILED:
                 state = job.state_in(queue) or "no longer listed"
                 how = f"as Slurm's job {commands.number_of(job.id)} ({state})"
-                raise logs.failure(self._work, task, how)
+                raise failure(self._work, task, how)
         return [task for task in self._open_tasks if statuses[task.name] is Status.SUCCEEDED]
 
     def _show(self, finished: Sequence[Task], queue: Sequence[commands.QueueEntry]) -> None:

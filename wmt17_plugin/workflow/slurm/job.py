@@ -1,4 +1,4 @@
-"""What a Slurm job runs: one stage's script, or a share of it, with its record kept."""
+"""What a Slurm job runs: one stage's script, or one task of its array, with its record kept."""
 
 import os
 import signal
@@ -16,16 +16,16 @@ _PAUSES = (1, 2, 5, 10)  # seconds, for a job that has just ended to leave the q
 _MOST_RESTARTS = 1000  # Slurm holds a requeued job for two minutes, so this is over a day
 
 
-def run_job(work: Path, stage_name: str, share: str) -> int:
+def run_job(work: Path, stage_name: str, array_task: str) -> int:
     """The script's exit status. Every stage resumes, so a job may be requeued at any moment."""
-    name = f"{stage_name}.{share.partition('/')[0]}" if share else stage_name
+    name = f"{stage_name}.{array_task.partition('/')[0]}" if array_task else stage_name
     with locked(work):
         job = JobList.load(work).jobs.get(name)
     own_number = _own_job().partition("_")[0]
     if job and own_number and own_number != commands.number_of(job.id):
         # As when Slurm took a job, but its answer did not reach sbatch in time.
         raise UserError(f"The run has another job for {name}, so job {own_number} does nothing.")
-    status = 0 if job and job.is_done else _run_script(work, stage_name, share)
+    status = 0 if job and job.is_done else _run_script(work, stage_name, array_task)
     if job and status == 0:
         _hand_over(work, name)
     return status
@@ -52,7 +52,7 @@ def _hand_over(work: Path, name: str) -> None:
 
 
 def _leaves_a_successor(work: Path, name: str) -> bool:
-    """Or needs none."""
+    """True if another job is queued, or nothing is left to submit."""
     with locked(work):
         jobs = JobList.load(work)
         jobs.jobs[name].is_done = True
@@ -72,12 +72,12 @@ def _leaves_a_successor(work: Path, name: str) -> bool:
     return Status.QUEUED in statuses or Status.UNSUBMITTED not in statuses
 
 
-def _run_script(work: Path, stage_name: str, share: str) -> int:
+def _run_script(work: Path, stage_name: str, array_task: str) -> int:
     if os.environ.get("SLURM_JOB_GPUS") and (problems := survey().problems()):
         raise UserError(f"This job was given a GPU, but {problems[0]}")
     records, started = Records(work), time.time()
     record = records.read(stage_name)
-    outputs = [work / path for path in (*record["outputs"], *record.get("caches", ()))]
+    outputs = [work / path for path in (*record["outputs"], *record["caches"])]
 
     def at_time_limit(*_: object) -> None:
         # A job that saves nothing within its limit would go round for ever.
@@ -91,14 +91,11 @@ def _run_script(work: Path, stage_name: str, share: str) -> int:
     threads = os.environ.get("SLURM_CPUS_PER_TASK", "1")
     status = None
     try:
-        environment = {"OMP_NUM_THREADS": threads, processes.SHARE: share}
+        environment = {"OMP_NUM_THREADS": threads, processes.ARRAY_TASK: array_task}
         status = processes.start_script(work, stage_name, environment).wait()
     finally:
         processes.stop_all(processes.own_mark())
-        if status == 0 and not share:
-            records.finish(stage_name, time.time() - started)
-        else:
-            records.end(stage_name, False, time.time() - started)
+        records.end(stage_name, time.time() - started, succeeded=status == 0 and not array_task)
     return status if status >= 0 else 128 - status
 
 
@@ -112,10 +109,7 @@ def _own_job() -> str:
 def _has_grown(output: Path, since: float) -> bool:
     """Whether something that a rerun keeps has been written there."""
     for path in (output, *output.rglob("*")):
-        is_scratch = any(
-            name.endswith((".partial", ".tmp", ".data-bin")) or name.startswith("in-domain.")
-            for name in path.relative_to(output).parts
-        )
+        is_scratch = any(x.endswith((".partial", ".tmp")) for x in path.relative_to(output).parts)
         try:
             if not is_scratch and path.is_file() and path.stat().st_mtime > since:
                 return True

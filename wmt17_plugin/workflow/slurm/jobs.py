@@ -1,4 +1,9 @@
-"""Submitting as many of a run's jobs as the site allows, each waiting for those that it needs."""
+"""A run's Slurm jobs, and submitting them.
+
+WORK/slurm.json lists every job, with the jobs that it must wait for. As many are submitted as the
+site allows. The rest are the backlog, which is submitted as others end: by the command that began
+the run if it is still there, and otherwise by each job as it finishes.
+"""
 
 import fcntl
 import os
@@ -14,20 +19,32 @@ from pathlib import Path
 from wmt17_plugin.environment.machine import module_command
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
-from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.settings import Slurm, Training
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.slurm import commands
 from wmt17_plugin.workflow.stage import Stage, Task, Work
 
-# WORK/slurm.json: a run's jobs, both those that Slurm has and those still to be submitted.
-
-
-JOBS_FILE = "slurm.json"
+JOBS_FILE, FORMAT_VERSION = "slurm.json", 1
 REPORT = "report"
+_WARNING_SECONDS = 60  # before the time limit, when a job requeues itself
+_CLUSTERS_OPTION = re.compile(r"(?:^| )(?:-M ?|--clusters?[= ])(\S+)")
 _LOCK_FILE = ".slurm-lock"
 # Slurm changes these inside a job. Other variables' values are not stored: they may be secrets.
 _STORED_VARIABLES = ("TMPDIR", "CUDA_VISIBLE_DEVICES", "SBATCH_")
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What a run asks of Slurm."""
+
+    cores: int  # for each process
+    array_size: int
+    options: Sequence[str]  # of sbatch, for every job
+    training_options: Sequence[str] = ()
+    decoding_options: Sequence[str] = ()
+    training_processes: int = 1  # on each node
+    training_nodes: int = 1
+    reports: bool = False  # whether a last job runs `wmt17 report`
+    detach: bool = False
 
 
 class Status(Enum):
@@ -77,8 +94,8 @@ class JobList:
     @classmethod
     def load(cls, work: Path) -> "JobList":
         path = work / JOBS_FILE
-        saved = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
-        jobs = [Job(**each) for each in saved.get("plan", ())]  # the first release stored none
+        saved = read_json(path, FORMAT_VERSION) if path.exists() else {}
+        jobs = [Job(**each) for each in saved.get("plan", ())]
         return cls(work, {job.name: job for job in jobs}, saved.get("variables", {}))
 
     def save(self) -> None:
@@ -89,7 +106,7 @@ class JobList:
             "plan": list(map(asdict, self.jobs.values())),
             "variables": self.variables,
         }
-        write_json(self.work / JOBS_FILE, content, WORK_FORMAT_VERSION)
+        write_json(self.work / JOBS_FILE, content, FORMAT_VERSION)
 
     @property
     def submitted(self) -> list[Job]:
@@ -145,55 +162,44 @@ def locked(work: Path) -> Iterator[None]:
         yield
 
 
-# The jobs that a run's stages become.
-
-
-_WARNING_SECONDS = 60  # before the time limit, when a job requeues itself
-
-
-def plan_jobs(
-    stages: Sequence[Stage], slurm: Slurm, training: Training, reports: bool = True
-) -> list[Job]:
-    """Each comes after those that it needs. If the run `reports`, a last one does that."""
+def plan_jobs(stages: Sequence[Stage], cluster: Cluster) -> list[Job]:
+    """Each comes after those that it needs."""
     jobs: list[Job] = []
     # Early stages first, so that both directions go on where only a few jobs may be queued.
     for stage in sorted(stages, key=lambda stage: len(stage.all_needs)):
-        *shares, whole = stage.tasks(slurm.array_size)
+        *array, whole = stage.tasks(cluster.array_size)
         needs = [each.name for each in stages if each in stage.all_needs]
-        jobs += [_job(share, needs, slurm, training) for share in shares]
-        jobs.append(_job(whole, [share.name for share in shares] or needs, slurm, training))
-    if not reports:
-        return jobs
-    options, needs = ["--output=logs/report.log"], [job.name for job in jobs]
-    return [*jobs, Job(REPORT, None, "report .", options, slurm.options, needs)]
+        jobs += [_job(task, needs, cluster) for task in array]
+        jobs.append(_job(whole, [task.name for task in array] or needs, cluster))
+    if cluster.reports:
+        options, needs = ["--output=logs/report.log"], [job.name for job in jobs]
+        jobs.append(Job(REPORT, None, "report .", options, [*cluster.options], needs))
+    return jobs
 
 
-def _job(task: Task, needs: list[str], slurm: Slurm, training: Training) -> Job:
-    stage, nodes, cores = task.stage.name, 1, slurm.cores
+def _job(task: Task, needs: list[str], cluster: Cluster) -> Job:
+    stage, nodes, cores = task.stage.name, 1, cluster.cores
     if task.work is Work.TRAINING:
-        nodes, cores = training.nodes, cores * training.processes
+        nodes, cores = cluster.training_nodes, cores * cluster.training_processes
     options = [f"--nodes={nodes}", "--ntasks-per-node=1", f"--cpus-per-task={cores}"]
     options += ["--requeue", f"--signal=B:USR1@{_WARNING_SECONDS}"]
     command, index = f"step job {shlex.quote(stage)}", None
-    if task.share:
-        index, count = task.share
+    if task.array_task:
+        index, count = task.array_task
         options.append(f"--output=logs/{stage}.%a.log")
-        command += f' --share "$SLURM_ARRAY_TASK_ID/{count}"'
+        command += f' --array-task "$SLURM_ARRAY_TASK_ID/{count}"'
     else:
         options.append(f"--output={task.log}")
-    by_work = dict.fromkeys((Work.TRAINING, Work.ADAPTING), slurm.training_options)
-    by_work[Work.DECODING] = slurm.decoding_options
-    return Job(stage, index, command, options, [*slurm.options, *by_work.get(task.work, ())], needs)
-
-
-_CLUSTERS_OPTION = re.compile(r"(?:^| )(?:-M ?|--clusters?[= ])(\S+)")
+    by_work = {Work.TEXT: (), Work.DECODING: cluster.decoding_options}
+    user_options = [*cluster.options, *by_work.get(task.work, cluster.training_options)]
+    return Job(stage, index, command, options, user_options, needs)
 
 
 def require_no_jobs(work: Path) -> None:
     """Jobs outlive the command that submitted them, and with it the folder's lock."""
     if not (work / JOBS_FILE).exists():
         return
-    saved = read_json(work / JOBS_FILE, WORK_FORMAT_VERSION)
+    saved = read_json(work / JOBS_FILE, FORMAT_VERSION)
     if saved["work"] != str(work.resolve()) or not commands.is_installed():
         return
     queue = commands.queue(saved["user"], map(commands.cluster_of, saved["jobs"]))

@@ -1,32 +1,32 @@
-"""What the rehearsal makes of a config's flags."""
+"""What the validation with fairseq makes of a config's flags."""
 
 from types import SimpleNamespace
 
 import pytest
 import torch
 
-from wmt17_plugin.plugin import flags as rehearsal
+from wmt17_plugin.plugin import flags as fairseq_flags
 from wmt17_plugin.recipe import validation
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.settings import SettingError, Training
-from wmt17_plugin.recipe.user_models import Findings
+from wmt17_plugin.recipe.stages import ModelInfo
 
 
 def training_with(*flags):
-    return Config.model_construct(languages=["de", "en"], training=Training(flags=list(flags)))
+    return Config(languages=["de", "en"], training=Training(flags=list(flags)))
 
 
 def starting_from(folder, **options):
     cfg = {"model": {"arch": "transformer", **options}, "task": {}}
     weights = {"encoder.w": torch.ones(1), "decoder.w": torch.ones(1)}
     torch.save({"cfg": cfg, "model": weights}, folder / "model.pt")
-    return Findings({"de-en": SimpleNamespace(folder=folder)})
+    return ModelInfo({"de-en": SimpleNamespace(folder=folder)})
 
 
 def test_a_start_model_runs_no_code(tmp_path):
-    findings = starting_from(tmp_path, adaptive_softmax_cutoff="print('run') or [10]")
+    info = starting_from(tmp_path, adaptive_softmax_cutoff="print('run') or [10]")
     with pytest.raises(SettingError, match="run as code"):
-        validation._taken_over(training_with(), findings, ["transformer"])
+        validation._resolved_from_start_model(training_with(), info, ["transformer"])
 
 
 def test_a_number_is_no_path_even_if_a_folder_has_its_name(tmp_path):
@@ -38,8 +38,10 @@ def test_a_number_is_no_path_even_if_a_folder_has_its_name(tmp_path):
 
 def test_a_dropout_in_training_flags_replaces_the_start_models(tmp_path, monkeypatch):
     saved = ("transformer", ["--dropout=0.3", "--encoder-layers=1"])
-    monkeypatch.setattr(rehearsal, "architecture_flags", lambda _: saved)
+    monkeypatch.setattr(fairseq_flags, "architecture_flags", lambda _: saved)
     monkeypatch.setattr(validation.user_models, "text_settings", lambda _, text, __: text)
-    findings = starting_from(tmp_path)
-    config = validation._taken_over(training_with("--dropout=0.1"), findings, ["transformer"])
+    info = starting_from(tmp_path)
+    config = validation._resolved_from_start_model(
+        training_with("--dropout=0.1"), info, ["transformer"]
+    )
     assert config.model.flags == ["--encoder-layers=1"]

@@ -1,0 +1,120 @@
+"""Bringing every role's copy up to date: the test sets first, and then the training text, which
+is cleaned of their sentences."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from wmt17_plugin.corpus.cleaning import Cleaner
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import read_lines, too_long
+from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_json, write_lines
+from wmt17_plugin.recipe.corpora.copying import Copy
+from wmt17_plugin.recipe.corpora.held_out import changes_samples, held_out_sizes, held_out_sources
+from wmt17_plugin.recipe.corpora.locating import Sources, Unread, files_of
+from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES, Corpora, Part
+from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
+from wmt17_plugin.recipe.settings import SharedConfig
+
+logger = logging.getLogger(__name__)
+
+TRAINING_ROLES = ("parallel", "mono", "synthetic")  # the starts of their names
+TO_DROP = f"{CORPUS}/test-sentences"  # as they were when training began
+_TEST_ROLES = ("valid", *SCORED_ROLES)
+_LONGEST_TEST_LINE = 20_000  # characters
+
+
+def gather(sources: Sources, work: Path, config: SharedConfig) -> Corpora:
+    """Copy what has changed since the last run, and describe it all.
+
+    In a dry run, a role of training text that would have to be read but is `Unread` is left out.
+    """
+    text, encoding, corpora = config.text, config.data.encoding, Corpora()
+    to_draw = dict.fromkeys(held_out_sizes(config.data, 0), sources["parallel"])
+    for role, found in (sources | to_draw).items():
+        Copy(work, role, found, encoding).require_free(files_of(sources))
+
+    def sentences_of(roles: Sequence[str]) -> list[str]:
+        copies = corpora.digests(roles, config.languages)
+        return [line for copy in copies for line in read_lines(work / copy)]
+
+    for role in (role for role in sources if not role.startswith(TRAINING_ROLES)):
+        corpora[role] = Copy(work, role, sources[role], encoding).update()
+    _require_translatable_lengths(corpora, work / CORPUS)
+    sentences, to_drop = sentences_of(_TEST_ROLES), work / TO_DROP
+    # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks,
+    # but when a sample comes or goes, training starts again anyway.
+    goes_on = has_begun_training(work) and not changes_samples(work, config.data)
+    if not (to_drop.exists() and goes_on):
+        write_lines(to_drop, sentences)
+    drawn = held_out_sources(sources["parallel"], work, config, sentences)
+    corpora |= {role: Copy(work, role, [each], encoding).update() for role, each in drawn.items()}
+    _require_final_test_apart(corpora)
+    dropped, held_out = list(read_lines(to_drop)), sentences_of(list(drawn))
+    for role in (role for role in sources if role not in corpora):
+        copy = Copy(work, role, sources[role], encoding, cleaning_rules(work, config))
+        limits = (text.max_length, text.max_length_ratio, text.filters)
+        cleaner = Cleaner(list(copy.files), *limits, dropped, sentences, held_out)
+        with suppress(Unread):
+            corpora[role] = copy.update(cleaner)
+            if set(sentences) - set(dropped) and not any(x.is_unread for x in copy.sources):
+                corpora[role] = _with_later_test_copies(copy, corpora[role], cleaner, sentences)
+    if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
+        logger.warning(
+            "Training keeps %d lines that are in test sets which came after it began. "
+            "To drop them and train again, delete %s.",
+            *(later, to_drop),
+        )
+    return Corpora({x: corpora[x] for x in ("parallel", *drawn, *sources) if x in corpora})
+
+
+def cleaning_rules(work: Path, config: SharedConfig) -> list[object]:
+    """All that decides which lines of training text are dropped."""
+    text, roles = config.text, held_out_sizes(config.data, 0)
+    held_out = [f"{CORPUS}/{role}.{lang}" for role in roles for lang in config.languages]
+    digests = [file_digest(work / name) for name in (TO_DROP, *held_out)]
+    return [text.max_length, text.max_length_ratio, text.filters, digests]
+
+
+def _with_later_test_copies(
+    copy: Copy, parts: Sequence[Part], cleaner: Cleaner, tests: Sequence[str]
+) -> list[Part]:
+    """Count the kept lines that are in test sets which came after training began."""
+    path = copy.work / CORPUS / f"{copy.role}.overlap.json"
+    key = value_digest([tests, copy.rules, [part.digests for part in parts]])
+    saved = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
+    if saved.get("key") != key:
+        rows = zip(*(read_lines(copy.work / name) for name in copy.files.values()), strict=True)
+        counts = [sum(map(cleaner.copies_a_later_test, islice(rows, x.lines))) for x in parts]
+        write_json(path, saved := {"key": key, "counts": counts}, WORK_FORMAT_VERSION)
+    return [replace(x, later_test_copies=n) for x, n in zip(parts, saved["counts"], strict=True)]
+
+
+def _require_translatable_lengths(corpora: Corpora, folder: Path) -> None:
+    """Test text is not cleaned, and attention's cost grows with the square of a line's length."""
+    for role in (role for role in _TEST_ROLES if role in corpora):
+        for lang in corpora[role][0].files:
+            lines = read_lines(folder / f"{role}.{lang}")
+            for part in corpora[role]:
+                for number, line in enumerate(islice(lines, part.lines), 1):
+                    if len(line) > _LONGEST_TEST_LINE:
+                        raise too_long(part.files[lang], number, _LONGEST_TEST_LINE)
+
+
+def _require_final_test_apart(corpora: Corpora) -> None:
+    final = {digest for test in corpora.get("final", []) for digest in test.digests.values()}
+    valid = set(corpora["valid"][0].digests.values())
+    flattered = "which so steers the learning rate and any tuning. Its scores will be too high."
+    if final & valid:
+        logger.warning("The validation set is the final test, %s", flattered)
+    for part in corpora.get("earlier", []):
+        if valid & set(part.digests.values()):
+            logger.warning("The validation set is the test set %s, %s", part.name, flattered)
+        if final & set(part.digests.values()):
+            raise UserError(
+                f"{part.name} is the same text as the final test, whose references must not "
+                "reach training. Take it out of the config."
+            )

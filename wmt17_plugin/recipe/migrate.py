@@ -1,0 +1,413 @@
+"""Bringing a work folder of an earlier release up to date. No other code knows of those.
+
+Nothing is run again for that. The migration
+
+- renames what has been renamed;
+- stamps each stage's record anew: it rewrites the settings as today's phases give them, and works
+  out the cache key from those. A record that was out of date stays so, since it is only translated;
+- gives each corpus copy a key, so that it is kept, if it can show that it is of today's files;
+- pins the defaults that have changed since, where the folder was trained with the old ones.
+
+It first works all that out without writing, then saves it as a journal, and then carries the
+journal out. Each step can be repeated, so a kill at any point is harmless.
+"""
+
+import json
+import logging
+import re
+import shutil
+import tempfile
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml.ElementTree import iterparse
+from xopen import xopen
+
+from wmt17_plugin.corpus.cleaning import Cleaner
+from wmt17_plugin.corpus.survey import Row
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import read_lines, read_verbatim
+from wmt17_plugin.io.storage import read_json, remove, value_digest, write_json
+from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.recipe.config import Config
+from wmt17_plugin.recipe.corpora import copying
+from wmt17_plugin.recipe.corpora.copying import Copy, TextDigest
+from wmt17_plugin.recipe.corpora.gathering import TO_DROP, TRAINING_ROLES, cleaning_rules
+from wmt17_plugin.recipe.corpora.locating import Source, Sources, locate_sources
+from wmt17_plugin.recipe.corpora.parts import Corpora, Part
+from wmt17_plugin.recipe.layout import (
+    CORPUS,
+    PINS_FILE,
+    RECIPE_VERSION,
+    RUN_FILE,
+    WORK_FORMAT_VERSION,
+    has_begun_training,
+)
+from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.stages import Setup, without_unset
+from wmt17_plugin.text.learning import splits_compounds
+from wmt17_plugin.workflow import records, scripts
+from wmt17_plugin.workflow.records import (
+    FORCED_FILE,
+    RECORDS,
+    SUPERSEDED,
+    Revisions,
+    aside_path,
+    record_path,
+)
+
+_JOURNAL = "migration.json"
+# Stages and folders, as version 1 called them.
+_RENAMED = {
+    r"(^|/)draw\.": r"\1sample.",
+    r"(^|/)select\.": r"\1synthetic.",
+    r"(^|/)drawn/": r"\1sampled/",
+    r"(checkpoints/[^/]+/)selected": r"\1synthetic",
+}
+_RENAMED_SETTINGS = {
+    "is_tuned": "has_own_search",
+    "loss_per_piece": "loss_per_token",
+    "rate_setting": "lr_key",
+    "seen_pieces_only": "seen_subwords_only",
+    "stand_ins": "has_placeholders",
+}
+# These follow from a stage's other settings, inputs and needs, and are no longer in its key.
+_DERIVED_SETTINGS = ("seen_flags", "by_epoch", "runs", "round", "rate_is_for", "decay_updates")
+_OLD_SPECIALISE_LRS = ([0.7], [0.02])  # the default for our architecture, and for any other
+_TEST_TEXT = "readings-3."  # in a test set's data-bin, if it was encoded as it is today
+
+Json = dict[str, Any]
+Files = dict[str, tuple[Json, int]]  # by path, the content and its format version
+
+
+def pins_of(work: Path) -> Json:
+    """The folder's own defaults: `config` by key, and `specialise_lr` by direction."""
+    if (work / _JOURNAL).exists():
+        return dict(read_json(work / _JOURNAL, WORK_FORMAT_VERSION)["pins"])
+    if (work / PINS_FILE).exists():
+        return read_json(work / PINS_FILE, WORK_FORMAT_VERSION)
+    pins: Json = {"config": {}, "specialise_lr": {}}
+    for path, record in _old_files(work, f"{RECORDS}/*.json", records.FORMAT_VERSION).items():
+        script, _, model = Path(path).stem.partition(".")
+        direction, _, model = model.partition(".")
+        settings = record.get("settings", {})
+        if script == "prepare" and settings.get("stand_ins"):
+            pins["config"]["text.stand_ins"] = True
+        is_default = settings.get("rates") in _OLD_SPECIALISE_LRS and not settings["rate_is_for"]
+        if is_default and model == "specialised" and record["finished"]:
+            pins["specialise_lr"][direction] = settings["rates"][0]
+    run = _old_run(work)
+    if run and has_begun_training(work) and run.get("copies_of_version_1", True):
+        languages = run["config"]["languages"]  # version 1 did not know de_AT or deu for German
+        if any(splits_compounds(lang) != (lang == "de") for lang in languages):
+            pins["config"]["text.split_compounds"] = [x for x in languages if x == "de"]
+    return pins
+
+
+def migrate(work: Path, root: Path | None = None, sources: Sources | None = None) -> None:
+    """Call it with the folder's lock held. Without `root` and `sources`, no copy is kept."""
+    if not (work / _JOURNAL).exists():
+        if not _is_outdated(work):
+            return
+        moves, files = _restamped_records(work)
+        files |= _corpus_records(work, root, sources or {})
+        steps = {"moves": moves, "files": files, "pins": pins_of(work)}
+        write_json(work / _JOURNAL, steps, WORK_FORMAT_VERSION)
+    journal = read_json(work / _JOURNAL, WORK_FORMAT_VERSION)
+    for old, new in journal["moves"]:
+        if (work / old).exists() and not (work / new).exists():
+            (work / new).parent.mkdir(parents=True, exist_ok=True)
+            (work / old).rename(work / new)
+    for path, (content, version) in journal["files"].items():
+        write_json(work / path, content, version)
+    if any(journal["pins"].values()):
+        write_json(work / PINS_FILE, journal["pins"], WORK_FORMAT_VERSION)
+    remove(work / _JOURNAL)
+
+
+def _is_outdated(work: Path) -> bool:
+    formats = {
+        RUN_FILE: RECIPE_VERSION,
+        f"{RECORDS}/*.json": records.FORMAT_VERSION,
+        _JOURNAL: WORK_FORMAT_VERSION + 1,
+    }
+    return any(_old_files(work, pattern, version) for pattern, version in formats.items())
+
+
+@contextmanager
+def shadow_of(work: Path) -> Iterator[Path]:
+    """A temporary stand-in for a work folder, in which to migrate and gather without touching it.
+
+    It has copies of the small files that those steps rewrite, and links to all others.
+    """
+
+    def copy_or_link(source: str, target: str) -> None:
+        if source.endswith((".json", TO_DROP)):
+            shutil.copy(source, target)
+        else:
+            Path(target).symlink_to(Path(source).absolute())
+
+    with tempfile.TemporaryDirectory(prefix="wmt17-") as folder:
+        shadow = Path(folder, "work")
+        with suppress(shutil.Error, FileNotFoundError):  # a run in progress may remove a file
+            shutil.copytree(work, shadow, symlinks=True, copy_function=copy_or_link)
+        logging.disable(logging.WARNING)  # they would name the shadow's files
+        try:
+            yield shadow
+        except UserError as error:
+            raise UserError(str(error).replace(str(shadow), str(work))) from None
+        finally:
+            logging.disable(logging.NOTSET)
+
+
+@contextmanager
+def readable(work: Path) -> Iterator[Path]:
+    """The work folder in today's format, for a report: itself, or else a migrated shadow."""
+    with shadow_of(work) if _is_outdated(work) else nullcontext(work) as folder:
+        if folder != work:
+            migrate(folder)
+        yield folder
+
+
+def _old_files(work: Path, pattern: str, version: int) -> dict[str, Json]:
+    """The content of those of our JSON files whose format is older, by their relative paths."""
+    old = (path for path in sorted(work.glob(pattern)) if 0 < _version_of(path) < version)
+    return {str(path.relative_to(work)): read_json(path, version) for path in old}
+
+
+def _version_of(path: Path) -> int:
+    """0 for a file that is not ours, or is damaged: whatever needs it will say so."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return int(json.loads(path.read_bytes())["format_version"])
+    return 0
+
+
+def _old_run(work: Path) -> Json:
+    return _old_files(work, RUN_FILE, RECIPE_VERSION).get(RUN_FILE, {})
+
+
+def _renamed(name: str) -> str:
+    for old, new in _RENAMED.items():
+        name = re.sub(old, new, name)
+    return name
+
+
+class _Records:
+    """A folder's old records, with those of the outputs that were set aside."""
+
+    def __init__(self, work: Path) -> None:
+        self._work, self.run = work, _old_run(work)
+        self.old = _old_files(work, f"{RECORDS}/*.json", records.FORMAT_VERSION)
+        self.history = self.old.pop(FORCED_FILE, {})  # of edits to the scripts, and of --from
+        self.old |= _old_files(work, f"{SUPERSEDED}/*/*/{RECORDS}/*.json", records.FORMAT_VERSION)
+        self._path_of = {record["fingerprint"]: path for path, record in self.old.items()}
+        # `wmt17 back-translate` has stages of its own, whose settings are as they were.
+        self._is_recipe = not any("the text" in each["inputs"] for each in self.old.values())
+        self.new_key = cache(self._new_key)
+
+    def _new_key(self, old_key: str) -> str:
+        """A key that no record has is from a run that has left nothing, and matches nothing."""
+        path = self._path_of.get(old_key)
+        return value_digest(self._key_parts(path)) if path else old_key
+
+    def _key_parts(self, path: str) -> Json:
+        record = self.old[path]
+        settings, inputs, needs = record["settings"], record["inputs"], record["needs"]
+        if self._chose_a_learning_rate(path):  # which `wmt17 adapt` does today, by other settings
+            stage = _stored_plan(self._work, self.run).by_name[Path(path).stem]
+            planned = {_renamed(name): key for name, key in self.run["stages"].items()}
+            settings, needs = stage.settings, {x.name: planned[x.name] for x in stage.needs}
+        if "adapt_flags" in settings:  # it also had all the settings of a training, and read none
+            settings = {name: settings[name] for name in ("start_model", "tests", "adapt_flags")}
+            inputs = {name: value for name, value in inputs.items() if name.startswith(CORPUS)}
+        parts = {
+            "settings": _todays_settings(settings) if self._is_recipe else settings,
+            "inputs": inputs,
+            "needs": {_renamed(name): self.new_key(key) for name, key in needs.items()},
+        }
+        if revision := record.get("revision"):
+            edits = _todays_edits(_renamed(Path(path).stem), revision, self.history, self._work)
+            parts["revision"] = revision | edits
+        return parts
+
+    def _chose_a_learning_rate(self, path: str) -> bool:
+        record, planned = self.old[path], self.run.get("stages", {}).get(Path(path).stem)
+        is_finished = record["finished"] and record["fingerprint"] == planned
+        return is_finished and len(record["settings"].get("rates", ())) > 1
+
+    def restamped(self, path: str) -> tuple[list[tuple[str, str]], str, Json]:
+        """The moves that a record and its outputs need, and then its place and content."""
+        record, old_name = self.old[path], Path(path).stem
+        name, key, folder, moves = _renamed(old_name), self.new_key(record["fingerprint"]), "", []
+        if path.startswith(SUPERSEDED):
+            folder = f"{aside_path(name, key)}/"
+            moves.append((str(Path(path).parents[1]), folder))
+        own = [*record["outputs"], record_path(old_name), f"logs/{old_name}.log"]
+        moves += [(folder + each, folder + _renamed(each)) for each in own]
+        if self._chose_a_learning_rate(path):
+            save_dir, model = record["outputs"][-2:]
+            moves.append((f"{folder}{save_dir}/rates.json", f"{folder}{model}/rates.json"))
+        files = {kind: [*map(_renamed, record.get(kind, ()))] for kind in ("outputs", "caches")}
+        files["archives"] = _archives(files["outputs"], record)
+        content = record | files | self._key_parts(path) | {"fingerprint": key}
+        return moves, folder + record_path(name), content
+
+
+def _restamped_records(work: Path) -> tuple[list[tuple[str, str]], Files]:
+    """The moves, and the new content of the records and of run.json."""
+    stored = _Records(work)
+    test_texts = (str(x.relative_to(work)) for x in work.glob(f"data-bin/*/*/{_TEST_TEXT}*"))
+    moves = [(path, path.replace(_TEST_TEXT, "sentences.")) for path in test_texts]
+    files: Files = {}
+    if stored.history:
+        forced = {_renamed(name): times for name, times in stored.history["forced"].items()}
+        files[FORCED_FILE] = ({"forced": forced}, records.FORMAT_VERSION)
+    for its_moves, path, record in map(stored.restamped, stored.old):
+        moves += its_moves
+        files[path] = (record, records.FORMAT_VERSION)
+    if run := stored.run:
+        keys = {_renamed(name): stored.new_key(key) for name, key in run["stages"].items()}
+        models = run["models"] if "models" in run else _stored_plan(work, run).scored_models()
+        models = [model | {"trainings": [*map(_renamed, model["trainings"])]} for model in models]
+        files[RUN_FILE] = (run | {"stages": keys, "models": models}, RECIPE_VERSION)
+    return moves, files
+
+
+def _todays_settings(old: Json) -> Json:
+    kept = {name: value for name, value in old.items() if name not in _DERIVED_SETTINGS}
+    settings = {_RENAMED_SETTINGS.get(name, name): value for name, value in kept.items()}
+    if len(old.get("rates", ())) == 1:
+        settings["lr"] = settings.pop("rates")[0]
+    return without_unset(settings | {"is_linear": "decay_updates" in old})
+
+
+def _todays_edits(stage: str, revision: Json, history: Json, work: Path) -> dict[str, str]:
+    """Today's digests for the user's edits to a stage's scripts, if they are still the same."""
+    script, same = stage.partition(".")[0], []
+    if not scripts.script_path(script).exists():  # that of a phase of the user's own
+        return {}
+    for name, texts in scripts.texts(script, work).items():
+        released, now = (Counter(" ".join(words).split()) for words in texts)
+        file = history.get("files", {}).get(name)
+        is_latest = file and revision.get(name) == file["versions"][file["text"]]
+        if is_latest and file["edit"] == value_digest([now - released, released - now]):
+            same.append(name)
+    return {name: digest for name, digest in scripts.edits(script, work).items() if name in same}
+
+
+def _archives(outputs: Sequence[str], record: Json) -> list[str]:
+    """The weights among a stage's outputs."""
+    members = [f"/{n}" for n, _ in enumerate(record["settings"].get("members", ()), 1)] or [""]
+    folders = [path for path in outputs if path.count("/") == 2]
+    trained = [f"{path}/checkpoint_last.pt" for path in folders if path.startswith("checkpoints/")]
+    models = [path for path in folders if path.startswith("models/")]
+    return trained + [f"{path}{member}/model.pt" for path in models for member in members]
+
+
+def _stored_plan(work: Path, run: Json) -> Plan:
+    """The last run's, as today's phases make it. It lacks all that comes of the user's models."""
+    config, corpora = Config.model_validate(run["config"]), Corpora.from_json(run["corpora"])
+    return Plan(Setup(config, Revisions(work), corpora))
+
+
+def _corpus_records(work: Path, root: Path | None, sources: Sources) -> Files:
+    """A key for each copy that training began with, if that copy is of the text that is there now.
+
+    The last run's config says what the copy was made with. Any other copy is just made again.
+    """
+    run, files = _old_run(work), Files()
+    if not (run and root and has_begun_training(work)):
+        return {}
+    config = Config.model_validate(run["config"])
+    for candidates in (sources, locate_sources(config, root, to_be_fetched=True)):
+        for role in (role for role in candidates if role in run["corpora"]):
+            with suppress(UserError, OSError, ParseError):  # it cannot be shown, then
+                rules = cleaning_rules(work, config) if role.startswith(TRAINING_ROLES) else None
+                copy = Copy(work, role, candidates[role], config.data.encoding, rules)
+                parts = [Part(**part | {"later_test_copies": 0}) for part in run["corpora"][role]]
+                if copy.record_file not in files and (key := _key_if_copied(copy, parts, config)):
+                    files[copy.record_file] = (copy.record(key, parts), copying.FORMAT_VERSION)
+    return files
+
+
+def _key_if_copied(copy: Copy, parts: Sequence[Part], config: Config) -> str | None:
+    """The copy's key, if its lines and those that were dropped add up to its sources' text."""
+    saved = read_json(copy.work / copy.record_file, copying.FORMAT_VERSION).get("parts", [])
+    if [x["digests"] for x in saved] != [x.digests for x in parts] or len(parts) != len(
+        copy.sources
+    ):
+        return None
+    texts = [TextDigest() for _ in parts]
+    for number, (source, text) in enumerate(zip(copy.sources, texts, strict=True)):
+        rows = with_progress(source.taken(copy.encoding), f"comparing {source.name} with its copy")
+        rows = text.passing(rows)
+        if not _adds_up(rows, copy, parts, number, config):
+            deque(rows, maxlen=0)  # for the digest
+            old_rows = _Version1Source(**vars(source)).taken(copy.encoding)
+            if not _adds_up(old_rows, copy, parts, number, config):
+                return None
+    return copy.key(texts)
+
+
+def _adds_up(
+    rows: Iterable[tuple[int, Row]], copy: Copy, parts: Sequence[Part], number: int, config: Config
+) -> bool:
+    """Whether each row is either the next line of a part of the copy, or one that was dropped."""
+    part, start = parts[number], sum(each.lines for each in parts[:number])
+    lines = zip(*(read_verbatim(copy.work / name) for name in copy.files.values()), strict=True)
+    kept, dropped_file = islice(lines, start, start + part.lines), copy.work / copy.dropped_file
+    listed = (
+        (line.split("\t") for line in read_verbatim(dropped_file)) if dropped_file.exists() else ()
+    )
+    first = 1 + sum(each.lines_read - each.lines for each in parts[:number])  # after the header
+    dropped = (tuple(fields[3:]) for fields in islice(listed, first, None))
+    # Version 1 listed no dropped lines, and had only these rules.
+    text, to_drop = config.text, read_lines(copy.work / TO_DROP)
+    cleaner = Cleaner(list(copy.files), text.max_length, text.max_length_ratio, (), to_drop)
+    due, count = next(kept, None), 0
+    for count, (_, row) in enumerate(rows, 1):  # noqa: B007
+        if row == due:
+            due = next(kept, None)
+        elif not (row == next(dropped, None) or cleaner.reason_alone(row, 1.0)):
+            return False
+    return due is None and count == part.lines_read
+
+
+@dataclass(frozen=True)
+class _Version1Source(Source):
+    def read(self, lang: str, encoding: str) -> Iterator[str]:
+        lines = _read_as_version_1(self.files[lang], lang, self.languages.index(lang), encoding)
+        return islice(lines, self.first)
+
+
+def _read_as_version_1(path: Path, lang: str, column: int, encoding: str) -> Iterator[str]:
+    """It took a table's header for text, dropped TMX's inline codes, and kept WMT's test suites."""
+    if ".tsv" in path.suffixes:
+        yield from (f"{line}\t".split("\t")[column] for line in read_lines(path, encoding))
+        return
+    with xopen(path, "rb") as stream:
+        for _, unit in iterparse(stream, forbid_entities=False):
+            if unit.tag in ("tu", "doc"):
+                sides = [each for each in unit if each.tag in ("tuv", "src", "ref")]
+                own = next((each for each in sides if _is_in(each, lang)), None)
+                blanks = ["" for _ in sides[0].iter("seg")] if sides else [""]
+                yield from blanks if own is None else map(_without_codes, own.iter("seg"))
+                unit.clear()
+
+
+def _is_in(side: Element, lang: str) -> bool:
+    code = next((value for name, value in side.items() if name.endswith("lang")), "")
+    return code[:2].lower() == lang[:2].lower()
+
+
+def _without_codes(element: Element) -> str:
+    if element.tag in ("bpt", "ept", "it", "ph", "ut"):
+        return ""
+    return (element.text or "") + "".join(_without_codes(x) + (x.tail or "") for x in element)

@@ -1,0 +1,172 @@
+"""The recipe's kinds of stage, and the setup from which each phase makes its own."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wmt17_plugin.optim.divergence import Incidents
+from wmt17_plugin.recipe import layout, training_logs
+from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.layout import PHASES, RunId
+from wmt17_plugin.recipe.settings import SharedConfig
+from wmt17_plugin.recipe.user_models import UserModel
+from wmt17_plugin.workflow import stage as workflow
+from wmt17_plugin.workflow.records import Revisions
+
+
+class Epoch(NamedTuple):
+    data: str
+    pairs: int
+    lr: float
+
+
+@dataclass(frozen=True)
+class Load:
+    """What a stage has to get through beside its epochs, for the estimates."""
+
+    written: float = 0  # lines of raw text
+    binarised: float = 0  # pairs
+    encoded: float = 0  # pairs, weighted by the time that they take
+    counted: int = 0  # pairs whose vocabulary is held in memory
+    trained: float = 0  # pairs, where the epochs are not known beforehand
+    decoded: float = 0  # lines, each once for the encoder and once for each hypothesis
+    models_copied: int = 0
+
+
+class Skipped(Exception):
+    """A phase raises it when it has nothing to do. The run prints the reason, if there is one."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stage(workflow.Stage):
+    phase: str  # the --until that includes it
+    run: RunId
+    seen_text: Sequence[str] = ()  # digests of the text that its outputs pass on to a model
+    lines: int = 0  # that it is expected to make
+    epochs: Sequence[Epoch] = ()  # as expected: a plateau may end a training sooner
+    is_open_ended: bool = False  # whether its first epochs are the same, however many follow
+    load: Load = Load()
+
+    @property
+    def save_dir(self) -> str | None:
+        return self.variables.get("save_dir")
+
+    def can_continue(self, changes: Sequence[str], work: Path) -> bool:
+        if not self.is_open_ended or changes != ["epochs"]:
+            return False
+        begun = training_logs.epochs_begun(work / str(self.save_dir))
+        return bool(begun <= self.settings["epochs"])
+
+    def notices(self, work: Path, new_in_log: str) -> dict[object, str]:
+        messages = (row["message"] for row in training_logs.stage_incidents(work, self.outputs))
+        notices: dict[object, str] = {(self.name, message): message for message in messages}
+        return notices | training_logs.fallback_notice(new_in_log)
+
+    def reason_for_stopping(self, work: Path) -> str | None:
+        return Incidents.load(work / self.save_dir).stopped if self.save_dir else None
+
+    def progress(self, log_line: str) -> str | None:
+        return training_logs.progress(log_line)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelStage(Stage):
+    """One that makes a model folder."""
+
+    title: str  # of its epochs' table in the report
+    start: "ModelStage | None" = None  # the model that it goes on from
+    earlier_trainings: Sequence[Stage] = ()  # between that model and its own training
+    members: int = 1  # of an ensemble
+
+    @property
+    def model(self) -> str:
+        return layout.path("models", self.run)
+
+    @property
+    def trainings(self) -> list[Stage]:
+        return [stage for stage in (*self.earlier_trainings, self) if stage.save_dir]
+
+
+class NamedFile(NamedTuple):
+    """A file that one of the user's flags names."""
+
+    flag: str  # with the file's absolute path, since the scripts run in the work folder
+    digest: str
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What only fairseq can tell of a config's model, or the files that the config names.
+
+    The defaults are right for our architecture without any of fairseq's flags.
+    """
+
+    start_models: Mapping[str, UserModel] = field(default_factory=dict)  # by direction
+    reverse_models: Mapping[str, UserModel] = field(default_factory=dict)  # likewise
+    user_dir: Path | None = None
+    files: Mapping[str, NamedFile] = field(default_factory=dict)  # by the flag as it was written
+    optimizer_flags: frozenset[str] = frozenset()  # the names that only the optimizer knows
+    sizes: Mapping[str, int] = field(default_factory=dict)  # see `TrialModel.sizes`
+    longest_source: int = 10**6  # in subwords, that the model has positions for
+
+    def located(self, flags: Sequence[str]) -> list[str]:
+        return [self.files[flag].flag if flag in self.files else flag for flag in flags]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a stage is made from."""
+
+    config: SharedConfig  # resolved
+    revisions: Revisions
+    corpora: Corpora = field(default_factory=Corpora)
+    info: ModelInfo = field(default_factory=ModelInfo)
+    forced: Collection[str] = ()  # as --from names them
+    until: str = PHASES[-1]
+
+    def call(
+        self,
+        script: str,
+        phase: str,
+        run: RunId,
+        settings: Mapping[str, Any],
+        variables: Mapping[str, Any] = {},
+        inputs: Mapping[str, Any] = {},
+        by_model: bool = False,
+    ) -> dict[str, Any]:
+        """The fields of a `Stage` that say how its script is called, and with what.
+
+        The stage is named like parallel.de-en, or `by_model` like score.de-en.parallel.
+        A setting that is off or empty is left out of the cache key. So a new one, which is off by
+        default, reruns nothing in a stored work folder.
+        """
+        last = layout.model_name(run) if by_model else layout.suffix(run)[1:]
+        name = ".".join(filter(None, (script, run.direction, last)))
+        is_forced = self.reaches(phase) and not {name, script, phase}.isdisjoint(self.forced)
+        lists = {key: value for key, value in settings.items() if isinstance(value, list)}
+        words = {word for each in lists.values() for word in each}
+        digests = {flag: file.digest for flag, file in self.info.files.items() if flag in words}
+        located = {key: self.info.located(flags) for key, flags in lists.items()}
+        shared = {
+            "plugin_dir": self.info.user_dir,
+            # A runaway back-translation is cut off by the longest source in its batch.
+            "decoding_batch_size": self.config.decoding.batch_size,
+        }
+        return {
+            "name": name,
+            "phase": phase,
+            "run": run,
+            "settings": without_unset(settings),
+            "inputs": {**inputs, **digests},
+            "revision": self.revisions.of(name, is_forced),
+            "variables": {**shared, **settings, **located, **variables},
+        }
+
+    def reaches(self, phase: str) -> bool:
+        return PHASES.index(phase) <= PHASES.index(self.until)
+
+
+def without_unset(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A number counts as set, even if it is 0."""
+    return {key: value for key, value in settings.items() if value or type(value) in (int, float)}
