@@ -11,7 +11,7 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
-shellcheck -x scripts/*.sh scripts/{dev,phases}/*.sh tests/*.sh tests/promises/*.sh .ci/run
+shellcheck -x scripts/*.sh scripts/{dev,phases}/*.sh tests/support/*.sh tests/promises/*.sh .ci/run
 # The tests start wmt17 hundreds of times, and containers often set PYTHONDONTWRITEBYTECODE.
 "$python" -m compileall -q wmt17_plugin
 # Only the whole suite is worth several processes, under which -s and --pdb do not work.

@@ -12,7 +12,8 @@ from experiments.ablations.stock_lstm import StockLstm, Trained
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_json
-from wmt17_plugin.recipe.results import Results, gather_results
+from wmt17_plugin.recipe.migrate import results_of
+from wmt17_plugin.recipe.results import Results
 from wmt17_plugin.scoring.scorer import Scorer
 from wmt17_plugin.scoring.significance import PairedBootstrap, gain
 from wmt17_plugin.translation.manifest import Search
@@ -58,7 +59,7 @@ def main(
 ) -> None:
     """Train fairseq's lstm on the pairs of the run in WORK, and hold our model against it."""
     try:
-        results = gather_results(work)
+        results = results_of(work)
         if direction not in (directions := results["config"]["directions"]):
             raise UserError(f"{work} has no {direction}. Give {' or '.join(directions)}.")
         seconds = 60 * minutes if minutes else _our_seconds(results, direction)

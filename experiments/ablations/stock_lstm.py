@@ -74,8 +74,7 @@ class StockLstm:
                 *("--beam", search.beam, "--lenpen", search.length_penalty, "--unkpen", 1000),
                 *("--max-len-a", 2, "--max-len-b", 10, "--batch-size", 64),
             )
-            results = (line for line in read_lines(output) if line.startswith(("S-", "H-", "A-")))
-            collect(results, self._raw(role), self.run / "text-model", self.source, path)
+            collect(self._raw(role), self.run / "text-model", self.source, path, generated=output)
         return list(read_lines(path))
 
     @cached_property

@@ -91,7 +91,7 @@ fi
 PATH=$(dirname "$python"):$PATH
 
 if [[ $tested_on == cuda ]]; then
-  "$python" -c "$without_current_folder; from wmt17_plugin.environment.gpus import usable_gpus
+  "$python" -c "$without_current_folder; from wmt17_plugin.environment.machine import usable_gpus
 sys.exit(not usable_gpus())" || fail "no GPU works here. docs/install.md says which torch to install."
 fi
 status=0 # a failed test does not keep the benchmark from running

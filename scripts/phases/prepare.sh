@@ -16,8 +16,8 @@ say "learning the text model"
 if begin text-model; then
   wmt17 text learn "${text_flags[@]}" --out "$partial" --workers "$workers" \
     --corpus "$first" "corpus/parallel.$first" --corpus "$second" "corpus/parallel.$second"
-  if $seen_subwords_only; then wmt17 step drop-unseen-pieces "$partial"; fi
-  if $has_placeholders; then wmt17 step add-stand-ins "$partial"; fi
+  if $seen_subwords_only; then wmt17 step drop-unseen-subwords "$partial"; fi
+  if $has_placeholders; then wmt17 step add-placeholders "$partial"; fi
   finish
 fi
 

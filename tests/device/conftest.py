@@ -1,4 +1,4 @@
-"""These tests run on what `--device` names: CUDA, or tests/simulated_device.py."""
+"""These tests run on what `--device` names: CUDA, or tests/support/simulated_device.py."""
 
 import importlib
 

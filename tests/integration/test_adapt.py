@@ -15,7 +15,7 @@ from wmt17_plugin.adaptation.request import Quality, Request
 from wmt17_plugin.adaptation.training_data import TrainingData
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
-from wmt17_plugin.recipe.steps.adapting import adapt_to_tests
+from wmt17_plugin.recipe.phases.trained import adapt_to_tests
 
 EVERYDAY = DATA.parent / "models" / "everyday-en-de"
 needs_a_real_model = pytest.mark.skipif(not EVERYDAY.is_dir(), reason=f"no model in {EVERYDAY}")

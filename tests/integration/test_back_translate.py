@@ -13,12 +13,11 @@ import pytest
 import torch
 from recipe_runs import wait_until
 from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_lines
+from wmt17_plugin.translation.checkpoint_options import trained_direction
 
-from wmt17_plugin.back_translation.data_bin import DataBin
-from wmt17_plugin.back_translation.out_folder import OutFolder
+from wmt17_plugin.back_translation.out_folder import DataBin, OutFolder
 from wmt17_plugin.corpus.pairs import choose_tag
 from wmt17_plugin.io.storage import file_digest
-from wmt17_plugin.translation.checkpoint_options import trained_direction
 
 SHORT = ["--max-len-a", 0, "--max-len-b", 6]
 PLUGIN = """

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
 from wmt17_plugin.optim import divergence
 from wmt17_plugin.optim.divergence import Incidents
-from wmt17_plugin.recipe.steps.checkpoints import epoch_history
+from wmt17_plugin.recipe.phases.trained import epoch_history
 
 COMMON = ["--best-checkpoint-metric", "ppl", "--save-interval-updates", 1, "--lr", 0.5]
 IN_EPOCH_3 = partial(spoil, 8, at_rate=0.5)
@@ -282,7 +282,7 @@ def test_two_processes_go_back_and_skip_a_batch_together(small_bin, tmp_path):
         command = [
             *(BIN / "torchrun", "--nproc-per-node", 2, "--rdzv-backend", "c10d"),
             *("--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"),
-            *(ROOT / "tests" / "faults.py", fault, small_bin, "--user-dir", "wmt17_plugin"),
+            *(ROOT / "tests/support/faults.py", fault, small_bin, "--user-dir", "wmt17_plugin"),
             *("--distributed-world-size", 2, "--distributed-backend", "gloo", "--cpu"),
             *("--ddp-backend", "legacy_ddp", "--load-checkpoint-on-all-dp-ranks"),
             *("--arch", "systran_lstm_tiny", "--criterion", "factored_cross_entropy"),

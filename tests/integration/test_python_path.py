@@ -12,7 +12,7 @@ from installing import copy_of_the_checkout
 from stand_in_stages import cluster, stand_in
 from support import write_lines
 
-from wmt17_plugin.environment import gpus
+from wmt17_plugin.environment import machine
 from wmt17_plugin.workflow.slurm import commands
 from wmt17_plugin.workflow.slurm.jobs import JobList, Submission, plan_jobs
 
@@ -59,7 +59,7 @@ def output_of(*command, stdin=""):
 
 def test_gpus_are_tried_by_the_users_install(home, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert [gpu.name for gpu in gpus.survey.__wrapped__().gpus] == ["0", "1"]
+    assert [gpu.name for gpu in machine.survey.__wrapped__().gpus] == ["0", "1"]
 
 
 def test_a_slurm_job_runs_the_users_install(home, monkeypatch):

@@ -26,7 +26,13 @@ def record(small_bin, tmp_path_factory):
     def train(name, *options, ranks=2):
         launcher, own = (TORCHRUN, TWO_RANKS) if ranks == 2 else ([BIN / "python"], [])
         command = [
-            *(*launcher, ROOT / "tests" / "recorded_training.py", folder / name, small_bin, *own),
+            *(
+                *launcher,
+                ROOT / "tests/support/recorded_training.py",
+                folder / name,
+                small_bin,
+                *own,
+            ),
             *("--user-dir", "wmt17_plugin", "--arch", "systran_lstm_tiny", "--dropout", 0, "--cpu"),
             *("--task", "moore_lewis", "--in-domain", domain, "--select-top", 10),
             *("--criterion", "factored_cross_entropy", "--optimizer", "sgd", "--sentence-avg"),

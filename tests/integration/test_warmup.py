@@ -7,7 +7,7 @@ from fairseq.trainer import Trainer
 from fairseq_cli import train as train_command
 
 from wmt17_plugin.optim.divergence import Incidents
-from wmt17_plugin.recipe.steps.checkpoints import epoch_history
+from wmt17_plugin.recipe.phases.trained import epoch_history
 
 PLATEAU_DECAY = ("--lr-scheduler", "plateau_decay")
 LINEAR = ("--lr-scheduler", "linear_to_zero")

@@ -1,6 +1,7 @@
 """Every setting that goes beyond the paper, in one run."""
 
 import json
+from dataclasses import asdict
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from torch.testing import assert_close
 
 from wmt17_plugin import Translator
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+from wmt17_plugin.translation.manifest import Search
 
 pytestmark = pytest.mark.full
 
@@ -107,12 +109,11 @@ def test_synthetic_sources_alone_are_tagged(better):
 def test_specialisation_takes_the_rate_that_is_best_on_validation(better):
     results = results_in(better)
     (choice,) = (row for row in results["rates"] if row["phase"] == "specialised")
-    (epoch,) = (row for row in results["epochs"] if row["phase"] == "specialised")
     low, high = (trial["bleu"] or 0 for trial in choice["tried"])  # none, if it never recovered
-    assert choice["lr"] == epoch["lr"] == (0.05 if low > choice["before"] else 0)
-    translator = Translator(
-        better / "models/de-en/specialised", beam=5, length_penalty=1, exact=True
-    )
+    assert choice["lr"] == (0.05 if low > choice["before"] else 0)
+    start = next(x["start"] for x in results["models"] if x["phase"] == "specialised")
+    search = Search.of(better / "models/de-en" / start)
+    translator = Translator(better / "models/de-en/specialised", **asdict(search), exact=True)
     found = translator.translate(lines_of(better / "corpus/valid.de"))
     bleu = corpus_bleu(found, [lines_of(better / "corpus/valid.en")]).score
     assert bleu == pytest.approx(max(low, high, choice["before"]))

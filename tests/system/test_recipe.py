@@ -15,7 +15,7 @@ from sacrebleu import corpus_bleu
 from support import BIN, ROOT, fairseq, installed, lines_of, results_of, wmt17
 
 from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
-from wmt17_plugin.text.encoder import join_pieces
+from wmt17_plugin.text.encoder import join_subwords
 
 PHASES = ("parallel", "synthetic", "specialised", "specialised-without-final")
 
@@ -47,7 +47,7 @@ def test_an_epochs_bleu_is_its_own_checkpoints(run, data):
         *("--required-batch-size-multiple", 1),
         before=lambda: os.chdir(run.work / "data-bin/de-en/earlier"),
     ).stdout
-    found = [join_pieces(best.split()) for (best,) in results_of(output)]
+    found = [join_subwords(best.split()) for (best,) in results_of(output)]
     (saved,) = run.work.glob("checkpoints/de-en/shards/translations/*/1")
     assert unshouted(found, data) == unshouted(lines_of(saved), data)
     bleu = {(row["direction"], row["data"]): row["bleu"] for row in results_in(run.work)["epochs"]}

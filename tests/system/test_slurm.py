@@ -1,4 +1,4 @@
-"""The recipe on a real Slurm, which tests/slurm.sh starts."""
+"""The recipe on a real Slurm, which tests/support/slurm.sh starts."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def cluster(monkeypatch, nodes):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with (
         tempfile.TemporaryDirectory() as folder,  # a socket's path must be short
-        subprocess.Popen([ROOT / "tests" / "slurm.sh", folder, str(nodes)], **pipes) as script,
+        subprocess.Popen([ROOT / "tests/support/slurm.sh", folder, str(nodes)], **pipes) as script,
     ):
         config = script.stdout.readline().strip()
         assert config, "Slurm did not start"

@@ -215,3 +215,10 @@ class OutFolder:
         path = self.data_bin / CONTENTS
         is_ours = is_our_json(path, "contents")
         return list(read_json(path, _CONTENTS_VERSION)["contents"]) if is_ours else []
+
+
+def publish(
+    pairs: Path, /, languages: Sequence[str], data_bin: str, fingerprint: str, out: Path
+) -> None:
+    """Move the results from `pairs` into `out`. `data_bin` is the user's, or empty."""
+    OutFolder(out, languages).publish(pairs, Path(data_bin) if data_bin else None, fingerprint)

@@ -1,11 +1,10 @@
 """The model that back-translates: checkpoints beside a data-bin, or a model folder."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.errors import UserError
@@ -90,9 +89,6 @@ class ReverseModel:
 
     def symbols(self, lang: str) -> tuple[str, ...]:
         return _dictionary(self.folder, lang).symbols
-
-    def read_checkpoints(self) -> list[Mapping[str, Any]]:
-        return [each.options for each in self.members]
 
     @cached_property
     def digests(self) -> list[str]:

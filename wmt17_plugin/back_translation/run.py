@@ -10,15 +10,14 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.back_translation.data_bin import DataBin
 from wmt17_plugin.back_translation.monolingual import open_text
-from wmt17_plugin.back_translation.out_folder import OutFolder
+from wmt17_plugin.back_translation.out_folder import DataBin, OutFolder
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.back_translation.stages import Stages
 from wmt17_plugin.corpus.pairs import choose_tag, describe
-from wmt17_plugin.environment.gpus import survey, usable_gpus
+from wmt17_plugin.environment.machine import survey, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, write_lines, write_text
 from wmt17_plugin.io.streaming import available_cores, with_progress

@@ -81,11 +81,6 @@ _ALWAYS = ("empty", "too_long", "length_mismatch", "test_copy")
 REASONS = (*_ALWAYS, "held_out", *FILTERS)
 
 
-class OtherNumbers:
-    def __init__(self, languages: Sequence[str]) -> None:
-        self.rejects = lambda row: _has_other_numbers(row, languages)
-
-
 class SeenRows:
     """Remembers 8 bytes of each row, in sorted arrays, where a set would take 70."""
 
@@ -140,11 +135,11 @@ class Cleaner:
 
     def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
         """The reason to drop each row, or None to keep it. `ratio` is from `usual_ratio`."""
-        first = ((row, self.judge_unfiltered(row, ratio)) for row in rows)
+        first = ((row, self._judge_unfiltered(row, ratio)) for row in rows)
         workers = min(available_cores(), _MOST_WORKERS) if self._filters else 1
         return map_in_order(lambda x: x[1] or self._filter_reason(x[0]), first, workers)
 
-    def judge_unfiltered(self, row: Sequence[str], ratio: float) -> str | None:
+    def _judge_unfiltered(self, row: Sequence[str], ratio: float) -> str | None:
         """As `judge` for one row, but the only filter is `duplicate`."""
         reason = self._plain_reason(row, ratio)
         return reason or ("duplicate" if self._seen and self._seen.repeats(row) else None)

@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import count_lines, normalise, read_aligned, read_verbatim, zip_aligned
 from wmt17_plugin.io.storage import staged, write_json, write_text
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.protect.numbers import Numbers, have_other_numbers
-from wmt17_plugin.protect.placeholders import ALL_LEARNT, teach_placeholders
+from wmt17_plugin.protect.placeholders import LEARNT_LETTERS, teach_placeholders
 from wmt17_plugin.text.encoder import RESERVED, dictionary_entries, text_in, words_of
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 
@@ -63,16 +63,19 @@ def side(prefix: Path, lang: str) -> Path:
 
 def encode_pairs(
     prefixes: Sequence[Path],
+    /,
     languages: Sequence[str],
     text_model: Path,
     out: Path,
     max_length: int | None,
     known_only: bool,
-    workers: int,
+    workers: int = 1,
     uppercase: float = 0.0,
     stand_ins: bool = False,
     back_translated: bool = False,
-    **augmenting: Any,
+    noise: bool = False,
+    tag: bool = False,
+    seed: int = 1,
 ) -> None:
     """Encode each PREFIX.LANG into `out`/text.LANG, and count what is left out.
 
@@ -80,11 +83,11 @@ def encode_pairs(
     text model's placeholders, if it has them. If `back_translated`, the first prefix's sources are
     a model's translations, and are checked.
     """
-    model, augmented = TextModel.load(text_model), Augmenting(**augmenting)
+    model, augmented = TextModel.load(text_model), Augmenting(noise, tag, seed)
     encoders = [model.encoder(lang) for lang in languages]
     files = [[side(prefix, lang) for lang in languages] for prefix in prefixes]
     checked = count_lines(files[0][0]) if back_translated else 0
-    teaches = stand_ins and all(encoder.known.issuperset(ALL_LEARNT) for encoder in encoders)
+    teaches = stand_ins and all(encoder.known.issuperset(LEARNT_LETTERS) for encoder in encoders)
 
     def rows() -> Iterator[Sequence[str]]:
         rng, numbers = random.Random(augmented.seed), Numbers(*languages)
@@ -113,19 +116,23 @@ def encode_pairs(
 
 def clean_pairs(
     prefix: Path,
+    /,
     languages: Sequence[str],
     model: Path,
     out: Path,
     max_length: int,
     known_only: bool,
     workers: int,
-    **augmenting: Any,
+    noise: bool,
+    tag: bool,
+    seed: int,
+    tag_text: str = TAG,
 ) -> None:
     """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and encoded as pieces.LANG.
 
     `model` is a folder with the dictionaries and, if the text is raw, the text model.
     """
-    is_raw, augmented = (model / TEXT_MODEL).is_dir(), Augmenting(**augmenting)
+    is_raw, augmented = (model / TEXT_MODEL).is_dir(), Augmenting(noise, tag, seed, tag_text)
     (encode, known), (encode_real, known_real) = (_encoding(model, lang) for lang in languages)
     names = {"empty": "empty_translation", "unknown_character": "unknown_piece"}
 

@@ -57,7 +57,7 @@ class Draw:
                 yield row
 
 
-def write_shards(prefix: Path, languages: Sequence[str], out: Path, size: int, seed: int) -> int:
+def write_shards(prefix: Path, /, languages: Sequence[str], out: Path, size: int, seed: int) -> int:
     """Split pairs at random into `out`/M1.LANG, M2.LANG, …; only the last may be short of `size`.
 
     Corpora often come sorted by source or by length, so cutting in order would give each epoch a
@@ -86,7 +86,7 @@ def _shard_of_each_pair(sizes: Sequence[int], seed: int) -> Iterator[int]:
         yield shard
 
 
-def sample_chunks(text: Path, out: Path, limit: int | None, chunk_size: int, seed: int) -> None:
+def sample_chunks(text: Path, /, out: Path, limit: int | None, chunk_size: int, seed: int) -> None:
     """Write a uniform sample of the lines, in corpus order, as the files `out`/NUMBER."""
     total = sum(1 for _ in read_verbatim(text))
     kept = min(total, limit or total)

@@ -17,7 +17,7 @@ from wmt17_plugin.io.storage import read_json, write_json
 
 INCIDENTS_FILE, INCIDENTS_VERSION = "incidents.json", 1
 MONITOR_VERSION = 1  # of its state in a checkpoint
-START_RATE = "training.start_lr"  # the setting of a training that fine-tunes a user's model
+START_LR_SETTING = "training.start_lr"  # the setting of a training that fine-tunes a user's model
 
 # An epoch has diverged if it multiplies the perplexity by more. Sound runs stay below 1.3.
 LEAP = 3
@@ -55,10 +55,6 @@ class Incidents:
     inherited_factor: float = 1.0
     skipped_batches: int = 0
     stopped: str | None = None  # why the latest run stopped, with the cure
-
-    @property
-    def setbacks(self) -> list[Rollback]:
-        return self.rollbacks
 
     @property
     def gave_up(self) -> bool:

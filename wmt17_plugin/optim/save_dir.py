@@ -3,11 +3,11 @@
 import math
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from wmt17_plugin.io.storage import is_whole_archive, staged
+from wmt17_plugin.io.storage import is_whole_archive, remove, staged
 
 LAST = "checkpoint_last.pt"
 _NUMBERED = re.compile(r"checkpoint(?:(\d+)|_(\d+)_(\d+))\.pt")
@@ -32,7 +32,7 @@ def newest_first(save_dir: Path) -> list[NumberedCheckpoint]:
     return sorted(found, key=lambda each: (each.epoch, each.updates), reverse=True)
 
 
-def repair_checkpoints(save_dir: Path) -> Iterator[str]:
+def repair_checkpoints(save_dir: Path, /) -> Iterator[str]:
     """Put the newest whole checkpoint in place of a damaged or missing last one, and say so.
 
     A run repeats itself exactly from any of its checkpoints, so this costs only time.
@@ -76,3 +76,12 @@ def keep_last_as_epoch(save_dir: Path, epoch: int) -> None:
 def _copy(source: Path, target: Path) -> None:
     with staged(target) as temporary:
         shutil.copyfile(source, temporary)
+
+
+def prune(save_dirs: Sequence[Path], /, keep: int) -> None:
+    """Leave the last checkpoint of each folder, and those of its last `keep` epochs."""
+    for save_dir in save_dirs:
+        epochs = [each.path for each in newest_first(save_dir) if each.ends_its_epoch]
+        for path in save_dir.glob("checkpoint*.pt*"):
+            if path.name != LAST and path not in epochs[:keep]:
+                remove(path)

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 
-def share_of_rate(decays: int, shrink: float, linear_epochs: int | None) -> float:
+def decay_factor(decays: int, shrink: float, linear_epochs: int | None) -> float:
     """The learning rate's factor in the `decays`th epoch of decay.
 
     With `linear_epochs` it falls to zero instead: over 4 epochs it is 7/8, 5/8, 3/8 and 1/8.

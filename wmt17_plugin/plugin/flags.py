@@ -35,10 +35,6 @@ _OF_THE_DATA = ("_lang", "_path", "upsample_primary", "load_alignments")
 _OUR_TASKS = ("moore_lewis", "translation_by_sentence")
 
 
-def is_known_architecture(name: str) -> bool:
-    return name in models.ARCH_MODEL_REGISTRY
-
-
 def parse_generation_flags(flags: Sequence[str]) -> argparse.Namespace:
     return parse(options.get_generation_parser(), flags)
 

@@ -19,7 +19,7 @@ from omegaconf import II
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.model.options import check_limits
-from wmt17_plugin.optim.schedule import linear_rate, share_of_rate, warmed_up
+from wmt17_plugin.optim.schedule import decay_factor, linear_rate, warmed_up
 from wmt17_plugin.plugin.command_line import flag
 
 logger = logging.getLogger(__name__)
@@ -124,7 +124,7 @@ class PlateauDecayScheduler(FairseqLRScheduler):
 
     def _set_rate(self) -> float:
         cfg = self.cfg
-        rate: float = cfg.lr[0] * share_of_rate(self.state.decays, cfg.lr_shrink, cfg.linear_decay)
+        rate: float = cfg.lr[0] * decay_factor(self.state.decays, cfg.lr_shrink, cfg.linear_decay)
         if self._in_epoch:  # or `--stop-min-lr` would take a warm-up's low rate for the end
             rate = warmed_up(rate, self._updates, cfg.warmup_updates, cfg.warmup_init_lr)
         self.optimizer.set_lr(rate)

@@ -22,8 +22,7 @@ from numpy.typing import NDArray
 from omegaconf import II
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.names import Side
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.plugin.command_line import flag
 from wmt17_plugin.plugin.generator import limit_by_sentence, move_to_cpu, subwords

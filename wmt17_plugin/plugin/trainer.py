@@ -119,7 +119,9 @@ class MonitoredTrainer(Trainer):
     def _start_fine_tuning(self, filename: str, parent: Monitor | None) -> None:
         """The `parent` is the monitor of the training that made the model, if that had one."""
         monitor, perplexity, updates = self._monitor, self._perplexity(), self._updates_trained()
-        if monitor.rate_setting == divergence.START_RATE:  # a user's model may know little of this
+        if (
+            monitor.rate_setting == divergence.START_LR_SETTING
+        ):  # a user's model may know little of this
             monitor.chance = max(monitor.chance, perplexity)
         if parent is not None:
             monitor.chance = max(monitor.chance, parent.chance)

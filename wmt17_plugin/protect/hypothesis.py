@@ -17,7 +17,7 @@ from typing import Literal, NamedTuple
 from wmt17_plugin.protect.glossary import capitalised, inflected
 from wmt17_plugin.protect.markup import MARKUP
 from wmt17_plugin.protect.numbers import Comparison, Numbers
-from wmt17_plugin.protect.placeholders import ALL_LEARNT
+from wmt17_plugin.protect.placeholders import LEARNT_LETTERS
 from wmt17_plugin.protect.source import Query, Sentence
 from wmt17_plugin.protect.span import Kind, Range, Span, masked
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
@@ -28,7 +28,7 @@ Flag = Literal["copied", "repaired", "forced", "cut", "unmatched_number"]
 _Edit = tuple[Range, str, Span | None]  # a range of the hypothesis, its new text, and whose it is
 
 _UNIT = re.compile(r"[\w\u0300-\u036f\u0900-\u0dff]+|\S")  # with the accents that \w lacks
-_MAYBE_MADE_UP = re.compile(rf"[\d<&%{{$@:{ALL_LEARNT}]|www")
+_MAYBE_MADE_UP = re.compile(rf"[\d<&%{{$@:{LEARNT_LETTERS}]|www")
 _WORD = re.compile(r"[^\W\d]+(?:-[^\W\d]+)*")
 _DIGITS = re.compile(r"\.?\d(.*\d)?")  # of a number, from the first to the last
 _ENDING = re.compile(rf"(?:(?!\d){LETTER})+")
@@ -139,7 +139,9 @@ class Check:
             is_free = "\0" not in self._unclaimed[slice(*match.span())]
             if match.lastgroup in ("tag", "address", "variable") and is_free and not is_text:
                 yield self._claim(match.span())
-        yield from (self._claim(m.span()) for m in re.finditer(f"[{ALL_LEARNT}]", self._unclaimed))
+        yield from (
+            self._claim(m.span()) for m in re.finditer(f"[{LEARNT_LETTERS}]", self._unclaimed)
+        )
 
     def _check_numbers(self, numbers: Numbers, lost: list[Span], made_up: list[Range]) -> None:
         """Repair the wrong numbers, and add the others that failed to `lost` and `made_up`."""

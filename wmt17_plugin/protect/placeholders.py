@@ -24,7 +24,7 @@ _LEARNT = {
     Kind.NAME: "\U00010000\U00010001\U00010002\U00010003",
     Kind.NUMBER: "\U00010005\U00010006\U00010007\U00010008",
 }
-ALL_LEARNT = "".join(_LEARNT.values())
+LEARNT_LETTERS = "".join(_LEARNT.values())
 # Many languages spell these alike. No such number is an hour, or so round that a model would
 # rather write it as a word.
 _NAMES = "Tom John Paul Peter David Bob Jim Anna Obama Trump Google Microsoft Boston London Paris"
@@ -90,9 +90,9 @@ def with_placeholders(sentence: Passage, placeholders: Mapping[Span, str]) -> Pa
     return sentence.edited(edits)
 
 
-def add_placeholders(text_model: Path) -> None:
+def add_placeholders(text_model: Path, /) -> None:
     """Add the letters that can be learnt to a stored text model's dictionaries."""
-    model, entries = TextModel.load(text_model), dict.fromkeys(ALL_LEARNT, 1)
+    model, entries = TextModel.load(text_model), dict.fromkeys(LEARNT_LETTERS, 1)
     dictionaries = {lang: {**own, **entries} for lang, own in model.dictionaries.items()}
     TextModel(model.segmenter, dictionaries).save(text_model)
 

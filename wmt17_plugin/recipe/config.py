@@ -15,8 +15,7 @@ from pydantic import ValidationError, create_model
 
 from wmt17_plugin.corpus.cleaning import FILTERS
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import require_known_encoding
-from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.lines import read_lines, require_known_encoding
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.recipe.phases import MODULES
 from wmt17_plugin.recipe.settings import (

@@ -19,7 +19,7 @@ import shutil
 import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
@@ -34,7 +34,8 @@ from wmt17_plugin.corpus.cleaning import Cleaner
 from wmt17_plugin.corpus.survey import Row
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, read_verbatim
-from wmt17_plugin.io.storage import read_json, remove, value_digest, write_json
+from wmt17_plugin.io.outputs import OutputFolder
+from wmt17_plugin.io.storage import is_our_json, read_json, remove, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import copying
@@ -51,6 +52,7 @@ from wmt17_plugin.recipe.layout import (
     has_begun_training,
 )
 from wmt17_plugin.recipe.plan import Plan
+from wmt17_plugin.recipe.results import FORMAT_VERSION, Results, config_text, gather_results
 from wmt17_plugin.recipe.stages import Setup, without_unset
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.workflow import records, scripts
@@ -167,13 +169,13 @@ def shadow_of(work: Path) -> Iterator[Path]:
             logging.disable(logging.NOTSET)
 
 
-@contextmanager
-def readable(work: Path) -> Iterator[Path]:
-    """The work folder in today's format, for a report: itself, or else a migrated shadow."""
-    with shadow_of(work) if _is_outdated(work) else nullcontext(work) as folder:
-        if folder != work:
-            migrate(folder)
-        yield folder
+def results_of(work: Path) -> Results:
+    """`gather_results`, for a folder of any release. It is left as it is."""
+    if not ((work / RUN_FILE).is_file() and _is_outdated(work)):
+        return gather_results(work)
+    with shadow_of(work) as shadow:
+        migrate(shadow)
+        return gather_results(shadow)
 
 
 def _old_files(work: Path, pattern: str, version: int) -> dict[str, Json]:
@@ -276,7 +278,10 @@ def _restamped_records(work: Path) -> tuple[list[tuple[str, str]], Files]:
         keys = {_renamed(name): stored.new_key(key) for name, key in run["stages"].items()}
         models = run["models"] if "models" in run else _stored_plan(work, run).scored_models()
         models = [model | {"trainings": [*map(_renamed, model["trainings"])]} for model in models]
-        files[RUN_FILE] = (run | {"stages": keys, "models": models}, RECIPE_VERSION)
+        config = Config.model_validate(run["config"])  # which gives it every key
+        corpora = {role: [vars(Part(**x)) for x in parts] for role, parts in run["corpora"].items()}
+        new = {"config": config.model_dump(), "user_dir": config.model.user_dir, "corpora": corpora}
+        files[RUN_FILE] = (run | new | {"stages": keys, "models": models}, RECIPE_VERSION)
     return moves, files
 
 
@@ -411,3 +416,28 @@ def _without_codes(element: Element) -> str:
     if element.tag in ("bpt", "ept", "it", "ph", "ut"):
         return ""
     return (element.text or "") + "".join(_without_codes(x) + (x.tail or "") for x in element)
+
+
+_START_OF_OUR_PAGE = re.compile(
+    rb"(?is)<!DOCTYPE html>.*Content-Security-Policy.*default-src 'none'"
+)
+
+
+def claim_report_of_version_1(path: Path) -> None:
+    """The first release kept no ledger, so a report's unedited files are known by their content."""
+    if OutputFolder(path).has_ledger:
+        return
+    ours = []
+    for html in filter(Path.is_file, (path / "report.html", path / "comparison.html")):
+        if _START_OF_OUR_PAGE.match(html.read_bytes()[:1000]):
+            # The two pages were written together, so one that is seconds newer has been edited.
+            times = {x: x.stat().st_mtime for x in (html, html.with_suffix(".md")) if x.is_file()}
+            ours += [page for page in times if times[page] - min(times.values()) < 5]
+    results, config = path / "results.json", path / "config.toml"
+    if is_our_json(results, "stage_seconds"):
+        text = config_text(read_json(results, FORMAT_VERSION)).encode()
+        ours += [results, config] if config.is_file() and config.read_bytes() == text else [results]
+    markdown = "".join(x.read_text("utf-8", "replace") for x in ours if x.suffix == ".md")
+    ours += [x for x in path.glob("pictures/*.svg") if f"](pictures/{x.name})" in markdown]
+    if ours:
+        OutputFolder(path).claim(str(each.relative_to(path)) for each in ours)

@@ -20,7 +20,6 @@ from wmt17_plugin.recipe.layout import (
     WORK_FORMAT_VERSION,
     results_file,
 )
-from wmt17_plugin.recipe.migrate import readable
 from wmt17_plugin.recipe.training_logs import logged_epochs, stage_incidents
 from wmt17_plugin.workflow.records import Records
 
@@ -32,11 +31,6 @@ Row = dict[str, Any]  # of one of its lists. A row about a model has its `direct
 def gather_results(work: Path) -> Results:
     if not (work / RUN_FILE).is_file():
         raise UserError(f"{work} is not a work folder: it has no {RUN_FILE}. Give a run's --work.")
-    with readable(work) as folder:
-        return _gather(folder)
-
-
-def _gather(work: Path) -> Results:
     run, records = read_json(work / RUN_FILE, RECIPE_VERSION), Records(work)
     planned = run["stages"]  # cache keys, by name
     begun = {n: r for n in planned if (r := records.read(n)).get("fingerprint") == planned[n]}
@@ -69,7 +63,7 @@ def _gather(work: Path) -> Results:
         "config": run["config"],
         "versions": run["versions"],
     }
-    if user_dir := run.get("user_dir") or run["config"]["model"].get("user_dir"):
+    if user_dir := run["user_dir"]:
         results["user_dir"] = user_dir
     for model in results["models"]:
         label = {"direction": model["direction"], "phase": model["phase"]}

@@ -1,13 +1,11 @@
 """The model folders that a config names: `data.reverse_model` and `training.start_from`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest, value_digest
-from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.settings import Data, SettingError, Text
 from wmt17_plugin.text.encoder import dictionary_entries
 from wmt17_plugin.text.joint_bpe import JointBpe
@@ -26,10 +24,10 @@ class UserModel:
     folder: Path
     seen_text: list[str]
     phase: str
-    role: str = "reverse"  # or "start"
-    digest: str = ""  # of its checkpoint and text model
-    weights_digest: str = ""
-    text_digest: str = ""  # of its segmenter and dictionaries
+    role: str  # "reverse" or "start"
+    digest: str  # of its checkpoint and text model
+    weights_digest: str
+    text_digest: str  # of its segmenter and dictionaries
     longest_sentence: int | None = None  # in subwords. It is known only of a reverse model
 
     @classmethod
@@ -115,11 +113,11 @@ def load_start_models(
     return models
 
 
-def text_model_of(path: Path) -> TextModel:
-    """With the model's own dictionaries, which need not be those of its text model."""
+def copy_text_model(path: Path, /, out: Path) -> None:
+    """Save a model folder's text model, with the dictionaries that the model was trained with."""
     folder = ModelFolder.open(path)
     own = {x: dict(dictionary_entries(path / f"dict.{x}.txt")) for x in folder.manifest.languages}
-    return replace(folder.text_model, dictionaries={**folder.text_model.dictionaries, **own})
+    replace(folder.text_model, dictionaries={**folder.text_model.dictionaries, **own}).save(out)
 
 
 def text_settings(start: UserModel, text: Text, default_split: list[str]) -> Text:
@@ -141,49 +139,3 @@ def text_settings(start: UserModel, text: Text, default_split: list[str]) -> Tex
                 f"is not that of {start.folder}, whose text model the run takes over. Remove it.",
             )
     return text.model_copy(update={k: value for k, value in found.items() if value is not None})
-
-
-ReverseModel = UserModel
-StartModel = UserModel
-
-
-def require_final_references_unseen(models: dict[str, UserModel], corpora: Corpora) -> None:
-    for direction, model in models.items():
-        target, tests = direction.split("-")[1], corpora.get("final", [])
-        model.require_fit_to_back_translate({x.name: x.digests.get(target) for x in tests})
-
-
-@dataclass(frozen=True)
-class NamedFile:
-    """One that a flag names."""
-
-    flag: str  # with the file's absolute path, since the scripts run in the work folder
-    digest: str
-
-
-@dataclass(frozen=True)
-class Findings:
-    """The defaults are right for a config that has our architecture and none of fairseq's flags."""
-
-    start_models: Mapping[str, UserModel] = field(default_factory=dict)  # by direction
-    user_dir: Path | None = None
-    files: Mapping[str, NamedFile] = field(default_factory=dict)  # by the flag as it was written
-    optimizer_flags: frozenset[str] = frozenset()  # the names that only the optimizer knows
-    sizes: Mapping[str, int] = field(default_factory=dict)  # see `Rehearsal.sizes`
-    longest_source: int = 10**6  # in pieces, that the model has positions for
-
-    def digests(self, settings: Mapping[str, Any]) -> dict[str, str]:
-        """Of the files that a stage's flags name."""
-        return {flag: self.files[flag].digest for flag in _words(settings) if flag in self.files}
-
-    def located(self, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """A stage's settings for its script. Its record keeps the paths as they were written."""
-        flags = {written: file.flag for written, file in self.files.items()}
-        return {
-            name: [flags.get(each, each) for each in value] if isinstance(value, list) else value
-            for name, value in settings.items()
-        }
-
-
-def _words(settings: Mapping[str, Any]) -> Iterator[Any]:
-    return (each for value in settings.values() if isinstance(value, list) for each in value)

@@ -232,7 +232,7 @@ def _attention(results: Results) -> Iterator[Block]:
 
 def _how_to_repeat(results: Results) -> Iterator[Block]:
     config = results["config"]
-    seeds = range(config["seed"], config["seed"] + config["training"].get("seeds", 1))
+    seeds = range(config["seed"], config["seed"] + config["training"]["seeds"])
     rows = [
         ["Seeds", ", ".join(map(str, seeds))],
         ["Versions", ", ".join(" ".join(pair) for pair in results["versions"].items())],

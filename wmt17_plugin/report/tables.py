@@ -100,7 +100,7 @@ def data_tables(results: Results) -> Iterator[Block]:
         [each["name"], _heading(reason), example["line"], *(*example["text"], "")[:2]]
         for each in results["corpora"]
         for reason in reasons
-        for example in each.get("examples", {}).get(reason, ())
+        for example in each["examples"].get(reason, ())
     ]
     headers = ("Corpus", "Left out as", "Line", "Text", "Its other side")
     yield Table(headers, rows, f"Examples of it. All are in the work folder's {DROPPED}/")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from wmt17_plugin.io.outputs import OutputFolder
 from wmt17_plugin.io.storage import write_json
-from wmt17_plugin.recipe.old_report import claim_report_of_version_1
-from wmt17_plugin.recipe.results import FORMAT_VERSION, config_text, gather_results
+from wmt17_plugin.recipe.migrate import claim_report_of_version_1, results_of
+from wmt17_plugin.recipe.results import FORMAT_VERSION, config_text
 from wmt17_plugin.report.page import write_page
 
 REPORT = "report"  # the folder's name in a work folder, and that of a run's pages
@@ -22,7 +22,7 @@ def write_report(work: Path, out: Path) -> list[str]:
     """Returns the lines to print: the scores, a few translations, and the models to use."""
     from wmt17_plugin.report import gains, sections  # they load matplotlib and sacreBLEU
 
-    results = gather_results(work)
+    results = results_of(work)
     results["gains"] = gains.phase_gains(work, results)
     with report_folder(out).writing() as scratch:
         write_json(scratch / "results.json", results, FORMAT_VERSION)
@@ -40,7 +40,7 @@ def write_comparison(works: Sequence[Path], out: Path) -> list[str]:
     """Returns the lines to print, with the scores."""
     from wmt17_plugin.report import sections
 
-    runs, names = list(map(gather_results, works)), [work.resolve().name for work in works]
+    runs, names = list(map(results_of, works)), [work.resolve().name for work in works]
     scores = sections.compared_scores(works, runs)
     with report_folder(out).writing() as scratch:
         page = sections.comparison_page(names, runs, scores)

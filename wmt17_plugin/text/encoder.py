@@ -71,7 +71,7 @@ def split_joiners(token: str) -> tuple[str, str, str]:
     return left, text, token[len(left) + len(text) :]
 
 
-def join_pieces(subwords: Iterable[str]) -> str:
+def join_subwords(subwords: Iterable[str]) -> str:
     """Undo our own encoding. Marks that join nothing, as a model may write, are dropped."""
     text = " ".join(subwords) + " "
     for mark in (f"{CONTINUATION} ", f" {JOINER}", f"{JOINER} "):
@@ -83,7 +83,7 @@ def text_in(subwords: Sequence[str]) -> str:
     """What the subwords of any segmenter spell, as far as that shows without their text model."""
     if subwords and subwords[0].startswith(SPACE):
         return "".join(subwords).replace(SPACE, " ").strip()
-    return join_pieces(subwords).replace(" @-@ ", "-")
+    return join_subwords(subwords).replace(" @-@ ", "-")
 
 
 def words_of(line: str) -> list[str]:

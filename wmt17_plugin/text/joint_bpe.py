@@ -16,7 +16,7 @@ from wmt17_plugin.text.encoder import (
     Segmented,
     Segmenter,
     counts_in,
-    join_pieces,
+    join_subwords,
     split_joiners,
 )
 from wmt17_plugin.text.tokeniser import tokenise
@@ -61,7 +61,7 @@ class JointBpeEncoder(LineEncoder):
         return [subword for token in tokens for subword in self._cached_split(token)]
 
     def decode(self, subwords: Iterable[str]) -> str:
-        return join_pieces(subwords)
+        return join_subwords(subwords)
 
     def tokens(self, line: str) -> Iterator[Segmented]:
         is_joined = True

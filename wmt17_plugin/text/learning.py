@@ -71,7 +71,7 @@ def learn_text_model(
     return TextModel(segmenter, {lang: _dictionary(each) for lang, each in subwords.items()})
 
 
-def drop_unseen_subwords(text_model: Path) -> None:
+def drop_unseen_subwords(text_model: Path, /) -> None:
     """Fit a stored text model's dictionaries to an architecture without our case factor.
 
     Two thirds of the entries are casings that the text lacks. Such a model could not learn them,

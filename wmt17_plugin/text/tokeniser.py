@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any
 
-from wmt17_plugin.text.encoder import ESCAPED_JOINER, JOINER, Segmented, join_pieces
+from wmt17_plugin.text.encoder import ESCAPED_JOINER, JOINER, Segmented, join_subwords
 
 # Hyphens are cut off so that US-Präsident gives known words, and the rest to keep our marks unique.
 _CUT_OFF = re.compile(f"(-+|[@&<{JOINER}])")
@@ -123,7 +123,7 @@ def cut_into_words(tokens: Iterable[Segmented]) -> Iterator[Segmented]:
     for token in tokens:
         text, subwords, follows_space = token
         is_unspaced = not text.isascii() and re.search(f"[{_UNSPACED}]", text)
-        sizes = [len(join_pieces([each])) for each in subwords] if is_unspaced else []
+        sizes = [len(join_subwords([each])) for each in subwords] if is_unspaced else []
         start = first = 0
         for last, end in enumerate(accumulate(sizes[:-1] if sum(sizes) == len(text) else ()), 1):
             if start < end < len(text) and not is_inside_a_word(text, end):

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from wmt17_plugin.environment.gpus import may_have_a_gpu
+from wmt17_plugin.environment.machine import may_have_a_gpu
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.network import build_network
 from wmt17_plugin.fast.precision import Precision, warn_once

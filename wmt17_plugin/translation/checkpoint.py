@@ -274,7 +274,3 @@ def _is_plain(name: str, value: object) -> bool:
     if isinstance(expression, ast.Constant):  # fairseq unquotes some options before it runs them
         return not isinstance(expression.value, str | bytes)
     return all(isinstance(node, _PLAIN) for node in ast.walk(expression))
-
-
-def read_translation_checkpoint(path: Path) -> dict[str, Any]:
-    return Checkpoint.read(path).state

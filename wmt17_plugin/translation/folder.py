@@ -83,10 +83,3 @@ def _shared_by_members(folder: ModelFolder, are_all_ours: bool) -> dict[str, obj
         "vocabularies": (folder.source, folder.target, folder.text_model.segmenter),
         "case factors": are_all_ours and folder.checkpoint.has_case_factor,
     }
-
-
-def choose_device(name: str | None) -> Any:
-    """The old place of `backends.choose_device`, until its callers have moved."""
-    from wmt17_plugin.translation import backends
-
-    return backends.choose_device(name)

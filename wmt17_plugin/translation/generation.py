@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise, read_verbatim
+from wmt17_plugin.io.lines import normalise, read_lines, read_verbatim
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.protect.hypothesis import Output
@@ -28,7 +28,7 @@ _BACK_TRANSLATION = Rules(splits=False, longest=math.inf, searches_once=True, ke
 
 
 def encode_source(
-    source: Path, text_model: Path | None, lang: str, out: Path, blank_above: int = 0
+    source: Path, /, text_model: Path | None, lang: str, out: Path, blank_above: int = 0
 ) -> None:
     """Write the input for fairseq-preprocess.
 
@@ -43,14 +43,19 @@ def encode_source(
 
 
 def collect(
-    printed: Iterable[str],
     source: Path,
+    /,
     text_model: Path | None,
     lang: str,
     out: Path,
     blank_above: int = 0,
+    generated: Path | None = None,
 ) -> None:
-    """Write a translation for each line of `source`, from what fairseq-generate has `printed`."""
+    """Write a translation for each line of `source`, from the output of fairseq-generate.
+
+    That is in the file `generated`, or else on stdin.
+    """
+    printed = read_lines(generated)
     if not text_model:
         sources = list(_in_subwords(source, blank_above))
         pairs = zip(sources, _best_outputs(printed, len(sources)), strict=True)

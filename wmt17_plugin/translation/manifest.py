@@ -154,3 +154,11 @@ def require_outside(out: Path, models: Iterable[Path]) -> None:
             raise UserError(
                 f"{out} is inside {model}, which must stay as it is. Name another folder."
             )
+
+
+def search_flags(model: Path, /) -> str:
+    """The search that was chosen for a model folder, as flags of fairseq-generate."""
+    if not (model / SEARCH_FILE).exists():
+        raise UserError(f"{model} has no {SEARCH_FILE}. Run tune.sh on it, or the recipe again.")
+    search = Search.of(model)
+    return f"--beam={search.beam} --lenpen={search.length_penalty}"

@@ -18,6 +18,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from wmt17_plugin.corpus.sampling import sample_lines
+from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.model.embedding import FactoredEmbedding
 from wmt17_plugin.model.options import SHORTLIST
@@ -220,3 +222,10 @@ def _coverage(shortlist: Shortlist, translated: Sequence[tuple[Indices, Indices]
         for source, words in translated
     ]
     return float(np.concatenate(held).mean())
+
+
+def add_shortlist_from_file(model: Path, source: Path, /, precision: str) -> str:
+    """Give a model folder a shortlist, from a sample of the raw source text."""
+    total = sum(1 for _ in read_lines(source))
+    lines = sample_lines(read_lines(source), MOST_LINES, total, seed=1)
+    return f"{model} has {add_shortlist(model, list(lines), precision, device=None)}."

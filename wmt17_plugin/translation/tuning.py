@@ -1,8 +1,7 @@
 """`wmt17 tune`: choosing a model's beam and length penalty by BLEU on a validation set."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,24 +52,3 @@ def choose_search(
     if no_shortlist:
         return best, bleu, None
     return best, bleu, add_shortlist(model, source, options["precision"], options["device"])
-
-
-UNCHANGED = 0.0
-
-
-def validation_bleu(model: Path, source: Sequence[str], reference: Sequence[str]) -> float:
-    """Of what `wmt17 translate --exact` gives with the default search."""
-    from wmt17_plugin.scoring.scorer import Scorer
-    from wmt17_plugin.translation.translator import Translator
-
-    translator = Translator(model, **asdict(Search()), exact=True)
-    translation = translator.translate(with_progress(source, "validating", len(source)))
-    return Scorer(reference, translator.target_lang).bleu(translation)
-
-
-def best_rate(bleu_by_rate: Mapping[float, float]) -> float:
-    """The learning rate with the highest BLEU. Of equals it is the lowest, the most cautious.
-
-    So with `UNCHANGED` among them, a trained model is chosen only if it is better.
-    """
-    return max(sorted(bleu_by_rate), key=lambda rate: bleu_by_rate[rate])

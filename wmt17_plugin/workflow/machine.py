@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from wmt17_plugin.environment.gpus import usable_gpus
-from wmt17_plugin.environment.machine import VISIBLE, total_memory
+from wmt17_plugin.environment.machine import VISIBLE, total_memory, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.workflow.stage import Work
@@ -15,12 +14,14 @@ _MEMORY_FOR_DECODERS = 0.7  # the rest is for their pipes, and for the other dir
 _MARGIN_FOR_SHARING = 1.3  # a GPU: each process's allocator keeps more than it uses
 
 
-def require_a_gpu_each(processes: int, gpus: int) -> None:
-    if 0 < gpus < processes:
+def count_gpus(at_least: int) -> int:
+    """The number that torch can use. If there are any, each of so many processes needs one."""
+    if 0 < (gpus := len(usable_gpus())) < at_least:
         raise UserError(
-            f"training.processes is {processes}, but each needs a GPU of its own, and there are "
+            f"training.processes is {at_least}, but each needs a GPU of its own, and there are "
             f"{gpus}. Lower it, or ask for more GPUs."
         )
+    return gpus
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Machine:
     ) -> "Machine":
         """`jobs` is the user's choice, and `processes` are those of one training."""
         cores, gpus = available_cores(), {gpu.name: gpu.free_bytes for gpu in usable_gpus()}
-        require_a_gpu_each(processes, len(gpus))
+        count_gpus(at_least=processes)
         room = max(1, (len(gpus) if gpus and processes > 1 else cores) // processes)
         jobs = jobs or min(directions, room)
         own_choice = os.environ.get("OMP_NUM_THREADS", "")

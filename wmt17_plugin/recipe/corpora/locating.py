@@ -13,10 +13,15 @@ from typing import Any
 from wmt17_plugin.corpus.checks import fault_in, warn_of_repeats
 from wmt17_plugin.corpus.survey import Row, Survey, survey
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.files import TextFile
-from wmt17_plugin.io.lines import normalise, zip_aligned
-from wmt17_plugin.io.names import BILINGUAL, Side, format_by_name, require_readable_format, stem_of
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.lines import TextFile, normalise, zip_aligned
+from wmt17_plugin.io.segments import (
+    BILINGUAL,
+    Side,
+    format_by_name,
+    read_segments,
+    require_readable_format,
+    stem_of,
+)
 from wmt17_plugin.io.storage import read_json, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.corpora.parts import HELD_OUT

@@ -19,9 +19,8 @@ from statistics import fmean
 
 from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
 from wmt17_plugin.corpus.survey import Row, Survey
-from wmt17_plugin.io.files import TextFile, decompressed, open_unnamed
-from wmt17_plugin.io.names import BILINGUAL, Format, format_by_name
-from wmt17_plugin.io.segments import unzipped
+from wmt17_plugin.io.lines import TextFile, decompressed, open_unnamed
+from wmt17_plugin.io.segments import BILINGUAL, Format, format_by_name, unzipped
 from wmt17_plugin.recipe.corpora.held_out import NAMES, held_out_sizes
 from wmt17_plugin.recipe.corpora.locating import Source, Sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part

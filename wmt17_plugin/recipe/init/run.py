@@ -13,8 +13,7 @@ from statistics import fmean
 
 from wmt17_plugin.corpus.cleaning import FILTERS
 from wmt17_plugin.corpus.survey import Survey
-from wmt17_plugin.environment.gpus import usable_gpus
-from wmt17_plugin.environment.machine import module_command, total_memory
+from wmt17_plugin.environment.machine import module_command, total_memory, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import text_digest, write_text

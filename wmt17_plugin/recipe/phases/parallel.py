@@ -5,7 +5,7 @@ The learning rate stays constant until the validation perplexity reaches a plate
 
 from typing import Literal
 
-from wmt17_plugin.optim.schedule import share_of_rate
+from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.corpora.parts import all_digests
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in
 from wmt17_plugin.recipe.layout import RunId
@@ -86,4 +86,4 @@ def _until_plateau(parallel: Settings, training: Training) -> tuple[list[str], l
         schedule["stop_min_lr"] = lr * shrink ** (parallel.decay_epochs + 0.5)
     last = min(parallel.epochs, first - 1 + (parallel.decay_epochs or parallel.epochs))
     decays = (max(0, epoch - first + 1) for epoch in range(1, last + 1))
-    return flags(schedule), [lr * share_of_rate(times, shrink, linear) for times in decays]
+    return flags(schedule), [lr * decay_factor(times, shrink, linear) for times in decays]

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from wmt17_plugin.optim.schedule import share_of_rate
+from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
 from wmt17_plugin.recipe.fairseq_flags import augmenting_flags, flags, generation_flags
 from wmt17_plugin.recipe.layout import CORPUS, RunId, directions_path, path
@@ -181,7 +181,7 @@ def synthetic(
     if inputs:
         label, sizes = "P'+M'", [round(top * n) if top < 1 else min(n, int(top)) for n in sizes]
     linear = count if training.decay == "linear" else None
-    factors = (share_of_rate(n, training.lr_shrink, linear) for n in range(1, count + 1))
+    factors = (decay_factor(n, training.lr_shrink, linear) for n in range(1, count + 1))
     settings = {
         "in_domain": list(inputs),
         "selection_flags": flags(own.model_dump(exclude={"decay_epochs"})),

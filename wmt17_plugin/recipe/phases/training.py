@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from wmt17_plugin.optim.divergence import START_RATE
+from wmt17_plugin.optim.divergence import START_LR_SETTING
 from wmt17_plugin.optim.save_dir import LAST
-from wmt17_plugin.optim.schedule import share_of_rate
+from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in, value_of, without
 from wmt17_plugin.recipe.layout import RunId, path
 from wmt17_plugin.recipe.settings import Model, Training
@@ -23,7 +23,7 @@ _VALID_TOKENS = 4096
 
 def linear_epochs(data: str, pairs: int, lr: float, count: int) -> list[Epoch]:
     """Epochs over which the learning rate falls from `lr` to zero, each with its mean."""
-    return [Epoch(data, pairs, lr * share_of_rate(n, 1, count)) for n in range(1, count + 1)]
+    return [Epoch(data, pairs, lr * decay_factor(n, 1, count)) for n in range(1, count + 1)]
 
 
 def seen_flags(seen_text: Iterable[str]) -> list[str]:
@@ -128,7 +128,9 @@ class Trainer:
             "max_tokens": training.max_tokens,
             "loss_per_token": not model.is_ours and training.optimizer != "sgd",
             "plugin": model.user_dir,  # for the cache key alone: the scripts get its absolute path
-            "lr_key": START_RATE if self.run.direction in self.setup.info.start_models else None,
+            "lr_key": START_LR_SETTING
+            if self.run.direction in self.setup.info.start_models
+            else None,
         }
 
     def updates(self, epochs: Iterable[Epoch]) -> int:

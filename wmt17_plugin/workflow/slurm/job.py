@@ -2,10 +2,11 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
-from wmt17_plugin.environment.gpus import survey
+from wmt17_plugin.environment.machine import survey
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.workflow import processes
 from wmt17_plugin.workflow.records import Records
@@ -14,6 +15,11 @@ from wmt17_plugin.workflow.slurm.jobs import JobList, Status, Submission, locked
 
 _PAUSES = (1, 2, 5, 10)  # seconds, for a job that has just ended to leave the queue
 _MOST_RESTARTS = 1000  # Slurm holds a requeued job for two minutes, so this is over a day
+
+
+def main(stage_name: str, /, array_task: str = "") -> None:
+    """Run a stage of the current work folder as a Slurm job. `array_task` is I/N."""
+    sys.exit(run_job(Path(), stage_name, array_task))
 
 
 def run_job(work: Path, stage_name: str, array_task: str) -> int:

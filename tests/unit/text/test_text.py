@@ -15,7 +15,7 @@ from wmt17_plugin.io.streaming import available_cores, map_in_order
 from wmt17_plugin.text.bpe import BytePairEncoder
 from wmt17_plugin.text.case import Case, case_of, cut_at_case_changes, lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import join_pieces
+from wmt17_plugin.text.encoder import join_subwords
 from wmt17_plugin.text.learning import learn_text_model
 from wmt17_plugin.text.model import TextModel
 from wmt17_plugin.text.tokeniser import tokenise
@@ -49,13 +49,13 @@ def hard_model():
 @pytest.mark.parametrize("line", HARD_LINES)
 def test_a_hard_line_comes_back_whether_or_not_it_was_learnt(text_model, hard_model, line, lang):
     for model in (text_model, hard_model):
-        assert join_pieces(model.encoder(lang).encode(line)) == line
+        assert join_subwords(model.encoder(lang).encode(line)) == line
     assert set(hard_model.encoder(lang).encode(line)) <= set(hard_model.dictionaries[lang])
 
 
 @pytest.mark.parametrize(("line", "back"), [("Tu\u0308r", "Tür"), ("a\tb\u00a0c", "a b c")])
 def test_a_line_comes_back_normalised(text_model, line, back):
-    assert join_pieces(text_model.encoder("de").encode(line)) == back
+    assert join_subwords(text_model.encoder("de").encode(line)) == back
 
 
 @settings(max_examples=600)
@@ -63,7 +63,7 @@ def test_a_line_comes_back_normalised(text_model, line, back):
 def test_any_line_comes_back_from_plain_cased_unreserved_subwords(hard_model, line, lang):
     subwords = hard_model.encoder(lang).encode(line)
     assert " ".join(subwords).split() == subwords
-    assert join_pieces(subwords) == normalise(line)
+    assert join_subwords(subwords) == normalise(line)
     assert RESERVED.isdisjoint(subwords)
     assert Case.MIXED not in map(case_of, subwords)
 
@@ -190,7 +190,7 @@ def test_real_lines_come_back(step):
         encode = model.encoder("de" if ".de." in path.name else "en").encode
 
         def lost(line, encode=encode):
-            return join_pieces(encode(line)) != normalise(line) and line
+            return join_subwords(encode(line)) != normalise(line) and line
 
         assert not any(map_in_order(lost, every_step(path), available_cores())), path
 

@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from wmt17_plugin.optim.save_dir import repair_checkpoints
-from wmt17_plugin.recipe.steps.pruning import prune
+from wmt17_plugin.optim.save_dir import prune, repair_checkpoints
 
 NAMES = ["checkpoint2.pt", "checkpoint9.pt", "checkpoint10.pt", "checkpoint_11_70.pt"]
 
@@ -54,6 +53,6 @@ def test_the_newest_whole_checkpoint_replaces_a_damaged_last_one(save_dir, how):
 def test_pruning_leaves_the_last_epochs_and_other_files(save_dir, keep, kept):
     (save_dir / "epochs.json").touch()
     (save_dir / "checkpoint11.pt.tmp").touch()
-    prune(save_dir, keep)
+    prune([save_dir], keep)
     left = sorted(path.name for path in save_dir.iterdir())
     assert left == [*kept, "checkpoint_last.pt", "epochs.json"]

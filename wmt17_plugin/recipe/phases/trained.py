@@ -1,20 +1,30 @@
-"""What becomes of a training's checkpoints: figures for each epoch, and a model folder."""
+"""The steps that follow a training, or take its place: each epoch's figures, the model folder, and
+specialisation by the fine-tuning of `wmt17 adapt`. They run in the work folder, and load torch."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.io.storage import read_json, write_json
+from wmt17_plugin.adaptation.request import Request, Text, Texts
+from wmt17_plugin.adaptation.run import Adaptation
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import is_whole_archive, read_json, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import mean_rate
-from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.layout import (
+    ADAPTATION_FILE,
+    CORPUS,
+    EPOCHS_FILE,
+    RATES_FILE,
+    WORK_FORMAT_VERSION,
+)
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
-from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, Search
 
 
-def record_epochs(save_dir: Path, data: str) -> None:
+def record_epochs(save_dir: Path, /, data: str) -> None:
     """`data` labels each epoch, with its number in place of {epoch}."""
     path = save_dir / EPOCHS_FILE
     known = read_json(path, WORK_FORMAT_VERSION)["epochs"] if path.exists() else []
@@ -66,8 +76,59 @@ def _seconds_trained(state: dict[str, Any]) -> float:
 
 
 def export_last_epochs(
-    save_dir: Path, average: int, text_model: Path, manifest: Manifest, out: Path
+    save_dir: Path,
+    /,
+    languages: Sequence[str],
+    text_model: Path,
+    out: Path,
+    average: int = 1,
+    seen: Sequence[str] = (),
 ) -> None:
+    """Make a model folder of the last `average` epochs. `seen` are the digests of its text."""
     paths = epoch_checkpoints(save_dir)[-average:] if average > 1 else []
     state = average_checkpoints(paths) if paths else read_checkpoint(save_dir / LAST)
-    export_model(state, text_model, text_model, manifest, out)
+    export_model(
+        state, text_model, text_model, Manifest(languages[0], languages[1], out.name, [*seen]), out
+    )
+
+
+def adapt_to_tests(
+    model: Path,
+    roles: Sequence[str],
+    /,
+    out: Path,
+    seed: int,
+    precision: str,
+    epochs: int | None,
+    beam: int | None,
+    length_penalty: float = 1.0,
+    lr: Sequence[float] = (),
+    seen: Sequence[str] = (),
+) -> None:
+    """Train on the earlier test sets with their references, and on the final test's source.
+
+    Without `beam`, the search is the model's own.
+    """
+    languages = Manifest.load(model).languages
+    search = Search(beam, length_penalty) if beam else Search.of(model)
+    request = Request(
+        model, out, search=search, seed=seed, precision=precision, epochs=epochs, learning_rates=lr
+    )
+    if (out / ADAPTATION_FILE).exists() and is_whole_archive(out / CHECKPOINT):
+        return
+
+    def text(role: str) -> Text:
+        paths = [Path(CORPUS, f"{role}.{x}") for x in languages[: 1 if role == "final" else 2]]
+        return Text(paths, [list(read_lines(path)) for path in paths])
+
+    texts = Texts(list(map(text, roles)), text("valid"))
+    found = Adaptation(request, texts, print, checks=False).run(out.name, seen)
+    print(*found.lines(), sep="\n")
+    if found.before and found.tried:  # the learning rate 0 stands for the model as it was
+        chosen = (x for x, each in found.tried.items() if found.is_changed and each is found.after)
+        tried = [{"lr": x, "bleu": each and each.bleu} for x, each in found.tried.items()]
+        choice = {"lr": next(chosen, 0), "before": found.before.bleu, "tried": tried}
+        write_json(out / RATES_FILE, choice, WORK_FORMAT_VERSION)
+    before, after = (each and each._asdict() for each in (found.before, found.after))
+    kept = {"is_changed": found.is_changed, "drift": found.drift, "before": before, "after": after}
+    write_json(out / ADAPTATION_FILE, kept, WORK_FORMAT_VERSION)

@@ -16,7 +16,7 @@ from subword_nmt.apply_bpe import encode
 
 from wmt17_plugin.io.lines import compose
 from wmt17_plugin.text.bpe import BytePairEncoder, learn_codes, parse_merges
-from wmt17_plugin.text.encoder import join_pieces
+from wmt17_plugin.text.encoder import join_subwords
 from wmt17_plugin.text.moses import PunctuationNormalizer, Tokenizer
 
 PIECES = ["a", "b", "aa", "ab", "ba", "bb", "aab", "aba", "aaa", "aaaa", "abab"]
@@ -124,4 +124,4 @@ def test_every_kind_of_mark_reaches_unicodedata_in_order(monkeypatch):
     ids=["letters", "mixed case", "abbreviations", "DOT"],
 )
 def test_a_line_at_the_limit_comes_back_exactly(text_model, line):
-    assert join_pieces(text_model.encoder("de").encode(line)) == line
+    assert join_subwords(text_model.encoder("de").encode(line)) == line

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from wmt17_plugin.cli.main import wmt17 as wmt17_group
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 DATA = Path(os.environ.get("WMT17_TEST_DATA", ROOT.parent / "shared" / "data"))
 needs_real_text = pytest.mark.skipif(

@@ -4,13 +4,14 @@ import math
 
 import pytest
 import torch
-from stand_in_stages import stand_in
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.optim.divergence import Incidents, Monitor, Rollback
+from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.recipe.stages import Stage
 from wmt17_plugin.translation.checkpoint import write_checkpoint
-from wmt17_plugin.workflow.display import StageDisplay
+from wmt17_plugin.workflow.display import Display
 from wmt17_plugin.workflow.stage import Task
 
 
@@ -70,18 +71,19 @@ def test_the_rate_falls_further_when_the_same_state_fails_again(good_epochs, rat
 
 
 def test_the_terminal_tells_each_incident_once_even_of_a_stage_never_seen_running(tmp_path, capsys):
-    stage = stand_in("specialise", "de-en", outputs=("checkpoints/de-en/specialised",))
-    display, save_dir = StageDisplay(tmp_path, [stage], 0), tmp_path / stage.outputs[0]
-    Incidents([Rollback(2, "it leapt", 1, 30, 15)]).save(save_dir / "trials" / "30.0")
+    stage = Stage(name="x", phase="parallel", run=RunId(), outputs=["checkpoints/de-en/parallel"])
+    display, save_dir = Display(tmp_path, [stage]), tmp_path / stage.outputs[0]
+    rollbacks = [Rollback(2, "it leapt", 1, 30, 15)]
+    Incidents(rollbacks).save(save_dir)
     for _ in range(2):
         display.progress([Task(stage)])
-    Incidents(skipped_batches=2).save(save_dir)
-    display.announce(stage, "done")
+    Incidents(rollbacks, skipped_batches=2).save(save_dir)
+    display.finished(Task(stage), 1)
     assert [line.partition(": ")[2] for line in capsys.readouterr().err.splitlines()] == [
-        "In the trial of the rate 30: Epoch 2 diverged at a base learning rate of 30: it leapt. "
+        "Epoch 2 diverged at a base learning rate of 30: it leapt. "
         "Training went back to the end of epoch 1, and lowered the rate to 15.",
         "Training skipped 2 batches for lack of memory.",
-        "done",
+        "done in 1 s",
     ]
 
 

@@ -8,10 +8,10 @@ from support import lines_of, wmt17, write_lines
 from wmt17_plugin.corpus import sampling
 from wmt17_plugin.corpus.pairs import encode_pairs
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.protect.placeholders import ALL_LEARNT
+from wmt17_plugin.protect.placeholders import LEARNT_LETTERS
 from wmt17_plugin.recipe.layout import RunId
+from wmt17_plugin.recipe.phases.scoring import summarise_selection
 from wmt17_plugin.recipe.stages import Stage
-from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.text.compounds import MIN_COUNT
 from wmt17_plugin.text.tokeniser import moses_tokens
 from wmt17_plugin.translation.generation import collect
@@ -55,11 +55,11 @@ def test_translations_are_put_in_order_with_copies_and_blank_lines(text_model_fo
     output = ["a log line", "S-2\tx", "H-2\t-1\tHa@@ us da ￭.", "A-2\t0-0 0-1 1-2 2-3"]
     output += ["H-1\t-1\tjunk", "A-1\t", "H-0\t-1\tH-@@ x@@", "A-0\t0-0 0-1"]
     lines = ["the", "", "the 東京.", "the"]
-    rest = text_model_folder, "en", tmp_path / "out"
-    collect(output, write_lines(tmp_path / "source", lines[:3]), *rest)
+    rest = text_model_folder, "en", tmp_path / "out", 0, write_lines(tmp_path / "printed", output)
+    collect(write_lines(tmp_path / "source", lines[:3]), *rest)
     assert lines_of(tmp_path / "out") == ["H-x", "", "Haus 東京."]
     with pytest.raises(UserError, match="3 lines of 4"):
-        collect(output, write_lines(tmp_path / "source", lines), *rest)
+        collect(write_lines(tmp_path / "source", lines), *rest)
 
 
 def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):
@@ -127,9 +127,9 @@ def test_back_translated_pairs_are_checked_and_teach_the_stand_ins(text_model_fo
         assert wmt17("step", "encode-pairs", *options, "--out", out).exit_code == 0
         counts = json.loads((out / "counts.json").read_text())
         assert (counts["kept"], counts["loop"], counts["other_numbers"]) == (82, 1, 1)
-        is_taught = bool(set(ALL_LEARNT) & set((out / "text.de").read_text()))
+        is_taught = bool(set(LEARNT_LETTERS) & set((out / "text.de").read_text()))
         assert is_taught == (out.name == "with")
-        wmt17("step", "add-stand-ins", model)
+        wmt17("step", "add-placeholders", model)
 
 
 def test_stand_ins_are_taught_only_if_a_config_asks(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.corpus.pairs import TAG, Augmenting
-from wmt17_plugin.text.encoder import join_pieces
+from wmt17_plugin.text.encoder import join_subwords
 
 
 def noised(line, times):
@@ -24,7 +24,7 @@ def test_noise_keeps_words_whole_and_leaves_no_line_empty():
     found = {
         w
         for line in noised("Trep@@ pen ￭ haus „￭ ja ￭!", 200)
-        for w in join_pieces(line.split()).split()
+        for w in join_subwords(line.split()).split()
     }
     assert found == {"Treppenhaus", "„ja!", TAG}
     assert set(noised("ja", 200)) == {"ja", TAG}
@@ -65,7 +65,7 @@ def test_tags_and_noise_touch_only_the_source_and_depend_only_on_the_seed(encode
 
 def test_a_share_of_the_pairs_is_put_in_capitals_on_both_sides(encode):
     plain, changed = (
-        [tuple(join_pieces(side.split()) for side in pair) for pair in zip(*sides, strict=True)]
+        [tuple(join_subwords(side.split()) for side in pair) for pair in zip(*sides, strict=True)]
         for sides in (encode(), encode("--uppercase", 0.2))
     )
     shouted = [(old, new) for old, new in zip(plain, changed, strict=True) if old != new]

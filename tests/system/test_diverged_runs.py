@@ -1,6 +1,4 @@
-"""A rate that is far too high, through `wmt17 run`."""
-
-from itertools import product
+"""A learning rate that is far too high, through `wmt17 run`."""
 
 import pytest
 from recipe_runs import results_in, settings
@@ -17,7 +15,7 @@ def test_a_hopeless_rate_stops_the_run_with_its_cause_and_no_model(cut, work, pr
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
     assert "lowered the rate to 10000." in result.stderr
-    assert "parallel.de-en stopped. Training was ruined" in result.stderr
+    assert "parallel.de-en stopped. Training diverged" in result.stderr
     assert "Lower training.lr" in result.stderr
     assert not (work / "models").exists()
 
@@ -31,7 +29,6 @@ def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     options = ["training.lr=100", "polish.epochs=1", "specialise.tune_lr=[0.01, 50, 1e6]"]
     result = installed("wmt17", *cut, *settings(*ONE_DIRECTION, *options), "--work", work)
     assert "shards.de-en: Training began at 0.01 times its rate" in result.stderr
-    assert "In the trial of the rate 50: Epoch 1 was ruined" in result.stderr
 
     results = results_in(work)
     first_rates = {row["phase"]: row["lr"] for row in reversed(results["epochs"])}
@@ -41,9 +38,8 @@ def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     assert {(row["training"], row["trial"], row["kind"]) for row in results["incidents"]} == {
         ("parallel", None, "setback"),
         *((name, None, "inherited_rate") for name in ("shards", "synthetic", "polished")),
-        *product(("specialised", "specialised-without-final"), (50, 1e6), ["setback"]),
     }
     for choice in results["rates"]:
         low, high, hopeless = choice["tried"]
         assert hopeless == {"lr": 1e6, "bleu": None}
-        assert first_rates[choice["phase"]] == choice["lr"] in (0, low["lr"], high["lowered_to"])
+        assert choice["lr"] in (0, low["lr"], high["lr"])

@@ -17,7 +17,7 @@ from wmt17_plugin.protect.glossary import Glossary
 from wmt17_plugin.protect.hypothesis import Output
 from wmt17_plugin.protect.numbers import Numbers
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
-from wmt17_plugin.protect.placeholders import ALL_LEARNT, add_placeholders, teach_placeholders
+from wmt17_plugin.protect.placeholders import LEARNT_LETTERS, add_placeholders, teach_placeholders
 from wmt17_plugin.protect.source import LONGEST_SENTENCE
 from wmt17_plugin.protect.span import Kind
 from wmt17_plugin.text.learning import learn_text_model
@@ -163,7 +163,7 @@ def test_a_span_goes_where_the_alignment_says(pipeline, line, written, words, ex
 
 
 def test_the_plain_variant_is_kept_if_it_passes_and_a_placeholder_is_tried_if_not(model, taught):
-    for text_model, placeholder in ((model, "35"), (taught, ALL_LEARNT[4])):
+    for text_model, placeholder in ((model, "35"), (taught, LEARNT_LETTERS[4])):
         pipeline = Pipeline(text_model, ["en", "de"])
         (sentence,) = pipeline.prepare("the 4750 men").sentences
         plain, other = (pipeline.encoders[0].decode(r.subwords) for r in sentence.variants)
@@ -223,7 +223,7 @@ def test_whatever_the_model_writes_each_span_comes_once_and_tags_nest(
     assert Counter(tags.findall(text)) == Counter(tags.findall(line))
     assert nesting("".join(tags.findall(text))) == nesting("".join(tags.findall(line)))
     assert text == " ".join(text.split())
-    assert not set(text) & {*ALL_LEARNT, "￭", "\0"}
+    assert not set(text) & {*LEARNT_LETTERS, "￭", "\0"}
     assert all(a < len(line.split()) and b < len(text.split()) for a, b in found.alignment)
 
 
@@ -250,9 +250,9 @@ def test_what_both_sides_of_a_pair_have_alike_teaches_the_placeholders():
     pair = ("In 2016 Anna Lee paid 4,750.5 to Paris.", "Anna Lee zahlte 2016 4.750,5 an Lyon.")
     rng, numbers = random.Random(1), Numbers("en", "de")
     found = [teach_placeholders(*pair, numbers, rng) for _ in range(300)]
-    assert all(set(a) & set(ALL_LEARNT) == set(b) & set(ALL_LEARNT) for a, b in found)
-    assert set("".join(a for a, _ in found)) >= set(ALL_LEARNT)
-    shapes = Counter(re.sub(f"[{ALL_LEARNT}]", "_", " | ".join(each)) for each in found)
+    assert all(set(a) & set(LEARNT_LETTERS) == set(b) & set(LEARNT_LETTERS) for a, b in found)
+    assert set("".join(a for a, _ in found)) >= set(LEARNT_LETTERS)
+    shapes = Counter(re.sub(f"[{LEARNT_LETTERS}]", "_", " | ".join(each)) for each in found)
     assert [shape for shape, _ in shapes.most_common()] == [
         " | ".join(pair),
         "In _ Anna Lee paid _ to Paris. | Anna Lee zahlte _ _ an Lyon.",
@@ -267,7 +267,7 @@ def test_any_pair_can_be_taught_from(parts):
     line, numbers, rng = " ".join(parts), Numbers("en", "en"), random.Random(1)
     for _ in range(10):
         source, target = teach_placeholders(line, line, numbers, rng)
-        assert set(source) & set(ALL_LEARNT) == set(target) & set(ALL_LEARNT)
+        assert set(source) & set(LEARNT_LETTERS) == set(target) & set(LEARNT_LETTERS)
 
 
 def test_a_single_variant_hides_the_syntax_but_no_number(model):

@@ -5,8 +5,7 @@ import shutil
 import pytest
 from support import write_lines
 
-from wmt17_plugin.back_translation.data_bin import DataBin
-from wmt17_plugin.back_translation.out_folder import OutFolder
+from wmt17_plugin.back_translation.out_folder import DataBin, OutFolder
 from wmt17_plugin.back_translation.run import _training_flags
 from wmt17_plugin.errors import UserError
 

@@ -14,7 +14,7 @@ from wmt17_plugin.recipe.user_models import load_start_models
 from wmt17_plugin.translation.checkpoint import Checkpoint
 from wmt17_plugin.translation.manifest import Manifest
 
-STORED = Path(__file__).parents[1] / "promises/stored/imported/v1.tar.xz"
+STORED = Path(__file__).parents[2] / "promises/stored/imported/v1.tar.xz"
 
 
 def trained_with(path=Path("m.pt"), **flags):

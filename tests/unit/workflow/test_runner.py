@@ -11,7 +11,7 @@ from stand_in_stages import stand_in
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.environment import machine as memory
-from wmt17_plugin.environment.gpus import Gpu
+from wmt17_plugin.environment.machine import Gpu
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import FALLBACK_NOTICE
 from wmt17_plugin.recipe.layout import RunId
@@ -80,7 +80,8 @@ def test_an_array_runs_side_by_side_on_a_gpu_each_and_the_whole_script_after_it(
 
 
 def test_a_failed_task_fails_its_stage_and_stops_even_the_others_orphans(run_stages, tmp_path):
-    script = """[[ $WMT17_ARRAY_TASK == 1/2 ]] && { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
+    script = """[[ $WMT17_ARRAY_TASK == 1/2 ]] &&
+        { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
         until [[ -s orphan ]]; do sleep 0.1; done; echo 'Error: no luck'; exit 3"""
     stage = stand_in("score", tasks=2)
     with pytest.raises(UserError, match=r"(?s)status 3.*no luck.*score\.2\.log"):

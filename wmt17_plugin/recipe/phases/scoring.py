@@ -1,4 +1,4 @@
-"""Scoring one model's translations, into its share of the rows of results.json."""
+"""Scoring one model's translations, into its own rows of results.json."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -7,14 +7,45 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from wmt17_plugin.corpus.pairs import TAG
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import read_json, write_json, write_lines
 from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
-from wmt17_plugin.recipe.steps.selection_summary import summarise_selection
 from wmt17_plugin.scoring.scorer import Scorer
+from wmt17_plugin.selection.moore_lewis import choose
+from wmt17_plugin.text.encoder import join_subwords
 from wmt17_plugin.translation.manifest import SEARCH_FILE, SEARCH_VERSION, Manifest
+
+# What the report shows of a Moore-Lewis selection: a histogram of its scores, and both ends.
+
+
+def summarise_selection(scores_file: Path, encoded: Path, top: float) -> dict[str, Any]:
+    """`scores_file` has a score for each line of `encoded`."""
+    scores = np.fromiter(map(float, read_lines(scores_file)), np.float32)
+    chosen = choose(scores, top)
+    low, high = np.percentile(scores, (0.1, 99.9))  # the rest go into the outermost bins
+    counts, edges = np.histogram(scores.clip(low, high), bins=50)
+    distinct = np.unique(scores)  # a corpus's oddest line is often there many times
+    best, worst = ([(scores == x).argmax() for x in end] for end in (distinct[:3], distinct[-3:]))
+    shown, wanted = {}, set(map(int, best + worst))
+    for row, line in enumerate(read_lines(encoded)):
+        if row in wanted:
+            text = join_subwords(subword for subword in line.split() if subword != TAG)
+            shown[row] = {"score": float(scores[row]), "text": text}
+    return {
+        "lines": len(scores),
+        "kept": int(chosen.sum()),
+        "threshold": float(scores[chosen].max()),
+        "edges": edges.tolist(),
+        "counts": counts.tolist(),
+        "best": [shown[row] for row in best],
+        "worst": [shown[row] for row in worst],
+    }
+
 
 Row = dict[str, Any]
 _SAMPLES = 3
@@ -31,6 +62,7 @@ def write_results(
     model: Path,
     translations: Path,
     save_dirs: Sequence[Path],
+    /,
     out: Path,
     by_epoch: str,
     is_last_epoch: bool,
