@@ -11,11 +11,10 @@ from torch.testing import assert_close
 
 from wmt17_plugin import Translator
 from wmt17_plugin.adaptation import guarded
-from wmt17_plugin.adaptation.request import Quality, Request
+from wmt17_plugin.adaptation.request import Quality
 from wmt17_plugin.adaptation.training_data import TrainingData
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
-from wmt17_plugin.recipe.phases.trained import adapt_to_tests
 
 EVERYDAY = DATA.parent / "models" / "everyday-en-de"
 needs_a_real_model = pytest.mark.skipif(not EVERYDAY.is_dir(), reason=f"no model in {EVERYDAY}")
@@ -355,10 +354,11 @@ def test_the_recipe_chooses_its_learning_rate_as_the_command_does(
     pairs = files("corpus/earlier", *new_domain("train", 200))
     valid = files("corpus/valid", *new_domain("valid", 40))
     rates = (20.0, 0.1, 1e-6)
-    adapt(*given(*pairs), "--valid", *valid, "--batch-size=16", *(f"--lr={lr}" for lr in rates))
+    adapt(*given(*pairs), "--valid", *valid, *(f"--lr={lr}" for lr in rates))
     monkeypatch.chdir(tmp_path)
     model = tmp_path / "specialised"
-    adapt_to_tests(Request(model_folder, model, rates, batch_size=16), ["earlier"], ["digest"])
+    options = ["--seed=1", "--precision=fp32", *(f"--lr={lr}" for lr in rates), "--out", model]
+    assert wmt17("step", "adapt", model_folder, "earlier", *options).exit_code == 0
     assert_close(*(weights(x / "model.pt") for x in (model, tmp_path / "out")), atol=0, rtol=0)
     choice = json.loads((model / "rates.json").read_text())
     low, middle, high = (trial["bleu"] for trial in choice["tried"])

@@ -13,7 +13,6 @@ import pytest
 import torch
 from recipe_runs import wait_until
 from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_lines
-from wmt17_plugin.translation.checkpoint_options import trained_direction
 
 from wmt17_plugin.back_translation.out_folder import DataBin, OutFolder
 from wmt17_plugin.corpus.pairs import choose_tag
@@ -150,15 +149,6 @@ def test_what_cannot_work_is_refused_before_any_work(arguments, tmp_path, more, 
     result = wmt17(*arguments(*more))
     assert (result.exit_code, (tmp_path / "out").exists()) == (1, False)
     assert reason in result.stderr
-
-
-def test_the_direction_is_the_recorded_one_or_else_that_of_the_data_bin_beside_it(tmp_path):
-    write_lines(tmp_path / "bin/train.en-de.de.idx", [])
-    options, checkpoint = {"data": "bin", "save_dir": "runs/a"}, tmp_path / "runs/a/last.pt"
-    assert trained_direction(options, checkpoint) == ("en", "de")
-    assert trained_direction(options, tmp_path / "moved.pt") is None
-    recorded = options | {"source_lang": "de", "target_lang": "en"}
-    assert trained_direction(recorded, checkpoint) == ("de", "en")
 
 
 def test_dictionaries_of_another_size_are_refused(arguments, small_bin, tmp_path):

@@ -296,8 +296,8 @@ def test_what_does_not_belong_together_is_refused(theirs, checkpoint, text, tmp_
     assert "one of --sentencepiece" in refusal()
     assert "--moses goes with" in refusal(*pieces, "--moses")
     other = learn_sentencepiece(tmp_path, text["en"], 100)
-    assert "does not give the pieces" in refusal("--sentencepiece", other)
-    assert "does not give the pieces" in refusal("--bpe-codes", learn_codes(tmp_path, text["en"]))
+    assert "does not give the subwords" in refusal("--sentencepiece", other)
+    assert "does not give the subwords" in refusal("--bpe-codes", learn_codes(tmp_path, text["en"]))
     for lang in ("en", "de"):
         entries = lines_of(theirs.bin / f"dict.{lang}.txt")
         write_lines(tmp_path / "short" / f"dict.{lang}.txt", entries[:-8])

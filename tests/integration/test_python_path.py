@@ -28,7 +28,7 @@ def write_stand_ins(folder, text):
     )
     write_lines(folder / "torch.py", [f"class cuda: device_count = lambda: {len(text)}"])
     found = json.dumps({"gpus": [{}] * len(text), "fault": ""})
-    write_lines(folder / "wmt17_plugin/environment/gpu_trial.py", [f"def main(): print({found!r})"])
+    write_lines(folder / "wmt17_plugin/environment/gpu_trial.py", [f"print({found!r})"])
 
 
 @pytest.fixture(params=["--user", "PYTHONPATH"])

@@ -182,6 +182,7 @@ def test_a_run_does_not_start_among_files_of_its_own_names(name):
 
 def test_a_run_replaces_neither_its_input_nor_an_edited_report():
     run = "run config.toml --work work --set"
+    assert wmt17(*run.split(), "seed=1").exit_code == 0  # which brings the folder up to date
     assert_refused_but_for_the_lock(f"{run} data.valid=work/corpus/parallel.{{lang}}", "an input")
     write_lines(Path("work/corpus/in-domain-de.de"), ["mine"])
     assert_refused_but_for_the_lock(f"{run} data.in_domain=mono.de", "would be replaced")

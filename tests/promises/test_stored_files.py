@@ -69,6 +69,8 @@ def test_kept_selection_scores_are_reused():
 @pytest.mark.parametrize(("config", "work"), [("config.toml", "work"), ("better.toml", "better")])
 def test_the_records_leave_nothing_to_run_and_the_report_keeps_its_figures(config, work):
     before = results_in(Path(work))
+    for row in before["filtering"]:
+        row["data"] = row["data"].replace("drawn/", "sampled/")  # the folder is renamed
     if work == "better":  # the records alone must do
         Path(work, "run.json").unlink()
     result = wmt17("run", config, "--work", work)

@@ -138,7 +138,6 @@ def test_the_selection_shows_the_ends_of_its_ranking(run):
 
 def test_the_reports_config_is_the_runs(run, cut):
     overrides = [word for word in cut if "=" in str(word)]
-    overrides.append("text.stand_ins=false")  # as the run decided for its new folder
     assert load_config(run.work / "report/config.toml") == load_config(
         find_config("demo"), overrides
     )

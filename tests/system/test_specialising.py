@@ -21,13 +21,11 @@ def has_the_starts_weights(work, name):
     return all(torch.equal(weights, model[key]) for key, weights in start.items())
 
 
-def test_it_replaces_what_an_earlier_default_finished_only_when_asked(run, rerun, work):
-    kept = rerun(*DEFAULT)
-    assert kept.stages <= {"statistics"}
-    assert "specialised at specialise.lr = 0.7; --from specialise redoes it" in kept.stderr
-
-    redone = rerun(*DEFAULT, "--from", "specialise")
-    assert redone.stages == {f"{s}.de-en.{m}" for s in ("specialise", "score") for m in MODELS}
+def test_by_default_it_fine_tunes_as_adapt_does(run, rerun, work):
+    redone = rerun(*DEFAULT)
+    assert redone.stages - {"statistics"} == {
+        f"{s}.de-en.{m}" for s in ("specialise", "score") for m in MODELS
+    }
     results = results_in(work)
     assert [row["phase"] for row in results["adaptations"]] == [*MODELS]
     assert not [row for row in results["epochs"] if row["phase"] in MODELS]

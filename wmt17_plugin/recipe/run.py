@@ -86,7 +86,9 @@ class Run:
             raise UserError("--detach is for engine=slurm. On one machine, use nohup or tmux.")
         with engines.holding(work) as folder:
             migrate.migrate(work, self._root, self._sources)
-            if self._checks and self._download_bytes():  # judged by the sizes that the config gives
+            is_missing = not all(map(Path.exists, files_of(self._sources)))
+            if self._checks and is_missing and self._fetched != "demo":
+                # Nobody should wait for a download to be refused. The config gives its sizes.
                 self._preflight(self._plan(self._unread(work), work), work).check()
             plan = self._plan(self._gather(), work)
             if self._checks:
@@ -109,7 +111,7 @@ class Run:
             if (shadow / RECORDS).exists():  # or every stage will run, whatever the text is
                 sources = {role: [*map(_if_quick, each)] for role, each in self._sources.items()}
                 with suppress(Unread):
-                    corpora |= gather(sources, shadow, config)
+                    corpora |= gather(sources, shadow, config, is_dry_run=True)
             plan = self._plan(corpora, shadow)
             described = [*plan.describe(Records(shadow)), *self._preflight(plan, shadow).describe()]
         return [f"Work folder: {self.work}", *described]
@@ -140,8 +142,6 @@ class Run:
         fetch_dataset(self._fetched, self._root, files_of(self._sources), config.data.url)
         sources = locate_sources(config, self._root)
         require_files(sources)
-        if config.data.check:
-            check_new_sources(sources, self.work, config.data.encoding, is_dry_run=False)
         corpora = gather(sources, self.work, config)
         for role, parts in corpora.items():
             for part in (part for part in parts if any(part.dropped.values())):
@@ -173,14 +173,11 @@ class Run:
         write_json(work / layout.RUN_FILE, content, layout.RECIPE_VERSION)
         write_settings(work, plan.stages)  # beyond --until too, for a script that is run by hand
 
-    def _download_bytes(self) -> float:
-        return bytes_to_fetch(self._fetched, self._root, files_of(self._sources))
-
     def _preflight(self, plan: Plan, folder: Path) -> Preflight:
         records, corpora = Records(folder), plan.setup.corpora
         stages = [stage for stage in plan.wanted if not records.is_current(stage)]
         kept = [path for stage in stages if not records.changes(stage) for path in stage.outputs]
-        needs = (stages, kept, self._download_bytes())
+        needs = (stages, kept, bytes_to_fetch(self._fetched, self._root, files_of(self._sources)))
         return Preflight(self.work, self._estimator, corpora, *needs, self._machine)
 
     @cached_property

@@ -130,10 +130,10 @@ def text_settings(start: UserModel, text: Text, default_split: list[str]) -> Tex
         "merges": len(segmenter.bpe.merges) if isinstance(segmenter, JointBpe) else None,
         "split_compounds": sorted(segmenter.options["split_compounds"]) if is_ours else [],
     }
-    given = dict(text) | {"split_compounds": sorted(text.split_compounds or [])}
+    given = dict(text) | {"split_compounds": text.split_compounds and sorted(text.split_compounds)}
     defaults = dict(Text()) | {"split_compounds": sorted(default_split)}
     for name, value in found.items():
-        if given[name] not in (value, defaults[name]):
+        if given[name] not in (value, defaults[name], None):
             raise SettingError(
                 f"text.{name}",
                 f"is not that of {start.folder}, whose text model the run takes over. Remove it.",

@@ -14,7 +14,7 @@ from wmt17_plugin.io.lines import read_lines, too_long
 from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_json, write_lines
 from wmt17_plugin.recipe.corpora.copying import Copy
 from wmt17_plugin.recipe.corpora.held_out import changes_samples, held_out_sizes, held_out_sources
-from wmt17_plugin.recipe.corpora.locating import Sources, Unread, files_of
+from wmt17_plugin.recipe.corpora.locating import Sources, Unread, check_new_sources, files_of
 from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES, Corpora, Part
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
 from wmt17_plugin.recipe.settings import SharedConfig
@@ -27,7 +27,7 @@ _TEST_ROLES = ("valid", *SCORED_ROLES)
 _LONGEST_TEST_LINE = 20_000  # characters
 
 
-def gather(sources: Sources, work: Path, config: SharedConfig) -> Corpora:
+def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool = False) -> Corpora:
     """Copy what has changed since the last run, and describe it all.
 
     In a dry run, a role of training text that would have to be read but is `Unread` is left out.
@@ -36,6 +36,8 @@ def gather(sources: Sources, work: Path, config: SharedConfig) -> Corpora:
     to_draw = dict.fromkeys(held_out_sizes(config.data, 0), sources["parallel"])
     for role, found in (sources | to_draw).items():
         Copy(work, role, found, encoding).require_free(files_of(sources))
+    if config.data.check and not is_dry_run:  # which checks only the start of each file
+        check_new_sources(sources, work, encoding, is_dry_run=False)
 
     def sentences_of(roles: Sequence[str]) -> list[str]:
         copies = corpora.digests(roles, config.languages)
