@@ -354,11 +354,11 @@ def test_the_recipe_chooses_its_learning_rate_as_the_command_does(
     pairs = files("corpus/earlier", *new_domain("train", 200))
     valid = files("corpus/valid", *new_domain("valid", 40))
     rates = (20.0, 0.1, 1e-6)
-    adapt(*given(*pairs), "--valid", *valid, *(f"--lr={lr}" for lr in rates))
+    adapt(*given(*pairs), "--valid", *valid, "--epochs=4", *(f"--lr={lr}" for lr in rates))
     monkeypatch.chdir(tmp_path)
     model = tmp_path / "specialised"
     options = ["--seed=1", "--precision=fp32", *(f"--lr={lr}" for lr in rates), "--out", model]
-    assert wmt17("step", "adapt", model_folder, "earlier", *options).exit_code == 0
+    assert wmt17("step", "adapt", model_folder, "earlier", "--epochs=4", *options).exit_code == 0
     assert_close(*(weights(x / "model.pt") for x in (model, tmp_path / "out")), atol=0, rtol=0)
     choice = json.loads((model / "rates.json").read_text())
     low, middle, high = (trial["bleu"] for trial in choice["tried"])

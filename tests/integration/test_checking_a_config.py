@@ -83,7 +83,7 @@ def test_the_estimates_count_the_parameters_of_the_model_as_built(dry_run):
 def test_a_start_model_gives_the_architecture_and_a_gentle_rate(dry_run, model_folder):
     result = dry_run(*BARE, f"training.start_from={model_folder}")
     stages = re.findall(
-        r"  parallel\.(\S+)\n +model_flags=\((.*)\)\n(?s:.*?) lr=(.*)", result.output
+        r"  parallel\.(\S+) .*\n +model_flags=\((.*)\)\n(?s:.*?) lr=(.*)", result.output
     )
     flags = stages[0][1]
     assert {"--arch=systran_lstm_tiny", "--dropout=0.1"} <= set(flags.split())

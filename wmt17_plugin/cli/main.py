@@ -1,34 +1,35 @@
 """`wmt17`, and the one place where users' errors become a message and an exit code."""
 
 import errno
-import importlib
 import logging
 import signal
 import sys
+from pkgutil import resolve_name
 
 import click
 
 from wmt17_plugin.errors import UserError
 
-COMMANDS = (
-    "translate",
-    "back-translate",
-    "adapt",
-    "tune",
-    "ensemble",
-    "average",
-    "export",
-    "init",
-    "run",
-    "report",
-    "text",
-    "select",
-    "score",
-    "doctor",
-    "install-fairseq",
-    "plugin-dir",
-    "step",
-)
+# Each command's module in this package, and its name there.
+COMMANDS = {
+    "translate": "translate:command",
+    "back-translate": "back_translate:command",
+    "adapt": "adapt:command",
+    "tune": "models:tune",
+    "ensemble": "models:ensemble",
+    "average": "models:average",
+    "export": "models:export",
+    "init": "recipe:init",
+    "run": "recipe:run",
+    "report": "recipe:report",
+    "text": "text:command",
+    "select": "select:command",
+    "score": "score:command",
+    "doctor": "setup:doctor",
+    "install-fairseq": "setup:install",
+    "plugin-dir": "setup:plugin_dir",
+    "step": "step:command",
+}
 
 
 class _LazyGroup(click.Group):
@@ -40,8 +41,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"wmt17_plugin.cli.{cmd_name.replace('-', '_')}")
-        command: click.Command = module.command
+        command: click.Command = resolve_name(f"wmt17_plugin.cli.{COMMANDS[cmd_name]}")
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -87,5 +87,5 @@ def test_the_trials_of_learning_rates_show_which_diverged_and_empty_sections_are
 
 
 def test_a_run_starts_without_loading_matplotlib():
-    code = "import sys, wmt17_plugin.cli.run; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, wmt17_plugin.cli.recipe; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,4 +1,4 @@
-"""`wmt17 doctor`. No broken library may stop it, so each is imported under a guard."""
+"""The commands for an installation: doctor, install-fairseq and plugin-dir."""
 
 import importlib
 import logging
@@ -6,12 +6,27 @@ import platform
 import sys
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 
 import click
 
 from wmt17_plugin.environment import installer, machine
-from wmt17_plugin.environment.installer import FAIRSEQ, version_of
+from wmt17_plugin.environment.installer import FAIRSEQ, install_fairseq, version_of
 from wmt17_plugin.io.streaming import available_cores
+
+
+@click.command("install-fairseq")
+def install() -> None:
+    """Install fairseq into this environment, unless it is there."""
+    if not install_fairseq():
+        click.echo("fairseq is installed already.", err=True)
+
+
+@click.command("plugin-dir")
+def plugin_dir() -> None:
+    """Print the path to give fairseq's --user-dir."""
+    click.echo(Path(__file__).parents[1])
+
 
 _VERSIONS = ("wmt17_plugin", "torch", "fairseq", "hydra-core", "omegaconf")
 _VERSIONED_LIBRARIES = ("numpy", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
@@ -19,7 +34,7 @@ _OTHER_LIBRARIES = ("matplotlib", "psutil", "xopen", "defusedxml", "langcodes", 
 
 
 @click.command("doctor")
-def command() -> None:
+def doctor() -> None:
     """Print the versions, the hardware, and any problem with its cure."""
     _show("Python", f"{platform.python_version()}, {sys.executable}")
     for package in (*_VERSIONS, *_VERSIONED_LIBRARIES):

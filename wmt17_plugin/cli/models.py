@@ -1,0 +1,138 @@
+"""The commands that make and tune model folders: export, average, ensemble and tune."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from tabulate import tabulate
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.translation.manifest import Search
+from wmt17_plugin.translation.tuning import choose_search
+
+
+@click.command("export")
+@click.argument("checkpoint", type=options.INPUT_FILE)
+@options.new_model_option
+@click.option(
+    "--dictionaries",
+    type=options.INPUT_FOLDER,
+    show_default="the text model's",
+    help="The data-bin that it was trained on.",
+)
+@click.option(
+    "--sentencepiece",
+    type=options.INPUT_FILE,
+    multiple=True,
+    help="The model that segmented the data. Repeat for the target's, if that had its own.",
+)
+@click.option(
+    "--bpe-codes", type=options.INPUT_FILE, multiple=True, help="Or subword-nmt's codes, likewise."
+)
+@click.option("--moses", is_flag=True, help="Moses' tokeniser came before those codes.")
+@click.option("--text-model", type=options.INPUT_FOLDER, help="Or our text model.")
+@click.option("--source-lang", help="Needed only if the checkpoint cannot tell.")
+@click.option("--target-lang", help="Needed only if the checkpoint cannot tell.")
+@options.user_dir_option
+def export(out: Path, dictionaries: Path | None, **settings: Any) -> None:
+    """Make a model folder of a fairseq checkpoint of any architecture."""
+    files = [settings["sentencepiece"], settings["bpe_codes"]]
+    if sum(map(bool, [*files, settings["text_model"]])) != 1:
+        raise UserError(
+            "Say what segmented the training text, with one of --sentencepiece, --bpe-codes and "
+            "--text-model."
+        )
+    if max(map(len, files)) > 2:
+        raise UserError("Give one such file for both languages, or the source's and the target's.")
+    if settings["moses"] and not settings["bpe_codes"]:
+        raise UserError("--moses goes with --bpe-codes. The other segmenters read raw text.")
+    if not (dictionaries := dictionaries or settings["text_model"]):
+        raise UserError("Give the data-bin that the model was trained on, as --dictionaries.")
+
+    from wmt17_plugin.translation.export import export_checkpoint
+
+    manifest = export_checkpoint(out=out, dictionaries=dictionaries, **settings)
+    click.echo(f"{out}: {manifest.source_lang} to {manifest.target_lang}", err=True)
+
+
+@click.command("average")
+@click.argument(
+    "checkpoints",
+    metavar="CHECKPOINT... | SAVE_DIR",
+    type=options.INPUT_PATH,
+    nargs=-1,
+    required=True,
+)
+@click.option(
+    "--last",
+    type=click.IntRange(min=1),
+    show_default="all",
+    help="Of a --save-dir's epochs, take only so many.",
+)
+@click.option("--out", type=options.OUTPUT_FILE, required=True, help="The checkpoint to write.")
+def average(checkpoints: tuple[Path, ...], last: int | None, out: Path) -> None:
+    """Average the weights of fairseq checkpoints from one training run."""
+    from wmt17_plugin.translation.averaging import checkpoints_named, write_average
+
+    paths = checkpoints_named(checkpoints, last)
+    for path in paths:
+        options.command_files().reads(path)
+    write_average(paths, out)
+    click.echo(f"{out}: the mean of {', '.join(path.name for path in paths)}", err=True)
+
+
+@click.command("ensemble")
+@options.models_argument
+@options.new_model_option
+@options.user_dir_option
+def ensemble(models: tuple[Path, ...], out: Path, user_dir: Path | None) -> None:
+    """Bundle model folders as one, which translates with all of them."""
+    from wmt17_plugin.translation.export import bundle  # which loads torch
+
+    click.echo(f"{out}: {bundle(models, out, user_dir)} models", err=True)
+
+
+@click.command("tune")
+@click.argument("model", type=options.MODEL)
+@click.option(
+    "--valid",
+    type=options.INPUT_FILE,
+    nargs=2,
+    metavar="SOURCE REFERENCE",
+    required=True,
+    help="Text that the model has not seen, and that is no test set.",
+)
+@click.option(
+    "--beam",
+    "beams",
+    type=click.IntRange(min=1),
+    multiple=True,
+    default=(5, 10),
+    help="Repeat for each to try.",
+)
+@click.option(
+    "--length-penalty",
+    "penalties",
+    type=click.FloatRange(-10, 10),
+    multiple=True,
+    default=(0.6, 1.0, 1.4, 2.0),
+    help="Repeat for each to try.",
+)
+@click.option("--no-shortlist", is_flag=True, help="Only choose the search.")
+@options.decoding_precision_option
+@options.device_option
+@options.user_dir_option
+@options.encoding_option
+def tune(model: Path, beams: list[int], penalties: list[float], **settings: Any) -> None:
+    """Find the beam and length penalty with the best BLEU, and make them MODEL's defaults.
+
+    It also learns a shortlist of words, with which MODEL translates sooner.
+    """
+    best, bleu, shortlist = choose_search(model, beams, penalties, **settings)
+    rows = [[beam, *(bleu[Search(beam, each)] for each in penalties)] for beam in beams]
+    headers = ["Beam", *(f"BLEU at {each:g}" for each in penalties)]
+    click.echo(tabulate(rows, headers, floatfmt=".2f"))
+    click.echo(f"\n{model} now has --beam {best.beam} --length-penalty {best.length_penalty:g}")
+    if shortlist:
+        click.echo(f"It has {shortlist}.")

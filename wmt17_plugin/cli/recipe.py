@@ -1,0 +1,134 @@
+"""The commands of the recipe: init, run and report."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wmt17_plugin.cli import options
+from wmt17_plugin.recipe.init.run import Request, write_config
+from wmt17_plugin.recipe.layout import PHASES
+from wmt17_plugin.recipe.run import Run
+from wmt17_plugin.report.writing import (
+    REPORT,
+    RUN_FILES,
+    report_folder,
+    write_comparison,
+    write_report,
+)
+
+
+def _positive(_context: click.Context, _option: click.Parameter, hours: float) -> float:
+    if not 0 < hours < 100_000:
+        raise click.BadParameter("give a number above 0, such as 0.5 or 12.")
+    return hours
+
+
+@click.command("init")
+@click.argument("corpora", metavar="CORPUS...", nargs=-1, required=True)
+@click.option(
+    "--languages", nargs=2, metavar="SRC TGT", required=True, help="The direction to translate."
+)
+@click.option(
+    "--monolingual",
+    nargs=2,
+    metavar="LANG FILE",
+    multiple=True,
+    help="Text in the target language, to back-translate. Repeat for each file.",
+)
+@click.option("--hours", default=2.0, callback=_positive, help="How long the run may take.")
+@click.option(
+    "--gpus",
+    type=click.IntRange(min=1, max=64),
+    show_default="this machine's",
+    help="Plan for so many GPUs, such as a cluster's.",
+)
+@options.encoding_option
+@click.option("--skip-checks", is_flag=True, help="Accept a corpus that looks broken.")
+@click.option(
+    "-o", "--output", type=options.OUTPUT_FILE, required=True, help="The config to write."
+)
+def init(**arguments: Any) -> None:
+    """Write a config that suits a corpus, this machine and the time that you have.
+
+    CORPUS is a name with {lang} in it, such as train.{lang}.gz, or one file that holds both
+    languages, such as memory.tmx.
+    """
+    request = Request(**arguments)
+    for line in write_config(request, options.command_files().reads):
+        click.echo(line)
+    click.echo(f"Next: wmt17 run {shlex.quote(str(request.output))}")
+
+
+def report_on(work: Path) -> None:
+    click.echo("\n".join(write_report(work, work / REPORT)))
+
+
+@click.command("report")
+@click.argument("work", type=options.INPUT_FOLDER)
+@click.argument("other", type=options.INPUT_FOLDER, required=False)
+@click.option(
+    "--out", type=options.OUTPUT_FOLDER, show_default="WORK/report", help="Where to write."
+)
+def report(work: Path, other: Path | None, out: Path | None) -> None:
+    """Write the report of a run, finished or not. Given an OTHER run, set the two side by side."""
+    out = out or work / REPORT
+    click.echo(
+        "\n".join(write_comparison([work, other], out) if other else write_report(work, out))
+    )
+
+
+@click.command("run")
+@click.argument("config")
+@click.option(
+    "--work", type=options.OUTPUT_FOLDER, show_default="work/NAME", help="The run's folder."
+)
+@click.option(
+    "--data",
+    type=options.Input(exists=True, file_okay=False),
+    help="The folder that the config's paths are relative to.",
+)
+@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
+@click.option("--until", type=click.Choice(PHASES), default=PHASES[-1], help="Stop there.")
+@click.option(
+    "--from",
+    "forced",
+    metavar="STAGE",
+    multiple=True,
+    help="Run this stage again, and all that needs it: parallel.en-de, or parallel for each.",
+)
+@click.option("--dry-run", is_flag=True, help="Check the config, and print the plan and its needs.")
+@click.option(
+    "--skip-checks",
+    is_flag=True,
+    help="Start even if disk or memory looks too small, or the model cannot run on this CPU.",
+)
+@click.option("--detach", is_flag=True, help="With engine=slurm: submit the jobs, and return.")
+def run(
+    config: str,
+    work: Path | None,
+    data: Path | None,
+    overrides: tuple[str, ...],
+    until: str,
+    forced: tuple[str, ...],
+    dry_run: bool,
+    skip_checks: bool,
+    detach: bool,
+) -> None:
+    """Run the recipe, from raw text to trained and scored models.
+
+    CONFIG is a TOML file, or a bundled one: demo, multi30k, multi30k-best, multi30k-transformer,
+    news-small, wmt17 or wmt17-best. A rerun goes on where the last one stopped.
+    """
+    run = Run(config, overrides, work, data, until, forced, not skip_checks)
+    if dry_run:
+        click.echo("\n".join(run.describe()))
+        return
+    report_folder(run.work / REPORT).require_free(RUN_FILES)  # now, and not after weeks
+    run.execute(detach)
+    if detach:
+        folder = shlex.quote(str(run.work))
+        click.echo(f"The last job writes the report. Until then: wmt17 report {folder}")
+    else:
+        report_on(run.work)
