@@ -80,9 +80,11 @@ def loose_label_of(heading: str, side: Side) -> Label:
 def _labels_of(headings: Cells, side: Side) -> list[Label]:
     """Loose labels count only if the row then names two languages."""
     loose = [loose_label_of(heading, side) for heading in headings]
-    if len({label.lang for label in loose} - {None}) > 1:
-        return loose
-    return [label_of(heading, side) for heading in headings]
+    return loose if len(_codes_in(loose)) > 1 else [label_of(each, side) for each in headings]
+
+
+def _codes_in(labels: Iterable[Label]) -> set[str]:
+    return {label.lang for label in labels if label.lang}
 
 
 def _language(words: Cells, side: Side) -> str | None:
@@ -162,26 +164,29 @@ def find_header(rows: Sequence[Cells], file: TextFile, side: Side) -> int | None
     """The place of the header among a table's first rows. Those above it are a title."""
     rows, found = rows[:_ROWS_SEARCHED], None
     for place, row in enumerate(rows):
-        labels = _header_labels(row, rows, side)
-        codes = {label.lang for label in labels if label.lang}
-        # A title has fewer cells than the table, or is a few short rows and then an empty one.
-        fewest = 3 if len(filled(row)) > 2 else 2
-        full = [x for x in rows[:place] if len(filled(x)) >= fewest and not _is_a_property(x)]
-        is_short = len(full) <= _LONGEST_TITLE and all(sum(map(is_sentence, x)) < 2 for x in full)
-        starts_the_table = not full or (is_short and not filled(rows[place - 1]))
+        labels, starts_the_table = _header_labels(row, rows, side), _is_a_title(rows[:place], row)
+        codes = _codes_in(labels)
         if len(codes) > 1 and side.codes and all(_is_among(x, codes) for x in side.codes):
-            # Below other rows, `English, Deutsch` may be a line of a program's menu.
-            if starts_the_table or (is_short and sum(map(_is_own_name, row)) < len(labels)):
+            if starts_the_table:
                 return place
+            # Below other rows, `English, Deutsch` may be a line of a program's menu.
             raise UserError(
                 f"{file.name}: row {place + 1} ({', '.join(filled(row))}) may be a header or text. "
-                f"{_ADD_A_HEADER}."
+                f"{_ADD_A_HEADER}. Or, if that row is the header, delete those above it."
             )
         if found is not None:  # a header of roles may have a second row, of languages
             break
         if starts_the_table and _reads_as_headings(row, labels, rows[place + 1 :], file, side):
             found = place
     return found
+
+
+def _is_a_title(rows: Sequence[Cells], header: Cells) -> bool:
+    """A title has fewer cells than the table, or is a few short rows and then an empty one."""
+    fewest = 3 if len(filled(header)) > 2 else 2
+    full = [row for row in rows if len(filled(row)) >= fewest and not _is_a_property(row)]
+    is_short = len(full) <= _LONGEST_TITLE and all(sum(map(is_sentence, row)) < 2 for row in full)
+    return not full or (is_short and not filled(rows[-1]))
 
 
 def _header_labels(row: Cells, rows: Sequence[Cells], side: Side) -> list[Label]:
@@ -201,7 +206,7 @@ def _reads_as_headings(
     row: Cells, labels: Sequence[Label], below: Sequence[Cells], file: TextFile, side: Side
 ) -> bool:
     """True if a table's first row is its header, although it does not name both languages."""
-    cells, codes = filled(row), {label.lang for label in labels if label.lang}
+    cells, codes = filled(row), _codes_in(labels)
     if len(cells) > 1 and cells == list(map(str, range(len(cells)))):  # as pandas heads them
         return True
     columns = list(filter(filled, zip_longest(*below, fillvalue="")))
@@ -226,17 +231,11 @@ def _is_a_property(row: Cells) -> bool:
     return [cell.endswith(":") for cell in filled(row)] == [True, False]
 
 
-def _is_own_name(cell: str) -> bool:
-    """True for a language's name for itself: Deutsch is one, and German is not."""
-    found = parse_language(name := cell.strip(' "'))
-    return bool(found and found.autonym().casefold() == name.casefold())
-
-
 def choose_column(headings: Cells, columns: Sequence[Cells], file: TextFile, side: Side) -> int:
     """The place of our side's column. `columns` hold a sample, and `headings` may be empty."""
     labels, texts = _labels_and_texts(headings, columns, side)
-    basis = None  # what names the column's language, if anything does
-    if side.lang and any(label.lang for label in labels):
+    basis = "position"
+    if side.lang and _codes_in(labels):
         places, basis = _by_language(labels, texts, file, side), "its header"
     elif (position := _position_by_name(file, side)) is not None:
         places, basis = _by_role(labels, texts, side._replace(column=position)), "its name"
@@ -350,19 +349,14 @@ def _require_unmixed(columns: Sequence[Cells], ours: int, file: TextFile, side: 
 
 
 def _require_language(
-    columns: Sequence[Cells], ours: int, basis: str | None, file: TextFile, lang: str
+    columns: Sequence[Cells], ours: int, basis: str, file: TextFile, lang: str
 ) -> None:
-    """`basis` is what names the column's language. It stands, unless another column has that."""
-    if not (found := wrong_language(columns[ours], lang)):
-        return
-    if basis is None:
+    """A header or the file's name is doubted only if another column is in our language."""
+    found = wrong_language(columns[ours], lang)
+    others = filter(None, map(identify, columns))
+    if found and (basis == "position" or any(is_close(other, lang) for other in others)):
+        cure = _ADD_A_HEADER if basis == "position" else f"Swap the languages in {basis}"
         raise UserError(
-            f"{file.name} does not name its languages. By position, column {ours + 1} would be "
-            f"{lang}, but it is in {found}. {_ADD_A_HEADER}."
+            f"{file.name}: by {basis}, column {ours + 1} would be {lang}, but it is in {found}. "
+            f"{cure}."
         )
-    for place, other in enumerate(map(identify, columns)):
-        if other and is_close(other, lang):
-            raise UserError(
-                f"{file.name}: by {basis}, column {ours + 1} is {lang}, but that column is in "
-                f"{found}, and column {place + 1} in {lang}. Swap the languages in {basis}."
-            )

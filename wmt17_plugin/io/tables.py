@@ -45,9 +45,8 @@ def open_tsv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
     # R puts every cell in quotes. In a file of a line or two, quotes may just be speech.
     words = (cell for row in sample for cell in row.cells if any(map(str.isalpha, cell)))
     has_rows = sum(bool(row.text.strip()) for row in sample) > 2
-    all_quoted = (
-        header.text[0] == '"' if header else has_rows and all(_unquoted(x) != x for x in words)
-    )
+    are_words_quoted = has_rows and all(_unquoted(cell) != cell for cell in words)
+    all_quoted = header.text.startswith('"') if header else are_words_quoted
 
     def unquote(row: Row) -> Row:
         """Spreadsheets quote a cell that holds quotes, and double those. Other quotes are text."""
@@ -78,9 +77,8 @@ def open_csv(lines: Iterable[str], file: TextFile, side: Side) -> Table:
         return bool(header and len(header.cells) > 1), max(widths.values(), default=0)
 
     stated = _STATED_DELIMITER.fullmatch(start[0]) if start else None
-    rows = _csv_rows(
-        chain(start, lines), stated[1] if stated else max(_DELIMITERS, key=fit), file.name
-    )
+    delimiter = stated[1] if stated else max(_DELIMITERS, key=fit)
+    rows = _csv_rows(chain(start, lines), delimiter, file.name)
     title = [next(rows).text] if stated else []
     sample = _sample(rows)
     table = _table(sample, rows, _header(sample, file, side), file)
