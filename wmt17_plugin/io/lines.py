@@ -9,12 +9,11 @@ import json
 import os
 import re
 import select
-import stat
 import sys
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
@@ -25,6 +24,7 @@ from wmt17_plugin.errors import UserError
 LONGEST_LINE = 1_000_000  # characters
 LONGEST_ENCODED_LINE = 12 * LONGEST_LINE  # a character may become an escape, with marks and spaces
 
+_STDIN = Path("/dev/fd/0")
 _IDLE_SECONDS = 0.01  # a pipe that is silent for this long has nothing ready
 # UTF-16 and binary files can be valid UTF-8. One stray NUL inside a line is just a space.
 _BINARY_NULS = re.compile(r"^\0|\0.?\0|\0\n")
@@ -32,10 +32,6 @@ _SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # Combining marks are neither ASCII, nor letters or digits. Real text has a few in a row at most.
 _MAYBE_MANY_MARKS = re.compile(r"[^\x00-\x7f\w]{32,}")
 _SHORT_TEXT = 500  # characters, for which the search would cost more than it saves
-
-
-class EncodingError(UserError):
-    """The file is not text in the encoding that it is read in."""
 
 
 @dataclass(frozen=True)
@@ -56,11 +52,7 @@ class TextFile:
     @property
     def file_name(self) -> str:
         """The name that may tell its format and languages. Stdin has one too after `< FILE`."""
-        if self.path:
-            return Path(self.member or self.path).name
-        with suppress(OSError, ValueError):  # stdin may be closed, or a test's
-            return Path(os.path.realpath(f"/dev/fd/{sys.stdin.fileno()}")).name
-        return ""
+        return Path(self.member or self.path or _STDIN.resolve()).name
 
     @property
     def can_be_read_again(self) -> bool:
@@ -68,17 +60,14 @@ class TextFile:
 
     @property
     def never_waits(self) -> bool:
-        with suppress(OSError, ValueError):
-            return stat.S_ISREG((self.path.stat() if self.path else os.fstat(0)).st_mode)
-        return False
+        """True for a regular file, also as stdin, and False for a pipe or a terminal."""
+        return (self.path or _STDIN).is_file()
 
     def chunks(self) -> Iterator[str]:
         """Stream the text in chunks that end in LF. An over-long line comes as several."""
         lines = 0
         try:
-            with ExitStack() as stack:
-                text = _decoded(decompressed(self._open(stack)), self.encoding)
-                stack.callback(_detach, text)
+            with ExitStack() as stack, _decoded(self._open(stack), self.encoding) as text:
                 while chunk := text.readline(self.longest_line + len("\r\n")):
                     if lines < 2 and _BINARY_NULS.search(chunk):
                         raise self._not_text(lines + 1, "holds NUL bytes", "utf-16-le")
@@ -108,11 +97,11 @@ class TextFile:
             return io.BufferedReader(_WatchedPipe(raw.fileno(), self.before_waiting))
         return raw if hasattr(raw, "peek") else io.BufferedReader(raw)  # stdin may be a test's
 
-    def _not_text(self, line: int, problem: str, likely_encoding: str) -> EncodingError:
+    def _not_text(self, line: int, problem: str, likely_encoding: str) -> UserError:
         cure = "Save it as UTF-8 text"
         if self.encoding_option:
             cure += f", or name its encoding, as in {self.encoding_option}={likely_encoding}"
-        return EncodingError(f"{self.name}, line {line}: {problem}. {cure}.")
+        return UserError(f"{self.name}, line {line}: {problem}. {cure}.")
 
 
 def name_of(path: Path | str | None) -> str:
@@ -138,18 +127,13 @@ def require_known_encoding(name: str) -> None:
         raise UserError(f"There is no encoding {name!r}. Try utf-8, cp1252 or utf-16.") from None
 
 
-def _decoded(stream: Any, encoding: str) -> io.TextIOWrapper:
+def _decoded(raw: Any, encoding: str) -> io.TextIOWrapper:
+    stream = decompressed(raw)
     # json has the standard library's one reader of byte order marks. Its other answers are guesses.
     if (marked := json.detect_encoding(stream.peek(4))) in ("utf-8-sig", "utf-16", "utf-32"):
         encoding = marked
     # Bad bytes are let through so that the error can name their line.
     return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="\n")
-
-
-def _detach(text: io.TextIOWrapper) -> None:
-    """Keep the wrapper from closing stdin."""
-    with suppress(ValueError):  # after an error, the garbage collector may have closed it already
-        text.detach()
 
 
 class _CallbackError(Exception):
@@ -234,12 +218,11 @@ def zip_aligned(
     streams = [iter(lines) for _, lines in texts]
     for done, row in enumerate(zip_longest(*streams)):
         if None in row:
-            *counts, last = (
+            counts = [
                 (name, done if line is None else done + 1 + sum(1 for _ in rest))
                 for (name, _), line, rest in zip(texts, row, streams, strict=True)
-            )
-            for count in counts:
-                require_same_length([count, last])
+            ]
+            require_same_length(counts)
         yield row
 
 
@@ -248,9 +231,14 @@ def count_lines(path: Path) -> int:
 
 
 def require_same_length(counts: Sequence[tuple[Path | str | None, int]]) -> None:
-    if len({count for _, count in counts}) > 1:
-        sizes = ", but ".join(f"{name_of(name)} has {count} lines" for name, count in counts)
-        raise UserError(f"{sizes}. They must match line for line, blank lines included.")
+    """Compare each text's number of lines with the last text's."""
+    last_name, last_count = counts[-1]
+    for name, count in counts:
+        if count != last_count:
+            raise UserError(
+                f"{name_of(name)} has {count} lines, but {name_of(last_name)} has {last_count} "
+                "lines. They must match line for line, blank lines included."
+            )
 
 
 def normalise(line: str) -> str:

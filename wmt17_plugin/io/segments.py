@@ -45,22 +45,13 @@ _BY_START = {
     Format.XML: re.compile(r"\s*(<\?xml\s|<(!DOCTYPE\s+)?(tmx|dataset|mteval)[\s>])"),
     Format.JSONL: re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*$'),
 }
-_UNREAD = {
-    "a gettext catalogue": ".po .pot .mo",
-    "XLIFF": ".xlf .xliff .sdlxliff .mqxliff .mxliff",
-    "a termbase or a tool's own memory": ".tbx .sdltm .sdltb",
-    "a file of subtitles": ".srt .vtt .ass .ssa",
-    "a tar archive": ".tar .tgz .tbz2 .txz",
-    "a 7-Zip, RAR or LZ4 archive": ".7z .rar .lz4",
-    "a Word or other office document": ".docx .doc .odt .rtf .pptx .ppt .odp",
-    "an Excel or other spreadsheet workbook": ".xlsx .xlsm .xls .ods .numbers",
-    "a PDF": ".pdf",
-    "an e-book": ".epub",
-    "an HTML page": ".html .htm .xhtml",
-    "a Parquet or Arrow table": ".parquet .arrow .feather",
-    "a file of program settings or messages": ".yaml .yml .properties .strings .resx",
-    "CoNLL": ".conll .conllu",
-}
+# These would be read as plain text, markup and all, or be refused for their encoding.
+_UNREAD_SUFFIX = re.compile(
+    r"\.(po|pot|mo|xlf|xliff|sdlxliff|mqxliff|mxliff|tbx|sdltm|sdltb"  # translators' files
+    r"|srt|vtt|ass|ssa|html|htm|xhtml|conll|conllu|yaml|yml|properties|strings|resx"  # marked up
+    r"|docx|doc|odt|rtf|pptx|ppt|odp|pdf|epub|xlsx|xlsm|xls|ods|numbers"  # office documents
+    r"|tar|tgz|tbz2|txz|7z|rar|lz4|parquet|arrow|feather)"  # archives and binary tables
+)
 _FEWEST_TABBED_LINES, _LINES_LOOKED_AT, _MEMBERS_NAMED = 3, 100, 8
 
 
@@ -127,12 +118,11 @@ def stem_of(name: str) -> str:
 
 def require_readable_format(file: TextFile, lang: str | None) -> None:
     suffix = suffix_of(file.file_name)
-    for what, suffixes in _UNREAD.items():
-        if suffix in suffixes.split() and suffix != f".{lang}":
-            raise UserError(
-                f"{file.name} is {what} ({suffix}), which we do not read. Convert or unpack it to "
-                "plain text, TSV, CSV, JSONL, TMX, WMT's XML or SGML, or a zip of aligned files."
-            )
+    if _UNREAD_SUFFIX.fullmatch(suffix) and suffix != f".{lang}":
+        raise UserError(
+            f"{file.name}: we do not read {suffix} files. Convert or unpack it to plain text, TSV, "
+            "CSV, JSONL, TMX, WMT's XML or SGML, or a zip of aligned files."
+        )
 
 
 def reading_of(path: Path, side: Side, encoding: str) -> list[int]:
@@ -169,8 +159,8 @@ def _member(file: TextFile, side: Side) -> str:
     # macOS adds a hidden file beside each of the user's.
     names = [each.filename for each in members if not Path(each.filename).name.startswith(".")]
     languages = [label_of(Path(name.removesuffix(".txt")).suffix[1:], side).lang for name in names]
-    places = [0] if languages == [None] else side.closest(languages)[: None if side.lang else 1]
-    if len(places) != 1:
+    places = [0] if languages == [None] else side.closest(languages)
+    if not places or (side.lang and len(places) > 1):
         raise UserError(
             f"{file.name} holds {', '.join(names[:_MEMBERS_NAMED]) or 'nothing'}, and "
             f"{len(places)} of them end in .{side.lang or 'LANG'}. Unpack it, and name the file."

@@ -5,7 +5,6 @@ complete. So a kill or a full disk never leaves half a file under the real name.
 """
 
 import hashlib
-import io
 import json
 import os
 import re
@@ -111,26 +110,21 @@ def require_whole_weights(path: Path) -> None:
 @contextmanager
 def write_text(path: Path) -> Iterator[TextIO]:
     """Open a UTF-8 file that appears only once it is complete. A name like a.gz compresses it."""
-    if path.is_dir():
-        raise UserError(f"{path} is a folder. Name a file to write.")
     is_open_already = str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
     if is_open_already or (path.exists() and not path.is_file()):  # never rename over a stream
         with path.open("a", encoding="utf-8", newline="\n") as stream:
             yield stream
         return
-    with (
-        staged(path) as temporary,
-        io.TextIOWrapper(_compressing(temporary, path.suffix), "utf-8", newline="\n") as stream,
-    ):
+    with staged(path) as temporary, _open_to_write(temporary, path.suffix.lower()) as stream:
         yield stream
 
 
-def _compressing(path: Path, suffix: str) -> Any:
-    if suffix.lower() not in COMPRESSED_SUFFIXES:
-        return path.open("wb")
+def _open_to_write(path: Path, suffix: str) -> Any:
+    if suffix not in COMPRESSED_SUFFIXES:
+        return path.open("w", encoding="utf-8", newline="\n")
     from xopen import xopen  # here, so that the model loads without it
 
-    return xopen(path, "wb", threads=0, format=suffix.lower()[1:])
+    return xopen(path, "wt", threads=0, format=suffix[1:], encoding="utf-8", newline="\n")
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

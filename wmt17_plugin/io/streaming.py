@@ -25,24 +25,23 @@ def available_cores() -> int:
 
 
 def progress_bar(label: str, total: int | None, unit: str = "lines", hidden: bool = False) -> Any:
-    """A count on stderr. Short work stays silent, and a log gets few updates."""
-    return tqdm(None, label, total, leave=False, unit=f" {unit}", disable=hidden, **_timing())
+    return _bar(desc=label, total=total, unit=f" {unit}", disable=hidden)
 
 
 def byte_progress_bar(label: str, done: int, total: int | None) -> Any:
-    return tqdm(None, label, total, False, initial=done, unit="B", unit_scale=True, **_timing())
-
-
-def _timing() -> dict[str, float]:
-    return {"delay": 2, "mininterval": 0.2 if sys.stderr.isatty() else 5, "miniters": 1}
+    return _bar(desc=label, total=total, initial=done, unit="B", unit_scale=True)
 
 
 def with_progress(
     items: Iterable[Item], label: str, total: int | None = None, unit: str = "lines"
 ) -> Iterator[Item]:
-    bar = progress_bar(label, total, unit)
-    bar.iterable = items  # tqdm's own loop is quicker than a call for each item
-    yield from bar
+    yield from _bar(iterable=iter(items), desc=label, total=total, unit=f" {unit}")
+
+
+def _bar(**options: Any) -> Any:
+    """A count on stderr. Short work stays silent, and a log gets few updates."""
+    seconds = 0.2 if sys.stderr.isatty() else 5
+    return tqdm(leave=False, delay=2, mininterval=seconds, miniters=1, **options)
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

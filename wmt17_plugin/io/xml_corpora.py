@@ -15,13 +15,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.sax import ContentHandler, SAXParseException
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import (
-    LONGEST_LINE,
-    EncodingError,
-    TextFile,
-    require_known_encoding,
-    too_long,
-)
+from wmt17_plugin.io.lines import LONGEST_LINE, TextFile, require_known_encoding, too_long
 from wmt17_plugin.languages.codes import Side
 
 _LONGEST_ENTITY, _DEEPEST_NESTING, _FED_AT_ONCE = 100, 100, 1 << 16
@@ -54,7 +48,7 @@ def in_declared_encoding(file: TextFile) -> TextFile:
         return file
     try:
         deque(file.chunks(), maxlen=0)
-    except EncodingError:
+    except UserError:  # a fault that is not the encoding's shows again in the reading itself
         require_known_encoding(declared[1])
         # Windows' tools declare Latin-1, and write its superset.
         is_latin_1 = codecs.lookup(declared[1]) == codecs.lookup("latin-1")
@@ -85,6 +79,8 @@ def read_xml(chunks: Iterable[str], name: str, side: Side) -> Iterator[str]:
 
 
 class _Parser(ContentHandler):
+    """Turns SAX's callbacks into a stream of elements, and holds the XML to our limits."""
+
     def __init__(self, name: str) -> None:
         from defusedxml.expatreader import create_parser  # here, so that the model loads without it
 
@@ -92,25 +88,24 @@ class _Parser(ContentHandler):
         parser: Any = create_parser(forbid_external=False)
         parser.defused_entity_decl = self._allow_plain_entity
         parser.setContentHandler(self)
-        self._sax, self._name, self._ready, self._segment = (
-            parser,
-            name,
-            list[Element](),
-            TreeBuilder(),
-        )
-        self._depth = self._segment_depth = self._segment_size = self._unparsed = 0
+        self._sax = parser
+        self._name = name
+        self._open_tags: list[str] = []
+        self._ready: list[Element] = []
+        self._segment = TreeBuilder()
+        self._segment_size = 0
+        self._unparsed = 0  # characters that were fed since the last callback
 
     def elements(self, chunks: Iterable[str]) -> Iterator[Element]:
         """Each <seg> whole, and any other tag as an empty element, such as `tu` and later `/tu`."""
         try:
             for chunk in chunks:
                 for start in range(0, len(chunk), _FED_AT_ONCE):
-                    self._unparsed += len(text := chunk[start : start + _FED_AT_ONCE])
+                    text = chunk[start : start + _FED_AT_ONCE]
+                    self._unparsed += len(text)
                     self._sax.feed(text)
                     if self._unparsed > LONGEST_LINE:
-                        self._refuse(
-                            f"a tag or comment is over {LONGEST_LINE:,} characters. Close it."
-                        )
+                        self._refuse(f"markup is over {LONGEST_LINE:,} characters. Close its tag.")
                     yield from self._ready
                     self._ready.clear()
             self._sax.feed("")  # or an empty document would pass
@@ -125,25 +120,24 @@ class _Parser(ContentHandler):
         yield from self._ready
 
     def startElement(self, name: str, attrs: Any) -> None:
-        self._depth += 1
-        if self._depth > _DEEPEST_NESTING:
+        is_inside = self._is_in_segment(1)
+        self._open_tags.append(name)
+        if len(self._open_tags) > _DEEPEST_NESTING:
             self._refuse(f"elements are nested over {_DEEPEST_NESTING} deep. Close them.")
-        if name == "seg" and not self._segment_depth and self._depth > 1:
-            self._segment, self._segment_depth, self._segment_size = TreeBuilder(), self._depth, -1
-        if self._is_in_segment(1):
+        if is_inside or name == "seg":
             self._segment.start(name, dict(attrs.items()))
         else:
             self._ready.append(Element(name, dict(attrs.items())))
 
     def endElement(self, name: str) -> None:
-        if not self._is_in_segment(0):
+        self._open_tags.pop()
+        if self._is_in_segment(0):
+            self._segment.end(name)
+        elif name == "seg":
+            self._ready.append(self._segment.end(name))
+            self._segment, self._segment_size = TreeBuilder(), 0
+        else:
             self._ready.append(Element(f"/{name}"))
-        elif (
-            element := self._segment.end(name)
-        ) is not None and self._depth == self._segment_depth:
-            self._ready.append(element)
-            self._segment_depth = 0
-        self._depth -= 1
 
     def characters(self, content: str) -> None:
         if self._is_in_segment(len(content)):
@@ -154,10 +148,12 @@ class _Parser(ContentHandler):
 
     def _is_in_segment(self, size: int) -> bool:
         """Note that `size` more characters were parsed. A segment has a line's length limit."""
-        self._unparsed, self._segment_size = 0, self._segment_size + size
-        if self._segment_depth and self._segment_size > LONGEST_LINE:
-            raise too_long(self._name, self._sax.getLineNumber())
-        return bool(self._segment_depth)
+        self._unparsed = 0
+        if is_inside := "seg" in self._open_tags:
+            self._segment_size += size
+            if self._segment_size > LONGEST_LINE:
+                raise too_long(self._name, self._sax.getLineNumber())
+        return is_inside
 
     def _allow_plain_entity(self, name: str, is_parameter: bool, text: str | None, *_: Any) -> None:
         """defusedxml refuses every entity. We allow short plain text, such as a company's name."""
@@ -242,7 +238,7 @@ def _first_set(elements: Iterable[Element], side: Side) -> Iterator[str | None]:
 
 def read_sgml(lines: Iterable[str], name: str) -> Iterator[str]:
     """SGML is not XML: a bare & or < is text. Of several references, only the first is read."""
-    segment: str | None = None
+    segment: str | None = None  # the text so far of the <seg> that is open
     first_system = system = None
     is_closed, number = False, 0
     for number, line in enumerate(lines, 1):
@@ -263,8 +259,10 @@ def read_sgml(lines: Iterable[str], name: str) -> Iterator[str]:
             elif segment is None and not closes and (found := _SYSTEM.search(attributes)):
                 system = found[1]
                 first_system = system if first_system is None else first_system
-        if segment is not None and len(segment := f"{segment}{line[position:]} ") > LONGEST_LINE:
-            raise too_long(name, number)
+        if segment is not None:
+            segment += f"{line[position:]} "
+            if len(segment) > LONGEST_LINE:
+                raise too_long(name, number)
     if segment is not None or not is_closed:
         raise UserError(
             f"{name}, line {number}: the file ends without its </srcset>, </refset> or </tstset>. "

@@ -337,18 +337,13 @@ def test_xml_is_read_in_the_encoding_that_it_declares_or_was_saved_in(
     assert read(tmp_path, "a.tmx", content.encode(real)) == [text]
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    {
-        **{"a.po": "gettext", "a.xlf": "XLIFF", "a.de.SRT": "subtitles", "a.tar.gz": "tar"},
-        **{"a.docx": "Word", "a.xlsx": "Excel", "a.pdf": "PDF", "a.html": "HTML"},
-    }.items(),
-)
-def test_a_format_that_we_do_not_read_is_refused_by_name(tmp_path, text_model_folder, name, kind):
+@pytest.mark.parametrize("suffix", ["po", "xlf", "de.SRT", "tar.gz", "docx", "pdf", "html"])
+def test_a_format_that_we_do_not_read_is_refused_by_name(tmp_path, text_model_folder, suffix):
+    name = f"a.{suffix}"
     path = write_lines(tmp_path / name, ["text"])
     for command in ("encode", "decode"):
         result = wmt17("text", command, text_model_folder, "--lang", "de", "-i", path)
-        assert re.search(f"{name} is .*{kind}.*TSV, CSV, JSONL, TMX", result.stderr)
+        assert re.search(f"{name}: we do not read .*TSV, CSV, JSONL, TMX", result.stderr)
 
 
 def test_a_suffix_that_is_the_language_is_no_format(tmp_path):

@@ -105,11 +105,10 @@ TABLES = {
     "quoted.tsv": as_csv(*PAIRS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "spaced.jsonl": as_jsonl(lambda en, de: {"de": de, "en": en}).replace("\n", "\n\n"),
     "codes.tsv": as_tsv(*(("eng", en, "deu", de) for en, de in PAIRS)),
-    "dated.tsv": as_tsv(("Exported by", "the team"), ("German", "English"), *SWAPPED),
     "properties.csv": as_csv(
         ("Source:", "en-US"), ("Target:", "de-DE"), ("German", "English"), *SWAPPED
     ),
-    "two-rows.tsv": as_tsv(("Source", "Target"), ("German", "English"), *SWAPPED),
+    "commented.tsv": as_tsv(("en_comment", "de", "en"), *(("Seen twice", *x) for x in SWAPPED)),
     "origin.csv": as_csv(("source", "translation", "text"), *(("web", *pair) for pair in SWAPPED)),
     "phrasebook.csv": as_csv(*(("English", "German", *pair) for pair in PAIRS)),
     "numbered.csv": as_csv(
@@ -195,6 +194,8 @@ def test_text_that_looks_like_a_label_or_a_quote_stays_text(tmp_path, name, rows
     [
         [("File", "Datei"), ("English", "Deutsch"), ("Help", "Hilfe")],
         [PAIRS[0], ("English", "German"), PAIRS[1]],
+        [("Exported by", "the team"), ("English", "German"), PAIRS[0]],
+        [("Source", "Target"), ("English", "German"), PAIRS[0]],
     ],
 )
 def test_a_later_row_that_may_be_a_header_is_refused_until_there_is_one(tmp_path, rows):
@@ -221,7 +222,7 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.tsv", as_tsv(("en", "de"), *SWAPPED), "column 1 is en.*Swap the languages in its head"),
+        ("a.tsv", as_tsv(("en", "de"), *SWAPPED), "column 1 would be en.*languages in its header"),
         ("a.en-de.csv", as_csv(*SWAPPED), "Swap the languages in its name"),
         ("a.jsonl", as_jsonl(lambda en, de: {"en": de, "de": en}), "Swap the languages"),
         ("a.tsv", as_tsv(*SWAPPED), "column 1 would be en, but it is in de"),
@@ -250,7 +251,7 @@ def test_varieties_and_codes_of_ones_own_are_told_apart(tmp_path, header, langua
         ("deu.txt", as_tsv(*PAIRS, *PAIRS), "End its name in .tsv"),
         ("a.zip", as_zip({"a.en": "x", "b.en": "y"}), "2 of them end in .en"),
         ("a.zip", as_zip(OPUS)[:-30], "not a whole zip"),
-        ("a.zip", as_zip({"a.docx": "x"}), "Word"),
+        ("a.zip", as_zip({"a.docx": "x"}), "we do not read .docx"),
     ],
     ids=range(26),
 )
