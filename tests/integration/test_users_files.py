@@ -127,8 +127,8 @@ def test_in_a_folder_a_users_file_of_any_name_that_we_write_is_refused(key):
     names = [path.relative_to("ours") for path in Path("ours").rglob("[!.]*") if path.is_file()]
     assert names
     for number, name in enumerate(names):
-        write_lines(f"theirs{number}" / name, ["mine"])
-        assert_refused(writing(key, f"theirs{number}"), f"theirs{number}")
+        write_lines(f"users{number}" / name, ["mine"])
+        assert_refused(writing(key, f"users{number}"), f"users{number}")
 
 
 @pytest.mark.parametrize("key", ["report --out", "select --out"])
@@ -141,11 +141,9 @@ def test_a_rerun_replaces_our_files_until_the_user_edits_them(key):
     assert_refused(writing(key, "out"), "has been changed since")
 
 
-def test_lines_that_an_earlier_release_chose_are_left_and_a_corpus_is_never_cut():
-    again = "select train.de --in-domain mono.de --top 9 --out"
-    assert wmt17(*again.split(), "chosen").exit_code == 0
+def test_a_corpus_is_never_cut_to_its_chosen_lines():
     write_lines(Path("full/train.de"), lines_of(Path("train.de")))
-    assert_refused(f"{again} full", "full/train.de would be replaced")
+    assert_refused(f"{SELECT} --out full", "full/train.de would be replaced")
 
 
 def test_a_file_beside_a_named_one_and_a_second_output_are_safe():
@@ -160,10 +158,10 @@ def test_a_file_beside_a_named_one_and_a_second_output_are_safe():
 def test_a_versioned_file_is_ours_only_if_it_is_of_the_kind_that_we_would_write():
     assert_refused(f"{SELECT} --out new --scores work/run", "run.json would be replaced")
     np.savez_compressed("ours.npz", format_version=1, model=[2])
-    np.savez_compressed("theirs.npz", model=[2])
+    np.savez_compressed("users.npz", model=[2])
     require_our_file(Path("ours.npz"), "model")
-    with pytest.raises(UserError, match=r"theirs\.npz would be replaced"):
-        require_our_file(Path("theirs.npz"), "model")
+    with pytest.raises(UserError, match=r"users\.npz would be replaced"):
+        require_our_file(Path("users.npz"), "model")
 
 
 def test_a_standard_stream_counts_as_a_file():

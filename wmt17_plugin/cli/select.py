@@ -33,13 +33,14 @@ from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER, Domain
 @click.option("--seed", default=1, help="Seed of the general model's sample.")
 @options.encoding_option
 @options.workers_option
-def command(out: Path, langs: tuple[str, ...], **settings: Any) -> None:
+def command(out: Path, langs: tuple[str, ...], in_domain: Path | None, **settings: Any) -> None:
     """Choose the lines closest to a domain (Moore-Lewis).
 
     Ranks by the first of the line-aligned FILES, and writes each one's chosen lines into --out.
     """
-    names = ("in_domain", "in_domain_lm", "general_lm", "order", "seed", "encoding")
-    domain = Domain(*map(settings.pop, names), lang=langs[0] if langs else None)  # type: ignore[misc]
+    names = ("in_domain_lm", "general_lm", "order", "seed", "encoding")
+    ranking = {name: settings.pop(name) for name in names}
+    domain = Domain(in_domain, lang=langs[0] if langs else None, **ranking)
     writes = options.command_files().writes
     chosen, total = select_lines(langs=langs, domain=domain, out=out, on_output=writes, **settings)
     click.echo(f"{out}: {chosen} of {total} lines", err=True)

@@ -17,15 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import (
-    file_digest,
-    is_our_json,
-    read_json,
-    remove,
-    staged,
-    temporary_name,
-    write_json,
-)
+from wmt17_plugin.io import storage
 
 LEDGER_VERSION = 1
 LEDGER = ".wmt17-written.json"
@@ -63,7 +55,7 @@ def require_our_folder(folder: Path, listing: str, key: str) -> None:
     """Refuse to replace a folder unless its JSON file `listing` names all its files at `key`."""
     if folder.is_file():
         raise not_ours(folder)
-    has_listing = is_our_json(folder / listing, key)
+    has_listing = storage.is_our_json(folder / listing, key)
     ours = {listing, *json.loads((folder / listing).read_bytes())[key]} if has_listing else set()
     for path in sorted(folder.rglob("*")):
         if str(path.relative_to(folder)) not in ours:
@@ -82,54 +74,49 @@ class OutputFolder:
     def has_ledger(self) -> bool:
         return (self.path / LEDGER).exists()
 
-    def is_free(self, name: str) -> bool:
-        """True if the file is not there, or is still as we wrote it."""
-        path = self.path / name
-        if not os.path.lexists(path):
-            return True
-        digests = self._ledger().get(name)
-        return bool(digests and path.is_file() and file_digest(path) in digests)
-
     def require_free(self, names: Iterable[str]) -> None:
+        """Each file must be absent, or still as we wrote it."""
         for name in names:
-            if not self.is_free(name):
-                raise not_ours(self.path / name)
-            require_writable(self.path / name)
+            if os.path.lexists(path := self.path / name):
+                digests = self._ledger().get(name)
+                if not (digests and path.is_file() and storage.file_digest(path) in digests):
+                    raise not_ours(path)
+                require_writable(path)
 
     def claim(self, names: Iterable[str]) -> None:
         """Add files to the ledger that the caller has recognised as ours."""
         with self._locked():
-            self._save({name: [file_digest(self.path / name)] for name in names})
+            self._save({name: [storage.file_digest(self.path / name)] for name in names})
 
     @contextmanager
     def writing(self) -> Iterator[Path]:
         """Yield a scratch folder, whose files take their places here: all of them, or none."""
         self.path.mkdir(parents=True, exist_ok=True)
-        scratch = temporary_name(self.path / "outputs")
+        scratch = storage.temporary_name(self.path / "outputs")
         try:
             scratch.mkdir(0o700)
             yield scratch
             files = {str(p.relative_to(scratch)): p for p in scratch.rglob("*") if p.is_file()}
-            new = {name: [file_digest(path)] for name, path in files.items()}
+            new = {name: [storage.file_digest(path)] for name, path in files.items()}
             with self._locked():
                 self.require_free(files)
                 old = self._ledger()
                 # If we are killed among the moves, both the old and the new files count as ours.
                 self._save({name: old.get(name, []) + new[name] for name in files})
                 for name, path in files.items():
-                    with staged(self.path / name) as temporary:
+                    with storage.staged(self.path / name) as temporary:
                         shutil.move(path, temporary)
                 self._save(new)
         finally:
-            remove(scratch)
+            storage.remove(scratch)
 
     def _ledger(self) -> dict[str, list[str]]:
         path = self.path / LEDGER
-        return read_json(path, LEDGER_VERSION).get("files", {}) if path.exists() else {}
+        return storage.read_json(path, LEDGER_VERSION).get("files", {}) if path.exists() else {}
 
     def _save(self, digests: dict[str, list[str]]) -> None:
         files = dict(sorted((self._ledger() | digests).items()))
-        write_json(self.path / LEDGER, {"files": files}, LEDGER_VERSION)
+        storage.write_json(self.path / LEDGER, {"files": files}, LEDGER_VERSION)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

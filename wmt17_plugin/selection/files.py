@@ -1,25 +1,15 @@
 """`wmt17 select`: ranking the first of a user's line-aligned files, and cutting them all alike."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain, compress, islice, repeat, zip_longest
+from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import TextFile, read_lines, require_same_length
-from wmt17_plugin.io.outputs import OutputFolder, not_ours
-from wmt17_plugin.io.segments import (
-    TABLES,
-    Format,
-    Side,
-    format_of,
-    locate,
-    open_table,
-    read_segments,
-    reading_of,
-    stem_of,
-)
+from wmt17_plugin.io import segments
+from wmt17_plugin.io.lines import TextFile, require_same_length
+from wmt17_plugin.io.outputs import OutputFolder
 from wmt17_plugin.io.storage import file_digest, write_lines
+from wmt17_plugin.languages.codes import Side
 from wmt17_plugin.languages.identifier import identify, wrong_language
 from wmt17_plugin.selection import moore_lewis
 from wmt17_plugin.text.case import lowercase
@@ -33,20 +23,20 @@ class Pool:
 
     def __init__(self, path: Path, lang: str | None, encoding: str) -> None:
         self.path, self.side, self._encoding = path, Side(lang, 0), encoding
-        self._file = locate(TextFile(path, encoding), self.side)
+        self._file = segments.locate(TextFile(path, encoding), self.side)
 
     def segments(self) -> Iterator[str]:
-        return read_segments(self.path, self.side, self._encoding)
+        return segments.read_segments(self.path, self.side, self._encoding)
 
     def output_name(self) -> str:
         """The file's own, unless it is markup, whose chosen segments become plain lines."""
-        if format_of(self._file, self.side) in (Format.PLAIN, *TABLES):
+        if segments.format_of(self._file, self.side) in (segments.Format.PLAIN, *segments.TABLES):
             return self._file.file_name
-        return f"{stem_of(self._file.file_name)}.{self.side.lang or 'txt'}"
+        return f"{segments.stem_of(self._file.file_name)}.{self.side.lang or 'txt'}"
 
     def chosen_lines(self, chosen: Iterable[bool]) -> Iterator[str]:
         """A table keeps all of its columns, and its header."""
-        if (table := open_table(self._file, self.side)) is None:
+        if (table := segments.open_table(self._file, self.side)) is None:
             return compress(self.segments(), chosen)
         rows = chain(table.preamble, (row.text for row in compress(table.rows, chosen)))
         return (line for row in rows for line in row.split("\n"))
@@ -77,15 +67,16 @@ def select_lines(
         if not path.is_file():
             raise UserError(f"{path} is a pipe, and is read more than once. Save it to a file.")
     pools, folder = dict[str, Pool](), OutputFolder(out)
-    for pool in (Pool(path, lang, domain.encoding) for path, lang in zip_longest(files, langs)):
-        if pools.setdefault(name := pool.output_name(), pool) is not pool:
+    for path, lang in zip_longest(files, langs):
+        pool = Pool(path, lang, domain.encoding)
+        if (name := pool.output_name()) in pools:
             raise UserError(
                 f"Two files would be written as {out / name}. Give each a name of its own, and a "
                 "table only once."
             )
         on_output(out / name, "--out")
-        if not folder.is_free(name):
-            _require_same_lines(out / name, pool.chosen_lines(repeat(True)), may_skip=True)
+        pools[name] = pool
+    folder.require_free(pools)
     if scores:
         on_output(moore_lewis.record_of(scores), "--scores")
     ranked = next(iter(pools.values()))
@@ -104,36 +95,20 @@ def select_lines(
     else:
         read = [ranked.path, *(sorted(text_model.glob("*.*")) if text_model else [])]
         inputs = [domain.fingerprint(), list(map(file_digest, read)), domain.lang]
-        inputs += reading_of(ranked.path, ranked.side, domain.encoding)
+        inputs += segments.reading_of(ranked.path, ranked.side, domain.encoding)
         chosen = moore_lewis.choose(moore_lewis.kept_scores(scores, inputs, compute), top)
     with folder.writing() as scratch:
         for name, pool in pools.items():
-            if folder.is_free(name):
-                write_lines(scratch / name, pool.chosen_lines(chosen))
-            else:
-                _require_same_lines(out / name, pool.chosen_lines(chosen), may_skip=False)
+            write_lines(scratch / name, pool.chosen_lines(chosen))
     return int(chosen.sum()), len(chosen)
-
-
-def _require_same_lines(path: Path, lines: Iterator[str], may_skip: bool) -> None:
-    """A file that the ledger does not list is never replaced, but it may hold the result already.
-
-    Before the lines are chosen, we can only ask whether it holds some of them, in their order.
-    """
-    with suppress(UserError):  # it is not even text
-        if may_skip and all(line in lines for line in read_lines(path)):  # `in` reads on
-            return
-        if not may_skip and all(a == b for a, b in zip_longest(lines, read_lines(path))):
-            return
-    raise not_ours(path)
 
 
 def _require_one_language(ranked: Pool, domain: Pool) -> None:
     """Without --lang, the first file and each file's first language may not be the ones meant."""
-    theirs = identify(islice(domain.segments(), _LINES_IDENTIFIED))
-    if theirs and (ours := wrong_language(islice(ranked.segments(), _LINES_IDENTIFIED), theirs)):
+    wanted = identify(islice(domain.segments(), _LINES_IDENTIFIED))
+    if wanted and (found := wrong_language(islice(ranked.segments(), _LINES_IDENTIFIED), wanted)):
         raise UserError(
-            f"{ranked.path} would be ranked in {ours}, but {domain.path} is in {theirs}. Put the "
+            f"{ranked.path} would be ranked in {found}, but {domain.path} is in {wanted}. Put the "
             "file in the domain's language first, or name the language to rank by with --lang."
         )
 

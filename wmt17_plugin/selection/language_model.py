@@ -135,7 +135,8 @@ def train(
 def cross_entropy_difference(inside: LanguageModel, outside: LanguageModel, text: str) -> float:
     """H_in − H_out in bits a word, counting the sentence's end. Single spaces part the words."""
     escaped = (" ".join(_spell(text.split(), None)) if "<" in text else text).encode()
-    return (inside(escaped) - outside(escaped)) * (-_BITS_PER_LOG10 / (text.count(" ") + 2))
+    h_in, h_out = -inside(escaped), -outside(escaped)  # of the whole line, in log10
+    return (h_in - h_out) * (_BITS_PER_LOG10 / (text.count(" ") + 2))
 
 
 def _spell(words: Sequence[str], vocabulary: Collection[str] | None) -> list[str]:

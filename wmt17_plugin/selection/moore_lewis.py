@@ -13,17 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io import storage
 from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.io.outputs import require_our_file
 from wmt17_plugin.io.segments import Side, read_segments, reading_of
-from wmt17_plugin.io.storage import (
-    file_digest,
-    is_our_json,
-    read_json,
-    value_digest,
-    write_json,
-    write_lines,
-)
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.selection import language_model
 from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, cross_entropy_difference
@@ -58,7 +51,8 @@ class Domain:
 
     def fingerprint(self) -> list[object]:
         """Changes whenever the scores could."""
-        digests = [x and file_digest(x) for x in (self.text, self.in_domain_lm, self.general_lm)]
+        paths = (self.text, self.in_domain_lm, self.general_lm)
+        digests = [path and storage.file_digest(path) for path in paths]
         reading = reading_of(self.text, Side(self.lang), self.encoding) if self.text else []
         return [digests, self.order, self.seed, self.encoding, *reading]
 
@@ -80,7 +74,7 @@ def score_corpus(
     if domain.text and not in_domain:
         raise UserError(f"The in-domain text {domain.text} is empty. Give a sentence a line.")
     vocabulary = None
-    # A user's model has no placeholder word, so beside one, ours keeps an open vocabulary too.
+    # A user's model knows its rare words, so beside one, ours keeps all of its words too.
     if not (domain.in_domain_lm or domain.general_lm):
         counts = Counter(word for words in in_domain for word in words)
         vocabulary = {word for word, count in counts.items() if count >= VOCABULARY_MIN_COUNT}
@@ -153,14 +147,14 @@ def kept_scores(path: Path, inputs: object, compute: Callable[[], Scores]) -> Sc
     record = record_of(path)
 
     def description() -> dict[str, str]:
-        return {"inputs": value_digest(inputs), "scores": file_digest(path)}
+        return {"inputs": storage.value_digest(inputs), "scores": storage.file_digest(path)}
 
-    has_both = path.is_file() and is_our_json(record, "inputs")
-    if has_both and read_json(record, SCORES_VERSION) == description():
+    has_both = path.is_file() and storage.is_our_json(record, "inputs")
+    if has_both and storage.read_json(record, SCORES_VERSION) == description():
         return np.fromiter(map(float, read_lines(path)), np.float32)
     require_our_file(record, "inputs")
     scores = compute()
-    write_lines(path, (f"{score:.9g}" for score in scores))  # nine digits hold any float32
+    storage.write_lines(path, (f"{score:.9g}" for score in scores))  # nine digits hold any float32
     if path.is_file():
-        write_json(record, description(), SCORES_VERSION)
+        storage.write_json(record, description(), SCORES_VERSION)
     return scores
