@@ -75,13 +75,11 @@ class CommandFiles:
 
 def _require_outside_models(place: Path, named: Path) -> None:
     for part in (place, *place.parents):
-        if is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang"):
+        is_in_model = is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang")
+        is_in_run = part.name == TEXT_MODEL and is_our_json(part.parent / RUN_FILE, "stages")
+        if is_in_model:
             problem = f"{named} is part of the model folder {part.parent}, which must stay whole"
-        elif (
-            part.name == TEXT_MODEL
-            and part.exists()
-            and is_our_json(part.parent / RUN_FILE, "stages")
-        ):
+        elif is_in_run and part.exists():
             problem = f"The run in {part.parent} needs its text model, {named}"
         else:
             continue
@@ -119,23 +117,25 @@ INPUT_PATH = Input(exists=True)
 MODEL = Input()  # a missing folder, or a file, gets a better message from `Manifest.load`
 OUTPUT_FILE = Output(dir_okay=False, readable=False)
 OUTPUT_FOLDER = Output(file_okay=False)
-# Only for `wmt17 step`, whose paths are the recipe's own.
-PATH = click.Path(path_type=Path)
-FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
-def _checked_by(require: Callable[[Any], object]) -> Callable[..., Any]:
+def _checked_by(require: Callable[[Any], None]) -> Callable[..., Any]:
     """An option's callback, which passes its value on unless `require` refuses it."""
-    return lambda context, option, value: require(value) or value
+
+    def callback(context: click.Context, option: click.Parameter, value: Any) -> Any:
+        require(value)
+        return value
+
+    return callback
 
 
-_known_encoding, _new_folder = _checked_by(require_known_encoding), _checked_by(require_new_folder)
+_known_encoding = _checked_by(require_known_encoding)
 models_argument = click.argument("models", metavar="MODEL...", type=MODEL, nargs=-1, required=True)
 new_model_option = click.option(
     "--out",
     type=OUTPUT_FOLDER,
     required=True,
-    callback=_new_folder,
+    callback=_checked_by(require_new_folder),
     help="The model folder to write.",
 )
 batch_size_option = click.option(

@@ -79,8 +79,8 @@ def first_misaligned(rows: Iterable[Row], shift: int) -> int:
 
 def overlaps(translations: Sequence[str], targets: Sequence[str]) -> Matrix:
     """[translation, target]: the Dice coefficient of their character trigrams, from 0 to 1."""
-    ours, theirs = (list(map(_trigrams, lines)) for lines in (translations, targets))
-    return np.array([[2 * len(a & b) / (len(a) + len(b) or 1) for b in theirs] for a in ours])
+    rows, columns = (list(map(_trigrams, lines)) for lines in (translations, targets))
+    return np.array([[2 * len(a & b) / (len(a) + len(b) or 1) for b in columns] for a in rows])
 
 
 def _trigrams(line: str) -> set[str]:

@@ -16,14 +16,8 @@ from pathlib import Path
 from wmt17_plugin.corpus.alignment import CLEAR_GAIN, first_misaligned, fit_of, overlaps
 from wmt17_plugin.corpus.survey import Row, Survey, kept
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.languages import identifier
 from wmt17_plugin.languages.codes import language_of, name_of_language
-from wmt17_plugin.languages.identifier import (
-    could_be,
-    identify,
-    is_close,
-    is_sentence,
-    wrong_language,
-)
 
 logger = logging.getLogger(__name__)
 
@@ -56,17 +50,15 @@ def fault_in(survey: Survey, files: Files, read: Callable[[], Iterable[Row]]) ->
 
 def warn_of_repeats(survey: Survey, files: Files) -> None:
     if survey.lines > _MOST_REPEATS * survey.distinct:
-        logger.warning(
-            "Of the %s lines of %s, only %s are distinct. A model learns no more than from those.",
-            *(f"{survey.lines:,}", _names(files), f"{survey.distinct:,}"),
-        )
+        counts = f"{survey.lines:,} lines of {_names(files)}, only {survey.distinct:,} are distinct"
+        logger.warning("Of the %s. A model learns no more than from those.", counts)
 
 
 def subwords_in(name: str, numbered_lines: Sequence[tuple[int, str]]) -> str | None:
     """The fault of a text that should be raw, if its lines have been cut into subwords."""
     marked = [(n, found[0].strip()) for n, x in numbered_lines if (found := SUBWORD_MARK.search(x))]
-    # One marked line may be an accident, unless there is hardly another.
-    if len(marked) <= max(len(numbered_lines) > 3, _MOST_IN_SUBWORDS * len(numbered_lines)):
+    accidents = 1 if len(numbered_lines) > 3 else 0  # unless there is hardly another line
+    if len(marked) <= max(accidents, _MOST_IN_SUBWORDS * len(numbered_lines)):
         return None
     return (
         f"{name}, line {marked[0][0]}: the text is already in subwords, as {marked[0][1]!r} shows. "
@@ -81,20 +73,20 @@ def _language_fault(survey: Survey, files: Files) -> str | None:
     codes = [{language_of(lang)} for lang in files]
     is_swapped = [{each for _, each in found} for found in sides] == codes[::-1] != codes
     for (lang, name), found in zip(files.items(), sides, strict=True):
-        others = [(n, x) for n, x in found if x and (is_swapped or not could_be(x, lang))]
+        known = [(line, code) for line, code in found if code]
+        others = [each for each in known if is_swapped or not identifier.could_be(each[1], lang)]
         if others and 2 * len(others) >= len(found):
             wrong[lang] = others[0][0], Counter(each for _, each in others).most_common(1)[0][0]
         elif others:
-            logger.warning(
-                "%s is in %s, and not %s, from about line %d on. Check that part of it.",
-                *(name, name_of_language(others[0][1]), name_of_language(lang), others[0][0]),
-            )
+            line, actual = others[0]
+            problem = f"{name} is in {name_of_language(actual)}, and not {name_of_language(lang)}"
+            logger.warning("%s, from about line %d on. Check that part of it.", problem, line)
     if not wrong:
         return None
     lang, (line, actual) = next(iter(wrong.items()))
     place = f"{files[lang]}, from about line {line} on," if line > 1 else files[lang]
     problem = f"{place} is in {name_of_language(actual)} where {name_of_language(lang)} should be"
-    if not any(is_close(actual, other) for other in files):
+    if not any(identifier.is_close(actual, other) for other in files):
         return f"{problem}. Give text in {name_of_language(lang)}, or correct the language's code."
     if len(wrong) > 1:
         return f"{problem}, and the other side is wrong too. The sides are swapped: swap them back."
@@ -109,11 +101,16 @@ def _identified(survey: Survey, side: int) -> list[tuple[int, str | None]]:
     count = max(1, min(_STRETCHES, len(rows) // _SENTENCES_READ))
     for n in range(count):
         stretch = rows[len(rows) * n // count : len(rows) * (n + 1) // count]
-        sentences = list(filter(is_sentence, dict.fromkeys(row[side] for _, row in stretch)))
-        spread = sentences[:: 1 + len(sentences) // _SENTENCES_READ]
+        distinct = dict.fromkeys(row[side] for _, row in stretch)
+        spread = _spread(list(filter(identifier.is_sentence, distinct)))
         if len(set(re.findall(r"[^\W\d]+", " ".join(spread).lower()))) >= _FEWEST_WORDS:
-            found.append((stretch[0][0], identify(spread)))
+            found.append((stretch[0][0], identifier.identify(spread)))
     return found
+
+
+def _spread(lines: Sequence[str]) -> Sequence[str]:
+    """As many lines as the identifier needs, from all along the text."""
+    return lines[:: 1 + len(lines) // _SENTENCES_READ]
 
 
 def _alignment_fault(survey: Survey, files: Files, read: Callable[[], Iterable[Row]]) -> str | None:
@@ -170,8 +167,8 @@ def require_fit_to_adapt(
     """
 
     def is_turned(lines: Sequence[str], side: int) -> bool:
-        found = wrong_language(lines[:: 1 + len(lines) // _SENTENCES_READ], languages[side])
-        return bool(found and is_close(found, languages[1 - side]))
+        found = identifier.wrong_language(_spread(lines), languages[side])
+        return bool(found and identifier.is_close(found, languages[1 - side]))
 
     for side, (path, lines) in enumerate(zip(paths, sides, strict=True)):
         if fault := subwords_in(str(path), list(enumerate(lines, 1))):
@@ -223,9 +220,8 @@ def _require_aligned(rows: Sequence[tuple[int, Row]], files: Files, model: Trans
     for start in sorted(doubtful[:_MOST_TRANSLATED]):
         window = windows[start]
         translations = model([source for source, _ in window])
-        whole, *parts = (
-            fit_of(window[part], translations[part]) for part in (slice(None), *halves)
-        )
+        whole = fit_of(window, translations)
+        parts = [fit_of(window[half], translations[half]) for half in halves]
         shift = next((fit.shift for fit in (whole, *parts) if fit.shift), 0)
         if shift or whole.is_aligned is False:
             where = f"in lines {rows[start][0]} to {rows[start + size - 1][0]}"

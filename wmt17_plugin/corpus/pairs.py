@@ -190,7 +190,9 @@ def _unfit(sides: Sequence[Sequence[str]], max_length: int | None, has_unknown: 
     """Why a model cannot train on a pair of subwords, or ""."""
     if max_length and max(map(len, sides)) > max_length:
         return "too_long"
-    return "empty" if not all(sides) else "unknown_character" if has_unknown else ""
+    if not all(sides):
+        return "empty"
+    return "unknown_character" if has_unknown else ""
 
 
 def _encoding(model: Path, lang: str) -> tuple[Callable[[str], list[str]], frozenset[str]]:

@@ -68,11 +68,11 @@ def test_every_figure_is_sacrebleus_for_the_whole_corpus(demo_corpus):
     moses, punctuation = MosesTokenizer("de"), MosesPunctNormalizer("de")
 
     def multi_bleu(prepare):
-        ours, theirs = (
+        found, expected = (
             [moses.tokenize(prepare(line), return_str=True, escape=False) for line in lines]
             for lines in (hypothesis, reference)
         )
-        return BLEU(tokenize="none", smooth_method="none").corpus_score(ours, [theirs]).score
+        return BLEU(tokenize="none", smooth_method="none").corpus_score(found, [expected]).score
 
     found = Scorer(reference, "de").score(hypothesis)
     assert found.bleu == BLEU().corpus_score(hypothesis, [reference]).score < 99

@@ -68,27 +68,26 @@ def test_any_code_for_german_gets_german_rules(code):
 def test_a_chosen_tokeniser_gives_sacrebleus_score(score, tokeniser):
     hypothesis, reference = ["Sie rief: „Halt, sofort weg da!“"], ["Sie rief: „Halt, sofort her!“"]
     (row,) = json.loads(score(hypothesis, reference, "de", "--tokenize", tokeniser).stdout)
-    theirs = BLEU(tokenize=tokeniser)
-    assert row["bleu"] == theirs.corpus_score(hypothesis, [reference]).score
-    assert row["signature"] == str(theirs.get_signature())
+    metric = BLEU(tokenize=tokeniser)
+    assert row["bleu"] == metric.corpus_score(hypothesis, [reference]).score
+    assert row["signature"] == str(metric.get_signature())
 
 
 @pytest.mark.parametrize(
-    ("tokeniser", "missing", "cure"),
+    ("tokeniser", "cure"),
     [
-        ("ja-mecab", "MeCab", "pip install 'sacrebleu[ja]'"),
-        ("ko-mecab", "mecab_ko", "pip install 'sacrebleu[ko]'"),
-        ("flores101", "sentencepiece", "pip install 'sentencepiece'"),
-        ("flores200", None, "models/flores200sacrebleuspm"),
+        ("ja-mecab", "pip install sacrebleu[ja]"),
+        ("ko-mecab", "pip install sacrebleu[ko]"),
+        ("flores101", "pip install sentencepiece"),
+        ("flores200", "models/flores200sacrebleuspm"),
     ],
 )
-def test_a_tokeniser_that_lacks_something_says_what(
-    score, monkeypatch, tmp_path, tokeniser, missing, cure
-):
+def test_a_tokeniser_that_lacks_something_says_what(score, monkeypatch, tmp_path, tokeniser, cure):
+    write_lines(tmp_path / "models" / "sacrebleu_tokenizer_spm.model", [])  # that of flores101
     monkeypatch.setattr(scorer, "SACREBLEU_DIR", tmp_path)
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_spm.download_file", pytest.fail)
-    if missing:
-        monkeypatch.setitem(sys.modules, missing, None)
+    for package in ("MeCab", "mecab_ko", "sentencepiece"):
+        monkeypatch.setitem(sys.modules, package, None)
     result = score([JAPANESE], [JAPANESE], "ja", "--tokenize", tokeniser)
     assert result.exit_code == 1
     assert cure in result.stderr

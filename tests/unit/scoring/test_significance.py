@@ -22,12 +22,12 @@ def damaged(lines, share, seed):
 def test_the_bootstrap_is_sacrebleus(reference, share, is_clear):
     systems = {"before": damaged(reference, 0.2, 1), "after": damaged(reference, share, 2)}
     test = PairedTest(list(systems.items()), {"BLEU": BLEU()}, [reference], "bs", n_jobs=1)
-    theirs = test()[1]["BLEU"]
+    expected = test()[1]["BLEU"]
     before, after = map(PairedBootstrap(reference, "de").resampled, systems.values())
     found = gain(before, after)
-    assert found.bleu == pytest.approx(theirs[1].score - theirs[0].score)
-    assert found.p == pytest.approx(theirs[1].p_value)
-    assert estimate_ci(after[1:]) == pytest.approx((theirs[1].mean, theirs[1].ci), abs=1e-3)
+    assert found.bleu == pytest.approx(expected[1].score - expected[0].score)
+    assert found.p == pytest.approx(expected[1].p_value)
+    assert estimate_ci(after[1:]) == pytest.approx((expected[1].mean, expected[1].ci), abs=1e-3)
     assert found.low < found.bleu < found.high
     assert found.is_clear == is_clear == gain(after, before).is_clear
 
