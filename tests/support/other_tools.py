@@ -54,5 +54,5 @@ def fairseqs_moses(source, target, **options):
     return MosesTokenizer(config)
 
 
-def piece_counts(encoded_lines):
-    return dict(Counter(piece for line in encoded_lines for piece in line.split()))
+def subword_counts(encoded_lines):
+    return dict(Counter(subword for line in encoded_lines for subword in line.split()))

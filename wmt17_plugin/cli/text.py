@@ -16,13 +16,11 @@ from wmt17_plugin.io.lines import LONGEST_ENCODED_LINE, TextFile, lines_of
 from wmt17_plugin.io.segments import Side, locate, read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import map_in_order, with_progress
-from wmt17_plugin.text.bpe import parse_merges
-from wmt17_plugin.text.joint_bpe import CODES
 from wmt17_plugin.text.learning import corpus_statistics, learn_text_model
 from wmt17_plugin.text.model import TextModel, require_replaceable
 
 Corpora = tuple[tuple[str, Path], ...]  # each is a language and a file
-_text_model = click.argument("text_model", type=options.INPUT_FOLDER)
+_text_model = click.argument("folder", metavar="TEXT_MODEL", type=options.INPUT_FOLDER)
 
 
 @click.group("text")
@@ -70,7 +68,7 @@ def learn(
     model = learn_text_model(texts, split_compounds=split, **rest)
     model.save(out)
     sizes = ", ".join(f"{lang} {len(each)}" for lang, each in model.dictionaries.items())
-    merges = len(parse_merges(model.segmenter.parts[CODES]))
+    merges = len(model.segmenter.subwords(corpora[0][0]))  # each merge makes one
     click.echo(f"{out}: {merges} merges; dictionary entries: {sizes}", err=True)
 
 
@@ -82,15 +80,10 @@ def learn(
 @options.encoding_option
 @options.workers_option
 def encode(
-    text_model: Path,
-    lang: str,
-    source: Path | None,
-    output: Path | None,
-    encoding: str,
-    workers: int,
+    folder: Path, lang: str, source: Path | None, output: Path | None, encoding: str, workers: int
 ) -> None:
     """Raw lines to subwords."""
-    encoder = TextModel.load(text_model).encoder(lang)
+    encoder = TextModel.load(folder).encoder(lang)
     if source is None and sys.stdin.isatty():
         workers = 1  # answer each line as it is typed
     lines = read_segments(source, Side(lang), encoding)
@@ -104,10 +97,10 @@ def encode(
 @options.output_option
 @options.encoding_option
 def decode(
-    text_model: Path, lang: str, source: Path | None, output: Path | None, encoding: str
+    folder: Path, lang: str, source: Path | None, output: Path | None, encoding: str
 ) -> None:
     """Subwords to raw lines."""
-    encoder = TextModel.load(text_model).encoder(lang)
+    encoder = TextModel.load(folder).encoder(lang)
     file = locate(TextFile(source, encoding, longest_line=LONGEST_ENCODED_LINE), Side(lang))
     _write((encoder.decode(line.split()) for line in lines_of(file)), output)
 

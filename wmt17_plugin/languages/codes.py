@@ -49,22 +49,22 @@ def name_of_language(code: str) -> str:
 
 @lru_cache(_CACHED)
 def distance(wanted: str, offered: str) -> int | None:
-    """0 for the same code, more for a farther variety, and None if it cannot stand in.
+    """0 for the same code, more for a farther variety, and None if `offered` will not do.
 
-    de-AT can stand in for de, and pt for pt_BR. pt-PT cannot for pt_BR, nor zh-Hant for zh_CN.
+    de-AT will do for de, and pt for pt_BR. pt-PT will not for pt_BR, nor zh-Hant for zh_CN.
     """
     if wanted.lower().replace("_", "-") == offered.lower().replace("_", "-"):
         return 0
-    ours, theirs = parse_language(wanted), parse_language(offered)
-    if ours is None or theirs is None:
+    ours, other = parse_language(wanted), parse_language(offered)
+    if ours is None or other is None:
         return None
-    apart = ours.distance(theirs)
-    if ours.language != theirs.language and apart > 1:  # no and nb are one apart
+    apart = ours.distance(other)
+    if ours.language != other.language and apart > 1:  # no and nb are one apart
         return None
-    if ours.territory and theirs.territory and ours.territory != theirs.territory:
+    if ours.territory and other.territory and ours.territory != other.territory:
         return None
-    are_varieties = all(each.territory or each.script for each in (ours, theirs))
-    if are_varieties and ours.maximize().script != theirs.maximize().script:
+    are_varieties = all(each.territory or each.script for each in (ours, other))
+    if are_varieties and ours.maximize().script != other.maximize().script:
         return None
     return 1 + apart
 

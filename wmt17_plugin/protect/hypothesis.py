@@ -112,7 +112,7 @@ class Check:
         if places := self._places_of(span):
             # Attention tells two placeholders apart, but is too rough to swap two copies of a %s.
             place = min(places, key=lambda p: self._distance(p[0], span) * bool(span.placeholder))
-            stays = span.forms and span.kind is not Kind.SIGN and not span.placeholder
+            stays = span.kind is Kind.TERM and not span.placeholder  # as the model inflected it
             self._edit(place, self._text[slice(*place)] if stays else span.written, span)
         return bool(places) or "" in span.forms
 
@@ -139,9 +139,8 @@ class Check:
             is_free = "\0" not in self._unclaimed[slice(*match.span())]
             if match.lastgroup in ("tag", "address", "variable") and is_free and not is_text:
                 yield self._claim(match.span())
-        yield from (
-            self._claim(m.span()) for m in re.finditer(f"[{LEARNT_LETTERS}]", self._unclaimed)
-        )
+        for match in re.finditer(f"[{LEARNT_LETTERS}]", self._unclaimed):
+            yield self._claim(match.span())
 
     def _check_numbers(self, numbers: Numbers, lost: list[Span], made_up: list[Range]) -> None:
         """Repair the wrong numbers, and add the others that failed to `lost` and `made_up`."""
@@ -207,8 +206,6 @@ class Check:
         ends = [(self._origins[word.start()], word.end()) for word in re.finditer(r"[\w\0]+", text)]
         ends += [(other.start, place[1]) for place, _, other in self._edits if other]
         gap = max((each for each in ends if each[0] < span.start), default=(0, 0))[1]
-        while 0 < gap < len(text) and text[gap] == text[gap - 1] == "\0":
-            gap += 1
         return gap, gap
 
     def _word_end(self, place: int) -> int:

@@ -66,7 +66,6 @@ MARKUP = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KIND
 _MAYBE_MARKUP = re.compile(r"[<&%{}$@:;\\\]`_/\t\n]|\.[a-z]|--|(?i:www)")
 _MARKS = ("mark", "gap", "link", "link_end", "branch", "tag")
 _QUOTES = {quote: alike for alike in ('"„“”«»', "'‘’") for quote in alike}
-_DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net)")
 _VERBATIM = re.compile(
     r"(?i)<(?:code|kbd|samp|var|pre|script|style)[\s>]|\stranslate ?= ?[\"']?no\b|\bnotranslate\b"
 )
@@ -100,12 +99,13 @@ def strip_markup(line: str, protected: Sequence[re.Pattern[str]], lang: str) -> 
                 reads_as = " "
         else:
             forms = tuple(_QUOTES.get(reads_as, reads_as)) if kind is Kind.SIGN else ()
-            # The apostrophe of "don't" is grammar, which a translation need not have.
-            forms += ("",) * (reads_as in ("'", "’") and last.isalpha() and after.isalpha())
-            forms += (text,) * bool(_DOMAIN.fullmatch(text))  # which may change its case
+            if reads_as in ("'", "’") and last.isalpha() and after.isalpha():
+                forms += ("",)  # the apostrophe of "don't" is grammar, which may be left out
             spans.append(Span(start, end, kind, text, forms))
-        edits += [(start, end, reads_as)] if reads_as != line[start:end] else []
-        done, last, was_closing = end, reads_as[-1:] or last, kind is Kind.MARK and _closes(match)
+        if reads_as != line[start:end]:
+            edits.append((start, end, reads_as))
+        done, last = end, reads_as[-1:] or last
+        was_closing = kind is Kind.MARK and _closes(match)
     return Passage.of(line, spans).edited(edits)
 
 

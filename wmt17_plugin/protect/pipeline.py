@@ -38,7 +38,6 @@ _BEFORE_A_WORD = re.compile(r"(?i)\W?(?:[a-z]{0,2}[b-df-hj-np-tv-xz]{2}|\d{3})")
 
 Beams = dict[Sentence, list[CheckedHypothesis]]  # the chosen hypotheses of each, best first
 SearchFunction = Callable[[list[Query]], Iterable[Sequence[Output]]]  # gives a beam for each query
-BatchSize = Callable[[int], int]
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ class Pipeline:
         self,
         lines: Iterable[Line],
         model: SearchFunction,
-        batch_size: BatchSize = lambda _: 1 << 30,
+        batch_size: Callable[[int], int] = lambda _: 1 << 30,
     ) -> Beams:
         """Search each sentence until its best hypothesis passes the check, or no variant is left.
 
@@ -154,9 +153,8 @@ def _sentence_starts(text: str, lang: str, typography: Typography) -> Iterator[i
 
 def _is_full_stop(word: str, after: str, lang: str, typography: Typography) -> bool:
     """Whether the dot between the two words ends a sentence, and not only an abbreviation."""
-    word, is_a_number = word.capitalize() if word.isupper() else word, after[0].isdigit()
-    if is_a_number and len(word) == 1:  # which Moses takes for an initial
-        return True
+    word = word.capitalize() if word.isupper() else word
+    is_a_number = after[0].isdigit()
     is_listed = moses_tokens(f"{word}. {'1' if is_a_number else 'X'}", lang)[-2] != "."
     looks_abbreviated = (_BEFORE_A_NUMBER if is_a_number else _BEFORE_A_WORD).fullmatch(word)
     if "\0" in word or not (is_listed or (looks_abbreviated and not typography.is_common(word))):

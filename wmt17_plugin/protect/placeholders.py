@@ -7,7 +7,6 @@ adds eight letters to the dictionaries and teaches the model to copy those inste
 import random
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import cycle
 from pathlib import Path
 
@@ -41,6 +40,8 @@ class Placeholders:
     def __init__(self, encoders: list[LineEncoder], counts: list[Mapping[str, int]]) -> None:
         """Both are for the source and the target. `counts` say how often training saw a subword."""
         self._sides = list(zip(encoders, counts, strict=True))
+        self._names = self._best(_LEARNT[Kind.NAME], _NAMES.split(), most_subwords=1)
+        self._numbers = self._best(_LEARNT[Kind.NUMBER], _NUMBERS, most_subwords=3)
 
     def for_kind(self, kind: Kind, sentence: str) -> list[str]:
         """The best first, without those that the sentence has itself."""
@@ -54,14 +55,6 @@ class Placeholders:
             alike = (span for span in spans if span.kind in kinds)
             found.update(zip(alike, cycle(self.for_kind(kinds[0], sentence))))
         return found
-
-    @cached_property
-    def _names(self) -> list[str]:
-        return self._best(_LEARNT[Kind.NAME], _NAMES.split(), most_subwords=1)
-
-    @cached_property
-    def _numbers(self) -> list[str]:
-        return self._best(_LEARNT[Kind.NUMBER], _NUMBERS, most_subwords=3)
 
     def _best(self, letters: str, words: Sequence[str], most_subwords: int) -> list[str]:
         """The letters if the model has learnt them, and else the words that it knows best."""

@@ -9,16 +9,15 @@ A *gap* is a place between two units, and has the number of the unit after it.
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from wmt17_plugin.protect.hypothesis import CheckedHypothesis, Flag, Unit, copy_of
 from wmt17_plugin.protect.markup import UNNUMBERED
 from wmt17_plugin.protect.source import Line, Sentence
 from wmt17_plugin.protect.span import Kind, Mark, Passage, Range, shifted
-
-_FLAGS = get_args(Flag)
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,9 @@ def assemble(line: Line, chosen: dict[Sentence, CheckedHypothesis], is_spaced: b
     """
     if not (chosen or any(span.kind is Kind.TERM for s in line.sentences for span in s.spans)):
         links = [(n, n) for n in range(len((line.before + line.text).split()))]
-        return Translation("".join(line[:3]), 0.0, links, [], ["copied"] * bool(line.text))
+        return Translation(
+            line.before + line.text + line.after, 0.0, links, [], ["copied"] * bool(line.text)
+        )
     parts, flags, spans = dict[Sentence, list[Unit]](), set[Flag](), [*line.bare.spans]
     for sentence in line.sentences:
         found = chosen.get(sentence)
@@ -56,26 +57,26 @@ def assemble(line: Line, chosen: dict[Sentence, CheckedHypothesis], is_spaced: b
     subwords = [subword for each in outputs for subword in each.subwords]
     total = sum(each.score * (len(each.subwords) + 1) for each in outputs)  # with each one's end
     score = total / (len(subwords) + len(outputs) or 1)
-    return Translation(text, score, links, subwords, [flag for flag in _FLAGS if flag in flags])
-
-
-class _Level(NamedTuple):
-    """Marks that are still to be placed, as their places among all marks, and their room."""
-
-    marks: range
-    room: Range  # the units that the enclosing pair of tags has
+    return Translation(
+        text, score, links, subwords, [flag for flag in get_args(Flag) if flag in flags]
+    )
 
 
 class _Placer:
     def __init__(self, source: str, parts: dict[Sentence, list[Unit]], marks: list[Mark]) -> None:
         """`source` is the line without its tags, and `parts` has each sentence's translation."""
         self._source, self._marks = source, sorted(marks, key=lambda mark: mark.start)
-        self._closing, opened = dict[int, int](), list[int]()  # opening tag -> its closing tag
+        # A mark goes by its place in `_marks`. The line itself encloses the outermost, as -1.
+        self._closing: dict[int, int] = {}  # for each opening tag
+        self._children = defaultdict[int, list[int]](list)  # the marks that it directly encloses
+        opened = [-1]
         for place, mark in enumerate(self._marks):
+            if mark.nesting < 0:
+                self._closing[opened.pop()] = place
+            else:
+                self._children[opened[-1]].append(place)
             if mark.nesting > 0:
                 opened.append(place)
-            elif mark.nesting < 0:
-                self._closing[opened.pop()] = place
         self._units = [unit for units in parts.values() for unit in units]
         # For each unit: where its sentence starts and ends, and the place that it translates.
         self._starts = [each.start for each, units in parts.items() for _ in units]
@@ -85,37 +86,29 @@ class _Placer:
     def units(self) -> list[Unit]:
         """The units of all sentences, with the marks among them."""
         gaps: list[list[Mark]] = [[] for _ in range(len(self._units) + 1)]
-        whole = _Level(range(len(self._marks)), (0, len(self._units)))
-        work: list[_Level | tuple[int, int]] = [whole]
+        work = self._place_children(-1, (0, len(self._units)))
         while work:  # in place of recursion, since tags may be nested very deep
-            if isinstance(step := work.pop(), _Level):
-                work += reversed(list(self._place_outermost(step)))
-            else:
-                gaps[step[1]].append(self._marks[step[0]])
+            (start, end), place = work.pop()
+            gaps[start].append(self._marks[place])
+            if place in self._closing:
+                work.append(((end, end), self._closing[place]))
+                work += self._place_children(place, (start, end))
         return [each for own in map(_spaced, gaps, [*self._units, None]) for each in own]
 
-    def _place_outermost(self, level: _Level) -> Iterator[_Level | tuple[int, int]]:
-        """Each outermost mark with its gap, in their new order, and the level inside each pair."""
-        marks, closing, outermost, place = self._marks, self._closing, [], level.marks.start
-        while place in level.marks:
-            outermost.append(place)
-            place = closing.get(place, place) + 1
-        taken: dict[int, Range] = {}
-        edges = list(level.room)  # each two are the ends of a run of units that no pair has yet
-        for place in (each for each in outermost if each in closing):
-            enclosed = marks[place].start, marks[closing[place]].start
-            taken[place] = start, end = self._run_for(enclosed, edges)
+    def _place_children(self, parent: int, room: Range) -> list[tuple[Range, int]]:
+        """Give each child its units within `room`, or its gap. The last in the line comes first."""
+        marks, closing, placed = self._marks, self._closing, []
+        edges = list(room)  # each two are the ends of a run of units that no pair has yet
+        for place in (each for each in self._children[parent] if each in closing):
+            start, end = self._run_for((marks[place].start, marks[closing[place]].start), edges)
+            placed.append(((start, end), place))
             before = (bisect_right(edges, start, hi=len(edges) - 1) - 1) | 1
             edges[before:before] = start, end
-        earliest = level.room[0]  # single marks keep their order
-        for place in (each for each in outermost if each not in closing):
-            earliest = _free_gap(max(earliest, self._gap_for(marks[place], level.room)), edges)
-            taken[place] = earliest, earliest
-        for place in sorted(outermost, key=lambda each: (taken[each], each)):
-            yield place, taken[place][0]
-            if place in closing:
-                yield _Level(range(place + 1, closing[place]), taken[place])
-                yield closing[place], taken[place][1]
+        gap = room[0]  # single marks keep their order
+        for place in (each for each in self._children[parent] if each not in closing):
+            gap = _free_gap(max(gap, self._gap_for(marks[place], room)), edges)
+            placed.append(((gap, gap), place))
+        return sorted(placed, reverse=True)
 
     def _run_for(self, enclosed: Range, edges: list[int]) -> Range:
         """The units for a pair of tags: the free run with the highest sum of `_agreement`.

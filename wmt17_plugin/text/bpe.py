@@ -1,7 +1,7 @@
 """Byte pair encoding by subword-nmt: learnt on lowercased text, applied without regard to case."""
 
-import heapq
 import io
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import redirect_stderr, suppress
 from functools import lru_cache
@@ -46,6 +46,12 @@ def parse_merges(codes: bytes) -> list[Merge]:
     return [(left, right) for left, right in rows]
 
 
+def merged_subwords(merges: Sequence[Merge]) -> list[str]:
+    """The subword that each merge makes, with its mark."""
+    marked = (left + right + CONTINUATION for left, right in merges)
+    return [each.removesuffix(END_OF_WORD + CONTINUATION) for each in marked]
+
+
 class BytePairEncoder:
     def __init__(self, merges: Sequence[Merge]) -> None:
         from subword_nmt import apply_bpe  # so that the plugin loads without it
@@ -88,28 +94,23 @@ class BytePairEncoder:
         """For a long word, give subword-nmt's result without searching all of it for each merge.
 
         The best merge is applied at all its places, from the left, and then the next best. The
-        subwords form a linked list, and a heap has the ranks of the merges that may apply.
+        subwords form a linked list, and we note the places at which each merge may apply.
         """
         if len(word) < _LONG_WORD:
             return self.by_subword_nmt(word)
         # A subword is at the place of its first character. An empty one stands at each end.
         subwords = ["", *word[:-1], word[-1] + END_OF_WORD, ""]
         before, after = list(range(-1, len(subwords))), list(range(1, len(subwords) + 1))
-        places_by_rank: dict[int, list[int]] = {}
-        waiting: list[int] = []  # a heap of those ranks
+        places_by_rank = defaultdict[int, list[int]](list)
 
         def note(place: int) -> None:
-            rank = self._ranks.get((subwords[place], subwords[after[place]]))
-            if rank in places_by_rank:
+            if (rank := self._ranks.get((subwords[place], subwords[after[place]]))) is not None:
                 places_by_rank[rank].append(place)
-            elif rank is not None:
-                places_by_rank[rank] = [place]
-                heapq.heappush(waiting, rank)
 
         for place in range(1, len(word)):
             note(place)
-        while waiting:
-            rank = heapq.heappop(waiting)
+        while places_by_rank:
+            rank = min(places_by_rank)
             left, right = self.merges[rank]
             for place in sorted(places_by_rank.pop(rank)):
                 second = after[place]

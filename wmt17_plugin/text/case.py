@@ -20,12 +20,6 @@ class Case(IntEnum):
     MIXED = 4
 
 
-_PLAIN_SHAPES = [
-    (re.compile(""), Case.NONE),
-    (re.compile("l+"), Case.LOWER),
-    (re.compile("Ul*"), Case.CAPITALISED),
-    (re.compile("U+"), Case.UPPER),
-]
 # A run of capitals gives its last to a following word (HTML Parser), but not to one letter (TV s).
 _PLAIN_RUN = re.compile(r"-*(?:U(?:-*U)+(?=-*U-*l-*l)|U(?=-*U-*l-*l)|U(?:-*U)+|U?[l-]*)-*")
 # Outside Latin-1, punctuation and the half-width signs (our joiner), `str.lower` may not be ours.
@@ -41,9 +35,8 @@ def _partner(character: str) -> str:
 
 @cache
 def _letter_shape(character: str) -> str:
-    if _partner(character) == character:
-        return "-"
-    return "U" if character.isupper() else "l"
+    """U for a capital, l for a small letter, and - for anything that has no case."""
+    return "-" if _partner(character) == character else "U" if character.isupper() else "l"
 
 
 def _shape(text: str) -> str:
@@ -58,7 +51,11 @@ def lowercase(text: str) -> str:
 
 def case_of(text: str) -> Case:
     letters = _shape(text).replace("-", "")
-    return next((case for shape, case in _PLAIN_SHAPES if shape.fullmatch(letters)), Case.MIXED)
+    if "U" not in letters:
+        return Case.LOWER if letters else Case.NONE
+    if "U" not in letters[1:]:
+        return Case.CAPITALISED
+    return Case.MIXED if "l" in letters else Case.UPPER
 
 
 def plain_casings(text: str) -> list[str]:
@@ -95,6 +92,5 @@ def factor_vocabulary(symbols: Sequence[str], reserved: int) -> FactoredVocabula
     word_ids: dict[str, int] = {}
     ordinary = symbols[reserved:]
     words = [word_ids.setdefault(lowercase(s), reserved + len(word_ids)) for s in ordinary]
-    return FactoredVocabulary(
-        (*range(reserved), *words), (*[Case.NONE] * reserved, *map(case_of, ordinary))
-    )
+    cases = [Case.NONE] * reserved + [case_of(symbol) for symbol in ordinary]
+    return FactoredVocabulary((*range(reserved), *words), tuple(cases))

@@ -1,7 +1,7 @@
 """Compound splitting by corpus counts (Koehn and Knight, 2003), with Moses' thresholds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from wmt17_plugin.text.case import lowercase
@@ -15,9 +15,7 @@ MAX_WORD_LENGTH = 100  # the search is cubic, and longer strings are not words
 class CompoundSplitter:
     def __init__(self, counts: Mapping[str, int]) -> None:
         """`counts` are of lowercased words. With none, nothing is split."""
-        self.counts = {
-            word: count for word, count in counts.items() if count >= MIN_COUNT and word.isalpha()
-        }
+        self.counts = {word: n for word, n in counts.items() if n >= MIN_COUNT and word.isalpha()}
 
     def split(self, word: str) -> list[str]:
         """The split whose parts have the highest geometric mean count.
@@ -41,14 +39,12 @@ class CompoundSplitter:
         _, cuts = splits[max(sorted(splits), key=lambda parts: splits[parts][0] / parts)]
         return [word[start:end] for start, end in pairwise(cuts)]
 
-    def _parts_from(self, word: str, start: int) -> list[tuple[int, float]]:
+    def _parts_from(self, word: str, start: int) -> Iterator[tuple[int, float]]:
         """Where each known part that begins at `start` ends, filler included, and its log count."""
-        found = []
         for end in range(start + 1, len(word) + 1):
             part = word[start:end]
             if part in self.counts and len(part.encode()) >= MIN_PART_BYTES:
                 for filler in FILLERS:
                     is_last = end + len(filler) == len(word)
                     if word.startswith(filler, end) and not (filler and is_last):
-                        found.append((end + len(filler), math.log(self.counts[part])))
-        return found
+                        yield end + len(filler), math.log(self.counts[part])

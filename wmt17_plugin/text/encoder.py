@@ -60,8 +60,8 @@ class Segmenter(ABC):
     def encoder(self, lang: str, known: Collection[str]) -> LineEncoder: ...
 
     @abstractmethod
-    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
-        """For each entry of a dictionary that is a run of letters, whether it could give that."""
+    def subwords(self, lang: str) -> list[str]:
+        """The subwords that it has learnt."""
 
 
 def split_joiners(token: str) -> tuple[str, str, str]:

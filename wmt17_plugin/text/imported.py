@@ -6,7 +6,7 @@ lacks is split into shorter ones.
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
@@ -43,20 +43,13 @@ class SentencePiece(Segmenter):
             try:
                 _processor(path.read_bytes())
             except RuntimeError:
-                raise UserError(
-                    f"{path} is not a SentencePiece model. Give the .model file that spm_train "
-                    "wrote."
-                ) from None
+                cure = "Give the .model file that spm_train wrote."
+                raise UserError(f"{path} is not a SentencePiece model. {cure}") from None
         parts = {_MODEL.format(lang): path.read_bytes() for lang, path in paths.items()}
         return cls(parts, {"segmenter": "sentencepiece"})
 
     def encoder(self, lang: str, known: Collection[str]) -> LineEncoder:
         return _SentencePieceEncoder(self._processors[_MODEL.format(lang)], known)
-
-    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
-        model = self._processors[_MODEL.format(lang)]
-        words = (entry for entry in entries if len(entry) > 1 and entry.strip("@▁").isalpha())
-        return [model.piece_to_id(word) != model.unk_id() for word in words]
 
     def subwords(self, lang: str) -> list[str]:
         model = self._processors[_MODEL.format(lang)]
@@ -140,15 +133,8 @@ class SubwordCodes(Segmenter):
             return _MosesEncoder(codes, known, language_of(lang))
         return _SubwordNmtEncoder(codes, known)
 
-    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
-        merged = {subword.removesuffix(CONTINUATION) for subword in self.subwords(lang)}
-        words = (entry.removesuffix(CONTINUATION) for entry in entries)
-        return [word in merged for word in words if len(word) > 1 and word.strip("▁").isalpha()]
-
     def subwords(self, lang: str) -> list[str]:
-        merges = bpe.parse_merges(self.parts[_CODES.format(lang)])
-        marked = (left + right + CONTINUATION for left, right in merges)
-        return [each.removesuffix(bpe.END_OF_WORD + CONTINUATION) for each in marked]
+        return bpe.merged_subwords(bpe.parse_merges(self.parts[_CODES.format(lang)]))
 
 
 class _SubwordNmtEncoder(LineEncoder):
@@ -213,6 +199,7 @@ class _MosesEncoder(_SubwordNmtEncoder):
 def _read_codes(path: Path) -> bytes:
     """fastBPE's codes have a count after each merge, and mean what subword-nmt's newer ones do."""
     header, merges = bpe.OLD_HEADER, []
+    cure = "Give the codes that `subword-nmt learn-bpe` wrote."
     for number, line in enumerate(read_lines(path, encoding_option=None), 1):
         fields = line.strip(" ").split(" ")
         if number == 1 and " ".join(fields) in (bpe.OLD_HEADER, bpe.HEADER):
@@ -221,10 +208,7 @@ def _read_codes(path: Path) -> bytes:
             header = bpe.HEADER if len(fields) == 3 else header
             merges.append(" ".join(fields[:2]))
         elif line.strip():
-            raise UserError(
-                f"{path}, line {number}: not a merge of two subwords. Give the codes that "
-                "`subword-nmt learn-bpe` wrote."
-            )
+            raise UserError(f"{path}, line {number}: not a merge of two subwords. {cure}")
     if not merges:
-        raise UserError(f"{path} holds no merges. Give what `subword-nmt learn-bpe` wrote.")
+        raise UserError(f"{path} holds no merges. {cure}")
     return "\n".join([header, *merges, ""]).encode()

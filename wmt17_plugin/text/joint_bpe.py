@@ -5,20 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.text.bpe import END_OF_WORD, BytePairEncoder, parse_merges
-from wmt17_plugin.text.case import cut_at_case_changes, lowercase
+from wmt17_plugin.text import bpe, encoder
+from wmt17_plugin.text.case import cut_at_case_changes
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import (
-    CONTINUATION,
-    ESCAPED_JOINER,
-    JOINER,
-    LineEncoder,
-    Segmented,
-    Segmenter,
-    counts_in,
-    join_subwords,
-    split_joiners,
-)
+from wmt17_plugin.text.encoder import CONTINUATION, ESCAPED_JOINER, JOINER, Segmented, split_joiners
 from wmt17_plugin.text.tokeniser import tokenise
 
 CODES, COMPOUNDS = "bpe.codes", "compounds.{}.txt"
@@ -31,25 +21,23 @@ def word_parts(text: str, compounds: CompoundSplitter) -> list[str]:
     return [part for run in cut_at_case_changes(text) for part in compounds.split(run)]
 
 
-class JointBpe(Segmenter):
+class JointBpe(encoder.Segmenter):
     """Its options are `split_compounds`, and `tokenised_as`: Moses' code for each language."""
 
     def __init__(self, parts: Mapping[str, bytes], options: Mapping[str, Any]) -> None:
         super().__init__(parts, options)
-        self.bpe = BytePairEncoder(parse_merges(parts[CODES]))
-        counts = {lang: parts[COMPOUNDS.format(lang)] for lang in options["split_compounds"]}
-        self.compounds = {lang: CompoundSplitter(counts_in(each)) for lang, each in counts.items()}
+        self.bpe = bpe.BytePairEncoder(bpe.parse_merges(parts[CODES]))
+        files = {lang: parts[COMPOUNDS.format(lang)] for lang in options["split_compounds"]}
+        self.compounds = {lang: CompoundSplitter(encoder.counts_in(x)) for lang, x in files.items()}
 
     def encoder(self, lang: str, known: Collection[str]) -> "JointBpeEncoder":
         return JointBpeEncoder(self, lang, known)
 
-    def makes(self, lang: str, entries: Iterable[str]) -> list[bool]:
-        merged = {(left + right).removesuffix(END_OF_WORD) for left, right in self.bpe.merges}
-        words = (entry.strip(JOINER).removesuffix(CONTINUATION) for entry in entries)
-        return [lowercase(w) in merged for w in words if len(w) > 1 and w.strip("▁").isalpha()]
+    def subwords(self, lang: str) -> list[str]:
+        return bpe.merged_subwords(self.bpe.merges)
 
 
-class JointBpeEncoder(LineEncoder):
+class JointBpeEncoder(encoder.LineEncoder):
     def __init__(self, segmenter: JointBpe, lang: str, known: Collection[str]) -> None:
         self.known, self._lang = frozenset(known), segmenter.options["tokenised_as"][lang]
         self._compounds, self._bpe = segmenter.compounds.get(lang, NO_SPLITTING), segmenter.bpe
@@ -61,7 +49,7 @@ class JointBpeEncoder(LineEncoder):
         return [subword for token in tokens for subword in self._cached_split(token)]
 
     def decode(self, subwords: Iterable[str]) -> str:
-        return join_subwords(subwords)
+        return encoder.join_subwords(subwords)
 
     def tokens(self, line: str) -> Iterator[Segmented]:
         is_joined = True

@@ -13,16 +13,10 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.languages.codes import language_of
-from wmt17_plugin.text.bpe import learn_codes
+from wmt17_plugin.text import bpe, encoder
 from wmt17_plugin.text.case import lowercase, plain_casings
 from wmt17_plugin.text.compounds import CompoundSplitter
-from wmt17_plugin.text.encoder import (
-    CONTINUATION,
-    ESCAPED_JOINER,
-    JOINER,
-    counts_as_content,
-    split_joiners,
-)
+from wmt17_plugin.text.encoder import CONTINUATION, ESCAPED_JOINER, JOINER, split_joiners
 from wmt17_plugin.text.joint_bpe import CODES, COMPOUNDS, NO_SPLITTING, JointBpe, word_parts
 from wmt17_plugin.text.model import TextModel, require_language_code
 from wmt17_plugin.text.tokeniser import moses_tokens, tokenise
@@ -54,9 +48,9 @@ def learn_text_model(
             compounds[lang] = CompoundSplitter(_count_words(tokens[lang], NO_SPLITTING))
         words += _count_words(tokens[lang], compounds.get(lang, NO_SPLITTING))
 
-    parts = {CODES: learn_codes(words, merges)}
+    parts = {CODES: bpe.learn_codes(words, merges)}
     for lang, splitter in compounds.items():
-        parts[COMPOUNDS.format(lang)] = counts_as_content(splitter.counts)
+        parts[COMPOUNDS.format(lang)] = encoder.counts_as_content(splitter.counts)
     languages = {lang: language_of(lang) for lang in corpora}
     segmenter = JointBpe(parts, {"split_compounds": list(compounds), "tokenised_as": languages})
 

@@ -9,13 +9,9 @@ from pathlib import Path
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.outputs import require_our_folder
 from wmt17_plugin.io.storage import read_json, staged, write_json
-from wmt17_plugin.text.encoder import (
-    LineEncoder,
-    Segmenter,
-    counts_as_content,
-    counts_in,
-    dictionary_entries,
-)
+from wmt17_plugin.text import encoder
+from wmt17_plugin.text.case import lowercase
+from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE, LineEncoder, Segmenter
 from wmt17_plugin.text.imported import SentencePiece, SubwordCodes
 from wmt17_plugin.text.joint_bpe import JointBpe
 
@@ -54,9 +50,8 @@ def require_replaceable(folder: Path) -> None:
 @dataclass(frozen=True)
 class TextModel:
     segmenter: Segmenter
-    dictionaries: Mapping[
-        str, Mapping[str, int]
-    ]  # language -> subword -> count, in fairseq's order
+    # For each language, each subword with its count, in fairseq's order.
+    dictionaries: Mapping[str, Mapping[str, int]]
 
     def require_language(self, lang: str) -> None:
         if lang not in self.dictionaries:
@@ -78,7 +73,7 @@ class TextModel:
         require_replaceable(folder)
         files, options = dict(self.segmenter.parts), self.segmenter.options
         for lang, counts in self.dictionaries.items():
-            files[f"dict.{lang}.txt"] = counts_as_content(counts)
+            files[f"dict.{lang}.txt"] = encoder.counts_as_content(counts)
         lines = {name: content.count(b"\n") for name, content in files.items()}
         manifest = {"languages": list(self.dictionaries), **options, "lines": lines}
         with staged(folder) as temporary:
@@ -99,11 +94,11 @@ class TextModel:
         try:
             languages, lines = options.pop("languages"), options.pop("lines")
             parts = {n: _read_part(folder / n, lines[n]) for n in lines if PARTS.fullmatch(n)}
-            dictionaries = {lang: counts_in(parts.pop(f"dict.{lang}.txt")) for lang in languages}
+            counts = {lang: encoder.counts_in(parts.pop(f"dict.{lang}.txt")) for lang in languages}
             if "segmenter" not in options:
                 # Version 1 gave Moses each code as it was, so that de_AT had English abbreviations.
                 options.setdefault("tokenised_as", {lang: lang for lang in languages})
-            return cls(_SEGMENTERS[options.get("segmenter")](parts, options), dictionaries)
+            return cls(_SEGMENTERS[options.get("segmenter")](parts, options), counts)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
             raise UserError(
                 f"The text model {folder} is damaged ({error}). Restore it, or make it again."
@@ -139,8 +134,12 @@ def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
 
 
 def _makes(segmenter: Segmenter, lang: str, entries: Iterable[str]) -> bool:
-    made = segmenter.makes(lang, entries)
-    return made.count(False) <= _MOST_UNMADE * len(made)
+    """Whether the segmenter has learnt nearly all of the entries that are runs of letters."""
+    learnt = {subword.removesuffix(CONTINUATION) for subword in segmenter.subwords(lang)}
+    texts = (entry.strip(JOINER).removesuffix(CONTINUATION) for entry in entries)
+    words = [text for text in texts if len(text) > 1 and text.strip(SPACE).isalpha()]
+    as_learnt = map(lowercase, words) if isinstance(segmenter, JointBpe) else words
+    return sum(word not in learnt for word in as_learnt) <= _MOST_UNMADE * len(words)
 
 
 def import_text_model(
@@ -160,7 +159,7 @@ def import_text_model(
         SentencePiece.of_files(files) if sentencepiece else SubwordCodes.of_files(files, has_moses)
     )
     paths = {lang: data_bin / f"dict.{lang}.txt" for lang in languages}
-    dictionaries = {lang: dict(dictionary_entries(path)) for lang, path in paths.items()}
+    dictionaries = {lang: dict(encoder.dictionary_entries(path)) for lang, path in paths.items()}
     for lang, entries in dictionaries.items():
         if not _makes(segmenter, lang, entries):
             raise UserError(
@@ -180,9 +179,8 @@ def import_text_model(
         )
     if used < _LEAST_USED:
         logger.warning(
-            "The dictionaries have only %.0f%% of the subwords of %s. Check that it is the one "
-            "that segmented the training text, and not a larger one.",
-            *(100 * used, given[0]),
+            f"The dictionaries have only {used:.0%} of the subwords of {given[0]}. Check that it "
+            "is the one that segmented the training text, and not a larger one."
         )
     if bpe_codes and not has_moses and known & _MARKS_OF_MOSES:
         logger.warning(

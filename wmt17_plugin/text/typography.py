@@ -134,11 +134,11 @@ class Typography:
 
     def _find_odds(self, text: str, other: str) -> float:
         """How many times as common `text` is as `other`, by the rarest subword that differs."""
-        ours, theirs = (set(self._encoder.encode(each)) for each in (text, other))
+        first, second = (set(self._encoder.encode(each)) for each in (text, other))
         known, counts = self._encoder.known, self._counts
         own, others = (
             min(((each in known) + counts.get(each, 0) for each in subwords), default=math.inf)
-            for subwords in (ours - theirs, theirs - ours)
+            for subwords in (first - second, second - first)
         )
         return 1 if own == others else own / others if others else math.inf
 

@@ -11,11 +11,11 @@ LINES = {"de": "Das Haus bzw. Tor, Treppenhaus", "fr": "Voir l'art. Deux de M. P
 def test_a_code_has_its_languages_abbreviations_and_compounds(code):
     lang = "fr" if code.startswith("fr") else "de"
 
-    def pieces(each):
+    def subwords(each):
         corpus = [LINES[lang], *["treppen haus"] * 5]
         return learn_text_model({each: corpus}, merges=99).encoder(each).encode(LINES[lang])
 
-    assert pieces(code) == pieces(lang) != pieces("xx")
+    assert subwords(code) == subwords(lang) != subwords("xx")
     assert corpus_statistics([LINES[lang]], code) == corpus_statistics([LINES[lang]], lang)
 
 

@@ -66,7 +66,7 @@ def sentences(pipeline, line):
 @pytest.mark.parametrize(
     ("lang", "line"),
     [
-        ("en", "Tom went home.|Mary stayed!|Why?|“Nobody knows.”|So do I.|25 came."),
+        ("en", "Tom went home.|Mary stayed!|Why?|“Nobody knows.”|So do we.|25 came."),
         ("en", "Dr. Smith came at 5 p.m. on Friday, Sept. 11 to see J. R. Doe in the U.S. Senate."),
         ("en", "Is it 3.5? he asked.|See www.a.org/B.|Then [[Stop. Now]] go."),
         ("en", "We met at 5 p.m.|Then we saw Mt. Everest."),
@@ -155,7 +155,6 @@ def test_indents_bullets_and_list_numbers_stay(pipeline, start):
         ("man\tdog", "Tier", None, "Tier\tTier"),
         ("the old\nman", "der alte Mann", None, "der alte\nMann"),
         ("man \r\n\r\nThe dog \n", "Tier", None, "Tier \r\n\r\nTier \n"),
-        ("see a.com now", "A.com sehen", None, "A.com sehen"),
     ],
 )
 def test_a_span_goes_where_the_alignment_says(pipeline, line, written, words, expected):

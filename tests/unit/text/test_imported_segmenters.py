@@ -11,7 +11,7 @@ from other_tools import (
     fairseqs_subword_nmt,
     learn_codes,
     learn_sentencepiece,
-    piece_counts,
+    subword_counts,
 )
 from scripted_model import translated
 from support import lines_of, write_lines
@@ -34,7 +34,7 @@ def lines(demo_corpus):
 
 
 def stored(segmenter, encoded, folder):
-    TextModel(segmenter, {"en": piece_counts(encoded)}).save(folder / "text-model")
+    TextModel(segmenter, {"en": subword_counts(encoded)}).save(folder / "text-model")
     return Pipeline(TextModel.load(folder / "text-model"), ["en", "en"], Rules(splits=False))
 
 
@@ -63,9 +63,9 @@ def check_against(pipeline, lines, encode, decode):
 )
 def test_sentencepiece_reads_and_writes_as_in_fairseq(lines, tmp_path, options):
     file = learn_sentencepiece(tmp_path, lines, **options)
-    theirs = fairseqs_sentencepiece(file)
-    pipeline = stored(SentencePiece.of_files({"en": file}), map(theirs.encode, lines), tmp_path)
-    check_against(pipeline, lines, theirs.encode, theirs.decode)
+    stock = fairseqs_sentencepiece(file)
+    pipeline = stored(SentencePiece.of_files({"en": file}), map(stock.encode, lines), tmp_path)
+    check_against(pipeline, lines, stock.encode, stock.decode)
     text, _, alignment, *_ = astuple(echoed(pipeline, ODD[0]))
     assert text == ODD[0]
     assert alignment[-1] == (len(text.split()) - 1,) * 2
@@ -78,15 +78,15 @@ def test_subword_nmt_reads_and_writes_as_in_fairseq_with_any_moses(lines, tmp_pa
     moses = None if options is None else fairseqs_moses("en", "en", **options)
     tokenise, detokenise = (moses.encode, moses.decode) if moses else (str, str)
     file = learn_codes(tmp_path, list(map(tokenise, lines)))
-    theirs = fairseqs_subword_nmt(file)
+    stock = fairseqs_subword_nmt(file)
 
     def encode(line):
-        return theirs.encode(tokenise(line))
+        return stock.encode(tokenise(line))
 
     pipeline = stored(
         SubwordCodes.of_files({"en": file}, bool(moses)), map(encode, lines), tmp_path
     )
-    check_against(pipeline, lines, encode, lambda subwords: detokenise(theirs.decode(subwords)))
+    check_against(pipeline, lines, encode, lambda subwords: detokenise(stock.decode(subwords)))
 
 
 @pytest.fixture(scope="module", params=["sentencepiece", "moses", "words"])
@@ -134,8 +134,8 @@ def test_bytes_are_read_and_written_as_their_character(lines, tmp_path):
 def test_a_model_of_lowercased_text_is_given_lowercased_text(lines, tmp_path):
     moses = fairseqs_moses("en", "en")
     tokenised = [moses.encode(line).lower() for line in lines]
-    theirs = fairseqs_subword_nmt(file := learn_codes(tmp_path, tokenised))
-    encoded = list(map(theirs.encode, tokenised))
+    stock = fairseqs_subword_nmt(file := learn_codes(tmp_path, tokenised))
+    encoded = list(map(stock.encode, tokenised))
     pipeline = stored(SubwordCodes.of_files({"en": file}, True), encoded, tmp_path)
     assert [" ".join(pipeline.encoders[0].encode(line)) for line in lines] == encoded
 

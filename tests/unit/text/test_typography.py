@@ -3,7 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from other_tools import piece_counts
+from other_tools import subword_counts
 from scripted_model import SURE, translated, writing
 
 from wmt17_plugin.io.lines import normalise
@@ -95,7 +95,7 @@ def test_an_exported_model_gets_what_moses_normaliser_made(tmp_path):
     codes.write_text("#version: 0.2\nn o</w>\n")
     segmenter = SubwordCodes.of_files({"en": codes}, has_moses=True)
     letters = "D@@ o@@ n &@@ a@@ p@@ o@@ s@@ ;@@ t q@@ u@@ t@@ ; no ."
-    model = TextModel(segmenter, {"en": piece_counts([letters])})
+    model = TextModel(segmenter, {"en": subword_counts([letters])})
     pipeline = Pipeline(model, ["en", "en"])
     assert read(pipeline, "Don’t “no”.") == 'Don\'t "no".'
 

@@ -19,7 +19,7 @@ from wmt17_plugin.text.bpe import BytePairEncoder, learn_codes, parse_merges
 from wmt17_plugin.text.encoder import join_subwords
 from wmt17_plugin.text.moses import PunctuationNormalizer, Tokenizer
 
-PIECES = ["a", "b", "aa", "ab", "ba", "bb", "aab", "aba", "aaa", "aaaa", "abab"]
+SUBWORDS = ["a", "b", "aa", "ab", "ba", "bb", "aab", "aba", "aaa", "aaaa", "abab"]
 MARKS = "\u0301\u0323\u0327\u0344\u0345\u0f73\u0f71\u093c\u0bbe\u0bc6≠😀"
 
 
@@ -31,9 +31,9 @@ def random_letters(count):
 @given(
     word=st.text("ab", min_size=30, max_size=60),
     merges=st.lists(
-        st.tuples(*map(st.sampled_from, [PIECES, PIECES, ["", "", "</w>"]])), min_size=20
+        st.tuples(*map(st.sampled_from, [SUBWORDS, SUBWORDS, ["", "", "</w>"]])), min_size=20
     ),
-    known=st.frozensets(st.sampled_from([*PIECES, *(f"{subword}@@" for subword in PIECES)])),
+    known=st.frozensets(st.sampled_from([*SUBWORDS, *(f"{subword}@@" for subword in SUBWORDS)])),
 )
 def test_a_long_word_gets_subword_nmts_subwords(word, merges, known):
     """With merges in any order, so that a later one can make an earlier one's pair."""
@@ -91,10 +91,10 @@ def test_tokens_and_punctuation_are_sacremoses(lang):
     @settings(max_examples=200)
     @given(st.lists(st.sampled_from(parts), min_size=4, max_size=14).map("".join))
     def check(line):
-        ours, theirs = (each.tokenize(line) for each in tokenisers)
-        assert ours == theirs
-        ours, theirs = (each.normalize(line) for each in normalisers)
-        assert ours == theirs
+        ours, stock = (each.tokenize(line) for each in tokenisers)
+        assert ours == stock
+        ours, stock = (each.normalize(line) for each in normalisers)
+        assert ours == stock
 
     check()
 
