@@ -9,7 +9,7 @@ import unicodedata
 from collections import Counter
 from decimal import Decimal
 from functools import cache, lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from wmt17_plugin.languages.codes import language_of, parse_language
 
@@ -29,16 +29,9 @@ UNITS = {
     **{"KB": "kilobyte", "MB": "megabyte", "GB": "gigabyte", "TB": "terabyte"},
     **{"Hz": "hertz", "kHz": "kilohertz", "MHz": "megahertz", "GHz": "gigahertz"},
 }
-# What one of each is in kilometres, metres, centimetres, kilograms or degrees Celsius.
-_IMPERIAL = {
-    "mi": 1.609,
-    "mph": 1.609,
-    "yd": 0.914,
-    "ft": 0.305,
-    "in": 2.54,
-    "lb": 0.454,
-    "°F": 0.556,
-}
+# What one of each is in kilometres, metres, centimetres or kilograms.
+_IMPERIAL = {"mi": 1.609, "mph": 1.609, "yd": 0.914, "ft": 0.305, "in": 2.54, "lb": 0.454}
+_FAHRENHEIT = 0.556  # a difference of one degree, in Celsius
 _NAMED = UNITS | {"mi": "mile", "yd": "yard", "in": "inch"}  # whose symbols are words too
 _SCALE_LETTERS = {"k": 10**3, "m": 10**6, "bn": 10**9}  # m only in money: £5m is no length
 # From a Buddhist or a Persian year to the Gregorian one, for the languages that write those.
@@ -50,11 +43,6 @@ UNIT_SYMBOL = (
 )
 _OFTEN_COUNTED = ("day", "month", "year", "hour", "inch", "square-inch", "cubic-inch")
 _FEWEST_PLURALS = 3  # with one ending, for that to count as regular
-
-
-class Marks(NamedTuple):
-    group: str
-    decimal: str
 
 
 @cache
@@ -72,12 +60,13 @@ def locale_of(lang: str) -> "Locale | None":
 
 
 @cache
-def number_marks(lang: str) -> Marks:
+def number_marks(lang: str) -> tuple[str, str]:
+    """Its grouping mark and its decimal mark. An unknown language gets those of English."""
     from babel.numbers import get_decimal_symbol, get_group_symbol
 
     locale = locale_of(lang) or "en"
     group = get_group_symbol(locale)
-    return Marks(" " if group.isspace() else group, get_decimal_symbol(locale))
+    return " " if group.isspace() else group, get_decimal_symbol(locale)
 
 
 def puts_percent_first(lang: str) -> bool:
@@ -89,14 +78,15 @@ def puts_percent_first(lang: str) -> bool:
 def in_metric_units(value: Decimal, after: str, lang: str) -> list[Decimal]:
     """What a measure may become, if the text `after` its digits names a unit such as miles.
 
-    Degrees give two values: that of a temperature, and that of a difference.
+    Degrees give two values: that of a difference, and that of a temperature.
     """
     after = after.partition("(")[0].lstrip()
     for symbol, factor in _IMPERIAL.items():
         is_abbreviated = symbol in UNITS and after.startswith(symbol)
         if is_abbreviated or (symbol != "mph" and has_word_for(symbol, after, lang)):
-            zeros = (0, 32) if symbol == "°F" else (0,)
-            return [(value - zero) * Decimal(factor) for zero in zeros]
+            return [value * Decimal(factor)]
+    if after.startswith("°F") or has_word_for("°F", after, lang):
+        return [degrees * Decimal(_FAHRENHEIT) for degrees in (value, value - 32)]
     return []
 
 

@@ -164,12 +164,15 @@ def _values(numeral: str, lang: str) -> list[Decimal]:
     """What the numeral may mean. 3.125 has two values, of which its language's comes first."""
     match = _NUMERAL.match(numeral)
     if not (match and match["group"]):
-        return [Decimal(re.sub("[.,]000$", "000", numeral).replace(",", "."))]
+        # Only the last mark may be a decimal one. ASCII can make two marks alike, as in 2，100,5.
+        plain = re.sub("[' ]|[.,](?=.*[.,]|000$)", "", numeral)
+        return [Decimal(plain.replace(",", "."))]
     whole = re.sub(r"\D", "", numeral.removesuffix(fraction := match["fraction"] or ""))
     values = [Decimal(whole + fraction.replace(",", "."))]
-    is_first = match["group"] == number_marks(lang).decimal
+    _, decimal_mark = number_marks(lang)
     if re.fullmatch(r"\d+[.,]\d+", numeral) and not numeral.endswith("00"):
-        values.insert(not is_first, Decimal(numeral.replace(",", ".")))
+        other = Decimal(numeral.replace(",", "."))
+        values.insert(0 if match["group"] == decimal_mark else 1, other)
     return values
 
 
@@ -291,7 +294,7 @@ class Comparison:
         """A code needs its first zeros. And in German, the 4,750 of English is less than five."""
         if own.text != self._partners[own].text:
             return NEAR_MISS if re.fullmatch(r"0\d{2,}", own.text) else 0
-        if len({number_marks(lang).decimal for lang in self._numbers}) < 2:
+        if len({decimal for _, decimal in map(number_marks, self._numbers)}) < 2:
             return 0
         if re.fullmatch(r"\d+,\d{3}", own.text) and own.scale == 1:  # 5.101 may be a section
             return NEAR_MISS
@@ -342,7 +345,7 @@ class Comparison:
 def _may_be_words(numeral: Numeral) -> bool:
     """Languages spell out what is small or round."""
     is_round = len(numeral.text.strip("0., ")) == 1 or numeral.scale > 1
-    is_a_decade = numeral.value > 100 and numeral.value % 100 in numeral.values
+    is_a_decade = 100 < numeral.value < 10_000 and numeral.value % 100 in numeral.values
     is_small = len(numeral.digits) <= 2 or is_a_decade
     return numeral.is_optional or (not re.match(r"0\d", numeral.text) and (is_small or is_round))
 
@@ -353,19 +356,19 @@ def _is_near_miss(own: Numeral, other: Numeral, is_long: bool) -> bool:
     One wrong or added digit counts only in a long number, since short ones are that much alike by
     chance. Rounding is no slip, and nor is a change of scale, as from 1.50 m to 150 cm.
     """
-    ours, theirs = own.digits, other.digits
+    right, written = own.digits, other.digits
     low, high = sorted([own.value, other.value])
     if own.scale * other.scale > 1 or high in (100 * low, 1000 * low) or int(low) == int(high):
         return False
-    shorter = [{x[:n] + x[n + 1 :] for n in range(len(x))} - {""} for x in (ours, theirs)]
-    is_one_off = is_long and bool(ours in shorter[1] or shorter[0] & shorter[1])
-    return is_one_off or theirs in shorter[0] or sorted(ours) == sorted(theirs)
+    shorter = [{x[:n] + x[n + 1 :] for n in range(len(x))} - {""} for x in (right, written)]
+    is_one_off = is_long and bool(right in shorter[1] or shorter[0] & shorter[1])
+    return is_one_off or written in shorter[0] or sorted(right) == sorted(written)
 
 
 def have_other_numbers(source: str, translation: str, numbers: Numbers) -> bool:
     """Whether the two are unlikely to say the same. This is for pairs without probabilities."""
-    ours, theirs = re.findall(r"\d+", source), re.findall(r"\d+", translation)
-    if ours == theirs or len(ours + theirs) > _MOST_COMPARED:
+    given, written = re.findall(r"\d+", source), re.findall(r"\d+", translation)
+    if given == written or len(given + written) > _MOST_COMPARED:
         return False
     comparison = Comparison(numbers, numbers.find(source, numbers.source_lang), translation)
     return any(each.threshold >= SELDOM_RIGHT for each in comparison.mismatches(lambda *_: True))

@@ -207,6 +207,11 @@ def test_a_back_translation_with_a_loop_or_other_numbers_is_found(real, translat
     assert fault_of(translation.split(), real.split(), ("en", "de")) == (fault or "")
 
 
+@pytest.mark.parametrize("number", ["０ 234", "٠’123", "2，100,5", "1٬234,5", "1" * 30 + "万"])
+def test_a_number_with_mixed_marks_or_very_many_digits_can_be_compared(number):
+    assert have_other_numbers(f"{number} in 1987", "none", Numbers("zh", "en"))
+
+
 PARTS = st.lists(st.sampled_from([*"0125.,:-/ %$万月a", "000", " km", " pm", " million", "٢"]))
 
 
