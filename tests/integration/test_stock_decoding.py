@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import wmt17_plugin
 from wmt17_plugin.fast.hardware import supports
+from wmt17_plugin.search.repetition import has_loop
 
 wmt17_plugin.register()
 from wmt17_plugin.fast.precision import decode_in  # noqa: E402
@@ -88,3 +89,23 @@ def test_a_model_in_int8_can_be_trained_copied_and_put_back(small_transformer):
         decode_in(model, "fp32")
         assert torch.equal(layer(inputs), exact())
     assert list(model.state_dict()) == names
+
+
+@pytest.mark.parametrize("is_ours", [True, False])
+def test_translation_by_sentence_stops_loops_in_fairseq_interactive(
+    train, small_bin, small_transformer, tmp_path, is_ours
+):
+    """That command's batches have no ids. The minimum length makes these small models loop."""
+    path = small_transformer
+    if is_ours:
+        train("--max-epoch", 1)
+        path = tmp_path / "run" / "checkpoint_last.pt"
+
+    def loops(task):
+        flags = ["--path", path, "--task", task, "--min-len", 200]
+        output = fairseq("interactive", small_bin, *flags, stdin="The man\n").stdout
+        ((translation,),) = results_of(output)
+        return has_loop(translation.split(), ["The", "man"])
+
+    assert loops("translation")
+    assert not loops("translation_by_sentence")

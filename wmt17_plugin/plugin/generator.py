@@ -156,7 +156,7 @@ class AligningGenerator(SequenceGenerator):
 
 
 class AligningWordGenerator(AligningGenerator, WordSequenceGenerator):
-    pass
+    """Our search, with hard alignments."""
 
 
 def move_to_cpu(finalized: Sequence[Sequence[dict[str, Any]]]) -> None:
@@ -195,7 +195,7 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
         both = zip(_max_lengths(generator, sample), _repeats(generator, sample), strict=True)
         limits.clear()
-        limits.update(zip(sample["id"].tolist(), both, strict=True))
+        limits.update(zip(_ids(sample), both, strict=True))
         return generate(models, sample, **kwargs)
 
     def within_limits(
@@ -226,11 +226,15 @@ def _repeats(
     sources = sample["net_input"]["src_tokens"]
     if not (everywhere or generator.stops_loops):
         return [None] * len(sources)
-    stops = [True] * len(sources)  # fairseq-interactive's samples have no ids
-    if not everywhere:
-        stops = [number in generator.stops_loops for number in sample["id"].tolist()]
+    stops = [everywhere or each in generator.stops_loops for each in _ids(sample)]
     pairs = zip(sources.cpu(), stops, strict=True)
     return [allowed_by(subwords(row, generator.by_sentence)) if on else None for row, on in pairs]
+
+
+def _ids(sample: dict[str, Any]) -> Sequence[int]:
+    """As fairseq's search numbers the sentences. fairseq-interactive's samples have no ids."""
+    count = len(sample["net_input"]["src_tokens"])
+    return sample["id"].tolist() if "id" in sample else range(count)
 
 
 def subwords(tokens: Tensor, dictionary: Dictionary) -> list[str]:

@@ -9,6 +9,7 @@ from argparse import Namespace
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields
 from itertools import count, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Optional
 
@@ -38,7 +39,7 @@ _LINES_SAMPLED, _MOST_UNKNOWN = 2000, 0.1
 @dataclass
 class MooreLewisConfig(TranslationConfig):
     select_top: Optional[float] = flag(
-        None, "pairs to keep of each part: a count, or a fraction below 1 (required)"
+        None, "pairs to keep from each of train, train1 and so on: a count or fraction (required)"
     )
     in_domain: Optional[str] = flag(
         None, "in-domain source text, in the data-bin's own subwords (default: none)"
@@ -83,7 +84,11 @@ def _subword_marks(tokens: Collection[str]) -> set[str]:
 
 @register_task("moore_lewis", dataclass=MooreLewisConfig)
 class MooreLewisTask(TranslationTask):
-    """Selects as the training data loads, so generation needs none of the options or files."""
+    """The selection of the paper's section 3.2.2. Each of train, train1 and so on is ranked apart.
+
+    In the recipe, train is the parallel data P and train1 the synthetic data M. The task selects
+    as the training data loads, so generation needs none of its options or files.
+    """
 
     def load_dataset(
         self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any
@@ -95,8 +100,7 @@ class MooreLewisTask(TranslationTask):
         cfg = self.cfg
         self._check()
         folders = utils.split_paths(cfg.data)
-        folder = Path(folders[(epoch - 1) % len(folders)])
-        parts = list(self._parts(folder))
+        parts = list(self._parts(Path(folders[(epoch - 1) % len(folders)])))
         ratios = [max(cfg.upsample_primary, 1)] + [1] * (len(parts) - 1)
 
         def chosen(side: str) -> ConcatDataset:
@@ -104,8 +108,12 @@ class MooreLewisTask(TranslationTask):
 
         source, target = chosen("src"), chosen("tgt")
         self.datasets[split] = LanguagePairDataset(
-            *(source, source.sizes, self.src_dict),
-            *(target, target.sizes, self.tgt_dict),
+            source,
+            source.sizes,
+            self.src_dict,
+            target,
+            target.sizes,
+            self.tgt_dict,
             left_pad_source=cfg.left_pad_source,
             left_pad_target=cfg.left_pad_target,
             align_dataset=chosen("align_dataset") if cfg.load_alignments else None,
@@ -202,14 +210,15 @@ class TranslationBySentenceTask(TranslationTask):
         """Only a sentence whose translation loops is searched again, with loops stopped."""
         beams = super().inference_step(generator, models, sample, **forced)
         move_to_cpu(beams)
-        read = sample["net_input"]["src_tokens"].cpu()
-        sources = (subwords(each, self.src_dict) for each in read)
+        sources = (
+            subwords(each, self.src_dict) for each in sample["net_input"]["src_tokens"].cpu()
+        )
         written = (subwords(beam[0]["tokens"], self.tgt_dict) for beam in beams)
         rows = [n for n, both in enumerate(zip(written, sources, strict=True)) if has_loop(*both)]
         if rows and isinstance(generator, SequenceGenerator):
-            again = {"id": sample["id"], "net_input": sample["net_input"]}
-            again, forced = (utils.apply_to_sample(lambda t: t[rows], x) for x in (again, forced))
-            generator.stops_loops = set(again["id"].tolist())
+            again = {"net_input": utils.apply_to_sample(itemgetter(rows), sample["net_input"])}
+            forced = utils.apply_to_sample(itemgetter(rows), forced)
+            generator.stops_loops = range(len(rows))
             found = super().inference_step(generator, models, again, **forced)
             generator.stops_loops = ()
             for row, beam in zip(rows, found, strict=True):
