@@ -5,7 +5,7 @@ the source with two LSTM stacks, one in each direction. `decoder` is an LSTM sta
 feeding, which looks at the source through `attention`. `output` predicts the next lowercased word
 and then its case. `network` puts them together, with the sizes in `options`.
 
-Nothing here is tuned for speed. `wmt17_plugin.fast` has subclasses that compute the same, faster.
+This is the reference implementation. `wmt17_plugin.fast` computes the same, faster.
 
 A dictionary *entry* is a cased subword, and a *word* is the lowercased form that its casings share.
 Shapes: B sentences, S source and T target positions, N real (unpadded) positions, R hypotheses,

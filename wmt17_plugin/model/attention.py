@@ -1,4 +1,10 @@
-"""Luong's global attention with the general score."""
+"""Luong's global attention with the general score (the paper's section 2 and figure 2).
+
+score(h_t, h̄_s) = h_tᵀ W_a h̄_s     for the decoder's state h_t and each source state h̄_s
+a_t = softmax(score)               the alignment weights, over the source
+c_t = Σ_s a_t(s) h̄_s               the context vector
+tanh(Wc [c_t; h_t])                the attentional vector, from which the next word is predicted
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,8 +18,8 @@ from wmt17_plugin.model.options import ModelOptions
 class Memory(NamedTuple):
     """All of the source that attention needs, worked out once for every step."""
 
-    keys: Tensor  # [B, S, H], W s
-    values: Tensor  # [B, S, H], s
+    keys: Tensor  # [B, S, H], W_a h̄_s
+    values: Tensor  # [B, S, H], h̄_s
     mask: Tensor  # [B, 1, S], 0 or minus infinity on padding
 
     @classmethod
@@ -45,13 +51,13 @@ def projected(linear: Callable[[Tensor], Tensor], states: Tensor, padding: Tenso
 
 
 class GeneralAttention(nn.Module):
-    """a = softmax(hᵀ W s), context = Σ a s, attentional vector = tanh(Wc [context; h])."""
+    """`prepare` computes W_a h̄_s once for a source, and `forward` the rest at every step."""
 
     def __init__(self, options: ModelOptions) -> None:
         super().__init__()
         hidden_size = options.hidden_size
-        self.score = nn.Linear(hidden_size, hidden_size, bias=False)
-        self.combine = nn.Linear(2 * hidden_size, hidden_size, bias=False)
+        self.score = nn.Linear(hidden_size, hidden_size, bias=False)  # W_a
+        self.combine = nn.Linear(2 * hidden_size, hidden_size, bias=False)  # Wc
 
     def prepare(self, states: Tensor, padding: Tensor) -> Memory:
         """`states` [B, S, H], `padding` [B, S]."""

@@ -1,7 +1,8 @@
 """A stacked LSTM decoder with attention and input feeding (Luong et al., 2015).
 
-`step` is the whole model for one target position. Training runs it over the reference in `forward`,
-and a search runs it through a `Stepper`.
+This is the right of the paper's figure 1. `start` takes over the encoder's final states, and `step`
+is the whole model for one target position. Training runs it over the reference in `forward`, and a
+search runs it through a `Stepper`.
 """
 
 from typing import NamedTuple
@@ -68,8 +69,10 @@ class InputFeedingDecoder(nn.Module):
         hidden: list[Tensor] = []
         cell: list[Tensor] = []
         connections, output = self.connections, None
-        for layer, h, c, mask in zip(self.layers, *state[:2], state.masks, strict=True):
-            if output is None:
+        for layer, h, c, mask in zip(
+            self.layers, state.hidden, state.cell, state.masks, strict=True
+        ):
+            if output is None:  # input feeding: the first layer reads the last attentional vector
                 gates = layer(torch.cat([state.attentional, masked(h, mask)], 1)) + embedding_gates
             else:
                 inputs = connections.upper_input(output, self.training)

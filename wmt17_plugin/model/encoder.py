@@ -1,4 +1,8 @@
-"""Two independent LSTM stacks, one reading each way, whose outputs and final states are summed."""
+"""The bidirectional encoder (the paper's section 2, and the left of figure 1).
+
+It is two independent LSTM stacks, one reading each way. Their outputs are summed into the source
+states h̄, at which attention looks. Their final states are summed too, and start the decoder.
+"""
 
 from typing import NamedTuple
 
@@ -36,20 +40,12 @@ class SummedEncoder(nn.Module):
 
     def forward(self, tokens: Tensor, padding: Tensor) -> EncodedSource:
         """`tokens` and `padding` are [B, S]."""
-        real = ~padding
-        if not tokens.is_cpu:  # finding the distinct tokens would make a GPU wait
-            distinct, real = tokens.flatten(), real.cpu()
-            rows = torch.arange(len(distinct), device=tokens.device).view_as(tokens)
-        elif self.training and self.options.embed_dropout:  # each position gets its own mask
-            distinct, rows = tokens[real], real.flatten().cumsum(0).view_as(tokens) - 1
-        else:  # each distinct token is embedded once
-            distinct, rows = tokens.unique(return_inverse=True)
-        embedded = self.connections.first_input(self.embedding(distinct), self.training)
-        directions = [
-            self._read(stack, embedded, rows, Packing.of(real, reverse, tokens.device))
-            for stack, reverse in ((self.left_to_right, False), (self.right_to_left, True))
-        ]
-        states, hidden, cell = (one + other for one, other in zip(*directions, strict=True))
+        real = (~padding).cpu()
+        embedded, rows = self._embed(tokens, real)
+        left_to_right = self._read(self.left_to_right, embedded, rows, real, reverse=False)
+        right_to_left = self._read(self.right_to_left, embedded, rows, real, reverse=True)
+        # The sum of both directions: of their outputs, their final h and their final c.
+        states, hidden, cell = map(torch.add, left_to_right, right_to_left)
         return EncodedSource(states, padding, hidden, cell)
 
     def run_stack(
@@ -77,10 +73,22 @@ class SummedEncoder(nn.Module):
         """Whether cuDNN may use TF32."""
         return torch.is_grad_enabled()
 
+    def _embed(self, tokens: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """The first layer's input vectors, and which of them each position [B, S] reads."""
+        if not tokens.is_cpu:  # finding the distinct tokens would make a GPU wait
+            distinct = tokens.flatten()
+            rows = torch.arange(len(distinct), device=tokens.device).view_as(tokens)
+        elif self.training and self.options.embed_dropout:  # each position gets its own mask
+            distinct, rows = tokens[real], real.flatten().cumsum(0).view_as(tokens) - 1
+        else:  # each distinct token is embedded once
+            distinct, rows = tokens.unique(return_inverse=True)
+        return self.connections.first_input(self.embedding(distinct), self.training), rows
+
     def _read(
-        self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, packing: Packing
+        self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, real: Tensor, reverse: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One direction's top outputs [B, S, H], and its final h and c [B, L, H]."""
+        packing = Packing.of(real, reverse, rows.device)
         outputs, *finals = self.run_stack(stack, embedded, packing.pack(rows), packing.step_sizes)
         places = packing.order.argsort()
         hidden, cell = (final.transpose(0, 1).index_select(0, places) for final in finals)
