@@ -12,10 +12,10 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
 
 _REAL_PAIRS, _WORDS = 2000, 4
-# A tiny stock model reads a few words and writes two pieces, so that a large size is quick.
+# A tiny stock model reads a few words and writes two subwords, so that a large size is quick.
 _MODEL = """wmt17 text learn --corpus en real.en --corpus de real.de --merges 1000 --out text-model
-for l in en de; do wmt17 text encode text-model --lang $l -i real.$l -o pieces.$l; done
-fairseq-preprocess -s de -t en --trainpref pieces --validpref pieces --destdir data-bin
+for l in en de; do wmt17 text encode text-model --lang $l -i real.$l -o subwords.$l; done
+fairseq-preprocess -s de -t en --trainpref subwords --validpref subwords --destdir data-bin
 fairseq-train data-bin --user-dir wmt17_plugin --arch lstm --encoder-embed-dim 16 \
 --decoder-embed-dim 16 --decoder-out-embed-dim 16 --optimizer adam --lr 0.01 --batch-size 16 \
 --max-epoch 1 --num-workers 0"""

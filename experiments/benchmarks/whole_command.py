@@ -24,7 +24,7 @@ _LINES, _SIZE = 10_000, SIZES["small"]
 _MERGES = 70_000  # which gives each language about 30,000 words
 _TEXT = f"""wmt17 text learn --corpus en real.en --corpus de real.de --merges {_MERGES} --out text
 for l in en de; do head -n 8 real.$l | wmt17 text encode text --lang $l -o few.$l; done
-wmt17 text encode text --lang de -i raw.de -o pieces.de"""
+wmt17 text encode text --lang de -i raw.de -o subwords.de"""
 _MODEL = """fairseq-preprocess -s de -t en --trainpref few --validpref few --destdir {name}-bin \
 --srcdict {words}/dict.de.txt --tgtdict {words}/dict.en.txt {test}
 fairseq-train {name}-bin --user-dir wmt17_plugin --encoder-layers {size.layers} \
@@ -48,7 +48,7 @@ def whole_command_report(data: Path, work: Path, repeats: int) -> str:
         _prepare(data, work)
     sizes = {name: _parameters(work / name / "checkpoint_last.pt") for name in ("stock", "ours")}
     require_equal_sizes(sizes)
-    length = round(mean(len(line.split()) for line in read_lines(work / "pieces.de")))
+    length = round(mean(len(line.split()) for line in read_lines(work / "subwords.de")))
     forced = f"--beam 5 --min-len {length} --max-len-a 0 --max-len-b {length}"
     turns = [
         {k: measure(f"{v} {forced}", work) for k, v in _COMMANDS.items()} for _ in range(repeats)
@@ -66,7 +66,7 @@ def whole_command_report(data: Path, work: Path, repeats: int) -> str:
     ]
     headers = ["Command", "Weights, M", "Lines a CPU second", "Times as fast", "Peak MB"]
     table = tabulate(rows, headers, "github", disable_numparse=True)
-    return f"## Whole commands: {_LINES:,} lines of news, each to {length} pieces\n\n{table}\n"
+    return f"## Whole commands: {_LINES:,} lines of news, each to {length} subwords\n\n{table}\n"
 
 
 def _prepare(data: Path, work: Path) -> None:
@@ -78,16 +78,16 @@ def _prepare(data: Path, work: Path) -> None:
     news = sorted(data.glob("newstest/*.de.gz"), reverse=True)
     write_lines(work / "raw.de", islice((x for path in news for x in read_lines(path)), _LINES))
     measure(f"rm -rf text model ours ours-bin stock stock-bin; {_TEXT}", work)
-    for name in ("text/dict.en.txt", "text/dict.de.txt", "pieces.de"):
+    for name in ("text/dict.en.txt", "text/dict.de.txt", "subwords.de"):
         lines = map(lowercase, read_lines(work / name))
         if "dict" in name:
             lines = map("{} 1".format, dict.fromkeys(line.split()[0] for line in lines))
         write_lines(work / "lowercased" / Path(name).name, lines)
-    write_lines(work / "lowercased" / "pieces.en", [""] * _LINES)
+    write_lines(work / "lowercased" / "subwords.en", [""] * _LINES)
     stock = _STOCK_FLAGS.format(e=_SIZE.embedding, h=_SIZE.matching_width(_SIZE.stock))
     for name, words, test, flags in (
         ("ours", "text", "", _OUR_FLAGS),
-        ("stock", "lowercased", "--testpref lowercased/pieces", stock),
+        ("stock", "lowercased", "--testpref lowercased/subwords", stock),
     ):
         measure(_MODEL.format(name=name, words=words, test=test, size=_SIZE, flags=flags), work)
     measure("wmt17 export ours/checkpoint_last.pt --text-model text --out model", work)

@@ -90,7 +90,7 @@ def test_a_last_epoch_that_diverges_is_repeated_as_by_hand_at_half_the_rate(
     options = options.split()
     at_rate = {"fixed": 0.01, "polynomial_decay": 0.002, "plateau_decay": 0.004}[options[1]]
     result = monitored(*options, "--lr", 0.01, fault=partial(spoil, 8, at_rate))
-    assert "went back to the end of epoch 2, and lowered the rate to 0.005" in result.stdout
+    assert "went back to the end of epoch 2, at a learning rate of 0.005" in result.stdout
     plain(*options, "--lr", 0.01, epochs=2, save="by-hand")
     plain(*options, "--lr", 0.005, save="by-hand")
     assert_same_weights(tmp_path / "run", tmp_path / "by-hand")

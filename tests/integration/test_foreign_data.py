@@ -32,8 +32,8 @@ def with_sentencepiece(lines, path):
             minloglevel=2,
             num_threads=1,
         )
-    pieces = sentencepiece.SentencePieceProcessor(model_file=str(path)).encode_as_pieces
-    return lambda line: " ".join(pieces(line)), [
+    subwords = sentencepiece.SentencePieceProcessor(model_file=str(path)).encode_as_pieces
+    return lambda line: " ".join(subwords(line)), [
         "--bpe=sentencepiece",
         "--sentencepiece-model",
         path,
@@ -42,7 +42,7 @@ def with_sentencepiece(lines, path):
 
 @pytest.mark.parametrize("learn", [with_subword_nmt, with_sentencepiece])
 @pytest.mark.parametrize("is_joined", [False, *slow(True)])
-def test_cased_pieces_are_learnt_and_come_back_as_raw_text(
+def test_cased_subwords_are_learnt_and_come_back_as_raw_text(
     train, demo_corpus, tmp_path, learn, is_joined
 ):
     text = {

@@ -68,7 +68,7 @@ def assert_refused(result, cure):
                 "--force-anneal=2",
                 "--lr-patience=1",
             ],
-            "Drop them",
+            "without --lr-threshold and --lr-patience",
         ),
     ],
 )

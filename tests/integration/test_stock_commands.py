@@ -45,10 +45,10 @@ def test_a_word_seen_only_in_lowercase_is_written_in_capitals(generate, demo_bin
     seen = set((demo_bin.parent / "train.de").read_text().split())
     found = results_of(generate("--gen-subset", "test"))
     written = [
-        piece in best.split()
+        subword in best.split()
         for (best,), line in zip(found, lines_of(demo_bin.parent / "test.de"), strict=True)
-        for piece in line.split()
-        if piece not in seen and piece.lower() in seen
+        for subword in line.split()
+        if subword not in seen and subword.lower() in seen
     ]
     print(f"casings never seen: {sum(written)} of {len(written)} written")
     assert sum(written) > len(written) / 2 > 4
@@ -58,8 +58,8 @@ def test_an_ensemble_gives_an_nbest_list_with_alignments(generate, demo_model):
     path = f"{demo_model}:{demo_model.with_name('checkpoint4.pt')}"
     output = generate("--nbest", 5, "--print-alignment", path=path)
     assert all(len({line.lower() for line in beam}) == 5 for beam in results_of(output))
-    for pieces, links in zip(results_of(output), results_of(output, "A"), strict=True):
-        assert len(links[0].split()) == len(pieces[0].split())
+    for subwords, links in zip(results_of(output), results_of(output, "A"), strict=True):
+        assert len(links[0].split()) == len(subwords[0].split())
 
 
 def test_sampling_draws_different_lines(generate):
@@ -85,11 +85,11 @@ def test_shards_together_give_the_whole_output(generate):
     assert results_of("".join(shards)) == results_of(generate())
 
 
-def test_soft_alignments_are_a_distribution_for_each_piece(generate):
+def test_soft_alignments_are_a_distribution_for_each_subword(generate):
     output = generate("--print-alignment", "soft")
-    for (pieces,), (rows,) in zip(results_of(output), results_of(output, "A"), strict=True):
+    for (subwords,), (rows,) in zip(results_of(output), results_of(output, "A"), strict=True):
         sums = [sum(map(float, row.split(","))) for row in rows.split()]
-        assert len(sums) >= len(pieces.split())
+        assert len(sums) >= len(subwords.split())
         assert all(0 < total < 1.001 for total in sums)  # less what is on the source's end
 
 

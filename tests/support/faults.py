@@ -18,7 +18,7 @@ def _before_each_update(action):
 
 
 def spoil(update, at_rate, factor=torch.nan):
-    """Multiply the weights at that update, unless the rate is below `at_rate`."""
+    """Multiply the weights at that update, unless the learning rate is below `at_rate`."""
 
     def action(model, optimizer, number):
         if number == update and optimizer.get_lr() >= at_rate:

@@ -27,10 +27,6 @@ FAIRSEQ, HYDRA, OMEGACONF = "0.12.2", "1.3.2", "2.3.0"
 # Before it, `weights_only` does not keep a checkpoint from running code (CVE-2025-32434).
 _TORCH_FOR_MODEL_FOLDERS = (2, 6)
 _COMMANDS = ("wmt17", "fairseq-preprocess", "fairseq-train", "fairseq-generate")
-_LIBRARIES = {  # that fairseq imports beyond our own requirements, by module
-    "bitarray": ["bitarray"],
-    "hydra": [f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}"],
-}
 _LINES_OF_AN_ERROR = 15
 
 
@@ -127,7 +123,10 @@ def require_environment() -> None:
 
 def install_fairseq() -> bool:
     """Add what is missing, and return whether anything was. What is there stays as it is."""
-    libraries = [each for module in filter(_is_missing, _LIBRARIES) for each in _LIBRARIES[module]]
+    # fairseq imports these beyond our own requirements.
+    libraries = ["bitarray"] if _is_missing("bitarray") else []
+    if _is_missing("hydra"):
+        libraries += [f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}"]
     lacks_fairseq = _is_missing("fairseq")
     if lacks_fairseq and (problem := next(build_problems(), None)):
         raise UserError(problem)

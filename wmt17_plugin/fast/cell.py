@@ -54,9 +54,8 @@ class Steps:
     def by_sentence(self, packed: Tensor) -> Tensor:
         """[N, D] -> [B, T, D], longest sentence first, with zeros on padding."""
         padded = packed.new_zeros(self.sentences * len(self.sizes), packed.size(1))
-        return padded.index_copy_(0, self._by_sentence, packed).view(
-            self.sentences, len(self.sizes), -1
-        )
+        padded.index_copy_(0, self._by_sentence, packed)
+        return padded.view(self.sentences, len(self.sizes), -1)
 
 
 class CellTape:

@@ -13,15 +13,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from wmt17_plugin.fast import precision as products
 from wmt17_plugin.fast.hardware import graph_is_kept, take_saved
-from wmt17_plugin.fast.precision import (
-    BF16_ALIGNMENT,
-    Precision,
-    multiply,
-    onednn_takes_unpacked,
-    rounded_up,
-    summed_over_rows,
-)
+from wmt17_plugin.fast.precision import BF16_ALIGNMENT, Precision, multiply, rounded_up
 from wmt17_plugin.model.output import FactoredOutput, WordSoftmax, in_fp32
 
 WORDS_IN_A_SLICE = 1024
@@ -62,7 +56,7 @@ class FastWordSoftmax(WordSoftmax):
         if not torch.is_grad_enabled() or not self.precision.applies_to(self.weight):
             return super().reduced_log_probs(features, words, counts)
         rows, dtype = len(words), self.precision.dtype_on(features.device)
-        if onednn_takes_unpacked(features.device, dtype):  # once, and not in every slice's products
+        if products.onednn_takes_unpacked(features.device, dtype):  # once, and not in every slice
             features, words = rounded_up(features), rounded_up(words)
         chosen, total = _ReducedLogProbs.apply(
             features, self.weight, self.bias, words, counts, dtype
@@ -148,7 +142,7 @@ class _ReducedLogProbs(torch.autograd.Function):
             logits[places] += of_chosen * is_here
             of_bias[part] = logits.sum(0)
             of_features += multiply(logits, weight[part])
-            of_weight[part] = summed_over_rows(logits, inputs)
+            of_weight[part] = products.summed_over_rows(logits, inputs)
         if counts is not None:
             of_features.addr_(total, counted)
             of_weight.addr_(counts, total @ features)

@@ -44,7 +44,7 @@ class Rollback:
         if self.lowered_to is None:
             return f"{what} Training gave up."
         state = f"the end of epoch {self.back_to}" if self.back_to else "its start"
-        return f"{what} Training went back to {state}, and lowered the rate to {self.lowered_to:g}."
+        return f"{what} Training went back to {state}, at a learning rate of {self.lowered_to:g}."
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Incidents:
     def rows(self) -> Iterator[dict[str, Any]]:
         """For `results.json`. Each has its `kind`, its figures, and a `message` for the user."""
         if (factor := self.inherited_factor) != 1:
-            message = f"An earlier training diverged, so this began at {factor:g} times its rate."
+            message = f"Training began at {factor:g} times its learning rate, after a divergence."
             yield {"kind": "inherited_rate", "factor": factor, "message": message}
         for rollback in self.rollbacks:
             yield {"kind": "setback", **asdict(rollback), "message": rollback.describe()}
@@ -96,7 +96,7 @@ class Monitor:
     chance: float  # the perplexity of a model that knows nothing
     previous: float | None = None  # the last epoch's perplexity, once training has settled
     good_epoch: int = 0  # the one to go back to; 0 is the start
-    inherited_factor: float = 1.0  # by which earlier trainings lowered the same setting's rate
+    inherited_factor: float = 1.0  # by which earlier trainings lowered the same setting
     factor: float = 1.0  # `inherited_factor`, lowered further by this training's own rollbacks
     skipped_batches: int = 0
 

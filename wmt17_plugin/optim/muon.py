@@ -40,32 +40,32 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
-            rate = group["lr"]
+            lr = group["lr"]
             for weights in (each for each in group["params"] if each.grad is not None):
                 state = self.state[weights]
                 if not state:
                     state["exp_avg"] = torch.zeros_like(weights)
                 state["exp_avg"].lerp_(weights.grad, 1 - _MOMENTUM)
-                weights.mul_(1 - rate * group["weight_decay"])
+                weights.mul_(1 - lr * group["weight_decay"])
                 if getattr(weights, "param_group", None) == HIDDEN:
-                    _muon_step(weights, weights.grad, state["exp_avg"], rate)
+                    _muon_step(weights, weights.grad, state["exp_avg"], lr)
                 else:
-                    _adam_step(weights, weights.grad, state, rate * group["adam_lr_factor"])
+                    _adam_step(weights, weights.grad, state, lr * group["adam_lr_factor"])
 
 
-def _muon_step(weights: Tensor, gradient: Tensor, mean: Tensor, rate: float) -> None:
+def _muon_step(weights: Tensor, gradient: Tensor, mean: Tensor, lr: float) -> None:
     direction = _orthogonalised(gradient.lerp(mean, _MOMENTUM))  # Nesterov's look ahead
-    weights.sub_(direction, alpha=rate * _ADAMS_TYPICAL_STEP * max(weights.shape) ** 0.5)
+    weights.sub_(direction, alpha=lr * _ADAMS_TYPICAL_STEP * max(weights.shape) ** 0.5)
 
 
-def _adam_step(weights: Tensor, gradient: Tensor, state: dict[str, Any], rate: float) -> None:
+def _adam_step(weights: Tensor, gradient: Tensor, state: dict[str, Any], lr: float) -> None:
     if "step" not in state:
         state |= {"step": 0, "exp_avg_sq": torch.zeros_like(weights)}
     state["step"] += 1
     squares = state["exp_avg_sq"].mul_(_SQUARES_MOMENTUM)
     squares.addcmul_(gradient, gradient, value=1 - _SQUARES_MOMENTUM)
     unbiased = (1 - _SQUARES_MOMENTUM ** state["step"]) ** 0.5 / (1 - _MOMENTUM ** state["step"])
-    weights.addcdiv_(state["exp_avg"], squares.sqrt().add_(_EPSILON), value=-rate * unbiased)
+    weights.addcdiv_(state["exp_avg"], squares.sqrt().add_(_EPSILON), value=-lr * unbiased)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

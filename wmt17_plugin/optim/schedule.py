@@ -1,4 +1,7 @@
-"""The learning rate's formulas, which the schedulers, the recipe's plan and the report share."""
+"""The learning rate's formulas, which the schedulers, the recipe's plan and the report share.
+
+The paper's schedule itself, which decides when the decay begins, is in `plugin/scheduler.py`.
+"""
 
 from collections.abc import Mapping
 from statistics import fmean
@@ -15,24 +18,24 @@ def decay_factor(decays: int, shrink: float, linear_epochs: int | None) -> float
     return shrink**decays
 
 
-def warmed_up(rate: float, updates: int, warmup_updates: int, initial_rate: float = 0.0) -> float:
-    """The learning rate of the update after `updates` others. The warm-up ends at `rate`."""
+def warmed_up(lr: float, updates: int, warmup_updates: int, initial_lr: float = 0.0) -> float:
+    """The learning rate of the update after `updates` others. The warm-up ends at `lr`."""
     if updates + 1 >= warmup_updates:
-        return rate
-    return initial_rate + (rate - initial_rate) * (updates + 1) / warmup_updates
+        return lr
+    return initial_lr + (lr - initial_lr) * (updates + 1) / warmup_updates
 
 
-def linear_rate(rate: float, updates: int, warmup_updates: int, total_updates: float) -> float:
-    """The same for a learning rate that falls with every update, to zero after the last."""
-    return warmed_up(rate * max(0.0, 1 - updates / total_updates), updates, warmup_updates)
+def linear_rate(lr: float, updates: int, warmup_updates: int, total_updates: float) -> float:
+    """As `warmed_up`, for a learning rate that falls with every update, to zero after the last."""
+    return warmed_up(lr * max(0.0, 1 - updates / total_updates), updates, warmup_updates)
 
 
-def mean_rate(schedule: Mapping[str, Any], next_rate: float, updates: range) -> float:
-    """An epoch's mean learning rate, from the scheduler's options and the rate at its end."""
+def mean_rate(schedule: Mapping[str, Any], next_lr: float, updates: range) -> float:
+    """An epoch's mean learning rate, from the scheduler's options and its value at the end."""
     warmup, initial = schedule.get("warmup_updates", 0), schedule.get("warmup_init_lr", 0.0)
     if updates and (total := schedule.get("total_num_update")):
         return fmean(linear_rate(schedule["lr"][0], n, warmup, total) for n in updates)
     if not updates or updates.start >= warmup:
-        return next_rate
-    full_rate = initial + (next_rate - initial) / warmed_up(1, updates.stop, warmup)
-    return fmean(warmed_up(full_rate, n, warmup, initial) for n in updates)
+        return next_lr
+    full_lr = initial + (next_lr - initial) / warmed_up(1, updates.stop, warmup)
+    return fmean(warmed_up(full_lr, n, warmup, initial) for n in updates)

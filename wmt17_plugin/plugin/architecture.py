@@ -86,23 +86,20 @@ class SystranDecoder(models.FairseqIncrementalDecoder):
     def reorder_incremental_state(
         self, incremental_state: IncrementalState, new_order: Tensor
     ) -> None:
-        saved = self.get_incremental_state(incremental_state, "step")
-        if saved is not None:
-            saved["stepper"].keep_hypotheses(new_order)
-            saved["stepper"].keep_sentences(new_order)  # fairseq gives each hypothesis its own
+        stepper = self.get_incremental_state(incremental_state, "stepper")
+        if stepper is not None:
+            stepper.keep_hypotheses(new_order)
+            stepper.keep_sentences(new_order)  # fairseq gives each hypothesis its own
 
-    def _step(
-        self, tokens: Tensor, source: EncodedSource, incremental_state: IncrementalState
-    ) -> tuple[Tensor, Tensor]:
-        saved = self.get_incremental_state(incremental_state, "step")
-        if saved is None:
-            saved = {"stepper": self.network.stepper(source)}
-            self.set_incremental_state(incremental_state, "step", saved)
-        else:
-            tokens = tokens[:, -1:]
-        for column in tokens.unbind(1):
-            features, attention = saved["stepper"].step(column)
-        return features, attention
+    def _step(self, tokens: Tensor, source: EncodedSource, state: IncrementalState) -> Any:
+        """The last token's features and attention. The first call reads all of the `tokens`."""
+        stepper = self.get_incremental_state(state, "stepper")
+        if stepper is None:
+            stepper = self.network.stepper(source)
+            self.set_incremental_state(state, "stepper", stepper)
+            for column in tokens[:, :-1].unbind(1):
+                stepper.step(column)
+        return stepper.step(tokens[:, -1])
 
 
 def _register(arch: str) -> Any:
@@ -176,10 +173,8 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
     def prepare_for_inference_(self, cfg: Any) -> None:
         _refuse_tpu(cfg)
         # A precision that only the checkpoint names was its training's, and gives way to --fp16.
-        name, is_asked_for = (
-            self.precision.name,
-            "precision" in str(cfg.common_eval.model_overrides),
-        )
+        name = self.precision.name
+        is_asked_for = "precision" in str(cfg.common_eval.model_overrides)
         if cfg.common.fp16 and is_asked_for and name in ("bf16", "int8"):
             raise UserError(f"--fp16 and the precision {name} exclude each other. Drop one.")
         if cfg.generation.retain_dropout:
@@ -236,12 +231,12 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
 
 @_register("systran_lstm_small")
 class SmallSystranLSTMModel(SystranLSTMModel):
-    pass
+    """The same network, with the sizes that `ARCHITECTURES` has under this name."""
 
 
 @_register("systran_lstm_tiny")
 class TinySystranLSTMModel(SystranLSTMModel):
-    pass
+    """The smallest of the three, for trials and tests."""
 
 
 def is_ours(model: nn.Module) -> bool:

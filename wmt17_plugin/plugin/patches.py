@@ -100,9 +100,9 @@ def _start_or_resume(stock: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
 
     Also, it saves before the scheduler sees an epoch's value, so a resumed run would miss that.
     """
-    if rate_setting := os.environ.get(VARIABLE):
+    if lr_setting := os.environ.get(VARIABLE):
         trainer.__class__ = MonitoredTrainer
-        trainer.start_monitor(rate_setting)
+        trainer.start_monitor(lr_setting)
     extra_state, batches = stock(cfg, trainer, **kwargs)
     at_end = extra_state and extra_state["train_iterator"].get("iterations_in_epoch") == 0
     if at_end and isinstance(trainer.lr_scheduler, scheduler.PlateauDecayScheduler):

@@ -58,13 +58,17 @@ class PlateauState:
 
 @register_lr_scheduler("plateau_decay", dataclass=PlateauDecayConfig)
 class PlateauDecayScheduler(FairseqLRScheduler):
-    """Sets the next epoch's learning rate as an epoch ends, when `--stop-min-lr` reads it."""
+    """Constant until validation stops improving, then multiplied by `lr_shrink` in every epoch.
+
+    The next epoch's learning rate is set as an epoch ends, so that `--stop-min-lr` sees it. What
+    fairseq calls `val_loss` is the `--best-checkpoint-metric`, which in the recipe is perplexity.
+    """
 
     def __init__(self, cfg: PlateauDecayConfig, optimizer: Any) -> None:
         super().__init__(cfg, optimizer)
         _check(cfg)
         self.state, self._in_epoch, self._updates = PlateauState(), False, 0
-        self._set_rate()
+        self._set_lr()
 
     def state_dict(self) -> dict[str, Any]:
         own = {"format_version": FORMAT_VERSION, **asdict(self.state)}
@@ -80,17 +84,17 @@ class PlateauDecayScheduler(FairseqLRScheduler):
     def step_begin_epoch(self, epoch: int) -> float:
         self._enter(epoch)
         self._in_epoch = True
-        return self._set_rate()
+        return self._set_lr()
 
     def step(self, epoch: int, val_loss: float | None = None) -> float:
         if self._in_epoch:  # fairseq also calls this while it loads a checkpoint
             self._in_epoch = False
             self.end_epoch(val_loss)
-        return self._set_rate()
+        return self._set_lr()
 
     def step_update(self, num_updates: int) -> float:
         self._updates = num_updates
-        return self._set_rate()
+        return self._set_lr()
 
     def end_epoch(self, val_loss: float | None) -> None:
         """Judge the epoch's validation value, if it has one, and go on to the next epoch."""
@@ -100,7 +104,7 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         if val_loss is not None and self._updates >= self.cfg.warmup_updates:
             self._judge(float(val_loss))
         self._enter(self.state.epoch + 1)
-        self._set_rate()
+        self._set_lr()
 
     def _judge(self, value: float) -> None:
         cfg, state = self.cfg, self.state
@@ -122,26 +126,22 @@ class PlateauDecayScheduler(FairseqLRScheduler):
             state.decays += 1
         state.epoch = epoch
 
-    def _set_rate(self) -> float:
+    def _set_lr(self) -> float:
         cfg = self.cfg
-        rate: float = cfg.lr[0] * decay_factor(self.state.decays, cfg.lr_shrink, cfg.linear_decay)
-        if self._in_epoch:  # or `--stop-min-lr` would take a warm-up's low rate for the end
-            rate = warmed_up(rate, self._updates, cfg.warmup_updates, cfg.warmup_init_lr)
-        self.optimizer.set_lr(rate)
-        return rate
+        lr: float = cfg.lr[0] * decay_factor(self.state.decays, cfg.lr_shrink, cfg.linear_decay)
+        if self._in_epoch:  # or `--stop-min-lr` would take a warm-up's low start for the end
+            lr = warmed_up(lr, self._updates, cfg.warmup_updates, cfg.warmup_init_lr)
+        self.optimizer.set_lr(lr)
+        return lr
 
 
 def _check(cfg: PlateauDecayConfig) -> None:
     check_limits(PlateauDecayConfig, cfg)
-    if cfg.disable_validation and cfg.force_anneal is None:
+    seeks_a_plateau = cfg.force_anneal is None or cfg.lr_threshold or cfg.lr_patience
+    if cfg.disable_validation and seeks_a_plateau:
         raise UserError(
-            "plateau_decay finds its plateau on the validation set, so without one the learning "
-            "rate would never decay. Drop --disable-validation, or give --force-anneal EPOCH."
-        )
-    if cfg.disable_validation and (cfg.lr_threshold or cfg.lr_patience):
-        raise UserError(
-            "--lr-threshold and --lr-patience judge the validation value. Drop them, or drop "
-            "--disable-validation."
+            "plateau_decay finds its plateau on the validation set. Drop --disable-validation, or "
+            "give --force-anneal EPOCH without --lr-threshold and --lr-patience."
         )
     if len(cfg.lr) != 1:
         raise UserError("plateau_decay takes one --lr, not a list.")
@@ -184,9 +184,9 @@ class LinearToZeroScheduler(FairseqLRScheduler):
 
     def step_update(self, num_updates: int) -> float:
         total = self.cfg.total_num_update or math.inf  # until the training set is loaded
-        rate = linear_rate(self.cfg.lr[0], num_updates, self.cfg.warmup_updates, total)
-        self.optimizer.set_lr(rate)
-        return rate
+        lr = linear_rate(self.cfg.lr[0], num_updates, self.cfg.warmup_updates, total)
+        self.optimizer.set_lr(lr)
+        return lr
 
 
 def count_updates(trainer: Any, batches: Sized) -> None:

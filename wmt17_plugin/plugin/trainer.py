@@ -27,7 +27,7 @@ from wmt17_plugin.environment.machine import NO_GPU, VISIBLE
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.optim import divergence
-from wmt17_plugin.optim.divergence import MONITOR_VERSION, Incidents, Monitor
+from wmt17_plugin.optim.divergence import MONITOR_VERSION, START_LR_SETTING, Incidents, Monitor
 from wmt17_plugin.optim.save_dir import keep_last_as_epoch, roll_back
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ RESTART = "restart"
 
 
 class _SkippedBatch(Exception):
-    pass
+    """One of the processes had no memory for its batch, so all of them leave this update out."""
 
 
 class MonitoredTrainer(Trainer):
@@ -45,7 +45,7 @@ class MonitoredTrainer(Trainer):
     _resumed_after: int | None = None  # the epoch whose end the loaded checkpoint is
     _is_out_of_memory = False
 
-    def start_monitor(self, rate_setting: str) -> None:
+    def start_monitor(self, lr_setting: str) -> None:
         """This takes the place of `__init__`, since fairseq-train builds the trainer itself."""
         cfg = self.cfg
         if cfg.checkpoint.best_checkpoint_metric != "ppl" or cfg.dataset.disable_validation:
@@ -54,8 +54,9 @@ class MonitoredTrainer(Trainer):
                 "--best-checkpoint-metric ppl."
             )
         settle_on(self.device, is_cpu_chosen=cfg.common.cpu)
-        self._given_rates = list(cfg.optimization.lr), cfg.optimization.stop_min_lr
-        self._monitor = Monitor(rate_setting, chance=len(self.task.target_dictionary))
+        self._given_lr = list(cfg.optimization.lr)
+        self._given_stop_min_lr = cfg.optimization.stop_min_lr
+        self._monitor = Monitor(lr_setting, chance=len(self.task.target_dictionary))
         self._save_dir = Path(cfg.checkpoint.save_dir)
         self._incidents = replace(Incidents.load(self._save_dir), stopped=None)
         (self._save_dir / RESTART).unlink(missing_ok=True)
@@ -66,7 +67,8 @@ class MonitoredTrainer(Trainer):
         return state
 
     def load_checkpoint(self, filename: str, reset_optimizer: bool, *args: Any, **kw: Any) -> Any:
-        extra_state, saved = super().load_checkpoint(filename, reset_optimizer, *args, **kw), None
+        extra_state = super().load_checkpoint(filename, reset_optimizer, *args, **kw)
+        saved = None
         if state := dict((extra_state or {}).get("watch", {})):
             require_known_format(filename, state.pop("format_version"), MONITOR_VERSION)
             saved = Monitor(**state)
@@ -119,9 +121,7 @@ class MonitoredTrainer(Trainer):
     def _start_fine_tuning(self, filename: str, parent: Monitor | None) -> None:
         """The `parent` is the monitor of the training that made the model, if that had one."""
         monitor, perplexity, updates = self._monitor, self._perplexity(), self._updates_trained()
-        if (
-            monitor.rate_setting == divergence.START_LR_SETTING
-        ):  # a user's model may know little of this
+        if monitor.rate_setting == START_LR_SETTING:  # a user's model may know little of this text
             monitor.chance = max(monitor.chance, perplexity)
         if parent is not None:
             monitor.chance = max(monitor.chance, parent.chance)
@@ -163,16 +163,16 @@ class MonitoredTrainer(Trainer):
 
     def _scale_learning_rate(self, factor: float) -> None:
         """Go on as if `--lr` and `--stop-min-lr` had been given times `factor`."""
-        cfg, (rates, stop_min_lr) = self.cfg, self._given_rates
+        cfg = self.cfg
         if factor != self._lr_factor:
             lr, state = self.get_lr(), self.lr_scheduler.state_dict()
-            cfg.optimization.stop_min_lr = stop_min_lr * factor
+            cfg.optimization.stop_min_lr = self._given_stop_min_lr * factor
             for options in (cfg.optimization, cfg.optimizer, cfg.lr_scheduler):
                 if getattr(options, "lr", None) is not None:
-                    options.lr = [rate * factor for rate in rates]
+                    options.lr = [each * factor for each in self._given_lr]
             self._lr_scheduler = build_lr_scheduler(cfg.lr_scheduler, self.optimizer)
             self._lr_scheduler.load_state_dict(state)
-            # Most schedulers now set the rate themselves, but reduce_lr_on_plateau only changes it.
+            # Most schedulers set the optimizer's value anew, but reduce_lr_on_plateau scales it.
             self.optimizer.set_lr(lr * factor / self._monitor.factor)
         self._lr_factor = self._monitor.factor = factor
 
@@ -203,7 +203,7 @@ class MonitoredTrainer(Trainer):
     def _give_up(self) -> NoReturn:
         rollbacks = self._incidents.rollbacks
         self._stop(
-            f"Training diverged at each of the learning rates "
+            "Training diverged at each of the learning rates "
             f"{', '.join(f'{each.lr:g}' for each in rollbacks)}, last in epoch "
             f"{rollbacks[-1].epoch}: {rollbacks[-1].cause}. No model is written. "
             f"Lower {self._monitor.rate_setting} or training.clip_norm, and check that the "

@@ -17,20 +17,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from wmt17_plugin.fast.graphs import turn_on
 from wmt17_plugin.model.network import Network
 from wmt17_plugin.model.packing import Indices
-from wmt17_plugin.search.ensemble import (
-    EOS,
-    PAD,
-    UNK,
-    Beams,
-    Candidates,
-    Ensemble,
-    GraphedEnsemble,
-    Scores,
-    can_be_graphed,
-)
+from wmt17_plugin.search.ensemble import EOS, PAD, UNK, Beams, Candidates, Ensemble, Scores, reading
 from wmt17_plugin.search.repetition import Allowed, LoopRule
 from wmt17_plugin.search.shortlist import Shortlist, ShortSoftmax
 
@@ -89,10 +78,7 @@ class Searcher:
         They come best first, and on the CPU. There must be over 2 * `beam` + 2 words.
         """
         short = self._short_softmaxes if options.uses_shortlist else []
-        if not can_be_graphed(self._networks, sources.device):
-            return _search(Ensemble(self._networks, sources, short), options)
-        ensemble = GraphedEnsemble(self._networks, sources, short, beam=options.beam)
-        with turn_on(sources.device):
+        with reading(self._networks, sources, short, options.beam) as ensemble:
             return _search(ensemble, options)
 
     def start(self, sources: Tensor) -> Ensemble:

@@ -7,6 +7,7 @@ each step it asks an `Ensemble` for the best few words of every hypothesis, and 
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from wmt17_plugin.fast.decoder import FastDecoder, FastStepper
-from wmt17_plugin.fast.graphs import Graph, has_graphs
+from wmt17_plugin.fast.graphs import Graph, has_graphs, turn_on
 from wmt17_plugin.fast.precision import ROW_MULTIPLE, spare_rows
 from wmt17_plugin.model.attention import Grid
 from wmt17_plugin.model.network import Network
@@ -34,7 +35,7 @@ _GROUP = 64  # columns
 
 SCORES_AT_ONCE = 4_000_000  # few enough to stay in a CPU's cache, and for malloc to reuse
 _ROWS_AT_ONCE = 128  # so that a small vocabulary's scores stay in the nearer caches
-_LEAST_LIVE_SHARE = 0.8  # of the sentences that are held. Dropping some copies all the others
+_LEAST_LIVE_FRACTION = 0.8  # of the sentences held, since dropping some copies all the others
 
 _SPARE_WORDS = 2  # of a row, so that few loops in it call for a new graph
 _FEWEST_DROPPED_PLACES = 256  # fewer cost less than the new graph
@@ -162,7 +163,7 @@ class Ensemble:
         self.sentences, self.device = len(sources), sources.device
         self._factored = [x.output for x in networks if isinstance(x.output, FactoredOutput)]
         self.table = self._factored[0].table if self._factored else None
-        self._word_at: Indices | None = None  # [B, F + C] each column of a shortlist's scores
+        self._word_at: Indices | None = None  # [B, F + C] the word in each column of a shortlist
         if short:
             words = short[0].shortlist.sentence_words(sources.cpu().numpy())
             self._short = [each.scorer(words) for each in short]
@@ -205,7 +206,7 @@ class Ensemble:
     def go_on(self, kept: Candidates, beams: Beams) -> None:
         """Prepare the next step, for the `beams` that the `kept` candidates have made."""
         self.earlier_rows += len(self._inputs[-1])
-        if len(beams.sentences) < _LEAST_LIVE_SHARE * len(self._held):
+        if len(beams.sentences) < _LEAST_LIVE_FRACTION * len(self._held):
             self._hold(beams.sentences)
         chosen = np.stack([kept.rows, kept.words, kept.columns])
         self._grid = None
@@ -284,12 +285,6 @@ class Ensemble:
         if member_scores is not None:  # a model's casings count by its probability of the word
             casings = [(torch.stack(casings, 2) + member_scores[:, None]).logsumexp(2)]
         return self.table.variants[words, casings[0].argmax(1)]
-
-
-def can_be_graphed(networks: Sequence[Network], device: torch.device) -> bool:
-    """A user's edit to the plain modules might wait for the device, which no graph can."""
-    is_tuned = all(isinstance(x.decoder, FastDecoder) and x.decoder.steps_fast() for x in networks)
-    return is_tuned and has_graphs(device)
 
 
 class GraphedEnsemble(Ensemble):
@@ -379,3 +374,20 @@ class GraphedEnsemble(Ensemble):
         attention = mean_attention(weights)
         # A float holds an id exactly, and so one wait brings everything.
         return torch.cat([scores.gather(1, columns), words.float(), entries.float(), attention], 1)
+
+
+@contextmanager
+def reading(
+    networks: Sequence[Network], sources: Tensor, short: Sequence[ShortSoftmax], beam: int
+) -> Iterator[Ensemble]:
+    """The fastest kind of ensemble for these models and their device, for one search.
+
+    A user's edit to the plain modules might wait for the device, which no graph can.
+    """
+    is_tuned = all(isinstance(x.decoder, FastDecoder) and x.decoder.steps_fast() for x in networks)
+    if is_tuned and has_graphs(sources.device):
+        ensemble = GraphedEnsemble(networks, sources, short, beam=beam)
+        with turn_on(sources.device):
+            yield ensemble
+    else:
+        yield Ensemble(networks, sources, short)

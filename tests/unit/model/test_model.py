@@ -148,6 +148,13 @@ def test_incremental_decoding_equals_teacher_forcing_through_a_reordering(task, 
     assert_close(step_extra["attn"][0][:, 0], extra["attn"][0][order, 2])
 
 
+def test_fairseqs_features_go_through_the_output_layer_to_the_logits(task):
+    model, inputs = make_model(task), make_batch(task, ((5, 4), (2, 4)))["net_input"]
+    features, _ = model.extract_features(**inputs)
+    assert features.shape == (2, 4, 12)
+    assert_close(model.output_layer(features), model(**inputs)[0])
+
+
 def loss_of(name, task, model, batch, smoothing, reduce=True):
     options = () if name == "cross_entropy" else (smoothing,)
     return CRITERION_REGISTRY[name](task, True, *options)(model, batch, reduce)
@@ -243,7 +250,7 @@ def test_weights_start_uniform_within_a_tenth(task):
 
 @pytest.mark.parametrize(("width", "layers"), [(600, 1), (384, 4), (192, 8)])
 def test_with_layer_norm_a_large_new_models_gradient_does_not_explode(task, width, layers):
-    """A sum over eight times the pieces should be about three times as large, and at most eight."""
+    """A sum over eight times the subwords should be about three times as large, at most eight."""
     torch.manual_seed(0)
     sizes = {"hidden_size": width, "encoder_layers": layers, "decoder_layers": layers}
     config = MODEL_DATACLASS_REGISTRY["systran_lstm"](**sizes, layer_norm=True, residual=True)

@@ -81,7 +81,7 @@ def test_the_terminal_tells_each_incident_once_even_of_a_stage_never_seen_runnin
     display.finished(Task(stage), 1)
     assert [line.partition(": ")[2] for line in capsys.readouterr().err.splitlines()] == [
         "Epoch 2 diverged at a base learning rate of 30: it leapt. "
-        "Training went back to the end of epoch 1, and lowered the rate to 15.",
+        "Training went back to the end of epoch 1, at a learning rate of 15.",
         "Training skipped 2 batches for lack of memory.",
         "done in 1 s",
     ]
