@@ -46,15 +46,15 @@ def case(*values, slow=False):
         case("layers 1 --d", "layer 1 --d", "line 8: model.flags .* mean --encoder-layers"),
         case("dim 32", "dim x", "line 8: model.flags .* invalid int value: 'x'"),
         case("dim 32", "dim 30", "line 8: model.flags .* divisible by num_heads"),
-        case("ining.flags = []", 'ining.flags = "--save-d x"', "line 9: .* has --save-dir, which"),
-        case("ining.flags = []", 'ining.flags = "--update-f 2"', "Write --update-freq"),
-        case("coding.flags = []", 'coding.flags = "--remove"', "line 10: .* has --remove-bpe"),
+        case("ining.flags = []", 'ining.flags = "--save-d x"', "line 9: .* mean --save-dir"),
+        case("ining.flags = []", 'ining.flags = "--update-f 2"', "mean --update-freq"),
+        case("coding.flags = []", 'coding.flags = "--remove"', "line 10: .* mean --remove-bpe"),
         case("text.merges = 100", "model.hidden_size = 8", "line 6: .* transformer does not have"),
         case("text.merges = 100", 'model.user_dir = "x"', "line 6: .* is not a folder"),
         case("coding.flags = []", 'coding.flags = "--lm-path x"', "line 10: .* there is no x"),
         case('"transformer"', '"cmlm_transformer"', "line 7: .* no autoregressive", slow=True),
         case("32", "32 --share-all-embeddings", "Set text.joined_dictionary", slow=True),
-        case("32", "32 --max-source-positions 50", "takes only 49 pieces", slow=True),
+        case("32", "32 --max-source-positions 50", "takes only 49 subwords", slow=True),
         case("ining.flags = []", 'ining.flags = "--adam-betas 3"', "line 9: train", slow=True),
         case("ining.flags = []", 'ining.flags = "--update-freq 0"', "line 9: train", slow=True),
         case("coding.flags = []", 'coding.flags = "--diverse-beam-groups 2"', "line 10", slow=True),
@@ -80,7 +80,7 @@ def test_the_estimates_count_the_parameters_of_the_model_as_built(dry_run):
     assert f"a model of {count / 1e6:.3g} M parameters" in result.output, result.output
 
 
-def test_a_start_model_gives_the_architecture_and_a_gentle_rate(dry_run, model_folder):
+def test_a_start_model_gives_the_architecture_and_a_gentle_learning_rate(dry_run, model_folder):
     result = dry_run(*BARE, f"training.start_from={model_folder}")
     stages = re.findall(
         r"  parallel\.(\S+) .*\n +model_flags=\((.*)\)\n(?s:.*?) lr=(.*)", result.output

@@ -14,6 +14,7 @@ from recipe_runs import results_in, settings
 from support import installed, lines_of, wmt17
 
 from wmt17_plugin.recipe import migrate
+from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.workflow import scripts
 
 STORED = Path(__file__).with_name("stored")
@@ -61,6 +62,31 @@ def test_a_dry_run_and_a_report_find_every_training_done_and_change_nothing(unpa
     unfinished = json.loads((tmp_path / "report/results.json").read_text())["unfinished"]
     assert set(unfinished) <= to_run(command).keys()
     assert contents() == before
+
+
+def test_a_dry_run_changes_nothing_in_the_folders_that_the_user_has_linked(unpack):
+    command = unpack("v1")
+    for name in ("checkpoints", "corpus"):
+        Path("work", name).rename(name)
+        Path("work", name).symlink_to(Path(name).absolute())
+    before = contents()
+    assert to_run(command) == {}
+    assert contents() == before
+
+
+def test_a_dry_run_reads_no_large_corpus_to_migrate_its_copy(unpack, monkeypatch):
+    command = unpack("v1")
+    monkeypatch.setattr(locating, "_DRY_RUN_BYTES", Path("train.de").stat().st_size - 1)
+    assert to_run(command)["prepare"] == "unknown until its text has been read"
+
+
+def test_a_learning_rate_that_was_never_this_architectures_default_is_not_pinned(unpack):
+    unpack("v1")
+    path = Path("work/records/specialise.de-en.specialised.json")
+    record = json.loads(path.read_text())
+    record["settings"]["rates"] = [0.02]
+    path.write_text(json.dumps(record))
+    assert migrate.pins_of(Path("work"))["specialise_lr"] == {}
 
 
 class Killed(BaseException):

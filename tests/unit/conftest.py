@@ -20,12 +20,12 @@ def data(tmp_path):
 
 @pytest.fixture
 def plan(data, tmp_path):
-    def make(*overrides, revisions=None, info=None, specialise_lr=None, **options):
+    def make(*overrides, revisions=None, info=None, **options):
         config, work = load_config(find_config("demo"), overrides), tmp_path / "work"
         corpora = gather(locate_sources(config, data), work, config)
         models = user_models.load_reverse_models(config.data, config.directions, data)
         info = info or ModelInfo(reverse_models=models)
         setup = Setup(config, revisions or Revisions(work), corpora, info, **options)
-        return Plan(setup, specialise_lr or {})
+        return Plan(setup)
 
     return make

@@ -4,9 +4,9 @@
 process of its own: see recipe/validation.py.
 """
 
-import argparse
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from argparse import Action, ArgumentParser, Namespace
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
@@ -23,20 +23,22 @@ from fairseq.trainer import Trainer
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ARCHITECTURES
 
-_SHARED = (
-    *(each.name for each in fields(OptimizationConfig)),
-    *("max_tokens", "batch_size", "required_batch_size_multiple", "fp16", "amp"),
-    *("patience", "skip_invalid_size_inputs_valid_test"),
-    *("best_checkpoint_metric", "maximize_best_checkpoint_metric"),
-)
+# The options of every training that say how a model was trained, beside those of optimization.
+_OF_BATCHES = ("max_tokens", "batch_size", "required_batch_size_multiple", "fp16", "amp")
+_OF_VALIDATION = ("patience", "skip_invalid_size_inputs_valid_test")
+_OF_THE_METRIC = ("best_checkpoint_metric", "maximize_best_checkpoint_metric")
 _PARTS = ("criterion", "optimizer", "lr_scheduler")
 # These belong to the direction or the data, and not to the way of training.
 _OF_THE_DATA = ("_lang", "_path", "upsample_primary", "load_alignments")
 _OUR_TASKS = ("moore_lewis", "translation_by_sentence")
+_POSITIONS = ("max_source_positions", "max_target_positions")
+# These only shaped how a model began, or how it is run.
+_NOT_ARCHITECTURE = ("precision", "implementation", "pretrained_checkpoint")
+_PARSERS = {"train": options.get_training_parser, "generate": options.get_generation_parser}
 
 
-def parse_generation_flags(flags: Sequence[str]) -> argparse.Namespace:
-    return parse(options.get_generation_parser(), flags)
+def parse_generation_flags(flags: Sequence[str]) -> Namespace:
+    return _parse("generate", flags)[0]
 
 
 def unknown_parts(saved: Mapping[str, Any]) -> dict[str, str]:
@@ -49,7 +51,7 @@ def unknown_parts(saved: Mapping[str, Any]) -> dict[str, str]:
 def training_flags(saved: Mapping[str, Any]) -> list[str]:
     """Those that train a model as the one with the `saved` options was, on any data."""
     if not _has_its_metric(saved):
-        saved = {**saved, "best_checkpoint_metric": None, "maximize_best_checkpoint_metric": None}
+        saved = {**saved, **dict.fromkeys(_OF_THE_METRIC)}
     chosen = {"arch": saved["arch"]}
     if saved.get("task") in tasks.TASK_REGISTRY.keys() - {"translation", *_OUR_TASKS}:
         chosen["task"] = saved["task"]
@@ -57,10 +59,11 @@ def training_flags(saved: Mapping[str, Any]) -> list[str]:
         if saved.get(kind) in registry.REGISTRIES[kind]["registry"]:
             chosen[kind] = saved[kind]
     flags = {name: f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()}
-    general = {action.dest for action in options.get_training_parser()._actions} - {*_SHARED}
+    general = {action.dest for action in options.get_training_parser()._actions}
+    general -= {each.name for each in fields(OptimizationConfig)}
+    general -= {*_OF_BATCHES, *_OF_VALIDATION, *_OF_THE_METRIC}
     while True:  # one flag may move another's default, as the encoder's width does the decoder's
-        parser = options.get_training_parser()
-        parsed = parse(parser, list(flags.values()))
+        parsed, parser = _parse("train", flags.values())
         differing = {
             action.dest: _flag(action, value)
             for action in parser._actions
@@ -83,7 +86,7 @@ def _has_its_metric(saved: Mapping[str, Any]) -> bool:
     return is_stock or not unknown_parts(saved).keys() & {"task", "criterion"}
 
 
-def _flag(action: argparse.Action, value: object) -> str:
+def _flag(action: Action, value: object) -> str:
     name = max(action.option_strings, key=lambda each: each[2:].replace("-", "_") == action.dest)
     return name if action.nargs == 0 else f"{name}={_text(value)}"
 
@@ -92,43 +95,34 @@ def _text(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def parse(parser: argparse.ArgumentParser, flags: Sequence[str]) -> argparse.Namespace:
+def _parse(command: str, flags: Iterable[str]) -> tuple[Namespace, ArgumentParser]:
+    """The options, and the parser, to which fairseq has added the flags of the chosen parts."""
+
     def refuse(message: str) -> NoReturn:
         raise UserError(message)
 
-    parser.error = refuse  # type: ignore[method-assign]
-    parsed: argparse.Namespace = options.parse_args_and_arch(parser, ["data-bin", *flags])
-    return parsed
-
-
-_PARSERS: dict[str, Callable[[], argparse.ArgumentParser]] = {
-    "train": options.get_training_parser,
-    "generate": options.get_generation_parser,
-}
-_POSITIONS = ("max_source_positions", "max_target_positions")
-# These only shaped how a model began, or how it is run.
-_NOT_ARCHITECTURE = ("precision", "implementation", "pretrained_checkpoint")
+    parser = _PARSERS[command]()
+    parser.error = refuse
+    return options.parse_args_and_arch(parser, ["data-bin", *flags]), parser
 
 
 def begin(user_dir: Path | None) -> list[str]:
     """Load the user's plugin, and return the names that `--arch` takes."""
     torch.set_num_threads(1)
-    utils.import_user_module(argparse.Namespace(user_dir=user_dir and str(user_dir)))
+    utils.import_user_module(Namespace(user_dir=user_dir and str(user_dir)))
     return sorted(models.ARCH_MODEL_REGISTRY)
 
 
 def translates(arch: str) -> bool:
     """Whether its class is that of an encoder with a decoder that writes from left to right."""
     kind = models.ARCH_MODEL_REGISTRY[arch]
-    return issubclass(kind, models.FairseqEncoderDecoderModel) and not issubclass(
-        kind, FairseqNATModel
-    )
+    is_encoder_decoder = issubclass(kind, models.FairseqEncoderDecoderModel)
+    return is_encoder_decoder and not issubclass(kind, FairseqNATModel)
 
 
 def known_flags(command: str, arguments: Sequence[str]) -> set[str]:
     """They depend on the architecture, the optimizer and the criterion among `arguments`."""
-    parser = _PARSERS[command]()
-    parse(parser, arguments)
+    _, parser = _parse(command, arguments)
     return set(parser._option_string_actions)
 
 
@@ -149,13 +143,11 @@ def architecture_flags(checkpoint: Path) -> tuple[str, list[str]]:
 
 def contradicted(arch: str, flags: Sequence[str], more: Sequence[str]) -> bool:
     """Whether the flags `more` would build another model than `flags` do."""
-    before, after = (
-        vars(parse(_PARSERS["train"](), [f"--arch={arch}", *each]))
-        for each in (flags, [*flags, *more])
-    )
+    before, _ = _parse("train", [f"--arch={arch}", *flags])
+    after, _ = _parse("train", [f"--arch={arch}", *flags, *more])
     names = {*_POSITIONS, *_options_of(arch)}
     fixed = (name for name in names if "drop" not in name and name != "implementation")
-    return any(before.get(name) != after.get(name) for name in fixed)
+    return any(getattr(before, name, None) != getattr(after, name, None) for name in fixed)
 
 
 class TrialModel:
@@ -188,15 +180,12 @@ class TrialModel:
 
     def longest_source(self) -> int:
         """In subwords, without the </s>."""
-        limits = utils.resolve_max_positions(
-            self._task.max_positions(), self._model.max_positions()
-        )
-        return int(limits[0]) - 1
+        limits = (self._task.max_positions(), self._model.max_positions())
+        return int(utils.resolve_max_positions(*limits)[0]) - 1
 
     def validate(self) -> None:
-        trainer = Trainer(
-            self._cfg, self._task, self._model, self._task.build_criterion(self._cfg.criterion)
-        )
+        criterion = self._task.build_criterion(self._cfg.criterion)
+        trainer = Trainer(self._cfg, self._task, self._model, criterion)
         with metrics.aggregate(new_root=True) as meters:
             trainer.valid_step(self._batch())
         if "ppl" not in meters.get_smoothed_values():
@@ -225,7 +214,7 @@ class TrialModel:
             for lang, text in self._dictionaries.items():
                 Path(data_bin, f"dict.{lang}.txt").write_text(text, encoding="utf-8")
             given = [f"--source-lang={source}", f"--target-lang={target}", *arguments]
-            parsed = parse(_PARSERS[command](), given)
+            parsed, _ = _parse(command, given)
             parsed.data = data_bin
             # The stages may run on other machines, which have a GPU.
             parsed.cpu, parsed.distributed_world_size = True, 1
@@ -241,10 +230,10 @@ class TrialModel:
 
 
 def _options_of(arch: str) -> list[str]:
-    parser = argparse.ArgumentParser(add_help=False)
+    parser = ArgumentParser(add_help=False)
     models.ARCH_MODEL_REGISTRY[arch].add_args(parser)
     return [action.dest for action in parser._actions]
 
 
 def _as_dict(section: Any) -> dict[str, Any]:
-    return vars(section) if isinstance(section, argparse.Namespace) else dict(section or {})
+    return vars(section) if isinstance(section, Namespace) else dict(section or {})

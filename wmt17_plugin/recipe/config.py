@@ -17,16 +17,9 @@ from wmt17_plugin.corpus.cleaning import FILTERS
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, require_known_encoding
 from wmt17_plugin.io.storage import require_known_format
+from wmt17_plugin.recipe import fairseq_flags, settings
 from wmt17_plugin.recipe.phases import MODULES
-from wmt17_plugin.recipe.settings import (
-    FORMAT_VERSION,
-    Model,
-    Section,
-    SettingError,
-    SharedConfig,
-    Text,
-    Training,
-)
+from wmt17_plugin.recipe.settings import Model, SettingError, SharedConfig, Text, Training
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.text.model import require_language_code
 from wmt17_plugin.workflow.scripts import SCRIPTS
@@ -55,7 +48,7 @@ def all_keys() -> dict[str, Any]:
     """Each key, such as `seed` or `text.merges`, with its pydantic field."""
     keys: dict[str, Any] = {}
     for name, field in Config.model_fields.items():
-        if isinstance(field.default, Section):
+        if isinstance(field.default, settings.Section):
             inner = type(field.default).model_fields
             keys |= {f"{name}.{key}": each for key, each in inner.items()}
         else:
@@ -74,11 +67,9 @@ def resolve(given: Config, model: Model | None = None, text: Text | None = None)
     if "share_all_embeddings" in model.chosen() and not text.joined_dictionary:
         raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
     if not model.is_ours and given.training.precision == "bf16":
-        raise SettingError(
-            "training.precision",
-            f"of bf16 is for our own model, and not {model.arch}. Remove it. On a GPU, "
-            "training.flags can have --fp16 or --amp.",
-        )
+        problem = f"of bf16 is for our own model, and not {model.arch}."
+        cure = "Remove it. On a GPU, training.flags can have --fp16 or --amp."
+        raise SettingError("training.precision", f"{problem} {cure}")
     directions = list(dict.fromkeys(given.directions or _both_directions(languages)))
     training = _with_learning_rates(given.training, model)
     resolved = {"directions": directions, "text": text, "model": model, "training": training}
@@ -119,7 +110,13 @@ def checked(table: Mapping[str, Any]) -> Config:
     _require_among(data.reverse_model, both, "data.reverse_model")
     if isinstance(config.training.start_from, dict):
         _require_among(config.training.start_from, both, "training.start_from")
-    _require_agreeing_sections(config)
+    for key, flags in config.user_flags.items():
+        reserved = fairseq_flags.RESERVED_IN_TRAINING
+        if key == "decoding.flags":
+            reserved = fairseq_flags.RESERVED_IN_DECODING
+        if problem := fairseq_flags.refusal(flags, reserved):
+            raise SettingError(key, problem)
+    _require_agreeing_keys(config)
     for module in MODULES.values():
         if hasattr(module, "check"):
             module.check(config)
@@ -135,8 +132,16 @@ def _both_directions(languages: Sequence[str]) -> list[str]:
     return ["-".join(languages), "-".join(reversed(languages))]
 
 
-def _require_agreeing_sections(config: Config) -> None:
+def _require_agreeing_keys(config: Config) -> None:
     data, training = config.data, config.training
+    if 0 < config.text.max_length_ratio <= 1:
+        raise SettingError("text.max_length_ratio", "must be above 1, or 0 to keep every pair.")
+    if not training.max_tokens and training.batch_size % training.ranks:
+        problem = f"cannot be shared evenly among {training.ranks} processes. Change either number."
+        raise UserError(f"training.batch_size of {training.batch_size} {problem}")
+    if config.back_translation.sampling_topk and not config.back_translation.sampling:
+        problem = "needs back_translation.sampling = true."
+        raise SettingError("back_translation.sampling_topk", problem)
     if training.nodes > 1 and config.engine != "slurm":
         raise SettingError("training.nodes", 'above 1 needs engine = "slurm" to find the nodes.')
     # With its </s> and a tag. fairseq would leave out a longer pair without a word.
@@ -150,11 +155,8 @@ def _require_agreeing_sections(config: Config) -> None:
         raise SettingError("model.implementation", problem)
     has_both_languages = sum(map(bool, data.monolingual.values())) == 2
     if config.back_translation.rounds > 1 and (data.reverse_model or not has_both_languages):
-        raise SettingError(
-            "back_translation.rounds",
-            "above 1 improves the models of both directions. Give data.monolingual for both "
-            "languages, and no data.reverse_model.",
-        )
+        cure = "Give data.monolingual for both languages, and no data.reverse_model."
+        raise SettingError("back_translation.rounds", f"above 1 improves both directions. {cure}")
 
 
 def _require_among(values: Iterable[str], choices: Sequence[str], key: str) -> None:
@@ -198,15 +200,15 @@ def read_config(
     path: Path, overrides: Sequence[str] = (), pinned: Mapping[str, Any] | None = None
 ) -> Config:
     """Checked, but not yet resolved. `pinned` has a work folder's own defaults, by key."""
-    lines = list(read_lines(path, encoding_option=None))
+    text = "\n".join(read_lines(path, encoding_option=None))
     with locating_errors(path, overrides):
-        table = tomllib.loads("\n".join(lines))
+        table = tomllib.loads(text)
         for override in overrides:
             _override(table, override)
         for key, value in (pinned or {}).items():
             _table_of(table, key).setdefault(key.rpartition(".")[2], value)
         if isinstance(table.get("version"), int):  # first, as a newer config has unknown keys
-            require_known_format("the config", table["version"], FORMAT_VERSION)
+            require_known_format("the config", table["version"], settings.FORMAT_VERSION)
         return checked(table)
 
 
@@ -226,8 +228,7 @@ def locating_errors(path: Path, overrides: Sequence[str]) -> Iterator[None]:
         raise UserError(f"{path} is not valid TOML: {error}.") from None
     except SettingError as error:
         is_set = any(_is_within(each.partition("=")[0].strip(), error.key) for each in overrides)
-        lines = list(read_lines(path, encoding_option=None))
-        line = None if is_set else _line_of(error.key, lines)
+        line = None if is_set else _line_of(error.key, path)
         raise UserError(f"{path}, line {line}: {error}" if line else f"--set: {error}") from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
@@ -299,8 +300,9 @@ def _is_within(key: str, outer: str) -> bool:
     return f"{key}.".startswith(f"{outer}.")
 
 
-def _line_of(key: str, lines: Sequence[str]) -> int | None:
+def _line_of(key: str, path: Path) -> int | None:
     """tomllib keeps no positions, so find the shortest start of the file that has the key."""
+    lines = list(read_lines(path, encoding_option=None))
     for number in range(1, len(lines) + 1):
         with suppress(tomllib.TOMLDecodeError, KeyError, TypeError):
             reduce(getitem, key.split("."), tomllib.loads("\n".join(lines[:number])))

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 
 def flags(options: Mapping[str, object]) -> list[str]:
@@ -19,12 +19,6 @@ def generation_flags(precision: str, **options: object) -> list[str]:
     return flags(options | {"model_overrides": {"precision": precision}})
 
 
-def augmenting_flags(uppercase: float, seed: int, stand_ins: bool, **marks: bool) -> list[str]:
-    """For `wmt17 step encode-pairs`."""
-    chosen = flags({"uppercase": uppercase or None, **marks, "stand_ins": stand_ins})
-    return [*chosen, f"--seed={seed}"] if chosen else []
-
-
 _FLAG = re.compile(r"--?[A-Za-z]")  # and not a negative number
 
 
@@ -33,10 +27,9 @@ def by_flag(cures: Mapping[str, str]) -> dict[str, str]:
     return {flag: cure for cure, names in cures.items() for flag in names.split()}
 
 
-def _keys(table: Mapping[str, str]) -> dict[str, str]:
-    return by_flag(
-        {f"Use {key} in its place." if key else "Remove it.": table[key] for key in table}
-    )
+def _with_cures(table: Mapping[str, str]) -> dict[str, str]:
+    cures = {f"Use {key} in its place." if key else "Remove it.": table[key] for key in table}
+    return by_flag(cures)
 
 
 # The flags that would fight the recipe, by the key to use in their place, if there is one.
@@ -48,53 +41,51 @@ _ALWAYS = {
     "--checkpoint-suffix --checkpoint-shard-count --num-shards --shard-id --model-parallel-size "
     "--distributed-rank --distributed-init-method --distributed-port --device-id --local_rank",
 }
-RESERVED_IN_TRAINING = _keys(_ALWAYS) | _keys(
-    {
-        "model.arch": "--arch -a",
-        "model.implementation": "--implementation",
-        "training.optimizer": "--optimizer",
-        "training.lr": "--lr",
-        "training.decay": "--lr-scheduler --linear-decay --total-num-update",
-        "training.lr_shrink": "--lr-shrink",
-        "training.warmup_updates": "--warmup-updates",
-        "training.batch_size": "--batch-size --max-sentences",
-        "training.max_tokens": "--max-tokens",
-        "training.precision": "--precision",
-        "training.start_from": "--restore-file --finetune-from-model --continue-once",
-        "training.save_interval_updates": "--save-interval-updates",
-        "training.keep_checkpoints": "--keep-last-epochs --keep-best-checkpoints "
-        "--keep-interval-updates --no-epoch-checkpoints",
-        "training.processes": "--distributed-world-size --nprocs-per-node",
-        "parallel.epochs": "--max-epoch --max-update --stop-time-hours",
-        "parallel.decay_epochs": "--stop-min-lr",
-        "parallel.force_anneal": "--force-anneal",
-        "parallel.lr_threshold": "--lr-threshold",
-        "parallel.lr_patience": "--lr-patience --patience",
-        "synthetic.select_top": "--select-top",
-        "synthetic.select_order": "--select-order",
-        "data.in_domain": "--in-domain --in-domain-target",
-        "data.valid": "--valid-subset",
-        "": "--save-dir --save-interval --no-save --no-last-checkpoints --no-save-optimizer-state "
-        "--write-checkpoints-asynchronously --reset-optimizer --reset-lr-scheduler --reset-meters "
-        "--reset-dataloader --best-checkpoint-metric --maximize-best-checkpoint-metric "
-        "--train-subset --disable-validation --validate-interval --validate-after-updates "
-        "--load-alignments",
-    }
-)
-RESERVED_IN_DECODING = _keys(_ALWAYS) | _keys(
-    {
-        "decoding.beam or back_translation.beam": "--beam",
-        "decoding.length_penalty": "--lenpen",
-        "decoding.batch_size": "--batch-size --max-sentences --max-tokens",
-        "decoding.precision": "--model-overrides",
-        "back_translation.sampling": "--sampling",
-        "back_translation.sampling_topk": "--sampling-topk",
-        "": "--path --gen-subset --results-path --quiet --remove-bpe --post-process --bpe "
-        "--tokenizer --nbest --print-alignment --replace-unk --score-reference --prefix-size "
-        "--constraints --skip-invalid-size-inputs-valid-test --distributed-world-size "
-        "--max-source-positions --max-target-positions --truncate-source",
-    }
-)
+_IN_TRAINING = {
+    "model.arch": "--arch -a",
+    "model.implementation": "--implementation",
+    "training.optimizer": "--optimizer",
+    "training.lr": "--lr",
+    "training.decay": "--lr-scheduler --linear-decay --total-num-update",
+    "training.lr_shrink": "--lr-shrink",
+    "training.warmup_updates": "--warmup-updates",
+    "training.batch_size": "--batch-size --max-sentences",
+    "training.max_tokens": "--max-tokens",
+    "training.precision": "--precision",
+    "training.start_from": "--restore-file --finetune-from-model --continue-once",
+    "training.save_interval_updates": "--save-interval-updates",
+    "training.keep_checkpoints": "--keep-last-epochs --keep-best-checkpoints "
+    "--keep-interval-updates --no-epoch-checkpoints",
+    "training.processes": "--distributed-world-size --nprocs-per-node",
+    "parallel.epochs": "--max-epoch --max-update --stop-time-hours",
+    "parallel.decay_epochs": "--stop-min-lr",
+    "parallel.force_anneal": "--force-anneal",
+    "parallel.lr_threshold": "--lr-threshold",
+    "parallel.lr_patience": "--lr-patience --patience",
+    "synthetic.select_top": "--select-top",
+    "synthetic.select_order": "--select-order",
+    "data.in_domain": "--in-domain --in-domain-target",
+    "data.valid": "--valid-subset",
+    "": "--save-dir --save-interval --no-save --no-last-checkpoints --no-save-optimizer-state "
+    "--write-checkpoints-asynchronously --reset-optimizer --reset-lr-scheduler --reset-meters "
+    "--reset-dataloader --best-checkpoint-metric --maximize-best-checkpoint-metric "
+    "--train-subset --disable-validation --validate-interval --validate-after-updates "
+    "--load-alignments",
+}
+_IN_DECODING = {
+    "decoding.beam or back_translation.beam": "--beam",
+    "decoding.length_penalty": "--lenpen",
+    "decoding.batch_size": "--batch-size --max-sentences --max-tokens",
+    "decoding.precision": "--model-overrides",
+    "back_translation.sampling": "--sampling",
+    "back_translation.sampling_topk": "--sampling-topk",
+    "": "--path --gen-subset --results-path --quiet --remove-bpe --post-process --bpe "
+    "--tokenizer --nbest --print-alignment --replace-unk --score-reference --prefix-size "
+    "--constraints --skip-invalid-size-inputs-valid-test --distributed-world-size "
+    "--max-source-positions --max-target-positions --truncate-source",
+}
+RESERVED_IN_TRAINING = _with_cures(_ALWAYS) | _with_cures(_IN_TRAINING)
+RESERVED_IN_DECODING = _with_cures(_ALWAYS) | _with_cures(_IN_DECODING)
 
 
 def normalised(items: object) -> list[str]:
@@ -110,11 +101,10 @@ def normalised(items: object) -> list[str]:
             raise ValueError("must close its quotes") from None
     if words and not _FLAG.match(words[0]):
         raise ValueError("must begin with a flag, such as --dropout")
-    return [
-        word
-        for group in _grouped(words)
-        for word in (["=".join(group)] if len(group) == 2 and "=" not in group[0] else group)
-    ]
+    joined = []
+    for group in _grouped(words):
+        joined += ["=".join(group)] if len(group) == 2 and "=" not in group[0] else group
+    return joined
 
 
 def name_of(flag: str) -> str:
@@ -144,13 +134,11 @@ def refusal(flags: Iterable[str], reserved: Mapping[str, str]) -> str | None:
     return None
 
 
-def _grouped(words: Iterable[str]) -> Iterator[list[str]]:
+def _grouped(words: Iterable[str]) -> list[list[str]]:
     """Each flag with its values."""
-    group: list[str] = []
+    groups: list[list[str]] = []
     for word in words:
-        if group and _FLAG.match(word):
-            yield group
-            group = []
-        group.append(word)
-    if group:
-        yield group
+        if not groups or _FLAG.match(word):
+            groups.append([])
+        groups[-1].append(word)
+    return groups

@@ -12,16 +12,16 @@ RECIPE_VERSION = 3  # the format version of run.json. When it rises, migrate.py 
 WORK_FORMAT_VERSION = 1  # of every JSON file in a work folder that has no version of its own
 RUN_FILE = "run.json"
 EPOCHS_FILE = "epochs.json"  # beside a training's checkpoints
-RATES_FILE = "rates.json"  # there too, if specialisation chose its rate
+RATES_FILE = "rates.json"  # there too, if specialisation chose its learning rate
 ADAPTATION_FILE = "adaptation.json"  # in a model folder that the guarded training specialised
 PINS_FILE = "pinned.json"  # defaults that this folder keeps, although the package's have changed
 CORPUS = "corpus"
 DROPPED = "dropped"
 RESULTS = "results"
 _OWN_NAMES = (  # all that a run makes at the top of its folder, but for `data` if it downloads
-    *("back-translated", "checkpoints", CORPUS, "data-bin", DROPPED, "encoded", "logs", "models"),
-    *("records", "report", RESULTS, "reverse-models", RUN_FILE, "sampled", "settings"),
-    *("slurm.json", PINS_FILE, "start-models", "superseded", "text-model", "translations"),
+    "back-translated checkpoints corpus data-bin dropped encoded logs models pinned.json records "
+    "report results reverse-models run.json sampled settings slurm.json start-models superseded "
+    "text-model translations"
 )
 
 # The values of --until. Each stage belongs to one.
@@ -51,7 +51,7 @@ def require_work_folder(work: Path, downloads: bool) -> None:
     has_records = any(is_our_json(path, "fingerprint") for path in work.glob("records/*.json"))
     if has_records or (work / LOCK_FILE).exists():
         return
-    for name in (*_OWN_NAMES, "data") if downloads else _OWN_NAMES:
+    for name in _OWN_NAMES.split() + (["data"] if downloads else []):
         if os.path.lexists(work / name):
             raise UserError(f"{work / name} is not from a run of ours. Give another --work folder.")
 

@@ -14,6 +14,7 @@ journal out. Each step can be repeated, so a kill at any point is harmless.
 
 import json
 import logging
+import os
 import re
 import shutil
 import tempfile
@@ -37,33 +38,21 @@ from wmt17_plugin.io.lines import read_lines, read_verbatim
 from wmt17_plugin.io.outputs import OutputFolder
 from wmt17_plugin.io.storage import is_our_json, read_json, remove, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
+from wmt17_plugin.model.options import ARCHITECTURES
+from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import copying
 from wmt17_plugin.recipe.corpora.copying import Copy, TextDigest
 from wmt17_plugin.recipe.corpora.gathering import TO_DROP, TRAINING_ROLES, cleaning_rules
-from wmt17_plugin.recipe.corpora.locating import Source, Sources, locate_sources
+from wmt17_plugin.recipe.corpora.locating import Source, Sources, Unread, locate_sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
-from wmt17_plugin.recipe.layout import (
-    CORPUS,
-    PINS_FILE,
-    RECIPE_VERSION,
-    RUN_FILE,
-    WORK_FORMAT_VERSION,
-    has_begun_training,
-)
+from wmt17_plugin.recipe.layout import PINS_FILE, RECIPE_VERSION, RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.results import FORMAT_VERSION, Results, config_text, gather_results
 from wmt17_plugin.recipe.stages import Setup, without_unset
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.workflow import records, scripts
-from wmt17_plugin.workflow.records import (
-    FORCED_FILE,
-    RECORDS,
-    SUPERSEDED,
-    Revisions,
-    aside_path,
-    record_path,
-)
+from wmt17_plugin.workflow.records import FORCED_FILE, RECORDS, SUPERSEDED, Revisions, record_path
 
 _JOURNAL = "migration.json"
 # Stages and folders, as version 1 called them.
@@ -82,7 +71,7 @@ _RENAMED_SETTINGS = {
 }
 # These follow from a stage's other settings, inputs and needs, and are no longer in its key.
 _DERIVED_SETTINGS = ("seen_flags", "by_epoch", "runs", "round", "rate_is_for", "decay_updates")
-_OLD_SPECIALISE_LRS = ([0.7], [0.02])  # the default for our architecture, and for any other
+_OLD_SPECIALISE_LR, _OLD_STOCK_SPECIALISE_LR = 0.7, 0.02  # for our architecture, and for any other
 _TEST_TEXT = "readings-3."  # in a test set's data-bin, if it was encoded as it is today
 
 Json = dict[str, Any]
@@ -96,30 +85,33 @@ def pins_of(work: Path) -> Json:
     if (work / PINS_FILE).exists():
         return read_json(work / PINS_FILE, WORK_FORMAT_VERSION)
     pins: Json = {"config": {}, "specialise_lr": {}}
-    for path, record in _old_files(work, f"{RECORDS}/*.json", records.FORMAT_VERSION).items():
-        script, _, model = Path(path).stem.partition(".")
-        direction, _, model = model.partition(".")
-        settings = record.get("settings", {})
-        if script == "prepare" and settings.get("stand_ins"):
+    for path, record in _old_records(work).items():
+        name, settings = Path(path).stem, record.get("settings", {})
+        if name == "prepare" and settings.get("stand_ins"):
             pins["config"]["text.stand_ins"] = True
-        is_default = settings.get("rates") in _OLD_SPECIALISE_LRS and not settings["rate_is_for"]
-        if is_default and model == "specialised" and record["finished"]:
-            pins["specialise_lr"][direction] = settings["rates"][0]
+        if name.startswith("specialise.") and name.endswith(".specialised") and record["finished"]:
+            is_ours = settings["model_flags"][0].removeprefix("--arch=") in ARCHITECTURES
+            default = _OLD_SPECIALISE_LR if is_ours else _OLD_STOCK_SPECIALISE_LR
+            if settings["rates"] == [default] and not settings["rate_is_for"]:
+                pins["specialise_lr"][name.split(".")[1]] = default
     run = _old_run(work)
-    if run and has_begun_training(work) and run.get("copies_of_version_1", True):
+    if run and layout.has_begun_training(work) and run.get("copies_of_version_1", True):
         languages = run["config"]["languages"]  # version 1 did not know de_AT or deu for German
         if any(splits_compounds(lang) != (lang == "de") for lang in languages):
             pins["config"]["text.split_compounds"] = [x for x in languages if x == "de"]
     return pins
 
 
-def migrate(work: Path, root: Path | None = None, sources: Sources | None = None) -> None:
-    """Call it with the folder's lock held. Without `root` and `sources`, no copy is kept."""
+def migrate(
+    work: Path, root: Path | None = None, sources: Sources | None = None, is_dry_run: bool = False
+) -> None:
+    """Call it with the folder's lock held. Without the data's `root`, no corpus copy is kept."""
+    if not _is_outdated(work):
+        return
     if not (work / _JOURNAL).exists():
-        if not _is_outdated(work):
-            return
         moves, files = _restamped_records(work)
-        files |= _corpus_records(work, root, sources or {})
+        if root and _old_run(work) and layout.has_begun_training(work):
+            files |= _corpus_records(work, root, sources or {}, is_dry_run)
         steps = {"moves": moves, "files": files, "pins": pins_of(work)}
         write_json(work / _JOURNAL, steps, WORK_FORMAT_VERSION)
     journal = read_json(work / _JOURNAL, WORK_FORMAT_VERSION)
@@ -135,31 +127,27 @@ def migrate(work: Path, root: Path | None = None, sources: Sources | None = None
 
 
 def _is_outdated(work: Path) -> bool:
-    formats = {
-        RUN_FILE: RECIPE_VERSION,
-        f"{RECORDS}/*.json": records.FORMAT_VERSION,
-        _JOURNAL: WORK_FORMAT_VERSION + 1,
-    }
-    return any(_old_files(work, pattern, version) for pattern, version in formats.items())
+    return bool((work / _JOURNAL).exists() or _old_run(work) or _old_records(work))
 
 
 @contextmanager
 def shadow_of(work: Path) -> Iterator[Path]:
-    """A temporary stand-in for a work folder, in which to migrate and gather without touching it.
+    """A temporary likeness of a work folder, in which to migrate and gather without touching it.
 
-    It has copies of the small files that those steps rewrite, and links to all others.
+    It has copies of the small files that those steps rewrite, and links to all other files. Each
+    of its folders is a real one, also where the user has linked one, say to a larger disk.
     """
-
-    def copy_or_link(source: str, target: str) -> None:
-        if source.endswith((".json", TO_DROP)):
-            shutil.copy(source, target)
-        else:
-            Path(target).symlink_to(Path(source).absolute())
-
-    with tempfile.TemporaryDirectory(prefix="wmt17-") as folder:
-        shadow = Path(folder, "work")
-        with suppress(shutil.Error, FileNotFoundError):  # a run in progress may remove a file
-            shutil.copytree(work, shadow, symlinks=True, copy_function=copy_or_link)
+    with tempfile.TemporaryDirectory(prefix="wmt17-") as temporary:
+        shadow = Path(temporary, "work")
+        for folder, _, names in os.walk(work.absolute(), followlinks=True):
+            twin = shadow / os.path.relpath(folder, work)
+            twin.mkdir(exist_ok=True)
+            for path in (Path(folder, name) for name in names):
+                if str(path).endswith((".json", TO_DROP)):
+                    with suppress(OSError):  # a run in progress may have removed it
+                        shutil.copyfile(path, twin / path.name)
+                else:
+                    (twin / path.name).symlink_to(path)
         logging.disable(logging.WARNING)  # they would name the shadow's files
         try:
             yield shadow
@@ -180,15 +168,18 @@ def results_of(work: Path) -> Results:
 
 def _old_files(work: Path, pattern: str, version: int) -> dict[str, Json]:
     """The content of those of our JSON files whose format is older, by their relative paths."""
-    old = (path for path in sorted(work.glob(pattern)) if 0 < _version_of(path) < version)
-    return {str(path.relative_to(work)): read_json(path, version) for path in old}
+    found = {}
+    for path in sorted(work.glob(pattern)):
+        # A file that is damaged, or not ours, is reported by whatever needs it.
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            content = json.loads(path.read_bytes())
+            if content.pop("format_version") < version:
+                found[str(path.relative_to(work))] = content
+    return found
 
 
-def _version_of(path: Path) -> int:
-    """0 for a file that is not ours, or is damaged: whatever needs it will say so."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return int(json.loads(path.read_bytes())["format_version"])
-    return 0
+def _old_records(work: Path, folder: str = RECORDS) -> dict[str, Json]:
+    return _old_files(work, f"{folder}/*.json", records.FORMAT_VERSION)
 
 
 def _old_run(work: Path) -> Json:
@@ -206,9 +197,9 @@ class _Records:
 
     def __init__(self, work: Path) -> None:
         self._work, self.run = work, _old_run(work)
-        self.old = _old_files(work, f"{RECORDS}/*.json", records.FORMAT_VERSION)
+        self.old = _old_records(work)
         self.history = self.old.pop(FORCED_FILE, {})  # of edits to the scripts, and of --from
-        self.old |= _old_files(work, f"{SUPERSEDED}/*/*/{RECORDS}/*.json", records.FORMAT_VERSION)
+        self.old |= _old_records(work, f"{SUPERSEDED}/*/*/{RECORDS}")
         self._path_of = {record["fingerprint"]: path for path, record in self.old.items()}
         # `wmt17 back-translate` has stages of its own, whose settings are as they were.
         self._is_recipe = not any("the text" in each["inputs"] for each in self.old.values())
@@ -228,7 +219,9 @@ class _Records:
             settings, needs = stage.settings, {x.name: planned[x.name] for x in stage.needs}
         if "adapt_flags" in settings:  # it also had all the settings of a training, and read none
             settings = {name: settings[name] for name in ("start_model", "tests", "adapt_flags")}
-            inputs = {name: value for name, value in inputs.items() if name.startswith(CORPUS)}
+            inputs = {
+                name: value for name, value in inputs.items() if name.startswith(layout.CORPUS)
+            }
         parts = {
             "settings": _todays_settings(settings) if self._is_recipe else settings,
             "inputs": inputs,
@@ -247,9 +240,10 @@ class _Records:
     def restamped(self, path: str) -> tuple[list[tuple[str, str]], str, Json]:
         """The moves that a record and its outputs need, and then its place and content."""
         record, old_name = self.old[path], Path(path).stem
-        name, key, folder, moves = _renamed(old_name), self.new_key(record["fingerprint"]), "", []
+        name, key = _renamed(old_name), self.new_key(record["fingerprint"])
+        folder, moves = "", []
         if path.startswith(SUPERSEDED):
-            folder = f"{aside_path(name, key)}/"
+            folder = f"{records.aside_path(name, key)}/"
             moves.append((str(Path(path).parents[1]), folder))
         own = [*record["outputs"], record_path(old_name), f"logs/{old_name}.log"]
         moves += [(folder + each, folder + _renamed(each)) for each in own]
@@ -322,20 +316,19 @@ def _stored_plan(work: Path, run: Json) -> Plan:
     return Plan(Setup(config, Revisions(work), corpora))
 
 
-def _corpus_records(work: Path, root: Path | None, sources: Sources) -> Files:
+def _corpus_records(work: Path, root: Path, sources: Sources, is_dry_run: bool) -> Files:
     """A key for each copy that training began with, if that copy is of the text that is there now.
 
     The last run's config says what the copy was made with. Any other copy is just made again.
     """
     run, files = _old_run(work), Files()
-    if not (run and root and has_begun_training(work)):
-        return {}
     config = Config.model_validate(run["config"])
     for candidates in (sources, locate_sources(config, root, to_be_fetched=True)):
         for role in (role for role in candidates if role in run["corpora"]):
-            with suppress(UserError, OSError, ParseError):  # it cannot be shown, then
+            with suppress(UserError, OSError, ParseError, Unread):  # it cannot be shown, then
                 rules = cleaning_rules(work, config) if role.startswith(TRAINING_ROLES) else None
-                copy = Copy(work, role, candidates[role], config.data.encoding, rules)
+                own = [x.for_a_dry_run() if is_dry_run else x for x in candidates[role]]
+                copy = Copy(work, role, own, config.data.encoding, rules)
                 parts = [Part(**part | {"later_test_copies": 0}) for part in run["corpora"][role]]
                 if copy.record_file not in files and (key := _key_if_copied(copy, parts, config)):
                     files[copy.record_file] = (copy.record(key, parts), copying.FORMAT_VERSION)
@@ -345,9 +338,8 @@ def _corpus_records(work: Path, root: Path | None, sources: Sources) -> Files:
 def _key_if_copied(copy: Copy, parts: Sequence[Part], config: Config) -> str | None:
     """The copy's key, if its lines and those that were dropped add up to its sources' text."""
     saved = read_json(copy.work / copy.record_file, copying.FORMAT_VERSION).get("parts", [])
-    if [x["digests"] for x in saved] != [x.digests for x in parts] or len(parts) != len(
-        copy.sources
-    ):
+    is_of_that_run = [x["digests"] for x in saved] == [x.digests for x in parts]
+    if not is_of_that_run or len(parts) != len(copy.sources):
         return None
     texts = [TextDigest() for _ in parts]
     for number, (source, text) in enumerate(zip(copy.sources, texts, strict=True)):
@@ -368,11 +360,9 @@ def _adds_up(
     part, start = parts[number], sum(each.lines for each in parts[:number])
     lines = zip(*(read_verbatim(copy.work / name) for name in copy.files.values()), strict=True)
     kept, dropped_file = islice(lines, start, start + part.lines), copy.work / copy.dropped_file
-    listed = (
-        (line.split("\t") for line in read_verbatim(dropped_file)) if dropped_file.exists() else ()
-    )
+    listed = read_verbatim(dropped_file) if dropped_file.exists() else ()
     first = 1 + sum(each.lines_read - each.lines for each in parts[:number])  # after the header
-    dropped = (tuple(fields[3:]) for fields in islice(listed, first, None))
+    dropped = (tuple(line.split("\t")[3:]) for line in islice(listed, first, None))
     # Version 1 listed no dropped lines, and had only these rules.
     text, to_drop = config.text, read_lines(copy.work / TO_DROP)
     cleaner = Cleaner(list(copy.files), text.max_length, text.max_length_ratio, (), to_drop)
@@ -418,9 +408,7 @@ def _without_codes(element: Element) -> str:
     return (element.text or "") + "".join(_without_codes(x) + (x.tail or "") for x in element)
 
 
-_START_OF_OUR_PAGE = re.compile(
-    rb"(?is)<!DOCTYPE html>.*Content-Security-Policy.*default-src 'none'"
-)
+_OUR_PAGE = re.compile(rb"(?is)<!DOCTYPE html>.*Content-Security-Policy.*default-src 'none'")
 
 
 def claim_report_of_version_1(path: Path) -> None:
@@ -429,7 +417,7 @@ def claim_report_of_version_1(path: Path) -> None:
         return
     ours = []
     for html in filter(Path.is_file, (path / "report.html", path / "comparison.html")):
-        if _START_OF_OUR_PAGE.match(html.read_bytes()[:1000]):
+        if _OUR_PAGE.match(html.read_bytes()[:1000]):
             # The two pages were written together, so one that is seconds newer has been edited.
             times = {x: x.stat().st_mtime for x in (html, html.with_suffix(".md")) if x.is_file()}
             ours += [page for page in times if times[page] - min(times.values()) < 5]

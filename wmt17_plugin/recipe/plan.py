@@ -1,6 +1,6 @@
 """Which stages a config asks for, and in what order: the paper's Section 3, as a graph."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -20,10 +20,8 @@ S = TypeVar("S", bound=Stage)
 class Plan:
     """`stages` come after those they need, and `skipped` says what is left out, and why."""
 
-    def __init__(self, setup: Setup, specialise_lr: Mapping[str, float] = {}) -> None:
-        """`specialise_lr` has the default of `specialise.lr` for any direction that has one."""
+    def __init__(self, setup: Setup) -> None:
         self.setup, self._config, self._corpora = setup, setup.config, setup.corpora
-        self._specialise_lr = specialise_lr
         self.skipped: list[str] = []
         self.by_name: dict[str, Stage] = {}
         self._prepared = self._add(prepare.prepare)
@@ -90,12 +88,10 @@ class Plan:
 
     def _specialise(self, starts: list[ModelStage]) -> list[ModelStage]:
         """The last models that were not trained on test sets make an ensemble too."""
-        run, lr = starts[0].run, self._specialise_lr.get(starts[0].run.direction)
+        run, lr = starts[0].run, self.setup.specialise_lr.get(starts[0].run.direction)
 
         def phase(setup: Setup, start: ModelStage, without_final: bool = False) -> ModelStage:
-            return specialise.specialise(
-                setup, start, self._for_translating(start), lr, without_final
-            )
+            return specialise.specialise(setup, start, self._for_translating(start), without_final)
 
         self._ensemble(starts)
         if models := self._fine_tune(phase, starts):

@@ -14,15 +14,9 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.recipe import layout, migrate
 from wmt17_plugin.recipe.config import find_config, locating_errors, read_config
+from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.recipe.corpora.gathering import gather
-from wmt17_plugin.recipe.corpora.locating import (
-    Source,
-    Unread,
-    check_new_sources,
-    files_of,
-    locate_sources,
-    require_files,
-)
+from wmt17_plugin.recipe.corpora.locating import Unread, files_of
 from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 from wmt17_plugin.recipe.datasets import bytes_to_fetch, fetch_dataset
@@ -40,7 +34,6 @@ from wmt17_plugin.workflow.slurm.jobs import Cluster
 from wmt17_plugin.workflow.stage import UNKNOWN
 
 _PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
-_DRY_RUN_BYTES = 50_000_000  # a dry run reads no larger file to learn whether its text has changed
 
 
 class Run:
@@ -60,18 +53,18 @@ class Run:
         self._name, self._until, self._forced, self._checks = path.stem, until, forced, checks
         self.work = work = work or Path("work", path.stem)
         self._pins = migrate.pins_of(work)
-        for name in (name for name in forced if name.startswith("specialise")):
-            lrs = self._pins["specialise_lr"].items()
-            self._pins["specialise_lr"] = {x: lr for x, lr in lrs if "." in name and x not in name}
+        for direction in list(self._pins["specialise_lr"]):  # --from ends this pin
+            if any(x == "specialise" or x.startswith(f"specialise.{direction}.") for x in forced):
+                del self._pins["specialise_lr"][direction]
         given = read_config(path, overrides, self._pins["config"])
         self._fetched = given.data.source if data is None else None
         self._root = root = work / "data" if self._fetched else data or path.parent
         layout.require_work_folder(work, downloads=bool(self._fetched))
         with locating_errors(path, overrides):
             config, info = resolve_with_fairseq(given, (root, path.parent, Path()), work, checks)
-        self._sources = locate_sources(config, root, to_be_fetched=bool(self._fetched))
+        self._sources = locating.locate_sources(config, root, to_be_fetched=bool(self._fetched))
         if not self._fetched:
-            require_files(self._sources)
+            locating.require_files(self._sources)
         reverse_models = load_reverse_models(config.data, config.directions, root)
         self._config, self._info = config, replace(info, reverse_models=reverse_models)
         self._expected, line_bytes = expected_corpora(self._sources, config.data, self._fetched)
@@ -102,14 +95,13 @@ class Run:
 
     def describe(self) -> list[str]:
         """For --dry-run. It prepares as `execute` does, but in a shadow of the work folder."""
-        config = self._config
+        config, sources = self._config, self._sources
         if config.data.check and not self._fetched:
-            check_new_sources(self._sources, self.work, config.data.encoding, is_dry_run=True)
+            locating.check_new_sources(sources, self.work, config.data.encoding, is_dry_run=True)
         with migrate.shadow_of(self.work) as shadow:
-            migrate.migrate(shadow, self._root, self._sources)
+            migrate.migrate(shadow, self._root, sources, is_dry_run=True)
             corpora = self._unread(shadow)
             if (shadow / RECORDS).exists():  # or every stage will run, whatever the text is
-                sources = {role: [*map(_if_quick, each)] for role, each in self._sources.items()}
                 with suppress(Unread):
                     corpora |= gather(sources, shadow, config, is_dry_run=True)
             plan = self._plan(corpora, shadow)
@@ -118,9 +110,9 @@ class Run:
 
     def _plan(self, corpora: Corpora, folder: Path) -> Plan:
         """`folder` is the work folder, or its shadow."""
-        revisions = Revisions(self.work, folder)
-        setup = Setup(self._config, revisions, corpora, self._info, self._forced, self._until)
-        return Plan(setup, self._pins["specialise_lr"])
+        setup = Setup(self._config, Revisions(self.work, folder), corpora, self._info)
+        lrs = self._pins["specialise_lr"]
+        return Plan(replace(setup, forced=self._forced, until=self._until, specialise_lr=lrs))
 
     def _unread(self, folder: Path) -> Corpora:
         """The corpora with unknown digests, and their sizes in the last run or as expected."""
@@ -129,19 +121,17 @@ class Run:
         corpora = Corpora()
         for role, parts in self._expected.items():
             lines = {part["name"]: part["lines"] for part in last.get(role, ())}
+            unknown = dict.fromkeys(parts[0].digests, UNKNOWN)
             corpora[role] = [
-                replace(
-                    x, lines=lines.get(x.name, x.lines), digests=dict.fromkeys(x.digests, UNKNOWN)
-                )
-                for x in parts
+                replace(x, lines=lines.get(x.name, x.lines), digests=unknown) for x in parts
             ]
         return corpora
 
     def _gather(self) -> Corpora:
         config = self._config
         fetch_dataset(self._fetched, self._root, files_of(self._sources), config.data.url)
-        sources = locate_sources(config, self._root)
-        require_files(sources)
+        sources = locating.locate_sources(config, self._root)
+        locating.require_files(sources)
         corpora = gather(sources, self.work, config)
         for role, parts in corpora.items():
             for part in (part for part in parts if any(part.dropped.values())):
@@ -177,8 +167,8 @@ class Run:
         records, corpora = Records(folder), plan.setup.corpora
         stages = [stage for stage in plan.wanted if not records.is_current(stage)]
         kept = [path for stage in stages if not records.changes(stage) for path in stage.outputs]
-        needs = (stages, kept, bytes_to_fetch(self._fetched, self._root, files_of(self._sources)))
-        return Preflight(self.work, self._estimator, corpora, *needs, self._machine)
+        to_fetch = bytes_to_fetch(self._fetched, self._root, files_of(self._sources))
+        return Preflight(self.work, self._estimator, corpora, stages, kept, to_fetch, self._machine)
 
     @cached_property
     def _machine(self) -> Machine | None:
@@ -198,10 +188,3 @@ class Run:
             reports=True,
             detach=detach,
         )
-
-
-def _if_quick(source: Source) -> Source:
-    """The source, which a dry run leaves unread unless its files are there and small."""
-    files = source.files.values()
-    is_quick = all(path.exists() and path.stat().st_size <= _DRY_RUN_BYTES for path in files)
-    return replace(source, is_unread=not is_quick)

@@ -6,7 +6,7 @@ docs/config.md is checked against the defaults and descriptions here.
 from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
@@ -57,11 +57,6 @@ Folders = Annotated[str | dict[str, str], BeforeValidator(_paths)]
 Flags = Annotated[list[str], BeforeValidator(fairseq_flags.normalised)]
 
 
-def _require_unreserved(key: str, flags: list[str], reserved: dict[str, str]) -> None:
-    if problem := fairseq_flags.refusal(flags, reserved):
-        raise SettingError(key, problem)
-
-
 class Data(Section):
     parallel: Many[Corpus] = setting([], "Corpora: the paper's P")
     valid: Corpus | None = setting(None, "A corpus. Its perplexity drives the schedule")
@@ -92,12 +87,6 @@ class Text(Section):
     uppercase: float = setting(0.0, "The share of training pairs put in capitals", ge=0, lt=1)
     stand_ins: bool | None = setting(None, "Teach the model the placeholders for protected spans")
 
-    @model_validator(mode="after")
-    def _check(self) -> "Text":
-        if 0 < self.max_length_ratio <= 1:
-            raise SettingError("text.max_length_ratio", "must be above 1, or 0 to keep every pair.")
-        return self
-
 
 class _Architecture(Section):
     arch: str = setting("systran_lstm", "The architecture")
@@ -111,18 +100,11 @@ class _Architecture(Section):
     def chosen(self) -> dict[str, Any]:
         """The keys that stand for the flags of their names, where the config sets them."""
         keys = self.model_dump(exclude={"arch", "flags", "user_dir"})
-        return {
-            name: value for name, value in keys.items() if value is not None and value is not False
-        }
+        return {name: x for name, x in keys.items() if x is not None and x is not False}
 
     def options(self) -> ModelOptions:
         """Our architecture's, with those that the config sets."""
         return replace(ARCHITECTURES[self.arch], **self.chosen())
-
-    @model_validator(mode="after")
-    def _check(self) -> "_Architecture":
-        _require_unreserved("model.flags", self.flags, fairseq_flags.RESERVED_IN_TRAINING)
-        return self
 
 
 def _model_keys() -> dict[str, Any]:
@@ -171,16 +153,6 @@ class Training(Section):
     def ranks(self) -> int:
         return self.nodes * self.processes
 
-    @model_validator(mode="after")
-    def _check(self) -> "Training":
-        if not self.max_tokens and self.batch_size % self.ranks:
-            raise UserError(
-                f"a batch of {self.batch_size} cannot be shared evenly among {self.ranks} "
-                "processes. Change training.processes or training.batch_size."
-            )
-        _require_unreserved("training.flags", self.flags, fairseq_flags.RESERVED_IN_TRAINING)
-        return self
-
 
 class BackTranslation(Section):
     shards: int | None = setting(None, "Back-translate only a sample that fills so many", ge=1)
@@ -192,13 +164,6 @@ class BackTranslation(Section):
     noise: bool = setting(False, "Drop, blank and move some of a synthetic source's words")
     tag: bool = setting(False, "Begin each synthetic source with a tag")
     rounds: int = setting(1, "Times that back-translation and the training on it are run", ge=1)
-
-    @model_validator(mode="after")
-    def _check(self) -> "BackTranslation":
-        if self.sampling_topk and not self.sampling:
-            problem = "needs back_translation.sampling = true."
-            raise SettingError("back_translation.sampling_topk", problem)
-        return self
 
 
 class Decoding(Section):
@@ -214,11 +179,6 @@ class Decoding(Section):
         "fp32", "The precision for the test sets and for back-translation"
     )
     flags: Flags = setting([], "More flags for `fairseq-generate`")
-
-    @model_validator(mode="after")
-    def _check(self) -> "Decoding":
-        _require_unreserved("decoding.flags", self.flags, fairseq_flags.RESERVED_IN_DECODING)
-        return self
 
     @property
     def chooses_search(self) -> bool:
@@ -249,6 +209,15 @@ class SharedConfig(Section):
     back_translation: BackTranslation = BackTranslation()
     decoding: Decoding = Decoding()
     slurm: Slurm = Slurm()
+
+    @property
+    def user_flags(self) -> dict[str, list[str]]:
+        """The flags that the config passes on to fairseq, by their key."""
+        return {
+            "model.flags": self.model.flags,
+            "training.flags": self.training.flags,
+            "decoding.flags": self.decoding.flags,
+        }
 
     def section(self, kind: type[T]) -> T:
         """A phase's own, by its class."""

@@ -124,6 +124,7 @@ class Setup:
     info: ModelInfo = field(default_factory=ModelInfo)
     forced: Collection[str] = ()  # as --from names them
     until: str = PHASES[-1]
+    specialise_lr: Mapping[str, float] = field(default_factory=dict)  # see `layout.PINS_FILE`
 
     def call(
         self,

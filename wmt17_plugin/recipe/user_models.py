@@ -9,6 +9,7 @@ from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.recipe.settings import Data, SettingError, Text
 from wmt17_plugin.text.encoder import dictionary_entries
 from wmt17_plugin.text.joint_bpe import JointBpe
+from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.manifest import CHECKPOINT
@@ -36,14 +37,15 @@ class UserModel:
         text = {x: file_digest(x) for x in sorted((folder.path / TEXT_MODEL).glob("*.*"))}
         segmenter = [digest for path, digest in text.items() if path.suffix != ".json"]
         dictionaries = map(file_digest, sorted([folder.source.path, folder.target.path]))
-        digests = (
-            value_digest([weights, *text.values()]),
-            weights,
-            value_digest([*segmenter, *dictionaries]),
-        )
-        manifest = folder.manifest
         return cls(
-            direction, folder.path.resolve(), manifest.seen_text, manifest.phase, role, *digests
+            direction=direction,
+            folder=folder.path.resolve(),
+            seen_text=folder.manifest.seen_text,
+            phase=folder.manifest.phase,
+            role=role,
+            digest=value_digest([weights, *text.values()]),
+            weights_digest=weights,
+            text_digest=value_digest([*segmenter, *dictionaries]),
         )
 
     @property
@@ -57,23 +59,18 @@ class UserModel:
         `final_references` has a digest for each final test set, of its side in the language that
         this model reads.
         """
+        cure = "and would pass them on. Back-translate with a model of the parallel phase."
         if self.phase.startswith("specialised"):
-            raise UserError(
-                f"{self.folder} was specialised on test sets, and would pass them on. "
-                "Back-translate with a model of the parallel phase."
-            )
+            raise UserError(f"{self.folder} was specialised on test sets, {cure}")
         for name, digest in final_references.items():
             if digest in self.seen_text:
-                raise UserError(
-                    f"{self.folder} has seen the references of {name}, and would pass them on. "
-                    "Back-translate with a model of the parallel phase."
-                )
+                raise UserError(f"{self.folder} has seen the references of {name}, {cure}")
 
 
 def load_reverse_models(data: Data, directions: Sequence[str], root: Path) -> dict[str, UserModel]:
     """By the direction whose synthetic data each one makes."""
     models = {}
-    for direction in filter(directions.__contains__, data.reverse_model):
+    for direction in (each for each in data.reverse_model if each in directions):
         folder = ModelFolder.open(root / Path(data.reverse_model[direction]).expanduser())
         source, target = direction.split("-")
         if folder.manifest.languages != (target, source):
@@ -105,11 +102,8 @@ def load_start_models(
     except UserError as error:
         raise SettingError(KEY, f"cannot be used: {error}") from None
     if len({model.text_digest for model in models.values()}) > 1:
-        raise SettingError(
-            KEY,
-            "names models with different text models or dictionaries, but the directions of a "
-            "run share theirs. Give each direction a run of its own.",
-        )
+        problem = "names models with different text models or dictionaries, but a run has one."
+        raise SettingError(KEY, f"{problem} Give each direction a run of its own.")
     return models
 
 
@@ -120,10 +114,11 @@ def copy_text_model(path: Path, /, out: Path) -> None:
     replace(folder.text_model, dictionaries={**folder.text_model.dictionaries, **own}).save(out)
 
 
-def text_settings(start: UserModel, text: Text, default_split: list[str]) -> Text:
+def text_settings(start: UserModel, text: Text) -> Text:
     """`text` as the start model has it. A key that is left at its default never contradicts it."""
     segmenter = TextModel.load(start.folder / TEXT_MODEL).segmenter
-    first, second = (start.folder / f"dict.{lang}.txt" for lang in start.direction.split("-"))
+    languages = start.direction.split("-")
+    first, second = (start.folder / f"dict.{lang}.txt" for lang in languages)
     is_ours = isinstance(segmenter, JointBpe)
     found = {
         "joined_dictionary": first.read_bytes() == second.read_bytes(),
@@ -131,11 +126,9 @@ def text_settings(start: UserModel, text: Text, default_split: list[str]) -> Tex
         "split_compounds": sorted(segmenter.options["split_compounds"]) if is_ours else [],
     }
     given = dict(text) | {"split_compounds": text.split_compounds and sorted(text.split_compounds)}
-    defaults = dict(Text()) | {"split_compounds": sorted(default_split)}
+    defaults = dict(Text()) | {"split_compounds": sorted(filter(splits_compounds, languages))}
     for name, value in found.items():
         if given[name] not in (value, defaults[name], None):
-            raise SettingError(
-                f"text.{name}",
-                f"is not that of {start.folder}, whose text model the run takes over. Remove it.",
-            )
+            problem = f"is not that of {start.folder}, whose text model the run takes over."
+            raise SettingError(f"text.{name}", f"{problem} Remove it.")
     return text.model_copy(update={k: value for k, value in found.items() if value is not None})

@@ -9,7 +9,7 @@ import logging
 import multiprocessing
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,7 +28,7 @@ from wmt17_plugin.recipe.phases import evaluation, polish, synthetic
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import SettingError
 from wmt17_plugin.recipe.stages import ModelInfo, NamedFile, Setup
-from wmt17_plugin.text.learning import splits_compounds
+from wmt17_plugin.recipe.user_models import UserModel
 from wmt17_plugin.translation.manifest import CHECKPOINT
 from wmt17_plugin.workflow.records import Revisions
 
@@ -43,7 +43,7 @@ def resolve_with_fairseq(
 ) -> tuple[Config, ModelInfo]:
     """The resolved config, once fairseq has accepted it. A path may start in any of `folders`."""
     model, training = given.model, given.training
-    has_flags = any(_users_flags(given).values())
+    has_flags = any(given.user_flags.values())
     if model.is_ours and not (has_flags or model.user_dir or training.start_from):
         return resolve(given), ModelInfo()  # without importing fairseq, which takes seconds
     require_environment()
@@ -58,7 +58,10 @@ def resolve_with_fairseq(
         if given.directions and start.direction not in given.directions and not back_translates:
             problem = f"translates {start.direction}, which this run does not train."
             raise SettingError(user_models.KEY, f"{problem} Check `directions`.")
-    info = ModelInfo(starts, user_dir=_user_dir(given, find), files=dict(_named_files(given, find)))
+    user_dir = find(model.user_dir).resolve() if model.user_dir else None
+    if user_dir and not user_dir.is_dir():
+        raise SettingError("model.user_dir", f"is not a folder: {user_dir}. Check the path.")
+    info = ModelInfo(starts, user_dir=user_dir, files=dict(_named_files(given, find)))
     # In a process that ends: this one lives for weeks, and should not hold torch or a model.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
         return process.submit(_validate, given, info, work, runs_the_model).result()
@@ -69,21 +72,8 @@ def _find(folders: Sequence[Path], name: str) -> Path:
     return next((path for path in paths if path.exists()), paths[0])
 
 
-def _user_dir(config: Config, find: Callable[[str], Path]) -> Path | None:
-    if not config.model.user_dir:
-        return None
-    if not (path := find(config.model.user_dir)).is_dir():
-        raise SettingError("model.user_dir", f"is not a folder: {path}. Check the path.")
-    return path.resolve()
-
-
-def _users_flags(config: Config) -> dict[str, list[str]]:
-    sections = {"model": config.model, "training": config.training, "decoding": config.decoding}
-    return {f"{name}.flags": dict(section)["flags"] for name, section in sections.items()}
-
-
 def _named_files(config: Config, find: Callable[[str], Path]) -> Iterator[tuple[str, NamedFile]]:
-    for key, flags in _users_flags(config).items():
+    for key, flags in config.user_flags.items():
         for flag in flags:
             name, _, value = flag.partition("=")
             is_a_path = _NAMES_A_FILE.fullmatch(name) or _HAS_AN_EXTENSION.fullmatch(value)
@@ -108,13 +98,9 @@ def _validate(given: Config, info: ModelInfo, work: Path, runs: bool) -> tuple[C
     elif (arch := given.model.arch) in architectures:
         config = resolve(given)
     else:
-        near = " or ".join(difflib.get_close_matches(arch, architectures, cutoff=0.4))
-        raise SettingError(
-            "model.arch",
-            f"is {arch!r}, which fairseq does not know. {f'Did you mean {near}? ' if near else ''}"
-            "An architecture of your own needs model.user_dir.",
-        )
-    info = replace(info, optimizer_flags=_check_names(config, _users_flags(given)))
+        hint = f"{_did_you_mean(arch, architectures)}One of your own needs model.user_dir."
+        raise SettingError("model.arch", f"is {arch!r}, which fairseq does not know. {hint}")
+    info = replace(info, optimizer_flags=_check_names(config, given.user_flags))
     return config, _try_the_model(Setup(config, Revisions(work), info=info), runs)
 
 
@@ -142,28 +128,22 @@ def _resolved_from_start_model(given: Config, info: ModelInfo, known: Sequence[s
         raise SettingError("model.arch", differs)
     overridden = names_in([*given.model.flags, *given.training.flags])
     inherited = {"arch": arch, "flags": [*without(overridden, flags), *given.model.flags]}
-    default_split = [*filter(splits_compounds, given.languages)]
-    text = user_models.text_settings(start, given.text, default_split)
+    text = user_models.text_settings(start, given.text)
     config = resolve(given, given.model.model_copy(update=inherited), text)
-    _check_names(config, _users_flags(given))
+    _check_names(config, given.user_flags)
     base = [*_parser_choices(config), f"--optimizer={config.training.optimizer}", *flags]
-    for key, own in (_users_flags(given) | _keys_as_flags(given)).items():
+    for key, own in (given.user_flags | _keys_as_flags(given)).items():
         with _blaming(key, "is refused by fairseq"):
-            is_contradicted = (
-                own and key != "decoding.flags" and fairseq.contradicted(arch, base, own)
-            )
-        if is_contradicted:
-            raise SettingError(key, differs)
+            if own and key != "decoding.flags" and fairseq.contradicted(arch, base, own):
+                raise SettingError(key, differs)
     return config
 
 
 def _keys_as_flags(config: Config) -> dict[str, list[str]]:
     """The keys that stand for flags which not every architecture or criterion has."""
     keys = {f"model.{name}": value for name, value in config.model.chosen().items()}
-    keys |= {
-        f"polish.{name}": value
-        for name, value in config.section(polish.Settings).dropouts().items()
-    }
+    dropouts = config.section(polish.Settings).dropouts()
+    keys |= {f"polish.{name}": value for name, value in dropouts.items()}
     keys["training.label_smoothing"] = config.training.label_smoothing or None
     return {key: fairseq_flags.flags({key.partition(".")[2]: value}) for key, value in keys.items()}
 
@@ -190,24 +170,18 @@ def _check_names(config: Config, users: Mapping[str, list[str]]) -> frozenset[st
                 owner, cure = "the criterion", "Remove one of them."
             raise SettingError(key, f"stands for {name}, which {owner} does not have. {cure}")
     for key, flags in users.items():
-        known, reserved = training, fairseq_flags.RESERVED_IN_TRAINING
-        if key == "decoding.flags":
-            known = fairseq.known_flags("generate", [])
-            reserved = fairseq_flags.RESERVED_IN_DECODING
+        known = fairseq.known_flags("generate", []) if key == "decoding.flags" else training
         for name in (name for name in names_in(flags) if name not in known):
-            raise SettingError(key, _why_unknown(name, known, reserved))
+            # fairseq's parser takes no abbreviations, so the start of a flag is told its full name.
+            hint = _did_you_mean(name, [x for x in known if x.startswith(name)] or known)
+            problem = f"has {name}, which fairseq does not take with this model and optimizer."
+            raise SettingError(key, f"{problem} {hint or 'Remove it.'}".strip())
     return frozenset(training - common - {"--weight-decay"})
 
 
-def _why_unknown(name: str, known: set[str], reserved: Mapping[str, str]) -> str:
-    """fairseq's parser takes no abbreviations, so a flag's start is told its full name."""
-    meant = sorted(flag for flag in known if flag.startswith(name))
-    if len(meant) == 1:
-        refusal = fairseq_flags.refusal(meant, reserved)
-        return refusal or f"has {name}, which is cut short. Write {meant[0]}."
-    near = difflib.get_close_matches(name, known - reserved.keys(), n=2)
-    hint = f"Did you mean {' or '.join(near)}?" if near else "Remove it."
-    return f"has {name}, which fairseq does not take with this architecture and optimizer. {hint}"
+def _did_you_mean(name: str, known: Iterable[str]) -> str:
+    near = difflib.get_close_matches(name, known, n=2, cutoff=0.5)
+    return f"Did you mean {' or '.join(near)}? " if near else ""
 
 
 def _try_the_model(setup: Setup, runs_it: bool) -> ModelInfo:
@@ -234,10 +208,11 @@ def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
     from wmt17_plugin.plugin import flags as fairseq
 
     config, info, direction = trainer.setup.config, trainer.setup.info, trainer.run.direction
-    start, settings = info.start_models.get(direction), trainer.settings([])
+    start, training = info.start_models.get(direction), config.training
+    settings = trainer.settings([])
     arguments = [
         *_parser_choices(config),
-        *(f"--optimizer={settings['optimizer']}", f"--lr={config.training.lr}", "--batch-size=1"),
+        *fairseq_flags.flags({"optimizer": training.optimizer, "lr": training.lr, "batch_size": 1}),
         *info.located([*settings["training_flags"], *settings["model_flags"]]),
     ]
     key = user_models.KEY if start else "model.flags" if config.model.flags else "model.arch"
@@ -265,9 +240,7 @@ def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
     return info
 
 
-def _dictionaries(
-    config: Config, direction: str, start: user_models.UserModel | None
-) -> dict[str, str]:
+def _dictionaries(config: Config, direction: str, start: UserModel | None) -> dict[str, str]:
     """The start model's, or made-up ones of about the size that the run's will have."""
     languages = direction.split("-")
     if start:
@@ -281,6 +254,8 @@ def _dictionaries(
 def _blaming(key: str, problem: str) -> Iterator[None]:
     try:
         yield
+    except SettingError:
+        raise
     except Exception as error:  # fairseq and a user's plugin refuse with any kind
         cause = str(error).strip().split("\n")[0].rstrip(".")
         if not isinstance(error, UserError):

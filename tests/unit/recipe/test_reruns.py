@@ -19,6 +19,7 @@ from support import write_lines
 
 from wmt17_plugin.io.storage import value_digest
 from wmt17_plugin.recipe import run as recipe
+from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.workflow import engines
 from wmt17_plugin.workflow.machine import Machine
 from wmt17_plugin.workflow.records import Records
@@ -184,7 +185,7 @@ def test_a_dry_run_calls_unknown_only_what_depends_on_a_changed_file_that_is_lar
 ):
     write_corpora(tmp_path)
     run(tmp_path, [])
-    monkeypatch.setattr(recipe, "_DRY_RUN_BYTES", 200)  # the test sets are smaller
+    monkeypatch.setattr(locating, "_DRY_RUN_BYTES", 200)  # the test sets are smaller
     assert set(forecasts(tmp_path, []).values()) == {"up to date"}
     edit(tmp_path, "touch mono")
     found = forecasts(tmp_path, [])

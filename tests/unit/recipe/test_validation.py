@@ -39,7 +39,7 @@ def test_a_number_is_no_path_even_if_a_folder_has_its_name(tmp_path):
 def test_a_dropout_in_training_flags_replaces_the_start_models(tmp_path, monkeypatch):
     saved = ("transformer", ["--dropout=0.3", "--encoder-layers=1"])
     monkeypatch.setattr(fairseq_flags, "architecture_flags", lambda _: saved)
-    monkeypatch.setattr(validation.user_models, "text_settings", lambda _, text, __: text)
+    monkeypatch.setattr(validation.user_models, "text_settings", lambda _, text: text)
     info = starting_from(tmp_path)
     config = validation._resolved_from_start_model(
         training_with("--dropout=0.1"), info, ["transformer"]

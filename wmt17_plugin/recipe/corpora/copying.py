@@ -8,6 +8,7 @@ out of use is set aside, and comes back with its key.
 
 import hashlib
 import logging
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -19,15 +20,9 @@ from typing import Any, TextIO
 from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
 from wmt17_plugin.corpus.survey import Row
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io import storage
 from wmt17_plugin.io.outputs import not_ours
-from wmt17_plugin.io.storage import (
-    read_json,
-    remove,
-    temporary_name,
-    value_digest,
-    write_json,
-    write_text,
-)
+from wmt17_plugin.io.storage import read_json, remove, value_digest, write_json, write_text
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.corpora.locating import Source
 from wmt17_plugin.recipe.corpora.parts import Example, Part
@@ -37,7 +32,7 @@ from wmt17_plugin.workflow.records import aside_path, move
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2  # of a copy's record
-_DROPPED_HEADER = ("reason", "corpus", "line")
+_DROPPED_HEADER = "reason\tcorpus\tline"
 _EXAMPLES, _LONGEST_EXAMPLE = 3, 200  # for each reason; characters of a line
 _EXPECTED_SIZE_TOLERANCE = 0.05
 _SUSPECT_FRACTION_OF_MISMATCHES = 0.2
@@ -89,7 +84,7 @@ class Copy:
         old = self._read_record(self.work)
         if (old.get("signature"), old.get("sizes")) == (self._signature(), self._sizes()):
             return [Part(**part) for part in old["parts"]]
-        scratch = temporary_name(self.work / CORPUS)
+        scratch = storage.temporary_name(self.work / CORPUS)
         try:
             key, parts = self._write(scratch, cleaner)
             _require_some_text(parts)
@@ -101,11 +96,8 @@ class Copy:
 
     def _install(self, new: Path, key: str, parts: list[Part], old: dict[str, Any]) -> list[Part]:
         """Set the `old` copy aside. Put in its place the first that had this key, or the `new`."""
-        work, files, name = (
-            self.work,
-            [*self.files.values(), self.dropped_file],
-            f"corpus.{self.role}",
-        )
+        work, name = self.work, f"corpus.{self.role}"
+        files = [*self.files.values(), self.dropped_file]
         if old.get("key") and has_begun_training(work):
             aside = work / aside_path(name, old["key"])
             write_json(aside / self.record_file, old, FORMAT_VERSION)
@@ -122,27 +114,24 @@ class Copy:
             move(files, new, work)
         write_json(work / self.record_file, self.record(key, parts), FORMAT_VERSION)
         remove(earlier)
-        with suppress(OSError):  # if they are not empty
-            earlier.parent.rmdir()
-            earlier.parents[1].rmdir()
+        with suppress(OSError):  # if other copies are set aside there
+            os.removedirs(earlier.parent)
         return parts
 
     def require_free(self, inputs: Iterable[Path]) -> None:
         """Refuse to replace a file of the user's."""
         given, dropped = {path.resolve(): path for path in inputs}, self.work / self.dropped_file
-        copies = [self.work / name for name in self.files.values()]
-        for path in (*copies, dropped):
+        for path in [*(self.work / name for name in self.files.values()), dropped]:
             if path.resolve() in given:
                 raise UserError(
                     f"{given[path.resolve()]} is an input, and the run writes its cleaned copy to "
                     f"{path}. Move it out of {path.parent}, or give another --work folder."
                 )
-        for path in copies:
             if path.exists() and not (self.work / self.record_file).exists():
                 raise not_ours(path)
         if dropped.exists():
             with dropped.open("rb") as stream:
-                if not stream.readline().startswith("\t".join(_DROPPED_HEADER).encode()):
+                if not stream.readline().startswith(_DROPPED_HEADER.encode()):
                     raise not_ours(dropped)
 
     def _read_record(self, folder: Path) -> dict[str, Any]:
@@ -164,38 +153,33 @@ class Copy:
             streams = [stack.enter_context(write_text(folder / x)) for x in self.files.values()]
             if cleaner:
                 dropped = stack.enter_context(write_text(folder / self.dropped_file))
-                print(*_DROPPED_HEADER, *self.files, sep="\t", file=dropped)
+                print(_DROPPED_HEADER, *self.files, sep="\t", file=dropped)
             for source, text in zip(self.sources, texts, strict=True):
-                judged = _judged(source, self.encoding, text, cleaner)
-                reasons = cleaner.reasons if cleaner else ()
-                parts.append(_copy_part(source, judged, reasons, streams, dropped))
+                parts.append(_copy_part(source, self.encoding, text, cleaner, streams, dropped))
         return self.key(texts), parts
-
-
-def _judged(
-    source: Source, encoding: str, text: TextDigest, cleaner: Cleaner | None
-) -> Iterator[tuple[tuple[int, Row], str | None]]:
-    """Each numbered row, with the reason to drop it if there is one."""
-    rows = with_progress(source.taken(encoding), f"reading {source.name}", source.lines_taken)
-    numbered = text.passing(rows)
-    if cleaner is None:
-        return zip(numbered, repeat(None))
-    ratio = usual_ratio(row for _, row in source.taken(encoding)) if len(source.files) > 1 else 1.0
-    numbered, ahead = tee(numbered)
-    return zip(numbered, cleaner.judge((row for _, row in ahead), ratio), strict=True)
 
 
 def _copy_part(
     source: Source,
-    judged: Iterable[tuple[tuple[int, Row], str | None]],
-    reasons: Sequence[str],
+    encoding: str,
+    text: TextDigest,
+    cleaner: Cleaner | None,
     streams: Sequence[TextIO],
     dropped: TextIO | None,
 ) -> Part:
+    """Write each row of a source to the `streams` of its languages, or else to `dropped`."""
+    rows = with_progress(source.taken(encoding), f"reading {source.name}", source.lines_taken)
+    rows = text.passing(rows)
+    reasons: Iterable[str | None] = repeat(None)
+    if cleaner:
+        is_pairs = len(source.files) > 1
+        ratio = usual_ratio(row for _, row in source.taken(encoding)) if is_pairs else 1.0
+        rows, ahead = tee(rows)
+        reasons = cleaner.judge((row for _, row in ahead), ratio)
     digests = {lang: hashlib.sha256() for lang in source.files}
     outcomes: Counter[str | None] = Counter()
     examples: dict[str, list[Example]] = {}
-    for (number, row), reason in judged:
+    for (number, row), reason in zip(rows, reasons, strict=bool(cleaner)):
         outcomes[reason] += 1
         if reason is None:
             for stream, digest, line in zip(streams, digests.values(), row, strict=True):
@@ -204,14 +188,14 @@ def _copy_part(
             continue
         print(reason, source.name, number, *row, sep="\t", file=dropped)
         if outcomes[reason] <= _EXAMPLES:
-            text = [line[:_LONGEST_EXAMPLE] for line in row]
-            examples.setdefault(reason, []).append({"line": number, "text": text})
+            shown = [line[:_LONGEST_EXAMPLE] for line in row]
+            examples.setdefault(reason, []).append({"line": number, "text": shown})
     part = Part(
         source.name,
         {lang: str(path) for lang, path in source.files.items()},
         outcomes[None],
         {lang: digest.hexdigest() for lang, digest in digests.items()},
-        {reason: outcomes[reason] for reason in reasons},
+        {reason: outcomes[reason] for reason in cleaner.reasons} if cleaner else {},
         examples=examples,
     )
     if not source.is_drawn:  # or its corpus will get the error
@@ -245,13 +229,8 @@ def _require_some_text(parts: Sequence[Part]) -> None:
 def _warn_if_suspect(part: Part, source: Source) -> None:
     read, expected = part.lines_read, source.lines_taken
     if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected + (source.share < 1):
-        logger.warning(
-            "%s has %d lines, where the config expects %d. Check its edition.",
-            *(next(iter(part.files.values())), read / source.share, source.lines),
-        )
+        size = f"has {read / source.share:.0f} lines, where the config expects {source.lines}"
+        logger.warning("%s %s. Check its edition.", next(iter(part.files.values())), size)
     if part.dropped.get("length_mismatch", 0) > _SUSPECT_FRACTION_OF_MISMATCHES * read:
-        logger.warning(
-            "Many pairs of %s differ in length. Check that its files are aligned; if they are, "
-            "raise text.max_length_ratio.",
-            part.name,
-        )
+        cure = "Check that its files are aligned; if they are, raise text.max_length_ratio."
+        logger.warning("Many pairs of %s differ in length. %s", part.name, cure)

@@ -32,6 +32,8 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
 
     In a dry run, a role of training text that would have to be read but is `Unread` is left out.
     """
+    if is_dry_run:
+        sources = {role: [x.for_a_dry_run() for x in found] for role, found in sources.items()}
     text, encoding, corpora = config.text, config.data.encoding, Corpora()
     to_draw = dict.fromkeys(held_out_sizes(config.data, 0), sources["parallel"])
     for role, found in (sources | to_draw).items():
@@ -65,11 +67,8 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
             if set(sentences) - set(dropped) and not any(x.is_unread for x in copy.sources):
                 corpora[role] = _with_later_test_copies(copy, corpora[role], cleaner, sentences)
     if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
-        logger.warning(
-            "Training keeps %d lines that are in test sets which came after it began. "
-            "To drop them and train again, delete %s.",
-            *(later, to_drop),
-        )
+        kept = f"Training keeps {later} lines that are in test sets which came after it began."
+        logger.warning("%s To drop them and train again, delete %s.", kept, to_drop)
     return Corpora({x: corpora[x] for x in ("parallel", *drawn, *sources) if x in corpora})
 
 
@@ -91,7 +90,8 @@ def _with_later_test_copies(
     if saved.get("key") != key:
         rows = zip(*(read_lines(copy.work / name) for name in copy.files.values()), strict=True)
         counts = [sum(map(cleaner.copies_a_later_test, islice(rows, x.lines))) for x in parts]
-        write_json(path, saved := {"key": key, "counts": counts}, WORK_FORMAT_VERSION)
+        saved = {"key": key, "counts": counts}
+        write_json(path, saved, WORK_FORMAT_VERSION)
     return [replace(x, later_test_copies=n) for x, n in zip(parts, saved["counts"], strict=True)]
 
 

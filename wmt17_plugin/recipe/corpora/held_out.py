@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -69,11 +69,8 @@ def held_out_sources(
     sets = {role: text for role, text in sets.items() if {*text} == {*config.languages}}
     for role in (role for role in roles if role in sets):
         if (size := len(sets[role][config.languages[0]])) != (request[role] or size):
-            logger.warning(
-                "%s keeps its %d pairs, as training has begun. To draw it anew and train again, "
-                "delete %s.",
-                *(NAMES[role], size, path),
-            )
+            kept = f"{NAMES[role]} keeps its {size} pairs, as training has begun."
+            logger.warning("%s To draw it anew and train again, delete %s.", kept, path)
     if missing := [role for role in roles if role not in sets]:
         taken = (line for text in sets.values() for side in text.values() for line in side)
         sets |= _draw(parallel, config, missing, [*tests, *taken])
@@ -91,20 +88,17 @@ def _draw(
     data, text = config.data, config.text
     most = held_out_sizes(data, _MOST_BY_DEFAULT * _PAIRS_FOR_EACH)
     draw = Draw(2 * sum(most[role] for role in roles), config.seed)  # some will share a sentence
-    cleaner = Cleaner(
-        config.languages, text.max_length, text.max_length_ratio, text.filters, held_out=taken
-    )
+    limits = (text.max_length, text.max_length_ratio, text.filters)
+    cleaner = Cleaner(config.languages, *limits, held_out=taken)
     for source in parallel:
         ratio = usual_ratio(row for _, row in source.taken(data.encoding))
         rows = (row for _, row in source.taken(data.encoding))
-        draw.offer(
-            with_progress(rows, f"sampling {source.name}"),
-            partial(cleaner.reason_alone, ratio=ratio),
-        )
+        reason_to_drop = partial(cleaner.reason_alone, ratio=ratio)
+        draw.offer(with_progress(rows, f"sampling {source.name}"), reason_to_drop)
     wanted, pairs = held_out_sizes(data, draw.population), draw.pairs()
     drawn = {role: list(islice(pairs, wanted[role])) for role in roles}
     count = sum(wanted[role] for role in roles)
-    if len(list(chain(*drawn.values()))) < count or 2 * count > draw.population:
+    if sum(map(len, drawn.values())) < count or 2 * count > draw.population:
         files = dict.fromkeys(str(path) for each in parallel for path in each.files.values())
         raise UserError(
             f"Too few distinct pairs of {' and '.join(files)} pass cleaning to hold out {count:,} "

@@ -13,15 +13,9 @@ from typing import Any
 from wmt17_plugin.corpus.checks import fault_in, warn_of_repeats
 from wmt17_plugin.corpus.survey import Row, Survey, survey
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io import segments
 from wmt17_plugin.io.lines import TextFile, normalise, zip_aligned
-from wmt17_plugin.io.segments import (
-    BILINGUAL,
-    Side,
-    format_by_name,
-    read_segments,
-    require_readable_format,
-    stem_of,
-)
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import read_json, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.corpora.parts import HELD_OUT
@@ -33,6 +27,7 @@ logger = logging.getLogger(__name__)
 _OTHER_KEYS = ("path", "name", "lines", "first", "share")  # of a corpus's table, beside languages
 _CHECKED = "checked.json"
 _QUICK_LINES = 200_000
+_DRY_RUN_BYTES = 50_000_000  # a dry run reads no larger file to learn whether its text has changed
 
 
 class Unread(Exception):
@@ -45,7 +40,6 @@ class Source:
     files: dict[str, Path]  # by language
     languages: Sequence[str]  # the order of a table's columns, unless it says otherwise
     lines: int | None = None  # as the config expects
-    named: frozenset[str] = frozenset()  # languages whose file is named outright, not by a pattern
     first: int | None = None  # only so many lines are taken
     share: float = 1.0  # and of those only so many, evenly spread
     encoding_option: str = "--set data.encoding"  # for an error
@@ -58,6 +52,12 @@ class Source:
 
     def only(self, lang: str) -> "Source":
         return replace(self, files={lang: self.files[lang]})
+
+    def for_a_dry_run(self) -> "Source":
+        """It is left unread, unless its files are there and small."""
+        files = self.files.values()
+        is_quick = all(path.exists() and path.stat().st_size <= _DRY_RUN_BYTES for path in files)
+        return replace(self, is_unread=not is_quick)
 
     def side(self, lang: str) -> Side:
         column = self.languages.index(lang)
@@ -85,13 +85,9 @@ class Source:
         if self.is_unread and not all(path.exists() for path in self.files.values()):
             raise Unread
         stats = {(lang, str(path.resolve())): path.stat() for lang, path in self.files.items()}
-        return [
-            self.name,
-            self.languages,
-            self.first,
-            *([*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()),
-            *([self.share] if self.share < 1 else []),
-        ]
+        stamps = [[*key, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for key, s in stats.items()]
+        share = [self.share] if self.share < 1 else []
+        return [self.name, self.languages, self.first, *stamps, *share]
 
 
 Sources = dict[str, list[Source]]  # by role, as in Corpora
@@ -106,11 +102,8 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
     if config.back_translation.rounds > 1:  # the other direction improves too
         selecting, targets = both, set(both)
 
-    def sources(key: str, entries: Sequence[Corpus | None], needed: Sequence[str]) -> list[Source]:
-        found = [_source(f"data.{key}", entry, both, needed, root) for entry in entries if entry]
-        return (
-            found if to_be_fetched else [_without_missing_files(source, needed) for source in found]
-        )
+    def sources(key: str, entries: Sequence[Corpus | None], needed: list[str]) -> list[Source]:
+        return [_source(f"data.{key}", x, both, needed, root, to_be_fetched) for x in entries if x]
 
     roles = {
         "parallel": sources("parallel", data.parallel, both),
@@ -125,9 +118,8 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
         texts = sources("monolingual", data.monolingual[lang], [lang])
         roles[f"mono-{lang}"] = [text.only(lang) for text in texts]
     for direction in config.directions:
-        roles[f"synthetic-{direction}"] = sources(
-            "synthetic", data.synthetic.get(direction, []), both
-        )
+        entries = data.synthetic.get(direction, [])
+        roles[f"synthetic-{direction}"] = sources("synthetic", entries, both)
     names = [source.name for source in roles["earlier"] + roles["final"]]
     names += [HELD_OUT] if data.hold_out_test else []
     for name in names:
@@ -150,7 +142,7 @@ def require_files(sources: Sources) -> None:
 
 
 def _source(
-    key: str, entry: Corpus, languages: Sequence[str], needed: Sequence[str], root: Path
+    key: str, entry: Corpus, languages: list[str], needed: list[str], root: Path, is_fetched: bool
 ) -> Source:
     table: dict[str, Any] = {"path": entry} if isinstance(entry, str) else entry
     for name, value in table.items():
@@ -171,34 +163,24 @@ def _source(
     for lang in needed:
         if lang not in paths:
             raise UserError(f"{key} has no file for {lang}. Add one.")
-    files = {
-        lang: root / Path(paths[lang].replace("{lang}", lang)).expanduser()
-        for lang in languages
-        if lang in paths
-    }
+    files = {}
+    for lang in (lang for lang in languages if lang in paths):
+        path = root / Path(paths[lang].replace("{lang}", lang)).expanduser()
+        # A final test's reference may not exist yet, as in a shared task.
+        if is_fetched or lang in needed or lang in named or path.exists():
+            files[lang] = path
     name = str(table.get("name") or _name(paths[needed[0]], needed[0]))
     if "/" in name or name in (".", ".."):
         raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
-    counts = {key: int(table[key]) for key in ("lines", "first") if key in table}
-    lines = min(counts.values(), default=None)
-    share = table.get("share", 1.0)
-    return Source(name, files, languages, lines, frozenset(named), counts.get("first"), share)
+    lines = min((table[count] for count in ("lines", "first") if count in table), default=None)
+    return Source(name, files, languages, lines, table.get("first"), table.get("share", 1.0))
 
 
-def _without_missing_files(source: Source, needed: Sequence[str]) -> Source:
-    """A final test's reference may not exist yet, as in a shared task."""
-    required = {*needed, *source.named}
-    files = {lang: path for lang, path in source.files.items() if lang in required or path.exists()}
-    return replace(source, files=files)
-
-
-def _by_language(
-    key: str, path: str, languages: Sequence[str], needed: Sequence[str]
-) -> dict[str, str]:
-    if "{lang}" in path or format_by_name(path) in BILINGUAL:
+def _by_language(key: str, path: str, languages: list[str], needed: list[str]) -> dict[str, str]:
+    if "{lang}" in path or segments.format_by_name(path) in segments.BILINGUAL:
         return dict.fromkeys(languages, path)
     if len(needed) > 1:
-        require_readable_format(TextFile(Path(path)), None)
+        segments.require_readable_format(TextFile(Path(path)), None)
         raise UserError(
             f'{key} needs a file for each language: write "NAME.{{lang}}", or a table as in '
             f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}, '
@@ -208,14 +190,11 @@ def _by_language(
 
 
 def _name(pattern: str, lang: str) -> str:
-    name = stem_of(Path(pattern).name)
+    name = segments.stem_of(Path(pattern).name)
     for suffix in (".txt", f".{lang}"):
         name = name.removesuffix(suffix)
-    return (
-        name.replace(".{lang}", "").replace("{lang}", "").strip("._-")
-        or Path(pattern).parent.name
-        or "text"
-    )
+    name = name.replace(".{lang}", "").replace("{lang}", "").strip("._-")
+    return name or Path(pattern).parent.name or "text"
 
 
 def check_new_sources(sources: Sources, work: Path, encoding: str, is_dry_run: bool) -> None:

@@ -1,8 +1,16 @@
 """Section 3.1: the text model, the binarised parallel text P, and the counts of Table 1."""
 
-from wmt17_plugin.recipe.fairseq_flags import augmenting_flags, flags
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.recipe.layout import RESULTS, RunId
+from wmt17_plugin.recipe.settings import SharedConfig
 from wmt17_plugin.recipe.stages import Load, Setup, Stage
+
+
+def augmenting_flags(config: SharedConfig, **marks: bool) -> list[str]:
+    """For `wmt17 step encode-pairs`."""
+    text = config.text
+    chosen = flags({"uppercase": text.uppercase or None, **marks, "stand_ins": text.stand_ins})
+    return [*chosen, f"--seed={config.seed}"] if chosen else []
 
 
 def prepare(setup: Setup) -> Stage:
@@ -13,14 +21,13 @@ def prepare(setup: Setup) -> Stage:
         "split_compounds": ",".join(text.split_compounds or ()),
         "joined_dictionary": text.joined_dictionary,
     }
-    has_placeholders = bool(text.stand_ins)
     settings = {
         "languages": config.languages,
         "text_flags": [] if start else flags(options),
         "max_length": text.max_length,
-        "augmenting_flags": augmenting_flags(text.uppercase, config.seed, has_placeholders),
+        "augmenting_flags": augmenting_flags(config),
         "seen_subwords_only": not (start or config.model.is_ours or text.uppercase),
-        "has_placeholders": has_placeholders,
+        "has_placeholders": bool(text.stand_ins),
     }
     inputs = corpora.digests(["parallel", "valid"], config.languages)
     if start:  # which of two start models gives the text model must not matter to the cache key

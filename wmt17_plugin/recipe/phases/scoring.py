@@ -20,11 +20,15 @@ from wmt17_plugin.selection.moore_lewis import choose
 from wmt17_plugin.text.encoder import join_subwords
 from wmt17_plugin.translation.manifest import SEARCH_FILE, SEARCH_VERSION, Manifest
 
-# What the report shows of a Moore-Lewis selection: a histogram of its scores, and both ends.
+Row = dict[str, Any]
+_SAMPLES = 3
 
 
 def summarise_selection(scores_file: Path, encoded: Path, top: float) -> dict[str, Any]:
-    """`scores_file` has a score for each line of `encoded`."""
+    """What the report shows of a Moore-Lewis selection: a histogram of its scores, and both ends.
+
+    `scores_file` has a score for each line of `encoded`.
+    """
     scores = np.fromiter(map(float, read_lines(scores_file)), np.float32)
     chosen = choose(scores, top)
     low, high = np.percentile(scores, (0.1, 99.9))  # the rest go into the outermost bins
@@ -45,10 +49,6 @@ def summarise_selection(scores_file: Path, encoded: Path, top: float) -> dict[st
         "best": [shown[row] for row in best],
         "worst": [shown[row] for row in worst],
     }
-
-
-Row = dict[str, Any]
-_SAMPLES = 3
 
 
 class _TestSet(NamedTuple):

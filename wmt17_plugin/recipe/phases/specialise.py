@@ -37,11 +37,7 @@ class Settings(Section):
 
 
 def specialise(
-    setup: Setup,
-    start: ModelStage,
-    for_translating: Sequence[Stage],
-    default_lr: float | None,
-    without_final: bool = False,
+    setup: Setup, start: ModelStage, for_translating: Sequence[Stage], without_final: bool = False
 ) -> ModelStage:
     """`for_translating` is what `start` needs before it can translate the final test."""
     config, corpora, own = setup.config, setup.corpora, setup.config.section(Settings)
@@ -56,7 +52,8 @@ def specialise(
             raise Skipped(f"{name}: it needs both earlier test sets and a final one")
         roles = ["earlier"]
     trainer, translates = Trainer.of(setup, start.run, name), "final" in roles
-    run, lrs = trainer.run, own.learning_rates or ([default_lr] if default_lr else [])
+    run, pinned_lr = trainer.run, setup.specialise_lr.get(start.run.direction)
+    lrs = own.learning_rates or ([pinned_lr] if pinned_lr else [])
     inputs = corpora.digests(roles, [run.source]) | corpora.digests(["earlier"], [run.target])
     if len(lrs) != 1:
         return _adapted(trainer, start, for_translating, roles, inputs, lrs)

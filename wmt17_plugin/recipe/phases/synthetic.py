@@ -12,8 +12,9 @@ from typing import Any
 
 from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
-from wmt17_plugin.recipe.fairseq_flags import augmenting_flags, flags, generation_flags
+from wmt17_plugin.recipe.fairseq_flags import flags, generation_flags
 from wmt17_plugin.recipe.layout import CORPUS, RunId, directions_path, path
+from wmt17_plugin.recipe.phases.prepare import augmenting_flags
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Section, SettingError, SharedConfig, setting
 from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Stage
@@ -112,20 +113,17 @@ def translation_stage(
 def prepare_synthetic(setup: Setup, run: RunId, prepared: Stage, translated: Stage | None) -> Stage:
     """M is the back-translated pairs, and any synthetic pairs of the user's own."""
     config, own, role = setup.config, setup.config.back_translation, f"synthetic-{run.direction}"
-    inputs, lines = (
-        setup.corpora.digests([role], [run.source, run.target]),
-        setup.corpora.lines(role),
-    )
+    inputs = setup.corpora.digests([role], [run.source, run.target])
+    lines = setup.corpora.lines(role)
     needs, pairs = [prepared], [f"{CORPUS}/{role}"] if inputs else []
     if translated:
         needs.append(translated)
         pairs.insert(0, f"{translated.outputs[0]}/text")
         lines += translated.lines
-    augmenting = (config.text.uppercase, config.seed, bool(config.text.stand_ins))
     settings = {
         "pairs": pairs,
         "max_length": config.text.max_length,
-        "augmenting_flags": augmenting_flags(*augmenting, noise=own.noise, tag=own.tag),
+        "augmenting_flags": augmenting_flags(config, noise=own.noise, tag=own.tag),
         "shard_size": own.shard_size,
         "seed": config.seed,
     }
@@ -151,10 +149,8 @@ def shards(setup: Setup, run: RunId, start: ModelStage, data: Stage) -> Stage:
     lr, size = trainer.training.lr, setup.config.back_translation.shard_size or max(1, parallel)
     sizes = (min(size, data.lines - done) for done in range(0, data.lines, size))
     epochs = [Epoch(f"P+M{i}", parallel + pairs, lr) for i, pairs in enumerate(sizes, 1)]
-    settings, seen_text = (
-        {"lr": lr, "start_model": start.model},
-        [*start.seen_text, *data.seen_text],
-    )
+    settings = {"lr": lr, "start_model": start.model}
+    seen_text = [*start.seen_text, *data.seen_text]
     paths = {name: data.variables[name] for name in ("encoded_shards", "shard_bins")}
     return Stage(
         **trainer.call("shards", "synthetic", settings, epochs, seen_text, paths, exports=False),

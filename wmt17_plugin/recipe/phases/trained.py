@@ -11,13 +11,8 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import is_whole_archive, read_json, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import mean_rate
-from wmt17_plugin.recipe.layout import (
-    ADAPTATION_FILE,
-    CORPUS,
-    EPOCHS_FILE,
-    RATES_FILE,
-    WORK_FORMAT_VERSION,
-)
+from wmt17_plugin.recipe import layout
+from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
@@ -26,7 +21,7 @@ from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, Search
 
 def record_epochs(save_dir: Path, /, data: str) -> None:
     """`data` labels each epoch, with its number in place of {epoch}."""
-    path = save_dir / EPOCHS_FILE
+    path = save_dir / layout.EPOCHS_FILE
     known = read_json(path, WORK_FORMAT_VERSION)["epochs"] if path.exists() else []
     history = epoch_history(save_dir, known)
     rows = [{**row, "data": data.format(epoch=row["epoch"])} for row in history]
@@ -57,10 +52,8 @@ def epoch_history(save_dir: Path, known: Sequence[dict[str, Any]] = ()) -> list[
             if before and row["updates"] is not None:
                 totals[epoch] = (before[0] + row["seconds"], before[1] + row["updates"])
         elif state:
-            seconds, updates = (
-                _seconds_trained(state),
-                state["optimizer_history"][-1]["num_updates"],
-            )
+            seconds = _seconds_trained(state)
+            updates = state["optimizer_history"][-1]["num_updates"]
             totals[epoch] = seconds, updates
             row |= {"lr": state["last_optimizer_state"]["param_groups"][0]["lr"], "ppl": ppl}
             if before:
@@ -87,9 +80,8 @@ def export_last_epochs(
     """Make a model folder of the last `average` epochs. `seen` are the digests of its text."""
     paths = epoch_checkpoints(save_dir)[-average:] if average > 1 else []
     state = average_checkpoints(paths) if paths else read_checkpoint(save_dir / LAST)
-    export_model(
-        state, text_model, text_model, Manifest(languages[0], languages[1], out.name, [*seen]), out
-    )
+    manifest = Manifest(languages[0], languages[1], out.name, list(seen))
+    export_model(state, text_model, text_model, manifest, out)
 
 
 def adapt_to_tests(
@@ -114,11 +106,13 @@ def adapt_to_tests(
     request = Request(
         model, out, search=search, seed=seed, precision=precision, epochs=epochs, learning_rates=lr
     )
-    if (out / ADAPTATION_FILE).exists() and is_whole_archive(out / CHECKPOINT):
+    if (out / layout.ADAPTATION_FILE).exists() and is_whole_archive(out / CHECKPOINT):
         return
 
     def text(role: str) -> Text:
-        paths = [Path(CORPUS, f"{role}.{x}") for x in languages[: 1 if role == "final" else 2]]
+        paths = [
+            Path(layout.CORPUS, f"{role}.{x}") for x in languages[: 1 if role == "final" else 2]
+        ]
         return Text(paths, [list(read_lines(path)) for path in paths])
 
     texts = Texts(list(map(text, roles)), text("valid"))
@@ -128,7 +122,7 @@ def adapt_to_tests(
         chosen = (x for x, each in found.tried.items() if found.is_changed and each is found.after)
         tried = [{"lr": x, "bleu": each and each.bleu} for x, each in found.tried.items()]
         choice = {"lr": next(chosen, 0), "before": found.before.bleu, "tried": tried}
-        write_json(out / RATES_FILE, choice, WORK_FORMAT_VERSION)
+        write_json(out / layout.RATES_FILE, choice, WORK_FORMAT_VERSION)
     before, after = (each and each._asdict() for each in (found.before, found.after))
     kept = {"is_changed": found.is_changed, "drift": found.drift, "before": before, "after": after}
-    write_json(out / ADAPTATION_FILE, kept, WORK_FORMAT_VERSION)
+    write_json(out / layout.ADAPTATION_FILE, kept, WORK_FORMAT_VERSION)

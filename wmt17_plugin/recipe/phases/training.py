@@ -50,11 +50,8 @@ class Trainer:
     def with_plain_sgd(self) -> "Trainer":
         """Without a warm-up, and without the flags that only the config's optimizer knows."""
         names = self.setup.info.optimizer_flags
-        sgd = {
-            "optimizer": "sgd",
-            "warmup_updates": 0,
-            "flags": without(names, self.training.flags),
-        }
+        sgd = {"optimizer": "sgd", "warmup_updates": 0}
+        sgd["flags"] = without(names, self.training.flags)
         model = self.model.model_copy(update={"flags": without(names, self.model.flags)})
         return replace(self, model=model, training=self.training.model_copy(update=sgd))
 
@@ -108,6 +105,7 @@ class Trainer:
         model, training = self.model, self.training
         # The later phases' schedulers lack this flag.
         unknown = () if self.run.base == "parallel" else {"--warmup-init-lr"}
+        has_start_model = self.run.direction in self.setup.info.start_models
         has_own_criterion = "--criterion" in names_in(self._user_flags)
         options = {
             "clip_norm": training.clip_norm,
@@ -128,9 +126,7 @@ class Trainer:
             "max_tokens": training.max_tokens,
             "loss_per_token": not model.is_ours and training.optimizer != "sgd",
             "plugin": model.user_dir,  # for the cache key alone: the scripts get its absolute path
-            "lr_key": START_LR_SETTING
-            if self.run.direction in self.setup.info.start_models
-            else None,
+            "lr_key": START_LR_SETTING if has_start_model else None,
         }
 
     def updates(self, epochs: Iterable[Epoch]) -> int:
