@@ -5,15 +5,16 @@
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
-# Not in the paper: unless one learning rate is given, train as `wmt17 adapt --valid` does. It finds
-# its own, or takes the best of specialise.tune_lr, and keeps the model as it is if that is better on
-# the validation set, which is not in T.
+# The default, which is not in the paper: train as `wmt17 adapt --valid` does, in `adapt_to_tests` of
+# recipe/phases/trained.py. It chooses a learning rate (from specialise.tune_lr, if given), and keeps
+# the starting model unless fine-tuning beats it on validation.
 if [[ -z $lr ]]; then
   say "adapting to the test sets"
   wmt17 step adapt "$start_model" "${tests[@]}" "${adapt_flags[@]}" "${seen_flags[@]}" --out "$model"
   exit
 fi
 
+# The rest is the paper's plain SGD, and runs only if specialise.lr is given.
 lr_key=specialise.lr
 # shellcheck source=scripts/phases/training.sh
 source "$(dirname "$0")/training.sh"

@@ -1,6 +1,6 @@
 """A work folder that `init` and `run` made in release 1e99d36 keeps its text and its stages.
 
-Today's `other_numbers` judges two of its pairs the other way, and stand-ins are no default.
+Today's `other_numbers` judges two of its pairs the other way, and placeholders are no default.
 """
 
 import tarfile

@@ -12,7 +12,9 @@ import pytest
 from recipe_runs import results_in, settings
 from support import installed, lines_of, wmt17, write_lines
 
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import load_config
+from wmt17_plugin.recipe.corpora import gathering
 from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources
 from wmt17_plugin.recipe.migrate import migrate
@@ -56,6 +58,15 @@ def test_a_slip_in_a_setting_costs_no_copy():
     assert gathered() == before
 
 
+def test_a_line_that_is_too_long_today_is_refused_only_in_a_new_set(monkeypatch):
+    monkeypatch.setattr(gathering, "_LONGEST_TEST_LINE", 3)
+    before = copies()
+    assert gathered() == before
+    write_lines(Path("new.tsv"), ["English\tGerman", "a house\tein Haus"])
+    with pytest.raises(UserError, match=r"new\.tsv"):
+        gathered("data.valid=new.tsv")
+
+
 def test_a_new_filter_meets_the_whole_text():
     lines = copies()["mono-en.en"].splitlines()
     with Path("mono.en").open("a") as text:
@@ -80,15 +91,15 @@ def test_before_training_has_begun_nothing_is_kept():
 
 
 def test_its_text_model_tokenises_as_it_did_wherever_it_is_saved_and_a_new_one_does_not():
-    def pieces(folder):
+    def subwords(folder):
         return wmt17("text", "encode", folder, "--lang", "de_AT", "-i", "sample.de").stdout
 
     TextModel.load(Path("work/text-model")).save(Path("saved"))
-    assert pieces("work/text-model") == pieces("saved") == Path("sample.pieces").read_text()
-    assert "bzw ￭." in pieces("saved")
+    assert subwords("work/text-model") == subwords("saved") == Path("sample.pieces").read_text()
+    assert "bzw ￭." in subwords("saved")
     corpus = ["--corpus", "de_AT", "work/corpus/parallel.de_AT"]
     wmt17("text", "learn", *corpus, "--merges", 40, "--out", "new")
-    assert "bzw. " in pieces("new")
+    assert "bzw. " in subwords("new")
 
 
 @pytest.mark.parametrize("out", ["work/report", "elsewhere"])

@@ -43,7 +43,7 @@ def test_a_model_folder_gives_the_same_translations_and_scores(model, translated
     assert [best.score for (best,) in found] == pytest.approx([r["score"] for r in rows], abs=1e-3)
 
 
-def test_a_text_model_gives_the_same_pieces():
+def test_a_text_model_gives_the_same_subwords():
     result = wmt17("text", "encode", "work/text-model", "--lang", "de", "-i", "final.de")
     assert result.stdout == Path("pieces.de").read_text()
 

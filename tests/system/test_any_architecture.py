@@ -1,6 +1,8 @@
 """The recipe with an architecture from a user's plugin, and from a SentencePiece checkpoint."""
 
 import json
+import re
+import shlex
 
 import pytest
 import sentencepiece
@@ -76,7 +78,7 @@ def home(tmp_path, demo_corpus):
         lines = lines_of(path)[: {"train": 400, "mono": 60}.get(path.stem, 10)]
         if path.stem != "train":
             lines[0] = " ".join(["Anna" * 20] * 60) + "!" * (path.stem == "mono")
-        if path.stem == "mono":  # within three times text.max_length, and over 100 pieces
+        if path.stem == "mono":  # within three times text.max_length, and over 100 subwords
             lines[1] = " ".join(["xqy" * 3] * 20)
         write_lines(tmp_path / "the user's" / path.name, lines)
     return tmp_path / "the user's"
@@ -88,29 +90,38 @@ def run(home, *options):
     return installed("wmt17", "run", config, "--work", "work", *options, cwd=home.parent)
 
 
+def last_checkpoint(work, phase):
+    return read_checkpoint(work / "checkpoints" / "en-de" / phase / "checkpoint_last.pt")
+
+
 def test_a_plugins_architecture_goes_through_every_phase(home):
     write_lines(home / "my_plugin" / "__init__.py", [PLUGIN])
     write_lines(home / "vectors.txt", ["1 32", "the" + " 0.5" * 32])
     write_lines(home / "run.toml", [CONFIG, EVERY_PHASE])
-    run(home)
+    first = run(home)
     work = home.parent / "work"
     results = results_in(work)
     phases = ["parallel", "synthetic", "polished", "specialised"]
     assert [score["phase"] for score in results["scores"]] == phases
     assert (results["unfinished"], results["incidents"]) == ([], [])
     assert all(results[key] for key in ("attention", "selections", "rates"))
-    saved = {x: read_checkpoint(work / f"checkpoints/en-de/{x}/checkpoint_last.pt") for x in phases}
+    saved = {phase: last_checkpoint(work, phase) for phase in ("synthetic", "polished")}
     for phase in ("synthetic", "polished"):
         updates = saved[phase]["optimizer_history"][-1]["num_updates"]
         assert saved[phase]["cfg"]["lr_scheduler"]["total_num_update"] == updates
     assert saved["polished"]["cfg"]["optimizer"]["adam_betas"] == "(0.9, 0.98)"
     assert saved["polished"]["cfg"]["model"].dropout == 0.05
-    assert saved["specialised"]["optimizer_history"][-1]["optimizer_name"] == "SGD"
     assert "'no_repeat_ngram_size': 1" in (work / "logs/back-translate.en-de.1.log").read_text()
+    closing_line = re.findall(r"wmt17 (translate .*)", first.stdout + first.stderr)[-1]
+    write_lines(home.parent / "text.en", ["Anna"])
+    installed("wmt17", *shlex.split(closing_line), cwd=home.parent)  # not the config's folder
+    assert len(lines_of(home.parent / "text.de")) == 1
     moved = home.rename(home.with_name("moved"))
     assert ": done in" not in run(moved).stderr
     run(moved, *settings("specialise.tune_lr="))
     assert [row["phase"] for row in results_in(work)["adaptations"]] == ["specialised"]
+    run(moved, *settings("specialise.tune_lr=", "specialise.lr=0.01"))  # without Adam's flags
+    assert last_checkpoint(work, "specialised")["optimizer_history"][-1]["optimizer_name"] == "SGD"
 
 
 def test_a_run_goes_on_from_a_sentencepiece_transformer(home):
@@ -132,10 +143,10 @@ def test_a_run_goes_on_from_a_sentencepiece_transformer(home):
         *("--decoder-layers=1", "--encoder-embed-dim=32", "--decoder-embed-dim=16"),
         *("--decoder-attention-heads=2", "--activation-fn=gelu", "--decoder-learned-pos"),
         *("--max-target-positions=300", "--optimizer=adam", "--lr=0.005", "--batch-size=16"),
-        *("--max-epoch=2", "--num-workers=0", "--save-dir", home / "theirs"),
+        *("--max-epoch=2", "--num-workers=0", "--save-dir", home / "trained"),
     )
     exported = wmt17(
-        *("export", home / "theirs/checkpoint_last.pt", "--dictionaries", home / "bin"),
+        *("export", home / "trained/checkpoint_last.pt", "--dictionaries", home / "bin"),
         *("--sentencepiece", home / "spm.model", "--out", home / "model"),
     )
     assert exported.exit_code == 0, exported.output

@@ -44,9 +44,9 @@ def test_the_stock_lstm_gets_the_runs_pairs_and_time_and_its_better_setting(run,
     assert state["cfg"]["model"].arch == "lstm"
     assert state["optimizer_history"][-1]["num_updates"] == training["updates"]
     texts = work.glob("encoded/parallel/text.??"), work.glob("encoded/de-en/synthetic/text.??")
-    pieces = {p for files in texts for f in files for line in lines_of(f) for p in line.split()}
+    subwords = {p for files in texts for f in files for line in lines_of(f) for p in line.split()}
     listed = {line.split()[0] for line in lines_of(folder.parent / "data-bin/dict.en.txt")}
-    assert {piece for piece in listed if not piece.startswith("madeupword")} == pieces
+    assert {word for word in listed if not word.startswith("madeupword")} == subwords
 
     scored = [
         s for s in results["scores"] if (s["direction"], s["phase"]) == ("de-en", "synthetic")

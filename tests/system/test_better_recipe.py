@@ -88,7 +88,7 @@ def test_a_folder_translates_as_it_was_scored_with_its_tuned_search(better, phas
     assert found == lines_of(better / "translations/de-en" / phase / "earlier-test.en")
 
 
-def test_a_linear_decay_reaches_zero_and_each_epoch_has_its_mean_rate(better):
+def test_a_linear_decay_reaches_zero_and_each_epoch_has_its_mean_learning_rate(better):
     rows = [row for row in results_in(better)["epochs"] if row["phase"] == "synthetic"]
     rates = [row["lr"] / 0.01 for row in rows if row["data"] == "P'+M'"]
     half_a_step = 0.5 / sum(row["updates"] for row in rows if row["data"] == "P'+M'")

@@ -14,7 +14,7 @@ def test_a_hopeless_rate_stops_the_run_with_its_cause_and_no_model(cut, work, pr
     result = installed("wmt17", *cut, *settings(*options), "--work", work, check=False)
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
-    assert "lowered the rate to 10000." in result.stderr
+    assert "rate to 10000." in result.stderr
     assert "parallel.de-en stopped. Training diverged" in result.stderr
     assert "Lower training.lr" in result.stderr
     assert not (work / "models").exists()
@@ -31,9 +31,9 @@ def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     assert "shards.de-en: Training began at 0.01 times its rate" in result.stderr
 
     results = results_in(work)
-    first_rates = {row["phase"]: row["lr"] for row in reversed(results["epochs"])}
-    assert first_rates["parallel"] == first_rates["synthetic"] == pytest.approx(1)
-    assert first_rates["polished"] == pytest.approx(0.3 / 2, rel=0.1)  # the mean of a line to 0
+    first_lrs = {row["phase"]: row["lr"] for row in reversed(results["epochs"])}
+    assert first_lrs["parallel"] == first_lrs["synthetic"] == pytest.approx(1)
+    assert first_lrs["polished"] == pytest.approx(0.3 / 2, rel=0.1)  # the mean of a line to 0
     assert max(row["ppl"] for row in results["epochs"]) < 500
     assert {(row["training"], row["trial"], row["kind"]) for row in results["incidents"]} == {
         ("parallel", None, "setback"),

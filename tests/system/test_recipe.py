@@ -113,7 +113,7 @@ def test_the_scores_are_sacrebleus_for_the_saved_translations(run, data):
         assert f"{score['bleu']:.2f}" in run.stdout
 
 
-def test_monolingual_text_stays_the_target_and_no_unknown_piece_is_trained_on(run, data):
+def test_monolingual_text_stays_the_target_and_no_unknown_subword_is_trained_on(run, data):
     mono = lines_of(run.work / "corpus" / "mono-en.en")
     assert mono[2:] == lines_of(data / "demo" / "mono.en")[-106:]
     assert lines_of(run.work / "back-translated/de-en/text.en") == mono
@@ -155,14 +155,14 @@ def test_each_phase_goes_on_from_the_one_before(run):
 def test_a_model_folder_translates_when_copied_elsewhere(run, data, tmp_path, phase):
     model = shutil.copytree(run.work / "models" / "de-en" / phase, tmp_path / "model")
     source = ["-i", data / "demo" / "earlier-test.de"]
-    pieces = wmt17("text", "encode", model / "text-model", "--lang", "de", *source).stdout
+    subwords = wmt17("text", "encode", model / "text-model", "--lang", "de", *source).stdout
     output = fairseq(
         *("interactive", model, "--path", model / "model.pt", "-s", "de", "-t", "en"),
         *("--max-len-a", 2, "--max-len-b", 10),
-        stdin=pieces,
+        stdin=subwords,
     ).stdout
-    pieces = "\n".join(best for (best,) in results_of(output))
-    found = wmt17("text", "decode", model / "text-model", "--lang", "en", stdin=pieces).stdout
+    subwords = "\n".join(best for (best,) in results_of(output))
+    found = wmt17("text", "decode", model / "text-model", "--lang", "en", stdin=subwords).stdout
     saved = lines_of(run.work / "translations" / "de-en" / phase / "earlier-test.en")
     assert unshouted(found.splitlines(), data) == unshouted(saved, data)
 

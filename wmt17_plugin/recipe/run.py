@@ -11,13 +11,13 @@ from pathlib import Path
 
 from wmt17_plugin.environment.installer import require_environment
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import read_json, write_json
+from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.recipe import layout, migrate
 from wmt17_plugin.recipe.config import find_config, locating_errors, read_config
 from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import Unread, files_of
-from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.corpora.parts import Corpora, last_corpora
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 from wmt17_plugin.recipe.datasets import bytes_to_fetch, fetch_dataset
 from wmt17_plugin.recipe.estimator import Estimator, Preflight
@@ -116,11 +116,9 @@ class Run:
 
     def _unread(self, folder: Path) -> Corpora:
         """The corpora with unknown digests, and their sizes in the last run or as expected."""
-        path = folder / layout.RUN_FILE
-        last = read_json(path, layout.RECIPE_VERSION)["corpora"] if path.exists() else {}
-        corpora = Corpora()
+        last, corpora = last_corpora(folder), Corpora()
         for role, parts in self._expected.items():
-            lines = {part["name"]: part["lines"] for part in last.get(role, ())}
+            lines = {part.name: part.lines for part in last.get(role, ())}
             unknown = dict.fromkeys(parts[0].digests, UNKNOWN)
             corpora[role] = [
                 replace(x, lines=lines.get(x.name, x.lines), digests=unknown) for x in parts

@@ -1,10 +1,16 @@
-"""The recipe's kinds of stage, and the setup from which each phase makes its own."""
+"""The recipe's kinds of stage, and the setup from which each phase makes its own.
 
+A stage is one run of one script. Its `settings` and `inputs` are in its cache key, so a change to
+them reruns it. Its `variables` are paths and other values that the script needs too.
+"""
+
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wmt17_plugin.model.options import FALLBACK_NOTICE
 from wmt17_plugin.optim.divergence import Incidents
 from wmt17_plugin.recipe import layout, training_logs
 from wmt17_plugin.recipe.corpora.parts import Corpora
@@ -61,7 +67,9 @@ class Stage(workflow.Stage):
     def notices(self, work: Path, new_in_log: str) -> dict[object, str]:
         messages = (row["message"] for row in training_logs.stage_incidents(work, self.outputs))
         notices: dict[object, str] = {(self.name, message): message for message in messages}
-        return notices | training_logs.fallback_notice(new_in_log)
+        if fallback := re.search(f"{FALLBACK_NOTICE}.*", new_in_log):  # to the plain modules
+            notices[FALLBACK_NOTICE] = fallback[0]
+        return notices
 
     def reason_for_stopping(self, work: Path) -> str | None:
         return Incidents.load(work / self.save_dir).stopped if self.save_dir else None

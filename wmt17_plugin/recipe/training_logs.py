@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.io.storage import read_json
-from wmt17_plugin.model.options import FALLBACK_NOTICE
 from wmt17_plugin.optim.divergence import Incidents
 from wmt17_plugin.optim.save_dir import newest_first
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, WORK_FORMAT_VERSION
@@ -27,12 +26,6 @@ def progress(log_line: str) -> str | None:
             done = stats["update"] - stats["epoch"] + 1
             return f"epoch {stats['epoch']}, {done:.0%}, lr {stats['lr']}, ppl {stats['ppl']}"
     return None
-
-
-def fallback_notice(log: str) -> dict[object, str]:
-    """If the plain modules have taken the place of the tuned ones."""
-    found = re.search(f"{FALLBACK_NOTICE}.*", log)
-    return {FALLBACK_NOTICE: found[0]} if found else {}
 
 
 def logged_epochs(log: Path) -> list[dict[str, float]]:

@@ -130,10 +130,10 @@ def test_the_plain_implementation_is_refused_with_another_precision(load):
 
 
 @pytest.mark.parametrize("name", ["multi30k", "wmt17"])
-def test_a_better_recipe_has_the_data_of_the_faithful_one(name):
-    faithful, better = (load_config(find_config(each)) for each in (name, f"{name}-best"))
-    assert better.data.model_copy(update={"in_domain": None}) == faithful.data
-    assert (faithful.training.optimizer, better.training.optimizer) == ("sgd", "muon")
+def test_a_better_recipe_has_the_data_of_the_papers(name):
+    papers, better = (load_config(find_config(each)) for each in (name, f"{name}-best"))
+    assert better.data.model_copy(update={"in_domain": None}) == papers.data
+    assert (papers.training.optimizer, better.training.optimizer) == ("sgd", "muon")
 
 
 @pytest.mark.parametrize(("stated", "is_believed"), [(70_000, True), (7_000_000, False)])

@@ -42,7 +42,7 @@ def epochs(plan, direction, phase):
 
 
 @pytest.mark.parametrize("direction", TABLE_3)
-def test_the_plan_has_the_data_and_rates_of_tables_3_and_4(plan, direction):
+def test_the_plan_has_the_data_and_learning_rates_of_tables_3_and_4(plan, direction):
     for phase, table in (("synthetic", TABLE_3[direction]), ("specialise", TABLE_4)):
         data, _, rates = zip(*epochs(plan, direction, phase), strict=True)
         assert list(data) == [name for name, _ in table]

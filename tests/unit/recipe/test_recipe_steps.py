@@ -62,11 +62,11 @@ def test_translations_are_put_in_order_with_copies_and_blank_lines(text_model_fo
         collect(write_lines(tmp_path / "source", lines), *rest)
 
 
-def test_a_line_of_far_too_many_pieces_is_not_decoded(text_model_folder, tmp_path):
+def test_a_line_of_far_too_many_subwords_is_not_decoded(text_model_folder, tmp_path):
     text = write_lines(tmp_path / "mono", ["the " + "1:0," * 500, "the"])
     options = [text, "--text-model", text_model_folder, "--lang", "en", "--blank-above", 240]
-    wmt17("step", "encode-source", *options, "--out", tmp_path / "pieces")
-    assert lines_of(tmp_path / "pieces") == ["", "the"]
+    wmt17("step", "encode-source", *options, "--out", tmp_path / "subwords")
+    assert lines_of(tmp_path / "subwords") == ["", "the"]
     output = "H-0\t-1\tjunk\nA-0\t\nH-1\t-1\tder\nA-1\t0-0\n"
     wmt17("step", "collect", *options, "--out", tmp_path / "out", stdin=output)
     assert lines_of(tmp_path / "out") == ["", "der"]
@@ -114,7 +114,7 @@ def test_a_selections_ends_show_a_repeated_line_once(tmp_path, scores, best, wor
     assert shown == [best, worst]
 
 
-def test_back_translated_pairs_are_checked_and_teach_the_stand_ins(text_model_folder, tmp_path):
+def test_back_translated_pairs_are_checked_and_teach_the_placeholders(text_model_folder, tmp_path):
     model = shutil.copytree(text_model_folder, tmp_path / "model")
     pairs = [("the 25 men", "die 25 Männer")] * 40 + [("the 2 men", "die 25 Männer")]
     pairs.append(("the man the man the man", "der Mann"))
@@ -132,7 +132,7 @@ def test_back_translated_pairs_are_checked_and_teach_the_stand_ins(text_model_fo
         wmt17("step", "add-placeholders", model)
 
 
-def test_stand_ins_are_taught_only_if_a_config_asks(tmp_path):
+def test_placeholders_are_taught_only_if_a_config_asks(tmp_path):
     def are_taught(*arguments):
         return "--stand-ins" in wmt17("run", *arguments, "--work", tmp_path, "--dry-run").stdout
 

@@ -57,6 +57,7 @@ class Copy:
     sources: Sequence[Source]
     encoding: str
     rules: object = None  # all that cleaning depends on; None for test text, which is not cleaned
+    cleaner: Cleaner | None = None  # which applies them
 
     @property
     def files(self) -> dict[str, str]:
@@ -79,17 +80,15 @@ class Copy:
         stamps = {"key": key, "sizes": self._sizes(), "signature": self._signature()}
         return {**stamps, "parts": [asdict(part) for part in parts]}
 
-    def update(self, cleaner: Cleaner | None = None) -> list[Part]:
+    def update(self) -> list[Part]:
         """Copy the sources, unless their files and the rules are as they were."""
         old = self._read_record(self.work)
         if (old.get("signature"), old.get("sizes")) == (self._signature(), self._sizes()):
             return [Part(**part) for part in old["parts"]]
         scratch = storage.temporary_name(self.work / CORPUS)
         try:
-            key, parts = self._write(scratch, cleaner)
+            key, parts = self._write(scratch)
             _require_some_text(parts)
-            for part, source in zip(parts, self.sources, strict=True):
-                _warn_if_suspect(part, source)
             return self._install(scratch, key, parts, old)
         finally:
             remove(scratch)
@@ -120,19 +119,21 @@ class Copy:
 
     def require_free(self, inputs: Iterable[Path]) -> None:
         """Refuse to replace a file of the user's."""
-        given, dropped = {path.resolve(): path for path in inputs}, self.work / self.dropped_file
-        for path in [*(self.work / name for name in self.files.values()), dropped]:
+        given = {path.resolve(): path for path in inputs}
+        for path in (self.work / name for name in (*self.files.values(), self.dropped_file)):
             if path.resolve() in given:
                 raise UserError(
                     f"{given[path.resolve()]} is an input, and the run writes its cleaned copy to "
                     f"{path}. Move it out of {path.parent}, or give another --work folder."
                 )
-            if path.exists() and not (self.work / self.record_file).exists():
+            if path.exists() and not self._is_ours(path):
                 raise not_ours(path)
-        if dropped.exists():
-            with dropped.open("rb") as stream:
-                if not stream.readline().startswith(_DROPPED_HEADER.encode()):
-                    raise not_ours(dropped)
+
+    def _is_ours(self, path: Path) -> bool:
+        if path != self.work / self.dropped_file:
+            return (self.work / self.record_file).exists()
+        with path.open("rb") as stream:
+            return stream.readline().startswith(_DROPPED_HEADER.encode())
 
     def _read_record(self, folder: Path) -> dict[str, Any]:
         path = folder / self.record_file
@@ -146,64 +147,59 @@ class Copy:
         """It changes whenever the key may have, and takes no reading."""
         return value_digest([self.encoding, self.rules, *(x.signature() for x in self.sources)])
 
-    def _write(self, folder: Path, cleaner: Cleaner | None) -> tuple[str, list[Part]]:
+    def _write(self, folder: Path) -> tuple[str, list[Part]]:
         """Make a new copy in a scratch folder. Returns its key and its parts."""
         texts, parts, dropped = [TextDigest() for _ in self.sources], [], None
         with ExitStack() as stack:
             streams = [stack.enter_context(write_text(folder / x)) for x in self.files.values()]
-            if cleaner:
+            if self.cleaner:
                 dropped = stack.enter_context(write_text(folder / self.dropped_file))
                 print(_DROPPED_HEADER, *self.files, sep="\t", file=dropped)
             for source, text in zip(self.sources, texts, strict=True):
-                parts.append(_copy_part(source, self.encoding, text, cleaner, streams, dropped))
+                parts.append(self._copy_part(source, text, streams, dropped))
         return self.key(texts), parts
 
-
-def _copy_part(
-    source: Source,
-    encoding: str,
-    text: TextDigest,
-    cleaner: Cleaner | None,
-    streams: Sequence[TextIO],
-    dropped: TextIO | None,
-) -> Part:
-    """Write each row of a source to the `streams` of its languages, or else to `dropped`."""
-    rows = with_progress(source.taken(encoding), f"reading {source.name}", source.lines_taken)
-    rows = text.passing(rows)
-    reasons: Iterable[str | None] = repeat(None)
-    if cleaner:
-        is_pairs = len(source.files) > 1
-        ratio = usual_ratio(row for _, row in source.taken(encoding)) if is_pairs else 1.0
-        rows, ahead = tee(rows)
-        reasons = cleaner.judge((row for _, row in ahead), ratio)
-    digests = {lang: hashlib.sha256() for lang in source.files}
-    outcomes: Counter[str | None] = Counter()
-    examples: dict[str, list[Example]] = {}
-    for (number, row), reason in zip(rows, reasons, strict=bool(cleaner)):
-        outcomes[reason] += 1
-        if reason is None:
-            for stream, digest, line in zip(streams, digests.values(), row, strict=True):
-                stream.write(f"{line}\n")
-                digest.update(f"{line}\n".encode())
-            continue
-        print(reason, source.name, number, *row, sep="\t", file=dropped)
-        if outcomes[reason] <= _EXAMPLES:
-            shown = [line[:_LONGEST_EXAMPLE] for line in row]
-            examples.setdefault(reason, []).append({"line": number, "text": shown})
-    part = Part(
-        source.name,
-        {lang: str(path) for lang, path in source.files.items()},
-        outcomes[None],
-        {lang: digest.hexdigest() for lang, digest in digests.items()},
-        {reason: outcomes[reason] for reason in cleaner.reasons} if cleaner else {},
-        examples=examples,
-    )
-    if not source.is_drawn:  # or its corpus will get the error
-        _require_text(part)
-    return part
+    def _copy_part(
+        self, source: Source, text: TextDigest, streams: Sequence[TextIO], dropped: TextIO | None
+    ) -> Part:
+        """Write each row of a source to the `streams` of its languages, or else to `dropped`."""
+        encoding, cleaner = self.encoding, self.cleaner
+        rows = with_progress(source.taken(encoding), f"reading {source.name}", source.lines_taken)
+        rows = text.passing(rows)
+        reasons: Iterable[str | None] = repeat(None)
+        if cleaner:
+            is_pairs = len(source.files) > 1
+            ratio = usual_ratio(row for _, row in source.taken(encoding)) if is_pairs else 1.0
+            rows, ahead = tee(rows)
+            reasons = cleaner.judge((row for _, row in ahead), ratio)
+        digests = {lang: hashlib.sha256() for lang in source.files}
+        outcomes: Counter[str | None] = Counter()
+        examples: dict[str, list[Example]] = {}
+        for (number, row), reason in zip(rows, reasons, strict=bool(cleaner)):
+            outcomes[reason] += 1
+            if reason is None:
+                for stream, digest, line in zip(streams, digests.values(), row, strict=True):
+                    stream.write(f"{line}\n")
+                    digest.update(f"{line}\n".encode())
+                continue
+            print(reason, source.name, number, *row, sep="\t", file=dropped)
+            if outcomes[reason] <= _EXAMPLES:
+                shown = [line[:_LONGEST_EXAMPLE] for line in row]
+                examples.setdefault(reason, []).append({"line": number, "text": shown})
+        part = Part(
+            source.name,
+            {lang: str(path) for lang, path in source.files.items()},
+            outcomes[None],
+            {lang: digest.hexdigest() for lang, digest in digests.items()},
+            {reason: outcomes[reason] for reason in cleaner.reasons} if cleaner else {},
+            examples=examples,
+        )
+        if not source.is_drawn:  # or its corpus will get the error
+            _check_text(part, source)
+        return part
 
 
-def _require_text(part: Part) -> None:
+def _check_text(part: Part, source: Source) -> None:
     if not part.lines_read:
         raise UserError(f"{part.describe_files()} is empty. Fill it, or take it out of the config.")
     is_one_text = len(part.files) > len(set(part.files.values())) == len(set(part.digests.values()))
@@ -212,6 +208,13 @@ def _require_text(part: Part) -> None:
             f"{part.describe_files()} gives the same text for {' and '.join(part.files)}. Give a "
             "file that holds both, or a file for each."
         )
+    read, expected = part.lines_read, source.lines_taken
+    if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected + (source.share < 1):
+        size = f"has {read / source.share:.0f} lines, where the config expects {source.lines}"
+        logger.warning("%s %s. Check its edition.", next(iter(part.files.values())), size)
+    if part.dropped.get("length_mismatch", 0) > _SUSPECT_FRACTION_OF_MISMATCHES * read:
+        cure = "Check that its files are aligned; if they are, raise text.max_length_ratio."
+        logger.warning("Many pairs of %s differ in length. %s", part.name, cure)
 
 
 def _require_some_text(parts: Sequence[Part]) -> None:
@@ -224,13 +227,3 @@ def _require_some_text(parts: Sequence[Part]) -> None:
                 "text.max_length and text.filters."
             )
         logger.warning("%s", problem)
-
-
-def _warn_if_suspect(part: Part, source: Source) -> None:
-    read, expected = part.lines_read, source.lines_taken
-    if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected + (source.share < 1):
-        size = f"has {read / source.share:.0f} lines, where the config expects {source.lines}"
-        logger.warning("%s %s. Check its edition.", next(iter(part.files.values())), size)
-    if part.dropped.get("length_mismatch", 0) > _SUSPECT_FRACTION_OF_MISMATCHES * read:
-        cure = "Check that its files are aligned; if they are, raise text.max_length_ratio."
-        logger.warning("Many pairs of %s differ in length. %s", part.name, cure)

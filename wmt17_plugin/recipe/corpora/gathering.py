@@ -15,7 +15,7 @@ from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_
 from wmt17_plugin.recipe.corpora.copying import Copy
 from wmt17_plugin.recipe.corpora.held_out import changes_samples, held_out_sizes, held_out_sources
 from wmt17_plugin.recipe.corpora.locating import Sources, Unread, check_new_sources, files_of
-from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES, Corpora, Part
+from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES, Corpora, Part, last_corpora
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
 from wmt17_plugin.recipe.settings import SharedConfig
 
@@ -47,7 +47,7 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
 
     for role in (role for role in sources if not role.startswith(TRAINING_ROLES)):
         corpora[role] = Copy(work, role, sources[role], encoding).update()
-    _require_translatable_lengths(corpora, work / CORPUS)
+    _require_translatable_lengths(corpora, work)
     sentences, to_drop = sentences_of(_TEST_ROLES), work / TO_DROP
     # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks,
     # but when a sample comes or goes, training starts again anyway.
@@ -58,12 +58,13 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
     corpora |= {role: Copy(work, role, [each], encoding).update() for role, each in drawn.items()}
     _require_final_test_apart(corpora)
     dropped, held_out = list(read_lines(to_drop)), sentences_of(list(drawn))
+    rules, limits = cleaning_rules(work, config), (text.max_length, text.max_length_ratio)
     for role in (role for role in sources if role not in corpora):
-        copy = Copy(work, role, sources[role], encoding, cleaning_rules(work, config))
-        limits = (text.max_length, text.max_length_ratio, text.filters)
-        cleaner = Cleaner(list(copy.files), *limits, dropped, sentences, held_out)
+        languages = list(sources[role][0].files)
+        cleaner = Cleaner(languages, *limits, text.filters, dropped, sentences, held_out)
+        copy = Copy(work, role, sources[role], encoding, rules, cleaner)
         with suppress(Unread):
-            corpora[role] = copy.update(cleaner)
+            corpora[role] = copy.update()
             if set(sentences) - set(dropped) and not any(x.is_unread for x in copy.sources):
                 corpora[role] = _with_later_test_copies(copy, corpora[role], cleaner, sentences)
     if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
@@ -95,28 +96,32 @@ def _with_later_test_copies(
     return [replace(x, later_test_copies=n) for x, n in zip(parts, saved["counts"], strict=True)]
 
 
-def _require_translatable_lengths(corpora: Corpora, folder: Path) -> None:
-    """Test text is not cleaned, and attention's cost grows with the square of a line's length."""
+def _require_translatable_lengths(corpora: Corpora, work: Path) -> None:
+    """Test text is not cleaned, and attention's cost grows with the square of a line's length.
+
+    A set that the last run took may stay as it is, since a change could cost its trainings.
+    """
+    last = last_corpora(work)
     for role in (role for role in _TEST_ROLES if role in corpora):
+        taken = [part.digests for part in last.get(role, ())]
         for lang in corpora[role][0].files:
-            lines = read_lines(folder / f"{role}.{lang}")
+            lines = read_lines(work / CORPUS / f"{role}.{lang}")
             for part in corpora[role]:
                 for number, line in enumerate(islice(lines, part.lines), 1):
-                    if len(line) > _LONGEST_TEST_LINE:
+                    if len(line) > _LONGEST_TEST_LINE and part.digests not in taken:
                         raise too_long(part.files[lang], number, _LONGEST_TEST_LINE)
 
 
 def _require_final_test_apart(corpora: Corpora) -> None:
-    final = {digest for test in corpora.get("final", []) for digest in test.digests.values()}
-    valid = set(corpora["valid"][0].digests.values())
-    flattered = "which so steers the learning rate and any tuning. Its scores will be too high."
-    if final & valid:
-        logger.warning("The validation set is the final test, %s", flattered)
-    for part in corpora.get("earlier", []):
-        if valid & set(part.digests.values()):
-            logger.warning("The validation set is the test set %s, %s", part.name, flattered)
-        if final & set(part.digests.values()):
-            raise UserError(
-                f"{part.name} is the same text as the final test, whose references must not "
-                "reach training. Take it out of the config."
-            )
+    def is_also(part: Part, role: str) -> bool:
+        return any({*part.digests.values()} & {*x.digests.values()} for x in corpora.get(role, ()))
+
+    for part in (*corpora.get("earlier", ()), *corpora.get("final", ())):
+        if is_also(part, "valid"):
+            effect = "which so steers the learning rate and any tuning. Its scores will be too high"
+            logger.warning("The validation set is the test set %s, %s.", part.name, effect)
+    for part in (part for part in corpora.get("earlier", ()) if is_also(part, "final")):
+        raise UserError(
+            f"{part.name} is the same text as the final test, whose references must not "
+            "reach training. Take it out of the config."
+        )

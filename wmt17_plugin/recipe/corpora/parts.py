@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.recipe.layout import CORPUS
+from wmt17_plugin.io.storage import read_json
+from wmt17_plugin.recipe.layout import CORPUS, RECIPE_VERSION, RUN_FILE
 
 HELD_OUT = "held-out"  # the role of a test sample from the parallel text. It is only scored
 SCORED_ROLES = ("earlier", HELD_OUT, "final")
@@ -61,6 +63,12 @@ class Corpora(dict[str, list[Part]]):
             for lang in languages
             if role in self and lang in self[role][0].digests
         }
+
+
+def last_corpora(work: Path) -> Corpora:
+    """Those with which the folder's last run was planned, if it has had one."""
+    path = work / RUN_FILE
+    return Corpora.from_json(read_json(path, RECIPE_VERSION)["corpora"] if path.exists() else {})
 
 
 def all_digests(inputs: Mapping[str, Any], *more: Iterable[str]) -> list[str]:

@@ -20,7 +20,9 @@ class Settings(Section):
     decay_epochs: int | None = setting(None, "Stop after this many epochs of decay", ge=1)
     force_anneal: int | None = setting(None, "The epoch in which decay begins at the latest", ge=1)
     lr_threshold: float = setting(0.0, "The relative gain that an epoch must bring", ge=0, lt=1)
-    lr_patience: int = setting(0, "Epochs without that gain that are let pass", ge=0)
+    lr_patience: int = setting(
+        0, "Consecutive epochs that may miss `lr_threshold` before decay starts", ge=0
+    )
 
     @property
     def first_decay_epoch(self) -> int:

@@ -1,8 +1,14 @@
 """Section 3.2.3, Table 4: hyper-specialisation, which is fine-tuning on the test sets T.
 
-T is the earlier test sets with their references, and the final test's source with the model's own
-translation. With `specialise.lr` it is the paper's plain SGD. By default it is the fine-tuning of
-`wmt17 adapt`, which finds its own learning rate, or chooses among those of `specialise.tune_lr`.
+T is the earlier test sets (in the paper, newstest2009 to 2016) with their references, and the final
+test (newstest2017) with the model's own translation. There are three ways to train on it:
+
+- With `specialise.lr`, fairseq-train runs plain SGD. The paper has 0.7, for one epoch.
+- With several `specialise.tune_lr`, `wmt17 adapt`'s code tries plain SGD at each, and keeps the
+  best on the validation set.
+- By default, `wmt17 adapt`'s guarded fine-tuning finds a learning rate of its own.
+
+For the last two, specialise.sh calls `adapt_to_tests` in trained.py.
 """
 
 from collections.abc import Sequence
@@ -39,7 +45,10 @@ class Settings(Section):
 def specialise(
     setup: Setup, start: ModelStage, for_translating: Sequence[Stage], without_final: bool = False
 ) -> ModelStage:
-    """`for_translating` is what `start` needs before it can translate the final test."""
+    """Plan the fine-tuning of `start` on T.
+
+    `for_translating` lists the stages that must finish before it translates the final test.
+    """
     config, corpora, own = setup.config, setup.corpora, setup.config.section(Settings)
     roles, name, label = corpora.test_roles, "specialised", "T"
     if own.epochs == 0:

@@ -2,7 +2,8 @@
 
 Monolingual target text is sampled, and translated with the other direction's model. The model
 then trains on P and one shard of M in each epoch. Last, its learning rate decays on P'+M', the
-pairs that Moore-Lewis selection finds closest to the test sets.
+pairs that Moore-Lewis selection finds closest to the test sets. Selection is no stage of its own:
+plugin/tasks.py selects as fairseq loads the data, from P and from M separately.
 """
 
 import math
@@ -162,8 +163,8 @@ def in_domain_roles(run: RunId, corpora: Corpora) -> list[str]:
     """The text that Moore-Lewis selects by."""
     own = f"in-domain-{run.source}"
     roles = [own] if own in corpora else corpora.test_roles
-    # An early round's model back-translates, and its test sources are the other's references. The
-    # user's own in-domain text may well hold them.
+    # Early rounds select by the validation set. This direction's test sources are the other
+    # direction's references, and would leak through back-translation. In-domain text may hold them.
     return ["valid"] if run.round and roles else roles
 
 
