@@ -80,7 +80,7 @@ def gather(server, tmp_path, monkeypatch):
         digest = hashlib.new(checksum.split(":")[0], served[key])
         monkeypatch.setitem(wmt.CHECKSUMS, key, f"{digest.name}:{digest.hexdigest()}")
     monkeypatch.setattr(wmt, "_START_OF_NEWS_BYTES", 165_000)
-    monkeypatch.setattr("wmt17_plugin.workflow.local.Runner.run", lambda _: None)
+    monkeypatch.setattr("wmt17_plugin.workflow.engines.run", lambda *_: None)
 
     def up_to_the_first_stage(config):
         options = ["--work", tmp_path, "--skip-checks", "--set", f"data.url={server.url}"]

@@ -14,13 +14,13 @@ from support import write_lines
 
 from wmt17_plugin.environment import machine
 from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.jobs import JobList, Submission, plan_jobs
+from wmt17_plugin.workflow.slurm.jobs import JobList, plan_jobs
 
 BASE_PYTHON = Path(sys.executable).resolve()  # a virtual environment has no user site
 pytestmark = pytest.mark.skipif(sys.prefix == sys.base_prefix, reason="needs a Python without us")
 
 
-def write_stand_ins(folder, text):
+def write_stubs(folder, text):
     for name in ("wmt17_startup", "fairseq", "kenlm", "wmt17_plugin/__init__"):
         write_lines(folder / f"{name}.py", [])
     write_lines(
@@ -41,8 +41,8 @@ def home(request, tmp_path, monkeypatch):
         base = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": base}))
     else:
         monkeypatch.setenv("PYTHONPATH", str(base))
-    write_stand_ins(base, "ok")
-    write_stand_ins(tmp_path / "home", "shadow")
+    write_stubs(base, "ok")
+    write_stubs(tmp_path / "home", "shadow")
     write_lines(tmp_path / "bin" / "nvidia-smi", []).chmod(0o755)
     (tmp_path / "bin" / "python3").symlink_to(BASE_PYTHON)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.defpath}")
@@ -65,8 +65,10 @@ def test_gpus_are_tried_by_the_users_install(home, monkeypatch):
 def test_a_slurm_job_runs_the_users_install(home, monkeypatch):
     scripts = []
     monkeypatch.setattr(commands, "submit", lambda _, script, __: scripts.append(script) or "1")
-    jobs = plan_jobs([stand_in("prepare")], cluster())
-    Submission(JobList.create(home, jobs), []).submit_what_fits()
+    jobs = JobList(home)
+    jobs.begin(plan_jobs([stand_in("prepare")], cluster()))
+    jobs.poll()
+    jobs.submit_what_fits()
     assert output_of("sh", stdin=scripts[0]) == "ok step job prepare\n"
 
 

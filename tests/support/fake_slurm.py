@@ -1,4 +1,4 @@
-"""A stand-in for Slurm's commands, with clusters and a job limit, whose jobs run one at a time."""
+"""A fake of Slurm's commands, with clusters and a job limit, whose jobs run one at a time."""
 
 import os
 import random
@@ -114,20 +114,20 @@ class FakeSlurm:
             self.ran.append("report")
             return 0
         own = {"SLURM_JOB_ID": job.number, "SLURM_MEM_PER_CPU": "9", "TMPDIR": "/the/jobs/own"}
-        share = ""
+        array_task = ""
         if job.index:
             own |= {"SLURM_ARRAY_JOB_ID": job.number, "SLURM_ARRAY_TASK_ID": str(job.index)}
-            share = job.command[-1].replace("$SLURM_ARRAY_TASK_ID", str(job.index))
+            array_task = job.command[-1].replace("$SLURM_ARRAY_TASK_ID", str(job.index))
         with (
             mock.patch.dict(os.environ, job.environment | own, clear=True),
             mock.patch.object(job_module, "_run_script", self._run_script),
         ):
-            return job_module.run_job(Path(job.options["chdir"]), job.command[2], share)
+            return job_module.run_job(Path(job.options["chdir"]), job.command[2], array_task)
 
-    def _run_script(self, work, stage, share):
-        self.ran.append(f"{stage}.{share.partition('/')[0]}" if share else stage)
+    def _run_script(self, work, stage, array_task):
+        self.ran.append(f"{stage}.{array_task.partition('/')[0]}" if array_task else stage)
         if self.ran[-1] == self.failing:
             return 1
-        if not share:
+        if not array_task:
             Records(work).end(stage, 1, succeeded=True)
         return 0

@@ -21,10 +21,13 @@ _COUNTER = re.compile(r"([\w .-]+): +(?:(\d+%)\||(\d+ lines) \[)")  # tqdm's
 _ERROR = re.compile(r"(\[rank\d+\]: )?(Error: |[\w.]+(Error|Exception)\b)|.*: error: |.*\bKilled\b")
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded")
 _FULL_DISK_BYTES = 1_000_000  # with less than this free, the log itself may lack the error
+_LIVE_SECONDS = 0.25
+_LOGGED_SECONDS = 60  # when stderr is a file, progress is written this seldom
+_ERASE_LINE_ABOVE = "\x1b[A\r\x1b[K"
 
 
 def opened(log: Path) -> BinaryIO:
-    """For one more attempt, whose errors are not to be mixed with an earlier one's."""
+    """Open a log for one more attempt, whose errors are not to be mixed with an earlier one's."""
     log.parent.mkdir(exist_ok=True)
     with log.open("ab") as stream:
         stream.write(START_OF_ATTEMPT)
@@ -75,12 +78,6 @@ def _tail(log: Path) -> list[str]:
         return re.split(r"[\r\n]", stream.read().decode(errors="replace"))
 
 
-_LIVE_SECONDS = 0.25
-_LOGGED_SECONDS = 60  # when stderr is a file, progress is written this seldom
-_ERASE_LINE = "\r\x1b[K"
-_LINE_UP = "\x1b[A"
-
-
 def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
@@ -90,7 +87,7 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
-    """Of bytes."""
+    """A number of bytes, as MB or GB."""
     return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:,.1f} GB"
 
 
@@ -131,7 +128,7 @@ class Display:
         self._live_lines = len(lines) if is_live else 0
 
     def clear(self) -> None:
-        sys.stderr.write((_LINE_UP + _ERASE_LINE) * self._live_lines)
+        sys.stderr.write(_ERASE_LINE_ABOVE * self._live_lines)
         self._live_lines = 0
 
     def _tell_notices(self, task: Task) -> None:

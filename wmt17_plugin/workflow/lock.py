@@ -40,7 +40,8 @@ def locked(work: Path) -> Iterator[int]:
                 raise _in_use(work, holder) from None
             logger.warning(
                 "%s cannot be locked (%s). Start no second run on another machine.",
-                *(work, error.strerror),
+                work,
+                error.strerror,
             )
         lock.truncate(0)
         print(processes.own_mark(), file=lock, flush=True)

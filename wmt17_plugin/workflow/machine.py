@@ -60,7 +60,7 @@ class Machine:
         jobs = jobs or min(directions, room)
         own_choice = os.environ.get("OMP_NUM_THREADS", "")
         threads = max(1, int(own_choice) if own_choice.isdecimal() else cores // jobs)
-        decoders = min(jobs * threads, max(len(gpus), jobs) if gpus else jobs * threads)
+        decoders = min(jobs * threads, max(len(gpus), jobs)) if gpus else jobs * threads
         decoders = max(1, min(decoders, int(_MEMORY_FOR_DECODERS * total_memory() / decoder_bytes)))
         return cls(jobs, threads, decoders, tuple(gpus), processes, gpus, gpu_bytes or {})
 

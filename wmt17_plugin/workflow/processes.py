@@ -39,7 +39,7 @@ def is_alive(mark: str) -> bool:
         return True
     try:
         process = psutil.Process(int(rest.partition(" ")[0]))
-        return _mark_of(process) == mark and process.status() != psutil.STATUS_ZOMBIE
+        return _mark_of(process) == mark and _is_running(process)
     except (psutil.Error, ValueError):
         return False
 
@@ -81,7 +81,7 @@ def stop_all(mark: str) -> int:
             with suppress(psutil.Error):
                 process.kill()
         stopped.update(found)
-        empty_rounds = 0 if found or any(map(_is_dying, stopped)) else empty_rounds + 1
+        empty_rounds = 0 if found or any(map(_is_running, stopped)) else empty_rounds + 1
         time.sleep(0.02)
     return len(stopped)
 
@@ -98,7 +98,7 @@ def _has_mark(process: Any, mark: str) -> bool:
         return False
 
 
-def _is_dying(process: Any) -> bool:
+def _is_running(process: Any) -> bool:
     try:
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     except psutil.Error:

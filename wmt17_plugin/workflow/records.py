@@ -48,11 +48,14 @@ class Records:
         What may or may not differ, as it depends on an unknown input, is not among them.
         """
         record, changes = self.read(stage.name), []
-        uncertain = {x.name for x in stage.needs if not _is_known(x) and not self.changes(x)}
         for part in KEY_PARTS:
             old, new = record.get(part, {}), stage.key_parts.get(part, {})
             changes += [name for name in old | new if _differs(old.get(name), new.get(name))]
-        return [name for name in changes if name not in uncertain & record.get("needs", {}).keys()]
+        for need in stage.needs:  # whose cache key says nothing while it has an unknown input
+            is_compared = need.name in record.get("needs", {}) and need.name in changes
+            if is_compared and not _is_known(need) and not self.changes(need):
+                changes.remove(need.name)
+        return changes
 
     def forecast(self, stage: Stage) -> str:
         """What a run would do with the stage, in a few words."""
@@ -172,7 +175,7 @@ def _differs(old: Any, new: Any) -> bool:
     """Whether two values of JSON differ, whatever the unknown digests in `new` turn out to be."""
     if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
         return any(_differs(old[key], new[key]) for key in old)
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+    if isinstance(old, list) and isinstance(new, list | tuple) and len(old) == len(new):
         return any(map(_differs, old, new))
     return new not in (UNKNOWN, old)
 

@@ -48,7 +48,7 @@ def write_settings(work: Path, stages: Iterable[Stage]) -> None:
 
 
 def assignments(variables: Mapping[str, object]) -> list[str]:
-    """For bash, quoted so that no value can run."""
+    """The variables as lines of bash, quoted so that no value can run."""
     return [f"{name}={_quoted(value)}" for name, value in variables.items()]
 
 
@@ -68,18 +68,15 @@ def edits(script: str, work: Path) -> dict[str, str]:
     """By file, a digest of the user's edits to a script and to the files that it sources."""
     found = {}
     for name, (released, words) in texts(script, work).items():
-        hunks = [
-            (words[max(0, start - _CONTEXT_WORDS) : end], released[old_start:old_end])
-            for kind, old_start, old_end, start, end in _differences(released, words)
-            if kind != "equal"
-        ]
-        if hunks:
+        if words != released:
+            differences = SequenceMatcher(None, released, words, autojunk=False).get_opcodes()
+            hunks = [
+                (words[max(0, start - _CONTEXT_WORDS) : end], released[old_start:old_end])
+                for kind, old_start, old_end, start, end in differences
+                if kind != "equal"
+            ]
             found[name] = value_digest(hunks)
     return found
-
-
-def _differences(old: list[str], new: list[str]) -> Iterable[tuple[str, int, int, int, int]]:
-    return SequenceMatcher(None, old, new, autojunk=False).get_opcodes() if old != new else ()
 
 
 def texts(script: str, work: Path) -> dict[str, tuple[list[str], list[str]]]:
@@ -94,7 +91,7 @@ def texts(script: str, work: Path) -> dict[str, tuple[list[str], list[str]]]:
 
 
 def _words(commands: Iterable[str]) -> list[str]:
-    """With the end of each command as a word of its own."""
+    """The commands' words, with the end of each command as a word of its own."""
     return [word for command in commands for word in (*command.split(" "), "\n")]
 
 
@@ -138,7 +135,7 @@ def _files_meant(target: str, folder: Path, work: Path) -> Iterator[Path]:
 
 
 def released_commands() -> dict[str, list[str]]:
-    """By the script's file name."""
+    """The commands of each script as it was shipped, by its file name."""
     if not is_our_json(PHASES / RELEASED, "commands"):
         raise UserError(f"{PHASES / RELEASED} is missing or damaged. Install the package again.")
     return dict(read_json(PHASES / RELEASED, RELEASED_VERSION)["commands"])

@@ -104,3 +104,8 @@ class Task:
     @property
     def log(self) -> str:
         return f"logs/{self.name}.log"
+
+    def waits_for(self, other: "Task") -> bool:
+        """A task waits for the stages that it needs, and the whole of a stage for its array."""
+        joins_it = other.stage is self.stage and bool(other.array_task) and not self.array_task
+        return joins_it or other.stage in self.stage.all_needs

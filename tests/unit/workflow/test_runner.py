@@ -1,4 +1,4 @@
-"""Running stages on one machine, with stand-in scripts: order, arrays, cores, GPUs and the lock."""
+"""Running stages on one machine, with stub scripts: order, arrays, cores, GPUs and the lock."""
 
 import re
 import subprocess
@@ -74,8 +74,8 @@ def test_an_array_runs_side_by_side_on_a_gpu_each_and_the_whole_script_after_it(
         for _ in {1..300}; do (($(wc -l <calls) >= 3)) && exit; sleep 0.1; done; false"""
     stage = stand_in("back-translate", tasks=9)
     run_stages({stage: script}, Machine(jobs=2, threads=4, decoders=3, gpus=("4", "5", "7")))
-    *shares, whole = lines_of(tmp_path / "calls")
-    assert sorted(shares) == ["1/3 on 4", "2/3 on 5", "3/3 on 7"]
+    *tasks, whole = lines_of(tmp_path / "calls")
+    assert sorted(tasks) == ["1/3 on 4", "2/3 on 5", "3/3 on 7"]
     assert whole.startswith(" on")
 
 
@@ -96,6 +96,14 @@ def test_a_script_that_exits_well_without_its_outputs_stops_the_run(run_stages, 
     with pytest.raises(UserError, match="first ended without forgotten in"):
         run_stages({first: "touch made", last: "touch reached"})
     assert not (tmp_path / "reached").exists()
+
+
+def test_a_setting_that_is_a_tuple_does_not_restart_an_unfinished_stage(tmp_path):
+    stage = stand_in("train", settings={"sizes": (1, 2)}, outputs=("weights",))
+    Records(tmp_path).begin(stage)
+    (tmp_path / "weights").touch()
+    assert Records(tmp_path).begin(stage) == "resuming"
+    assert (tmp_path / "weights").exists()
 
 
 @pytest.fixture

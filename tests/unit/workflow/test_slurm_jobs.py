@@ -1,4 +1,4 @@
-"""What is hard to bring about on a real Slurm, with stand-ins for its commands."""
+"""What is hard to bring about on a real Slurm, with fakes of its commands."""
 
 import os
 import signal

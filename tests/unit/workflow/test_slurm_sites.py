@@ -1,4 +1,4 @@
-"""Sites with a job limit or several clusters, played by a stand-in for Slurm."""
+"""Sites with a job limit or several clusters, played by a fake Slurm."""
 
 import json
 import os
@@ -49,8 +49,8 @@ def assert_each_ran_once_in_order(ran):
     assert len(ran) == 13
     for direction in ("de-en", "en-de"):
         score = f"score.{direction}"
-        for share in (f"{score}.{index}" for index in range(1, 5)):
-            order = ["prepare", f"parallel.{direction}", share, score]
+        for array_task in (f"{score}.{index}" for index in range(1, 5)):
+            order = ["prepare", f"parallel.{direction}", array_task, score]
             assert [name for name in ran if name in order] == order
 
 
@@ -92,6 +92,27 @@ def test_a_run_waits_for_room_in_a_full_queue(slurm, start, monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: setattr(slurm, "others", 0))
     start()
     assert len(slurm.live) == 3
+
+
+def test_a_command_that_stayed_to_submit_leaves_once_a_job_has_done_that(slurm, start, monkeypatch):
+    def nap(_):
+        assert len(slurm.ran) <= 1
+        slurm.limit = 1000
+        slurm.run_one()
+
+    slurm.limit = 1
+    monkeypatch.setattr(time, "sleep", nap)
+    start()
+    assert (slurm.ran, len(slurm.live)) == (["prepare"], 13)
+
+
+def test_a_bad_option_fails_the_last_job_that_could_submit_it(slurm, start):
+    slurm.limit = 2
+    start()
+    slurm.limit, slurm.refusal = 0, "sbatch: error: invalid partition specified"
+    assert slurm.run_one()  # it leaves the submitting to the job that is still queued
+    with pytest.raises(UserError, match="invalid partition"):
+        slurm.run_one()
 
 
 @pytest.mark.parametrize(

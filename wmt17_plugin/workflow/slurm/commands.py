@@ -5,16 +5,14 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 
 # From any other state, a job may still run.
-ENDED = (
-    *("COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"),
-    *("NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"),
-)
+ENDED = {"COMPLETED", "FAILED", "CANCELLED", "TIMEOUT", "OUT_OF_MEMORY"}
+ENDED |= {"NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE"}  # by no fault of the job's
 # A user's variables that would hide our jobs, spare them, or change what they are. sbatch keeps
 # the others, such as SBATCH_ACCOUNT, and our options override the rest. The last is a parent
 # job's, and would make a plain job take itself for a task of an array.
@@ -23,8 +21,7 @@ _HARMFUL_VARIABLES = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class QueueEntry:
+class QueueEntry(NamedTuple):
     job: str  # of the whole array, for one of its tasks
     task: int | None
     name: str
@@ -37,7 +34,7 @@ def number_of(job: str) -> str:
 
 
 def cluster_of(job: str) -> str:
-    """Empty for the default cluster."""
+    """The cluster that has the job, or "" for the default one."""
     return job.partition(";")[2]
 
 
@@ -57,7 +54,7 @@ def require_slurm(work: Path) -> None:
 
 
 def submit(options: Sequence[str], script: str, environment: Mapping[str, str]) -> str:
-    """The job's name."""
+    """Submit the script, and return its job."""
     output = _call(["sbatch", "--parsable", *options], script, environment)
     # A site's wrapper may print notices around it.
     jobs: list[str] = re.findall(r"^(?:Submitted batch job )?(\d+(?:;\S+)?)\s*$", output, re.M)
@@ -94,7 +91,7 @@ def cancel(jobs: Iterable[str]) -> None:
 
 
 def scancel_arguments(jobs: Iterable[str]) -> list[list[str]]:
-    """For one call on each cluster."""
+    """The arguments of one call of scancel for each cluster."""
     numbers: dict[str, set[str]] = {}
     for job in jobs:
         numbers.setdefault(cluster_of(job), set()).add(number_of(job))

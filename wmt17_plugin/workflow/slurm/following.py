@@ -1,151 +1,101 @@
 """Running the stages through Slurm: submitting them, and watching until they end."""
 
-import logging
 import signal
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.workflow.display import Display, failure, opened
 from wmt17_plugin.workflow.records import Records
-from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.jobs import Cluster, JobList, Status, Submission, locked, plan_jobs
-from wmt17_plugin.workflow.stage import Stage, Task
-
-logger = logging.getLogger(__name__)
-
-_POLL_SECONDS = (1, 60)  # at first, and after an hour: a controller serves many users
+from wmt17_plugin.workflow.slurm.commands import number_of
+from wmt17_plugin.workflow.slurm.jobs import Cluster, JobList, Status, plan_jobs
+from wmt17_plugin.workflow.stage import Stage
 
 
 def run_on_slurm(work: Path, stages: Sequence[Stage], cluster: Cluster, display: Display) -> None:
     """A failure, Ctrl-C or SIGTERM cancels the jobs. They go on if the terminal is lost."""
-    tasks = [task for stage in stages for task in stage.tasks(cluster.array_size)]
-    for stage in stages:
-        if (how := Records(work).begin(stage)).startswith("starting again"):
-            display.announce(stage, how)
-    for task in tasks:
-        opened(work / task.log).close()
-    jobs = JobList.create(work, plan_jobs(stages, cluster))
-    jobs.save()
-    follower = _Follower(jobs, tasks, display)
-    try:
-        follower.submit()
-    except BaseException:
-        follower.cancel()
-        raise
+    follower = _Follower(work, stages, cluster, display)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which ends us without the clean-up
     try:
-        display.say(_describe(follower.jobs, len(stages)))
-        if cluster.detach and not follower.can_leave:
-            display.say(
-                "Staying until Slurm holds two jobs at once, so that each can add the next."
-            )
         follower.follow(cluster.detach)
     except (UserError, KeyboardInterrupt, SystemExit):  # not a fault of the terminal or the disk
-        follower.cancel()
+        follower.jobs.cancel()
         raise
     finally:
         display.clear()
 
 
-def _describe(jobs: JobList, stages: int) -> str:
-    place = f"Their logs are in {jobs.work / 'logs'}."
-    if not jobs.has_backlog:
-        return f"Submitted {stages} stages to Slurm. {place}"
-    return (
-        f"Slurm takes {len(jobs.submitted)} of the {len(jobs.jobs)} jobs for now. The rest are "
-        f"submitted as those end. {place}"
-    )
-
-
 class _Follower:
-    def __init__(self, jobs: JobList, tasks: Sequence[Task], display: Display) -> None:
-        self.jobs, self._work, self._display = jobs, jobs.work, display
-        self.can_leave = False  # whether the jobs can submit the backlog without us
-        self._open_tasks = list(tasks)
-        self._begun: set[Stage] = set()
-        self._refusal: str | None = None
+    """Making one gets the stages' records, their logs and the list of jobs ready."""
 
-    def submit(self) -> None:
-        with locked(self._work):
-            self._submit_what_fits([])
+    def __init__(
+        self, work: Path, stages: Sequence[Stage], cluster: Cluster, display: Display
+    ) -> None:
+        self._work, self._stages, self._display = work, stages, display
+        self._open_tasks = {x.name: x for stage in stages for x in stage.tasks(cluster.array_size)}
+        self._begun: set[Stage] = set()
+        for stage in stages:
+            if (how := Records(work).begin(stage)).startswith("starting again"):
+                display.announce(stage, how)
+        for task in self._open_tasks.values():
+            opened(work / task.log).close()
+        self.jobs = JobList(work)
+        self.jobs.begin(plan_jobs(stages, cluster))
 
     def follow(self, detach: bool) -> None:
-        """Return when every stage is finished or, to detach, when we can leave."""
-        pauses = _pauses()
-        while not (detach and self.can_leave):
+        """Return when every stage is finished or, to detach, when the jobs can do without us."""
+        jobs, started = self.jobs, time.monotonic()
+        self._look()
+        news = f"Submitted {len(self._stages)} stages to Slurm."
+        if jobs.has_backlog:
+            news = f"Slurm takes {len(jobs.submitted)} of the {len(jobs.jobs)} jobs for now."
+            news += " The rest are submitted as those end."
+        self._display.say(f"{news} Their logs are in {self._work / 'logs'}.")
+        if detach and self._is_needed_to_submit():
+            self._display.say("Staying until Slurm holds two jobs, so that each can add the next.")
+        while self._is_needed_to_submit() if detach else self._open_tasks:
+            # From a second at first to a minute after an hour, as a controller serves many users.
+            time.sleep(min(60, 1 + (time.monotonic() - started) / 60))
             self._look()
-            if not (self._open_tasks or detach):
-                self.cancel()  # only the report's job can be left, and we write the report
-                return
-            time.sleep(next(pauses))
+        if not detach:
+            jobs.cancel()  # only the report's job can be left, and we write the report
 
-    def cancel(self) -> None:
-        with locked(self._work):
-            ours = self.jobs.submitted  # the last may be missing from the file
-            try:
-                self.jobs = JobList.load(self._work)
-                if self.jobs.has_backlog:  # or a job that ends now would submit more
-                    self.jobs.drop_backlog()
-            finally:
-                commands.cancel(job.id for job in (*ours, *self.jobs.submitted))
+    def _is_needed_to_submit(self) -> bool:
+        """A job still counts against a limit while it submits the next, so the run needs two."""
+        fewest_queued = 2 if self.jobs.refusal else 1
+        return self.jobs.has_backlog and len(self.jobs.having(Status.QUEUED)) < fewest_queued
 
     def _look(self) -> None:
-        with locked(self._work):
-            self.jobs = JobList.load(self._work)
-            try:
-                queue = self.jobs.queue()
-            except UserError as error:  # a busy or restarting controller must not end weeks of work
-                logger.warning("%s. Trying again.", error)
+        """Ask Slurm how the jobs are, raise if one has failed, and submit more of the backlog."""
+        jobs = self.jobs
+        with jobs.locked():
+            if not jobs.poll():
                 return
-            finished = self._finished_tasks(queue)
-            if self.jobs.has_backlog:
-                self._submit_what_fits(queue)
-        self._show(finished, queue)  # outside the lock, since a terminal can block
+            for job in jobs.having(Status.FAILED):  # a failed job comes before those that need it
+                if task := self._open_tasks.get(job.name):
+                    state = jobs.state(job) or "no longer listed"
+                    raise failure(self._work, task, f"as Slurm's job {number_of(job.id)} ({state})")
+            jobs.submit_what_fits()
+        self._show()  # outside the lock, since a terminal can block
 
-    def _submit_what_fits(self, queue: Sequence[commands.QueueEntry]) -> None:
-        submission = Submission(self.jobs, queue)
-        self._refusal = submission.submit_what_fits()
-        queued = list(submission.statuses.values()).count(Status.QUEUED)
-        # A job still counts against a limit while it submits the next one.
-        has_room = queued >= 2 or (queued == 1 and not self._refusal)
-        self.can_leave = has_room or not self.jobs.has_backlog
-
-    def _finished_tasks(self, queue: Sequence[commands.QueueEntry]) -> list[Task]:
-        """Those that are new. Raise if one has failed."""
-        statuses = self.jobs.statuses(queue)
-        for name, job in self.jobs.jobs.items():  # a failed job comes before those that need it
-            task = next((task for task in self._open_tasks if task.name == name), None)
-            if task and statuses[name] is Status.FAILED:
-                state = job.state_in(queue) or "no longer listed"
-                how = f"as Slurm's job {commands.number_of(job.id)} ({state})"
-                raise failure(self._work, task, how)
-        return [task for task in self._open_tasks if statuses[task.name] is Status.SUCCEEDED]
-
-    def _show(self, finished: Sequence[Task], queue: Sequence[commands.QueueEntry]) -> None:
-        for task in finished:
-            self._open_tasks.remove(task)
-            self._display.finished(task, Records(self._work).read(task.stage.name)["seconds"])
-        jobs = {task: self.jobs.jobs[task.name] for task in self._open_tasks}
-        running = [task for task, job in jobs.items() if job.state_in(queue) == "RUNNING"]
-        for task in running:
-            if task.stage not in self._begun:
-                self._begun.add(task.stage)
-                number = commands.number_of(jobs[task].id)
-                self._display.announce(task.stage, f"running as job {number}")
-        ids = {job.id for job in jobs.values()}
-        reasons = {e.reason for e in queue if e.job in ids and e.state == "PENDING"}
-        notes = []
+    def _show(self) -> None:
+        jobs, running = self.jobs, []
+        for name, task in list(self._open_tasks.items()):
+            job = jobs.jobs[name]
+            if jobs.statuses[name] is Status.SUCCEEDED:
+                del self._open_tasks[name]
+                self._display.finished(task, Records(self._work).read(job.stage)["seconds"])
+            elif jobs.state(job) == "RUNNING":
+                running.append(task)
+                if task.stage not in self._begun:
+                    self._begun.add(task.stage)
+                    self._display.announce(task.stage, f"running as job {number_of(job.id)}")
+        ids, notes = {jobs.jobs[name].id for name in self._open_tasks}, []
+        reasons = {e.reason for e in jobs.queue if e.job in ids and e.state == "PENDING"}
         if reasons := reasons - {"Dependency"}:
             notes.append(f"waiting in Slurm's queue: {', '.join(sorted(reasons))}")
-        if self._refusal and not any(ids):
-            notes.append(f"waiting for room in Slurm's queue: {self._refusal.splitlines()[0]}")
+        if jobs.refusal and not any(ids):
+            notes.append(f"waiting for room in Slurm's queue: {jobs.refusal.splitlines()[0]}")
         self._display.progress(running, notes)
-
-
-def _pauses() -> Iterator[float]:
-    start, (shortest, longest) = time.monotonic(), _POLL_SECONDS
-    while True:
-        yield min(longest, shortest + (time.monotonic() - start) / longest)

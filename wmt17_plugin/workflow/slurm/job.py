@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from wmt17_plugin.environment.machine import survey
@@ -11,9 +12,15 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.workflow import processes
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.slurm import commands
-from wmt17_plugin.workflow.slurm.jobs import JobList, Status, Submission, locked
+from wmt17_plugin.workflow.slurm.jobs import JobList, Status
 
-_PAUSES = (1, 2, 5, 10)  # seconds, for a job that has just ended to leave the queue
+_PAUSES = (
+    0,
+    1,
+    2,
+    5,
+    10,
+)  # seconds before each try, for an ended job to leave the queue
 _MOST_RESTARTS = 1000  # Slurm holds a requeued job for two minutes, so this is over a day
 
 
@@ -25,57 +32,42 @@ def main(stage_name: str, /, array_task: str = "") -> None:
 def run_job(work: Path, stage_name: str, array_task: str) -> int:
     """The script's exit status. Every stage resumes, so a job may be requeued at any moment."""
     name = f"{stage_name}.{array_task.partition('/')[0]}" if array_task else stage_name
-    with locked(work):
-        job = JobList.load(work).jobs.get(name)
+    jobs = JobList(work)
+    with jobs.locked():
+        job = jobs.jobs.get(name)
     own_number = _own_job().partition("_")[0]
     if job and own_number and own_number != commands.number_of(job.id):
         # As when Slurm took a job, but its answer did not reach sbatch in time.
         raise UserError(f"The run has another job for {name}, so job {own_number} does nothing.")
     status = 0 if job and job.is_done else _run_script(work, stage_name, array_task)
     if job and status == 0:
-        _hand_over(work, name)
+        _hand_over(jobs, name)
     return status
 
 
-def _hand_over(work: Path, name: str) -> None:
+def _hand_over(jobs: JobList, name: str) -> None:
     """Submit more of the backlog. The run's last job in the queue must not leave until it has."""
     signal.signal(signal.SIGUSR1, signal.SIG_IGN)  # the time limit's warning: the work is done
-    if not JobList.load(work).has_backlog:
-        return
     for pause in _PAUSES:
-        try:
-            if _leaves_a_successor(work, name):
-                return
-        except UserError as error:
-            print(error, flush=True)
         time.sleep(pause)
-    if _leaves_a_successor(work, name):
-        return
+        with jobs.locked():
+            if not jobs.has_backlog:
+                return
+            jobs.jobs[name].is_done = True
+            jobs.save()
+            if not jobs.poll():
+                continue
+            try:
+                jobs.submit_what_fits()
+            except UserError:  # any job that is queued will try again, and so will we for a while
+                if pause == _PAUSES[-1] and not jobs.having(Status.QUEUED):
+                    raise
+        if jobs.having(Status.QUEUED) or not jobs.having(Status.UNSUBMITTED):
+            return
     if int(os.environ.get("SLURM_RESTART_COUNT", "0")) >= _MOST_RESTARTS:
         raise UserError("Slurm takes no further job. Run the same command again to go on.")
     print("Slurm takes no further job yet: going back into the queue, to try again.", flush=True)
     commands.requeue(_own_job())
-
-
-def _leaves_a_successor(work: Path, name: str) -> bool:
-    """True if another job is queued, or nothing is left to submit."""
-    with locked(work):
-        jobs = JobList.load(work)
-        jobs.jobs[name].is_done = True
-        jobs.save()
-        try:
-            queue = jobs.queue()
-        except UserError as error:  # to fail now would cancel the jobs that wait for this one
-            print(error, flush=True)
-            return False
-        submission = Submission(jobs, queue)
-        try:
-            submission.submit_what_fits()
-        except UserError:
-            if Status.QUEUED not in submission.statuses.values():  # or those jobs will try again
-                raise
-    statuses = submission.statuses.values()
-    return Status.QUEUED in statuses or Status.UNSUBMITTED not in statuses
 
 
 def _run_script(work: Path, stage_name: str, array_task: str) -> int:
@@ -106,7 +98,7 @@ def _run_script(work: Path, stage_name: str, array_task: str) -> int:
 
 
 def _own_job() -> str:
-    """One task of an array has the array's id, which would name them all."""
+    """This job's name for scontrol. The id of an array's last task would name the whole array."""
     if task := os.environ.get("SLURM_ARRAY_TASK_ID"):
         return f"{os.environ['SLURM_ARRAY_JOB_ID']}_{task}"
     return os.environ.get("SLURM_JOB_ID", "")
@@ -116,9 +108,7 @@ def _has_grown(output: Path, since: float) -> bool:
     """Whether something that a rerun keeps has been written there."""
     for path in (output, *output.rglob("*")):
         is_scratch = any(x.endswith((".partial", ".tmp")) for x in path.relative_to(output).parts)
-        try:
+        with suppress(FileNotFoundError):
             if not is_scratch and path.is_file() and path.stat().st_mtime > since:
                 return True
-        except FileNotFoundError:
-            continue
     return False

@@ -6,6 +6,7 @@ the run if it is still there, and otherwise by each job as it finishes.
 """
 
 import fcntl
+import logging
 import os
 import re
 import shlex
@@ -22,6 +23,8 @@ from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.slurm import commands
 from wmt17_plugin.workflow.stage import Stage, Task, Work
+
+logger = logging.getLogger(__name__)
 
 JOBS_FILE, FORMAT_VERSION = "slurm.json", 1
 REPORT = "report"
@@ -69,101 +72,12 @@ class Job:
 
     @property
     def name(self) -> str:
-        """As its `Task`'s."""
+        """The same as the name of its `Task`."""
         return f"{self.stage}.{self.index}" if self.index else self.stage
-
-    def state_in(self, queue: Sequence[commands.QueueEntry]) -> str | None:
-        """None if Slurm does not list it."""
-        return next((e.state for e in queue if (e.job, e.task) == (self.id, self.index)), None)
-
-
-@dataclass
-class JobList:
-    work: Path
-    jobs: dict[str, Job]  # by name, each after those that it needs
-    variables: dict[str, str | None]  # the environment of the command that began the run
-
-    @classmethod
-    def create(cls, work: Path, jobs: Sequence[Job]) -> "JobList":
-        variables = {
-            name: value if name.startswith(_STORED_VARIABLES) else None
-            for name, value in os.environ.items()
-        }
-        return cls(work, {job.name: job for job in jobs}, variables)
-
-    @classmethod
-    def load(cls, work: Path) -> "JobList":
-        path = work / JOBS_FILE
-        saved = read_json(path, FORMAT_VERSION) if path.exists() else {}
-        jobs = [Job(**each) for each in saved.get("plan", ())]
-        return cls(work, {job.name: job for job in jobs}, saved.get("variables", {}))
-
-    def save(self) -> None:
-        content = {
-            "work": str(self.work.resolve()),
-            "user": os.getuid(),
-            "jobs": {job.id: f"wmt17.{job.stage}" for job in self.submitted},
-            "plan": list(map(asdict, self.jobs.values())),
-            "variables": self.variables,
-        }
-        write_json(self.work / JOBS_FILE, content, FORMAT_VERSION)
-
-    @property
-    def submitted(self) -> list[Job]:
-        return [job for job in self.jobs.values() if job.id]
-
-    @property
-    def has_backlog(self) -> bool:
-        return not all(job.id for job in self.jobs.values())
-
-    def drop_backlog(self) -> None:
-        self.jobs = {job.name: job for job in self.submitted}
-        self.save()
-
-    def environment(self) -> dict[str, str]:
-        """For sbatch. A job that submits another must not pass on its own allocation."""
-        names = {*self.variables, "SLURM_CONF"}  # on some nodes, only that leads to the controller
-        inherited = {name: value for name, value in os.environ.items() if name in names}
-        return inherited | {k: v for k, v in self.variables.items() if v is not None}
-
-    def queue(self) -> list[commands.QueueEntry]:
-        return commands.queue(os.getuid(), (commands.cluster_of(job.id) for job in self.submitted))
-
-    def statuses(self, queue: Sequence[commands.QueueEntry]) -> dict[str, Status]:
-        found: dict[str, Status] = {}
-        for name, job in self.jobs.items():
-            found[name] = self._own_status(job, job.state_in(queue))
-            has_failed_need = any(found[need] is Status.FAILED for need in job.needs)
-            if has_failed_need and found[name] is not Status.SUCCEEDED and name != REPORT:
-                found[name] = Status.FAILED
-        return found
-
-    def _own_status(self, job: Job, state: str | None) -> Status:
-        if not job.id:
-            return Status.UNSUBMITTED
-        if job.is_done or state == "COMPLETED":
-            return Status.SUCCEEDED
-        if state is not None:
-            return Status.FAILED if state in commands.ENDED else Status.QUEUED
-        # Slurm lists a job for only minutes after its end. An array's task leaves no record, but
-        # without a backlog the job that joins the array is there to fail with it.
-        if job.index:
-            return Status.FAILED if self.has_backlog else Status.SUCCEEDED
-        is_finished = Records(self.work).read(job.stage).get("finished")
-        return Status.SUCCEEDED if is_finished else Status.FAILED
-
-
-@contextmanager
-def locked(work: Path) -> Iterator[None]:
-    """For changing the list, which jobs on several machines may want at once."""
-    with (work / _LOCK_FILE).open("a") as lock:
-        with suppress(OSError):  # a file system without locks, of which the run has warned
-            fcntl.lockf(lock, fcntl.LOCK_EX)  # unlike flock, it holds across machines on GPFS too
-        yield
 
 
 def plan_jobs(stages: Sequence[Stage], cluster: Cluster) -> list[Job]:
-    """Each comes after those that it needs."""
+    """A job for each task of the stages, each after those that it needs."""
     jobs: list[Job] = []
     # Early stages first, so that both directions go on where only a few jobs may be queued.
     for stage in sorted(stages, key=lambda stage: len(stage.all_needs)):
@@ -203,98 +117,189 @@ def require_no_jobs(work: Path) -> None:
     if saved["work"] != str(work.resolve()) or not commands.is_installed():
         return
     queue = commands.queue(saved["user"], map(commands.cluster_of, saved["jobs"]))
-    live = [e.job for e in queue if _is_live(e) and saved["jobs"].get(e.job) == e.name]
-    if live:
+    # Slurm reuses numbers, so the name must match too. The report's job harms no other run.
+    ours = [e for e in queue if saved["jobs"].get(e.job) == e.name != f"wmt17.{REPORT}"]
+    if live := [entry.job for entry in ours if entry.state not in commands.ENDED]:
         cures = (f"    scancel {' '.join(each)}" for each in commands.scancel_arguments(live))
         problem = f"Another run is using {work}, through Slurm. Wait for it, or stop it with:"
         raise UserError("\n".join([problem, *cures]))
 
 
-def _is_live(entry: commands.QueueEntry) -> bool:
-    """The report's job harms no other run."""
-    return entry.state not in commands.ENDED and entry.name != f"wmt17.{REPORT}"
+class JobList:
+    """A run's jobs, by name and each after those that it needs, and what Slurm last said of them.
 
+    Jobs on several machines share its file, so it is read and changed only inside `locked`.
+    """
 
-class Submission:
-    """One round of submitting. Whoever makes it holds the list's lock."""
+    def __init__(self, work: Path) -> None:
+        self.work = work
+        self.jobs: dict[str, Job] = {}
+        self._variables: dict[str, str | None] = {}  # of the command that began the run
+        self.queue: list[commands.QueueEntry] = []
+        self.statuses: dict[str, Status] = {}
+        self.refusal: str | None = None  # sbatch's, if it takes no more jobs for now
 
-    def __init__(self, jobs: JobList, queue: Sequence[commands.QueueEntry]) -> None:
-        self._list, self._queue = jobs, queue
-        self.statuses = jobs.statuses(queue)
+    def begin(self, jobs: Sequence[Job]) -> None:
+        """Replace an earlier run's list with these jobs, of which none is submitted yet."""
+        self.jobs = {job.name: job for job in jobs}
+        self._variables = {
+            name: value if name.startswith(_STORED_VARIABLES) else None
+            for name, value in os.environ.items()
+        }
+        self.save()
 
-    def submit_what_fits(self) -> str | None:
-        """Slurm's refusal, if it took no more jobs for now."""
-        jobs = self._list.jobs.values()
-        if Status.QUEUED not in self.statuses.values():
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep the list to ourselves, and read what others have changed in it."""
+        path = self.work / JOBS_FILE
+        with (self.work / _LOCK_FILE).open("a") as lock:
+            with suppress(OSError):  # a file system without locks, of which the run has warned
+                fcntl.lockf(lock, fcntl.LOCK_EX)  # unlike flock, it holds across machines on GPFS
+            saved = read_json(path, FORMAT_VERSION) if path.exists() else {}
+            jobs = (Job(**each) for each in saved.get("plan", ()))
+            self.jobs = {job.name: job for job in jobs}
+            self._variables = saved.get("variables", {})
+            yield
+
+    def save(self) -> None:
+        content = {
+            "work": str(self.work.resolve()),
+            "user": os.getuid(),
+            "jobs": {job.id: f"wmt17.{job.stage}" for job in self.submitted},
+            "plan": list(map(asdict, self.jobs.values())),
+            "variables": self._variables,
+        }
+        write_json(self.work / JOBS_FILE, content, FORMAT_VERSION)
+
+    @property
+    def submitted(self) -> list[Job]:
+        return [job for job in self.jobs.values() if job.id]
+
+    @property
+    def has_backlog(self) -> bool:
+        return not all(job.id for job in self.jobs.values())
+
+    def having(self, status: Status) -> list[Job]:
+        return [job for job in self.jobs.values() if self.statuses[job.name] is status]
+
+    def state(self, job: Job) -> str | None:
+        """Slurm's own word for it, such as PENDING, or None if Slurm does not list it."""
+        return next((e.state for e in self.queue if (e.job, e.task) == (job.id, job.index)), None)
+
+    def poll(self) -> bool:
+        """Ask Slurm about the jobs. False if it gives no answer, as when it is restarting."""
+        clusters = (commands.cluster_of(job.id) for job in self.submitted)
+        try:
+            self.queue = commands.queue(os.getuid(), clusters)
+        except UserError as error:  # which must not end weeks of work
+            logger.warning("%s. Trying again.", error)
+            return False
+        self.statuses = {}
+        for name, job in self.jobs.items():
+            status = self._own_status(job)
+            has_failed_need = any(self.statuses[need] is Status.FAILED for need in job.needs)
+            is_doomed = has_failed_need and status is not Status.SUCCEEDED and name != REPORT
+            self.statuses[name] = Status.FAILED if is_doomed else status
+        return True
+
+    def _own_status(self, job: Job) -> Status:
+        state = self.state(job)
+        if not job.id:
+            return Status.UNSUBMITTED
+        if job.is_done or state == "COMPLETED":
+            return Status.SUCCEEDED
+        if state is not None:
+            return Status.FAILED if state in commands.ENDED else Status.QUEUED
+        # Slurm lists a job for only minutes after its end. An array's task leaves no record, but
+        # without a backlog the job that joins the array is there to fail with it.
+        if job.index:
+            return Status.FAILED if self.has_backlog else Status.SUCCEEDED
+        is_finished = Records(self.work).read(job.stage).get("finished")
+        return Status.SUCCEEDED if is_finished else Status.FAILED
+
+    def cancel(self) -> None:
+        """Cancel the jobs, after dropping the backlog, so that one that ends now adds no more."""
+        known = self.submitted  # an interruption may have kept the last of these from the file
+        try:
+            with self.locked():
+                if self.has_backlog:
+                    self.jobs = {job.name: job for job in self.submitted}
+                    self.save()
+        finally:
+            commands.cancel(job.id for job in (*known, *self.submitted))
+
+    def submit_what_fits(self) -> None:
+        """Submit from the backlog until Slurm refuses. It follows a `poll`, under the same lock."""
+        self.refusal = None
+        if not self.having(Status.QUEUED):
             # A job that is done went back into the queue only to try this again. Free its place.
-            done = (job for job in jobs if job.is_done)
-            commands.cancel(job.id for job in done if job.state_in(self._queue) == "PENDING")
-        backlog = [job for job in jobs if self.statuses[job.name] is Status.UNSUBMITTED]
+            done = self.having(Status.SUCCEEDED)
+            commands.cancel(job.id for job in done if self.state(job) == "PENDING")
+        backlog = self.having(Status.UNSUBMITTED)
         for _, group in groupby(backlog, lambda job: (job.stage, job.index is None)):
             tasks = list(group)
-            if not self._can_wait_in_queue(tasks[0]):
+            # Slurm can make a job wait only for jobs that it has, on the same cluster.
+            needs, cluster = self._open_needs(tasks[0]), _clusters_asked(tasks[0])
+            if not all(need.id and _clusters_asked(need) == cluster for need in needs):
                 continue
-            refusal = self._submit(tasks)
-            if refusal and len(tasks) > 1:  # each task counts against a limit, and some may fit
-                refusal = next(filter(None, (self._submit([task]) for task in tasks)), None)
-            if refusal:
-                return refusal
-        return None
-
-    def _can_wait_in_queue(self, job: Job) -> bool:
-        """Slurm can hold it only for jobs that it has, on the same cluster."""
-        return all(
-            need.id and _clusters_asked(need) == _clusters_asked(job)
-            for need in self._open_needs(job)
-        )
+            if self._submit(tasks):
+                continue
+            # Each task of an array counts against a limit, so some may fit where all do not.
+            if len(tasks) == 1 or not all(self._submit([task]) for task in tasks):
+                return
 
     def _open_needs(self, job: Job) -> list[Job]:
         is_open = (Status.UNSUBMITTED, Status.QUEUED)
-        return [self._list.jobs[name] for name in job.needs if self.statuses[name] in is_open]
+        return [self.jobs[name] for name in job.needs if self.statuses[name] in is_open]
 
-    def _submit(self, tasks: Sequence[Job]) -> str | None:
-        job, work = tasks[0], self._list.work.resolve()
+    def _submit(self, tasks: Sequence[Job]) -> bool:
+        """Submit a plain job, or consecutive tasks of an array. False if there is no room yet."""
+        job = tasks[0]
         script = (
-            f"#!/bin/sh\ncd {shlex.quote(str(work))} || exit\n"
+            f"#!/bin/sh\ncd {shlex.quote(str(self.work.resolve()))} || exit\n"
             f"exec {shlex.join(module_command('wmt17_plugin'))} {job.command}\n"
         )
+        # A job that submits another must not pass on its own allocation. On some nodes, only
+        # SLURM_CONF leads to the controller.
+        names = {*self._variables, "SLURM_CONF"}
+        environment = {name: value for name, value in os.environ.items() if name in names}
+        environment |= {name: value for name, value in self._variables.items() if value is not None}
+        try:
+            submitted = commands.submit(self._options(tasks), script, environment)
+        except UserError as error:
+            if not self._may_pass(job, str(error)):
+                cure = f"Check your slurm options for wmt17.{job.stage}."
+                raise UserError(f"{error}\n{cure}") from None
+            self.refusal = str(error)
+            return False
+        for task in tasks:
+            task.id = submitted
+            self.statuses[task.name] = Status.QUEUED
+        self.save()
+        return True
+
+    def _options(self, tasks: Sequence[Job]) -> list[str]:
+        """For sbatch. The user's come after most of ours, and so override those."""
+        job, work = tasks[0], self.work.resolve()
         options = [f"--chdir={work}", "--open-mode=append", "--export=ALL", *job.options]
         if job.index:
             options.append(f"--array={job.index}-{tasks[-1].index}")
-        # The user's come after ours, and so override them.
-        options += [*self._dependency(job), *job.user_options, *self._cluster(job)]
-        options.append(f"--job-name=wmt17.{job.stage}")
-        try:
-            submitted = commands.submit(options, script, self._list.environment())
-        except UserError as error:
-            if self._may_pass(job, str(error)):
-                return str(error)
-            cure = f"Check your slurm options for wmt17.{job.stage}."
-            raise UserError(f"{error}\n{cure}") from None
-        for task in tasks:
-            task.id, self.statuses[task.name] = submitted, Status.QUEUED
-        self._list.save()
-        return None
-
-    def _dependency(self, job: Job) -> list[str]:
         after = ":".join(dict.fromkeys(commands.number_of(n.id) for n in self._open_needs(job)))
-        if not after:
-            return []
-        if job.stage == REPORT:
-            return [f"--dependency=afterany:{after}"]
-        return [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
-
-    def _cluster(self, job: Job) -> list[str]:
-        """Given a choice of clusters, sbatch would choose anew for each job."""
-        for other in self._list.submitted:
-            if commands.cluster_of(other.id) and _clusters_asked(other) == _clusters_asked(job):
-                return [f"--clusters={commands.cluster_of(other.id)}"]
-        return []
+        if after and job.stage == REPORT:
+            options.append(f"--dependency=afterany:{after}")
+        elif after:
+            options += [f"--dependency=afterok:{after}", "--kill-on-invalid-dep=yes"]
+        options += job.user_options
+        # Given a choice of clusters, sbatch would choose anew for each job.
+        alike = [each for each in self.submitted if _clusters_asked(each) == _clusters_asked(job)]
+        if alike and (cluster := commands.cluster_of(alike[0].id)):
+            options.append(f"--clusters={cluster}")
+        return [*options, f"--job-name=wmt17.{job.stage}"]
 
     def _may_pass(self, job: Job, refusal: str) -> bool:
         """Whether Slurm may take a refused job once others have ended."""
-        has_queued = Status.QUEUED in self.statuses.values()
-        was_accepted = any(each.user_options == job.user_options for each in self._list.submitted)
+        has_queued = bool(self.having(Status.QUEUED))
+        was_accepted = any(each.user_options == job.user_options for each in self.submitted)
         if not commands.is_job_limit(refusal):
             return has_queued and was_accepted  # a site's own plugin words its limit as it likes
         if has_queued or was_accepted:
