@@ -137,7 +137,7 @@ def test_the_pairs_are_fairseq_generates_and_the_printed_line_trains_on_both_par
         (["--tag", "--tag-text", "<BT>"], "cannot spell the tag <BT>"),
         (["--user-dir", "missing"], "There is no plugin"),
         (["--", "--lenpenn", 2], "rejects the flags after --: unrecognized arguments: --lenpenn"),
-        (["--", "--remove-bpe"], "--remove-bpe cannot be passed on"),
+        (["--", "--remove-bpe"], "has --remove-bpe, which would work against"),
         (["--", "--nbest", 2], "one translation"),
         (["--", "--num-shards=2"], "--jobs"),
         (["--", "--model-overrides", "{precision"], "Write it like"),
@@ -187,34 +187,34 @@ def test_another_directions_pairs_are_not_replaced(arguments, tmp_path):
 
 
 def test_their_data_bin_is_no_place_for_the_output(arguments, small_bin, tmp_path):
-    theirs = shutil.copytree(small_bin, tmp_path / "data-bin")
-    before = contents(theirs)
-    for out in (theirs, theirs / "synthetic", tmp_path):
-        assert wmt17(*arguments("--data-bin", theirs, out=out)).exit_code == 1
-    assert (contents(theirs), len(list(theirs.iterdir()))) == (before, len(before))
+    user_bin = shutil.copytree(small_bin, tmp_path / "data-bin")
+    before = contents(user_bin)
+    for out in (user_bin, user_bin / "synthetic", tmp_path):
+        assert wmt17(*arguments("--data-bin", user_bin, out=out)).exit_code == 1
+    assert (contents(user_bin), len(list(user_bin.iterdir()))) == (before, len(before))
 
 
 def test_the_new_part_follows_the_last_one_that_fairseq_would_read(small_bin, tmp_path):
-    theirs, new = shutil.copytree(small_bin, tmp_path / "theirs"), tmp_path / "new"
+    user_bin, new = shutil.copytree(small_bin, tmp_path / "user_bin"), tmp_path / "new"
     for path in small_bin.glob("train.*"):
-        shutil.copy(path, theirs / path.name.replace("train.en-de", "train1.de-en"))
-        shutil.copy(path, theirs / path.name.replace("train", "train3"))  # after a gap
+        shutil.copy(path, user_bin / path.name.replace("train.en-de", "train1.de-en"))
+        shutil.copy(path, user_bin / path.name.replace("train", "train3"))  # after a gap
     write_lines(new / "train.de-en.de.idx", [])
-    DataBin(theirs, "de", "en").extend(new, tmp_path / "out")
+    DataBin(user_bin, "de", "en").extend(new, tmp_path / "out")
     splits = {path.name.partition(".")[0] for path in (tmp_path / "out").iterdir()}
     assert splits == {"dict", "test", "valid", "train", "train1", "train2"}
-    assert DataBin(theirs, "de", "en").size == 24
+    assert DataBin(user_bin, "de", "en").size == 24
 
 
 def test_old_results_go_as_a_whole_when_new_ones_come(small_bin, tmp_path):
     out = OutFolder(tmp_path / "out", ("de", "en"))
-    for run, theirs in enumerate((small_bin, None)):
+    for run, user_bin in enumerate((small_bin, None)):
         pairs = tmp_path / f"pairs{run}"
         for name in ("synthetic.de", "synthetic.en", "pieces.data-bin/train.de-en.de.idx"):
             write_lines(pairs / name, [run])
         write_lines(pairs / "counts.json", ['{"format_version": 1}'])
-        out.publish(pairs, theirs, f"run {run}")
-        assert out.is_published(f"run {run}", with_data_bin=bool(theirs))
+        out.publish(pairs, user_bin, f"run {run}")
+        assert out.is_published(f"run {run}", with_data_bin=bool(user_bin))
     assert (lines_of(out.path / "synthetic.de"), out.data_bin.exists()) == (["1"], False)
 
 
@@ -296,9 +296,9 @@ def test_any_kind_of_data_bin_is_extended(arguments, small_bin, tmp_path, implem
     fairseq(
         *("preprocess", "-s", "de", "-t", "en", "--dataset-impl", implementation),
         *(f"--{split}pref={small_bin.parent / 'text'}" for split in ("train", "valid")),
-        *("--destdir", tmp_path / "theirs"),
+        *("--destdir", tmp_path / "user_bin"),
     )
-    result = succeed(arguments("--data-bin", tmp_path / "theirs", "--shards=1", "--shard-size=5"))
+    result = succeed(arguments("--data-bin", tmp_path / "user_bin", "--shards=1", "--shard-size=5"))
     assert train_with(result.stdout) == ([12, 5], 17)
 
 

@@ -42,12 +42,16 @@ def test_a_rerun_goes_on_where_a_failed_one_stopped(fetch, server, tmp_path):
     assert starts(server) == [QUARTER]
 
 
-@pytest.mark.parametrize("tells_size", [True, False])
-def test_a_range_that_comes_in_parts_is_fetched_to_its_end(fetch, server, caplog, tells_size):
-    server.most_bytes, server.tells_size = QUARTER // 2, tells_size
+def test_a_range_that_comes_in_parts_is_fetched_to_its_end(fetch, server):
+    server.most_bytes = QUARTER // 2
     assert fetch("cut") == CONTENT
-    assert starts(server)[:7] == [0, *range(QUARTER, len(CONTENT), QUARTER // 2)]
-    assert caplog.text.count("Trying again") == 1
+    assert starts(server) == [0, *range(QUARTER, len(CONTENT), QUARTER // 2)]
+
+
+def test_a_range_of_a_file_of_unknown_size_is_not_taken_for_its_end(fetch, server):
+    server.most_bytes, server.tells_size = QUARTER // 2, False
+    assert fetch("cut") == CONTENT
+    assert starts(server) == [0, QUARTER, 0]
 
 
 def test_a_files_start_that_comes_in_parts_is_fetched_whole(fetch, server):

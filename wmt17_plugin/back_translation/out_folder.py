@@ -4,27 +4,20 @@ The new data-bin is the user's own, which is only ever read, with the synthetic 
 training part. Nothing in the folder is replaced unless we wrote it, by the rule of `io/outputs.py`.
 """
 
+import os
 import re
 import shutil
 import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, SYNTHETIC
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io import storage
 from wmt17_plugin.io.lines import count_lines
 from wmt17_plugin.io.outputs import LEDGER, OutputFolder, not_ours, require_our_folder
-from wmt17_plugin.io.storage import (
-    is_our_json,
-    read_json,
-    remove,
-    staged,
-    temporary_name,
-    write_json,
-)
 from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.workflow.lock import LOCK_FILE
 
@@ -50,14 +43,13 @@ class DataBin:
     def parts(self) -> list[Path]:
         """The source sides of train, train1, …, which fairseq finds under either direction."""
         found: list[Path] = []
-        for number in count():
-            pairs = (f"{self.src}-{self.tgt}", f"{self.tgt}-{self.src}")
-            sides = (self.folder / f"{_split(number)}.{pair}.{self.src}" for pair in pairs)
-            side = next((each for each in sides if each.exists() or _index(each).exists()), None)
-            if side is None:
-                break
-            found.append(side)
-        return found
+        pairs = (f"{self.src}-{self.tgt}", f"{self.tgt}-{self.src}")
+        while True:
+            sides = (self.folder / f"{_split(len(found))}.{pair}.{self.src}" for pair in pairs)
+            present = [side for side in sides if side.exists() or _index(side).exists()]
+            if not present:
+                return found
+            found.append(present[0])
 
     def require_training_pairs(self) -> None:
         if not self.parts:
@@ -143,10 +135,12 @@ class OutFolder:
         self.work, self.data_bin = path / WORK, path / DATA_BIN
         self.files = [*(f"{SYNTHETIC}.{lang}" for lang in languages), COUNTS_FILE]
 
-    def require_free(self, inputs: Iterable[Path], theirs: Path | None) -> None:
-        """Refuse a folder that we cannot write without loss. `theirs` is the user's data-bin."""
-        if theirs and self.path.resolve().is_relative_to(theirs.resolve()):
-            raise UserError(f"{self.path} is in {theirs}, which is never written to. Move --out.")
+    def require_free(self, inputs: Iterable[Path], user_bin: Path | None) -> None:
+        """Refuse a folder that we cannot write without loss. `user_bin` is the user's data-bin."""
+        if ":" in f"{self.path}{os.path.relpath(self.path.resolve())}":
+            raise UserError(f"fairseq would split {self.path} at its colon. Name another --out.")
+        if user_bin and self.path.resolve().is_relative_to(user_bin.resolve()):
+            raise UserError(f"{self.path} is in {user_bin}, which we never change. Move --out.")
         ours = [self.work, self.data_bin, *(self.path / name for name in self.files)]
         for path in inputs:
             if place := next((p for p in ours if path.resolve().is_relative_to(p.resolve())), None):
@@ -155,11 +149,11 @@ class OutFolder:
         if self.work.exists() and not is_our_work and any(self.work.iterdir()):
             raise not_ours(self.work)
         begun = {path.name.split(".")[1] for path in self.work.glob("settings/sample.*.sh")}
-        if is_our_json(self.path / COUNTS_FILE, "direction"):  # which outlasts the work folder
+        if storage.is_our_json(self.path / COUNTS_FILE, "direction"):  # it outlasts `work`
             begun.add(self.counts()["direction"])
         for other in begun - {self.direction}:
             raise UserError(f"{self.path} has the pairs for {other}. Name another --out.")
-        self._require_replaceable(bool(theirs))
+        self._require_replaceable(bool(user_bin))
 
     def is_published(self, fingerprint: str, with_data_bin: bool) -> bool:
         """True if all that the stage with this fingerprint wrote is still there."""
@@ -169,40 +163,40 @@ class OutFolder:
         return all(map(Path.exists, paths)) and self.counts().get("fingerprint") == fingerprint
 
     def counts(self) -> dict[str, Any]:
-        return read_json(self.path / COUNTS_FILE, COUNTS_VERSION)
+        return storage.read_json(self.path / COUNTS_FILE, COUNTS_VERSION)
 
-    def publish(self, pairs: Path, theirs: Path | None, fingerprint: str) -> None:
+    def publish(self, pairs: Path, user_bin: Path | None, fingerprint: str) -> None:
         """Move the results here from `pairs`. Old and new files are never side by side."""
-        counts = read_json(pairs / COUNTS_FILE, COUNTS_VERSION)
+        counts = storage.read_json(pairs / COUNTS_FILE, COUNTS_VERSION)
         counts |= {"direction": self.direction, "fingerprint": fingerprint}
-        self._require_replaceable(bool(theirs))
+        self._require_replaceable(bool(user_bin))
         for name in (DATA_BIN, "outputs", LEDGER, *self.files):  # what a killed run was writing
             for leftover in self.path.glob(f".{name}.{'[0-9a-f]' * 8}.*"):
-                remove(leftover)
+                storage.remove(leftover)
         for name in reversed(self.files):
-            remove(self.path / name)
+            storage.remove(self.path / name)
         if self._contents():  # renamed first, or a kill could leave files without their list
-            remove(self.data_bin.rename(temporary_name(self.data_bin)))
-        if theirs:
-            self._write_data_bin(pairs, DataBin(theirs, *self.languages))
+            storage.remove(self.data_bin.rename(storage.temporary_name(self.data_bin)))
+        if user_bin:
+            self._write_data_bin(pairs, DataBin(user_bin, *self.languages))
         with OutputFolder(self.path).writing() as scratch:
             for name in self.files[:-1]:
                 shutil.move(pairs / name, scratch / name)
-            write_json(scratch / COUNTS_FILE, counts, COUNTS_VERSION)
+            storage.write_json(scratch / COUNTS_FILE, counts, COUNTS_VERSION)
 
     def shards(self) -> list[Path]:
         """The data-bins of the real pairs and one shard each, in order."""
         found = self.data_bin.glob("P+M[0-9]*")
         return sorted(found, key=lambda path: (len(path.name), path.name))
 
-    def _write_data_bin(self, pairs: Path, theirs: DataBin) -> None:
-        remove(self.data_bin)  # which is empty
-        with staged(self.data_bin) as folder:
-            theirs.extend(pairs / "pieces.data-bin", folder)
+    def _write_data_bin(self, pairs: Path, user_bin: DataBin) -> None:
+        storage.remove(self.data_bin)  # which is empty
+        with storage.staged(self.data_bin) as folder:
+            user_bin.extend(pairs / "pieces.data-bin", folder)
             for shard in pairs.glob("shards/M*.data-bin"):
-                theirs.extend(shard, folder / f"P+{shard.stem}")
+                user_bin.extend(shard, folder / f"P+{shard.stem}")
             names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
-            write_json(folder / CONTENTS, {"contents": names}, _CONTENTS_VERSION)
+            storage.write_json(folder / CONTENTS, {"contents": names}, _CONTENTS_VERSION)
 
     def _require_replaceable(self, with_data_bin: bool) -> None:
         OutputFolder(self.path).require_free(self.files)
@@ -213,8 +207,8 @@ class OutFolder:
 
     def _contents(self) -> list[str]:
         path = self.data_bin / CONTENTS
-        is_ours = is_our_json(path, "contents")
-        return list(read_json(path, _CONTENTS_VERSION)["contents"]) if is_ours else []
+        is_ours = storage.is_our_json(path, "contents")
+        return list(storage.read_json(path, _CONTENTS_VERSION)["contents"]) if is_ours else []
 
 
 def publish(

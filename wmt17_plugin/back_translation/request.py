@@ -45,7 +45,7 @@ class Request:
     def __post_init__(self) -> None:
         has_slurm_options = self.slurm_options or self.slurm_decoding_options or self.detach
         problems = {
-            "Give either --model, for raw text, or --path, for text in a data-bin's pieces.": (
+            "Give either --model, for raw text, or --path, for text in a data-bin's subwords.": (
                 bool(self.model) == bool(self.checkpoints)
             ),
             "--path needs --data-bin, -s for the language of the text, and -t for the other.": (

@@ -1,16 +1,24 @@
-"""The model that back-translates: checkpoints beside a data-bin, or a model folder."""
+"""The model that back-translates: checkpoints beside a data-bin, or a model folder.
+
+It also opens the text to back-translate, since only the model knows which form that must have.
+"""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 from wmt17_plugin.back_translation.request import Request
+from wmt17_plugin.corpus.checks import subwords_in
 from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.lines import name_of
+from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import file_digest, remove
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, save_shortlist
+from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE
 from wmt17_plugin.text.model import TEXT_MODEL, require_language_code
 from wmt17_plugin.translation.checkpoint import Checkpoint
 from wmt17_plugin.translation.folder import open_members
@@ -18,6 +26,9 @@ from wmt17_plugin.translation.manifest import Dictionary, shortlist_files
 from wmt17_plugin.translation.user_plugin import require_registered
 
 logger = logging.getLogger(__name__)
+
+_LINES_LOOKED_AT = 1000
+_LEAST_MARKED = 0.01  # of a dictionary's entries. A dictionary of words may have a stray mark
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,8 @@ class ReverseModel:
         """Refuses a model that does not fit the request's languages and data-bin."""
         if not request.model:
             return cls._of_checkpoints(request)
-        first, *_ = folders = open_members([request.model])
+        folders = open_members([request.model])
+        first = folders[0]
         tgt, src = first.manifest.languages
         if (request.source_lang or tgt, request.target_lang or src) != (tgt, src):
             raise UserError(f"{request.model} translates {tgt} into {src}. Drop -s and -t.")
@@ -74,7 +86,7 @@ class ReverseModel:
         return cls(src, tgt, members, request.data_bin)
 
     def require_runnable(self, flags: Collection[str]) -> None:
-        """With the plugins that are imported, and the names of the user's flags for fairseq."""
+        """Refuse a model that fairseq cannot run with the imported plugins and these flags."""
         for each in self.members:
             require_registered(each.path, each.architecture)
             if self.text_model:
@@ -87,9 +99,6 @@ class ReverseModel:
     def dictionary(self, lang: str) -> Path:
         return self.folder / f"dict.{lang}.txt"
 
-    def symbols(self, lang: str) -> tuple[str, ...]:
-        return _dictionary(self.folder, lang).symbols
-
     @cached_property
     def digests(self) -> list[str]:
         """They are in the records of stored folders, so they must keep their values and order."""
@@ -99,7 +108,7 @@ class ReverseModel:
         return [file_digest(path) for path in files]
 
     def link(self, folder: Path) -> None:
-        """As 1.pt, 2.pt, …, since fairseq would split the user's paths at a colon."""
+        """Link its files in `folder`, the checkpoints as 1.pt, 2.pt, …, free of any colon."""
         remove(folder)
         folder.mkdir()
         parts = [self.dictionary(self.src), self.dictionary(self.tgt), self.text_model]
@@ -109,6 +118,39 @@ class ReverseModel:
             (folder / name).symlink_to(path.resolve())
         if self.shortlist:
             save_shortlist(folder / SHORTLIST, *self.shortlist)
+
+    def open_text(self, files: Sequence[Path | None], encoding: str) -> Iterator[str]:
+        """The lines of all files. The start of each is checked at once. None stands for stdin."""
+        symbols, texts = frozenset(_dictionary(self.folder, self.tgt).symbols), []
+        for path in files:
+            lines = read_segments(path, Side(self.tgt), encoding)
+            start = list(islice(lines, _LINES_LOOKED_AT))
+            if not self.text_model:
+                _require_encoded(start, name_of(path), symbols, self.dictionary(self.tgt))
+            elif fault := subwords_in(name_of(path), list(enumerate(start, 1))):
+                raise UserError(f"{fault} Or use --path and --data-bin in place of --model.")
+            if path and path.is_file():  # there may be more files than can be open at once
+                start, lines = [], read_segments(path, Side(self.tgt), encoding)
+            texts.append(chain(start, lines))
+        return (line.rstrip("\r") for text in texts for line in text)
+
+
+def _require_encoded(lines: Sequence[str], name: str, symbols: Collection[str], path: Path) -> None:
+    """Refuse raw text for a dictionary of subwords, whose `symbols` are from `path`."""
+    marks = [
+        mark
+        for mark in (SPACE, CONTINUATION, JOINER)
+        if sum(mark in symbol for symbol in symbols) > _LEAST_MARKED * len(symbols)
+    ]
+    words = [word for line in lines for word in line.split()]
+    marked = sum(any(mark in word for mark in marks) for word in words)
+    # BPE leaves common words whole, so a short text may rightly have no mark at all.
+    unsplit = sum(len(word) > 1 and word not in symbols for word in words)
+    if marks and marked < _LEAST_MARKED * unsplit:  # raw text may have a stray mark too
+        raise UserError(
+            f"{name} has no subword marks ({' or '.join(marks)}), but {path} has. Encode the text "
+            "as you did that data-bin's, or give raw text with --model."
+        )
 
 
 def _dictionary(folder: Path, lang: str) -> Dictionary:

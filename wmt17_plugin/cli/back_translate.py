@@ -52,7 +52,7 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
     "checkpoints",
     metavar="CHECKPOINT",
     callback=_checkpoints,
-    help="Or a checkpoint; a.pt:b.pt is an ensemble. The files are in the data-bin's pieces.",
+    help="Or a checkpoint; a.pt:b.pt is an ensemble. The files are in the data-bin's subwords.",
 )
 @click.option(
     "--data-bin",
@@ -83,8 +83,8 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
     show_default="<s>, or in raw text one like <BT>",
     help="The tag, which is also noise's blank.",
 )
-@click.option("--max-length", type=_COUNT, default=250, help="Leave out pairs with more pieces.")
-@click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown piece.")
+@click.option("--max-length", type=_COUNT, default=250, help="Leave out pairs with more subwords.")
+@click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown subword.")
 @_key("chunk_size", default=BackTranslation().chunk_size)
 @_key("shards")
 @_key("shard_size", show_default="the data-bin's size")
@@ -117,13 +117,13 @@ def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) ->
     request = Request(paths, flags=context.meta["flags"], **given)
     require_environment()
     import_fairseq()
-    from wmt17_plugin.back_translation import run  # only now, since it loads fairseq
+    from wmt17_plugin.back_translation import plan, run  # only now, since they load fairseq
 
-    job = run.BackTranslation(request)
-    if not job.run():
+    planned = plan.Plan(request)
+    if not run.run(planned):
         click.echo(f"The last job writes {request.out}. Then run this again, to sum up.", err=True)
         return
-    click.echo("\n".join(job.summary()), err=True)
-    if line := job.training_line():
+    click.echo("\n".join(run.summary(planned)), err=True)
+    if line := run.training_line(planned):
         click.echo("To train on the real and the new pairs, as the model was trained:", err=True)
         click.echo(line)

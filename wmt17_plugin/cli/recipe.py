@@ -7,16 +7,10 @@ from typing import Any
 import click
 
 from wmt17_plugin.cli import options
-from wmt17_plugin.recipe.init.run import Request, write_config
+from wmt17_plugin.recipe.init.run import first_settings, write_config
 from wmt17_plugin.recipe.layout import PHASES
 from wmt17_plugin.recipe.run import Run
-from wmt17_plugin.report.writing import (
-    REPORT,
-    RUN_FILES,
-    report_folder,
-    write_comparison,
-    write_report,
-)
+from wmt17_plugin.report import writing
 
 
 def _positive(_context: click.Context, _option: click.Parameter, hours: float) -> float:
@@ -49,20 +43,15 @@ def _positive(_context: click.Context, _option: click.Parameter, hours: float) -
 @click.option(
     "-o", "--output", type=options.OUTPUT_FILE, required=True, help="The config to write."
 )
-def init(**arguments: Any) -> None:
+def init(hours: float, gpus: int | None, output: Path, **text_options: Any) -> None:
     """Write a config that suits a corpus, this machine and the time that you have.
 
     CORPUS is a name with {lang} in it, such as train.{lang}.gz, or one file that holds both
     languages, such as memory.tmx.
     """
-    request = Request(**arguments)
-    for line in write_config(request, options.command_files().reads):
-        click.echo(line)
-    click.echo(f"Next: wmt17 run {shlex.quote(str(request.output))}")
-
-
-def report_on(work: Path) -> None:
-    click.echo("\n".join(write_report(work, work / REPORT)))
+    start = first_settings(**text_options)
+    click.echo("\n".join(write_config(start, hours, gpus, output, options.command_files().reads)))
+    click.echo(f"Next: wmt17 run {shlex.quote(str(output))}")
 
 
 @click.command("report")
@@ -73,10 +62,11 @@ def report_on(work: Path) -> None:
 )
 def report(work: Path, other: Path | None, out: Path | None) -> None:
     """Write the report of a run, finished or not. Given an OTHER run, set the two side by side."""
-    out = out or work / REPORT
-    click.echo(
-        "\n".join(write_comparison([work, other], out) if other else write_report(work, out))
-    )
+    out = out or work / writing.REPORT
+    if other:
+        click.echo(writing.write_comparison([work, other], out))
+    else:
+        click.echo(writing.write_report(work, out))
 
 
 @click.command("run")
@@ -125,10 +115,11 @@ def run(
     if dry_run:
         click.echo("\n".join(run.describe()))
         return
-    report_folder(run.work / REPORT).require_free(RUN_FILES)  # now, and not after weeks
+    out = run.work / writing.REPORT
+    writing.report_folder(out).require_free(writing.RUN_FILES)  # now, and not after weeks
     run.execute(detach)
     if detach:
         folder = shlex.quote(str(run.work))
         click.echo(f"The last job writes the report. Until then: wmt17 report {folder}")
     else:
-        report_on(run.work)
+        click.echo(writing.write_report(run.work, out))

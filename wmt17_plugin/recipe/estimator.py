@@ -89,9 +89,8 @@ class Estimator:
         else:
             self.network = NetworkSize.of(config.model.options(), config.text.merges + 200)
         self._weight_bytes = 4 * self.network.parameters
-        self._checkpoint_bytes = self._weight_bytes * (
-            1 if config.training.optimizer == "sgd" else 3
-        )
+        copies = 1 if config.training.optimizer == "sgd" else 3  # with the optimiser's moments
+        self._checkpoint_bytes = copies * self._weight_bytes
         self._decoder_bytes = _FAIRSEQ_BYTES + 2 * self._weight_bytes * config.training.seeds
 
     def seconds_per_subword(self, on_gpu: bool) -> float:

@@ -12,14 +12,9 @@ from typing import Any
 from wmt17_plugin.corpus.pairs import COUNTS_FILE
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
+from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.config import as_toml
-from wmt17_plugin.recipe.layout import (
-    RECIPE_VERSION,
-    RESULTS,
-    RUN_FILE,
-    WORK_FORMAT_VERSION,
-    results_file,
-)
+from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.training_logs import logged_epochs, stage_incidents
 from wmt17_plugin.workflow.records import Records
 
@@ -31,7 +26,7 @@ Row = dict[str, Any]  # of one of its lists. A row about a model has its `direct
 def gather_results(work: Path) -> Results:
     if not (work / RUN_FILE).is_file():
         raise UserError(f"{work} is not a work folder: it has no {RUN_FILE}. Give a run's --work.")
-    run, records = read_json(work / RUN_FILE, RECIPE_VERSION), Records(work)
+    run, records = read_json(work / RUN_FILE, layout.RECIPE_VERSION), Records(work)
     planned = run["stages"]  # cache keys, by name
     begun = {n: r for n in planned if (r := records.read(n)).get("fingerprint") == planned[n]}
     finished = {n: record for n, record in begun.items() if records.is_finished(n, planned[n])}
@@ -68,7 +63,7 @@ def gather_results(work: Path) -> Results:
     for model in results["models"]:
         label = {"direction": model["direction"], "phase": model["phase"]}
         if model["scoring"] in finished:
-            path = work / results_file(model["direction"], model["phase"])
+            path = work / layout.results_file(model["direction"], model["phase"])
             for key, rows in read_json(path, WORK_FORMAT_VERSION).items():
                 results[key] += rows
             continue
@@ -82,7 +77,7 @@ def gather_results(work: Path) -> Results:
 
 def _statistics(work: Path) -> Iterator[Row]:
     for corpus, pattern in (("parallel", "parallel.*.json"), ("monolingual", "mono-*.json")):
-        for path in sorted((work / RESULTS / "statistics").glob(pattern)):
+        for path in sorted((work / layout.RESULTS / "statistics").glob(pattern)):
             (counts,) = json.loads(path.read_text(encoding="utf-8"))
             del counts["file"]
             yield {"corpus": corpus, "lang": path.stem.split(".")[1], **counts}

@@ -134,13 +134,12 @@ def _gain_cells(gain: Gain) -> list[str]:
 def _curves(name: str, runs: Mapping[str, Results]) -> Iterator[Block]:
     epochs = {label: list(_main_line_epochs(results)) for label, results in runs.items()}
     if any(epochs.values()):
-        yield charts.picture(
-            name, "Perplexity, BLEU and learning rate by epoch", charts.curves(epochs)
-        )
+        description = "Perplexity, BLEU and learning rate by epoch"
+        yield charts.picture(name, description, charts.curves(epochs))
 
 
 def _main_line_epochs(results: Results) -> Iterator[Row]:
-    """Each has the `label` of its band in the picture."""
+    """The epochs of the first seed's chain, each with the `label` of its band in the picture."""
     # BLEU on references that a model was trained on means nothing, and would flatten the rest.
     seen = [model_of(s, results) for s in results["scores"] if s["seen_in_training"] == "reference"]
     for row in (*results["epochs"], *results["epochs_under_way"]):
@@ -152,7 +151,7 @@ def _main_line_epochs(results: Results) -> Iterator[Row]:
 
 def _choices(results: Results) -> Iterator[Block]:
     """A table for each kind of choice that was made on the validation set."""
-    kinds = {"searches": _search_cells, "rates": _rate_cells, "adaptations": _adaptation_cells}
+    kinds = {"searches": _search_cells, "rates": _lr_cells, "adaptations": _adaptation_cells}
     for key, cells in kinds.items():
         rows = [{"Direction": r["direction"], "Model": r["phase"]} | cells(r) for r in results[key]]
         if rows:
@@ -165,7 +164,7 @@ def _search_cells(row: Row) -> Row:
     return chosen | {"BLEU": figure(max(bleu)), "Lowest tried": figure(min(bleu))}
 
 
-def _rate_cells(row: Row) -> Row:
+def _lr_cells(row: Row) -> Row:
     chosen = f"{row['lr']:g}" if row["lr"] else _KEPT
     cells = {"Learning rate": chosen, "BLEU before": figure(row["before"])}
     for trial in row["tried"]:

@@ -164,14 +164,14 @@ def _epoch_table(epochs: Sequence[Row], results: Results) -> Table:
         cells["Final test, BLEU"] = marked(ending)
         if shows_paper:
             coming = papers.setdefault((phase, kind), papers_epochs(row["direction"], kind))
-            rate, ppl, bleu = next(coming, (None, None, None))
-            their_final = ending and _PAPERS_NEWSTEST2017.get(row["direction"], {}).get(phase)
+            lr, ppl, bleu = next(coming, (None, None, None))
+            papers_final = ending and _PAPERS_NEWSTEST2017.get(row["direction"], {}).get(phase)
             cells |= {
                 "Final test, multi-bleu": marked(ending, "multi_bleu"),
-                "Paper's learning rate": figure(rate, ".3g"),
+                "Paper's learning rate": figure(lr, ".3g"),
                 "Paper's perplexity": figure(ppl),
                 "Paper's multi-bleu": figure(bleu),
-                "Paper's final test": figure(their_final),
+                "Paper's final test": figure(papers_final),
             }
         rows.append(cells)
     headers = [header for header in rows[0] if any(cells[header] for cells in rows)]

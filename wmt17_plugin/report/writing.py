@@ -18,8 +18,8 @@ def report_folder(path: Path) -> OutputFolder:
     return OutputFolder(path)
 
 
-def write_report(work: Path, out: Path) -> list[str]:
-    """Returns the lines to print: the scores, a few translations, and the models to use."""
+def write_report(work: Path, out: Path) -> str:
+    """Returns the text to print: the scores, a few translations, and the models to use."""
     from wmt17_plugin.report import gains, sections  # they load matplotlib and sacreBLEU
 
     results = results_of(work)
@@ -33,11 +33,13 @@ def write_report(work: Path, out: Path) -> list[str]:
     lines.append(f"Report: {out / f'{REPORT}.html'}")
     if (work / "models").is_dir():
         lines.append(f"Models: {work / 'models'}")
-    return [*lines, "", *sections.how_to_translate(work, results)] if results["best"] else lines
+    if results["best"]:
+        lines += ["", *sections.how_to_translate(work, results)]
+    return "\n".join(lines)
 
 
-def write_comparison(works: Sequence[Path], out: Path) -> list[str]:
-    """Returns the lines to print, with the scores."""
+def write_comparison(works: Sequence[Path], out: Path) -> str:
+    """Returns the text to print, with the scores."""
     from wmt17_plugin.report import sections
 
     runs, names = list(map(results_of, works)), [work.resolve().name for work in works]
@@ -46,5 +48,5 @@ def write_comparison(works: Sequence[Path], out: Path) -> list[str]:
         page = sections.comparison_page(names, runs, scores)
         write_page(" and ".join(names), page, scratch, "comparison")
     blocks = [f"A is {works[0]}, and B is {works[1]}.", str(scores), *sections.seen_notes(*runs)]
-    lines = [f"{block}\n" for block in blocks] if scores.rows else []
-    return [*lines, f"Comparison: {out / 'comparison.html'}"]
+    place = f"Comparison: {out / 'comparison.html'}"
+    return "\n\n".join([*blocks, place]) if scores.rows else place

@@ -6,7 +6,6 @@ for the range after the bytes that are there. pooch and its like would start aga
 
 import gzip
 import logging
-import re
 import shutil
 import tarfile
 import time
@@ -14,7 +13,6 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from http import HTTPStatus
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +27,6 @@ from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 logger = logging.getLogger(__name__)
 
 PAUSES = (1, 2, 5, 15, 60)  # seconds before each retry; any progress starts them again
-_CONTENT_RANGE = re.compile(r"bytes (?P<first>\d+)-(?P<last>\d+)/(?P<size>\d+|\*)")
 _WORTH_RETRYING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS, *range(500, 600))
 
 
@@ -72,49 +69,37 @@ def download(
 
 
 def _fetch_the_rest(url: str, part: Path, record: Path, limit: int | None) -> None:
-    """This may take several requests, since a server may send only some of a range."""
-    for replies in count():
-        have = part.stat().st_size
-        headers: dict[str, Any] = {"Accept-Encoding": "identity"}  # so that offsets hold
-        if have:  # if the file has changed since the recorded edition, the server sends all of it
-            headers |= {"Range": f"bytes={have}-", "If-Range": _read(record).get("edition")}
-        with requests.get(url, headers=headers, stream=True, timeout=60) as reply:
-            span = reply.headers.get("Content-Range", "")
-            if reply.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
-                reply.raise_for_status()
-            elif span == f"bytes */{have}" or (replies and not span):
-                return  # nothing comes after what we have
-            # `end` is where this reply ends, and `size` where the file does. 0 is for unknown.
-            is_whole = reply.ok and reply.status_code != HTTPStatus.PARTIAL_CONTENT
-            sent = reply.ok and _CONTENT_RANGE.fullmatch(span)
-            if is_whole:
-                size = _number(reply.headers.get("Content-Length", ""))
-                have, end = 0, size
-            elif sent and int(sent["first"]) == have <= int(sent["last"]):
-                end, size = int(sent["last"]) + 1, _number(sent["size"])
-            else:
-                part.write_bytes(b"")
-                raise ConnectionError("the server cannot resume it")
-            tag = reply.headers.get("ETag", "W/")  # a weak one does not vouch for the bytes
-            edition = reply.headers.get("Last-Modified") if tag.startswith("W/") else tag
-            reply.raw.headers.pop("Content-Encoding", None)  # some servers so label a .gz file
-            total = min(filter(None, [size, limit]), default=None)
-            with part.open("ab") as stream, byte_progress_bar(part.stem, have, total) as bar:
-                stream.truncate(have)
-                write_json(record, _read(record) | {"edition": edition}, WORK_FORMAT_VERSION)
-                for block in reply.iter_content(1 << 16):
-                    written = stream.write(block[: limit - have] if limit else block)
-                    bar.update(written)
-                    if (have := have + written) == limit:
-                        return
-        if have < end:
-            raise ConnectionError("the connection was cut")
-        if is_whole or have == size:
-            return
-
-
-def _number(text: str) -> int:
-    return int(text) if text.isdecimal() else 0
+    """Make one request. A reply that stops short of the file's end counts as a cut connection."""
+    have = part.stat().st_size
+    headers: dict[str, Any] = {"Accept-Encoding": "identity"}  # so that offsets hold
+    if have:  # if the file has changed since the recorded edition, the server sends all of it
+        headers |= {"Range": f"bytes={have}-", "If-Range": _read(record).get("edition")}
+    with requests.get(url, headers=headers, stream=True, timeout=60) as reply:
+        span, _, size = reply.headers.get("Content-Range", "").partition("/")
+        if (span, size) == ("bytes *", str(have)):
+            return  # nothing comes after what we have
+        if reply.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+            reply.raise_for_status()
+        if reply.status_code == HTTPStatus.OK:
+            have, size = 0, reply.headers.get("Content-Length", "")
+        elif not (span.startswith(f"bytes {have}-") and size.isdecimal()):
+            part.write_bytes(b"")
+            raise ConnectionError("the server cannot resume it")
+        tag = reply.headers.get("ETag", "W/")  # a weak one does not vouch for the bytes
+        edition = reply.headers.get("Last-Modified") if tag.startswith("W/") else tag
+        reply.raw.headers.pop("Content-Encoding", None)  # some servers so label a .gz file
+        end = int(size) if size.isdecimal() else None
+        with part.open("ab") as stream, byte_progress_bar(part.stem, have, limit or end) as bar:
+            stream.truncate(have)
+            write_json(record, _read(record) | {"edition": edition}, WORK_FORMAT_VERSION)
+            for block in reply.iter_content(1 << 16):
+                written = stream.write(block[: limit - have] if limit else block)
+                bar.update(written)
+                have += written
+                if have == limit:
+                    return
+    if end and have < end:
+        raise ConnectionError("the connection was cut")
 
 
 def _diagnosis(error: BaseException) -> tuple[str, bool]:

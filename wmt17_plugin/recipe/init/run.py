@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
@@ -24,7 +24,7 @@ from wmt17_plugin.recipe.corpora.locating import Source, fault_of, locate_source
 from wmt17_plugin.recipe.corpora.sizing import CorpusSize
 from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
 from wmt17_plugin.recipe.init.rule import MAX_LENGTH, Choice, Rule, Table
-from wmt17_plugin.recipe.settings import FORMAT_VERSION
+from wmt17_plugin.recipe.settings import FORMAT_VERSION, Data
 from wmt17_plugin.workflow.display import duration
 from wmt17_plugin.workflow.machine import Allotment, Machine
 
@@ -57,34 +57,26 @@ _COMMENTS = {
 }
 
 
-@dataclass(frozen=True)
-class Request:
-    corpora: Sequence[str]
-    languages: tuple[str, str]
-    monolingual: Sequence[tuple[str, str]]
-    hours: float
-    gpus: int | None
-    encoding: str
-    skip_checks: bool
-    output: Path
+def write_config(
+    start: Table, hours: float, gpus: int | None, output: Path, reads: Callable[[Path], None]
+) -> list[str]:
+    """Complete the config that `first_settings` began, and return what it says of itself.
 
-
-def write_config(request: Request, reads: Callable[[Path], None]) -> list[str]:
-    """Returns what the config says of itself. `reads` is told of each input before it is read."""
-    start, target = _from_request(request), request.languages[1]
-    config, data = resolve(checked(start)), start["data"]
+    `reads` is told of each input before it is read.
+    """
+    config, data, target = resolve(checked(start)), start["data"], start["languages"][1]
     sources = locate_sources(config, Path())
     for path in _files([source for role in sources.values() for source in role]):
         if not path.is_file():
             raise UserError(f"There is no file {path}. Check its name, and the languages' codes.")
         reads(path)
-    if request.output.is_file() and not _is_unedited(request.output):
-        raise not_ours(request.output)
+    if output.is_file() and not _is_unedited(output):
+        raise not_ours(output)
 
     def size_of(role: str, tables: list[Table]) -> CorpusSize:
-        surveys = [_checked_survey(role, source, request) for source in sources[role]]
+        surveys = [_checked_survey(role, source, config.data) for source in sources[role]]
         for table, survey in zip(tables, surveys, strict=True):
-            table |= _paths_from(request.output.parent, table) | {"lines": survey.lines}
+            table |= _paths_from(output.parent, table) | {"lines": survey.lines}
         return CorpusSize.of(surveys, list(sources[role][0].files), config.text)
 
     parallel, texts = size_of("parallel", data["parallel"]), data["monolingual"][target]
@@ -99,7 +91,7 @@ def write_config(request: Request, reads: Callable[[Path], None]) -> list[str]:
     if texts and monolingual < _LEAST_MONOLINGUAL * parallel.kept:
         logger.warning("The monolingual text is left out: so little is not worth a second model.")
         monolingual = 0
-    rule, machine = _timed_rule(request, parallel, monolingual)
+    rule, machine = _timed_rule(parallel, monolingual, hours, gpus or len(usable_gpus()))
     choice = rule.best()
     _take(choice.budget.fraction, data["parallel"])
     if choice.synthetic:
@@ -109,27 +101,33 @@ def write_config(request: Request, reads: Callable[[Path], None]) -> list[str]:
     settings, summary = choice.settings, list(_summary(parallel, rule, choice, machine))
     both = {"data": data | settings["data"], "text": settings["text"] | start["text"]}
     text = "".join(f"{line}\n" for line in _toml(start | settings | both, summary))
-    with write_text(request.output) as stream:
+    with write_text(output) as stream:
         stream.write(_first_line(text) + text)
     return summary
 
 
-def _from_request(request: Request) -> Table:
+def first_settings(
+    corpora: Sequence[str],
+    languages: tuple[str, str],
+    monolingual: Sequence[tuple[str, str]],
+    encoding: str,
+    skip_checks: bool,
+) -> Table:
     """The part of the config that the command line alone decides."""
-    source, target = request.languages
-    data: Table = {"parallel": list(map(_as_table, request.corpora)), "monolingual": {target: []}}
-    for lang, name in request.monolingual:
+    source, target = languages
+    data: Table = {"parallel": list(map(_as_table, corpora)), "monolingual": {target: []}}
+    for lang, name in monolingual:
         if lang == target:
             data["monolingual"][target].append(_as_table(name))
         elif lang == source:
             logger.warning("%s is left out: only text in %s is back-translated.", name, target)
         else:
             raise UserError(f"--monolingual names {lang!r}. Give text in {target}, the target.")
-    data |= {"encoding": request.encoding} if request.encoding != "utf-8" else {}
-    data |= {"check": False} if request.skip_checks else {}
+    data |= {"encoding": encoding} if encoding != "utf-8" else {}
+    data |= {"check": False} if skip_checks else {}
     head = {"version": FORMAT_VERSION, "languages": [source, target]}
     # The user has vouched for the languages; and between two varieties, most words stay.
-    unfit = {"wrong_language": request.skip_checks}
+    unfit = {"wrong_language": skip_checks}
     unfit["untranslated"] = language_of(source) == language_of(target)
     text = {"max_length": MAX_LENGTH, "filters": [name for name in FILTERS if not unfit.get(name)]}
     return head | {"directions": [f"{source}-{target}"], "data": data, "text": text}
@@ -163,26 +161,27 @@ def _take(fraction: float, tables: Sequence[Table]) -> None:
             table["share"] = fraction
 
 
-def _checked_survey(role: str, source: Source, request: Request) -> Survey:
+def _checked_survey(role: str, source: Source, data: Data) -> Survey:
     source = replace(source, encoding_option="--encoding")
-    survey = survey_of(source, request.encoding)
+    survey = survey_of(source, data.encoding)
     if not survey.lines:
         raise UserError(f"{_files([source])[0]} is empty. Fill it, or leave it out.")
-    if not request.skip_checks and (fault := fault_of(role, source, survey, request.encoding)):
+    if data.check and (fault := fault_of(role, source, survey, data.encoding)):
         raise UserError(f"{fault} If the text is right as it is, give --skip-checks.")
     return survey
 
 
-def _timed_rule(request: Request, parallel: CorpusSize, monolingual: int) -> tuple[Rule, Machine]:
+def _timed_rule(
+    parallel: CorpusSize, monolingual: int, hours: float, gpus: int
+) -> tuple[Rule, Machine]:
     """A guess at the speed chooses a model to time. If the result favours another, time it too."""
-    gpus = request.gpus or len(usable_gpus())
     # Two trainings keep two cores busy, where a second thread gains a third.
     has_room = available_cores() > 1 and total_memory() >= _BYTES_FOR_TWO_TRAININGS
     jobs = 2 if has_room and not gpus else 1
     machine = Machine.detect(jobs, 1, 1, decoder_bytes=1)
     guess = RECENT_GPU_SLOWDOWN / gpus if gpus else machine.threads**-0.5
-    rule = Rule(parallel.kept, monolingual, parallel.line_bytes, request.hours, jobs, gpus, guess)
-    seconds = 2 + min(60, 0.01 * 3600 * request.hours)
+    rule = Rule(parallel.kept, monolingual, parallel.line_bytes, hours, jobs, gpus, guess)
+    seconds = 2 + min(60, 0.01 * 3600 * hours)
     fraction, slowdowns = 1.0, dict[int, float]()  # by width
     for _ in range(2):
         lengths = parallel.lengths(rule.merges(fraction), MAX_LENGTH)

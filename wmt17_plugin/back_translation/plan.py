@@ -1,55 +1,74 @@
-"""The command's work folder: three stages, of which the first two are the recipe's own scripts."""
+"""The plan of a back-translation: its checks, and its three stages.
+
+The first two stages, which sample and translate, are the recipe's own.
+"""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from wmt17_plugin.back_translation.out_folder import DataBin
+from wmt17_plugin.back_translation.out_folder import DataBin, OutFolder
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
+from wmt17_plugin.corpus.pairs import choose_tag
 from wmt17_plugin.io.storage import file_digest, value_digest
-from wmt17_plugin.recipe.fairseq_flags import flags
+from wmt17_plugin.recipe.fairseq_flags import flags, names_in
 from wmt17_plugin.recipe.layout import CORPUS, RunId
 from wmt17_plugin.recipe.phases.synthetic import sampling_stage, translation_stage
 from wmt17_plugin.recipe.settings import BackTranslation, SharedConfig
 from wmt17_plugin.recipe.stages import ModelInfo, Setup, Stage
 from wmt17_plugin.workflow.records import Revisions
+from wmt17_plugin.workflow.slurm.commands import require_slurm
 
 _PHASE = "back-translate"
 _MODEL, _SAMPLED, _TRANSLATED, _PAIRS = "reverse-model", "sampled", "back-translated", "pairs"
 
 
-@dataclass(frozen=True)
-class Stages:
-    request: Request
-    model: ReverseModel
-    search: Search
-    data_bin: DataBin | None
-    max_length: int  # of a side, within the model's limits
-    tag: str | None
+class Plan:
+    """Making one checks the model, the flags and the output folder, and writes nothing."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.model = model = ReverseModel.of(request)
+        self.out = OutFolder(request.out, (model.src, model.tgt))
+        inputs = [*request.files, *model.checkpoints, model.folder, request.data_bin]
+        self.data_bin = None
+        if request.data_bin:
+            self.data_bin = DataBin(request.data_bin, model.src, model.tgt)
+            self.data_bin.require_training_pairs()
+            inputs += self.data_bin.files()
+        self.out.require_free(filter(None, inputs), request.data_bin)
+        if request.engine == "slurm":
+            require_slurm(self.out.work)
+        self.search = Search.of(request)
+        model.require_runnable(names_in(self.search.flags))
+        needs_tag = request.tag or request.noise  # which blanks words with it
+        self.tag = choose_tag(model.folder, model.src, request.tag_text) if needs_tag else None
+        limits = (member.longest_sentence for member in model.members)
+        self.max_length = min(request.max_length, self.search.longest, *limits)
 
     def text_file(self, work: Path) -> Path:
-        """Where sample.sh looks for it."""
+        """The place in which sample.sh looks for the text."""
         return work / CORPUS / f"mono-{self.model.tgt}.{self.model.tgt}"
 
-    def set_up(self, work: Path, lines: int) -> list[Stage]:
-        """Link the model beside the text, which has so many `lines`, and return the stages."""
+    def stages(self, work: Path) -> list[Stage]:
+        """Link the model beside the text in `work`, and return the stages."""
         self.model.link(work / _MODEL)
         config = SharedConfig(back_translation=BackTranslation(chunk_size=self.request.chunk_size))
         setup = Setup(config, Revisions(work), info=ModelInfo(user_dir=self.search.user_dir))
-        sampled = self._sample(setup, work, lines)
+        sampled = self._sample(setup, work)
         translated = self._back_translate(setup, work, sampled)
         return [sampled, translated, self._add_pairs(setup, translated)]
 
     @property
     def _shard_size(self) -> int:
-        """0 if there are no shards."""
+        """The synthetic pairs in each shard, or 0 if there are no shards."""
         if self.request.shards and self.data_bin:
             return self.request.shard_size or self.data_bin.size
         return self.request.shard_size or 0
 
-    def _sample(self, setup: Setup, work: Path, lines: int) -> Stage:
+    def _sample(self, setup: Setup, work: Path) -> Stage:
         shards, run = self.request.shards or 0, RunId(f"{self.model.src}-{self.model.tgt}")
         settings = {
             "shards": shards,
@@ -57,6 +76,8 @@ class Stages:
             "seed": self.search.seed if shards else 0,
         }
         inputs = {"the text": file_digest(self.text_file(work))}
+        with self.text_file(work).open("rb") as text:
+            lines = sum(1 for _ in text)
         taken = min(lines, shards * self._shard_size or lines)
         return sampling_stage(setup, run, settings, inputs, _SAMPLED, taken)
 
