@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from wmt17_plugin import Translator
 from wmt17_plugin.adaptation import guarded
 from wmt17_plugin.adaptation.request import Quality
+from wmt17_plugin.adaptation.training import Learner
 from wmt17_plugin.adaptation.training_data import TrainingData
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
@@ -115,14 +116,14 @@ def test_if_nothing_beats_the_model_the_new_folder_has_its_weights(
     assert "holds the old weights" in result.stdout
     folders = tmp_path / "out", model_folder
     assert_close(*(weights(each / "model.pt") for each in folders), atol=0, rtol=0)
-    ours, theirs = (json.loads((each / "manifest.json").read_text()) for each in folders)
-    assert ours == theirs
+    new, old = (json.loads((each / "manifest.json").read_text()) for each in folders)
+    assert new == old
 
 
 def test_without_references_no_gain_is_claimed_and_the_model_moves_little(
     adapt, model_folder, files, old_domain, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(guarded, "ON_OWN_OUTPUT", guarded.Pace(0.1, 0))  # which alone would ruin it
+    monkeypatch.setattr(guarded, "ON_OWN_OUTPUT", guarded.Pace(0.1, 0))  # only the bound saves it
     result = adapt(*given(*files("document", old_domain("train", 60)[0])))
     assert "not known whether" in result.stdout
     assert "BLEU" not in result.stdout
@@ -178,7 +179,7 @@ def test_a_few_pairs_are_all_trained_on(adapt, files, new_domain):
     assert (result.exit_code, bleu_of(result)) == (0, [])
 
 
-def test_one_given_rate_is_obeyed_even_if_the_model_gets_worse(
+def test_one_given_learning_rate_is_obeyed_even_if_the_model_gets_worse(
     adapt, files, old_domain, new_domain, tmp_path, caplog
 ):
     pairs, valid = files("new", *new_domain("train", 300)), old_domain("valid", 40)
@@ -189,7 +190,7 @@ def test_one_given_rate_is_obeyed_even_if_the_model_gets_worse(
     assert "probably forgotten" not in caplog.text
 
 
-def test_of_several_rates_the_best_is_kept(adapt, files, new_domain, tmp_path):
+def test_of_several_learning_rates_the_best_is_kept(adapt, files, new_domain, tmp_path):
     options = [*given(*files("new", *new_domain("train", 200))), "--batch-size=16"]
     rates, valid = ["--lr=20", "--lr=0.1", "--lr=1e-6"], new_domain("valid", 40)
     assert "needs --valid" in adapt(*options, *rates).stderr
@@ -312,9 +313,29 @@ def test_what_cannot_work_is_refused_before_training(
 def test_swapped_sides_are_found_by_the_model_where_the_identifier_cannot_tell(
     adapt, files, old_domain, monkeypatch
 ):
-    monkeypatch.setattr("wmt17_plugin.corpus.checks.wrong_language", lambda *_: None)
+    monkeypatch.setattr("wmt17_plugin.adaptation.run.require_fit_to_adapt", lambda *_: None)
     result = adapt(*given(*files("new", *old_domain("train", 40))[::-1]))
     assert (result.exit_code, "better than the other way round" in result.stderr) == (1, True)
+
+
+@needs_real_text
+@needs_a_real_model
+@pytest.mark.parametrize("start", [0, 5, 10])
+def test_a_swap_is_found_in_a_few_terms(adapt, files, start):
+    rows = read_lines(DATA / "terminology/iate.terms.tsv.gz")
+    terms = list(dict.fromkeys(tuple(row.split("\t")[-2:]) for row in rows))[start : start + 5]
+    pair = files("terms", *zip(*terms, strict=True))
+    assert "Swap the two" in adapt(*given(*pair[::-1]), "--lr=0.01", model=EVERYDAY).stderr
+
+
+@needs_real_text
+def test_a_model_that_knows_none_of_the_words_sees_no_swap(adapt, files, monkeypatch):
+    """Its losses on such text are far above a blind guess's, and either way may be the lower."""
+    losses = iter([20.0, 25.0])  # swapped, and as given
+    real = Learner.mean_loss
+    monkeypatch.setattr(Learner, "mean_loss", lambda *a: next(losses, None) or real(*a))
+    result = adapt(*given(*files("captions", *real_text("multi30k/val", 0, 8))), "--lr=0.01")
+    assert (result.exit_code, next(losses, None)) == (0, None)
 
 
 def test_the_new_folder_keeps_the_chosen_search(adapt, model_folder, files, old_domain, tmp_path):
@@ -342,7 +363,7 @@ def test_a_real_model_gains_on_captions_and_keeps_its_own_domain(
 @pytest.mark.full
 @needs_real_text
 @needs_a_real_model
-def test_a_given_rate_that_moves_a_real_model_far_gets_a_warning(adapt, files, caplog):
+def test_a_given_learning_rate_that_moves_a_real_model_far_gets_a_warning(adapt, files, caplog):
     document = files("document", real_text("multi30k/val", 0, 200)[0])
     result = adapt(*given(*document), "--lr=0.35", model=EVERYDAY)
     assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)

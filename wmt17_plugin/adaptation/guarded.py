@@ -3,7 +3,7 @@
 Three things guard the model's old domain. Every update also holds the model to its old predictions
 on replay data. The weights that count are the mean over the last updates, which is free of their
 noise. And that mean is pulled back toward the old weights until the drift is within a bound. The
-drift is the share of subwords, in more replay data, where the model's first choice has changed.
+drift is the fraction of subwords, in more replay data, where the model's first choice has changed.
 
 A model folder has none of its training text, so the replay data is made up: random subwords of the
 source dictionary, with the model's own translation. On such nonsense a model changes in step with
@@ -30,7 +30,7 @@ from wmt17_plugin.translation.manifest import Search
 MOST_DRIFT, MOST_UNVALIDATED_DRIFT = 0.14, 0.08
 _MOST_EPOCHS, _UNVALIDATED_EPOCHS = 8, 2
 _LR_FACTOR, _MOST_TRIALS, _TRIAL_UPDATES = 2.5, 5, 8
-_LEAST_GAIN = 0.02  # of an epoch, as a share of the held-out loss
+_LEAST_GAIN = 0.02  # of an epoch, as a fraction of the held-out loss
 _SMALLEST_BATCH, _LARGEST_BATCH, _UPDATES_AN_EPOCH = 4, 32, 24
 _FEWEST_REPLAYED, _MOST_REPLAYED, _SMALLEST_REPLAY_BATCH = 500, 20_000, 8  # sentences
 _MOMENTUM = 0.9

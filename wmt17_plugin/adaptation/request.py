@@ -18,6 +18,11 @@ _LEAST_TELLING_BLEU = 10
 class Request:
     model: Path
     out: Path
+    # The files for `read_texts`. The recipe reads its own.
+    sources: Sequence[Path] = ()
+    targets: Sequence[Path] = ()
+    valid: Sequence[Path] | None = None
+    encoding: str = "utf-8"
     learning_rates: Sequence[float] = ()  # of plain SGD. The guarded training finds its own
     epochs: int | None = None
     batch_size: int | None = None
@@ -34,30 +39,30 @@ class Text(NamedTuple):
     paths: Sequence[Path]
     sides: Sequence[Sequence[str]]
 
+    def rows(self) -> list[Sequence[str]]:
+        return list(zip(*self.sides, strict=True))
+
 
 class Texts(NamedTuple):
     training: Sequence[Text]
     valid: Text | None
 
 
-def read_texts(
-    request: Request,
-    sources: Sequence[Path],
-    targets: Sequence[Path],
-    valid: Sequence[Path] | None,
-    encoding: str,
-) -> Texts:
+def read_texts(request: Request) -> Texts:
     """With three sources and one target, the last two sources have no references."""
     manifest = Manifest.of_one_model(request.model)
     require_outside(request.out, [request.model])
     require_writable(next(filter(Path.exists, request.out.resolve().parents)))
-    if len(targets) > len(sources):
+    if len(request.targets) > len(request.sources):
         raise UserError("Each --target needs its --source. Give them in the same order.")
-    if len(request.learning_rates) > 1 and not valid:
+    if len(request.learning_rates) > 1 and not request.valid:
         raise UserError("Choosing among several --lr needs --valid SOURCE REFERENCE.")
-    files = (list(filter(None, pair)) for pair in zip_longest(sources, targets))
-    training = [Text(paths, read_sides(paths, manifest, encoding)) for paths in files]
-    return Texts(training, Text(valid, read_sides(valid, manifest, encoding)) if valid else None)
+
+    def read(paths: Sequence[Path]) -> Text:
+        return Text(paths, read_sides(paths, manifest, request.encoding))
+
+    training = [read([*filter(None, x)]) for x in zip_longest(request.sources, request.targets)]
+    return Texts(training, read(request.valid) if request.valid else None)
 
 
 class Quality(NamedTuple):
@@ -78,7 +83,7 @@ class Quality(NamedTuple):
 @dataclass(frozen=True)
 class Outcome:
     is_changed: bool
-    drift: float  # the share of its first choices, on replay data, that have changed
+    drift: float  # the fraction of its first choices, on replay data, that have changed
     before: Quality | None  # if there are references to measure it by
     after: Quality | None  # of the trained model, even where the old one was kept
     measured_on: str

@@ -1,14 +1,15 @@
 """Adapting a model folder: from the texts, through a training, to the model that is kept."""
 
 import logging
+import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 from wmt17_plugin.adaptation import guarded
-from wmt17_plugin.adaptation.request import Outcome, Quality, Request, Texts
+from wmt17_plugin.adaptation.request import Outcome, Quality, Request, Text, Texts
 from wmt17_plugin.adaptation.training import Learner, train_by_plain_sgd
-from wmt17_plugin.adaptation.training_data import Pair, TrainingData
+from wmt17_plugin.adaptation.training_data import Pair, PairEncoder, TrainingData
 from wmt17_plugin.corpus.checks import require_fit_to_adapt
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged, text_digest
@@ -26,6 +27,8 @@ logger = logging.getLogger(__name__)
 # The drift is measured on replay data of its own. No --seed is so high, so it is never trained on.
 _DRIFT_SENTENCES, _DRIFT_SEED = 300, 2**32
 _ALARMING_DRIFT = 2 * guarded.MOST_DRIFT
+_FEWEST_FOR_SWAP, _MOST_FOR_SWAP = 3, 40  # pairs
+_SWAPPED_LEAD = 1.0  # in the cross-entropy of a subword
 
 
 class Adaptation:
@@ -38,14 +41,16 @@ class Adaptation:
         import_user_dir(request.user_dir)
         self._learner = Learner(old, request.precision, request.device)
         self._search = request.search or Search.of(request.model)
+        encoder = PairEncoder(old, self._learner.model.max_source_length)
         if checks:
             greedy = Translator(old, beam=1, device=request.device, exact=True)
             for text in filter(None, (*texts.training, texts.valid)):
+                self._require_direction(text, encoder)
                 require_fit_to_adapt(*text, old.manifest.languages, greedy.translate)
         valid = texts.valid
         if valid and text_digest(valid.sides[1]) in old.manifest.seen_text:
             logger.warning("The model was trained on %s, so its BLEU means little.", valid.paths[1])
-        self._data = TrainingData(texts, old, self._learner.model.max_source_length, say)
+        self._data = TrainingData(texts, encoder, say)
         self._drift_data = guarded.replay_data(old, _DRIFT_SENTENCES, _DRIFT_SEED, request.device)
         self._drift = guarded.drift_from_now(self._learner.model, self._drift_data)
 
@@ -66,8 +71,32 @@ class Adaptation:
                 shutil.copyfile(old.path / SEARCH_FILE, temporary / SEARCH_FILE)
         return outcome
 
+    def _require_direction(self, text: Text, encoder: PairEncoder) -> None:
+        """Refuse pairs that the model finds far likelier with their sides swapped.
+
+        This finds a swap where the language identifier cannot, as in a list of terms. A model that
+        knows none of the words is as wrong either way, and may prefer the swap by chance. So the
+        swapped pairs must also be likelier than a blind guess at each subword.
+        """
+        rows = [row for row in text.rows() if len(row) == 2 and all(row)]
+        given = encoder.sample(rows, _MOST_FOR_SWAP)
+        swapped = encoder.sample([row[::-1] for row in rows], _MOST_FOR_SWAP)
+        if min(len(given), len(swapped)) < _FEWEST_FOR_SWAP:
+            return
+        loss, blind_guess = self._learner.mean_loss, math.log(len(self._old.target.symbols))
+        if loss(swapped) + _SWAPPED_LEAD < min(loss(given), blind_guess):
+            source, target = text.paths
+            raise UserError(
+                f"The model translates {target} into {source} better than the other way round. "
+                f"Swap the two, or check that {target} holds the translations."
+            )
+
     def _guarded(self) -> Outcome:
-        """The document comes last: translated before the pairs are learnt, it would undo them."""
+        """Train on the pairs with references, and then on the text that has only a source.
+
+        Unlike in the paper, that text is translated by the updated model. The old model's
+        translations would undo the first step.
+        """
         learner, data, is_trained = self._learner, self._data, False
 
         def train(pairs: Sequence[Pair], pace: guarded.Pace, held_out: Sequence[Example]) -> bool:

@@ -12,7 +12,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -31,10 +31,10 @@ from wmt17_plugin.translation.folder import ModelFolder
 logger = logging.getLogger(__name__)
 
 LONGEST_PAIR = 250  # subwords a side: a batch of longer ones needs too much memory
-_MOST_APART = 0.2  # as shares of their lines, the ends of two sentences that belong together
+_MOST_APART = 0.2  # as fractions of their lines, the ends of two sentences that belong together
 _MOST_UNKNOWN = 0.5  # of a side's subwords
 _FEWEST_TO_HOLD_OUT_FROM = 30  # distinct sources
-_HELD_OUT_SHARE, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 10, 500
+_HELD_OUT_PART, _FEWEST_HELD_OUT, _MOST_HELD_OUT = 0.1, 10, 500
 
 
 class Pair(NamedTuple):
@@ -51,13 +51,31 @@ class PairEncoder:
         self._pipelines = [folder.pipeline(rules), backward]
         self._encoders = self._pipelines[0].encoders
         self._placeholders = self._pipelines[0].placeholders
-        self._longest = min(LONGEST_PAIR, longest)
+        self._folder, self._longest = folder, min(LONGEST_PAIR, longest)
 
     def sentences(self, source: str) -> list[str]:
         return [sentence.text for sentence in self._pipelines[0].prepare(source).sentences]
 
-    def pairs(self, source: str, target: str) -> Iterator[Pair]:
-        """Sentence by sentence if those match. Otherwise the two are cut only where too long."""
+    def usable(self, rows: Iterable[Sequence[str]], left_out: Counter[str]) -> list[Pair]:
+        """The pairs in these sources and targets. The others are counted, by reason."""
+        pairs = []
+        for pair in (pair for row in rows if any(row) for pair in self._pairs(*row)):
+            if reason := self._rejection_reason(pair):
+                left_out[reason] += 1
+            else:
+                pairs.append(pair)
+        return pairs
+
+    def examples(self, pairs: Sequence[Pair]) -> list[Example]:
+        source, target = self._folder.source.sentence, self._folder.target.sentence
+        return [(torch.tensor(source(a)), torch.tensor(target(b))) for _, (a, b) in pairs]
+
+    def sample(self, rows: Sequence[Sequence[str]], most: int) -> list[Example]:
+        """The examples in at most so many rows, which are evenly spread."""
+        return self.examples(self.usable(rows[:: 1 + len(rows) // most], Counter()))
+
+    def _pairs(self, source: str, target: str) -> Iterator[Pair]:
+        """A pair for each sentence if the two sides match. Otherwise they are cut only if long."""
         lines = zip(self._pipelines, (source, target), strict=True)
         work = [[pipeline.prepare(line).sentences for pipeline, line in lines]]
         while work:
@@ -73,7 +91,7 @@ class PairEncoder:
                 cuts = list(zip(sides, _common_boundary(*sides), strict=True))
                 work += [[side[n:] for side, n in cuts], [side[:n] for side, n in cuts]]
 
-    def rejection_reason(self, pair: Pair) -> str | None:
+    def _rejection_reason(self, pair: Pair) -> str | None:
         if not all(pair.subwords):
             return "empty"
         if max(map(len, pair.subwords)) > self._longest:
@@ -112,54 +130,46 @@ def _readable(sentence: Sentence, placeholders: dict[str, str]) -> str:
 def _match(source: Sequence[Sentence], target: Sequence[Sentence]) -> bool:
     if not len(source) == len(target) > 0:
         return False
-    ends = zip(_shares_done(source), _shares_done(target), strict=True)
-    return all(abs(ours - theirs) <= _MOST_APART for ours, theirs in ends)
+    ends = zip(_fractions_done(source), _fractions_done(target), strict=True)
+    return all(abs(first - second) <= _MOST_APART for first, second in ends)
 
 
-def _shares_done(sentences: Sequence[Sentence]) -> list[float]:
-    """The share of their text that is done at the end of each sentence but the last."""
+def _fractions_done(sentences: Sequence[Sentence]) -> list[float]:
+    """The fraction of their text that is done at the end of each sentence but the last."""
     *ends, whole = accumulate(len(each.text) + 1 for each in sentences)
     return [end / whole for end in ends]
 
 
 def _common_boundary(source: Sequence[Sentence], target: Sequence[Sentence]) -> tuple[int, int]:
     """After how many sentences to cut each line, so that the cuts are at the most alike places."""
-    ours, theirs = _shares_done(source), _shares_done(target)
-    near = (
-        (abs(share - theirs[m]), n + 1, m + 1)
-        for n, share in enumerate(ours)
-        for m in (bisect_left(theirs, share) - 1, bisect_left(theirs, share))
-        if 0 <= m < len(theirs)
-    )
-    return min(near)[1:]
+    ends, cuts = _fractions_done(target), []
+    for n, end in enumerate(_fractions_done(source)):
+        place = bisect_left(ends, end)
+        nearest = [m for m in (place - 1, place) if 0 <= m < len(ends)]
+        cuts += [(abs(end - ends[m]), n + 1, m + 1) for m in nearest]
+    return min(cuts)[1:]
 
 
 class TrainingData:
     """`pairs` have a real translation, and the sentences of `document` have none."""
 
-    def __init__(
-        self, texts: Texts, folder: ModelFolder, longest: float, say: Callable[[str], object]
-    ) -> None:
-        self._folder, self._say, self._left_out = folder, say, Counter[str]()
-        self._encoder = encoder = PairEncoder(folder, longest)
-        self.measured_on = ""
-        self.valid_rows: list[Sequence[str]] = []  # the sources and references that give a BLEU
-        if texts.valid:
-            self.valid_rows = list(zip(*texts.valid.sides, strict=True))
-            self.measured_on = str(texts.valid.paths[1])
+    def __init__(self, texts: Texts, encoder: PairEncoder, say: Callable[[str], object]) -> None:
+        self._encoder, self._say, self._left_out = encoder, say, Counter[str]()
+        # The sources and references that give a BLEU, and what to call them.
+        self.valid_rows = texts.valid.rows() if texts.valid else []
+        self.measured_on = str(texts.valid.paths[1]) if texts.valid else ""
         lines = [source for source, _ in self.valid_rows]
         sentences = (each for line in lines for each in encoder.sentences(line))
         self._valid_sources = set(map(_folded, (*lines, *sentences)))
-        paired = (text.sides for text in texts.training if len(text.sides) == 2)
-        rows = (row for sides in paired for row in zip(*sides, strict=True))
-        self.pairs = self._usable(with_progress(rows, "reading"), self._left_out)
-        alone = (text.sides[0] for text in texts.training if len(text.sides) == 1)
+        rows = (row for text in texts.training if len(text.sides) == 2 for row in text.rows())
+        self.pairs = encoder.usable(with_progress(rows, "reading"), self._left_out)
+        alone = (line for text in texts.training if len(text.sides) == 1 for line in text.sides[0])
         # Sentence by sentence, so that each is paired with its own translation.
-        self.document = [each for line in chain(*alone) for each in encoder.sentences(line)]
+        self.document = [each for line in alone for each in encoder.sentences(line)]
 
     def with_translation(self, translation: Sequence[str]) -> list[Pair]:
         """The pairs of the document and the model's own translation of it."""
-        pairs = self._usable(zip(self.document, translation, strict=True), self._left_out)
+        pairs = self._encoder.usable(zip(self.document, translation, strict=True), self._left_out)
         if pairs:
             self._say(f"{len(pairs)} sentences have no --target, so the model translated them")
         return pairs
@@ -175,26 +185,26 @@ class TrainingData:
             rows = list(filter(all, self.valid_rows))
             if len(rows) < _FEWEST_HELD_OUT:
                 logger.warning("%s has too few lines to judge a model well.", self.measured_on)
-            return self._examples(self._usable(rows[:: 1 + len(rows) // _MOST_HELD_OUT], Counter()))
+            return self._encoder.sample(rows, _MOST_HELD_OUT)
         distinct = list({_folded(pair.texts[0]): pair for pair in self.pairs}.values())
         if len(distinct) < _FEWEST_TO_HOLD_OUT_FROM:
             if distinct:
                 self._say("Too few pairs to hold any out. Give --valid to measure the gain.")
             return []
-        count = min(max(round(_HELD_OUT_SHARE * len(distinct)), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
+        count = min(max(round(_HELD_OUT_PART * len(distinct)), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
         aside = random.Random(seed).sample(distinct, count)
         self._drop({_folded(pair.texts[0]) for pair in aside})
         self.valid_rows = [pair.texts for pair in aside]
         self.measured_on = f"{count} held-out pairs"
         self._say(f"Holding out {count} pairs")
-        return self._examples(aside)
+        return self._encoder.examples(aside)
 
     def overlap(self) -> int:
         """The number of pairs whose source the validation set has too."""
         return sum(_folded(pair.texts[0]) in self._valid_sources for pair in self.pairs)
 
     def to_train_on(self, pairs: Sequence[Pair]) -> list[Example]:
-        """It also says how many they are, and what has been left out since the last training."""
+        """Their examples. It prints their number, and what was left out since the last call."""
         reasons = ", ".join(f"{count} {why}" for why, count in self._left_out.items()) or "none"
         if not pairs:
             raise UserError(
@@ -203,25 +213,12 @@ class TrainingData:
             )
         self._say(f"Training on {len(pairs)} pairs; left out: {reasons}")
         self._left_out.clear()
-        return self._examples(pairs)
-
-    def _examples(self, pairs: Sequence[Pair]) -> list[Example]:
-        source, target = self._folder.source.sentence, self._folder.target.sentence
-        return [(torch.tensor(source(a)), torch.tensor(target(b))) for _, (a, b) in pairs]
+        return self._encoder.examples(pairs)
 
     def _drop(self, sources: set[str]) -> int:
         before = len(self.pairs)
         self.pairs = [pair for pair in self.pairs if _folded(pair.texts[0]) not in sources]
         return before - len(self.pairs)
-
-    def _usable(self, rows: Iterable[Sequence[str]], left_out: Counter[str]) -> list[Pair]:
-        pairs = []
-        for pair in (pair for row in rows if any(row) for pair in self._encoder.pairs(*row)):
-            if reason := self._encoder.rejection_reason(pair):
-                left_out[reason] += 1
-            else:
-                pairs.append(pair)
-        return pairs
 
 
 def _folded(text: str) -> str:

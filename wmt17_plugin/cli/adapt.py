@@ -1,8 +1,6 @@
 """`wmt17 adapt`"""
 
-from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
@@ -65,16 +63,10 @@ from wmt17_plugin.cli import options
 @options.device_option
 @options.user_dir_option
 @options.encoding_option
-def command(
-    sources: Sequence[Path],
-    targets: Sequence[Path],
-    valid: Sequence[Path] | None,
-    encoding: str,
-    **settings: Any,
-) -> None:
+def command(**settings: Any) -> None:
     """Fine-tune MODEL on translations or a document, without harming it on other text."""
     request, say = Request(**settings), partial(click.echo, err=True)
-    texts = read_texts(request, sources, targets, valid, encoding)
+    texts = read_texts(request)
 
     from wmt17_plugin.adaptation.run import Adaptation  # which loads torch
 
