@@ -60,13 +60,13 @@ def test_what_cannot_be_averaged_is_refused(demo_model, model_folder, train, tmp
         ([demo_model, other], "differ in their layers or dictionaries"),
         ([demo_model.parent, "--last", 10], "has 9 epochs"),
         ([other.parent], "has 1 epochs"),
-        ([demo_model, other.parent], "is a folder"),
-        ([demo_model, "--last", 1], "drop --last"),
+        ([demo_model, other.parent], "either one --save-dir"),
+        ([demo_model, "--last", 1], "without --last"),
         ([tmp_path / "list.pt", other], "not a checkpoint"),
         ([write_lines(tmp_path / "text", ["a"]), other], "damaged"),
         ([other, "--out", other], "would overwrite"),
         ([other, "--out", other.with_name("checkpoint_last.pt")], "Training needs"),
-        ([model_folder], "is a model folder"),
+        ([model_folder], "use `wmt17 ensemble`"),
     ]:
         result = wmt17("average", "--out", out, *arguments)
         assert (result.exit_code, message in result.stderr) == (1, True), result.stderr

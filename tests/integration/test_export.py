@@ -21,8 +21,8 @@ def test_an_export_has_the_weights_and_no_optimiser(demo_model, model_folder):
 
 @pytest.mark.parametrize("joined", [[], ["--joined-dictionary"]])
 def test_a_checkpoint_on_fairseqs_own_dictionaries_is_exported(demo_bin, train, tmp_path, joined):
-    pieces, data = demo_bin.parent / "valid", tmp_path / "bin"
-    splits = ["--trainpref", pieces, "--validpref", pieces]
+    encoded, data = demo_bin.parent / "valid", tmp_path / "bin"
+    splits = ["--trainpref", encoded, "--validpref", encoded]
     fairseq("preprocess", "-s", "de", "-t", "en", *splits, "--destdir", data, *joined)
     train("--max-update", 1, "--no-case-factor", "--store-ema", data=data)
     export = [

@@ -10,6 +10,7 @@ from unittest.mock import ANY
 
 import pytest
 import torch
+from fairseq.models.transformer import TransformerEncoderBase
 from other_tools import (
     fairseqs_moses,
     fairseqs_sentencepiece,
@@ -104,42 +105,42 @@ def text(demo_corpus):
 
 
 @pytest.fixture(scope="module")
-def theirs(text, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("theirs")
+def users(text, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("users")
     file = learn_sentencepiece(folder, [*text["en"], *text["de"]], 400)
-    pieces = fairseqs_sentencepiece(file)
+    segmenter = fairseqs_sentencepiece(file)
     options = ("--sentencepiece", file)
-    return Setup(folder, text, lambda _, line: pieces.encode(line), pieces.decode, options)
+    return Setup(folder, text, lambda _, line: segmenter.encode(line), segmenter.decode, options)
 
 
 @pytest.fixture(scope="module")
-def checkpoint(theirs):
+def checkpoint(users):
     """It records no direction, since fairseq took that from the data-bin."""
-    return theirs.train("transformer", f"--arch transformer {SMALL} --max-source-positions 70", 60)
+    return users.train("transformer", f"--arch transformer {SMALL} --max-source-positions 70", 60)
 
 
 @pytest.fixture(scope="module")
-def model(theirs, checkpoint):
-    return theirs.export(checkpoint, theirs.folder / "a model: exported")
+def model(users, checkpoint):
+    return users.export(checkpoint, users.folder / "a model: exported")
 
 
-def test_a_transformer_translates_as_in_fairseq_whatever_its_batch(theirs, checkpoint, model):
-    expected = theirs.generate(checkpoint)
+def test_a_transformer_translates_as_in_fairseq_whatever_its_batch(users, checkpoint, model):
+    expected = users.generate(checkpoint)
     assert len(set(map(str, expected))) > 2
-    assert Translator(model).translate(theirs.sources) == expected
-    assert Translator(model, batch_size=1).translate(theirs.sources) == expected
+    assert Translator(model).translate(users.sources) == expected
+    assert Translator(model, batch_size=1).translate(users.sources) == expected
 
 
-def test_a_runaway_translation_ends_by_its_own_source(theirs, checkpoint):
+def test_a_runaway_translation_ends_by_its_own_source(users, checkpoint):
     endless = ("--min-len", 1, "--max-len-a", 0.5, "--max-len-b", 0)
     by_sentence = (*endless, "--task", "translation_by_sentence", "--print-alignment", "hard")
-    alone = theirs.generate(checkpoint, flags=(*endless, "--batch-size", 1))
-    assert theirs.generate(checkpoint, flags=by_sentence, exactly=True) == alone
-    assert theirs.generate(checkpoint, flags=endless, exactly=True) != alone
+    alone = users.generate(checkpoint, flags=(*endless, "--batch-size", 1))
+    assert users.generate(checkpoint, flags=by_sentence, exactly=True) == alone
+    assert users.generate(checkpoint, flags=endless, exactly=True) != alone
 
 
-def test_the_command_writes_nothing_but_translations(theirs, model):
-    lines = ["The man sees www.a.org/b.", "", " ".join(theirs.sources)]  # over its 70 positions
+def test_the_command_writes_nothing_but_translations(users, model):
+    lines = ["The man sees www.a.org/b.", "", " ".join(users.sources)]  # over its 70 positions
     result = installed("wmt17", "translate", model, "--format=jsonl", input="\n".join(lines))
     first, blank, long = map(json.loads, result.stdout.splitlines())
     assert "www.a.org/b" in first["translation"]
@@ -148,53 +149,66 @@ def test_the_command_writes_nothing_but_translations(theirs, model):
     assert max(source for source, _ in long["alignment"]) > len(lines[2].split()) / 2
 
 
-def test_it_is_tuned_adapted_and_bundled(theirs, checkpoint, model, tmp_path):
-    pair = [theirs.folder / f"raw.{lang}" for lang in ("en", "de")]
+def test_a_limit_in_the_models_own_code_is_kept(users, model, monkeypatch):
+    forward = TransformerEncoderBase.forward
+
+    def refusing(self, src_tokens, *others, **options):
+        assert src_tokens.size(1) <= 20
+        return forward(self, src_tokens, *others, **options)
+
+    monkeypatch.setattr(TransformerEncoderBase, "max_positions", lambda _: 20)
+    monkeypatch.setattr(TransformerEncoderBase, "forward", refusing)
+    ((best,),) = Translator(model).nbest(["the man sees the door, " * 8], 1)
+    assert "cut" in best.flags
+
+
+def test_it_is_tuned_adapted_and_bundled(users, checkpoint, model, tmp_path):
+    pair = [users.folder / f"raw.{lang}" for lang in ("en", "de")]
     adapted, both = tmp_path / "adapted", tmp_path / "both"
     files = ("--source", pair[0], "--target", pair[1])
     assert wmt17("adapt", model, *files, "--epochs", 10, "--out", adapted).exit_code == 0
 
     def loss(path):
         flags = ("--task", "translation", "--batch-size", 12, "--log-format", "json")
-        output = fairseq("validate", theirs.bin, "--path", path, *flags).stdout
+        output = fairseq("validate", users.bin, "--path", path, *flags).stdout
         return float(re.findall(r'"valid_loss": "(.*?)"', output)[-1])
 
     shutil.copy(adapted / "model.pt", tmp_path / "adapted.pt")
     assert loss(tmp_path / "adapted.pt") < loss(checkpoint) - 0.1
     assert wmt17("ensemble", model, adapted, "--out", both).exit_code == 0
-    expected = theirs.generate(checkpoint, tmp_path / "adapted.pt")
-    assert Translator(both).translate(theirs.sources) == expected
+    expected = users.generate(checkpoint, tmp_path / "adapted.pt")
+    assert Translator(both).translate(users.sources) == expected
     assert wmt17("tune", adapted, "--valid", *pair, "--beam", 2).exit_code == 0
     assert json.loads((adapted / "search.json").read_text())["beam"] == 2
 
 
 @pytest.mark.full
-def test_our_own_model_on_their_data_bin_needs_no_fairseq(theirs, checkpoint, model, tmp_path):
-    ours = theirs.train("ours", "--arch systran_lstm_tiny", 300)
-    folder = theirs.export(ours, tmp_path / "ours")
+def test_our_own_model_on_their_data_bin_needs_no_fairseq(users, checkpoint, model, tmp_path):
+    ours = users.train("ours", "--arch systran_lstm_tiny", 300)
+    folder = users.export(ours, tmp_path / "ours")
     code = (
         "import sys, wmt17_plugin; t = wmt17_plugin.Translator(sys.argv[1], exact=True); "
         "print(*t.translate(sys.argv[2:]), sep='\\n'); assert 'fairseq' not in sys.modules"
     )
-    found = installed("python", "-c", code, folder, *theirs.sources).stdout.splitlines()
-    assert found == theirs.generate(ours)
+    found = installed("python", "-c", code, folder, *users.sources).stdout.splitlines()
+    assert found == users.generate(ours)
     both = Translator([folder, model], exact=True)
-    assert both.translate(theirs.sources) == theirs.generate(ours, checkpoint)
+    assert both.translate(users.sources) == users.generate(ours, checkpoint)
 
 
 @pytest.mark.full
-def test_a_plugins_architecture_needs_its_user_dir(theirs, tmp_path):
+def test_a_plugins_architecture_needs_its_user_dir(users, tmp_path):
     plugin = write_lines(tmp_path / "their_plugin" / "__init__.py", [PLUGIN]).parent
-    trained = theirs.train("plugin", f"--user-dir {plugin} --arch their_transformer {SMALL}")
-    export = ("export", trained, *theirs.options, "--out", tmp_path / "model")
+    trained = users.train("plugin", f"--user-dir {plugin} --arch their_transformer {SMALL}")
+    export = ("export", trained, *users.options, "--out", tmp_path / "model")
     assert "--user-dir" in installed("wmt17", *export).stderr
-    translate = ("translate", tmp_path / "model", "-i", theirs.folder / "raw.en")
+    translate = ("translate", tmp_path / "model", "-i", users.folder / "raw.en")
     refused = installed("wmt17", *translate, check=False)
     assert refused.returncode == 1
     assert "their_transformer" in refused.stderr
     assert "talks" not in refused.stderr + refused.stdout  # though the checkpoint has its path
     found = installed("wmt17", *translate, "--user-dir", plugin).stdout.splitlines()
-    assert found == theirs.generate(trained, flags=("--batch-size", 1, "--user-dir", plugin))
+    assert found == users.generate(trained, flags=("--batch-size", 1, "--user-dir", plugin))
 
 
 @pytest.mark.full
@@ -231,18 +245,18 @@ def test_a_plugins_architecture_needs_its_user_dir(theirs, tmp_path):
     ids=lambda flags: flags.split()[1] if flags else "",
 )
 def test_other_architectures_and_tasks_translate_as_in_fairseq(
-    theirs, tmp_path, flags, task, monkeypatch
+    users, tmp_path, flags, task, monkeypatch
 ):
-    trained = theirs.train(tmp_path.name, f"{flags} {task}", 60)
-    translator = Translator(theirs.export(trained, tmp_path / "model"))
+    trained = users.train(tmp_path.name, f"{flags} {task}", 60)
+    translator = Translator(users.export(trained, tmp_path / "model"))
     generating = ("--batch-size", 1, "-s", "en", "-t", "de", *task.split())
-    expected = theirs.generate(trained, flags=generating, may_loop=True)
+    expected = users.generate(trained, flags=generating, may_loop=True)
     with monkeypatch.context() as patch:  # so briefly trained, most of them loop in every line
         patch.setattr("wmt17_plugin.translation.translator.has_loop", lambda *_: False)
-        assert translator.translate(theirs.sources) == expected
+        assert translator.translate(users.sources) == expected
     line = "The man sees www.a.org."
     (alone,), (beside_a_longer,) = (
-        next(translator.nbest(lines, 1)) for lines in ([line], [line, *theirs.sources])
+        next(translator.nbest(lines, 1)) for lines in ([line], [line, *users.sources])
     )
     assert "www.a.org" in alone.text
     assert (alone.text, alone.alignment) == (beside_a_longer.text, beside_a_longer.alignment)
@@ -255,7 +269,10 @@ def test_moses_and_subword_nmt(text, tmp_path):
     bpe = fairseqs_subword_nmt(codes)
     setup = Setup(
         *(tmp_path, text, lambda lang, line: bpe.encode(moses[lang].encode(line))),
-        *(lambda pieces: moses["en"].decode(bpe.decode(pieces)), ("--bpe-codes", codes, "--moses")),
+        *(
+            lambda subwords: moses["en"].decode(bpe.decode(subwords)),
+            ("--bpe-codes", codes, "--moses"),
+        ),
     )
     trained = setup.train("transformer", f"--arch transformer {SMALL}", 60)
     folder = setup.export(trained, tmp_path / "model")
@@ -269,7 +286,7 @@ def test_moses_and_subword_nmt(text, tmp_path):
     assert [best for (best,) in results_of(output.stdout, "D")] == expected
 
 
-def test_a_checkpoint_of_an_old_fairseq(theirs, checkpoint, model, tmp_path, monkeypatch):
+def test_a_checkpoint_of_an_old_fairseq(users, checkpoint, model, tmp_path, monkeypatch):
     """Up to 0.9: all options in `args`, pickled meters, and torch's format before zip files."""
     state = read_checkpoint(checkpoint)
     meters = types.ModuleType("fairseq.meters")
@@ -280,35 +297,35 @@ def test_a_checkpoint_of_an_old_fairseq(theirs, checkpoint, model, tmp_path, mon
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, meters.__name__, meters)
         torch.save(state, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
-    old = Translator(theirs.export(tmp_path / "old.pt", tmp_path / "model"))
-    assert old.translate(theirs.sources) == Translator(model).translate(theirs.sources)
+    old = Translator(users.export(tmp_path / "old.pt", tmp_path / "model"))
+    assert old.translate(users.sources) == Translator(model).translate(users.sources)
 
 
-def test_what_does_not_belong_together_is_refused(theirs, checkpoint, text, tmp_path):
-    def refusal(*options, dictionaries=theirs.bin):
+def test_what_does_not_belong_together_is_refused(users, checkpoint, text, tmp_path):
+    def refusal(*options, dictionaries=users.bin):
         out = tmp_path / "out"
         result = wmt17("export", checkpoint, "--dictionaries", dictionaries, *options, "--out", out)
         assert result.exit_code == 1
         assert not out.exists()
         return result.output
 
-    pieces = theirs.options[2:]
+    segmenter = users.options[2:]
     assert "one of --sentencepiece" in refusal()
-    assert "--moses goes with" in refusal(*pieces, "--moses")
+    assert "--moses goes with" in refusal(*segmenter, "--moses")
     other = learn_sentencepiece(tmp_path, text["en"], 100)
     assert "does not give the subwords" in refusal("--sentencepiece", other)
     assert "does not give the subwords" in refusal("--bpe-codes", learn_codes(tmp_path, text["en"]))
     for lang in ("en", "de"):
-        entries = lines_of(theirs.bin / f"dict.{lang}.txt")
+        entries = lines_of(users.bin / f"dict.{lang}.txt")
         write_lines(tmp_path / "short" / f"dict.{lang}.txt", entries[:-8])
         write_lines(tmp_path / "bare" / f"dict.{lang}.txt", entries)
-    assert "lacks the checkpoint's source" in refusal(*pieces, dictionaries=tmp_path / "short")
-    assert "give --source-lang" in refusal(*pieces, dictionaries=tmp_path / "bare")
+    assert "lacks the checkpoint's source" in refusal(*segmenter, dictionaries=tmp_path / "short")
+    assert "give --source-lang" in refusal(*segmenter, dictionaries=tmp_path / "bare")
 
 
-def test_an_exported_model_knows_its_direction_and_its_dictionaries(theirs, model, tmp_path):
+def test_an_exported_model_knows_its_direction_and_its_dictionaries(users, model, tmp_path):
     swapped = ("--source-lang", "de", "--target-lang", "en", "--out", tmp_path / "swapped")
-    result = wmt17("export", model / "model.pt", *theirs.options, *swapped)
+    result = wmt17("export", model / "model.pt", *users.options, *swapped)
     assert "trained from en to de" in result.output
     copy = shutil.copytree(model, tmp_path / "copy")
     first, second, *rest = lines_of(copy / "dict.de.txt")

@@ -1,5 +1,6 @@
 """The commands that make and tune model folders: export, average, ensemble and tune."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ from tabulate import tabulate
 
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.translation.manifest import Search
+from wmt17_plugin.translation.manifest import Search, require_outside
 from wmt17_plugin.translation.tuning import choose_search
+
+_tried_option = partial(click.option, multiple=True, help="Repeat for each to try.")
 
 
 @click.command("export")
@@ -58,28 +61,19 @@ def export(out: Path, dictionaries: Path | None, **settings: Any) -> None:
 
 @click.command("average")
 @click.argument(
-    "checkpoints",
-    metavar="CHECKPOINT... | SAVE_DIR",
-    type=options.INPUT_PATH,
-    nargs=-1,
-    required=True,
+    "paths", metavar="CHECKPOINT... | SAVE_DIR", type=options.INPUT_PATH, nargs=-1, required=True
 )
-@click.option(
-    "--last",
-    type=click.IntRange(min=1),
-    show_default="all",
-    help="Of a --save-dir's epochs, take only so many.",
-)
+@click.option("--last", type=click.IntRange(min=1), help="Take only a --save-dir's last epochs.")
 @click.option("--out", type=options.OUTPUT_FILE, required=True, help="The checkpoint to write.")
-def average(checkpoints: tuple[Path, ...], last: int | None, out: Path) -> None:
+def average(paths: tuple[Path, ...], last: int | None, out: Path) -> None:
     """Average the weights of fairseq checkpoints from one training run."""
     from wmt17_plugin.translation.averaging import checkpoints_named, write_average
 
-    paths = checkpoints_named(checkpoints, last)
-    for path in paths:
+    checkpoints = checkpoints_named(paths, last)
+    for path in checkpoints:
         options.command_files().reads(path)
-    write_average(paths, out)
-    click.echo(f"{out}: the mean of {', '.join(path.name for path in paths)}", err=True)
+    write_average(checkpoints, out)
+    click.echo(f"{out}: the mean of {', '.join(path.name for path in checkpoints)}", err=True)
 
 
 @click.command("ensemble")
@@ -88,6 +82,8 @@ def average(checkpoints: tuple[Path, ...], last: int | None, out: Path) -> None:
 @options.user_dir_option
 def ensemble(models: tuple[Path, ...], out: Path, user_dir: Path | None) -> None:
     """Bundle model folders as one, which translates with all of them."""
+    require_outside(out, models)
+
     from wmt17_plugin.translation.export import bundle  # which loads torch
 
     click.echo(f"{out}: {bundle(models, out, user_dir)} models", err=True)
@@ -103,21 +99,9 @@ def ensemble(models: tuple[Path, ...], out: Path, user_dir: Path | None) -> None
     required=True,
     help="Text that the model has not seen, and that is no test set.",
 )
-@click.option(
-    "--beam",
-    "beams",
-    type=click.IntRange(min=1),
-    multiple=True,
-    default=(5, 10),
-    help="Repeat for each to try.",
-)
-@click.option(
-    "--length-penalty",
-    "penalties",
-    type=click.FloatRange(-10, 10),
-    multiple=True,
-    default=(0.6, 1.0, 1.4, 2.0),
-    help="Repeat for each to try.",
+@_tried_option("--beam", "beams", type=click.IntRange(min=1), default=(5, 10))
+@_tried_option(
+    "--length-penalty", "penalties", type=click.FloatRange(-10, 10), default=(0.6, 1.0, 1.4, 2.0)
 )
 @click.option("--no-shortlist", is_flag=True, help="Only choose the search.")
 @options.decoding_precision_option

@@ -8,11 +8,10 @@ import click
 from wmt17_plugin.cli import options
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import name_of
-from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.model.options import IMPLEMENTATIONS
-from wmt17_plugin.translation.manifest import BEAM, Manifest, Search
-from wmt17_plugin.translation.user_files import patterns_of, read_glossary, sides_of
+from wmt17_plugin.translation.manifest import Manifest
+from wmt17_plugin.translation.user_files import read_glossary
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -25,12 +24,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @options.glossary_encoding_option
 @click.option("--protect", metavar="REGEX", multiple=True, help="Copy what it matches. Repeatable.")
 @click.option("--no-split", is_flag=True, help="Do not split a line into sentences.")
-@click.option(
-    "--beam",
-    type=click.IntRange(min=1),
-    show_default=f"the model's, or {BEAM}",
-    help="Hypotheses kept.",
-)
+@click.option("--beam", type=click.IntRange(min=1), help="By default the model's, or 5.")
 @click.option("--nbest", type=click.IntRange(min=1), help="Write so many for each line, scored.")
 @click.option(
     "--length-penalty",
@@ -67,31 +61,25 @@ def command(
     nbest: int | None,
     plot_attention: Path | None,
     plot_line: int | None,
-    **given: Any,
+    no_split: bool,
+    **settings: Any,
 ) -> None:
     """Translate raw text, line for line. Several model folders make an ensemble."""
     if plot_attention and plot_attention.suffix.lower() not in PICTURE_SUFFIXES:
         raise UserError(f"End the name {plot_attention} in {' or '.join(PICTURE_SUFFIXES)}.")
     if plot_line and not plot_attention:
         raise UserError("--plot-line needs --plot-attention FILE.")
-    models, glossary_encoding = given.pop("models"), given.pop("glossary_encoding")
-    if nbest and nbest > (given["beam"] or Search.of(models[0]).beam):
-        raise UserError(f"--nbest {nbest} needs --beam {nbest} or more.")
-    manifest, *_ = map(Manifest.load, models)
-    if given["glossary"]:
-        given["glossary"] = read_glossary(given["glossary"], manifest, glossary_encoding)
-    given |= {"protect": patterns_of(given["protect"]), "split": not given.pop("no_split")}
-    # Counting also finds a bad line before any work is done.
-    lines = read_segments(source, sides_of(*manifest.languages)[0], encoding)
-    total = sum(1 for _ in lines) if source and source.is_file() else None
+    models, glossary_encoding = settings.pop("models"), settings.pop("glossary_encoding")
+    manifest = Manifest.load(models[0])
+    if settings["glossary"]:
+        settings["glossary"] = read_glossary(settings["glossary"], manifest, glossary_encoding)
 
-    from wmt17_plugin.translation.translating import (
-        translate_file,  # only now, since it loads torch
-    )
+    # Only now, since they load torch.
+    from wmt17_plugin.translation.translating import translate_file
     from wmt17_plugin.translation.translator import Translator
 
-    translator, as_json = Translator(models, **given), form == "jsonl"
-    line = translate_file(translator, source, encoding, total, output, nbest, as_json, plot_line)
+    translator = Translator(models, split=not no_split, **settings)
+    line = translate_file(translator, source, encoding, output, nbest, form, plot_line)
     if plot_attention:
         from wmt17_plugin.report.charts import attention_figure, save_figure
 

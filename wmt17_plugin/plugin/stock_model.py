@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from fairseq import checkpoint_utils, utils
-from fairseq.data import data_utils
+from fairseq.data import language_pair_dataset
 from fairseq.dataclass.configs import GenerationConfig
 from fairseq.models import ARCH_MODEL_REGISTRY, MODEL_REGISTRY
 from fairseq.tasks import TASK_REGISTRY
@@ -35,10 +35,8 @@ class StockModel:
 
     has_shortcuts = False
 
-    def __init__(
-        self, checkpoints: Sequence[Path], longest: float, precision: str, device: torch.device
-    ) -> None:
-        self.max_source_length, self._precision, self.device = longest, precision, device
+    def __init__(self, checkpoints: Sequence[Path], precision: str, device: torch.device) -> None:
+        self._precision, self.device = precision, device
         with TemporaryDirectory() as scratch, _quietly():
             data = Path(scratch, "data")  # fairseq would split the folder's own path at a colon
             data.symlink_to(checkpoints[0].resolve().parent)
@@ -59,6 +57,10 @@ class StockModel:
         self.network: nn.Module = self._models[0]
         for model in self._models:
             model.to(device).eval()
+        # A plugin's own code may set a limit that no flag shows. </s> takes one position, and some
+        # tasks add a start or a language's tag.
+        limits = [each.max_positions() for each in (self._task, *self._models)]
+        self.max_source_length = _lowest(limits) - 2
 
     def prepare_search(self, beam: int, penalty: float, max_len_a: int, max_len_b: int) -> None:
         """After this, fairseq's models can no longer be trained."""
@@ -82,9 +84,10 @@ class StockModel:
         ids = [torch.tensor([*map(source.index, subwords), source.eos()]) for subwords in batch]
         dataset = self._task.build_dataset_for_inference(ids, list(map(len, ids)))
         sample = dataset.collater([dataset[row] for row in dataset.ordered_indices()])
-        moved = utils.apply_to_sample(lambda tensor: tensor.to(self.device), sample)
         with _quietly():
-            beams = self._task.inference_step(self._generator, self._models, moved)
+            beams = self._task.inference_step(
+                self._generator, self._models, self._on_device(sample)
+            )
         move_to_cpu(beams)
         found: list[list[Hypothesis]] = [[] for _ in ids]
         read = sample["net_input"]["src_tokens"]
@@ -116,8 +119,7 @@ class StockModel:
     def losses(self, batch: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
         scores, target, order = self._teacher_forced(batch)
         losses = -scores.gather(2, target[..., None])[..., 0] * (target != self._target.pad())
-        by_row: Tensor = losses.sum(1)
-        return by_row[order.argsort()]
+        return torch.sum(losses, 1)[order.argsort()]
 
     def log_probs(self, batch: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
         scores, target, _ = self._teacher_forced(batch)
@@ -126,26 +128,24 @@ class StockModel:
     def _teacher_forced(self, batch: Sequence[tuple[Tensor, Tensor]]) -> tuple[Tensor, ...]:
         """The log probabilities [B, T, V], the targets [B, T], and which example each row is."""
         model, options = self._models[0], getattr(self._task, "cfg", None) or self._task.args
+        rows = [{"id": n, "source": a, "target": b} for n, (a, b) in enumerate(batch)]
+        pads_left = [str(getattr(options, f"left_pad_{x}")) == "True" for x in ("source", "target")]
         pad, eos = self._target.pad(), self._target.eos()
-        order = sorted(range(len(batch)), key=lambda n: -len(batch[n][0]))  # as `lstm` needs
-        sources, targets = zip(*(batch[n] for n in order), strict=True)
-        left = [str(getattr(options, f"left_pad_{x}")) == "True" for x in ("source", "target")]
-        inputs = {
-            "src_tokens": data_utils.collate_tokens(sources, pad, eos, left[0]),
-            "src_lengths": torch.tensor(list(map(len, sources))),
-            "prev_output_tokens": data_utils.collate_tokens(targets, pad, eos, left[1], True),
-        }
-        target = data_utils.collate_tokens(targets, pad, eos, left[1]).to(self.device)
-        with (
-            _quietly(),
-            torch.autocast(self.device.type, torch.bfloat16, self._precision == "bf16"),
-        ):
-            output = model(**{name: tensor.to(self.device) for name, tensor in inputs.items()})
-            return (
-                model.get_normalized_probs(output, log_probs=True),
-                target,
-                target.new_tensor(order),
-            )
+        sample = self._on_device(language_pair_dataset.collate(rows, pad, eos, *pads_left))
+        autocast = torch.autocast(self.device.type, torch.bfloat16, self._precision == "bf16")
+        with _quietly(), autocast:
+            scores = model.get_normalized_probs(model(**sample["net_input"]), log_probs=True)
+        return scores, sample["target"], sample["id"]
+
+    def _on_device(self, sample: dict[str, Any]) -> Any:
+        return utils.apply_to_sample(lambda tensor: tensor.to(self.device), sample)
+
+
+def _lowest(limits: Any) -> float:
+    """fairseq gives a limit as None, a number, a pair, or a pair for each direction."""
+    if isinstance(limits, dict | list | tuple):
+        return min(map(_lowest, limits.values() if isinstance(limits, dict) else limits))
+    return math.inf if limits is None else float(limits)
 
 
 @contextmanager

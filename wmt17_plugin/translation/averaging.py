@@ -11,37 +11,28 @@ import torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.optim.save_dir import newest_first
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from wmt17_plugin.translation.manifest import MANIFEST
 
 _FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")
 _LEAST_CORRELATION = 0.3  # weights from different starts have next to none
 
 
 def epoch_checkpoints(save_dir: Path) -> list[Path]:
-    """Oldest first."""
+    """The checkpoints that were saved at the end of an epoch, oldest first."""
     return [each.path for each in reversed(newest_first(save_dir)) if each.ends_its_epoch]
 
 
 def checkpoints_named(paths: Sequence[Path], last: int | None) -> Sequence[Path]:
     """What a user means by `paths`: those files, or the `last` epochs of one --save-dir."""
-    folder = next(filter(Path.is_dir, paths), None)
-    if folder is None:
-        if last:
-            raise UserError("--last picks from a --save-dir. Give that folder, or drop --last.")
+    if not last and not any(map(Path.is_dir, paths)):
         return paths
-    if len(paths) > 1:
-        raise UserError(f"{folder} is a folder. Give checkpoint files, or one --save-dir.")
-    if (folder / MANIFEST).exists():
-        raise UserError(
-            f"{folder} is a model folder, which holds one checkpoint. Give the training's "
-            "--save-dir, or combine models with `wmt17 ensemble`."
-        )
-    epochs = epoch_checkpoints(folder)
+    if len(paths) > 1 or not paths[0].is_dir():
+        raise UserError("Give either one --save-dir, or checkpoint files without --last.")
+    epochs = epoch_checkpoints(paths[0])
     if len(epochs) < (last or 2):
-        cure = "Lower --last, or train" if len(epochs) > 1 else "Train"
         raise UserError(
-            f"{folder} has {len(epochs)} epochs' checkpoints, not {last or 'several'}. "
-            f"{cure} with more kept (--keep-last-epochs)."
+            f"{paths[0]} has {len(epochs)} epochs' checkpoints, not {last or 'several'}. Give the "
+            "--save-dir of a training that kept more (--keep-last-epochs), or lower --last. To "
+            "combine model folders, use `wmt17 ensemble`."
         )
     return epochs[-last:] if last else epochs
 

@@ -27,14 +27,7 @@ from wmt17_plugin.search.repetition import allowed_by
 from wmt17_plugin.search.shortlist import Shortlist, load_shortlist
 from wmt17_plugin.text.encoder import RESERVED
 from wmt17_plugin.translation.folder import ModelFolder
-from wmt17_plugin.translation.manifest import (
-    EOS,
-    MAX_LEN_A,
-    MAX_LEN_B,
-    PAD,
-    Search,
-    shortlist_files,
-)
+from wmt17_plugin.translation.manifest import EOS, PAD, Search, shortlist_files
 from wmt17_plugin.translation.user_plugin import require_registered
 
 SUBWORDS_AT_ONCE = 2500  # of the sources in a batch, with their padding
@@ -89,14 +82,12 @@ def load_model(
         require_registered(each.path, each.architecture, each.task)
     from wmt17_plugin.plugin.stock_model import StockModel
 
-    # Some tasks add a start or a language's tag to the source.
-    longest = min(each.longest_sentence for each in checkpoints) - 1
-    model = StockModel([each.path for each in checkpoints], longest, precision, chosen)
+    model = StockModel([each.path for each in checkpoints], precision, chosen)
     first = folders[0]
     if first.weights:
         model.network.load_state_dict(dict(first.weights))
     if search:
-        model.prepare_search(search.beam, search.length_penalty, MAX_LEN_A, MAX_LEN_B)
+        model.prepare_search(search.beam, search.length_penalty, search.max_len_a, search.max_len_b)
     elif not model.learns_from_plain_pairs(len(first.source.symbols), len(first.target.symbols)):
         raise UserError(
             f"{first.path} needs the training of its own task, {first.checkpoint.task}. "
@@ -162,7 +153,7 @@ class OwnModel:
         ids = list(map(self._folder.source.sentence, batch))
         options = SearchOptions(
             beam=self._search.beam,
-            max_lengths=[MAX_LEN_A * len(sentence) + MAX_LEN_B for sentence in ids],
+            max_lengths=[Search.max_len_a * len(each) + Search.max_len_b for each in ids],
             length_penalty=self._search.length_penalty,
             repeats=[allowed_by(x) if n in stops_loops else None for n, x in enumerate(batch)],
             symbols=self.symbols,

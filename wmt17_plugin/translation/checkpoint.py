@@ -10,9 +10,10 @@ import ast
 import re
 import zipfile
 from argparse import Namespace
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,15 @@ SIDES = ("source", "target")
 CHECKSUMS = "dictionary_checksums"  # which exporting adds to the state of another architecture
 NO_LIMIT = 1_000_000
 
-_SECTIONS = "common checkpoint dataset optimization task criterion optimizer lr_scheduler model"
 _HALVES = {"source": "encoder", "target": "decoder"}
 # Any other task may add symbols to its dictionaries, such as a tag for each language.
 _PLAIN_TASKS = ("translation", "translation_lev", "translation_by_sentence", "moore_lewis")
 _MULTILINGUAL_TASKS = (
-    *("translation_from_pretrained_bart", "translation_multi_simple_epoch"),
-    *("multilingual_translation", "semisupervised_translation", "online_backtranslation"),
+    "translation_from_pretrained_bart",
+    "translation_multi_simple_epoch",
+    "multilingual_translation",
+    "semisupervised_translation",
+    "online_backtranslation",
 )
 
 
@@ -109,21 +112,19 @@ class Checkpoint:
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        """All that are set, by the names of fairseq-train's flags."""
+        """Its options about the model, the task and the files, by fairseq-train's flag names."""
         found: dict[str, Any] = {}
-        for name in _SECTIONS.split():
-            if not self.state.get("args") and (choice := self.section(name).get("_name")):
-                found["arch" if name == "model" else name] = choice
-            found |= _flattened(self.section(name))
+        for name in ("common", "checkpoint", "task", "model"):
+            found |= {key: value for key, value in self.section(name).items() if value is not None}
         return found
 
     @property
     def architecture(self) -> str:
-        return str(self.options["arch"])
+        return str(self.options.get("arch") or self.section("model")["_name"])
 
     @property
     def task(self) -> str:
-        return str(self.options.get("task", "translation"))
+        return str(self.options.get("task") or self.section("task").get("_name") or "translation")
 
     @property
     def is_ours(self) -> bool:
@@ -136,7 +137,7 @@ class Checkpoint:
 
     @property
     def longest_sentence(self) -> int:
-        """The most subwords that the model has positions for, on either side."""
+        """The most subwords that its flags give it positions for, on either side."""
         if self.architecture.startswith("systran_lstm"):
             return NO_LIMIT
         limits = (self.options.get(f"max_{side}_positions") or NO_LIMIT for side in SIDES)
@@ -151,33 +152,67 @@ class Checkpoint:
 
     @property
     def direction(self) -> tuple[str, str] | None:
-        """The recorded one, or else its data-bin's, if it still lies where it was saved."""
+        """The recorded direction, or else that of its data-bin, if that can still be found."""
         data, save_dir = (Path(self.options.get(x, "").split(":")[0]) for x in ("data", "save_dir"))
-        if not data.is_absolute():  # it starts where the training was started, as `save_dir` does
+        if not data.is_absolute():  # both are relative to where the training was started
             path = self.path.resolve()
             start = next((each for each in path.parents if each / save_dir == path.parent), None)
             if start is None or save_dir.is_absolute():
                 return self.recorded_direction
             data = start / data
-        return self.recorded_direction or binarised_direction(data)
+        return self.recorded_direction or _binarised_direction(data)
 
-    def mismatch(self, side: str, dictionary: Dictionary) -> str | None:
+    def direction_among(
+        self, folder: Path, given: Sequence[str | None], known: Collection[str] | None
+    ) -> tuple[str, str]:
+        """The direction that is `given` or recorded, or else the one whose dictionaries fit.
+
+        `folder` has the dictionaries. Only those of `known` languages count, if there are any.
+        """
+        recorded = self.recorded_direction or (None, None)
+        if any(lang and lang == other for lang, other in zip(given, recorded[::-1], strict=True)):
+            raise UserError(
+                f"The checkpoint was trained from {recorded[0]} to {recorded[1]}. Correct "
+                "--source-lang and --target-lang, or leave them out."
+            )
+        paths = {path.stem.removeprefix("dict."): path for path in folder.glob("dict.*.txt")}
+        found = {k: Dictionary.load(paths[k]) for k in sorted(paths) if k in (known or paths)}
+        fitting = []
+        for side, lang, its_own in zip(SIDES, given, recorded, strict=True):
+            lang = lang or (its_own if its_own in found else None)
+            faults = {k: self._mismatch(side, found[k]) for k in found if lang in (None, k)}
+            if all(faults.values()):
+                reasons = "; ".join(f"dict.{k}.txt: {x}" for k, x in faults.items())
+                raise UserError(
+                    f"{folder} lacks the checkpoint's {side} dictionary ({reasons or 'no file'}). "
+                    "Give its data-bin as --dictionaries, and what encoded that data."
+                )
+            fitting.append([k for k, fault in faults.items() if not fault])
+        directions = [(source, target) for source, target in product(*fitting) if source != target]
+        if len(directions) > 1:
+            directions = [each for each in directions if each == _binarised_direction(folder)]
+        if not directions:
+            raise UserError(
+                f"The dictionaries in {folder} do not show two languages and their order, so give "
+                "--source-lang and --target-lang, which must differ."
+            )
+        return directions[0]
+
+    def _mismatch(self, side: str, dictionary: Dictionary) -> str | None:
         """How the dictionary differs from the one that it was trained with, as far as it shows."""
         weights = self.state["model"]
         if (embedding := weights.get(f"{_HALVES[side]}.embed_tokens.weight")) is not None:
             size, trained = len(dictionary.symbols), len(embedding)
             if size > trained or (size < trained and self.task in _PLAIN_TASKS):
                 return f"it has {size:,} entries with fairseq's own four, and the model {trained:,}"
-        sums = (
-            weights["dictionary_versions"].tolist() if self.is_ours else self.state.get(CHECKSUMS)
-        )
-        if sums and sums[SIDES.index(side)] != dictionary_checksum(dictionary.symbols):
+        sums = weights["dictionary_versions"] if self.is_ours else self.state.get(CHECKSUMS, [])
+        if len(sums) and int(sums[SIDES.index(side)]) != dictionary_checksum(dictionary.symbols):
             return "its entries are not the same"
         return None
 
     def require_dictionaries(self, source: Dictionary, target: Dictionary) -> None:
         for side, dictionary in zip(SIDES, (source, target), strict=True):
-            if reason := self.mismatch(side, dictionary):
+            if reason := self._mismatch(side, dictionary):
                 raise UserError(
                     f"{dictionary.path} is not the {side} dictionary of {self.path}: {reason}. "
                     "Check the direction, and give or restore the one that it was trained with."
@@ -198,22 +233,11 @@ class Checkpoint:
             )
 
 
-def binarised_direction(data_bin: Path) -> tuple[str, str] | None:
-    """The one in names like train.en-de.de.bin, which fairseq trains without -s and -t."""
+def _binarised_direction(data_bin: Path) -> tuple[str, str] | None:
+    """The direction in names like train.en-de.de.bin. Without -s and -t, fairseq trains that."""
     names = (re.match(r"[^.]+\.(\w+)-(\w+)\.", path.name) for path in data_bin.glob("*"))
     directions = {(name[1], name[2]) for name in names if name}
     return directions.pop() if len(directions) == 1 else None
-
-
-def _flattened(section: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """hydra's `encoder.layers` is the flag --encoder-layers."""
-    found: dict[str, Any] = {}
-    for name, value in section.items():
-        if isinstance(value, dict):
-            found |= _flattened(value, f"{prefix}{name}_")
-        elif value is not None:
-            found[prefix + name] = value
-    return found
 
 
 # The options that fairseq 0.12.2's models, tasks and optimizers evaluate, or that its parser does
@@ -226,10 +250,8 @@ _EVALUATED = re.compile(
     r"|extra_data|extra_lang_pairs|langtoks|sampling_weights"
     r"|(adam|adamax|lamb)_betas|adafactor_eps|lr|update_freq|phase_ratio"
 )
-_PLAIN = (
-    *(ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load),
-    *(ast.BinOp, ast.Add, ast.Mult, ast.UnaryOp, ast.USub),
-)
+_LITERALS = (ast.Constant, ast.List, ast.Tuple, ast.Dict, ast.Load)
+_ARITHMETIC = (ast.BinOp, ast.Add, ast.Mult, ast.UnaryOp, ast.USub)
 _REFERENCE = re.compile(r"\$\{[\w.]+\}")  # omegaconf's, to another option
 
 
@@ -273,4 +295,4 @@ def _is_plain(name: str, value: object) -> bool:
         return False
     if isinstance(expression, ast.Constant):  # fairseq unquotes some options before it runs them
         return not isinstance(expression.value, str | bytes)
-    return all(isinstance(node, _PLAIN) for node in ast.walk(expression))
+    return all(isinstance(node, _LITERALS + _ARITHMETIC) for node in ast.walk(expression))

@@ -3,40 +3,19 @@
 import copy
 import logging
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.model.network import dictionary_checksum
-from wmt17_plugin.text.model import (
-    TEXT_MODEL,
-    TextModel,
-    import_text_model,
-    require_matching,
-)
+from wmt17_plugin.text.model import TEXT_MODEL, TextModel, import_text_model, require_matching
 from wmt17_plugin.translation.backends import load_model
-from wmt17_plugin.translation.checkpoint import (
-    CHECKSUMS,
-    SIDES,
-    Checkpoint,
-    binarised_direction,
-    write_checkpoint,
-)
+from wmt17_plugin.translation.checkpoint import CHECKSUMS, Checkpoint, write_checkpoint
 from wmt17_plugin.translation.folder import open_members
-from wmt17_plugin.translation.manifest import (
-    CHECKPOINT,
-    MAX_LEN_A,
-    MAX_LEN_B,
-    Dictionary,
-    Manifest,
-    Search,
-    is_a_part,
-    require_outside,
-)
+from wmt17_plugin.translation.manifest import CHECKPOINT, Dictionary, Manifest, Search, is_a_part
 from wmt17_plugin.translation.user_plugin import MissingPlugin, import_user_dir
 
 logger = logging.getLogger(__name__)
@@ -60,13 +39,11 @@ def export_checkpoint(
     """Export a user's checkpoint, with our text model or else the files of their own segmenter."""
     found = Checkpoint.read(checkpoint)
     known = TextModel.load(text_model).dictionaries if text_model else None
-    languages = _languages(found, dictionaries, (source_lang, target_lang), known)
+    languages = found.direction_among(dictionaries, (source_lang, target_lang), known)
     manifest = Manifest(*languages, "exported", [])
-    segmenter = text_model or import_text_model(
-        languages, dictionaries, sentencepiece, bpe_codes, moses
-    )
+    text = text_model or import_text_model(languages, dictionaries, sentencepiece, bpe_codes, moses)
     with staged(out) as temporary:
-        export_model(found.state, segmenter, dictionaries, manifest, temporary)
+        export_model(found.state, text, dictionaries, manifest, temporary)
         if not found.is_ours:
             _try_translating(temporary, out, user_dir)
     return manifest
@@ -107,7 +84,6 @@ def export_model(
 
 def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     """Write an ensemble's folder, and return the number of its models."""
-    require_outside(out, models)
     folders = open_members(models)
     if len(folders) < 2:
         raise UserError("An ensemble needs two model folders or more. Give another.")
@@ -123,48 +99,12 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     return len(folders)
 
 
-def _languages(
-    checkpoint: Checkpoint, folder: Path, given: Sequence[str | None], known: Collection[str] | None
-) -> tuple[str, str]:
-    """The direction that is `given` or recorded, or else the one whose dictionaries fit.
-
-    `folder` has the dictionaries. `known` are the text model's languages, if it is ours.
-    """
-    recorded = checkpoint.recorded_direction or (None, None)
-    if any(lang and lang == other for lang, other in zip(given, recorded[::-1], strict=True)):
-        raise UserError(
-            f"The checkpoint was trained from {recorded[0]} to {recorded[1]}. Correct "
-            "--source-lang and --target-lang, or leave them out."
-        )
-    paths = {path.name[len("dict.") : -len(".txt")]: path for path in folder.glob("dict.*.txt")}
-    found = {k: Dictionary.load(paths[k]) for k in sorted(paths) if k in (known or paths)}
-    fitting = []
-    for side, lang, its_own in zip(SIDES, given, recorded, strict=True):
-        lang = lang or (its_own if its_own in found else None)
-        faults = {k: checkpoint.mismatch(side, found[k]) for k in found if lang in (None, k)}
-        if all(faults.values()):
-            reasons = "; ".join(f"dict.{k}.txt: {fault}" for k, fault in faults.items())
-            raise UserError(
-                f"{folder} lacks the checkpoint's {side} dictionary ({reasons or 'no such file'}). "
-                "Give its data-bin as --dictionaries, and what encoded that data."
-            )
-        fitting.append([k for k, fault in faults.items() if not fault])
-    directions = [(source, target) for source, target in product(*fitting) if source != target]
-    if len(directions) > 1:
-        directions = [each for each in directions if each == binarised_direction(folder)]
-    if not directions:
-        raise UserError(
-            f"The dictionaries in {folder} do not show two languages and their order, so give "
-            "--source-lang and --target-lang, which must differ."
-        )
-    return directions[0]
-
-
 def _configure_for_raw_text(checkpoint: Checkpoint, manifest: Manifest) -> None:
     """Set what fairseq's `from_pretrained` reads. It puts the folder's path for each `data`."""
     source, target = manifest.languages
     checkpoint.section("task").update(source_lang=source, target_lang=target)
-    checkpoint.section("generation").update(max_len_a=MAX_LEN_A, max_len_b=MAX_LEN_B, unkpen=1000)
+    generation = checkpoint.section("generation")
+    generation.update(max_len_a=Search.max_len_a, max_len_b=Search.max_len_b, unkpen=1000)
     if args := checkpoint.state.get("args"):
         vars(args).update(bpe="wmt17", tokenizer=None)
     else:
@@ -186,7 +126,7 @@ def _forget_other_files(checkpoint: Checkpoint) -> None:
 
 
 def _try_translating(folder: Path, name: Path, user_dir: Path | None) -> None:
-    """Only fairseq can show that another architecture's folder works. It will be called `name`."""
+    """Only fairseq can show that another architecture's folder works. Messages call it `name`."""
     import_user_dir(user_dir)
     members = open_members([folder])
     try:

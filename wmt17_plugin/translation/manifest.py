@@ -11,6 +11,7 @@ An ensemble's folder has a manifest, and its models in the subfolders 1, 2, …
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
@@ -23,9 +24,6 @@ SEARCH_FILE, SEARCH_VERSION = "search.json", 1
 CHECKPOINT = "model.pt"
 
 PAD, EOS, UNK = 1, 2, 3  # in every dictionary
-BEAM = 5
-# A translation ends after A × the source's subwords + B at the latest.
-MAX_LEN_A, MAX_LEN_B = 2, 10
 LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into batches
 
 
@@ -50,12 +48,6 @@ class Manifest:
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
-        if folder.is_file():
-            raise UserError(
-                f"{folder} is a file, not a model folder. `wmt17 export` makes one of a checkpoint."
-            )
-        if not folder.exists():
-            raise UserError(f"There is no model folder {folder}. Check the path.")
         _require_parts(folder, MANIFEST)
         try:
             manifest = cls(**read_json(folder / MANIFEST, MANIFEST_VERSION))
@@ -93,8 +85,11 @@ class Dictionary:
 
 @dataclass(frozen=True)
 class Search:
-    beam: int = BEAM
+    beam: int = 5
     length_penalty: float = 1.0
+    # As in fairseq, a translation has at most a × the source's subwords + b.
+    max_len_a: ClassVar[int] = 2
+    max_len_b: ClassVar[int] = 10
 
     @classmethod
     def of(cls, folder: Path) -> "Search":
@@ -138,8 +133,8 @@ def _require_parts(folder: Path, *names: str) -> None:
     for name in names:
         if not (folder / name).exists():
             raise UserError(
-                f"{folder} is not a model folder: it has no {name}. "
-                "Give a folder such as WORK/models/en-de/parallel."
+                f"{folder} is not a model folder: there is no {folder / name}. Give one such as "
+                "WORK/models/en-de/parallel. `wmt17 export` makes one of a checkpoint."
             )
 
 

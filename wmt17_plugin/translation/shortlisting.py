@@ -43,7 +43,8 @@ LEAST_COVERAGE = 0.999  # of the subwords that the exact search writes for held-
 COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
 OWN_WORDS = 16  # for each source word, at most
 FEWEST_SENTENCES, MOST_LINES = 200, 20_000
-_LEAST_SHARES = (0.0005, 0)  # with the first, a frequent word brings none that it met by chance
+# Of a source word's credit. With the first, a frequent word brings none that it met by chance.
+_LEAST_FRACTIONS = (0.0005, 0)
 _MOST_HELD_OUT = 500
 _TIMES_A_WORD = 8  # that the model must have read it
 _REAL_SUBWORDS_A_WORD = 12  # more of the real text is not read
@@ -105,10 +106,10 @@ class Lexicon:
         """A source word brings only words that have `least_share` of all its credit."""
         self._merge()
         (sources, words), sums = np.divmod(self._pairs[0], self._words), self._sums[0]
-        share = np.bincount(words, sums, self._words) / sums.sum()
-        share += self._in_real_text / self._in_real_text.sum()
-        share[:reserved] = math.inf
-        common = np.sort((-share).argsort(kind="stable")[:common_words])
+        commonness = np.bincount(words, sums, self._words) / sums.sum()
+        commonness += self._in_real_text / self._in_real_text.sum()
+        commonness[:reserved] = math.inf
+        common = np.sort((-commonness).argsort(kind="stable")[:common_words])
         is_own = ~np.isin(words, common)
         is_own &= sums >= least_share * np.bincount(sources, sums)[sources]
         sources, words = sources[is_own], words[is_own]
@@ -168,7 +169,7 @@ def _learn(
         beams = model.search([[folder.source.symbols[n] for n in ids[:-1]] for ids in batch])
         for ids, beam in zip(batch, beams, strict=True):
             translated.append((np.array(ids), word_of[beam[0].tokens.numpy()]))
-    for size, least_share in product(sizes, _LEAST_SHARES):
+    for size, least_share in product(sizes, _LEAST_FRACTIONS):
         shortlist = lexicon.shortlist(size, len(RESERVED), least_share)
         if (coverage := _coverage(shortlist, translated)) >= LEAST_COVERAGE:
             return shortlist, (

@@ -29,9 +29,8 @@ from wmt17_plugin.translation.translator import Translator
 from wmt17_plugin.translation.user_files import sides_of
 
 FEWEST_LINES_EACH = 64  # for a process; fewer would make small batches
-_BYTES_EACH = (
-    10**9
-)  # beside the model, which they share. Together they take half the memory at most
+# What a process needs beside the shared model. Together they take half the memory at most.
+_BYTES_EACH = 10**9
 _FIRST_WINDOW = 8  # lines; windows then grow, so that the first answer comes soon
 _CHARACTERS_AT_ONCE = 1_000_000
 
@@ -42,13 +41,12 @@ def translate_file(
     translator: Translator,
     source: Path | None,
     encoding: str,
-    total: int | None,
     output: Path | None,
     nbest: int | None,
-    as_json: bool,
+    form: str,
     plot_line: int | None,
 ) -> str:
-    """Translate the `total` lines of `source`, and count their flags on stderr.
+    """Translate the lines of `source` as `form`, text or jsonl, and count their flags on stderr.
 
     Lines wait in a window, to be batched by length. The window is translated when it is full, or
     when the source has no more lines yet. Returns line `plot_line`, or the first that is not blank.
@@ -61,7 +59,7 @@ def translate_file(
         nonlocal characters
         beams = workers.nbest(list(waiting.values()), nbest or 1)
         for (number, line), found in zip(waiting.items(), beams, strict=True):
-            stream.writelines(f"{row}\n" for row in _rows(number, line, found, nbest, as_json))
+            stream.writelines(f"{row}\n" for row in _rows(number, line, found, nbest, form))
             flagged.update(found[0].flags)
         stream.flush()
         bar.update(len(waiting))
@@ -70,8 +68,11 @@ def translate_file(
 
     opened = write_text(output) if output else nullcontext(sys.stdout)
     is_watched = (sys.stdout.isatty() and not output) or (sys.stdin.isatty() and not source)
-    bar = progress_bar("translating", total, hidden=is_watched)
     side, _ = sides_of(translator.source_lang, translator.target_lang)
+    # Counting a file's lines also finds a bad one before any is translated.
+    is_file = source and source.is_file()
+    total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None
+    bar = progress_bar("translating", total, hidden=is_watched)
     lines = read_segments(source, side, encoding, before_waiting=flush)
     with closing(Workers(translator)) as workers, opened as stream, bar:
         for number, line in enumerate(lines, 1):
@@ -89,10 +90,10 @@ def translate_file(
 
 
 def _rows(
-    number: int, source: str, found: Sequence[Translation], nbest: int | None, as_json: bool
+    number: int, source: str, found: Sequence[Translation], nbest: int | None, form: str
 ) -> list[str]:
     """What is written for one line."""
-    if as_json:
+    if form == "jsonl":
         row = {"line": number, "source": normalise(source), **_entry(found[0])}
         row |= {"nbest": list(map(_entry, found))} if nbest else {}
         return [json.dumps(row, ensure_ascii=False)]
@@ -126,10 +127,9 @@ class Workers:
         self._pool = self._pool or ProcessPoolExecutor(
             self.count, multiprocessing.get_context("fork"), _start, (self._translator,)
         )
+        dealt = [lines[n::parts] for n in range(parts)]  # in turn, so each gets every length
         try:
-            found = [
-                *self._pool.map(_nbest, (lines[n::parts] for n in range(parts)), repeat(count))
-            ]
+            found = list(self._pool.map(_nbest, dealt, repeat(count)))
         except BrokenExecutor:
             raise UserError(
                 "A translating process was killed, perhaps for lack of memory. Use fewer, as with "

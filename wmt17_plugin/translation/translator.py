@@ -17,7 +17,7 @@ from wmt17_plugin.search.beam_search import Hypothesis
 from wmt17_plugin.search.repetition import has_loop
 from wmt17_plugin.translation.backends import batch_size_for, load_model
 from wmt17_plugin.translation.folder import open_members
-from wmt17_plugin.translation.manifest import LINES_AT_ONCE, MAX_LEN_A, MAX_LEN_B, Search
+from wmt17_plugin.translation.manifest import LINES_AT_ONCE, Search
 from wmt17_plugin.translation.user_files import Patterns, Terms, glossary_of, patterns_of
 from wmt17_plugin.translation.user_plugin import import_user_dir
 
@@ -76,8 +76,8 @@ class Translator:
         self._search, self._batch_size = Search(beam, length_penalty), batch_size
         terms, protected = glossary_of(glossary or (), manifest), patterns_of(protect)
         import_user_dir(user_dir)
-        running = precision, device, implementation
-        self._model = load_model(folders, self._search, *running, [] if exact else paths)
+        named = [] if exact else paths  # the folders whose shortlists are used
+        self._model = load_model(folders, self._search, precision, device, implementation, named)
         self.device, self._exact = self._model.device, exact or not self._model.has_shortcuts
         longest = min(LONGEST_SENTENCE, self._model.max_source_length)
         self._pipeline = folders[0].pipeline(Rules(terms, protected, split, longest))
@@ -89,7 +89,7 @@ class Translator:
     def nbest(self, lines: Iterable[str], count: int) -> Iterator[list[Translation]]:
         """For each line, `count` translations, best first; only one if the line is just copied."""
         if not 1 <= count <= (beam := self._search.beam):
-            raise UserError(f"The n-best size must be from 1 to the beam, which is {beam}.")
+            raise UserError(f"Give an n-best size from 1 to the beam of {beam}, or a wider beam.")
 
         def translated(window: list[Line]) -> Iterator[list[Translation]]:
             beams = self._beams(window, partial(self._outputs, count, self._exact or count > 1))
@@ -156,7 +156,7 @@ class Translator:
             subwords = [self._model.symbols[token] for token in found.tokens[:-1].tolist()]
             weights = found.attention[:-1, : len(source)]
             attended = weights.argmax(1).tolist() if weights.numel() else []
-            is_cut = len(subwords) >= MAX_LEN_A * (len(source) + 1) + MAX_LEN_B
+            is_cut = len(subwords) >= Search.max_len_a * (len(source) + 1) + Search.max_len_b
             loops = exact and not query.stops_loops and has_loop(subwords, source)
             return Output(subwords, attended, log_probs, found.score, is_cut, loops)
 

@@ -35,17 +35,16 @@ def start_model(text_model_folder, tmp_path):
     return load
 
 
-def test_options_have_their_flags_names_in_every_layout():
-    flags = {"arch": "transformer", "task": "translation_lev", "encoder_layers": 2, "seed": 3}
+def test_what_it_is_shows_in_every_layout():
     common = {"common": {"seed": 3}, "task": {"_name": "translation_lev"}}
-    hydras = {"_name": "transformer", "encoder": {"layers": 2, "embed_path": None}}
     for state in (
-        {"args": Namespace(**flags)},
-        {"args": None, "cfg": {**common, "model": Namespace(arch="transformer", encoder_layers=2)}},
-        {"cfg": {**common, "model": hydras}},
+        {"args": Namespace(arch="transformer", task="translation_lev", seed=3)},
+        {"args": None, "cfg": {**common, "model": Namespace(arch="transformer", seed=None)}},
+        {"cfg": {**common, "model": {"_name": "transformer"}}},
     ):
-        options = Checkpoint(Path(), state).options
-        assert {name: options[name] for name in options if name != "_name"} == flags
+        found = Checkpoint(Path(), state)
+        assert (found.architecture, found.task) == ("transformer", "translation_lev")
+        assert found.options["seed"] == 3
 
 
 @pytest.mark.parametrize(("arch", "longest"), [("transformer", 63), ("fconv_iwslt_de_en", 61)])
