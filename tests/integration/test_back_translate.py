@@ -143,6 +143,8 @@ def test_the_pairs_are_fairseq_generates_and_the_printed_line_trains_on_both_par
         (["--", "--model-overrides", "{precision"], "Write it like"),
         (["--precision", "int8", "--", "--fp16"], "--fp16 chooses the precision"),
         (["--", "more.txt"], "Put the files before --"),
+        (["--", "-"], "Put the files before --"),
+        (["--", "--lenpen '2"], "must close its quotes"),
     ],
 )
 def test_what_cannot_work_is_refused_before_any_work(arguments, tmp_path, more, reason):

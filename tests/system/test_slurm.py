@@ -161,7 +161,7 @@ def test_training_on_two_nodes_equals_two_processes_on_one(cut, tmp_path, monkey
 
 
 # In place of each phase's script, as BASH_ENV.
-STAND_IN_SCRIPT = 'echo "$(basename "$0" .sh)${WMT17_ARRAY_TASK:+ $WMT17_ARRAY_TASK}" >>ran; exit'
+STUB_SCRIPT = 'echo "$(basename "$0" .sh)${WMT17_ARRAY_TASK:+ $WMT17_ARRAY_TASK}" >>ran; exit'
 PREPARE = stand_in("prepare")
 SCORE = stand_in("score", needs=(PREPARE,), tasks=2)
 
@@ -182,7 +182,7 @@ def test_jobs_submit_the_backlog_whatever_the_users_variables(slurm, tmp_path, m
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     with monkeypatch.context() as user:
         limit_jobs(user, tmp_path, 2)
-        user.setenv("BASH_ENV", str(write_lines(tmp_path / "phase.sh", [STAND_IN_SCRIPT])))
+        user.setenv("BASH_ENV", str(write_lines(tmp_path / "phase.sh", [STUB_SCRIPT])))
         for name in ("SQUEUE_NAMES", "SQUEUE_PARTITION", "SCANCEL_NAME", "SBATCH_ERROR"):
             user.setenv(name, "urgent")
         user.setenv("SBATCH_ARRAY_INX", "1-2")

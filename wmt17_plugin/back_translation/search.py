@@ -84,9 +84,10 @@ class Search:
 
 
 def _normalised(flags: tuple[str, ...]) -> list[str]:
-    if flags and not flags[0].startswith("-"):
-        raise UserError(f"{flags[0]} is no flag of fairseq-generate. Put the files before --.")
-    user_flags = fairseq_flags.normalised(list(flags))
+    try:
+        user_flags = fairseq_flags.normalised(list(flags))
+    except ValueError as error:
+        raise UserError(f"The words after -- {error}. Put the files before --.") from None
     if problem := fairseq_flags.refusal(user_flags, _RESERVED):
         raise UserError(f"The line for fairseq-generate {problem}")
     return user_flags

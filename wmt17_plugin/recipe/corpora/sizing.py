@@ -20,7 +20,7 @@ from statistics import fmean
 from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
 from wmt17_plugin.corpus.survey import Row, Survey
 from wmt17_plugin.io.lines import TextFile, decompressed, open_unnamed
-from wmt17_plugin.io.segments import BILINGUAL, Format, format_by_name, unzipped
+from wmt17_plugin.io.segments import Format, format_by_name, unzipped
 from wmt17_plugin.recipe.corpora.held_out import NAMES, held_out_sizes
 from wmt17_plugin.recipe.corpora.locating import Source, Sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
@@ -60,7 +60,7 @@ def _expected_lines(source: Source) -> int:
     """A file's start can mislead, as when it is sorted by length, but not by a factor of two."""
     lang, stated = next(iter(source.files)), source.lines or 0
     text, fraction = _start_of(source, lang)
-    lines = round(_line_ends(text) / fraction)
+    lines = round((text.count(b"\n") or text.count(b"\r")) / fraction)
     if format_by_name(source.files[lang].name) is Format.XML:
         units = len(re.findall(rb"<tu[\s>]", text.replace(b"\0", b"")))
         lines = stated or round(units / fraction) or lines
@@ -72,10 +72,7 @@ def _expected_lines(source: Source) -> int:
 def _line_bytes(source: Source, lang: str, data: Data) -> float:
     """The mean length of the first lines, or 0 if there are none to read."""
     with suppress(Exception):  # a fault is reported when the run reads the file
-        if format_by_name(source.files[lang].name) in BILINGUAL:  # whose lines hold more than text
-            return _mean_bytes(islice(source.read(lang, data.encoding), _START_SEGMENTS))
-        text, _ = _start_of(source, lang)
-        return len(text) / _line_ends(text)
+        return _mean_bytes(islice(source.read(lang, data.encoding), _START_SEGMENTS))
     return 0
 
 
@@ -92,10 +89,6 @@ def _start_of(source: Source, lang: str) -> tuple[bytes, float]:
             text = stream.read(_START_BYTES)
             return text, raw.tell() / path.stat().st_size if len(text) == _START_BYTES else 1
     return b"", 1
-
-
-def _line_ends(text: bytes) -> int:
-    return text.count(b"\n") or text.count(b"\r")
 
 
 def _mean_bytes(lines: Iterable[str]) -> float:
