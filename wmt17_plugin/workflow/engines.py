@@ -51,7 +51,7 @@ def run(folder: Folder, stages: Sequence[Stage], engine: Engine) -> None:
         display.say(f"{up_to_date} of {len(stages)} stages are up to date.")
     write_settings(work, stages)
     if isinstance(engine, Machine):
-        _run_here(folder, waiting, engine, display)
+        Runner(work, waiting, engine, folder.lock, display).run()
     elif waiting:
         run_on_slurm(work, waiting, engine, display)
 
@@ -62,48 +62,61 @@ class _Job(NamedTuple):
     started: float
 
 
-def _run_here(folder: Folder, stages: Sequence[Stage], machine: Machine, display: Display) -> None:
-    """A failure stops the other stages, which a rerun resumes."""
-    work, records = folder.path, Records(folder.path)
-    waiting = [task for stage in stages for task in stage.tasks(machine.decoders)]
-    running: dict[Task, _Job] = {}
-    begun: dict[Stage, float] = {}
+class Runner:
+    """The engine for this machine. Its `stages` are those that have to run."""
 
-    def start(task: Task, allotment: Allotment) -> None:
+    def __init__(
+        self, work: Path, stages: Sequence[Stage], machine: Machine, lock: int, display: Display
+    ) -> None:
+        self._work, self._machine, self._lock, self._display = work, machine, lock, display
+        self._records = Records(work)
+        self._waiting = [task for stage in stages for task in stage.tasks(machine.decoders)]
+        self._running: dict[Task, _Job] = {}
+        self._begun: dict[Stage, float] = {}
+
+    def run(self) -> None:
+        """A failure stops the other stages, which a rerun resumes."""
+        try:
+            while self._waiting or self._running:
+                self._start_what_fits()
+                self._display.progress(list(self._running))
+                time.sleep(_POLL_SECONDS)
+                self._finish_what_has_ended()
+        finally:
+            processes.stop_all(processes.own_mark())
+            self._display.clear()
+            for task, job in self._running.items():
+                job.process.wait()
+                with suppress(OSError):  # on a full disk, the first error says more
+                    self._records.end(task.stage.name, time.monotonic() - job.started)
+
+    def _start_what_fits(self) -> None:
+        unfinished = [*self._waiting, *self._running]
+        for task in [each for each in self._waiting if not any(map(each.waits_for, unfinished))]:
+            taken = [(other.work, job.allotment) for other, job in self._running.items()]
+            allotment = self._machine.allot(task.work, taken)
+            if allotment is None:
+                return  # later, smaller tasks must not keep this one waiting
+            self._start(task, allotment)
+
+    def _start(self, task: Task, allotment: Allotment) -> None:
         stage = task.stage
-        if stage not in begun:
-            begun[stage] = time.monotonic()
-            display.announce(stage, records.begin(stage))
+        if stage not in self._begun:
+            self._begun[stage] = time.monotonic()
+            self._display.announce(stage, self._records.begin(stage))
         array_task = "/".join(map(str, task.array_task or ()))
         environment = allotment.environment() | {processes.ARRAY_TASK: array_task}
-        with opened(work / task.log) as log:
-            process = processes.start_script(work, stage.name, environment, log, [folder.lock])
-        waiting.remove(task)
-        running[task] = _Job(allotment, process, time.monotonic())
+        with opened(self._work / task.log) as log:
+            process = processes.start_script(self._work, stage.name, environment, log, [self._lock])
+        self._waiting.remove(task)
+        self._running[task] = _Job(allotment, process, time.monotonic())
 
-    def finish(task: Task) -> None:
-        if status := running[task].process.returncode:
-            raise failure(work, task, f"with status {status}")
-        seconds = time.monotonic() - running.pop(task).started
-        records.end(task.stage.name, seconds, succeeded=not task.array_task)
-        display.finished(task, time.monotonic() - begun[task.stage])
-
-    try:
-        while waiting or running:
-            unfinished = [*waiting, *running]
-            for task in [each for each in waiting if not any(map(each.waits_for, unfinished))]:
-                taken = [(other.work, job.allotment) for other, job in running.items()]
-                if not (allotment := machine.allot(task.work, taken)):
-                    break  # later, smaller tasks must not keep this one waiting
-                start(task, allotment)
-            display.progress(list(running))
-            time.sleep(_POLL_SECONDS)
-            for task in [each for each, job in running.items() if job.process.poll() is not None]:
-                finish(task)
-    finally:
-        processes.stop_all(processes.own_mark())
-        display.clear()
-        for task, job in running.items():
-            job.process.wait()
-            with suppress(OSError):  # on a full disk, the first error says more
-                records.end(task.stage.name, time.monotonic() - job.started)
+    def _finish_what_has_ended(self) -> None:
+        for task, job in list(self._running.items()):
+            if status := job.process.poll():
+                raise failure(self._work, task, f"with status {status}")
+            if status == 0:
+                del self._running[task]
+                seconds = time.monotonic() - job.started
+                self._records.end(task.stage.name, seconds, succeeded=not task.array_task)
+                self._display.finished(task, time.monotonic() - self._begun[task.stage])
