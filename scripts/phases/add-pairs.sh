@@ -17,9 +17,9 @@ rm -rf "$pairs"
 wmt17 step clean-pairs "$translated/text" --languages "$src" "$tgt" --model "$reverse_model" \
   --seed "$seed" --workers "$workers" "${pair_flags[@]}" --out "$pairs"
 
-if [[ -n $data_bin ]]; then binarise "$pairs/pieces"; fi
+if [[ -n $data_bin ]]; then binarise "$pairs/subwords"; fi
 if ((shard_size)); then
-  wmt17 step shard "$pairs/pieces" --languages "$src" "$tgt" --size "$shard_size" \
+  wmt17 step shard "$pairs/subwords" --languages "$src" "$tgt" --size "$shard_size" \
     --seed "$seed" --out "$pairs/shards"
   for file in "$pairs"/shards/M*."$src"; do binarise "${file%.*}"; done
 fi

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from installing import copy_of_the_checkout
-from stand_in_stages import cluster, stand_in
+from stub_stages import cluster, stub_stage
 from support import write_lines
 
 from wmt17_plugin.environment import machine
@@ -66,7 +66,7 @@ def test_a_slurm_job_runs_the_users_install(home, monkeypatch):
     scripts = []
     monkeypatch.setattr(commands, "submit", lambda _, script, __: scripts.append(script) or "1")
     jobs = JobList(home)
-    jobs.begin(plan_jobs([stand_in("prepare")], cluster()))
+    jobs.begin(plan_jobs([stub_stage("prepare")], cluster()))
     jobs.poll()
     jobs.submit_what_fits()
     assert output_of("sh", stdin=scripts[0]) == "ok step job prepare\n"

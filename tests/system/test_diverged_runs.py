@@ -28,7 +28,7 @@ def test_a_hopeless_rate_stops_the_run_with_its_cause_and_no_model(cut, work, pr
 def test_a_recovered_run_takes_the_lowered_rate_through_every_phase(cut, work):
     options = ["training.lr=100", "polish.epochs=1", "specialise.tune_lr=[0.01, 50, 1e6]"]
     result = installed("wmt17", *cut, *settings(*ONE_DIRECTION, *options), "--work", work)
-    assert "shards.de-en: Training began at 0.01 times its rate" in result.stderr
+    assert "shards.de-en: Training began at 0.01 times its learning rate" in result.stderr
 
     results = results_in(work)
     first_lrs = {row["phase"]: row["lr"] for row in reversed(results["epochs"])}

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import pytest
 from fake_slurm import AT_THE_LIMIT
 from recipe_runs import outcome_of, processes_in, results_in, settings, started, wait_until
-from stand_in_stages import run_on_slurm, stand_in
+from stub_stages import run_on_slurm, stub_stage
 from support import ROOT, installed, lines_of, write_lines
 
 from wmt17_plugin.errors import UserError
@@ -162,8 +162,8 @@ def test_training_on_two_nodes_equals_two_processes_on_one(cut, tmp_path, monkey
 
 # In place of each phase's script, as BASH_ENV.
 STUB_SCRIPT = 'echo "$(basename "$0" .sh)${WMT17_ARRAY_TASK:+ $WMT17_ARRAY_TASK}" >>ran; exit'
-PREPARE = stand_in("prepare")
-SCORE = stand_in("score", needs=(PREPARE,), tasks=2)
+PREPARE = stub_stage("prepare")
+SCORE = stub_stage("score", needs=(PREPARE,), tasks=2)
 
 
 def limit_jobs(monkeypatch, folder, limit):

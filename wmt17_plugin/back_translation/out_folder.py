@@ -192,7 +192,7 @@ class OutFolder:
     def _write_data_bin(self, pairs: Path, user_bin: DataBin) -> None:
         storage.remove(self.data_bin)  # which is empty
         with storage.staged(self.data_bin) as folder:
-            user_bin.extend(pairs / "pieces.data-bin", folder)
+            user_bin.extend(pairs / "subwords.data-bin", folder)
             for shard in pairs.glob("shards/M*.data-bin"):
                 user_bin.extend(shard, folder / f"P+{shard.stem}")
             names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))

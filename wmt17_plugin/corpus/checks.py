@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 
-from wmt17_plugin.corpus.alignment import CLEAR_GAIN, first_misaligned, fit_of, overlaps
+from wmt17_plugin.corpus.alignment import CLEAR_GAIN, first_misaligned, fit_of
 from wmt17_plugin.corpus.survey import Row, Survey, kept
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.languages import identifier
@@ -34,7 +34,6 @@ _MOST_REPEATS = 4  # of the average pair
 # For a fine-tuning. A long text gets long windows, or some would fail by chance.
 _WINDOW, _LONG_WINDOW, _MOST_TRANSLATED = 40, 80, 10  # lines, lines and windows
 _LANGUAGE_RUN = 100  # lines, since a translation memory may be joined from both directions
-_FEWEST_FOR_SWAP, _CHARACTERS_FOR_SWAP = 3, 2000  # of short terms, the model needs more lines
 
 
 def fault_in(survey: Survey, files: Files, read: Callable[[], Iterable[Row]]) -> str | None:
@@ -189,22 +188,9 @@ def require_fit_to_adapt(
                 "round. Swap those lines."
             )
     pairs = enumerate(kept(zip(*sides, strict=True)), 1)
-    if len(rows := [(number, row) for number, row in pairs if all(row)]) >= _FEWEST_FOR_SWAP:
-        step = 1 + min(len(rows) // _WINDOW, sum(map(len, sides[0])) // _CHARACTERS_FOR_SWAP)
-        _require_direction([row for _, row in rows[::step]], paths, model)
+    rows = [(number, row) for number, row in pairs if all(row)]
+    if len(rows) > 1:
         _require_aligned(rows, files, model)
-
-
-def _require_direction(rows: Sequence[Row], paths: Sequence[Path], model: Translate) -> None:
-    """The model finds a swap that the identifier cannot, as in a list of terms."""
-    sources, targets = zip(*rows, strict=True)
-    leads = (overlaps(model(targets), sources) - overlaps(model(sources), targets)).diagonal()
-    # The constants keep a few lines, or a model that knows none of the words, from deciding it.
-    if leads.mean() > 0.02 + 1.5 * (leads.std() + 0.1) / len(leads) ** 0.5:
-        raise UserError(
-            f"The model translates {paths[1]} into {paths[0]} better than the other way round. "
-            f"Swap the two, or check that {paths[1]} holds the translations."
-        )
 
 
 def _require_aligned(rows: Sequence[tuple[int, Row]], files: Files, model: Translate) -> None:

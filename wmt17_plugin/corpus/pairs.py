@@ -128,7 +128,7 @@ def clean_pairs(
     seed: int,
     tag_text: str = TAG,
 ) -> None:
-    """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and encoded as pieces.LANG.
+    """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and encoded as subwords.LANG.
 
     `model` is a folder with the dictionaries and, if the text is raw, the text model.
     """
@@ -153,7 +153,7 @@ def clean_pairs(
 
     files, counts = [side(prefix, lang) for lang in languages], Counter[str]()
     rows = with_progress(zip_aligned([(path, read_verbatim(path)) for path in files]), "cleaning")
-    paths = [out / f"{name}.{lang}" for name in (SYNTHETIC, "pieces") for lang in languages]
+    paths = [out / f"{name}.{lang}" for name in (SYNTHETIC, "subwords") for lang in languages]
     _write_rows(paths, _kept(map_in_order(judge, enumerate(rows), workers), counts, [prefix]))
     dropped, unknown = {why: counts[why] for why in _DROPPED_AS}, counts["kept_with_unknown"]
     content = {"kept": counts["kept"] + unknown, "dropped": dropped, "kept_with_unknown": unknown}

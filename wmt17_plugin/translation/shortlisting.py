@@ -102,8 +102,8 @@ class Lexicon:
         if sum(map(len, self._pairs[1:])) > max(len(self._pairs[0]), _FEWEST_TO_MERGE):
             self._merge()
 
-    def shortlist(self, common_words: int, reserved: int, least_share: float = 0) -> Shortlist:
-        """A source word brings only words that have `least_share` of all its credit."""
+    def shortlist(self, common_words: int, reserved: int, least_fraction: float = 0) -> Shortlist:
+        """A source word brings only words that have `least_fraction` of all its credit."""
         self._merge()
         (sources, words), sums = np.divmod(self._pairs[0], self._words), self._sums[0]
         commonness = np.bincount(words, sums, self._words) / sums.sum()
@@ -111,7 +111,7 @@ class Lexicon:
         commonness[:reserved] = math.inf
         common = np.sort((-commonness).argsort(kind="stable")[:common_words])
         is_own = ~np.isin(words, common)
-        is_own &= sums >= least_share * np.bincount(sources, sums)[sources]
+        is_own &= sums >= least_fraction * np.bincount(sources, sums)[sources]
         sources, words = sources[is_own], words[is_own]
         order = np.lexsort((-sums[is_own], sources))
         sources, words = sources[order], words[order]
@@ -169,8 +169,8 @@ def _learn(
         beams = model.search([[folder.source.symbols[n] for n in ids[:-1]] for ids in batch])
         for ids, beam in zip(batch, beams, strict=True):
             translated.append((np.array(ids), word_of[beam[0].tokens.numpy()]))
-    for size, least_share in product(sizes, _LEAST_FRACTIONS):
-        shortlist = lexicon.shortlist(size, len(RESERVED), least_share)
+    for size, least_fraction in product(sizes, _LEAST_FRACTIONS):
+        shortlist = lexicon.shortlist(size, len(RESERVED), least_fraction)
         if (coverage := _coverage(shortlist, translated)) >= LEAST_COVERAGE:
             return shortlist, (
                 f"a shortlist with {size:,} of its {words:,} words for every sentence, which with "

@@ -1,5 +1,6 @@
 """What each stage last ran with, and so whether it has to run."""
 
+import shutil
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from pathlib import Path
@@ -164,7 +165,10 @@ def move(paths: Iterable[str], source: Path, target: Path) -> None:
         if (source / path).exists():
             remove(target / path)
             (target / path).parent.mkdir(parents=True, exist_ok=True)
-            (source / path).rename(target / path)
+            if (source / path).is_file():  # the user may have linked its folder to another disk
+                shutil.move(source / path, target / path)
+            else:
+                (source / path).rename(target / path)
 
 
 def _is_known(stage: Stage) -> bool:

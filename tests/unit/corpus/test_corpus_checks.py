@@ -176,12 +176,6 @@ def test_a_fine_tuning_forgives_no_bad_stretch(check_for_adapting, pairs, kind):
         check_for_adapting(damage(pairs))
 
 
-def test_the_model_finds_a_swap_in_languages_that_the_identifier_lacks(check_for_adapting, pairs):
-    check_for_adapting(pairs[:10], ("xx", "yy"))
-    with pytest.raises(UserError, match="better than the other way round"):
-        check_for_adapting([pair[::-1] for pair in pairs[:10]], ("xx", "yy"))
-
-
 @pytest.mark.parametrize("size", [1, 3, 12, 50, 1200])
 def test_right_pairs_pass_even_in_a_third_language_that_the_model_cannot_translate(
     check_for_adapting, pairs, size

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 from recipe_runs import changed
-from stand_in_stages import cluster, stand_in
+from stub_stages import cluster, stub_stage
 from support import wmt17, write_lines
 
 from wmt17_plugin.errors import UserError
@@ -168,7 +168,7 @@ def test_settings_reach_bash_as_text(tmp_path):
 
 def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(tmp_path):
     records = Records(tmp_path)
-    first, second = (stand_in("x", settings={"lr": lr}, outputs=("out",)) for lr in (1, 2))
+    first, second = (stub_stage("x", settings={"lr": lr}, outputs=("out",)) for lr in (1, 2))
     assert records.begin(first) == "starting"
     write_lines(tmp_path / "out", ["weights"])
     assert not records.is_current(first)
@@ -184,7 +184,7 @@ def test_a_stage_resumes_its_outputs_but_sets_them_aside_when_its_basis_changes(
 
 
 def test_a_log_goes_aside_and_comes_back_with_its_outputs(tmp_path):
-    first, second = (stand_in("x", settings={"lr": lr}) for lr in (1, 2))
+    first, second = (stub_stage("x", settings={"lr": lr}) for lr in (1, 2))
     Records(tmp_path).begin(first)
     log = write_lines(tmp_path / "logs" / "x.log", ["an epoch"])
     Records(tmp_path).begin(second)
@@ -196,7 +196,7 @@ def test_a_log_goes_aside_and_comes_back_with_its_outputs(tmp_path):
 @pytest.mark.parametrize("saved", ["checkpoint3.pt", "checkpoint_3_70.pt", "epochs.json"])
 def test_another_number_of_epochs_costs_no_training(tmp_path, saved):
     def begin(epochs):
-        stage = stand_in(
+        stage = stub_stage(
             "x",
             settings={"epochs": epochs},
             outputs=["checkpoints/x"],

@@ -6,6 +6,8 @@
 The scripts are simulated here. tests/system/test_reruns.py holds the second law with real weights.
 """
 
+import errno
+import os
 import re
 import shutil
 import tempfile
@@ -207,3 +209,18 @@ def test_a_folder_whose_records_were_deleted_keeps_its_names(tmp_path):
     shutil.rmtree(tmp_path / "work" / "records")
     assert run(tmp_path, []) == first
     assert run(tmp_path, []) == set()
+
+
+def test_the_corpus_folder_may_be_on_another_disk(tmp_path, monkeypatch):
+    def rename(source, target, stock=os.rename):
+        if len({Path(each).parent.name == "corpus" for each in (source, target)}) > 1:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        stock(source, target)
+
+    monkeypatch.setattr(os, "rename", rename)
+    write_corpora(tmp_path)
+    run(tmp_path, [])
+    before = (tmp_path / "work/corpus/parallel.de").read_text()
+    assert "prepare" in run(tmp_path, ["text.max_length=4"])
+    run(tmp_path, [])
+    assert (tmp_path / "work/corpus/parallel.de").read_text() == before

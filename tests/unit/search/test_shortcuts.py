@@ -178,7 +178,7 @@ def test_a_frequent_source_word_does_not_bring_what_it_met_by_chance():
     lexicon = Lexicon(np.arange(2), words=9)
     for entry, word, times in [(0, 8, 5000), (0, 5, 1), (1, 8, 5), (1, 5, 1)]:
         lexicon.add(Credits(*(np.full(times, each) for each in (entry, word, 0.5))), is_real=True)
-    table = lexicon.shortlist(common_words=3, reserved=2, least_share=0.0005).table
+    table = lexicon.shortlist(common_words=3, reserved=2, least_fraction=0.0005).table
     assert [set(row) - {NO_WORD} for row in table] == [set(), {5}]
 
 

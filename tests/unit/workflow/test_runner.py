@@ -7,7 +7,7 @@ import time
 
 import psutil
 import pytest
-from stand_in_stages import stand_in
+from stub_stages import stub_stage
 from support import lines_of, wmt17, write_lines
 
 from wmt17_plugin.environment import machine as memory
@@ -47,9 +47,9 @@ def is_gone(pid):
 
 
 def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
-    first = stand_in("first", outputs=("made",))
-    middle = stand_in("middle", needs=(first,))
-    last = stand_in("last", needs=(middle,))
+    first = stub_stage("first", outputs=("made",))
+    middle = stub_stage("middle", needs=(first,))
+    last = stub_stage("last", needs=(middle,))
     records = Records(tmp_path)
     records.begin(middle)
     records.end(middle.name, seconds=1, succeeded=True)
@@ -58,8 +58,8 @@ def test_a_stage_waits_for_all_that_its_needs_needed(run_stages, tmp_path):
 
 
 def test_a_folder_that_is_made_again_gets_back_what_another_stage_put_there(run_stages, tmp_path):
-    train = stand_in("train", outputs=("weights", "model"))
-    tune = stand_in("choose", outputs=("model/search.json",), needs=(train,))
+    train = stub_stage("train", outputs=("weights", "model"))
+    tune = stub_stage("choose", outputs=("model/search.json",), needs=(train,))
     texts = {train: "touch weights; rm -rf model; mkdir model", tune: "touch model/search.json"}
     run_stages(texts)
     (tmp_path / "weights").unlink()
@@ -72,7 +72,7 @@ def test_an_array_runs_side_by_side_on_a_gpu_each_and_the_whole_script_after_it(
 ):
     script = """echo "$WMT17_ARRAY_TASK on $CUDA_VISIBLE_DEVICES" >>calls
         for _ in {1..300}; do (($(wc -l <calls) >= 3)) && exit; sleep 0.1; done; false"""
-    stage = stand_in("back-translate", tasks=9)
+    stage = stub_stage("back-translate", tasks=9)
     run_stages({stage: script}, Machine(jobs=2, threads=4, decoders=3, gpus=("4", "5", "7")))
     *tasks, whole = lines_of(tmp_path / "calls")
     assert sorted(tasks) == ["1/3 on 4", "2/3 on 5", "3/3 on 7"]
@@ -83,7 +83,7 @@ def test_a_failed_task_fails_its_stage_and_stops_even_the_others_orphans(run_sta
     script = """[[ $WMT17_ARRAY_TASK == 1/2 ]] &&
         { (set -m; sleep 60 & echo $! >orphan); sleep 60; }
         until [[ -s orphan ]]; do sleep 0.1; done; echo 'Error: no luck'; exit 3"""
-    stage = stand_in("score", tasks=2)
+    stage = stub_stage("score", tasks=2)
     with pytest.raises(UserError, match=r"(?s)status 3.*no luck.*score\.2\.log"):
         run_stages({stage: script})
     assert is_gone((tmp_path / "orphan").read_text())
@@ -91,15 +91,15 @@ def test_a_failed_task_fails_its_stage_and_stops_even_the_others_orphans(run_sta
 
 
 def test_a_script_that_exits_well_without_its_outputs_stops_the_run(run_stages, tmp_path):
-    first = stand_in("first", outputs=("made", "forgotten"))
-    last = stand_in("last", needs=(first,))
+    first = stub_stage("first", outputs=("made", "forgotten"))
+    last = stub_stage("last", needs=(first,))
     with pytest.raises(UserError, match="first ended without forgotten in"):
         run_stages({first: "touch made", last: "touch reached"})
     assert not (tmp_path / "reached").exists()
 
 
 def test_a_setting_that_is_a_tuple_does_not_restart_an_unfinished_stage(tmp_path):
-    stage = stand_in("train", settings={"sizes": (1, 2)}, outputs=("weights",))
+    stage = stub_stage("train", settings={"sizes": (1, 2)}, outputs=("weights",))
     Records(tmp_path).begin(stage)
     (tmp_path / "weights").touch()
     assert Records(tmp_path).begin(stage) == "resuming"
@@ -182,8 +182,8 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
 def test_a_logs_notice_of_the_plain_modules_reaches_the_terminal_once(run_stages, tmp_path, capsys):
     write_lines(tmp_path / "logs" / "first.log", [f"{FALLBACK_NOTICE} (in an earlier attempt)"])
     of_the_recipe = {"kind": Stage, "phase": "prepare", "run": RunId()}
-    first = stand_in("first", **of_the_recipe)
+    first = stub_stage("first", **of_the_recipe)
     Records(tmp_path).begin(first)
-    later = [stand_in(name, needs=[first], **of_the_recipe) for name in ("second", "third")]
+    later = [stub_stage(name, needs=[first], **of_the_recipe) for name in ("second", "third")]
     run_stages({first: "true"} | dict.fromkeys(later, f"echo 'WARNING | {FALLBACK_NOTICE} (now)'"))
     assert re.findall(f"{FALLBACK_NOTICE} (.*)", capsys.readouterr().err) == ["(now)"]

@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from stand_in_stages import run_on_slurm, stand_in
+from stub_stages import run_on_slurm, stub_stage
 from support import write_lines
 
 from wmt17_plugin.errors import UserError
@@ -15,7 +15,7 @@ from wmt17_plugin.workflow.slurm import commands
 from wmt17_plugin.workflow.slurm.job import run_job
 from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 
-PREPARE = stand_in("prepare")
+PREPARE = stub_stage("prepare")
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_a_job_that_exits_well_without_its_outputs_fails(calls, tmp_path, monkey
     monkeypatch.setattr(scripts, "PHASES", tmp_path / "phases")
     monkeypatch.setattr(scripts, "edits", lambda *_: {})
     write_lines(tmp_path / "phases" / "prepare.sh", ["true"])
-    Records(tmp_path).begin(stand_in("prepare", outputs=("forgotten",)))
+    Records(tmp_path).begin(stub_stage("prepare", outputs=("forgotten",)))
     with pytest.raises(UserError, match="prepare ended without forgotten"):
         run_job(tmp_path, "prepare", "")
     assert not Records(tmp_path).read("prepare")["finished"]
@@ -68,7 +68,7 @@ def test_at_its_time_limit_a_task_requeues_just_itself_if_it_has_saved_work(
         monkeypatch.setenv(f"SLURM_{key}", value)
     monkeypatch.setattr(scripts, "PHASES", tmp_path / "phases")
     monkeypatch.setattr(scripts, "edits", lambda *_: {})
-    stage = stand_in("score", "de-en", caches=["checkpoints/de-en/x/key"])
+    stage = stub_stage("score", "de-en", caches=["checkpoints/de-en/x/key"])
     Records(tmp_path).begin(stage)
     folder = "$1/checkpoints/de-en/x/key"
     script = f'sleep 0.1; mkdir -p "{folder}"; touch "{folder}/{name}"; kill -USR1 $PPID; sleep 0.2'

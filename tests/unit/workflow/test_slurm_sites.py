@@ -7,7 +7,7 @@ import time
 
 import pytest
 from fake_slurm import POLICY, FakeSlurm
-from stand_in_stages import run_on_slurm, stand_in
+from stub_stages import run_on_slurm, stub_stage
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.workflow.slurm import commands
@@ -15,11 +15,11 @@ from wmt17_plugin.workflow.slurm.job import run_job
 from wmt17_plugin.workflow.slurm.jobs import require_no_jobs
 from wmt17_plugin.workflow.stage import Work
 
-PREPARE = stand_in("prepare")
+PREPARE = stub_stage("prepare")
 TRAININGS = [
-    stand_in("parallel", d, work=Work.TRAINING, needs=(PREPARE,)) for d in ("de-en", "en-de")
+    stub_stage("parallel", d, work=Work.TRAINING, needs=(PREPARE,)) for d in ("de-en", "en-de")
 ]
-SCORINGS = [stand_in("score", t.name.partition(".")[2], needs=(t,), tasks=4) for t in TRAININGS]
+SCORINGS = [stub_stage("score", t.name.partition(".")[2], needs=(t,), tasks=4) for t in TRAININGS]
 STAGES = [PREPARE, TRAININGS[0], SCORINGS[0], TRAININGS[1], SCORINGS[1]]
 
 

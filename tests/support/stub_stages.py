@@ -5,7 +5,7 @@ from wmt17_plugin.workflow.slurm.jobs import Cluster
 from wmt17_plugin.workflow.stage import Stage, Work
 
 
-def stand_in(script, direction="", tasks=0, kind=Stage, **fields):
+def stub_stage(script, direction="", tasks=0, kind=Stage, **fields):
     """With `tasks`, one that decodes."""
     if tasks:
         fields |= {"work": Work.DECODING, "most_tasks": tasks}
