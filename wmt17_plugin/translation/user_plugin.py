@@ -19,7 +19,8 @@ class MissingPlugin(UserError):
 def import_fairseq() -> None:
     with _leaving_stdout_alone():
         try:
-            import_module("wmt17_plugin").register()
+            import_module("fairseq")
+            import_module("wmt17_plugin.plugin")
         except ModuleNotFoundError as error:
             if error.name != "fairseq":
                 raise

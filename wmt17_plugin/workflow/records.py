@@ -76,28 +76,33 @@ class Records:
         """Get the folder ready for a stage, and say how it starts.
 
         If its cache key has changed, the old outputs are set aside. They come back if that key
-        does, so a slip in a setting costs no training.
+        does, so a slip in a setting costs no training. A record is written in its new place
+        before its outputs follow it, so that after a kill the rest of them can.
         """
-        record = self.read(stage.name)
+        work, record, log = self._work, self.read(stage.name), Task(stage).log
         changes = self.changes(stage) if record else []
         earlier = self._aside(stage.name, stage.cache_key)
-        comes_back = (earlier / record_path(stage.name)).exists()
-        if record and (not changes or (not comes_back and stage.can_continue(changes, self._work))):
-            self._write(stage, seconds=record["seconds"])
-            return "resuming"
-        # Outputs without a record are from a script that was run by hand.
+        returning = Records(earlier).read(stage.name)
+        if record and (not changes or (not returning and stage.can_continue(changes, work))):
+            how, seconds = "resuming", record["seconds"]
+        else:
+            self._set_aside(stage, record)
+            how = f"starting again, as {_described(changes)}" if record else "starting"
+            seconds = returning.get("seconds", 0.0)
+        self._write(stage, seconds)
+        if not returning:
+            return how
+        move([path for path in (*stage.outputs, log) if not (work / path).exists()], earlier, work)
+        remove(earlier)
+        return "resuming from the outputs that were set aside"
+
+    def _set_aside(self, stage: Stage, record: dict[str, Any]) -> None:
+        """Outputs without a record are from a script that was run by hand."""
         aside = self._aside(stage.name, record.get("fingerprint", "unrecorded"))
-        move({*stage.outputs, *record.get("outputs", ())}, self._work, aside)
-        notes = [record_path(stage.name), Task(stage).log]  # the report reads a training's log
         if record:
-            move(notes, self._work, aside)
-        if comes_back:
-            move([*notes, *stage.outputs], earlier, self._work)
-            remove(earlier)
-            self._write(stage, seconds=self.read(stage.name)["seconds"])
-            return "resuming from the outputs that were set aside"
-        self._write(stage, seconds=0.0)
-        return f"starting again, as {_described(changes)}" if record else "starting"
+            write_json(aside / record_path(stage.name), record, FORMAT_VERSION)
+            move([*record["outputs"], Task(stage).log], self._work, aside)
+        move(stage.outputs, self._work, aside)
 
     def end(self, name: str, seconds: float, succeeded: bool = False) -> None:
         """Note a script's time. That it `succeeded` does not yet show that its work is done."""

@@ -71,12 +71,18 @@ def edits(script: str, work: Path) -> dict[str, str]:
         if words != released:
             differences = SequenceMatcher(None, released, words, autojunk=False).get_opcodes()
             hunks = [
-                (words[max(0, start - _CONTEXT_WORDS) : end], released[old_start:old_end])
+                (_place(released, old_start), released[old_start:old_end], words[start:end])
                 for kind, old_start, old_end, start, end in differences
                 if kind != "equal"
             ]
             found[name] = value_digest(hunks)
     return found
+
+
+def _place(words: list[str], index: int) -> tuple[str, int]:
+    """The words before an edit, and how often they have come. An upgrade seldom changes those."""
+    context = " ".join(words[max(0, index - _CONTEXT_WORDS) : index])
+    return context, " ".join(words[:index]).count(context)
 
 
 def texts(script: str, work: Path) -> dict[str, tuple[list[str], list[str]]]:

@@ -1,8 +1,11 @@
 import gzip
+import itertools
 import json
 import shutil
 import subprocess
 from argparse import Namespace
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -306,3 +309,32 @@ def test_a_specialised_start_model_is_refused_only_if_it_would_back_translate(
     assert plan(start, "data.monolingual.de=", info=info).stages
     with pytest.raises(UserError, match="was specialised on test sets"):
         plan(start, info=info)
+
+
+@pytest.mark.parametrize("fatal_step", range(14))
+@pytest.mark.parametrize("then_lr", [1, 2])
+def test_a_kill_while_outputs_are_moved_loses_none(tmp_path, monkeypatch, fatal_step, then_lr):
+    def begin(lr):
+        Records(tmp_path).begin(stub_stage("x", settings={"lr": lr}, outputs=["a", "b"]))
+
+    def outputs():
+        return [(tmp_path / name / "weights").read_text() for name in "ab"]
+
+    for lr in (1, 2):
+        begin(lr)
+        for name in "ab":
+            write_lines(tmp_path / name / "weights", [lr])
+    steps = itertools.count()
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        for name in ("rename", "replace", "unlink"):
+
+            def dying(*arguments, stock=getattr(Path, name), **options):  # noqa: B008
+                if next(steps) == fatal_step:
+                    raise KeyboardInterrupt
+                return stock(*arguments, **options)
+
+            patch.setattr(Path, name, dying)
+        begin(1)
+    for lr in (then_lr, 3 - then_lr):
+        begin(lr)
+        assert outputs() == [f"{lr}\n"] * 2

@@ -208,3 +208,12 @@ def test_a_dry_run_says_why_and_forces_nothing(plan, data, scripts, tmp_path):
     assert "parallel.en-de (will go on, as it is unfinished)" in wmt17(*command).stdout
     edit(scripts / "parallel.sh", *FLAG)
     assert "as parallel.sh changed" in wmt17(*command).stdout
+
+
+def test_moving_a_word_between_two_places_that_look_alike_is_an_edit(replan, scripts):
+    script, place = scripts / "prepare.sh", '--languages "$first" "$second"'
+    start, middle, end = script.read_text().split(place)
+    script.write_text(f"{start}{place} --noise{middle}{place}{end}")
+    before = replan()
+    script.write_text(f"{start}{place}{middle}{place} --noise{end}")
+    assert "prepare" in changed(before, replan())
