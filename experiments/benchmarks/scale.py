@@ -75,10 +75,9 @@ def _stages(model: str) -> list[_Stage]:
     back_translation = f"""{_REVERSE_MODEL}; mkdir -p settings
         head -n $(($(wc -l <raw.de) / 10)) corpus/parallel.de >mono
         wmt17 step sample mono --out sampled/en-de --limit 0 --chunk-size 20000 --seed 1
-        echo settings_version=2 decoding_batch_size=256 max_length=80 seed=1 >settings/common.sh
-        echo 'reverse_model=../reverse/models/de-en/parallel search_flags=({_SEARCH})' \
-          >settings/back-translate.en-de.sh
-        echo sampled=sampled/en-de out=back-translated/en-de >>settings/back-translate.en-de.sh
+        printf '%s\\n' settings_version=3 plugin_dir= decoding_batch_size=256 max_length=80 seed=1 \
+          reverse_model=../reverse/models/de-en/parallel 'search_flags=({_SEARCH})' \
+          sampled=sampled/en-de out=back-translated/en-de >settings/back-translate.en-de.sh
         rm -rf back-translated"""
     return [
         _Stage("clean", f"{python} -c {shlex.quote(_CLEAN)}", _PARALLEL + _MONOLINGUAL // 2),

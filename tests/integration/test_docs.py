@@ -122,6 +122,8 @@ def test_the_guide_for_a_corpus(home, demo_corpus):
     models = add_stored_run(home, "mine") / "models" / "de-en"
     shutil.copytree(models / "parallel", models / "polished-ensemble")
     (home / "article.en").unlink()
+    # A dry run in a folder with records cleans the text, and these lines are no validation set's.
+    write_lines(home / "news.en", lines_of(demo_corpus / "mono.en")[:8])
     run_page("docs/your-corpus.md", home)
     assert len(lines_of(home / "article.en")) == 8
 

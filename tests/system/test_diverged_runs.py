@@ -14,7 +14,7 @@ def test_a_hopeless_rate_stops_the_run_with_its_cause_and_no_model(cut, work, pr
     result = installed("wmt17", *cut, *settings(*options), "--work", work, check=False)
     assert result.returncode == 1
     assert "Traceback" not in result.stderr
-    assert "rate to 10000." in result.stderr
+    assert "at a learning rate of 10000." in result.stderr
     assert "parallel.de-en stopped. Training diverged" in result.stderr
     assert "Lower training.lr" in result.stderr
     assert not (work / "models").exists()

@@ -259,7 +259,7 @@ def test_an_edit_or_from_reruns_a_stage_and_a_comment_does_not(run, cut, work, t
 
     script.write_text(f"{released}# a comment\n")
     assert again().keys() <= {"statistics"}
-    script.write_text(released.replace('--lr "$1"', '--lr "$1" --momentum 0.5'))
+    script.write_text(released.replace('--lr "$lr"', '--lr "$lr" --momentum 0.5'))
     started = again()
     assert started[name] == "starting again, as specialise.sh changed"
     assert started.keys() == {f"{s}.de-en.{p}" for s in ("specialise", "score") for p in PHASES[2:]}

@@ -45,7 +45,7 @@ configs = st.lists(st.sampled_from(CHANGES), max_size=2, unique=True)
 @hypothesis_settings(
     max_examples=3, derandomize=True, deadline=None, phases=[Phase.explicit, Phase.generate]
 )
-@given(configs, configs.filter(bool))
+@given(configs, configs)
 @example([LINEAR], [LINEAR, "parallel.epochs=4"])
 @example([], ["synthetic.decay_epochs=2", "parallel.epochs=3"])
 @example([], ["polish.epochs=2"])

@@ -32,6 +32,7 @@ CHECKSUMS = "dictionary_checksums"  # which exporting adds to the state of anoth
 NO_LIMIT = 1_000_000
 
 _HALVES = {"source": "encoder", "target": "decoder"}
+_SECTIONS = "common checkpoint dataset optimization task criterion optimizer lr_scheduler model"
 # Any other task may add symbols to its dictionaries, such as a tag for each language.
 _PLAIN_TASKS = ("translation", "translation_lev", "translation_by_sentence", "moore_lewis")
 _MULTILINGUAL_TASKS = (
@@ -112,19 +113,21 @@ class Checkpoint:
 
     @cached_property
     def options(self) -> dict[str, Any]:
-        """Its options about the model, the task and the files, by fairseq-train's flag names."""
+        """All that are set, by the names of fairseq-train's flags."""
         found: dict[str, Any] = {}
-        for name in ("common", "checkpoint", "task", "model"):
-            found |= {key: value for key, value in self.section(name).items() if value is not None}
+        for name in _SECTIONS.split():
+            if not self.state.get("args") and (choice := self.section(name).get("_name")):
+                found["arch" if name == "model" else name] = choice
+            found |= _flattened(self.section(name))
         return found
 
     @property
     def architecture(self) -> str:
-        return str(self.options.get("arch") or self.section("model")["_name"])
+        return str(self.options["arch"])
 
     @property
     def task(self) -> str:
-        return str(self.options.get("task") or self.section("task").get("_name") or "translation")
+        return str(self.options.get("task", "translation"))
 
     @property
     def is_ours(self) -> bool:
@@ -296,3 +299,14 @@ def _is_plain(name: str, value: object) -> bool:
     if isinstance(expression, ast.Constant):  # fairseq unquotes some options before it runs them
         return not isinstance(expression.value, str | bytes)
     return all(isinstance(node, _LITERALS + _ARITHMETIC) for node in ast.walk(expression))
+
+
+def _flattened(section: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """hydra's `encoder.layers` is the flag --encoder-layers."""
+    found: dict[str, Any] = {}
+    for name, value in section.items():
+        if isinstance(value, dict):
+            found |= _flattened(value, f"{prefix}{name}_")
+        elif value is not None:
+            found[prefix + name] = value
+    return found

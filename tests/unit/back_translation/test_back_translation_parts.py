@@ -39,11 +39,11 @@ def test_an_unknown_criterion_is_named_and_takes_its_metric_along(capsys):
 
 def publish(out, user_bin, line):
     pairs = out.parent / "pairs"
-    (pairs / "pieces.data-bin").mkdir(parents=True)
+    (pairs / "subwords.data-bin").mkdir(parents=True)
     write_lines(pairs / "counts.json", ['{"format_version": 1}'])
     for lang in ("en", "de"):
         write_lines(pairs / f"synthetic.{lang}", [line])
-        write_lines(pairs / "pieces.data-bin" / f"train.en-de.{lang}", [line])
+        write_lines(pairs / "subwords.data-bin" / f"train.en-de.{lang}", [line])
     out.mkdir(exist_ok=True)
     OutFolder(out, ("en", "de")).publish(pairs, user_bin, line)
     shutil.rmtree(pairs)

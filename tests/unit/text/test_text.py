@@ -2,11 +2,13 @@ import itertools
 import math
 import re
 import shutil
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DATA, needs_real_text
+from tqdm import tqdm
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io import streaming
@@ -196,7 +198,7 @@ def test_real_lines_come_back(step):
 
 
 def test_learning_merges_shows_its_progress(monkeypatch, capsys):
-    monkeypatch.setattr(streaming, "_timing", lambda: {"mininterval": 0, "miniters": 1})
+    monkeypatch.setattr(streaming, "_bar", partial(tqdm, mininterval=0, miniters=1))
     assert len(learn_text_model({"en": ["abcdef abcdef"]}, merges=3).segmenter.bpe.merges) == 3
     assert re.search("learning merges: 100%.* 3/3", capsys.readouterr().err)
 

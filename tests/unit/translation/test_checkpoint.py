@@ -90,3 +90,14 @@ def test_a_users_model_has_the_digests_that_stored_records_hold_and_loads_no_tor
     )
     found = installed("python", "-c", code, tmp_path / "moses").stdout.split()
     assert found == ["30daffebf17e", "c551c849e08c", "50d9c25a0ad0", "False"]
+
+
+def test_the_options_of_a_config_in_sections_have_the_names_of_their_flags():
+    """`wmt17 back-translate` repeats them in the training line that it prints."""
+    cfg = {
+        "model": {"_name": "transformer", "encoder": {"layers": 2}},
+        "optimizer": {"_name": "adam", "adam_eps": 1e-9},
+        "dataset": {"max_tokens": 500},
+    }
+    wanted = {"arch": "transformer", "encoder_layers": 2, "optimizer": "adam", "max_tokens": 500}
+    assert wanted.items() <= Checkpoint(Path("m.pt"), {"cfg": cfg}).options.items()
