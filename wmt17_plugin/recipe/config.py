@@ -121,7 +121,7 @@ def checked(table: Mapping[str, Any]) -> Config:
         if hasattr(module, "check"):
             module.check(config)
     require_known_encoding(data.encoding)
-    if not data.parallel:
+    if not any(data.parallel):
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
     if data.valid and data.hold_out_valid:
         raise SettingError("data.hold_out_valid", "is for a run without data.valid. Remove one.")

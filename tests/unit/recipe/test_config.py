@@ -142,3 +142,8 @@ def test_a_plausible_size_is_believed_over_a_files_start(load, tmp_path, stated,
     config = load(f"data.parallel={{ path = 'train.{{lang}}', lines = {stated} }}")
     corpora, _ = expected_corpora(locate_sources(config, tmp_path, True), config.data, None)
     assert corpora["parallel"][0].lines == pytest.approx(stated if is_believed else 50_000, 0.01)
+
+
+def test_an_empty_path_names_no_training_text(load):
+    with pytest.raises(UserError, match="name the training text"):
+        load("data.parallel=''")
