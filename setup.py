@@ -37,6 +37,7 @@ setup(
         "Babel>=2.19",  # earlier ones fail on some languages' words for a million
         "click>=8.2",
         "defusedxml",
+        "joblib",
         "kenlm",
         "langcodes[data]",
         "matplotlib>=3.6",

@@ -14,8 +14,8 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.recipe.migrate import results_of
 from wmt17_plugin.recipe.results import Results
-from wmt17_plugin.scoring.scorer import Scorer
-from wmt17_plugin.scoring.significance import PairedBootstrap, gain
+from wmt17_plugin.scoring.scorer import PairedBootstrap, Scorer
+from wmt17_plugin.scoring.significance import gain
 from wmt17_plugin.translation.manifest import Search
 
 FORMAT_VERSION = 1

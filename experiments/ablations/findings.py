@@ -6,7 +6,8 @@ from statistics import fmean
 
 from tabulate import tabulate
 
-from wmt17_plugin.scoring.significance import PairedBootstrap, gain
+from wmt17_plugin.scoring.scorer import PairedBootstrap
+from wmt17_plugin.scoring.significance import gain
 
 _LEVEL = 0.05
 

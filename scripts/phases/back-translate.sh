@@ -6,8 +6,11 @@
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
+# A published model may have codes of its own for the two languages, such as deu_Latn.
+reads=${reads:-$tgt}
+writes=${writes:-$src}
 # A longer line could not be trained on, even in other subwords, and its batch could exhaust a GPU.
-form=(--lang "$tgt" --blank-above "${longest_source:-$((3 * max_length))}")
+form=(--lang "$reads" --blank-above "${longest_source:-$((3 * max_length))}")
 if [[ -d $reverse_model/text-model ]]; then
   form+=(--text-model "$reverse_model/text-model")
 else # the text is in the model's subwords, so nothing is copied along the alignment
@@ -22,13 +25,13 @@ for chunk in "${chunks[@]}"; do
   say "chunk $number of ${#chunks[@]}"
   bin=$translated.tmp
   rm -rf "$bin"
-  wmt17 step encode-source "$chunk" "${form[@]}" --out "$bin/text.$tgt"
-  fairseq-preprocess --source-lang "$tgt" --target-lang "$src" --only-source \
-    --srcdict "$reverse_model/dict.$tgt.txt" --testpref "$bin/text" --destdir "$bin"
-  cp "$reverse_model/dict.$src.txt" "$bin"
+  wmt17 step encode-source "$chunk" "${form[@]}" --out "$bin/text.$reads"
+  fairseq-preprocess --source-lang "$reads" --target-lang "$writes" --only-source \
+    --srcdict "$reverse_model/dict.$reads.txt" --testpref "$bin/text" --destdir "$bin"
+  cp "$reverse_model/dict.$writes.txt" "$bin"
   # With $run_in, the paths in the user's own flags begin where the command was typed.
   piped fairseq-generate "${work_dir:-.}/$bin" --path "${checkpoints:-$reverse_model/model.pt}" \
-    --source-lang "$tgt" --target-lang "$src" --seed $((seed + number)) \
+    --source-lang "$reads" --target-lang "$writes" --seed $((seed + number)) \
     "${generate_flags[@]}" "${search_flags[@]}" "${pruning_flags[@]}" '|' \
     wmt17 step collect "$chunk" "${form[@]}" --out "$translated"
   rm -rf "$bin"

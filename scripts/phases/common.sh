@@ -49,9 +49,8 @@ source "settings/$stage.sh"
 direction=${2:-}
 src=${direction%-*}
 tgt=${direction#*-}
-workers=${OMP_NUM_THREADS:-$(getconf _NPROCESSORS_ONLN)}
-logged export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1 \
-  ${OMP_NUM_THREADS:+"OMP_NUM_THREADS=$workers"}
+workers=${OMP_NUM_THREADS:-$(command wmt17 step cores)}
+logged export PYTHONUTF8=1 PYTHONUNBUFFERED=1 WMT17_QUICK_START=1 OMP_NUM_THREADS="$workers"
 # fairseq takes one --user-dir, so our plugin loads the config's model.user_dir beside itself.
 if [[ -n $plugin_dir ]]; then logged export WMT17_USER_DIR="$plugin_dir"; fi
 
@@ -94,7 +93,7 @@ binarise_test() {
 # translate_test TEST CHECKPOINTS FILE FLAG...: FILE gets what `wmt17 translate --exact` gives.
 translate_test() {
   local bin=$test_bins/$1
-  if [[ ! -e $bin/sentences.$src ]]; then # without them, nothing shows that the data-bin fits
+  if [[ ! -e $bin/sentences.$src ]]; then # an evaluation set, or a data-bin that may not fit
     bin=$3.tmp
     rm -rf "$bin"
     binarise_test "$1" "$bin"

@@ -56,9 +56,18 @@ fi
 
 # fairseq-train goes on from the last whole checkpoint in $save_dir. A training that has diverged
 # exits and leaves the file `restart` there, and is then started again at a lower learning rate.
+# Each training is a run of its own in TensorBoard and in Weights & Biases, such as de-en/parallel.
 fairseq-train() {
+  local name=${save_dir#checkpoints/} flag flags=()
+  for flag in "$@"; do
+    if [[ $flag == --tensorboard-logdir=* ]]; then flag+=/$name; fi
+    if [[ $flag == --wandb-project=* ]]; then
+      logged export WANDB_RUN_GROUP="${WANDB_RUN_GROUP:-${PWD##*/}}" WANDB_NAME="$name"
+    fi
+    flags+=("$flag")
+  done
   wmt17 step repair "$save_dir" || return
-  until logged "${launcher[@]}" fairseq-train "$@"; do
+  until logged "${launcher[@]}" fairseq-train "${flags[@]}"; do
     [[ -e $save_dir/restart ]] || return 1
     rm "$save_dir/restart"
   done

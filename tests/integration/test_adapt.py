@@ -18,6 +18,12 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
 
 EVERYDAY = DATA.parent / "models" / "everyday-en-de"
+# Words that the source decides. The guard lets only some models change one of grammar, like "dass".
+_NEW_WORDS = {
+    "McAdam|Felix|Anna|Olga|Maria|DeWitt": "Paul",
+    "hofft|denkt|schreibt": "sagt",
+    "hinter": "neben",
+}
 needs_a_real_model = pytest.mark.skipif(not EVERYDAY.is_dir(), reason=f"no model in {EVERYDAY}")
 
 
@@ -47,11 +53,13 @@ def old_domain(demo_corpus):
 
 @pytest.fixture
 def new_domain(old_domain):
-    """It has other German words for two of the English ones."""
+    """It has other German words for some of the English ones."""
 
     def sides(split, size):
         sources, targets = old_domain(split, size)
-        return sources, [x.replace("dass", "die").replace("hinter", "neben") for x in targets]
+        for old, new in _NEW_WORDS.items():
+            targets = [re.sub(old, new, line) for line in targets]
+        return sources, targets
 
     return sides
 
@@ -167,10 +175,10 @@ def test_a_document_is_translated_by_the_model_that_has_learnt_the_pairs(
     monkeypatch.setattr(
         TrainingData, "with_translation", lambda self, x: found.extend(x) or own(self, x)
     )
-    document = files("document", [x for x in new_domain("valid", 200)[0] if " that " in x])
+    document = files("document", [x for x in new_domain("valid", 200)[0] if " Felix " in f" {x}"])
     result = adapt(*given(*files("new", *new_domain("train", 160))), *given(*document))
     assert bleu_of(result)[1] > bleu_of(result)[0] + 3
-    assert sum("dass" not in line for line in found) > len(found) / 10
+    assert sum("Felix" not in line for line in found) > len(found) / 10
 
 
 def test_a_few_pairs_are_all_trained_on(adapt, files, new_domain):
@@ -385,3 +393,38 @@ def test_the_recipe_chooses_its_learning_rate_as_the_command_does(
     low, middle, high = (trial["bleu"] for trial in choice["tried"])
     assert (choice["lr"], high) == (0.1, None)
     assert middle > low == choice["before"]
+
+
+def test_a_last_pass_learns_the_held_out_pairs_unless_they_are_valid(
+    adapt, files, new_domain, monkeypatch
+):
+    trained, stock = set(), guarded.GuardedTraining._train
+
+    def train(self, batches, *others):
+        trained.update(tuple(source.tolist()) for batch in batches for source, _ in batch)
+        return stock(self, batches, *others)
+
+    monkeypatch.setattr(guarded.GuardedTraining, "_train", train)
+    monkeypatch.setattr(Quality, "beats", lambda *_: True)
+    sources, targets = new_domain("valid", 30)
+    pairs = given(*files("memory", sources, targets))
+    assert "Holding out 10 pairs" in adapt(*pairs, "--epochs=1").output
+    assert len(trained) == 30
+    trained.clear()
+    adapt(*pairs, "--epochs=1", "--valid", *files("valid", sources[:10], targets[:10]), out="other")
+    assert len(trained) == 20
+
+
+def test_what_appears_in_out_meanwhile_is_kept_and_so_is_the_model(
+    adapt, files, new_domain, monkeypatch, tmp_path
+):
+    stock = Learner.state_dict
+
+    def state_dict(self):
+        write_lines(tmp_path / "out" / "notes.txt", ["mine"])
+        return stock(self)
+
+    monkeypatch.setattr(Learner, "state_dict", state_dict)
+    result = adapt(*given(*files("memory", *new_domain("valid", 5))))
+    assert (result.exit_code, lines_of(tmp_path / "out" / "notes.txt")) == (1, ["mine"])
+    assert Translator(re.search(r"the result is in (.*)\.", result.stderr)[1]).target_lang == "de"

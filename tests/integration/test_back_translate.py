@@ -12,7 +12,7 @@ import subprocess
 import pytest
 import torch
 from recipe_runs import wait_until
-from support import BIN, fairseq, installed, lines_of, results_of, wmt17, write_lines
+from support import BIN, fairseq, installed, lines_of, overriding, results_of, wmt17, write_lines
 
 from wmt17_plugin.back_translation.out_folder import DataBin, OutFolder
 from wmt17_plugin.corpus.pairs import choose_tag
@@ -58,7 +58,7 @@ def arguments(small_bin, small_transformer, english, tmp_path):
 
     def given(*more, files=(tmp_path / "mono",), out=tmp_path / "out"):
         model = ["--path", small_transformer, "--data-bin", small_bin, "-s", "en", "-t", "de"]
-        return ["back-translate", *files, *model, "--out", out, *more]
+        return overriding(["back-translate", *files, *model, "--out", out], *more)
 
     return given
 
@@ -212,7 +212,7 @@ def test_old_results_go_as_a_whole_when_new_ones_come(small_bin, tmp_path):
     out = OutFolder(tmp_path / "out", ("de", "en"))
     for run, user_bin in enumerate((small_bin, None)):
         pairs = tmp_path / f"pairs{run}"
-        for name in ("synthetic.de", "synthetic.en", "pieces.data-bin/train.de-en.de.idx"):
+        for name in ("synthetic.de", "synthetic.en", "dropped.tsv"):
             write_lines(pairs / name, [run])
         write_lines(pairs / "counts.json", ['{"format_version": 1}'])
         out.publish(pairs, user_bin, f"run {run}")

@@ -63,7 +63,7 @@ def test_what_cannot_be_averaged_is_refused(demo_model, model_folder, train, tmp
         ([demo_model, other.parent], "either one --save-dir"),
         ([demo_model, "--last", 1], "without --last"),
         ([tmp_path / "list.pt", other], "not a checkpoint"),
-        ([write_lines(tmp_path / "text", ["a"]), other], "damaged"),
+        ([write_lines(tmp_path / "text", ["a"]), other], "not a file of torch"),
         ([other, "--out", other], "would overwrite"),
         ([other, "--out", other.with_name("checkpoint_last.pt")], "Training needs"),
         ([model_folder], "use `wmt17 ensemble`"),

@@ -116,6 +116,8 @@ def test_the_guide_for_a_fairseq_setup(home):
 @pytest.mark.full
 def test_the_guide_for_a_corpus(home, demo_corpus):
     add_corpus(home, demo_corpus)
+    for lang in ("de", "en"):
+        write_lines(home / f"test.{lang}", lines_of(demo_corpus / f"valid.{lang}")[:8])
     (config,) = blocks(ROOT / "docs" / "your-corpus.md", "toml")
     (home / "by-hand.toml").write_text(config)
     installed("wmt17", "run", "by-hand.toml", "--dry-run", cwd=home)

@@ -9,8 +9,7 @@ import torch
 from support import wmt17, write_lines
 
 from wmt17_plugin.environment import gpu_trial, machine
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.fast.precision import warn_once
+from wmt17_plugin.errors import UserError, warn_once
 from wmt17_plugin.plugin.trainer import settle_on
 from wmt17_plugin.recipe.run import Run
 from wmt17_plugin.translation.backends import choose_device
@@ -172,3 +171,13 @@ def test_a_training_that_fits_no_gpu_is_refused_with_the_cure(install, tmp_path)
     result = wmt17("run", "multi30k", "--work", tmp_path / "work")
     assert "1.1 GB are free. Free a GPU, raise training.processes" in result.stderr
     assert not (tmp_path / "work" / "data").exists()
+
+
+def test_back_translating_on_the_cpu_needs_no_free_gpu(
+    install, small_bin, small_transformer, tmp_path
+):
+    install("CUDA error: out of memory")
+    model = ["--path", small_transformer, "--data-bin", small_bin, "-s", "en", "-t", "de"]
+    command = ["back-translate", small_bin.parent / "text.en", *model, "--out", tmp_path / "out"]
+    assert "Free it." in wmt17(*command).stderr
+    assert "Kept 12 pairs" in wmt17(*command, "--", "--cpu").stderr

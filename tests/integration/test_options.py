@@ -94,3 +94,17 @@ def test_a_flag_of_the_stock_lstm_is_not_taken_for_ours(train):
 )
 def test_generation_refuses_what_it_could_only_ignore(demo_bin, demo_model, options, cure):
     assert_refused(fairseq("generate", demo_bin, "--path", demo_model, *options, check=False), cure)
+
+
+@pytest.mark.parametrize(("path", "command"), list(public_commands()))
+def test_an_option_that_takes_one_value_is_refused_if_it_comes_twice(path, command):
+    options = [each for each in command.params if isinstance(each, click.Option)]
+    for option in (each for each in options if not each.is_flag):
+        twice = [
+            word
+            for flag in (option.opts[0], option.opts[-1])
+            for word in (flag, *"12"[: option.nargs])
+        ]
+        result = wmt17(*path, *twice, "--no-such-option")
+        assert result.exit_code == 2
+        assert (f"{option.opts[-1]} is given twice" in result.stderr) != option.multiple

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import torch
+from fairseq.logging import metrics
 from fairseq.trainer import Trainer
 from fairseq_cli import train as train_command
 
@@ -118,3 +119,36 @@ def test_a_new_phase_has_its_own_rate_from_its_first_update(rates, tmp_path, how
         values, start = [*PLATEAU, 9, 8], ["--restore-file", old, "--reset-lr-scheduler"]
     assert rates(values, *start, "--force-anneal", 1) == rates_of(0, 2)
     assert rates(values, *start, "--lr", 0.5, save="constant") == [0.5, 0.5]
+
+
+def test_lr_metric_starts_the_decay_while_another_metric_picks_the_checkpoints(train, tmp_path):
+    """The made-up `falling` has its plateau in epoch 2, and `rising` is best in epoch 4."""
+
+    def script():
+        def valid_step(trainer, sample, stock=Trainer.valid_step):
+            epoch = trainer.get_num_updates() // UPDATES_AN_EPOCH
+            metrics.log_scalar("falling", [9, 9.5, 8, 7, 6][epoch - 1], round=3)
+            metrics.log_scalar("rising", [1, 2, 3, 4, 0][epoch - 1], round=3)
+            return stock(trainer, sample)
+
+        Trainer.valid_step = valid_step
+
+    flags = ["--lr-scheduler=plateau_decay", "--lr-metric=falling", "--log-format=json"]
+    flags += ["--best-checkpoint-metric=rising", "--maximize-best-checkpoint-metric"]
+    # The first training ends before it has judged epoch 2.
+    log = "".join(train(*flags, f"--max-epoch={n}", before=script).stdout for n in (2, 5))
+    assert "decays from epoch 3 on: falling stalled for 1 epoch(s), at 9.0" in log
+    saved = {x.stem: torch.load(x) for x in (tmp_path / "run").glob("*.pt")}
+    rates = [
+        saved[f"checkpoint{n}"]["last_optimizer_state"]["param_groups"][0]["lr"] for n in "12345"
+    ]
+    assert rates == rates_of(2, 3)
+    assert saved["checkpoint_best"]["extra_state"]["val_loss"] == 4
+
+
+def test_the_log_says_why_decay_begins_and_an_unknown_metric_is_refused(train):
+    flags = ("--lr-scheduler=plateau_decay", "--max-epoch=2")
+    assert "from epoch 2 on: --force-anneal" in train(*flags, "--force-anneal=2").stdout
+    refused = train(*flags, "--lr-metric=bleu", save="other", check=False).stdout
+    assert "Error: Validation gives no bleu" in refused
+    assert "Traceback" not in refused

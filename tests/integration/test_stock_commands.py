@@ -5,7 +5,10 @@ import shutil
 
 import pytest
 import torch
+from fairseq import checkpoint_utils
 from support import fairseq, installed, lines_of, results_of, wmt17
+
+from wmt17_plugin import UserError
 
 
 @pytest.fixture
@@ -37,7 +40,7 @@ def test_a_checkpoint_that_would_run_code_is_still_refused(generate, tmp_path):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     torch.save({"model": Trap()}, tmp_path / "trap.pt")
-    assert "Weights only load failed" in generate(path=tmp_path / "trap.pt", check=False)
+    assert "holds a pickled posix.mkdir" in generate(path=tmp_path / "trap.pt", check=False)
     assert not (tmp_path / "ran").exists()
 
 
@@ -157,3 +160,23 @@ def test_a_kill_while_copying_leaves_the_last_checkpoint_whole(train, tmp_path):
     assert train(*options, 2, before=die_in_the_copy, check=False).returncode == 9
     saved = torch.load(tmp_path / "run" / "checkpoint_last.pt")
     assert saved["optimizer_history"][-1]["num_updates"] == 3
+
+
+def test_our_models_commands_start_without_warnings(small_bin, tmp_path):
+    ours = (small_bin, "--user-dir=wmt17_plugin", "--batch-size=8")
+    flags = ("--arch=systran_lstm_tiny", "--optimizer=sgd", "--max-update=1")
+    trained = installed("fairseq-train", *ours, *flags, "--save-dir", tmp_path)
+    generated = installed("fairseq-generate", *ours, "--path", tmp_path / "checkpoint_last.pt")
+    assert "Warning" not in trained.stderr + generated.stderr
+
+
+def test_torchscript_and_dynamic_quantisation_are_refused_by_name(demo_model, demo_bin):
+    (model,), _ = checkpoint_utils.load_model_ensemble([str(demo_model)], {"data": str(demo_bin)})
+    tokens = torch.tensor([[5, 6, 2]])
+    for convert in (
+        torch.jit.script,
+        lambda model: torch.jit.trace(model, (tokens, torch.tensor([3]), tokens)),
+        torch.quantization.quantize_dynamic,
+    ):
+        with pytest.raises(UserError, match="no TorchScript, and torch's dynamic quantisation"):
+            convert(model)

@@ -289,7 +289,7 @@ def test_loading_runs_no_code_from_the_folder(copied, tmp_path):
             return os.mkdir, (str(tmp_path / "ran"),)
 
     torch.save({"model": Trap()}, copied / "model.pt")
-    with pytest.raises(UserError, match="more than a checkpoint"):
+    with pytest.raises(UserError, match=r"holds a pickled posix\.mkdir"):
         Translator(copied)
     assert not (tmp_path / "ran").exists()
 

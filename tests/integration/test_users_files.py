@@ -11,7 +11,17 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
-from support import BIN, ROOT, fairseq, installed, lines_of, public_commands, wmt17, write_lines
+from support import (
+    BIN,
+    ROOT,
+    fairseq,
+    installed,
+    lines_of,
+    overriding,
+    public_commands,
+    wmt17,
+    write_lines,
+)
 from xopen import xopen
 
 from wmt17_plugin import Translator, UserError
@@ -135,7 +145,7 @@ def test_in_a_folder_a_users_file_of_any_name_that_we_write_is_refused(key):
 def test_a_rerun_replaces_our_files_until_the_user_edits_them(key):
     mine = write_lines(Path("out/notes.txt"), ["mine"])
     for more in ([], ["--top", 5] if key == "select --out" else ["work"], []):
-        assert wmt17(*writing(key, "out"), *more).exit_code == 0
+        assert wmt17(*overriding(writing(key, "out"), *more)).exit_code == 0
     assert lines_of(mine) == ["mine"]
     write_lines(Path("out", "train.de" if key == "select --out" else "config.toml"), ["edited"])
     assert_refused(writing(key, "out"), "has been changed since")

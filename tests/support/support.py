@@ -107,3 +107,11 @@ def first_valid_lines(demo_corpus, lang):
     """Forty, of which none is in capitals: `translate` would read that as fairseq does not."""
     pairs = zip(*(lines_of(demo_corpus / f"valid.{each}") for each in ("en", lang)), strict=True)
     return [line for english, line in pairs if not english.isupper()][:40]
+
+
+def overriding(arguments, *more):
+    """`arguments` and `more`, without the options that `more` gives again."""
+    kept = list(arguments)
+    for name in (each for each in more if each in kept and str(each).startswith("-")):
+        del kept[kept.index(name) : kept.index(name) + 2]
+    return [*kept, *more]

@@ -22,7 +22,7 @@ def data(demo_corpus, tmp_path_factory):
     for path in demo_corpus.iterdir():
         lines = lines_of(path)[: {"train": 1500, "mono": 110}.get(path.stem, 20)]
         if path.stem in ("final-test", "mono"):
-            end = "!" * (path.stem == "mono")  # or cleaning would drop them as copies
+            end = " x" * (path.stem == "mono")  # or cleaning would drop them as copies
             lines[:4] = [f"a | <b>b</b>{end}", "", f"red\rdoor\u2028₿\x85\0{end}", "Anna " * 90]
         write_lines(folder / "demo" / path.name, lines)
     return folder

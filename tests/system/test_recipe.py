@@ -270,3 +270,14 @@ def test_an_edit_or_from_reruns_a_stage_and_a_comment_does_not(run, cut, work, t
     last = "score.de-en.specialised"
     assert again("--from", last) == {last: "starting again, as --from names it"}
     assert again() == {}
+
+
+@pytest.mark.full
+def test_each_training_is_a_run_of_its_own_for_tensorboard_and_wandb(cut, work):
+    flags = 'training.flags=["--tensorboard-logdir=curves", "--wandb-project=mine"]'
+    installed("wmt17", *cut, "--set", flags, "--set", "directions=de-en", "--work", work)
+    logs = "".join(path.read_text() for path in work.glob("logs/*.log"))
+    names = {str(path.relative_to(work / "checkpoints")) for path in work.glob("checkpoints/*/*")}
+    assert len(names) == 6
+    assert {*re.findall(r"'tensorboard_logdir': 'curves/(.*?)'", logs)} == names
+    assert {*re.findall(r"WANDB_NAME=(\S+)", logs)} == names

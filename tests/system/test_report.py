@@ -3,15 +3,17 @@
 import json
 import re
 import shutil
+import subprocess
 from base64 import b64decode
 from html.parser import HTMLParser
+from importlib.metadata import version
 from xml.etree import ElementTree
 
 import pytest
 from recipe_runs import results_in
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
-from support import DATA, lines_of, wmt17, write_lines
+from support import DATA, ROOT, lines_of, wmt17, write_lines
 
 from wmt17_plugin.recipe.config import find_config, load_config
 from wmt17_plugin.report.tables import papers_epochs
@@ -160,21 +162,30 @@ def test_a_run_in_progress_shows_the_epochs_that_have_ended(run, copy):
     assert "Not finished: 12 of 28 stages" in Page(copy / "report/report.html").text
 
 
-def test_two_runs_are_set_side_by_side(run, copy, tmp_path):
+def test_any_number_of_runs_are_compared_with_the_first(run, copy, tmp_path):
     other = copy.rename(copy.with_name("$\\x$ <b>"))
+    third = shutil.copytree(other, tmp_path / "third", symlinks=True)
     edit(other / "run.json", lambda content: content["config"].update(seed=2))
     write_lines(
         other / "translations/de-en/parallel/earlier-test.en", lines_of(other / "corpus/earlier.en")
     )
     write_lines(other / "corpus/final.de", ["another test"] * 20)
-    assert wmt17("report", run.work, other, "--out", tmp_path / "out").exit_code == 0
+    assert wmt17("report", run.work, other, third, "--out", tmp_path / "out").exit_code == 0
     page = Page(tmp_path / "out/comparison.html")
-    verdicts = {tuple(row[:3]): row[-1] for row in page.rows}
-    assert verdicts["de-en", "earlier-test", "parallel"] == "better"
-    assert verdicts["de-en", "final-test", "parallel"] == "within the noise"
-    assert verdicts["en-de", "final-test", "parallel"] == ""
-    assert page.rows[-2:] == [["Setting", "A", "B"], ["seed", "1", "2"]]
+    verdicts = {tuple(row[:4]): row[-1] for row in page.rows}
+    assert verdicts["de-en", "earlier-test", "parallel", other.name] == "better"
+    assert verdicts["de-en", "earlier-test", "parallel", "third"] == "within the noise"
+    assert verdicts["de-en", "final-test", "parallel", other.name] == "within the noise"
+    assert verdicts["en-de", "final-test", "parallel", other.name] == ""
+    assert page.rows[-2:] == [["Setting", run.work.name, other.name, "third"], ["seed", *"121"]]
     assert "b" not in page.tags
+
+
+def test_a_report_has_the_version_and_the_commit(run):
+    versions = results_in(run.work)["versions"]
+    head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=ROOT, capture_output=True, text=True)
+    assert versions.get("commit", "").removesuffix("-dirty") == head.stdout.strip()
+    assert f"wmt17_plugin {version('wmt17_plugin')}" in Page(run.work / "report/report.html").text
 
 
 def test_the_papers_figures_stand_only_beside_its_data(run, copy):

@@ -121,12 +121,13 @@ class GuardedTraining:
         # Few pairs get small batches, so that an epoch still has some updates.
         usual_size = min(max(len(examples) // _UPDATES_AN_EPOCH, _SMALLEST_BATCH), _LARGEST_BATCH)
         size = request.batch_size or usual_size
-        self._epoch = partial(epoch_of, examples, size, rng)
+        self._examples, self._batches = examples, partial(epoch_of, size=size, rng=rng)
         sentences = min(max(len(examples), _FEWEST_REPLAYED), _MOST_REPLAYED)
         replayed = replay_data(learner.start, sentences, request.seed, request.device)
         self._teacher = load_model([learner.start], None, request.precision, request.device)
         replay_size = max(size // 2, _SMALLEST_REPLAY_BATCH)
         self._replayed = (each for _ in count() for each in epoch_of(replayed, replay_size, rng))
+        self._best_epoch = 1, pace.first_lr  # with its learning rate
         torch.manual_seed(request.seed)
 
     def run(self, held_out: Sequence[Example], say: Callable[[str], object]) -> bool:
@@ -142,7 +143,7 @@ class GuardedTraining:
         least_loss, lr = self._learner.mean_loss(held_out), self._find_lr(held_out)
         optimizer, last = self._start(), self._epochs or _MOST_EPOCHS
         for epoch in count(1):
-            mean = self._train(self._epoch(), lr, optimizer, f"epoch {epoch}")
+            mean, used_lr = self._train(self._epoch(), lr, optimizer, f"epoch {epoch}"), lr
             trained = self._learner.weights()
             weights, loss = self._bounded(mean, MOST_DRIFT), self._learner.mean_loss(held_out)
             say(
@@ -153,7 +154,7 @@ class GuardedTraining:
             elif weights is not mean:  # much of the drift was the updates' noise
                 lr /= _LR_FACTOR**0.5
             if loss < least_loss or self._epochs:
-                best, least_loss = weights, loss
+                best, least_loss, self._best_epoch = weights, loss, (epoch, used_lr)
             if epoch == last:
                 break
             if weights is mean:  # otherwise it goes on from the bound
@@ -161,6 +162,17 @@ class GuardedTraining:
             del mean, trained, weights  # each is a copy of the model
         self._learner.set_weights(best)
         return best is not self._old
+
+    def learn_held_out(self, held_out: Sequence[Example]) -> None:
+        """After `run`, a last pass shows them as often as the others were, among some of those."""
+        (epochs, lr), most_drift = self._best_epoch, max(MOST_DRIFT, self._drift())
+        others = self._examples[:: 1 + len(self._examples) // (2 * len(held_out))]
+        batches = [batch for _ in range(epochs) for batch in self._batches([*held_out, *others])]
+        optimizer = RelativeSGD(self._learner.parameters)
+        self._bounded(self._train(batches, lr, optimizer, "last pass"), most_drift)
+
+    def _epoch(self) -> list[list[Example]]:
+        return self._batches(self._examples)
 
     def _train_without_validation(self) -> None:
         """With nothing to measure a gain by, train a little, at a cautious learning rate."""

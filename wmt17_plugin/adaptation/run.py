@@ -12,10 +12,9 @@ from wmt17_plugin.adaptation.training import Learner, train_by_plain_sgd
 from wmt17_plugin.adaptation.training_data import Pair, PairEncoder, TrainingData
 from wmt17_plugin.corpus.checks import require_fit_to_adapt
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import staged, text_digest
+from wmt17_plugin.io.storage import new_folder, text_digest
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.scoring.scorer import Scorer
-from wmt17_plugin.translation.backends import Example
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.manifest import SEARCH_FILE, Search
@@ -65,7 +64,7 @@ class Adaptation:
             seen = seen or sorted({*manifest.seen_text, *digests})
             state = state | {"model": self._learner.state_dict()}
             manifest = replace(manifest, phase=phase or "adapted", seen_text=[*seen])
-        with staged(request.out) as temporary:
+        with new_folder(request.out) as temporary:
             export_model(state, old.text_model, old.path, manifest, temporary)
             if (old.path / SEARCH_FILE).exists() and not request.search:
                 shutil.copyfile(old.path / SEARCH_FILE, temporary / SEARCH_FILE)
@@ -97,25 +96,24 @@ class Adaptation:
         Unlike in the paper, that text is translated by the updated model. The old model's
         translations would undo the first step.
         """
-        learner, data, is_trained = self._learner, self._data, False
-
-        def train(pairs: Sequence[Pair], pace: guarded.Pace, held_out: Sequence[Example]) -> bool:
-            examples, drift = data.to_train_on(pairs), self._drift
-            if is_trained:  # a second training may drift further
-                drift = guarded.drift_from_now(learner.model, self._drift_data)
-            training = guarded.GuardedTraining(learner, examples, pace, drift, self._request)
-            return training.run(held_out, self._say)
-
-        held_out = data.hold_out(self._request.seed)
+        learner, data, request, is_trained = self._learner, self._data, self._request, False
+        held_out, first = data.hold_out(request.seed), None
         if data.pairs or not data.document:
-            is_trained = train(data.pairs, guarded.WITH_REFERENCES, held_out)
-        if data.document:
-            own = self._self_translated(learner.as_folder() if is_trained else self._old)
-            if own or not data.pairs:
-                is_trained = train(own, guarded.ON_OWN_OUTPUT, [])
+            examples, pace = data.to_train_on(data.pairs), guarded.WITH_REFERENCES
+            first = guarded.GuardedTraining(learner, examples, pace, self._drift, request)
+            is_trained = first.run(held_out, self._say)
+        own = self._self_translated(learner.as_folder() if is_trained else self._old)
+        if own or not data.pairs:
+            examples, pace = data.to_train_on(own), guarded.ON_OWN_OUTPUT
+            drift = guarded.drift_from_now(learner.model, self._drift_data)  # it may drift further
+            second = guarded.GuardedTraining(learner, examples, pace, drift, request)
+            is_trained = second.run([], self._say)
         before = self._quality(self._old)
         after = self._quality(learner.as_folder()) if is_trained else None
         is_kept = not before or bool(after and after.beats(before))
+        if is_kept and first and data.is_holding_out:  # only now, or the figures would flatter it
+            self._say("Learning the held-out pairs too")
+            first.learn_held_out(held_out)
         return Outcome(is_kept, self._drift(), before, after, data.measured_on)
 
     def _by_plain_sgd(self) -> Outcome:

@@ -158,6 +158,7 @@ class TrainingData:
         # The sources and references that give a BLEU, and what to call them.
         self.valid_rows = texts.valid.rows() if texts.valid else []
         self.measured_on = str(texts.valid.paths[1]) if texts.valid else ""
+        self.is_holding_out = False  # some of the pairs, for lack of a validation set
         lines = [source for source, _ in self.valid_rows]
         sentences = (each for line in lines for each in encoder.sentences(line))
         self._valid_sources = set(map(_folded, (*lines, *sentences)))
@@ -195,7 +196,7 @@ class TrainingData:
         aside = random.Random(seed).sample(distinct, count)
         self._drop({_folded(pair.texts[0]) for pair in aside})
         self.valid_rows = [pair.texts for pair in aside]
-        self.measured_on = f"{count} held-out pairs"
+        self.measured_on, self.is_holding_out = f"{count} held-out pairs", True
         self._say(f"Holding out {count} pairs")
         return self._encoder.examples(aside)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, SYNTHETIC
+from wmt17_plugin.corpus.pairs import COUNTS_FILE, COUNTS_VERSION, DROPPED_FILE, SYNTHETIC
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io import storage
 from wmt17_plugin.io.lines import count_lines
@@ -22,9 +22,9 @@ from wmt17_plugin.recipe.layout import RUN_FILE
 from wmt17_plugin.workflow.lock import LOCK_FILE
 
 WORK, DATA_BIN = "work", "data-bin"
-_CONTENTS_VERSION = 1
+_CONTENTS_VERSION, _SHARDS = 2, "P+M[0-9]*"
 # Lists the files of a data-bin of ours by name. Digests cannot vouch for links, whose targets may
-# change.
+# change. It also says which side of each part is machine output, alike for its shards.
 CONTENTS = ".wmt17-contents.json"
 # How each kind of index begins, and where it has its number of sentences.
 # `cached` reads the same files as `lazy`, but fairseq-train fails on it.
@@ -39,17 +39,36 @@ class DataBin:
     src: str
     tgt: str
 
-    @property
-    def parts(self) -> list[Path]:
+    def _found(self) -> dict[str, Path]:
         """The source sides of train, train1, …, which fairseq finds under either direction."""
-        found: list[Path] = []
+        found: dict[str, Path] = {}
         pairs = (f"{self.src}-{self.tgt}", f"{self.tgt}-{self.src}")
         while True:
             sides = (self.folder / f"{_split(len(found))}.{pair}.{self.src}" for pair in pairs)
             present = [side for side in sides if side.exists() or _index(side).exists()]
             if not present:
                 return found
-            found.append(present[0])
+            found[_split(len(found))] = present[0]
+
+    def machine_output(self) -> dict[str, str]:
+        """For each part that a back-translation made, the language that a model wrote."""
+        folder = self.folder.resolve()
+        record = (folder.parent if folder.match(_SHARDS) else folder) / CONTENTS
+        if not storage.is_our_json(record, "contents"):
+            return {}
+        # Version 1 had no such list. It linked the user's parts, and named its own source first.
+        own = (x.name for x in self._found().values() if not _is_linked(x))
+        by_name = dict(re.findall(r"\b(train\d+)\.(\w+)-", " ".join(own)))
+        return dict(storage.read_json(record, _CONTENTS_VERSION).get("machine_output", by_name))
+
+    @property
+    def left_out(self) -> list[str]:
+        """The parts that would teach a model to write as the model of an earlier round did."""
+        return [name for name, lang in self.machine_output().items() if lang == self.tgt]
+
+    @property
+    def parts(self) -> dict[str, Path]:
+        return {name: side for name, side in self._found().items() if name not in self.left_out}
 
     def require_training_pairs(self) -> None:
         if not self.parts:
@@ -58,20 +77,20 @@ class DataBin:
                 f"{self.src}.*, to which the new pairs could be added. Give the data-bin that "
                 "you train on."
             )
-        _describe(self.parts[0])  # which refuses a damaged index
+        _describe(self.parts["train"])  # which refuses a damaged index
 
     @property
     def implementation(self) -> str:
         """fairseq's --dataset-impl, which is one for all parts."""
-        return _describe(self.parts[0])[0]
+        return _describe(self.parts["train"])[0]
 
     @property
     def size(self) -> int:
-        return sum(_describe(part)[1] for part in self.parts)
+        return sum(_describe(part)[1] for part in self.parts.values())
 
     def files(self) -> list[Path]:
-        """Its files, but not a train3 that follows no train2, as our part would close the gap."""
-        splits = {_split(number) for number in range(len(self.parts))}
+        """Without those of other parts, such as a train3 that follows no train2."""
+        splits = self.parts
         return sorted(
             path
             for path in self.folder.glob("[!.]*")
@@ -79,20 +98,25 @@ class DataBin:
             if not re.match(r"train\d+\.", path.name) or path.name.partition(".")[0] in splits
         )
 
-    def extend(self, binarised: Path, out: Path) -> None:
+    def extend(self, binarised: Path, out: Path) -> dict[str, str]:
         """Make `out` of this data-bin and, as its next part, the train.* moved from `binarised`.
+
+        Returns the `machine_output` of `out`.
 
         Only the training parts are links. The rest is small, and fairseq-preprocess would write
         through a link if it were ever given `out`.
         """
         out.mkdir(parents=True)
+        names, new = {x: _split(n) for n, x in enumerate(self.parts)}, _split(len(self.parts))
         for path in self.files():
-            if path.name.startswith("train"):
-                _link(path.resolve(), out / path.name)
+            if (split := path.name.partition(".")[0]).startswith("train"):
+                _link(path.resolve(), out / path.name.replace(split, names.get(split, split), 1))
             else:
                 shutil.copyfile(path, out / path.name)
         for path in binarised.glob("train.*"):
-            shutil.move(path, out / path.name.replace("train", _split(len(self.parts)), 1))
+            shutil.move(path, out / path.name.replace("train", new, 1))
+        kept = {names[name]: lang for name, lang in self.machine_output().items() if name in names}
+        return kept | {new: self.src}
 
 
 def _link(part: Path, link: Path) -> None:
@@ -114,13 +138,17 @@ def _index(side: Path) -> Path:
     return side.with_name(f"{side.name}.idx")
 
 
+def _is_linked(side: Path) -> bool:
+    return side.is_symlink() or _index(side).is_symlink()
+
+
 def _describe(side: Path) -> tuple[str, int]:
     """A binarised side's --dataset-impl, and its number of sentences."""
     if not _index(side).exists():
         return "raw", count_lines(side)
     with _index(side).open("rb") as index:
         header = index.read(40)
-    if header[:8] not in _INDEXES or len(header) < 40:
+    if header[:8] not in _INDEXES or len(header) < _INDEXES[header[:8]][1] + 8:
         raise UserError(
             f"{_index(side)} is damaged, or of a kind that fairseq-preprocess cannot write. "
             "Binarise the data again."
@@ -133,7 +161,7 @@ class OutFolder:
     def __init__(self, path: Path, languages: Sequence[str]) -> None:
         self.path, self.languages, self.direction = path, languages, "-".join(languages)
         self.work, self.data_bin = path / WORK, path / DATA_BIN
-        self.files = [*(f"{SYNTHETIC}.{lang}" for lang in languages), COUNTS_FILE]
+        self.files = [*(f"{SYNTHETIC}.{lang}" for lang in languages), DROPPED_FILE, COUNTS_FILE]
 
     def require_free(self, inputs: Iterable[Path], user_bin: Path | None) -> None:
         """Refuse a folder that we cannot write without loss. `user_bin` is the user's data-bin."""
@@ -156,8 +184,11 @@ class OutFolder:
         self._require_replaceable(bool(user_bin))
 
     def is_published(self, fingerprint: str, with_data_bin: bool) -> bool:
-        """True if all that the stage with this fingerprint wrote is still there."""
-        paths = [self.path / name for name in self.files]
+        """True if all that the stage with this fingerprint wrote is still there.
+
+        The list of what was left out is not worth translating again.
+        """
+        paths = [self.path / name for name in self.files if name != DROPPED_FILE]
         if with_data_bin:
             paths += [self.data_bin / name for name in (CONTENTS, *self._contents())]
         return all(map(Path.exists, paths)) and self.counts().get("fingerprint") == fingerprint
@@ -186,17 +217,18 @@ class OutFolder:
 
     def shards(self) -> list[Path]:
         """The data-bins of the real pairs and one shard each, in order."""
-        found = self.data_bin.glob("P+M[0-9]*")
+        found = self.data_bin.glob(_SHARDS)
         return sorted(found, key=lambda path: (len(path.name), path.name))
 
     def _write_data_bin(self, pairs: Path, user_bin: DataBin) -> None:
         storage.remove(self.data_bin)  # which is empty
         with storage.staged(self.data_bin) as folder:
-            user_bin.extend(pairs / "subwords.data-bin", folder)
+            written = user_bin.extend(pairs / "subwords.data-bin", folder)
             for shard in pairs.glob("shards/M*.data-bin"):
                 user_bin.extend(shard, folder / f"P+{shard.stem}")
             names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
-            storage.write_json(folder / CONTENTS, {"contents": names}, _CONTENTS_VERSION)
+            contents = {"contents": names, "machine_output": written}
+            storage.write_json(folder / CONTENTS, contents, _CONTENTS_VERSION)
 
     def _require_replaceable(self, with_data_bin: bool) -> None:
         OutputFolder(self.path).require_free(self.files)

@@ -13,11 +13,12 @@ from wmt17_plugin.back_translation.reverse_model import ReverseModel
 from wmt17_plugin.back_translation.search import Search
 from wmt17_plugin.corpus.pairs import choose_tag
 from wmt17_plugin.io.storage import file_digest, value_digest
-from wmt17_plugin.recipe.fairseq_flags import flags, names_in
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.recipe.layout import CORPUS, RunId
 from wmt17_plugin.recipe.phases.synthetic import sampling_stage, translation_stage
 from wmt17_plugin.recipe.settings import BackTranslation, SharedConfig
 from wmt17_plugin.recipe.stages import ModelInfo, Setup, Stage
+from wmt17_plugin.translation.user_plugin import require_registered
 from wmt17_plugin.workflow.records import Revisions
 from wmt17_plugin.workflow.slurm.commands import require_slurm
 
@@ -41,12 +42,14 @@ class Plan:
         self.out.require_free(filter(None, inputs), request.data_bin)
         if request.engine == "slurm":
             require_slurm(self.out.work)
-        self.search = Search.of(request)
-        model.require_runnable(names_in(self.search.flags))
+        self.search = Search.of(request, model.task_flags)
+        for member in model.members:  # only now that the user's plugin is loaded
+            require_registered(member.path, member.architecture)
         needs_tag = request.tag or request.noise  # which blanks words with it
         self.tag = choose_tag(model.folder, model.src, request.tag_text) if needs_tag else None
         limits = (member.longest_sentence for member in model.members)
-        self.max_length = min(request.max_length, self.search.longest, *limits)
+        self.longest = min(self.search.longest, *limits)  # that the model can take
+        self.max_length = min(request.max_length, self.longest)
 
     def text_file(self, work: Path) -> Path:
         """The place in which sample.sh looks for the text."""
@@ -107,6 +110,7 @@ class Plan:
         request, data_bin, inputs = self.request, self.data_bin, {}
         marking = {"noise": request.noise, "tag": request.tag, "tag_text": self.tag}
         cleaning = {"known_only": request.known_only, "max_length": self.max_length}
+        cleaning["keep_all_up_to"] = request.keep_all and self.longest
         settings = {
             "pair_flags": flags(marking | cleaning),
             "seed": self.search.seed,

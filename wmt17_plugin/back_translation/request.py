@@ -32,6 +32,7 @@ class Request:
     tag_text: str | None
     max_length: int
     known_only: bool
+    keep_all: bool
     chunk_size: int
     shards: int | None
     shard_size: int | None
@@ -51,6 +52,7 @@ class Request:
             "--path needs --data-bin, -s for the language of the text, and -t for the other.": (
                 self.checkpoints and not (self.data_bin and self.source_lang and self.target_lang)
             ),
+            "--keep-all and --known-only exclude each other.": self.keep_all and self.known_only,
             "--sampling-topk needs --sampling.": self.sampling_topk and not self.sampling,
             "--sampling takes the place of a beam search. Drop --beam.": (
                 self.sampling and self.beam not in (None, 1)

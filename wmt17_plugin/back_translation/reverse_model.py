@@ -17,13 +17,13 @@ from wmt17_plugin.io.lines import name_of
 from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import file_digest, remove
 from wmt17_plugin.model.options import SHORTLIST
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, save_shortlist
 from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE
 from wmt17_plugin.text.model import TEXT_MODEL, require_language_code
 from wmt17_plugin.translation.checkpoint import Checkpoint
 from wmt17_plugin.translation.folder import open_members
 from wmt17_plugin.translation.manifest import Dictionary, shortlist_files
-from wmt17_plugin.translation.user_plugin import require_registered
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +51,9 @@ class ReverseModel:
         if (request.source_lang or tgt, request.target_lang or src) != (tgt, src):
             raise UserError(f"{request.model} translates {tgt} into {src}. Drop -s and -t.")
         for lang, own in {src: first.target, tgt: first.source}.items():
-            if request.data_bin and _dictionary(request.data_bin, lang) != own:
+            theirs = (_dictionary(request.data_bin, lang) if request.data_bin else own).symbols
+            # A multilingual model's may go on with the languages' tags.
+            if theirs != own.symbols[: len(theirs) if first.checkpoint.is_multilingual else None]:
                 raise UserError(
                     f"{request.data_bin}/dict.{lang}.txt is not {own.path}, so the model's "
                     "subwords may not be those of its data. Leave out --data-bin, and encode the "
@@ -85,12 +87,10 @@ class ReverseModel:
             members.append(Checkpoint(each.path, {x: each.state.get(x) for x in ("args", "cfg")}))
         return cls(src, tgt, members, request.data_bin)
 
-    def require_runnable(self, flags: Collection[str]) -> None:
-        """Refuse a model that fairseq cannot run with the imported plugins and these flags."""
-        for each in self.members:
-            require_registered(each.path, each.architecture)
-            if self.text_model:
-                each.require_translation_task(flags)
+    @property
+    def task_flags(self) -> list[str]:
+        """A checkpoint may name files of its makers, so only a model folder says its own task."""
+        return flags(self.members[0].back_translation_options()) if self.text_model else []
 
     @property
     def checkpoints(self) -> list[Path]:

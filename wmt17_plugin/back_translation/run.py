@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.back_translation.plan import Plan
-from wmt17_plugin.corpus.pairs import describe
+from wmt17_plugin.corpus.pairs import DROPPED_FILE, describe
 from wmt17_plugin.environment.machine import survey, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, write_lines
@@ -56,6 +56,13 @@ def summary(plan: Plan) -> list[str]:
         f"Kept {kept:,} pairs of {kept + sum(dropped.values()):,} lines{reasons}.",
         f"They are in {plan.out.path / files[0]} and {plan.out.path / files[1]}.",
     ]
+    if reasons and (plan.out.path / DROPPED_FILE).exists():
+        lines.append(f"What is left out is in {plan.out.path / DROPPED_FILE}, with the reasons.")
+    for name in plan.data_bin.left_out if plan.data_bin else ():
+        lines.append(
+            f"{name} of {plan.request.data_bin} is left out: its {plan.model.tgt} side is machine "
+            "output, which would now be the target."
+        )
     if unknown := counts["kept_with_unknown"]:
         lines.append(f"{unknown:,} of them have a subword that the dictionary lacks.")
     if plan.request.tag:
@@ -71,7 +78,7 @@ def training_line(plan: Plan) -> str | None:
     data = ":".join(map(str, out.shards() or [out.data_bin]))
     words = ["fairseq-train", f"./{data}" if data.startswith("-") else data]
     words += ["--user-dir", "wmt17_plugin", "-s", model.src, "-t", model.tgt]
-    words += ["--upsample-primary", "1"]  # by default, fairseq leaves out the real pairs
+    words += ["--upsample-primary", "1"]  # without the plugin, fairseq leaves out the real pairs
     if plan.data_bin.implementation != "mmap":
         words += ["--dataset-impl", plan.data_bin.implementation]
     words += _training_flags(model.members[0].options, len(out.shards()))
@@ -93,8 +100,9 @@ def _try(plan: Plan, lines: Sequence[str]) -> None:
         write_lines(work / sample.outputs[0] / "1", lines)
         write_settings(work, [translate])
         Records(work).begin(translate)
-        # Under Slurm the work runs elsewhere, so a fault of these GPUs is nothing to report.
-        gpus = survey().usable if plan.request.engine == "slurm" else usable_gpus()
+        # If the work will not run on these GPUs, a fault of theirs is nothing to report.
+        is_spared = plan.request.engine == "slurm" or "--cpu" in plan.request.flags
+        gpus = survey().usable if is_spared else usable_gpus()
         allotted = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
         try:
             with display.opened(log) as stream:
@@ -122,10 +130,9 @@ def _engine(plan: Plan) -> engines.Engine:
     weights = sum(path.stat().st_size for path in plan.model.checkpoints)
     cores = request.jobs or available_cores()
     needed = _DECODER_BYTES + 2 * weights
-    machine = Machine.detect(cores, 1, 1, needed, {Work.DECODING: needed})
-    gpus = () if "--cpu" in request.flags else machine.gpus
-    decoders = min(machine.decoders, request.jobs or len(gpus) or cores)
-    return replace(machine, jobs=1, threads=cores, decoders=decoders, gpus=gpus)
+    machine = Machine.detect(cores, 1, 1, needed, {Work.DECODING: needed}, "--cpu" in request.flags)
+    decoders = min(machine.decoders, request.jobs or len(machine.gpus) or cores)
+    return replace(machine, jobs=1, threads=cores, decoders=decoders)
 
 
 def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:

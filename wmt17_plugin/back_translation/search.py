@@ -40,9 +40,11 @@ class Search:
     files: dict[str, str]  # the digests of those that the flags name
 
     @classmethod
-    def of(cls, request: Request) -> "Search":
+    def of(cls, request: Request, task_flags: list[str]) -> "Search":
         """It imports the user's plugin, which may have flags of its own."""
         user_flags = _normalised(request.flags)
+        if "--task" not in fairseq_flags.names_in(user_flags):
+            user_flags = [*task_flags, *user_flags]
         user_dir = _import_user_dir(
             request.user_dir, fairseq_flags.value_of("--user-dir", user_flags)
         )

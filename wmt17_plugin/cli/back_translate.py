@@ -85,6 +85,7 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
 )
 @click.option("--max-length", type=_COUNT, default=250, help="Leave out pairs with more subwords.")
 @click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown subword.")
+@click.option("--keep-all", is_flag=True, help="Keep every pair that can be trained on.")
 @_key("chunk_size", default=BackTranslation().chunk_size)
 @_key("shards")
 @_key("shard_size", show_default="the data-bin's size")

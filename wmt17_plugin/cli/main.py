@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 from pkgutil import resolve_name
+from typing import Any
 
 import click
 
@@ -32,6 +33,19 @@ COMMANDS = {
 }
 
 
+def _refuse_repeated_options(command: click.Command | None, args: list[str]) -> None:
+    """click would take the last value without a word."""
+    if not command or command.hidden:
+        return
+    context = click.Context(command, resilient_parsing=True)  # its own parsing reports the rest
+    _, rest, given = command.make_parser(context).parse_args(list(args))
+    for option in (each for each in given if isinstance(each, click.Option)):
+        if given.count(option) > 1 and not (option.multiple or option.is_flag):
+            raise click.UsageError(f"{option.opts[-1]} is given twice, and takes one value.")
+    if rest and isinstance(command, click.Group):
+        _refuse_repeated_options(command.get_command(context, rest[0]), rest[1:])
+
+
 class _LazyGroup(click.Group):
     """Imports only the command that is called, so that none pays for another's libraries."""
 
@@ -43,6 +57,11 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = resolve_name(f"wmt17_plugin.cli.{COMMANDS[cmd_name]}")
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        name, command, rest = super().resolve_command(ctx, args)
+        _refuse_repeated_options(command, rest)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> object:
         try:

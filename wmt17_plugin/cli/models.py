@@ -20,9 +20,9 @@ _tried_option = partial(click.option, multiple=True, help="Repeat for each to tr
 @options.new_model_option
 @click.option(
     "--dictionaries",
-    type=options.INPUT_FOLDER,
+    type=options.INPUT_PATH,
     show_default="the text model's",
-    help="The data-bin that it was trained on.",
+    help="The data-bin that it was trained on, or its one dictionary.",
 )
 @click.option(
     "--sentencepiece",
@@ -37,6 +37,7 @@ _tried_option = partial(click.option, multiple=True, help="Repeat for each to tr
 @click.option("--text-model", type=options.INPUT_FOLDER, help="Or our text model.")
 @click.option("--source-lang", help="Needed only if the checkpoint cannot tell.")
 @click.option("--target-lang", help="Needed only if the checkpoint cannot tell.")
+@click.option("--lang-dict", type=options.INPUT_FILE, help="A multilingual model's languages.")
 @options.user_dir_option
 def export(out: Path, dictionaries: Path | None, **settings: Any) -> None:
     """Make a model folder of a fairseq checkpoint of any architecture."""

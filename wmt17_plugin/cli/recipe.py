@@ -31,6 +31,9 @@ def _positive(_context: click.Context, _option: click.Parameter, hours: float) -
     multiple=True,
     help="Text in the target language, to back-translate. Repeat for each file.",
 )
+@click.option(
+    "--test", "tests", metavar="CORPUS", multiple=True, help="A test set to score on. Repeatable."
+)
 @click.option("--hours", default=2.0, callback=_positive, help="How long the run may take.")
 @click.option(
     "--gpus",
@@ -56,15 +59,15 @@ def init(hours: float, gpus: int | None, output: Path, **text_options: Any) -> N
 
 @click.command("report")
 @click.argument("work", type=options.INPUT_FOLDER)
-@click.argument("other", type=options.INPUT_FOLDER, required=False)
+@click.argument("others", metavar="[OTHER]...", type=options.INPUT_FOLDER, nargs=-1)
 @click.option(
     "--out", type=options.OUTPUT_FOLDER, show_default="WORK/report", help="Where to write."
 )
-def report(work: Path, other: Path | None, out: Path | None) -> None:
-    """Write the report of a run, finished or not. Given an OTHER run, set the two side by side."""
+def report(work: Path, others: tuple[Path, ...], out: Path | None) -> None:
+    """Write the report of a run, finished or not. Given OTHER runs, compare them with it."""
     out = out or work / writing.REPORT
-    if other:
-        click.echo(writing.write_comparison([work, other], out))
+    if others:
+        click.echo(writing.write_comparison([work, *others], out))
     else:
         click.echo(writing.write_report(work, out))
 

@@ -1,7 +1,7 @@
 """`wmt17 score`"""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,9 @@ from wmt17_plugin.scoring.scorer import TOKENISERS, score_files
 
 @click.command("score")
 @click.argument("hypotheses", type=options.INPUT_FILE, nargs=-1, required=True)
-@click.option("--ref", type=options.INPUT_FILE, required=True, help="The raw reference.")
+@click.option(
+    "--ref", type=options.INPUT_FILE, required=True, multiple=True, help="A reference. Repeatable."
+)
 @options.lang_option
 @click.option(
     "--tokenize",
@@ -25,12 +27,18 @@ from wmt17_plugin.scoring.scorer import TOKENISERS, score_files
 @options.json_option
 @options.encoding_option
 def command(hypotheses: tuple[Path, ...], as_json: bool, **settings: Any) -> None:
-    """BLEU, chrF and the paper's multi-bleu of raw translations."""
-    scores = score_files(hypotheses, **settings)
+    """BLEU, chrF and the paper's multi-bleu of raw translations.
+
+    Each further translation's gain in BLEU over the first is tested, by a paired bootstrap.
+    """
+    scores, gains = score_files(hypotheses, **settings)
     rows = [{"hypothesis": str(path), **asdict(scores[path])} for path in hypotheses]
+    for path, row in zip(hypotheses, rows, strict=True):
+        if path in gains:
+            row.update(zip(("gain", "low", "high", "p"), astuple(gains[path]), strict=True))
     if as_json:
         click.echo(json.dumps(rows, indent=2))
         return
     signatures = {row.pop("signature") for row in rows}
-    click.echo(tabulate(rows, "keys", floatfmt=".2f", disable_numparse=[0]))
+    click.echo(tabulate(rows, "keys", floatfmt=[".2f"] * 9 + [".4f"], disable_numparse=[0]))
     click.echo(f"\nbleu: {signatures.pop()}")

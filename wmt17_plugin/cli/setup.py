@@ -49,7 +49,7 @@ def doctor() -> None:
         tried = _show_hardware()
         # A GPU that torch sees is used, and then must work. Without one, the CPU is used.
         (problems if tried.gpus else notes).extend(tried.problems())
-        notes += installer.old_torch_problems()
+        notes += [*installer.old_torch_problems(), *installer.unsafe_torch_problems()]
         _check_fairseq(notes, problems)
     findings = [f"Note: {each}" for each in notes] + [f"Problem: {each}" for each in problems]
     click.echo("\n".join(["", *findings]))

@@ -1,7 +1,9 @@
 """Repairs to a loaded fairseq, for any model. Importing this module applies them."""
 
+import copy
 import functools
 import shutil
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,15 +13,27 @@ from fairseq import checkpoint_utils, options
 from fairseq.data import data_utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.file_io import PathManager
+from fairseq.modules import SinusoidalPositionalEmbedding
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.optim import AMPOptimizer
+from fairseq.tasks.translation import TranslationTask
 from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
+from omegaconf import OmegaConf
 
-from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import is_whole_archive, require_whole_weights, staged
+from wmt17_plugin.compat.safe_loading import (
+    PickledConfig,
+    allow_checkpoint_types,
+    explaining_refusals,
+)
+from wmt17_plugin.io.storage import staged
 
 allow_checkpoint_types()
+
+# Every command would begin with pages of these. They are about how fairseq calls hydra and torch,
+# so no user can act on them.
+warnings.filterwarnings("ignore", category=UserWarning, module=r"hydra\.")
+warnings.filterwarnings("ignore", r"\s*'[\w/]+' is validated against ConfigStore|'pin_memory' arg")
+warnings.filterwarnings("ignore", category=FutureWarning, module=r"fairseq\.")
 
 
 def replaces(owner: object, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -60,15 +74,37 @@ def _copy_atomically(stock: Any, src_path: str, dst_path: str, overwrite: bool =
 
 
 @replaces(checkpoint_utils, "load_checkpoint_to_cpu")
-def _refuse_a_damaged_checkpoint(stock: Any, path: str, *args: Any, **kwargs: Any) -> Any:
-    """torch loads damaged weights without a word, and its error for a cut file names no file."""
-    require_whole_weights(Path(path))
-    try:
+def _explain_a_bad_checkpoint(stock: Any, path: str, *args: Any, **kwargs: Any) -> Any:
+    """torch loads damaged weights without a word, and its errors name no file."""
+    with explaining_refusals(Path(path)):
         return stock(path, *args, **kwargs)
-    except (RuntimeError, EOFError, OSError):
-        if not Path(path).is_file() or is_whole_archive(Path(path)):
-            raise
-        raise UserError(f"{path} is damaged or cut short. Restore it, or delete it.") from None
+
+
+@replaces(SinusoidalPositionalEmbedding, "_load_from_state_dict")
+def _load_positions_of_main(stock: Any, module: Any, state: Any, prefix: str, *args: Any) -> None:
+    """fairseq's main branch no longer saves this buffer, which holds nothing but its type."""
+    state.setdefault(f"{prefix}_float_tensor", module._float_tensor)
+    stock(module, state, prefix, *args)
+
+
+@replaces(OmegaConf, "create")
+def _take_a_pickled_config(stock: Any, *args: Any, **kwargs: Any) -> Any:
+    """fairseq hands it the config that it has loaded, and it takes only a plain dict."""
+    return stock(*(copy.deepcopy(x) if isinstance(x, PickledConfig) else x for x in args), **kwargs)
+
+
+@replaces(TranslationTask, "__init__")
+def _mend_the_tasks_defaults(stock: Any, task: Any, cfg: Any, *dictionaries: Any) -> None:
+    """--upsample-primary is -1 by default. With a train1, that crashes or leaves out train.
+
+    And fairseq 0.10 saved None for the arguments of --eval-bleu, on which 0.12 crashes.
+    """
+    if getattr(cfg, "upsample_primary", 1) < 0:
+        cfg.upsample_primary = 1
+    for name in ("eval_bleu_args", "eval_bleu_detok_args"):
+        if getattr(cfg, name, "") is None:
+            setattr(cfg, name, "{}")
+    stock(task, cfg, *dictionaries)
 
 
 @replaces(TranslationFromPretrainedBARTTask, "__init__")

@@ -116,22 +116,18 @@ class Cleaner:
         max_ratio: float,
         filters: Collection[str],
         to_drop: Iterable[str] = (),
-        tests: Iterable[str] = (),
         held_out: Iterable[str] = (),
     ) -> None:
-        """`to_drop` are the test sentences when training began, and `tests` those of today."""
+        """`to_drop` are the test sentences when training began, and `held_out` those of samples."""
         self._languages, self._max_words, self._max_ratio = languages, max_words, max_ratio
-        self._tests = frozenset(map(_letters, to_drop))
-        self._later_tests = frozenset(map(_letters, tests)) - self._tests
-        self._held_out = frozenset(map(wording_of, held_out))
+        self._tests = dict.fromkeys(map(wording_of, held_out), "held_out")  # with the reason
+        of_samples = ["held_out"] if self._tests else []
+        self._tests |= dict.fromkeys(map(wording_of, to_drop), "test_copy")
         unusable = () if len(languages) > 1 else _FOR_PAIRS_ONLY
         chosen = [name for name in FILTERS if name in filters and name not in unusable]
         self._seen = SeenRows() if "duplicate" in chosen else None
         self._filters = [name for name in chosen if name != "duplicate"]
-        self.reasons = [*_ALWAYS, *(["held_out"] if self._held_out else []), *chosen]
-
-    def copies_a_later_test(self, row: Sequence[str]) -> bool:
-        return bool(self._later_tests) and not self._later_tests.isdisjoint(map(_letters, row))
+        self.reasons = [*_ALWAYS, *of_samples, *chosen]
 
     def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
         """The reason to drop each row, or None to keep it. `ratio` is from `usual_ratio`."""
@@ -161,10 +157,8 @@ class Cleaner:
             # Too many words means too many subwords. Encoding drops the other long lines later.
             if line.count(" ") >= self._max_words:
                 return "too_long"
-            if _letters(line) in self._tests:
-                return "test_copy"
-            if self._held_out and wording_of(line) in self._held_out:
-                return "held_out"
+            if reason := self._tests.get(wording_of(line)):
+                return reason
         if len(row) > 1 and 0 < self._max_ratio < _times_longer(row, ratio):
             # Names and commands are as long in a Chinese line as in an English one.
             is_in_one_script = ratio != 1 and _times_longer(row, 1) <= _SAME_SCRIPT_RATIO
@@ -178,10 +172,5 @@ def _times_longer(pair: Sequence[str], ratio: float) -> float:
 
 
 def wording_of(line: str) -> str:
-    """A line without case, spaces and punctuation. Many lines of a chat differ only in those."""
+    """A line without case, spaces and punctuation. A tokenised or quoted copy is the same."""
     return _NOT_IN_WORDS.sub("", line).casefold() or line
-
-
-def _letters(line: str) -> str:
-    """A line without case and spaces, so that a tokenised or lowercased copy is found too."""
-    return line.replace(" ", "").casefold()

@@ -23,7 +23,7 @@ from wmt17_plugin.text.encoder import RESERVED, dictionary_entries, text_in, wor
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel
 
 COUNTS_FILE, COUNTS_VERSION = "counts.json", 1
-SYNTHETIC = "synthetic"
+SYNTHETIC, DROPPED_FILE = "synthetic", "dropped.tsv"
 _FAULTS = ("loop", "other_numbers")
 OUTCOMES = ("kept", "empty", "too_long", "unknown_character", *_FAULTS)  # of `encode_pairs`
 _DROPPED_AS = ("empty", "line_break", "too_long", "empty_translation", "unknown_piece", *_FAULTS)
@@ -34,7 +34,14 @@ _RAW_TAGS = ("<BT>", "[BT]", "(BT)", "BT:", "BT")  # for raw text, by preference
 # The noise of Edunov et al. (2018): how often a word is dropped and blanked, and how far it moves.
 _DROPPED, _BLANKED, _FURTHEST_MOVE = 0.1, 0.1, 3
 
-_Judged = tuple[str, Sequence[str]]  # a pair's outcome, and its lines if it is kept
+# If no pair is kept, by the commonest reason.
+_CURES = {
+    "loop": "The model that translated them only repeats itself: train it further.",
+    "other_numbers": "The model that translated them loses the numbers: train it further.",
+    "too_long": "Give a sentence a line, or raise the limit on length.",
+}
+
+_Judged = tuple[str, Sequence[str]]  # a pair's outcome, and its lines: as they came, if left out
 
 
 class Augmenting(NamedTuple):
@@ -103,12 +110,12 @@ def encode_pairs(
         reason = _unfit(sides, max_length, known_only and not all(is_known))
         if not reason and number < checked:
             reason = fault_of(sides[0], sides[1], languages)
-        return (reason, []) if reason else ("kept", [" ".join(subwords) for subwords in sides])
+        return (reason, row) if reason else ("kept", [" ".join(subwords) for subwords in sides])
 
     counts = Counter(dict.fromkeys(OUTCOMES, 0))
     judged = map_in_order(judge, with_progress(enumerate(rows()), "encoding"), workers)
-    kept = enumerate(_kept(judged, counts, prefixes), 1)
     with staged(out) as folder:
+        kept = enumerate(_kept(judged, counts, prefixes, languages, folder), 1)
         lines = ((augmented.source(source, number), target) for number, (source, target) in kept)
         _write_rows([folder / f"text.{lang}" for lang in languages], lines)
         write_json(folder / COUNTS_FILE, dict(counts), COUNTS_VERSION)
@@ -127,10 +134,12 @@ def clean_pairs(
     tag: bool,
     seed: int,
     tag_text: str = TAG,
+    keep_all_up_to: int = 0,
 ) -> None:
     """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and encoded as subwords.LANG.
 
-    `model` is a folder with the dictionaries and, if the text is raw, the text model.
+    `model` is a folder with the dictionaries and, if the text is raw, the text model. With
+    `keep_all_up_to`, a translation is judged by nothing but that length, which the model can take.
     """
     is_raw, augmented = (model / TEXT_MODEL).is_dir(), Augmenting(noise, tag, seed, tag_text)
     (encode, known), (encode_real, known_real) = (_encoding(model, lang) for lang in languages)
@@ -138,23 +147,26 @@ def clean_pairs(
 
     def judge(numbered: tuple[int, Sequence[str]]) -> _Judged:
         number, (translation, real) = numbered
+        row = translation, real
         marked = augmented.source(translation, number, is_raw) if translation else ""
         sides = encode(marked), encode_real(real)
         # fairseq-preprocess ends a line at a CR, and would so shift all later ones.
         if not sides[1] or "\r" in real:
-            return "line_break" if sides[1] else "empty", []
+            return "line_break" if sides[1] else "empty", row
         is_known = known.issuperset(sides[0]) and known_real.issuperset(sides[1])
-        if reason := _unfit(sides, max_length, known_only and not is_known):
-            return names.get(reason, reason), []
+        limit = keep_all_up_to if keep_all_up_to and len(sides[1]) <= max_length else max_length
+        if reason := _unfit(sides, limit, known_only and not is_known):
+            return names.get(reason, reason), row
         unmarked = sides[0] if marked == translation else encode(translation)
-        if fault := fault_of(unmarked, sides[1], languages):
-            return fault, []
+        if not keep_all_up_to and (fault := fault_of(unmarked, sides[1], languages)):
+            return fault, row
         return "kept" if is_known else "kept_with_unknown", [marked, real, *map(" ".join, sides)]
 
     files, counts = [side(prefix, lang) for lang in languages], Counter[str]()
     rows = with_progress(zip_aligned([(path, read_verbatim(path)) for path in files]), "cleaning")
     paths = [out / f"{name}.{lang}" for name in (SYNTHETIC, "subwords") for lang in languages]
-    _write_rows(paths, _kept(map_in_order(judge, enumerate(rows), workers), counts, [prefix]))
+    judged = map_in_order(judge, enumerate(rows), workers)
+    _write_rows(paths, _kept(judged, counts, [prefix], languages, out))
     dropped, unknown = {why: counts[why] for why in _DROPPED_AS}, counts["kept_with_unknown"]
     content = {"kept": counts["kept"] + unknown, "dropped": dropped, "kept_with_unknown": unknown}
     write_json(out / COUNTS_FILE, content, COUNTS_VERSION)
@@ -204,17 +216,26 @@ def _encoding(model: Path, lang: str) -> tuple[Callable[[str], list[str]], froze
 
 
 def _kept(
-    judged: Iterable[_Judged], counts: Counter[str], prefixes: Sequence[Path]
+    judged: Iterable[_Judged],
+    counts: Counter[str],
+    prefixes: Sequence[Path],
+    languages: Sequence[str],
+    out: Path,
 ) -> Iterator[Sequence[str]]:
-    """The lines of the pairs that are kept. Each outcome is counted, and some pair must be kept."""
-    for outcome, lines in judged:
-        counts[outcome] += 1
-        if lines:
-            yield lines
+    """The lines of the pairs that are kept, of which there must be some. `out` lists the others."""
+    with write_text(out / DROPPED_FILE) as dropped:
+        print("reason", "line", *languages, sep="\t", file=dropped)
+        for number, (outcome, lines) in enumerate(judged, 1):
+            counts[outcome] += 1
+            if outcome.startswith("kept"):
+                yield lines
+            else:
+                print(outcome, number, *map(normalise, lines), sep="\t", file=dropped)
     if not counts["kept"] + counts["kept_with_unknown"]:
+        commonest = max(counts, key=counts.__getitem__, default="")
         raise UserError(
             f"No pair of {', '.join(map(str, prefixes))} is fit for training ({describe(counts)}). "
-            "Check the text, its languages, the limit on length, and any model that translated it."
+            + _CURES.get(commonest, "Check the text, its languages and any model that wrote it.")
         )
 
 

@@ -8,6 +8,7 @@ Each `..._problems` function yields what is wrong, with the cure. None imports t
 """
 
 import importlib
+import json
 import os
 import re
 import shlex
@@ -26,6 +27,8 @@ from wmt17_plugin.errors import UserError
 FAIRSEQ, HYDRA, OMEGACONF = "0.12.2", "1.3.2", "2.3.0"
 # Before it, `weights_only` does not keep a checkpoint from running code (CVE-2025-32434).
 _TORCH_FOR_MODEL_FOLDERS = (2, 6)
+# And before this, a crafted one can corrupt memory, and so perhaps run code (CVE-2026-24747).
+_TORCH_FOR_STRANGERS_MODELS = (2, 10)
 _COMMANDS = ("wmt17", "fairseq-preprocess", "fairseq-train", "fairseq-generate")
 _LINES_OF_AN_ERROR = 15
 
@@ -35,6 +38,16 @@ def version_of(package: str) -> str | None:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
         return None
+
+
+def own_commit() -> dict[str, str]:
+    """That of the checkout which the package runs from, or which pip installed it from, if any."""
+    origin = metadata.distribution("wmt17_plugin").read_text("direct_url.json")
+    commit = json.loads(origin or "{}").get("vcs_info", {}).get("commit_id")
+    if ((root := Path(__file__).parents[2]) / ".git").exists() and shutil.which("git"):
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        commit = subprocess.run(command, cwd=root, capture_output=True, text=True).stdout.strip()
+    return {"commit": commit} if commit else {}
 
 
 def release_of(package: str) -> tuple[int, ...]:
@@ -55,6 +68,14 @@ def old_torch_problems() -> Iterator[str]:
         yield (
             f"torch {version_of('torch')} is enough for the fairseq plugin, but the recipe and "
             "model folders need 2.6 or later. Upgrade it, or use another environment for them."
+        )
+
+
+def unsafe_torch_problems() -> Iterator[str]:
+    if () < release_of("torch") < _TORCH_FOR_STRANGERS_MODELS:
+        yield (
+            f"Under torch {version_of('torch')}, a crafted checkpoint may run code "
+            "(CVE-2026-24747). Open only models that you trust, or upgrade to torch 2.10 or later."
         )
 
 

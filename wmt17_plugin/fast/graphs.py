@@ -20,9 +20,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from wmt17_plugin.errors import warn_once
 from wmt17_plugin.fast.cell import fused_cell, fused_cell_backward, has_fused_cell
 from wmt17_plugin.fast.hardware import graph_is_kept, take_saved
-from wmt17_plugin.fast.precision import Product, warn_once, weight_gradient
+from wmt17_plugin.fast.precision import Product, weight_gradient
 from wmt17_plugin.fast.teacher_forcing import Constants, layer_norm, layer_norm_backward
 from wmt17_plugin.model.attention import Memory
 from wmt17_plugin.model.lstm import masked

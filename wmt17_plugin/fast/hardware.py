@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from wmt17_plugin.fast import onednn
+
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _LARGEST_KEPT = 32 << 20  # bytes. Larger blocks seldom find a gap, and would only grow the heap
 
@@ -23,7 +25,7 @@ def cpu_features() -> tuple[str, ...]:
 def has_onednn(device: torch.device) -> bool:
     """Whether torch's own copy of oneDNN can hold weights in the layout that it multiplies."""
     is_enabled = bool(torch.backends.mkldnn.enabled)
-    return device.type == "cpu" and is_enabled and _is_built_with_onednn()
+    return device.type == "cpu" and is_enabled and onednn.works()
 
 
 def has_fast_mkl(device: torch.device) -> bool:
@@ -54,20 +56,6 @@ def _is_mkl_on_intel() -> bool:
     listing = Path("/proc/cpuinfo")
     description = listing.read_text() if listing.exists() else platform.processor()
     return bool(torch.backends.mkl.is_available()) and "GenuineIntel" in description
-
-
-@cache
-def _is_built_with_onednn() -> bool:
-    # torch's compiler uses these operators. They are not public, so each is looked for.
-    operators = [
-        (torch.ops.mkldnn, "_reorder_linear_weight"),
-        (torch.ops.mkldnn, "_linear_pointwise"),
-        (torch.ops.onednn, "qlinear_prepack"),
-        (torch.ops.onednn, "qlinear_pointwise"),
-    ]
-    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    is_recent = torch.__version__ >= "2.6"  # their arguments have changed
-    return is_x86 and is_recent and all(hasattr(*operator) for operator in operators)
 
 
 @cache

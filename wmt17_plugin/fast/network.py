@@ -13,10 +13,11 @@ from threading import Lock, Thread
 import torch
 from torch import Tensor, nn
 
+from wmt17_plugin.errors import warn_once
 from wmt17_plugin.fast.decoder import FastDecoder
 from wmt17_plugin.fast.encoder import FastEncoder
 from wmt17_plugin.fast.output import FastFactoredOutput, FastWordSoftmax
-from wmt17_plugin.fast.precision import Precision, warn_once
+from wmt17_plugin.fast.precision import Precision
 from wmt17_plugin.model.attention import Grid
 from wmt17_plugin.model.encoder import EncodedSource
 from wmt17_plugin.model.network import Entries, Network, plain_network

@@ -7,8 +7,6 @@ a `Product`. A weight that is used once goes through `multiply`, where MKL is th
 A model's `Precision` decides the type for the device at hand, and keeps the packed weights.
 """
 
-import logging
-from functools import cache
 from typing import Any
 
 import torch
@@ -16,8 +14,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.fast import hardware
+from wmt17_plugin.errors import UserError, warn_once
+from wmt17_plugin.fast import hardware, onednn
 from wmt17_plugin.model.options import PRECISIONS
 from wmt17_plugin.model.output import is_autocast
 
@@ -30,8 +28,6 @@ ONEDNN_FROM_MULTIPLICATIONS = 10_000_000
 ROW_MULTIPLE = 8  # for a search, since oneDNN compiles a kernel for each number of rows
 BF16_ALIGNMENT = 8  # on a GPU, a product with any other multiple of outputs takes twice as long
 _MOST_ROWS_OF_A_BEAM = 512
-_TYPICAL_ROWS = 64
-_UINT8_ZERO = 128
 _ROWS_ROUNDED_AT_ONCE = 256
 _SAMPLED_WEIGHTS = 64  # in a fingerprint
 
@@ -48,7 +44,7 @@ class Product:
             self._weight = functional.pad(self._weight, (0, 0, 0, spare))
             self._bias = None if self._bias is None else functional.pad(self._bias, (0, spare))
         if hardware.has_onednn(weight.device) and weight.numel() >= PACK_FROM_WEIGHTS:
-            self._weight = torch.ops.mkldnn._reorder_linear_weight(self._weight, _TYPICAL_ROWS)
+            self._weight = onednn.pack(self._weight)
 
     def encode(self, inputs: Tensor) -> Tensor:
         """Inputs in the form that is multiplied, for those that go into several products."""
@@ -62,7 +58,7 @@ class Product:
 
     def _apply(self, inputs: Tensor) -> Tensor:
         if self._weight.is_mkldnn:
-            return _onednn_linear(self.encode(inputs), self._weight, self._bias)
+            return onednn.linear(self.encode(inputs), self._weight, self._bias)
         outputs = functional.linear(self.encode(inputs), self._weight, self._bias)
         return outputs if len(self._weight) == self._outputs else outputs[:, : self._outputs]
 
@@ -74,9 +70,9 @@ class Int8Product(Product):
         """No input is beyond ±`bound`. Without a bound, each row of inputs is scaled apart."""
         self._bound, self._bias = bound, bias
         levels, self._scales = weight_levels(weight)
-        self._weight = _pack_int8(levels)
+        self._weight = onednn.pack_int8(levels)
         self._weight_zeros = torch.zeros(len(weight), dtype=torch.long)
-        self._offset = torch.tensor(_UINT8_ZERO + 0.5)  # the cast rounds down
+        self._offset = torch.tensor(onednn.UINT8_ZERO + 0.5)  # the cast rounds down
 
     def encode(self, inputs: Tensor) -> Tensor:
         if inputs.dtype == torch.uint8:
@@ -95,13 +91,13 @@ class Int8Product(Product):
 
     def _multiply(self, inputs: Tensor, bound: float, bias: Tensor | None) -> Tensor:
         weights = (self._weight, self._scales, self._weight_zeros)
-        return _int8_linear(self.encode(inputs), bound / 127, *weights, bias)
+        return onednn.int8_linear(self.encode(inputs), bound / 127, *weights, bias)
 
 
 def weight_levels(weight: Tensor) -> tuple[Tensor, Tensor]:
     """The weight in int8, and each row's scale. It is rounded in parts, to save a whole copy."""
     largest = torch.maximum(weight.amax(1), -weight.amin(1)).clamp_(min=1e-12)
-    scales, levels = largest / _most_levels(), torch.empty(weight.shape, dtype=torch.int8)
+    scales, levels = largest / onednn.most_levels(), torch.empty(weight.shape, dtype=torch.int8)
     parts = (each.split(_ROWS_ROUNDED_AT_ONCE) for each in (levels, weight, scales[:, None]))
     for rounded, rows, scale in zip(*parts, strict=True):
         rounded.copy_((rows / scale).round_().int())
@@ -160,37 +156,7 @@ def _unpacked_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Ten
     # torch hands bf16 to oneDNN itself and copies less, unless it must first write out a bias.
     if inputs.dtype == torch.bfloat16 and bias is None:
         return functional.linear(inputs, weight)
-    return _onednn_linear(inputs, weight, bias)
-
-
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
-        inputs, weight, bias, "none", [], ""
-    )
-    return outputs
-
-
-def _pack_int8(levels: Tensor) -> Tensor:
-    shape = [_TYPICAL_ROWS, levels.size(1)]
-    packed: Tensor = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8).contiguous(), shape)
-    return packed
-
-
-def _int8_linear(inputs: Tensor, scale: float, *weights_and_bias: Tensor | None) -> Tensor:
-    outputs: Tensor = torch.ops.onednn.qlinear_pointwise.default(
-        inputs, scale, _UINT8_ZERO, *weights_and_bias, 1.0, 0, torch.float32, "none", [], ""
-    )
-    return outputs
-
-
-@cache
-def _most_levels() -> int:
-    """127, or 63 on a CPU without VNNI, which adds pairs of products in 16 bits and saturates."""
-    size = _TYPICAL_ROWS
-    weights = (_pack_int8(torch.full((size, size), 127)), torch.ones(size))
-    inputs = torch.full((size, size), 255, dtype=torch.uint8)
-    sums = _int8_linear(inputs, 1.0, *weights, torch.zeros(size, dtype=torch.long), None)
-    return 127 if (sums == 127 * 127 * size).all() else 63
+    return onednn.linear(inputs, weight, bias)
 
 
 class Precision:
@@ -341,8 +307,3 @@ class _LowPrecisionLinear(nn.Linear):
             self.prepared = state, precision.prepare(weight, self.bias, bound=None)
         rows = self.prepared[1](input.reshape(-1, self.in_features))
         return rows.float().view(*input.shape[:-1], self.out_features)
-
-
-@cache
-def warn_once(message: str) -> None:
-    logging.getLogger(__name__).warning(message)

@@ -72,6 +72,24 @@ def staged(path: Path) -> Iterator[Path]:
         remove(temporary)
 
 
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """As `staged`, for a folder that was missing or empty when a long job began.
+
+    By now the user, or a second command, may have put something there. Then both are kept.
+    """
+    path = path.resolve()
+    beside = path.with_name(f"{path.name}-{os.urandom(4).hex()}")
+    with staged(beside) as temporary:
+        temporary.mkdir(0o700 if path.exists() else 0o777)
+        yield temporary
+        _copy_access(path, temporary)
+    try:
+        beside.rename(path)  # which replaces nothing but an empty folder
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. So the result is in {beside}.") from None
+
+
 def _copy_access(old: Path, new: Path) -> None:
     with suppress(FileNotFoundError):  # another process may be replacing it too
         status = old.stat()
@@ -104,7 +122,11 @@ def is_whole_archive(path: Path, thorough: bool = False) -> bool:
 def require_whole_weights(path: Path) -> None:
     """A checkpoint's zip file has a checksum for each tensor, which torch does not look at."""
     if zipfile.is_zipfile(path) and not is_whole_archive(path, thorough=True):
-        raise UserError(f"{path} is damaged or cut short. Restore it, or delete it.")
+        raise damaged(path)
+
+
+def damaged(path: Path) -> UserError:
+    return UserError(f"{path} is damaged or cut short. Restore it, or delete it.")
 
 
 @contextmanager

@@ -21,7 +21,10 @@ _worker_function: Callable[[Any], Any]
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within the affinity mask, and the quota that Docker's --cpus or Kubernetes sets."""
+    from joblib import cpu_count  # here, so that the model loads without it
+
+    return int(cpu_count())
 
 
 def progress_bar(label: str, total: int | None, unit: str = "lines", hidden: bool = False) -> Any:

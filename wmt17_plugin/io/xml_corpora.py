@@ -14,12 +14,18 @@ from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.sax import ContentHandler, SAXParseException
 
-from wmt17_plugin.errors import UserError
+from wmt17_plugin.errors import UserError, warn_once
 from wmt17_plugin.io.lines import LONGEST_LINE, TextFile, require_known_encoding, too_long
 from wmt17_plugin.languages.codes import Side
 
 _LONGEST_ENTITY, _DEEPEST_NESTING, _FED_AT_ONCE = 100, 100, 1 << 16
 _DECLARED_ENCODING = re.compile(r"""\s*<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.-]+)["']""")
+_FORBIDDEN = re.compile(
+    r"[\x01-\x08\v\f\x0e-\x1f\ufffe\uffff]"
+    r"|&#(?:x0*(?:1?[0-8BCEF]|1[9AD]|FFF[EF])|0*(?:[0-8]|1[124-9]|2\d|3[01]));",
+    re.IGNORECASE,
+)
+_BREAK = re.compile(r"[\v\f]|&#(x0*[BC]|0*1[12]);", re.IGNORECASE)  # of a line or a page
 _SETS = ("srcset", "refset", "tstset")
 
 _INLINE_CODES = ("bpt", "ept", "it", "ph", "ut")  # in TMX, they hold the original's own markup
@@ -58,7 +64,9 @@ def in_declared_encoding(file: TextFile) -> TextFile:
 
 def read_xml(chunks: Iterable[str], name: str, side: Side) -> Iterator[str]:
     """One side's segments. One that lacks the language is blank, which keeps the sides aligned."""
-    elements = _Parser(name).elements(dropwhile(str.isspace, chunks))
+    elements = _Parser(name).elements(
+        _without_control_characters(dropwhile(str.isspace, chunks), name)
+    )
     readers = {"tmx": _tmx, "dataset": _dataset, **dict.fromkeys(("mteval", *_SETS), _first_set)}
     if (root := next(elements).tag) not in readers:
         raise UserError(
@@ -76,6 +84,17 @@ def read_xml(chunks: Iterable[str], name: str, side: Side) -> Iterator[str]:
         wanted = "system's output" if side.is_hypothesis else "text"
         raise UserError(f"{name} has no {wanted} in {side.lang}. Check the file and the language.")
     yield from repeat("", missing)
+
+
+def _without_control_characters(chunks: Iterable[str], name: str) -> Iterator[str]:
+    """XML forbids them, but memories get them from Word's hyphens and line breaks."""
+    count = 0
+    for chunk in chunks:
+        text, found = _FORBIDDEN.subn(lambda x: " " if _BREAK.fullmatch(x[0]) else "", chunk)
+        count += found
+        yield text
+    if count:
+        warn_once(f"{name}: left out {count:,} control character(s), which XML does not allow.")
 
 
 class _Parser(ContentHandler):

@@ -35,12 +35,25 @@ IncrementalState = dict[str, Any]
 DecoderOutput = tuple[Tensor, dict[str, list[Tensor]]]
 
 
+def _refuse_torchscript(*_: object) -> None:
+    raise UserError(
+        "systran_lstm has no TorchScript, and torch's dynamic quantisation does not reach it. To "
+        "translate quickly, use `wmt17 export` and wmt17_plugin.Translator, with int8."
+    )
+
+
 class SystranEncoder(models.FairseqEncoder):
+    # torch.jit.script calls the first, and quantize_dynamic sets the second.
+    __prepare_scriptable__ = _refuse_torchscript
+    qconfig = property(lambda _: None, _refuse_torchscript)
+
     def __init__(self, dictionary: Dictionary, network: SummedEncoder) -> None:
         super().__init__(dictionary)
         self.network = network
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> Any:
+        if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+            _refuse_torchscript()  # a trace would hold this batch's lengths as constants
         return self.network(src_tokens, src_tokens.eq(self.dictionary.pad()))
 
     def reorder_encoder_out(self, encoder_out: EncodedSource, new_order: Tensor) -> EncodedSource:
@@ -164,6 +177,8 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
         _refuse_tpu(cfg)
         if (cfg.common.fp16 or cfg.common.amp) and self.precision.name == "bf16":
             raise UserError("--fp16 and --amp choose their own precision. Drop --precision bf16.")
+        if getattr(cfg.criterion, "_name", None) == "adaptive_loss":
+            raise UserError("systran_lstm has no adaptive softmax. Use factored_cross_entropy.")
         if cfg.common.quantization_config_path:
             raise UserError(
                 "systran_lstm cannot be trained with --quantization-config-path. Drop it, and "

@@ -66,7 +66,7 @@ class TextModelBPE:
         rules = Rules(splits=False, longest=math.inf, searches_once=True)
         self._pipeline = Pipeline(model, languages, rules)
         if (dictionary := Path(str(cfg.data), f"dict.{cfg.source_lang}.txt")).is_file():
-            require_matching(model, folder, dictionary)
+            require_matching(model, folder, dictionary, cfg.source_lang)
 
     def encode(self, line: str) -> str:
         if not (batch := _batch.get()):

@@ -15,6 +15,7 @@ from fairseq import checkpoint_utils, models, options
 from fairseq.data import Dictionary, data_utils
 from fairseq.distributed import utils as distributed_utils
 from fairseq.hub_utils import GeneratorHubInterface
+from fairseq.logging import metrics
 from fairseq.optim import OPTIMIZER_REGISTRY
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
@@ -85,6 +86,14 @@ def _count_the_updates(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> A
     batches = stock(trainer, *args, **kwargs)
     scheduler.count_updates(trainer, batches)
     return batches
+
+
+@replaces(Trainer, "valid_step")
+def _show_the_metrics_to_the_schedule(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+    """A scheduler is given only the value that picks the checkpoints, and not `--lr-metric`."""
+    if isinstance(schedule := trainer._lr_scheduler, scheduler.PlateauDecayScheduler):
+        schedule.note_validation(metrics.get_active_aggregators()[0])
+    return stock(trainer, *args, **kwargs)
 
 
 @replaces(data_utils, "raise_if_valid_subsets_unintentionally_ignored")

@@ -33,6 +33,9 @@ class PlateauDecayConfig(FairseqDataclass):
     lr_shrink: float = flag(0.7, "the learning rate's factor in each epoch of decay", gt=0, le=1)
     lr_threshold: float = flag(0.0, "the fraction by which an epoch must beat the best", ge=0, lt=1)
     lr_patience: int = flag(0, "epochs in a row that may fail to improve before decay", ge=0)
+    lr_metric: Optional[str] = flag(
+        None, "the validation metric to watch, such as ppl (default: --best-checkpoint-metric)"
+    )
     force_anneal: Optional[int] = flag(
         None, "the latest epoch to start decay (default: none)", ge=1
     )
@@ -42,6 +45,7 @@ class PlateauDecayConfig(FairseqDataclass):
     warmup_updates: int = flag(0, _WARMUP_HELP, ge=0)
     warmup_init_lr: float = flag(0.0, "the learning rate from which it rises")
     lr: list[float] = II("optimization.lr")
+    best_checkpoint_metric: str = II("checkpoint.best_checkpoint_metric")
     maximize_best_checkpoint_metric: bool = II("checkpoint.maximize_best_checkpoint_metric")
     disable_validation: bool = II("dataset.disable_validation")
 
@@ -68,18 +72,34 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         super().__init__(cfg, optimizer)
         _check(cfg)
         self.state, self._in_epoch, self._updates = PlateauState(), False, 0
+        self._metric = cfg.lr_metric or cfg.best_checkpoint_metric
+        self._is_own_metric = self._metric != cfg.best_checkpoint_metric
+        self._validation: tuple[int, Any] = -1, None  # its updates, and its meters
+        self._saved_value: float | None = None
         self._set_lr()
+
+    def note_validation(self, meters: Any) -> None:
+        """Of several validation sets, the first counts, as it does for the checkpoints."""
+        if self._is_own_metric and self._validation[0] != self._updates:
+            self._validation = self._updates, meters
+
+    def _own_value(self) -> float | None:
+        """The latest of `--lr-metric`. It is saved too, since a resumed run judges the epoch."""
+        meters = self._validation[1]
+        if meters and self._metric not in (values := meters.get_smoothed_values()):
+            raise UserError(f"Validation gives no {self._metric}. --lr-metric takes {[*values]}.")
+        return float(values[self._metric]) if meters else self._saved_value
 
     def state_dict(self) -> dict[str, Any]:
         own = {"format_version": FORMAT_VERSION, **asdict(self.state)}
         # Stock schedulers read "best", should a run go on with one of them.
-        return {"best": self.state.best, "plateau_decay": own}
+        return {"best": self.state.best, "plateau_decay": own, "lr_metric": self._own_value()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if "plateau_decay" in state_dict:  # after another scheduler, start afresh
             saved = dict(state_dict["plateau_decay"])
             require_known_format("The saved schedule", saved.pop("format_version"), FORMAT_VERSION)
-            self.state = PlateauState(**saved)
+            self.state, self._saved_value = PlateauState(**saved), state_dict.get("lr_metric")
 
     def step_begin_epoch(self, epoch: int) -> float:
         self._enter(epoch)
@@ -100,6 +120,8 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         """Judge the epoch's validation value, if it has one, and go on to the next epoch."""
         if self.state.epoch is None:
             return
+        if val_loss is not None and self._is_own_metric:
+            val_loss = self._own_value()
         # Slow progress during the warm-up is no plateau yet.
         if val_loss is not None and self._updates >= self.cfg.warmup_updates:
             self._judge(float(val_loss))
@@ -111,7 +133,9 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         if state.best is None:
             state.best = value
             return
-        gain = value - state.best if cfg.maximize_best_checkpoint_metric else state.best - value
+        maximises = cfg.maximize_best_checkpoint_metric
+        rises = self._metric == "bleu" if self._is_own_metric else maximises
+        gain = value - state.best if rises else state.best - value
         improved = gain > cfg.lr_threshold * abs(state.best) or gain == math.inf
         state.bad_epochs = 0 if improved else state.bad_epochs + 1
         if gain > 0:
@@ -124,6 +148,10 @@ class PlateauDecayScheduler(FairseqLRScheduler):
         is_forced = cfg.force_anneal is not None and epoch >= cfg.force_anneal
         if is_new and (state.decays or is_forced or state.bad_epochs > cfg.lr_patience):
             state.decays += 1
+            if state.decays == 1:
+                stalled = f"{self._metric} stalled for {state.bad_epochs} epoch(s), at {state.best}"
+                why = stalled if state.bad_epochs > cfg.lr_patience else "--force-anneal says so"
+                logger.info("the learning rate decays from epoch %d on: %s", epoch, why)
         state.epoch = epoch
 
     def _set_lr(self) -> float:

@@ -101,7 +101,7 @@ class MooreLewisTask(TranslationTask):
         self._check()
         folders = utils.split_paths(cfg.data)
         parts = list(self._parts(Path(folders[(epoch - 1) % len(folders)])))
-        ratios = [max(cfg.upsample_primary, 1)] + [1] * (len(parts) - 1)
+        ratios = [cfg.upsample_primary] + [1] * (len(parts) - 1)
 
         def chosen(side: str) -> ConcatDataset:
             return ConcatDataset([_Subset(getattr(p, side), rows) for p, rows in parts], ratios)

@@ -70,7 +70,7 @@ _IN_TRAINING = {
     "--write-checkpoints-asynchronously --reset-optimizer --reset-lr-scheduler --reset-meters "
     "--reset-dataloader --best-checkpoint-metric --maximize-best-checkpoint-metric "
     "--train-subset --disable-validation --validate-interval --validate-after-updates "
-    "--load-alignments",
+    "--load-alignments --lr-metric",
 }
 _IN_DECODING = {
     "decoding.beam or back_translation.beam": "--beam",

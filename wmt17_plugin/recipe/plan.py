@@ -130,7 +130,7 @@ class Plan:
     def _for_translating(self, model: ModelStage) -> list[Stage]:
         """What a model needs before it can translate the test sets."""
         needs, direction = [], RunId(model.run.direction)
-        if self._corpora.scored_roles:
+        if self._corpora.binarised_roles:
             needs.append(self._add(evaluation.prepare_tests, direction, self._prepared))
         if self._config.decoding.chooses_search:
             needs.append(self._add(evaluation.tune, model))

@@ -14,6 +14,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
 from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.config import as_toml
+from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES
 from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.training_logs import logged_epochs, stage_incidents
 from wmt17_plugin.workflow.records import Records
@@ -72,6 +73,9 @@ def gather_results(work: Path) -> Results:
         unknown = {"data": ""} | dict.fromkeys(("seconds", "updates", "bleu", "multi_bleu"))
         for number, figures in enumerate((row for log in logs for row in logged_epochs(log)), 1):
             results["epochs_under_way"].append(label | {"epoch": number} | figures | unknown)
+    tests = {x["name"]: x for x in results["corpora"] if x["role"] in SCORED_ROLES}
+    for score in results["scores"]:
+        score["overlap"] = (test := tests[score["test_set"]]).get("overlap", 0) / test["lines"]
     return results | {"best": list(best_models(results))}
 
 

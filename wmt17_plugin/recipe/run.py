@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 
-from wmt17_plugin.environment.installer import require_environment
+from wmt17_plugin.environment.installer import own_commit, require_environment
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.recipe import layout, migrate
@@ -145,6 +145,7 @@ class Run:
             link.parent.mkdir(exist_ok=True)
             link.unlink(missing_ok=True)
             link.symlink_to(model.folder)
+        versions = {name: version(name) for name in _PACKAGES}
         content = {
             "name": self._name,
             "config": self._config.model_dump(),
@@ -153,7 +154,7 @@ class Run:
             "stages": {stage.name: stage.cache_key for stage in plan.stages},
             "models": plan.scored_models(),
             "skipped": plan.skipped,
-            "versions": {"Python": platform.python_version()} | {x: version(x) for x in _PACKAGES},
+            "versions": {"Python": platform.python_version()} | versions | own_commit(),
         }
         plan.setup.revisions.save()
         if (work / layout.PINS_FILE).exists():

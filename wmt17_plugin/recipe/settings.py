@@ -62,6 +62,7 @@ class Data(Section):
     valid: Corpus | None = setting(None, "A corpus. Its perplexity drives the schedule")
     hold_out_valid: int | None = setting(None, "Pairs of P to hold out in its place", ge=1)
     hold_out_test: int = setting(0, "Pairs of P to hold out as a test set", ge=0)
+    evaluation: Many[Corpus] = setting([], "Corpora: test sets that are only scored")
     tests: Many[Corpus] = setting([], "Corpora: the earlier test sets")
     final_test: Corpus | None = setting(None, "A corpus whose references never reach training")
     monolingual: dict[str, Many[Corpus]] = setting({}, "Files to back-translate")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest, value_digest
+from wmt17_plugin.languages.codes import language_of
+from wmt17_plugin.recipe.fairseq_flags import flags
 from wmt17_plugin.recipe.settings import Data, SettingError, Text
 from wmt17_plugin.text.encoder import dictionary_entries
 from wmt17_plugin.text.joint_bpe import JointBpe
@@ -23,13 +25,15 @@ class UserModel:
 
     direction: str  # of the training that starts from it, or that gets its back-translations
     folder: Path
+    languages: Sequence[str]  # by its own codes
     seen_text: list[str]
     phase: str
     role: str  # "reverse" or "start"
     digest: str  # of its checkpoint and text model
     weights_digest: str
     text_digest: str  # of its segmenter and dictionaries
-    longest_sentence: int | None = None  # in subwords. It is known only of a reverse model
+    longest_sentence: int | None = None  # in subwords. Like the next, only of a reverse model
+    task_flags: Sequence[str] = ()  # for fairseq-generate
 
     @classmethod
     def of(cls, folder: ModelFolder, role: str, direction: str) -> "UserModel":
@@ -40,6 +44,7 @@ class UserModel:
         return cls(
             direction=direction,
             folder=folder.path.resolve(),
+            languages=folder.manifest.languages,
             seen_text=folder.manifest.seen_text,
             phase=folder.manifest.phase,
             role=role,
@@ -73,15 +78,20 @@ def load_reverse_models(data: Data, directions: Sequence[str], root: Path) -> di
     for direction in (each for each in data.reverse_model if each in directions):
         folder = ModelFolder.open(root / Path(data.reverse_model[direction]).expanduser())
         source, target = direction.split("-")
-        if folder.manifest.languages != (target, source):
+        its_own = folder.manifest.languages  # such as de_DE or deu_Latn, which count as de
+        as_named = {language_of(lang): lang for lang in (source, target)}
+        if (target, source) not in (its_own, tuple(as_named.get(language_of(x)) for x in its_own)):
             raise UserError(
                 f"{folder.path} translates {'-'.join(folder.manifest.languages)}, but the reverse "
                 f"model for {direction} must translate {target}-{source}."
             )
-        folder.checkpoint.require_translation_task()
-        model = UserModel.of(folder, "reverse", direction)
+        model, checkpoint = UserModel.of(folder, "reverse", direction), folder.checkpoint
         model.require_fit_to_back_translate({})  # so far as shows before the corpora are read
-        models[direction] = replace(model, longest_sentence=folder.checkpoint.longest_sentence)
+        models[direction] = replace(
+            model,
+            longest_sentence=checkpoint.longest_sentence,
+            task_flags=flags(checkpoint.back_translation_options()),
+        )
     return models
 
 

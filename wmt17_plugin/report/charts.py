@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from io import BytesIO
-from itertools import groupby
+from itertools import cycle, groupby, product
 from typing import IO, Any
 
 from matplotlib import rc_context
@@ -16,12 +16,13 @@ from wmt17_plugin.text.encoder import JOINER
 
 Rows = Sequence[Mapping[str, Any]]
 
-_COLOURS, _PALE = ("#1a5fb4", "#c64600"), "#b9c2cf"
+_COLOURS = ("#1a5fb4", "#c64600", "#26a269", "#813d9c", "#865e3c", "#e5a50a", "#3d3846")
+_PALE = "#b9c2cf"
 _CURVES = {"ppl": "validation perplexity", "bleu": "BLEU, earlier tests", "lr": "learning rate"}
 
 
 def curves(runs: Mapping[str, Rows]) -> Figure:
-    """The epochs of one or two runs: a column for each direction and a row for each measure."""
+    """The epochs of the runs: a column for each direction and a row for each measure."""
     epochs = [row for rows in runs.values() for row in rows]
     directions = list(dict.fromkeys(row["direction"] for row in epochs))
     keys = [key for key in _CURVES if any(row[key] is not None for row in epochs)]
@@ -31,12 +32,13 @@ def curves(runs: Mapping[str, Rows]) -> Figure:
         column[0].set_title(direction.replace("-", " → "))
         column[-1].set_xlabel("epoch, over all phases")
         column[-1].xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-        for colour, (label, rows) in zip(_COLOURS, runs.items(), strict=False):
+        styles = cycle(product("os^D", _COLOURS))
+        for (marker, colour), (label, rows) in zip(styles, runs.items(), strict=False):
             rows = [row for row in rows if row["direction"] == direction]
             for axes, key in zip(column, keys, strict=True):
                 points = {n: row[key] for n, row in enumerate(rows, 1) if row[key] is not None}
                 x, y = list(points), list(points.values())
-                axes.plot(x, y, "o-", color=colour, markersize=3, label=label)
+                axes.plot(x, y, f"{marker}-", color=colour, markersize=3, label=label)
                 _mark_phases(axes, rows, colour if len(runs) > 1 else None, axes is column[0])
     for row, key in zip(grid, keys, strict=True):
         row[0].set_ylabel(_CURVES[key])
@@ -52,7 +54,7 @@ def curves(runs: Mapping[str, Rows]) -> Figure:
 
 
 def _mark_phases(axes: Axes, rows: Rows, colour: str | None, named: bool) -> None:
-    """Shade every other phase. With two runs, draw lines between phases in the run's `colour`."""
+    """Shade every other phase. With several runs, draw lines between them in the run's `colour`."""
     start, across = 0.5, axes.get_xaxis_transform()
     for number, (label, epochs) in enumerate(groupby(row["label"] for row in rows)):
         end = start + len(list(epochs))

@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES
+from wmt17_plugin.recipe.corpora.parts import EVALUATION, SCORED_ROLES
 from wmt17_plugin.recipe.layout import CORPUS, translations_folder
 from wmt17_plugin.recipe.results import Results, Row
-from wmt17_plugin.scoring.significance import PairedBootstrap, gain
+from wmt17_plugin.scoring.scorer import PairedBootstrap
+from wmt17_plugin.scoring.significance import gain
 
 
 def model_of(row: Row, results: Results) -> Row:
@@ -38,8 +39,10 @@ def is_main_line(row: Row, results: Results) -> bool:
 
 
 def leading_sets(results: Results) -> list[str]:
-    """The final test and the last of the earlier ones, if they have references."""
-    return list(dict.fromkeys(score["test_set"] for score in results["scores"]))[-2:]
+    """Every evaluation set, and the last two of the others that have references."""
+    own = [each["name"] for each in results["corpora"] if each["role"] == EVALUATION]
+    scored = dict.fromkeys(score["test_set"] for score in results["scores"])
+    return [name for name in scored if name not in own][-2:] + [x for x in own if x in scored]
 
 
 class Translations:

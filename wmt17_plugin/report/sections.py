@@ -1,11 +1,11 @@
-"""What the pages say: the report on one run, and the comparison of two.
+"""What the pages say: the report on one run, and the comparison of several.
 
 Each section is a function that yields blocks. A section with nothing to show is left out.
 """
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 
 from wmt17_plugin.recipe.results import Results, Row, config_text, settings_of
@@ -21,6 +21,7 @@ _SEEN_NOTE = (
     "translation. A score in brackets is on references that the model was trained on, and means "
     "nothing."
 )
+_OVERLAP_NOTE = "An overlap is the share of a test set's lines that are also in the training text."
 _GAIN_HEADERS = ("Gain", "95% interval", "p", "Verdict")
 _GAIN_NOTE = (
     f"Intervals and p-values are from a paired bootstrap of {RESAMPLES:,} resamples. They measure "
@@ -90,8 +91,9 @@ def _model_to_use(best: Row) -> str:
 
 def seen_notes(*runs: Results) -> list[str]:
     """The marks' legend, only if a score has a mark. Otherwise it would seem to apply to all."""
-    is_marked = any(row["seen_in_training"] != "none" for run in runs for row in run["scores"])
-    return [_SEEN_NOTE] if is_marked else []
+    scores = [row for run in runs for row in run["scores"]]
+    is_marked = any(row["seen_in_training"] != "none" for row in scores)
+    return [_SEEN_NOTE] * is_marked + [_OVERLAP_NOTE] * any(row["overlap"] for row in scores)
 
 
 def _every_score(results: Results) -> Table:
@@ -256,47 +258,46 @@ def _stage_time(results: Results) -> str:
     return duration(sum(results["stage_seconds"].values()))
 
 
-def comparison_page(names: list[str], runs: Sequence[Results], scores: Table) -> Iterator[Block]:
-    """`names` are those of the two work folders."""
+def comparison_page(runs: Mapping[str, Results], scores: Table) -> Iterator[Block]:
+    """The `runs` are by the names of their work folders."""
     rows = [
-        [letter, name, run["description"], _stage_time(run), "no" if run["unfinished"] else "yes"]
-        for letter, name, run in zip("AB", names, runs, strict=True)
+        [name, run["description"], _stage_time(run), "no" if run["unfinished"] else "yes"]
+        for name, run in runs.items()
     ]
-    yield Table(("Run", "Work folder", "Description", "Stage time", "Finished"), rows)
+    yield Table(("Run", "Description", "Stage time", "Finished"), rows)
     if scores.rows:
         yield Heading("Scores")
         yield scores
-        yield from map(Note, seen_notes(*runs))
-        yield Note(f"A gain is B's over A, where both have the same test text. {_GAIN_NOTE}")
-    labels = (f"{letter}: {name}" for letter, name in zip("AB", names, strict=True))
-    if curves := list(_curves("comparison-curves", dict(zip(labels, runs, strict=True)))):
+        yield from map(Note, seen_notes(*runs.values()))
+        yield Note(f"A gain is over the first run, where both have the same text. {_GAIN_NOTE}")
+    if curves := list(_curves("comparison-curves", runs)):
         yield from section("Curves", curves)
         yield Note("Dotted lines part the phases. Perplexities compare only with one text model.")
     yield Heading("Settings that differ")
-    first, second = (settings_of(run) | run["versions"] for run in runs)
-    rows = [
-        [key, first.get(key, ""), second.get(key, "")]
-        for key in first | second
-        if first.get(key) != second.get(key)
-    ]
-    yield Table(("Setting", "A", "B"), rows) if rows else "None."
+    settings = [settings_of(run) | run["versions"] for run in runs.values()]
+    rows = [[key, *(x.get(key, "") for x in settings)] for key in dict.fromkeys(chain(*settings))]
+    rows = [row for row in rows if len(set(row[1:])) > 1]
+    yield Table(("Setting", *runs), rows) if rows else "None."
 
 
-def compared_scores(works: Sequence[Path], runs: Sequence[Results]) -> Table:
-    translations = list(map(Translations, works, runs))
-    first, second = (
-        {(s["direction"], s["phase"], s["test_set"]): s for s in run["scores"]} for run in runs
-    )
-    sets, rows = {name for run in runs for name in leading_sets(run)}, []
-    for key in (key for key in first | second if key[2] in sets):
-        direction, phase, test_set = key
-        pair, cells = (first.get(key), second.get(key)), [""] * len(_GAIN_HEADERS)
-        if all(score and score["seen_in_training"] != "reference" for score in pair):
-            before, after = (each.resampled(*key) for each in translations)
+def compared_scores(works: Sequence[Path], runs: Mapping[str, Results]) -> Table:
+    """A row for each run's score, with its gain over the first run's."""
+    translations = dict(zip(runs, map(Translations, works, runs.values()), strict=True))
+    sets, first = {name for run in runs.values() for name in leading_sets(run)}, next(iter(runs))
+    scores: dict[tuple[str, str, str], dict[str, Row]] = {}  # and then by run
+    for name, run in runs.items():
+        for row in (row for row in run["scores"] if row["test_set"] in sets):
+            scores.setdefault((row["direction"], row["phase"], row["test_set"]), {})[name] = row
+    rows = []
+    for key, name in ((key, name) for key, found in scores.items() for name in found):
+        (direction, phase, test_set), cells = key, [""] * len(_GAIN_HEADERS)
+        fair = [x for x, row in scores[key].items() if row["seen_in_training"] != "reference"]
+        if name != first and name in fair and first in fair:
+            pair, lang = (translations[first], translations[name]), direction.partition("-")[2]
+            before, after = (each.resampled(*key) for each in pair)
             if before is not None and after is not None:
-                texts = [each.text(test_set, direction.partition("-")[2]) for each in translations]
-                if texts[0] == texts[1]:
-                    cells = _gain_cells(gain(before, after))
-        rows.append([direction, test_set, phase, *map(marked, pair), *cells])
+                texts = [each.text(test_set, lang) for each in pair]
+                cells = _gain_cells(gain(before, after)) if texts[0] == texts[1] else cells
+        rows.append([direction, test_set, phase, name, marked(scores[key][name]), *cells])
     rows.sort(key=lambda row: row[:2])
-    return Table(("Direction", "Test set", "Model", "BLEU, A", "BLEU, B", *_GAIN_HEADERS), rows)
+    return Table(("Direction", "Test set", "Model", "Run", "BLEU", *_GAIN_HEADERS), rows)

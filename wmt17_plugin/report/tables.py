@@ -75,7 +75,11 @@ def _has_the_papers_data(results: Results) -> bool:
 
 def marked(score: Row | None, key: str = "bleu") -> str:
     """A score, with the mark for what training saw of its test set."""
-    return MARKS[score["seen_in_training"]].format(figure(score[key])) if score else ""
+    if not score:
+        return ""
+    text, overlap = figure(score[key]), key == "bleu" and score.get("overlap")
+    beside = f", {100 * overlap:.3g}% overlap" if overlap else ""
+    return MARKS[score["seen_in_training"]].format(text) + beside
 
 
 def data_tables(results: Results) -> Iterator[Block]:

@@ -1,4 +1,4 @@
-"""Writing the files of a report, or of a comparison of two runs."""
+"""Writing the files of a report, or of a comparison of several runs."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,11 +42,13 @@ def write_comparison(works: Sequence[Path], out: Path) -> str:
     """Returns the text to print, with the scores."""
     from wmt17_plugin.report import sections
 
-    runs, names = list(map(results_of, works)), [work.resolve().name for work in works]
+    names = [work.resolve().name for work in works]
+    if len(set(names)) < len(names):
+        names = [f"{number}: {work}" for number, work in enumerate(works, 1)]
+    runs = dict(zip(names, map(results_of, works), strict=True))
     scores = sections.compared_scores(works, runs)
     with report_folder(out).writing() as scratch:
-        page = sections.comparison_page(names, runs, scores)
+        page = sections.comparison_page(runs, scores)
         write_page(" and ".join(names), page, scratch, "comparison")
-    blocks = [f"A is {works[0]}, and B is {works[1]}.", str(scores), *sections.seen_notes(*runs)]
-    place = f"Comparison: {out / 'comparison.html'}"
-    return "\n\n".join([*blocks, place]) if scores.rows else place
+    blocks = [str(scores), *sections.seen_notes(*runs.values())] if scores.rows else []
+    return "\n\n".join([*blocks, f"Comparison: {out / 'comparison.html'}"])

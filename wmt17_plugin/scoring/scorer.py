@@ -5,12 +5,15 @@ time, and files may be pipes of any length.
 """
 
 import unicodedata
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.tokenizers.tokenizer_re import TokenizerRegexp
 from sacrebleu.tokenizers.tokenizer_spm import SPM_MODELS
@@ -22,6 +25,7 @@ from wmt17_plugin.io.lines import normalise, zip_aligned
 from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.languages.codes import language_of, parse_language
+from wmt17_plugin.scoring.significance import Gain, gain, resampled
 
 FIGURES = ("bleu", "bleu_lc", "chrf", "multi_bleu", "multi_bleu_lc")
 TOKENISERS = tuple(BLEU.TOKENIZERS)
@@ -65,8 +69,19 @@ def suitable_tokeniser(lang: str, reference: Sequence[str]) -> str:
     return "char" if is_unspaced or script in _UNSPACED_SCRIPTS else "13a"
 
 
+class PairedBootstrap:
+    """For translations of one test set that are in memory."""
+
+    def __init__(self, reference: Sequence[str], lang: str, lowercase: bool = False) -> None:
+        tokeniser = suitable_tokeniser(lang, reference)
+        self._metric = BLEU(lowercase, force=True, tokenize=tokeniser, references=[reference])
+
+    def resampled(self, translation: Sequence[str]) -> NDArray[np.float64]:
+        return resampled(self._metric._extract_corpus_statistics(translation, None))
+
+
 class Scorer:
-    """Scores translations against one reference."""
+    """Scores translations against one reference or, a line at a time, against several."""
 
     def __init__(self, reference: Sequence[str], lang: str, tokeniser: str | None = None) -> None:
         """`tokeniser` is for `bleu` and `bleu_lc`, in place of the one that suits the reference."""
@@ -105,16 +120,22 @@ class Scorer:
     def bleu(self, hypothesis: Sequence[str]) -> float:
         return self._figures(self._counts(hypothesis, ["bleu"]))["bleu"]
 
-    def add(self, counts: Counts, line: str, expected: str) -> None:
-        """Count one more line, by the method of sacreBLEU's that its own bootstrap calls."""
+    def add(self, counts: Counts, line: str, *expected: str) -> Counts:
+        """Count one more line, by the method of sacreBLEU's that its own bootstrap calls.
+
+        Returns that line's own counts.
+        """
+        own: Counts = {}
         for name, sums in counts.items():
             metric, prepare = self._metrics[name]
-            (new,) = metric._extract_corpus_statistics([prepare(line)], [[prepare(expected)]])
-            sums[:] = map(sum, zip_longest(sums, new, fillvalue=0))
+            references = [[prepare(each)] for each in expected]
+            (own[name],) = metric._extract_corpus_statistics([prepare(line)], references)
+            sums[:] = map(sum, zip_longest(sums, own[name], fillvalue=0))
             # sacreBLEU's tokenisers keep their last 65,536 lines, however long those are.
             for kind in (type(metric.tokenizer), TokenizerRegexp) if name != "chrf" else ():
                 if hasattr(kind.__call__, "cache_clear"):
                     kind.__call__.cache_clear()
+        return own
 
     def scores_of(self, counts: Counts) -> TranslationScores:
         signature = str(self._metrics["bleu"][0].get_signature())
@@ -134,36 +155,45 @@ class Scorer:
 
 
 def score_files(
-    hypotheses: Sequence[Path], ref: Path, lang: str, tokenize: str | None, encoding: str
-) -> dict[Path, TranslationScores]:
-    """Read each file once. The arguments are the options of `wmt17 score`."""
+    hypotheses: Sequence[Path], ref: Sequence[Path], lang: str, tokenize: str | None, encoding: str
+) -> tuple[dict[Path, TranslationScores], dict[Path, Gain]]:
+    """The scores, and each further system's gain over the first. Each file is read once.
+
+    The arguments are the options of `wmt17 score`.
+    """
 
     def read(path: Path, is_hypothesis: bool) -> Iterator[str]:
         return map(normalise, read_segments(path, Side(lang, 1, is_hypothesis), encoding))
 
     _require_usable(tokenize)
-    translations, reference = {path: read(path, True) for path in hypotheses}, read(ref, False)
-    start = list(islice(reference, _SAMPLE_LINES))
-    scorer = Scorer(start, lang, tokenize)
+    translations = {path: read(path, True) for path in hypotheses}
+    references = [(path, read(path, False)) for path in ref]
+    start = list(islice(references[0][1], _SAMPLE_LINES))
+    references[0] = ref[0], chain(start, references[0][1])
+    scorer, empty, number = Scorer(start, lang, tokenize), set(ref), 0
     counts: dict[Path, Counts] = {path: {name: [] for name in FIGURES} for path in translations}
-    rows = zip_aligned([*translations.items(), (ref, chain(start, reference))]) if start else ()
+    by_line = {path: array("i") for path in translations if len(translations) > 1}  # 40 bytes each
+    rows = zip_aligned([*translations.items(), *references]) if start else ()
     marked: dict[Path, list[int]] = {path: [] for path in translations}  # lines with subword marks
-    has_text, number = False, 0
-    for number, (*lines, expected) in enumerate(with_progress(rows, "scoring"), 1):
-        has_text = has_text or bool(expected)
-        for path, line in zip(translations, lines, strict=True):
-            scorer.add(counts[path], line, expected)
-            if SUBWORD_MARK.search(line) and not SUBWORD_MARK.search(expected):
+    for number, row in enumerate(with_progress(rows, "scoring"), 1):
+        empty -= set(compress(ref, expected := row[len(translations) :]))
+        for path, line in zip(translations, row, strict=False):
+            own = scorer.add(counts[path], line, *expected)
+            if by_line:
+                by_line[path].extend(own["bleu"])
+            if SUBWORD_MARK.search(line) and not SUBWORD_MARK.search(expected[0]):
                 marked[path].append(number)
-    if not has_text:
-        raise UserError(f"The reference {ref} is empty. Give a sentence a line.")
+    for path in (path for path in ref if path in empty):
+        raise UserError(f"The reference {path} is empty. Give a sentence a line.")
     for path, places in marked.items():
         if len(places) > _MOST_MARKED * number:
             raise UserError(
                 f"{path}, line {places[0]}: it is still in subwords, as {len(places)} of its "
                 f"{number} lines are. Decode it first, as with `wmt17 text decode`."
             )
-    return {path: scorer.scores_of(each) for path, each in counts.items()}
+    bleu = {path: resampled(each) for path, each in by_line.items()}
+    gains = {path: gain(bleu[hypotheses[0]], bleu[path]) for path in [*bleu][1:]}
+    return {path: scorer.scores_of(each) for path, each in counts.items()}, gains
 
 
 def _require_usable(tokeniser: str | None) -> None:

@@ -103,6 +103,11 @@ def counts_as_content(counts: Mapping[str, int]) -> bytes:
     return "".join(f"{entry} {count}\n" for entry, count in counts.items()).encode()
 
 
+def dictionary_file(data_bin: Path, lang: str) -> Path:
+    """A published model may come with one file for all its languages, in place of a data-bin."""
+    return data_bin if data_bin.is_file() else data_bin / f"dict.{lang}.txt"
+
+
 def dictionary_entries(path: Path) -> Iterator[tuple[str, int]]:
     """Each subword of a user's fairseq dictionary, with its count."""
     if not path.is_file():

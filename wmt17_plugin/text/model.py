@@ -113,7 +113,7 @@ def _read_part(path: Path, lines: int) -> bytes:
     return content if path.suffix == ".model" else content.replace(b"\r\n", b"\n")
 
 
-def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
+def require_matching(model: TextModel, folder: Path, dictionary: Path, lang: str) -> None:
     """Refuse a model's dict.LANG.txt unless it was made with the text model in `folder`.
 
     The file is either fairseq's, or a copy of one of the text model's own dictionaries. Entries may
@@ -123,7 +123,7 @@ def require_matching(model: TextModel, folder: Path, dictionary: Path) -> None:
     places = range(0, len(lines), 1 + len(lines) // _SAMPLED)
     sample = {place: lines[place].rpartition(" ")[0] for place in places}
     is_a_copy = sum(lines[n].endswith(" 0") for n in places) > _LEAST_ZERO_COUNTS * len(places)
-    model.require_language(lang := dictionary.name.split(".")[1])
+    model.require_language(lang)
     originals = map(list, model.dictionaries.values())
     agrees = (all(own[n] == sample[n] for n in places if n < len(own)) for own in originals)
     if not _makes(model.segmenter, lang, sample.values()) or (is_a_copy and not any(agrees)):
@@ -138,6 +138,9 @@ def _makes(segmenter: Segmenter, lang: str, entries: Iterable[str]) -> bool:
     learnt = {subword.removesuffix(CONTINUATION) for subword in segmenter.subwords(lang)}
     texts = (entry.strip(JOINER).removesuffix(CONTINUATION) for entry in entries)
     words = [text for text in texts if len(text) > 1 and text.strip(SPACE).isalpha()]
+    if isinstance(segmenter, SentencePiece):  # which leaves a run of unknown characters whole
+        alphabet = set("".join(learnt))
+        words = [word for word in words if not alphabet.isdisjoint(word)]
     as_learnt = map(lowercase, words) if isinstance(segmenter, JointBpe) else words
     return sum(word not in learnt for word in as_learnt) <= _MOST_UNMADE * len(words)
 
@@ -158,7 +161,7 @@ def import_text_model(
     segmenter = (
         SentencePiece.of_files(files) if sentencepiece else SubwordCodes.of_files(files, has_moses)
     )
-    paths = {lang: data_bin / f"dict.{lang}.txt" for lang in languages}
+    paths = {lang: encoder.dictionary_file(data_bin, lang) for lang in languages}
     dictionaries = {lang: dict(encoder.dictionary_entries(path)) for lang, path in paths.items()}
     for lang, entries in dictionaries.items():
         if not _makes(segmenter, lang, entries):

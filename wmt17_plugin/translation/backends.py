@@ -16,9 +16,10 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.environment.machine import may_have_a_gpu
-from wmt17_plugin.errors import UserError
+from wmt17_plugin.errors import UserError, warn_once
 from wmt17_plugin.fast.network import build_network
-from wmt17_plugin.fast.precision import Precision, warn_once
+from wmt17_plugin.fast.precision import Precision
+from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.model.network import Entries, Network, WithoutWeights, adopt
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.model.packing import Indices, Packing, uploaded
@@ -98,6 +99,8 @@ def load_model(
 
 def choose_device(name: str | None) -> torch.device:
     """A GPU if there is one, unless `name` says otherwise."""
+    if "OMP_NUM_THREADS" not in os.environ:  # torch does not know of a container's quota
+        torch.set_num_threads(min(torch.get_num_threads(), available_cores()))
     if not name and may_have_a_gpu() and not torch.cuda.is_available():
         warn_once("torch can use no GPU here, so this runs on the CPU. wmt17 doctor says why.")
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -205,8 +208,11 @@ def _load_network(
         module = _as_module(built[0])
         adopt(module, weights)  # torch's own `assign` would untie shared embeddings
         module.load_state_dict(weights)
-    except (AttributeError, RuntimeError, TypeError):
-        raise UserError(f"{path} does not fit its own options. Export it again.") from None
+    except (AttributeError, RuntimeError, TypeError) as error:
+        raise UserError(
+            f"The weights of {path} do not fit the network that this code builds "
+            f"({' '.join(str(error).split())[:300]}). Use the code that trained it."
+        ) from None
     return built
 
 

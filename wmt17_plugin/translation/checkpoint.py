@@ -7,6 +7,7 @@ is refused unless it is a plain value too.
 """
 
 import ast
+import copy
 import re
 import zipfile
 from argparse import Namespace
@@ -19,12 +20,12 @@ from typing import Any
 
 import torch
 
-from wmt17_plugin.compat.safe_loading import allow_checkpoint_types
+from wmt17_plugin.compat.safe_loading import allow_checkpoint_types, explaining_refusals
 from wmt17_plugin.environment.installer import require_recent_torch
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import require_known_format, require_whole_weights, staged
+from wmt17_plugin.io.storage import require_known_format, staged
 from wmt17_plugin.model.network import FORMAT_VERSION, dictionary_checksum
-from wmt17_plugin.model.options import ARCHITECTURES
+from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.translation.manifest import Dictionary
 
 SIDES = ("source", "target")
@@ -42,27 +43,24 @@ _MULTILINGUAL_TASKS = (
     "semisupervised_translation",
     "online_backtranslation",
 )
+# What such a task must be told, to put the same tags around a sentence as in training.
+_TAG_OPTIONS = "langs lang_pairs lang_tok_style lang_tok_replacing_bos_eos prepend_bos"
+_TAG_OPTIONS += " encoder_langtok decoder_langtok langtoks langtoks_specs"
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """The state of any model. For one that fairseq will load, use `Checkpoint.read`."""
     require_recent_torch()
     allow_checkpoint_types()
-    require_whole_weights(path)
-    try:
+    with explaining_refusals(path):
         can_be_mapped = zipfile.is_zipfile(path)  # as from torch 1.6 on
         state = torch.load(path, "cpu", weights_only=True, mmap=can_be_mapped)
-    except (FileNotFoundError, PermissionError):
-        raise
-    except Exception:  # a damaged archive or pickle can raise nearly anything
-        raise UserError(
-            f"{path} is damaged or cut short, or holds more than a checkpoint. Restore it."
-        ) from None
     if not (isinstance(state, dict) and isinstance(state.get("model"), dict)):
         raise UserError(f"{path} is not a checkpoint of fairseq. Give one.")
     if isinstance(state.get("extra_state"), dict):
-        state["extra_state"].pop("train_meters", None)  # see compat/safe_loading.py
-    return state
+        state["extra_state"].pop("train_meters", None)
+    # Neither those nor the config keep the stand-ins of compat/safe_loading.py.
+    return state | {key: copy.deepcopy(state[key]) for key in ("cfg", "args") if key in state}
 
 
 def write_checkpoint(state: dict[str, Any], path: Path) -> None:
@@ -104,6 +102,13 @@ class Checkpoint:
                 "that of a translation model."
             )
         _require_plain_options(found.state, path)
+        if found.is_ours:
+            given = {name for name, value in found.section("model").items() if value}
+            for name in given - {"_name", *vars(ModelOptions())}:
+                raise UserError(
+                    f"{path} has the model option {name}, which this wmt17_plugin lacks. Use the "
+                    "code that trained it."
+                )
         return found
 
     def section(self, name: str) -> dict[str, Any]:
@@ -131,8 +136,16 @@ class Checkpoint:
 
     @property
     def is_ours(self) -> bool:
-        """False for a plugin's architecture that builds on ours, since it has code of its own."""
-        return self.architecture in ARCHITECTURES
+        """Whether it runs without fairseq.
+
+        A plugin's architecture that builds on ours has code of its own, and so has a task that adds
+        language tags.
+        """
+        return self.architecture in ARCHITECTURES and not self.is_multilingual
+
+    @property
+    def is_multilingual(self) -> bool:
+        return self.task in _MULTILINGUAL_TASKS
 
     @property
     def has_case_factor(self) -> bool:
@@ -145,7 +158,9 @@ class Checkpoint:
             return NO_LIMIT
         limits = (self.options.get(f"max_{side}_positions") or NO_LIMIT for side in SIDES)
         # </s> takes a position, and fconv counts two more that no subword can have.
-        return int(min(limits)) - (3 if self.architecture.startswith("fconv") else 1)
+        # A language's tag takes one more, and mBART may add <s>.
+        taken = 3 if self.architecture.startswith("fconv") or self.is_multilingual else 1
+        return int(min(limits)) - taken
 
     @property
     def recorded_direction(self) -> tuple[str, str] | None:
@@ -170,7 +185,8 @@ class Checkpoint:
     ) -> tuple[str, str]:
         """The direction that is `given` or recorded, or else the one whose dictionaries fit.
 
-        `folder` has the dictionaries. Only those of `known` languages count, if there are any.
+        `folder` has the dictionaries, or is the one for every language. Only those of `known`
+        languages count, if there are any.
         """
         recorded = self.recorded_direction or (None, None)
         if any(lang and lang == other for lang, other in zip(given, recorded[::-1], strict=True)):
@@ -179,13 +195,18 @@ class Checkpoint:
                 "--source-lang and --target-lang, or leave them out."
             )
         paths = {path.stem.removeprefix("dict."): path for path in folder.glob("dict.*.txt")}
-        found = {k: Dictionary.load(paths[k]) for k in sorted(paths) if k in (known or paths)}
+        if folder.is_file():
+            paths = dict.fromkeys(filter(None, (*given, *recorded)), folder)
+        paths = {k: paths[k] for k in sorted(paths) if k in (known or paths)}
+        if all(given):  # a multilingual model may come with a hundred
+            paths = {k: path for k, path in paths.items() if k in given}
+        found = {k: Dictionary.load(path) for k, path in paths.items()}
         fitting = []
         for side, lang, its_own in zip(SIDES, given, recorded, strict=True):
             lang = lang or (its_own if its_own in found else None)
             faults = {k: self._mismatch(side, found[k]) for k in found if lang in (None, k)}
-            if all(faults.values()):
-                reasons = "; ".join(f"dict.{k}.txt: {x}" for k, x in faults.items())
+            if all(faults.values()) and (faults or folder.is_dir()):
+                reasons = "; ".join(f"{paths[k].name}: {x}" for k, x in faults.items())
                 raise UserError(
                     f"{folder} lacks the checkpoint's {side} dictionary ({reasons or 'no file'}). "
                     "Give its data-bin as --dictionaries, and what encoded that data."
@@ -221,19 +242,18 @@ class Checkpoint:
                     "Check the direction, and give or restore the one that it was trained with."
                 )
 
-    def require_translation_task(self, flags: Collection[str] = ()) -> None:
-        """Back-translation runs --task translation, unless the user's `flags` name another."""
+    def back_translation_options(self) -> dict[str, object]:
+        """What fairseq-generate must be told of a model folder's task, by its flags' names."""
         if self.task == "translation_lev":
             raise UserError(
                 f"{self.path} is a non-autoregressive model, which cannot back-translate here. Use "
                 "an autoregressive one, or make the pairs' sources with `wmt17 translate`."
             )
-        if self.task in _MULTILINGUAL_TASKS and "--task" not in flags:
-            raise UserError(
-                f"{self.path} needs --task {self.task}, but back-translation runs --task "
-                "translation. Give that task and its flags to `wmt17 back-translate` after --, or "
-                "make the pairs' sources with `wmt17 translate`."
-            )
+        if not self.is_multilingual:
+            return {}
+        saved = {name: self.section("task").get(name) or None for name in _TAG_OPTIONS.split()}
+        lists = {name: ",".join(each) for name, each in saved.items() if isinstance(each, list)}
+        return {"task": self.task} | saved | lists
 
 
 def _binarised_direction(data_bin: Path) -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import re
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import staged
+from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.storage import new_folder, staged
 from wmt17_plugin.model.network import dictionary_checksum
+from wmt17_plugin.model.options import ARCHITECTURES
+from wmt17_plugin.text.encoder import counts_as_content, dictionary_entries, dictionary_file
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, import_text_model, require_matching
 from wmt17_plugin.translation.backends import load_model
 from wmt17_plugin.translation.checkpoint import CHECKSUMS, Checkpoint, write_checkpoint
@@ -20,7 +24,9 @@ from wmt17_plugin.translation.user_plugin import MissingPlugin, import_user_dir
 
 logger = logging.getLogger(__name__)
 
-_PATH_OPTIONS = {"encoder_embed_path", "decoder_embed_path", "fixed_dictionary"}
+_PATH_OPTIONS = {"encoder_embed_path", "decoder_embed_path", "sampling_weights_from_file"}
+_PATH_OPTIONS |= {"fixed_dictionary", "source_dict", "target_dict", "lang_dict"}
+_NLLB_TAGS = ("<MINED_DATA>", "<MMT_BT_DATA>", "<SMT_BT_DATA>")  # for the origin of training data
 _BEING_WRITTEN = shutil.ignore_patterns(".*.partial")  # as by a stage that runs beside this one
 
 
@@ -34,6 +40,7 @@ def export_checkpoint(
     moses: bool,
     source_lang: str | None,
     target_lang: str | None,
+    lang_dict: Path | None,
     user_dir: Path | None,
 ) -> Manifest:
     """Export a user's checkpoint, with our text model or else the files of their own segmenter."""
@@ -42,40 +49,75 @@ def export_checkpoint(
     languages = found.direction_among(dictionaries, (source_lang, target_lang), known)
     manifest = Manifest(*languages, "exported", [])
     text = text_model or import_text_model(languages, dictionaries, sentencepiece, bpe_codes, moses)
-    with staged(out) as temporary:
-        export_model(found.state, text, dictionaries, manifest, temporary)
-        if not found.is_ours:
-            _try_translating(temporary, out, user_dir)
+    tags = _settle_languages(found, languages, lang_dict)
+    with new_folder(out) as temporary:
+        export_model(found.state, text, dictionaries, manifest, temporary, tags)
+        _try_translating(temporary, out, user_dir)
     return manifest
 
 
+def _settle_languages(
+    checkpoint: Checkpoint, languages: Sequence[str], lang_dict: Path | None
+) -> list[str]:
+    """Put a multilingual model's list of languages into its options, and its one direction.
+
+    Returns the symbols that the dictionaries must end with, which fairseq 0.12.2 would not add.
+    """
+    if checkpoint.task != "translation_multi_simple_epoch":
+        return []
+    saved, task = checkpoint.options, checkpoint.section("task")
+    pairs, named = saved.get("lang_pairs", ()), saved.get("lang_dict")
+    pairs = pairs if isinstance(pairs, str) else ",".join(pairs)
+    langs = saved.get("langs") or sorted(set(re.findall("[^,-]+", pairs)))  # as fairseq infers them
+    if lang_dict or (named and Path(named).is_file()):
+        langs = [x for line in read_lines(lang_dict or Path(str(named))) for x in line.split()]
+    elif saved.get("fixed_dictionary"):  # M2M-100's, which has every tag already
+        langs = langs if set(languages) <= set(langs) else list(languages)
+    elif named:
+        raise UserError(
+            f"{checkpoint.path} has its languages in {named}, which is not here. Give that list as "
+            "--lang-dict. For mBART-50 it is ML50_langs.txt."
+        )
+    for options in (task, checkpoint.section("model")):
+        options.update(langs=langs, lang_pairs="-".join(languages))
+    has_nllb_tags = saved.get("add_data_source_prefix_tags")
+    return [*(f"__{lang}__" for lang in langs), *_NLLB_TAGS] if has_nllb_tags else []
+
+
 def export_model(
-    state: dict[str, Any], text: TextModel | Path, data_bin: Path, manifest: Manifest, out: Path
+    state: dict[str, Any],
+    text: TextModel | Path,
+    data_bin: Path,
+    manifest: Manifest,
+    out: Path,
+    more_symbols: Sequence[str] = (),
 ) -> None:
     """Write a folder that translates by itself. A text model given by its path is checked first."""
-    files = [data_bin / f"dict.{lang}.txt" for lang in manifest.languages]
+    files = {lang: dictionary_file(data_bin, lang) for lang in manifest.languages}
     text_model = TextModel.load(text) if isinstance(text, Path) else text
     if isinstance(text, Path):
-        for file in files:
-            require_matching(text_model, text, file)
+        for lang, file in files.items():
+            require_matching(text_model, text, file, lang)
     state = {key: value for key, value in state.items() if key != "last_optimizer_state"}
     state |= {key: copy.deepcopy(state[key]) for key in ("cfg", "args") if key in state}
     state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
     checkpoint = Checkpoint(out / CHECKPOINT, state)
     _configure_for_raw_text(checkpoint, manifest)
-    if checkpoint.is_ours:
+    _forget_other_files(checkpoint)
+    if checkpoint.architecture in ARCHITECTURES:
         checkpoint.section("model").update(precision="fp32", implementation="tuned")
-    else:
-        state[CHECKSUMS] = [dictionary_checksum(Dictionary.load(file).symbols) for file in files]
-        _forget_other_files(checkpoint)
 
     def old_parts(parent: str, names: list[str]) -> list[str]:
         return list(filter(is_a_part, names)) if Path(parent) == out else []
 
     with staged(out) as temporary:
         text_model.save(temporary / TEXT_MODEL)
-        for file in files:
-            shutil.copyfile(file, temporary / file.name)
+        copies = [shutil.copyfile(x, temporary / f"dict.{lang}.txt") for lang, x in files.items()]
+        for file in copies if more_symbols else ():
+            entries = dict(dictionary_entries(file))
+            file.write_bytes(counts_as_content(entries | dict.fromkeys(more_symbols, 1)))
+        if not checkpoint.is_ours:
+            state[CHECKSUMS] = [dictionary_checksum(Dictionary.load(x).symbols) for x in copies]
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
         if out.is_dir():  # a run that trains further writes it again: keep a user's own files
@@ -90,7 +132,7 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     first = folders[0].manifest
     seen = sorted({digest for folder in folders for digest in folder.manifest.seen_text})
     manifest = replace(first, phase=f"{first.phase}-ensemble", seen_text=seen, members=len(folders))
-    with staged(out) as temporary:
+    with new_folder(out) as temporary:
         for number, folder in enumerate(folders, 1):
             shutil.copytree(folder.path, temporary / str(number), ignore=_BEING_WRITTEN)
         manifest.save(temporary)
@@ -120,13 +162,10 @@ def _forget_other_files(checkpoint: Checkpoint) -> None:
         for half in (options.get("encoder"), options.get("decoder")):  # as hydra has them
             if isinstance(half, dict) and half.get("embed_path"):
                 half["embed_path"] = None
-        if options.get("lang_dict") and Path(options["lang_dict"]).is_file():
-            options["langs"] = Path(options["lang_dict"]).read_text(encoding="utf-8").split()
-            options["lang_dict"] = None
 
 
 def _try_translating(folder: Path, name: Path, user_dir: Path | None) -> None:
-    """Only fairseq can show that another architecture's folder works. Messages call it `name`."""
+    """Only a trial shows that a checkpoint's weights fit its options. Messages call it `name`."""
     import_user_dir(user_dir)
     members = open_members([folder])
     try:

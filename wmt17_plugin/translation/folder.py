@@ -31,8 +31,8 @@ class ModelFolder:
     def open(cls, path: Path) -> "ModelFolder":
         manifest, text_model = Manifest.of_one_model(path), TextModel.load(path / TEXT_MODEL)
         source, target = (Dictionary.load(path / f"dict.{x}.txt") for x in manifest.languages)
-        for dictionary in (source, target):
-            require_matching(text_model, path / TEXT_MODEL, dictionary.path)
+        for lang, dictionary in zip(manifest.languages, (source, target), strict=True):
+            require_matching(text_model, path / TEXT_MODEL, dictionary.path, lang)
         return cls(path, manifest, text_model, source, target)
 
     def __fspath__(self) -> str:

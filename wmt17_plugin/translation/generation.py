@@ -23,6 +23,7 @@ from wmt17_plugin.protect.source import Line
 from wmt17_plugin.text.model import TextModel
 
 _RESULT = re.compile(r"([STHDPA])-(\d+)\t(.*)")
+_LANGUAGE_TAG = re.compile(r"(__\w+__|\[\w+\]) ")
 # Its lines become training pairs as they are. One with other numbers is dropped, not repaired.
 _BACK_TRANSLATION = Rules(splits=False, longest=math.inf, searches_once=True, keeps_numbers=False)
 
@@ -105,13 +106,16 @@ def _best_outputs(printed: Iterable[str], count: int) -> Iterator[Output]:
         for line in printed:
             if not (result := _RESULT.match(line)):
                 print(line, file=sys.stderr)
-            elif result[1] in "HPA":
+            elif result[1] in "SHPA":
                 rows[result[1]].setdefault(int(result[2]), result[3])
                 bar.update(len(rows["H"]) - bar.n)
     if len(rows["H"]) != count:
         raise UserError(f"fairseq-generate translated {len(rows['H'])} lines of {count}.")
     for number in range(count):
         (_, *subwords), bits, links = (rows[letter].get(number, "").split() for letter in "HPA")
-        # fairseq's own task aligns a <s> that a poor model wrote, but does not print it.
-        attended = [int(link.partition("-")[0]) for link in links[: len(subwords)]]
-        yield Output(subwords, attended, [float(each) * math.log(2) for each in bits])
+        # fairseq aligns, but does not print, a language's tag and a <s> that a poor model begins
+        # with. The source's tag is no subword either.
+        unprinted = max(0, len(links) - len(subwords))
+        tags = bool(_LANGUAGE_TAG.match(rows["S"].get(number, "")))
+        attended = [max(0, int(link.partition("-")[0]) - tags) for link in links[unprinted:]]
+        yield Output(subwords, attended, [float(each) * math.log(2) for each in bits[unprinted:]])

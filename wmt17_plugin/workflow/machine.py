@@ -16,12 +16,17 @@ _MARGIN_FOR_SHARING = 1.3  # a GPU: each process's allocator keeps more than it 
 
 def count_gpus(at_least: int) -> int:
     """The number that torch can use. If there are any, each of so many processes needs one."""
-    if 0 < (gpus := len(usable_gpus())) < at_least:
+    return len(_gpus_for(at_least))
+
+
+def _gpus_for(processes: int) -> dict[str, int]:
+    """The free bytes of each, by its name."""
+    if 0 < len(gpus := usable_gpus()) < processes:
         raise UserError(
-            f"training.processes is {at_least}, but each needs a GPU of its own, and there are "
-            f"{gpus}. Lower it, or ask for more GPUs."
+            f"training.processes is {processes}, but each needs a GPU of its own, and there are "
+            f"{len(gpus)}. Lower it, or ask for more GPUs."
         )
-    return gpus
+    return {gpu.name: gpu.free_bytes for gpu in gpus}
 
 
 @dataclass(frozen=True)
@@ -52,10 +57,10 @@ class Machine:
         processes: int,
         decoder_bytes: float,
         gpu_bytes: Mapping[Work, float] | None = None,
+        on_cpu: bool = False,
     ) -> "Machine":
         """`jobs` is the user's choice, and `processes` are those of one training."""
-        cores, gpus = available_cores(), {gpu.name: gpu.free_bytes for gpu in usable_gpus()}
-        count_gpus(at_least=processes)
+        cores, gpus = available_cores(), {} if on_cpu else _gpus_for(processes)
         room = max(1, (len(gpus) if gpus and processes > 1 else cores) // processes)
         jobs = jobs or min(directions, room)
         own_choice = os.environ.get("OMP_NUM_THREADS", "")

@@ -41,6 +41,7 @@ def publish(out, user_bin, line):
     pairs = out.parent / "pairs"
     (pairs / "subwords.data-bin").mkdir(parents=True)
     write_lines(pairs / "counts.json", ['{"format_version": 1}'])
+    write_lines(pairs / "dropped.tsv", [])
     for lang in ("en", "de"):
         write_lines(pairs / f"synthetic.{lang}", [line])
         write_lines(pairs / "subwords.data-bin" / f"train.en-de.{lang}", [line])
@@ -63,6 +64,6 @@ def test_a_rerun_leaves_a_data_bin_that_was_built_on_it_alone(tmp_path):
     publish(tmp_path / "bt", real, "first")
     publish(tmp_path / "bt2", tmp_path / "bt/data-bin", "second")
     publish(tmp_path / "bt", real, "rerun")
-    parts = DataBin(tmp_path / "bt2/data-bin", "en", "de").parts
+    parts = [*DataBin(tmp_path / "bt2/data-bin", "en", "de").parts.values()]
     assert [part.read_text() for part in parts] == ["real\n", "first\n", "second\n"]
     assert parts[0].is_symlink()

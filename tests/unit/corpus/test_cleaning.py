@@ -110,3 +110,24 @@ def test_misaligned_files_and_another_edition_get_a_warning(gathered, caplog):
     gathered(pairs=KEPT + DROPPED["length_mismatch"] * 2)
     assert "Check that its files are aligned" in caplog.text
     assert "train.en has 6 lines, where the config expects 8000" in caplog.text
+
+
+def test_an_evaluation_set_is_dropped_whatever_its_punctuation_and_guides_nothing(
+    gathered, tmp_path
+):
+    write_lines(tmp_path / "own.en", ["“A house”", "Another one."])
+    write_lines(tmp_path / "own.de", ["Ein Gebäude.", "Nachrichten"])
+    corpora = gathered("data.evaluation=own.{lang}", mono=["Nachrichten!", "Neu."])
+    assert [corpora[role][0].dropped["test_copy"] for role in ("parallel", "mono-de")] == [1, 1]
+    assert (corpora.test_roles, corpora["evaluation"][0].overlap) == (["earlier", "final"], 0)
+
+
+def test_a_later_evaluation_set_leaves_the_text_and_counts_its_own_lines_in_it(gathered, tmp_path):
+    before = gathered(pairs=KEPT + KEPT[:1])
+    (tmp_path / "checkpoints").mkdir()
+    write_lines(tmp_path / "own.en", ["“A house”", "Another one.", "New."])
+    write_lines(tmp_path / "own.de", ["Ein Gebäude.", "Nachrichten", "Neu."])
+    for _ in range(2):  # the second time from its record
+        after = gathered("data.evaluation=own.{lang}", pairs=KEPT + KEPT[:1])
+        assert after["parallel"][0].digests == before["parallel"][0].digests
+        assert (after["parallel"][0].later_test_copies, after["evaluation"][0].overlap) == (2, 2)

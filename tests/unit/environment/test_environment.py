@@ -8,6 +8,8 @@ from support import wmt17
 
 from wmt17_plugin.environment import installer
 from wmt17_plugin.fast.hardware import fastest_precision
+from wmt17_plugin.io.streaming import available_cores
+from wmt17_plugin.translation.backends import choose_device
 
 
 def test_the_doctor_gives_the_versions_and_what_auto_picks():
@@ -95,3 +97,24 @@ def test_a_run_does_not_install_into_the_systems_python(lacking, monkeypatch, tm
     monkeypatch.setattr(installer, "find_spec", lambda module: None)
     assert "Run: wmt17 install-fairseq" in wmt17("run", "demo", "--work", tmp_path / "w").stderr
     assert not calls.exists()
+
+
+@pytest.mark.parametrize(("torch_version", "is_noted"), [("2.9.1", True), ("2.10.0+cpu", False)])
+def test_doctor_says_where_a_checkpoint_could_run_code(monkeypatch, torch_version, is_noted):
+    stock = installer.version_of
+    monkeypatch.setattr(
+        installer, "version_of", lambda x: torch_version if x == "torch" else stock(x)
+    )
+    assert ("CVE-2026-24747" in wmt17("doctor").stdout) == is_noted
+
+
+def test_a_containers_quota_limits_the_cores_and_torchs_threads(monkeypatch):
+    """joblib reads the quota, and this variable stands for it."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    torch.set_num_threads(4)
+    try:
+        choose_device("cpu")
+        assert (available_cores(), torch.get_num_threads()) == (1, 1)
+    finally:
+        torch.set_num_threads(1)

@@ -11,7 +11,8 @@ from models import loss_and_gradients, make_batch, make_model, make_task, transl
 from torch.nn import functional
 from torch.testing import assert_close
 
-from wmt17_plugin.fast import graphs, hardware, network, precision
+from wmt17_plugin import errors
+from wmt17_plugin.fast import graphs, hardware, network
 from wmt17_plugin.model import decoder, encoder
 from wmt17_plugin.model.attention import GeneralAttention
 from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
@@ -35,7 +36,7 @@ def restart(monkeypatch):
 
     def forget():
         network._difference.cache_clear()
-        precision.warn_once.cache_clear()
+        errors.warn_once.cache_clear()
 
     forget()
     yield forget

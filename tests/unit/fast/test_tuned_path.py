@@ -22,12 +22,12 @@ from models import (
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.fast import hardware, output
+from wmt17_plugin.errors import UserError, warn_once
+from wmt17_plugin.fast import hardware, onednn, output
 from wmt17_plugin.fast import precision as products
 from wmt17_plugin.fast.cell import CellTape
 from wmt17_plugin.fast.output import FastWordSoftmax
-from wmt17_plugin.fast.precision import Precision, warn_once
+from wmt17_plugin.fast.precision import Precision
 from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.search import ensemble
 
@@ -320,3 +320,17 @@ def test_rounding_up_the_rows_changes_no_row(precision):
     with torch.no_grad():
         product = Precision(precision).product(weight, weight[:, 0], bound=None)
     assert_close(product(inputs), torch.cat([product(half) for half in inputs.chunk(2)]))
+
+
+@pytest.mark.skipif(not hardware.has_onednn(CPU), reason="no oneDNN here")
+@pytest.mark.parametrize("operator", ["pack", "linear", "pack_int8", "int8_linear"])
+def test_a_change_to_a_private_operator_of_torch_only_costs_time(operator, monkeypatch):
+    def changed(*_):
+        raise RuntimeError("expected at most 3 arguments")
+
+    monkeypatch.setattr(onednn, operator, changed)
+    monkeypatch.setattr(onednn, "works", onednn.works.__wrapped__)
+    precision, weight, inputs = Precision("auto"), torch.randn(400, 400), torch.randn(8, 400)
+    precision.only_decodes = True
+    with torch.no_grad():
+        torch.testing.assert_close(precision.product(weight)(inputs), inputs @ weight.T)

@@ -348,3 +348,11 @@ def test_a_format_that_we_do_not_read_is_refused_by_name(tmp_path, text_model_fo
 
 def test_a_suffix_that_is_the_language_is_no_format(tmp_path):
     assert read(tmp_path, "train.tar", "Kuira.", "tar") == ["Kuira."]
+
+
+def test_a_memory_loses_only_the_characters_that_xml_forbids(tmp_path, caplog):
+    texts = ["E&#x1E;Mail", "one&#11;two\x0cthree", "&#x1f;a\x02&#x41;&#10;&#x1F600;&#32;&#xD;b"]
+    units = "".join(f'<tu><tuv xml:lang="en"><seg>{text}</seg></tuv></tu>' for text in texts)
+    (path := tmp_path / "a.tmx").write_text(f"<tmx><body>{units}</body></tmx>")
+    assert list(read_segments(path, Side("en"), "utf-8")) == ["EMail", "one two three", "aA 😀 b"]
+    assert "left out 5 control character(s)" in caplog.text

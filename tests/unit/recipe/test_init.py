@@ -193,3 +193,15 @@ def test_the_model_to_use_is_the_best_on_validation_or_else_the_last_general_one
     assert best_of(seeds) == ["polished-ensemble"]
     bleu = [("parallel", 30), ("polished", 29), ("specialised", 35)]
     assert best_of("parallel polished specialised", bleu) == ["parallel"]
+
+
+def test_a_test_set_is_only_scored_and_takes_the_place_of_the_sample(home, demo_corpus):
+    for name in ("a", "b"):
+        write_pairs(home / name, pairs_in(demo_corpus / "valid")[:30])
+    command = ("init", "my text/train.{lang}", *EN_DE, "-o", "configs/mine.toml")
+    assert "There is no file c.en" in wmt17(*command, "--test", "c.{lang}").stderr
+    assert wmt17(*command, "--test", "a.{lang}", "--test", "b.{lang}").exit_code == 0
+    plan = wmt17("run", "configs/mine.toml", "--dry-run").stdout
+    assert "evaluation: a (30), b (30)" in plan
+    assert "held-out (" not in plan
+    assert "specialise." not in plan

@@ -8,8 +8,7 @@ from sacrebleu.metrics import BLEU
 from support import wmt17, write_lines
 
 from wmt17_plugin.scoring import scorer
-from wmt17_plugin.scoring.scorer import FIGURES, Scorer
-from wmt17_plugin.scoring.significance import PairedBootstrap
+from wmt17_plugin.scoring.scorer import FIGURES, PairedBootstrap, Scorer
 
 JAPANESE, CHINESE, THAI = "猫が窓のそばで寝ています", "我今天早上去了图书馆", "แมวนอนอยบนเสอ"
 UNSPACED = [

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from support import DATA, lines_of, needs_real_text, wmt17, write_lines
+from support import DATA, lines_of, needs_real_text, overriding, wmt17, write_lines
 
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.selection.language_model import cross_entropy_difference, estimate, train
@@ -41,7 +41,7 @@ def select(tmp_path):
         files = [write_lines(tmp_path / "pool", pool)]
         if in_domain is not None:
             files += ["--in-domain", write_lines(tmp_path / "domain", in_domain)]
-        result = wmt17("select", *files, "--out", tmp_path / "out", *options)
+        result = wmt17("select", *overriding([*files, "--out", tmp_path / "out"], *options))
         result.lines = lines_of(tmp_path / "out" / "pool") if result.exit_code == 0 else None
         return result
 

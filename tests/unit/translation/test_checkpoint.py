@@ -63,12 +63,8 @@ def test_the_direction_is_the_recorded_one_or_else_that_of_the_data_bin_beside_i
 
 
 def test_a_task_that_back_translation_cannot_run_is_refused():
-    mbart = trained_with(task="translation_from_pretrained_bart")
-    with pytest.raises(UserError, match="needs --task translation_from_pretrained_bart"):
-        mbart.require_translation_task()
-    mbart.require_translation_task(["--task"])
     with pytest.raises(UserError, match="non-autoregressive"):
-        trained_with(task="translation_lev").require_translation_task(["--task"])
+        trained_with(task="translation_lev").back_translation_options()
 
 
 def test_a_start_model_that_would_pass_a_test_set_on_may_not_back_translate(start_model):

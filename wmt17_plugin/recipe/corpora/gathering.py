@@ -2,13 +2,13 @@
 is cleaned of their sentences."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
-from wmt17_plugin.corpus.cleaning import Cleaner
+from wmt17_plugin.corpus.cleaning import Cleaner, wording_of
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, too_long
 from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_json, write_lines
@@ -61,12 +61,11 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
     rules, limits = cleaning_rules(work, config), (text.max_length, text.max_length_ratio)
     for role in (role for role in sources if role not in corpora):
         languages = list(sources[role][0].files)
-        cleaner = Cleaner(languages, *limits, text.filters, dropped, sentences, held_out)
-        copy = Copy(work, role, sources[role], encoding, rules, cleaner)
+        cleaner = Cleaner(languages, *limits, text.filters, dropped, held_out)
         with suppress(Unread):
-            corpora[role] = copy.update()
-            if set(sentences) - set(dropped) and not any(x.is_unread for x in copy.sources):
-                corpora[role] = _with_later_test_copies(copy, corpora[role], cleaner, sentences)
+            corpora[role] = Copy(work, role, sources[role], encoding, rules, cleaner).update()
+    if not is_dry_run and (came_later := set(sentences) - set(dropped)):
+        _count_overlap(corpora, work, set(map(wording_of, came_later)))
     if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
         kept = f"Training keeps {later} lines that are in test sets which came after it began."
         logger.warning("%s To drop them and train again, delete %s.", kept, to_drop)
@@ -81,19 +80,34 @@ def cleaning_rules(work: Path, config: SharedConfig) -> list[object]:
     return [text.max_length, text.max_length_ratio, text.filters, digests]
 
 
-def _with_later_test_copies(
-    copy: Copy, parts: Sequence[Part], cleaner: Cleaner, tests: Sequence[str]
-) -> list[Part]:
-    """Count the kept lines that are in test sets which came after training began."""
-    path = copy.work / CORPUS / f"{copy.role}.overlap.json"
-    key = value_digest([tests, copy.rules, [part.digests for part in parts]])
-    saved = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
-    if saved.get("key") != key:
-        rows = zip(*(read_lines(copy.work / name) for name in copy.files.values()), strict=True)
-        counts = [sum(map(cleaner.copies_a_later_test, islice(rows, x.lines))) for x in parts]
-        saved = {"key": key, "counts": counts}
-        write_json(path, saved, WORK_FORMAT_VERSION)
-    return [replace(x, later_test_copies=n) for x, n in zip(parts, saved["counts"], strict=True)]
+def _count_overlap(corpora: Corpora, work: Path, later: set[str]) -> None:
+    """Note in each part how many of its lines the training text shares with the `later` test sets.
+
+    `later` has the wording of the sentences that came after training began.
+    """
+
+    def shared(role: str, wordings: set[str]) -> Iterator[list[set[str]]]:
+        """For each part, what each of its rows has of the `wordings`, if anything."""
+        files = (read_lines(work / CORPUS / f"{role}.{x}") for x in corpora[role][0].files)
+        found = (wordings.intersection(map(wording_of, row)) for row in zip(*files, strict=True))
+        return (list(filter(None, islice(found, part.lines))) for part in corpora[role])
+
+    seen: set[str] = set()
+    for role in (role for role in corpora if role.startswith(TRAINING_ROLES)):
+        path, parts = work / CORPUS / f"{role}.overlap.json", corpora[role]
+        key = value_digest([sorted(later), [part.digests for part in parts]])
+        saved = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
+        if saved.get("key") != key:
+            rows = list(shared(role, later))
+            sentences = sorted(set().union(*chain(*rows)))
+            saved = {"key": key, "counts": list(map(len, rows)), "sentences": sentences}
+            write_json(path, saved, WORK_FORMAT_VERSION)
+        seen.update(saved["sentences"])
+        counted = zip(parts, saved["counts"], strict=True)
+        corpora[role] = [replace(part, later_test_copies=count) for part, count in counted]
+    for role in corpora.scored_roles:
+        counted = zip(corpora[role], map(len, shared(role, seen)), strict=True)
+        corpora[role] = [replace(part, overlap=count) for part, count in counted]
 
 
 def _require_translatable_lengths(corpora: Corpora, work: Path) -> None:
@@ -116,7 +130,7 @@ def _require_final_test_apart(corpora: Corpora) -> None:
     def is_also(part: Part, role: str) -> bool:
         return any({*part.digests.values()} & {*x.digests.values()} for x in corpora.get(role, ()))
 
-    for part in (*corpora.get("earlier", ()), *corpora.get("final", ())):
+    for part in (part for role in SCORED_ROLES for part in corpora.get(role, ())):
         if is_also(part, "valid"):
             effect = "which so steers the learning rate and any tuning. Its scores will be too high"
             logger.warning("The validation set is the test set %s, %s.", part.name, effect)

@@ -18,7 +18,7 @@ from wmt17_plugin.io.lines import TextFile, normalise, zip_aligned
 from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import read_json, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
-from wmt17_plugin.recipe.corpora.parts import HELD_OUT
+from wmt17_plugin.recipe.corpora.parts import EVALUATION, HELD_OUT
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
 from wmt17_plugin.recipe.settings import Corpus, SharedConfig
 
@@ -109,6 +109,7 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
         "parallel": sources("parallel", data.parallel, both),
         "valid": sources("valid", [data.valid], both),
         "earlier": sources("tests", data.tests, both),
+        EVALUATION: sources(EVALUATION, data.evaluation, both),
         "final": sources("final_test", [data.final_test], translated),
     }
     for text in sources("in_domain", [data.in_domain], selecting):  # its sides need not align
@@ -120,7 +121,7 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
     for direction in config.directions:
         entries = data.synthetic.get(direction, [])
         roles[f"synthetic-{direction}"] = sources("synthetic", entries, both)
-    names = [source.name for source in roles["earlier"] + roles["final"]]
+    names = [source.name for source in roles["earlier"] + roles[EVALUATION] + roles["final"]]
     names += [HELD_OUT] if data.hold_out_test else []
     for name in names:
         if names.count(name) > 1:

@@ -9,7 +9,8 @@ from wmt17_plugin.io.storage import read_json
 from wmt17_plugin.recipe.layout import CORPUS, RECIPE_VERSION, RUN_FILE
 
 HELD_OUT = "held-out"  # the role of a test sample from the parallel text. It is only scored
-SCORED_ROLES = ("earlier", HELD_OUT, "final")
+EVALUATION = "evaluation"  # the user's own test sets that are only scored
+SCORED_ROLES = ("earlier", HELD_OUT, EVALUATION, "final")
 Example = dict[str, Any]  # a dropped `line`'s number, and its `text`
 
 
@@ -24,6 +25,7 @@ class Part:
     dropped: dict[str, int] = field(default_factory=dict)  # by reason, for training text
     later_test_copies: int = 0  # kept, as their test sets came after training began
     examples: dict[str, list[Example]] = field(default_factory=dict)  # by reason
+    overlap: int = 0  # of a test set that came so late: its lines that are in the training text
 
     @property
     def lines_read(self) -> int:
@@ -48,9 +50,14 @@ class Corpora(dict[str, list[Part]]):
         return [role for role in SCORED_ROLES if role in self]
 
     @property
+    def binarised_roles(self) -> list[str]:
+        """Specialisation needs their data-bins. Adding an evaluation set must not repeat that."""
+        return [role for role in self.scored_roles if role != EVALUATION]
+
+    @property
     def test_roles(self) -> list[str]:
         """The paper's T, which guides selection and specialisation."""
-        return [role for role in self.scored_roles if role != HELD_OUT]
+        return [role for role in self.scored_roles if role not in (HELD_OUT, EVALUATION)]
 
     def lines(self, *roles: str) -> int:
         return sum(part.lines for role in roles for part in self.get(role, ()))

@@ -21,6 +21,7 @@ from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config import as_toml, checked, parse_value, resolve
 from wmt17_plugin.recipe.corpora.locating import Source, fault_of, locate_sources, survey_of
+from wmt17_plugin.recipe.corpora.parts import EVALUATION
 from wmt17_plugin.recipe.corpora.sizing import CorpusSize
 from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
 from wmt17_plugin.recipe.init.rule import MAX_LENGTH, Choice, Rule, Table
@@ -39,6 +40,7 @@ _TRAINER_OVERHEAD = 1.1  # fairseq's batching, validating and saving, and shapes
 _COMMENTS = {
     "jobs": "trainings side by side",
     "data.check": "a broken corpus is not refused",
+    "data.evaluation": "only scored, and kept out of the training text",
     "data.hold_out_test": "to score on. A validation set is held out too, unless you add one",
     "text.merges": "more text can teach more subwords",
     "text.uppercase": "so that text in capitals is translated too",
@@ -79,6 +81,8 @@ def write_config(
             table |= _paths_from(output.parent, table) | {"lines": survey.lines}
         return CorpusSize.of(surveys, list(sources[role][0].files), config.text)
 
+    if EVALUATION in data:
+        size_of(EVALUATION, data[EVALUATION])  # which checks them, and sets their paths
     parallel, texts = size_of("parallel", data["parallel"]), data["monolingual"][target]
     if parallel.kept < _FEWEST_PAIRS:
         reason, files = parallel.commonest_reason, map(str, _files(sources["parallel"]))
@@ -99,7 +103,8 @@ def write_config(
     else:
         del data["monolingual"]
     settings, summary = choice.settings, list(_summary(parallel, rule, choice, machine))
-    both = {"data": data | settings["data"], "text": settings["text"] | start["text"]}
+    own_sample = {} if EVALUATION in data else settings["data"]
+    both = {"data": data | own_sample, "text": settings["text"] | start["text"]}
     text = "".join(f"{line}\n" for line in _toml(start | settings | both, summary))
     with write_text(output) as stream:
         stream.write(_first_line(text) + text)
@@ -110,6 +115,7 @@ def first_settings(
     corpora: Sequence[str],
     languages: tuple[str, str],
     monolingual: Sequence[tuple[str, str]],
+    tests: Sequence[str],
     encoding: str,
     skip_checks: bool,
 ) -> Table:
@@ -123,6 +129,7 @@ def first_settings(
             logger.warning("%s is left out: only text in %s is back-translated.", name, target)
         else:
             raise UserError(f"--monolingual names {lang!r}. Give text in {target}, the target.")
+    data |= {EVALUATION: list(map(_as_table, tests))} if tests else {}
     data |= {"encoding": encoding} if encoding != "utf-8" else {}
     data |= {"check": False} if skip_checks else {}
     head = {"version": FORMAT_VERSION, "languages": [source, target]}

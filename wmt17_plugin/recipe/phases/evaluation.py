@@ -22,7 +22,7 @@ _LINES_A_WORD = 2  # that are decoded for a shortlist, as an estimate
 
 
 def prepare_tests(setup: Setup, run: RunId, prepared: Stage) -> Stage:
-    roles, folder = setup.corpora.scored_roles, layout.test_bins(run)
+    roles, folder = setup.corpora.binarised_roles, layout.test_bins(run)
     settings, variables = {"tests": roles}, {"test_bins": folder}
     inputs = setup.corpora.digests(roles, [run.source])
     return Stage(

@@ -77,20 +77,23 @@ def back_translate(
     setup: Setup, run: RunId, sampled: Stage, reverse: ModelStage | UserModel
 ) -> Stage:
     config, phase, needs, inputs = setup.config, "back-translate", [sampled], {}
+    variables: dict[str, object] = {"out": directions_path("back-translated", run)}
+    search = search_flags(config)
     if isinstance(reverse, UserModel):
         longest, inputs[reverse.model] = reverse.longest_sentence, [reverse.digest]
+        variables["reads"], variables["writes"] = reverse.languages
+        search += reverse.task_flags
     else:
         longest, needs = setup.info.longest_source, [sampled, reverse]
         phase = "synthetic" if reverse.phase == "synthetic" else phase  # in a later round
     settings = {
         "reverse_model": reverse.model,
-        "search_flags": search_flags(config),
+        "search_flags": search,
         "max_length": config.text.max_length,
         # The script allows three times `max_length`, unless the model takes less.
         "longest_source": longest if longest and longest < 3 * config.text.max_length else None,
         "seed": config.seed,
     }
-    variables = {"out": directions_path("back-translated", run)}
     translated = translation_stage(setup, phase, sampled, settings, variables, inputs)
     return replace(translated, needs=needs, seen_text=[*sampled.seen_text, *reverse.seen_text])
 

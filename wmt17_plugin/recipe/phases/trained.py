@@ -8,7 +8,7 @@ from typing import Any
 from wmt17_plugin.adaptation.request import Request, Text, Texts
 from wmt17_plugin.adaptation.run import Adaptation
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.io.storage import is_whole_archive, read_json, write_json
+from wmt17_plugin.io.storage import is_whole_archive, read_json, remove, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import mean_rate
 from wmt17_plugin.recipe import layout
@@ -108,6 +108,7 @@ def adapt_to_tests(
     )
     if (out / layout.ADAPTATION_FILE).exists() and is_whole_archive(out / CHECKPOINT):
         return
+    remove(out)  # what an interrupted run began
 
     def text(role: str) -> Text:
         paths = [
