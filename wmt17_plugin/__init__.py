@@ -26,7 +26,7 @@ __all__ = ["Translation", "Translator", "UserError", "register"]
 
 
 def __getattr__(name: str) -> object:
-    if name in ("Translation", "Translator"):  # they import torch
+    if name in ("Translation", "Translator"):  # they are slow to import
         return getattr(importlib.import_module("wmt17_plugin.translation.translator"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

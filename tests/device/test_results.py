@@ -19,6 +19,7 @@ from models import (
 )
 from torch.nn import functional
 from torch.testing import assert_close
+from wmt17_plugin.search.ensemble import largest
 
 from wmt17_plugin.environment.gpu_trial import wrong_result
 from wmt17_plugin.fast import cell as fused_cell
@@ -26,7 +27,6 @@ from wmt17_plugin.fast import decoder, graphs, hardware
 from wmt17_plugin.model.lstm import _without_tf32
 from wmt17_plugin.plugin import generator as search
 from wmt17_plugin.search import ensemble
-from wmt17_plugin.search.ensemble import largest
 from wmt17_plugin.search.repetition import Allowed, Repeats
 
 BEST_CONNECTIONS = {"residual": True, "layer_norm": True, "share_all_embeddings": True}

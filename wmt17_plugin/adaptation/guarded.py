@@ -23,9 +23,10 @@ from wmt17_plugin.adaptation.request import Request
 from wmt17_plugin.adaptation.training import Learner, batches_by_length, epoch_of, perplexity
 from wmt17_plugin.io.streaming import chunks, with_progress
 from wmt17_plugin.text.encoder import dictionary_entries
-from wmt17_plugin.translation.backends import Example, Model, load_model
+from wmt17_plugin.translation.backends import choose_device, load_model
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.manifest import Search
+from wmt17_plugin.translation.networks import Example, Trainable, load_trainable
 
 MOST_DRIFT, MOST_UNVALIDATED_DRIFT = 0.14, 0.08
 _MOST_EPOCHS, _UNVALIDATED_EPOCHS = 8, 2
@@ -59,7 +60,7 @@ def replay_data(folder: ModelFolder, count: int, seed: int, device: str | None) 
     ranked = sorted(dictionary_entries(folder.source.path), key=lambda entry: -entry[1])
     subwords = [subword for subword, seen in ranked if seen > 0 or ranked[0][1] <= 0]
     zipf = torch.arange(len(subwords)).add(_ZIPF_OFFSET).reciprocal().cumsum(0).tolist()
-    model = load_model([folder], Search(beam=1), device=device)
+    model = load_model([folder], Search(beam=1), device=choose_device(device))
     rng, longest = random.Random(seed), int(min(_REPLAY_LENGTHS[1], model.max_source_length))
     lengths = sorted(rng.randint(_REPLAY_LENGTHS[0], longest) for _ in range(count))
     sources = [rng.choices(subwords, cum_weights=zipf, k=length) for length in lengths]
@@ -67,11 +68,11 @@ def replay_data(folder: ModelFolder, count: int, seed: int, device: str | None) 
     for batch in chunks(with_progress(sources, "making replay data", count), _SENTENCES_AT_ONCE):
         for source, beam in zip(batch, model.search(batch), strict=True):
             ids = torch.tensor(folder.source.sentence(source))
-            examples += [(ids, each.tokens) for each in beam]
+            examples += [(ids, torch.from_numpy(each.tokens)) for each in beam]
     return rng.sample(examples, len(examples))
 
 
-def drift_from_now(model: Model, examples: Sequence[Example]) -> Drift:
+def drift_from_now(model: Trainable, examples: Sequence[Example]) -> Drift:
     """A function that measures how far the model has drifted since this call."""
     batches = list(batches_by_length(examples))
 
@@ -124,7 +125,7 @@ class GuardedTraining:
         self._examples, self._batches = examples, partial(epoch_of, size=size, rng=rng)
         sentences = min(max(len(examples), _FEWEST_REPLAYED), _MOST_REPLAYED)
         replayed = replay_data(learner.start, sentences, request.seed, request.device)
-        self._teacher = load_model([learner.start], None, request.precision, request.device)
+        self._teacher = load_trainable(learner.start, request.precision, request.device)
         replay_size = max(size // 2, _SMALLEST_REPLAY_BATCH)
         self._replayed = (each for _ in count() for each in epoch_of(replayed, replay_size, rng))
         self._best_epoch = 1, pace.first_lr  # with its learning rate

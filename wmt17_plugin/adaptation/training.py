@@ -11,8 +11,8 @@ from torch import Tensor
 from wmt17_plugin.adaptation.request import Request
 from wmt17_plugin.io.streaming import chunks, with_progress
 from wmt17_plugin.optim.divergence import LEAP
-from wmt17_plugin.translation.backends import Example, load_model
 from wmt17_plugin.translation.folder import ModelFolder
+from wmt17_plugin.translation.networks import Example, load_trainable
 
 _PAPERS_EPOCHS, _PAPERS_BATCH_SIZE, _PAPERS_CLIP_NORM = 1, 64, 5.0
 _EXAMPLES_MONITORED = 300  # for divergence
@@ -21,7 +21,7 @@ _SUBWORDS_AT_ONCE = 1500  # of the targets in a batch that is only measured
 
 class Learner:
     def __init__(self, folder: ModelFolder, precision: str, device: str | None) -> None:
-        self.start, self.model = folder, load_model([folder], None, precision, device)
+        self.start, self.model = folder, load_trainable(folder, precision, device)
         self.parameters = [each for each in self.model.network.parameters() if each.requires_grad]
         for parameter in self.parameters:
             # On a CPU it may be the checkpoint's own tensor. Elsewhere it is a copy already, which

@@ -20,6 +20,7 @@ COMMANDS = {
     "ensemble": "models:ensemble",
     "average": "models:average",
     "export": "models:export",
+    "graphs": "models:graphs",
     "init": "recipe:init",
     "run": "recipe:run",
     "report": "recipe:report",
@@ -68,6 +69,11 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except UserError as error:
             raise click.ClickException(str(error)) from None
+        except ModuleNotFoundError as error:  # as in the small install
+            raise click.ClickException(
+                f"This needs {error.name}, which is not installed. Install the whole of "
+                "wmt17_plugin, as docs/install.md says."
+            ) from None
         except BrokenPipeError:
             raise  # click ends quietly, as `wmt17 … | head` expects
         except OSError as error:

@@ -1,4 +1,4 @@
-"""The commands that make and tune model folders: export, average, ensemble and tune."""
+"""The commands that make and tune model folders: export, average, ensemble, graphs and tune."""
 
 from functools import partial
 from pathlib import Path
@@ -88,6 +88,18 @@ def ensemble(models: tuple[Path, ...], out: Path, user_dir: Path | None) -> None
     from wmt17_plugin.translation.export import bundle  # which loads torch
 
     click.echo(f"{out}: {bundle(models, out, user_dir)} models", err=True)
+
+
+@click.command("graphs")
+@options.models_argument
+def graphs(models: tuple[Path, ...]) -> None:
+    """Add graphs to model folders, or renew them, so that they translate without torch."""
+    from wmt17_plugin.translation.export import add_graphs
+    from wmt17_plugin.translation.folder import open_members
+
+    for folder in (each for model in models for each in open_members([model])):
+        add_graphs(folder)
+        click.echo(f"{folder.path} has its graphs", err=True)
 
 
 @click.command("tune")

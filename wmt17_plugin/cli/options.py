@@ -161,8 +161,7 @@ device_option = click.option(
 decoding_precision_option = click.option(
     "--precision",
     type=click.Choice(PRECISIONS),
-    default="fp32",
-    help="auto is the fastest that this machine has.",
+    help="auto is the fastest. By default it is auto on a CPU, and fp32 on a GPU or for an exact search.",
 )
 user_dir_option = click.option(
     "--user-dir", type=Input(), help="Your fairseq plugin, if the architecture is from one."

@@ -74,7 +74,7 @@ def command(
     if settings["glossary"]:
         settings["glossary"] = read_glossary(settings["glossary"], manifest, glossary_encoding)
 
-    # Only now, since they load torch.
+    # Only now, since they are slow to load.
     from wmt17_plugin.translation.translating import translate_file
     from wmt17_plugin.translation.translator import Translator
 

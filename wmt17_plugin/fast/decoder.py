@@ -9,13 +9,12 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from wmt17_plugin.fast.cell import Steps, activate, fused_cell, has_fused_cell, tanh
 from wmt17_plugin.fast.graphs import GraphedForcing, has_graphs
-from wmt17_plugin.fast.precision import Precision, spare_rows
+from wmt17_plugin.fast.precision import Precision
 from wmt17_plugin.fast.teacher_forcing import Constants, TeacherForcing
-from wmt17_plugin.model.attention import Grid, Memory, projected
+from wmt17_plugin.model.attention import Memory, projected
 from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
 from wmt17_plugin.model.encoder import LARGEST_STATE, EncodedSource
 from wmt17_plugin.model.packing import Packing
@@ -27,11 +26,7 @@ def state_bound(decoder: InputFeedingDecoder) -> float | None:
 
 
 class FastStepper(Stepper):
-    """Decodes a step at a time, and works out only once what hypotheses share.
-
-    Hypotheses with one parent differ only in their last word. So the first layer's product, and the
-    recurrent half of the others', are taken for the parents only.
-    """
+    """Decodes a step at a time, with products that are prepared once for the whole search."""
 
     def __init__(
         self, decoder: InputFeedingDecoder, source: EncodedSource, precision: Precision
@@ -65,32 +60,27 @@ class FastStepper(Stepper):
         self._rows = torch.arange(len(attentional), device=keys.device)  # each one's parent
         self._is_fused = has_fused_cell(keys.device)
 
-    def step(self, tokens: Tensor, grid: Grid | None = None) -> tuple[Tensor, Tensor]:
-        (parents, places), (words, word_places) = _distinct(self._rows), _distinct(tokens)
-        connections, fed, output = self.decoder.connections, self.decoder.embed(words), None
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        connections, fed, output = self.decoder.connections, self.decoder.embed(tokens), None
         for depth, incoming in enumerate(self._incoming):
             if output is not None and connections.options.layer_norm:
                 fed = connections.upper_input(output, training=False)
-            shared = self._recurrent[depth](self._hidden[depth].index_select(0, parents))
-            gates = incoming(fed) if depth else _select(incoming(fed), word_places)
-            hidden = self._update_cell(depth, gates, _select(shared, places))
+            recurrent = self._recurrent[depth](self._hidden[depth].index_select(0, self._rows))
+            hidden = self._update_cell(depth, incoming(fed), recurrent)
             self._hidden[depth] = self._encode(hidden)
             output = connections.output(hidden, output)
             fed = self._hidden[depth] if connections.output_is_h else output
 
         assert output is not None
         keys, values, mask = self.memory
-        queries = _select(output, grid.rows if grid else None).unflatten(0, (len(keys), -1))
+        queries = output.unflatten(0, (len(keys), -1))
         weights = torch.baddbmm(mask, queries, keys.mT).softmax(2)
         combined = self._combine(fed).float()
-        if grid:
-            combined += torch.bmm(weights, values).flatten(0, 1).index_select(0, grid.places)
-        else:
-            combined.view_as(queries).baddbmm_(weights, values)
+        combined.view_as(queries).baddbmm_(weights, values)
         attentional = tanh(combined, combined)
         self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
         self._rows, self._scale = torch.arange(len(tokens), device=tokens.device), 1.0
-        return attentional, _select(weights.flatten(0, 1), grid.places if grid else None)
+        return attentional, weights.flatten(0, 1)
 
     def step_in_place(self, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """`keep_hypotheses` and then `step`, leaving the states where a graph will look again."""
@@ -117,21 +107,6 @@ class FastStepper(Stepper):
         gates = gates.float().add_(recurrent, alpha=self._scale)
         self._cell[depth] = cell = activate(gates, previous)
         return tanh(cell).mul_(gates[:, -cell.size(1) :])
-
-
-def _select(values: Tensor, rows: Tensor | None) -> Tensor:
-    return values if rows is None else values.index_select(0, rows)
-
-
-def _distinct(values: Tensor) -> tuple[Tensor, Tensor | None]:
-    """The distinct values, padded with zeros, and each value's place among them.
-
-    Finding them would make a GPU wait, so it gets all the values as they are.
-    """
-    if not values.is_cpu:
-        return values, None
-    distinct, places = values.unique(return_inverse=True)
-    return functional.pad(distinct, (0, spare_rows(len(distinct)))), places
 
 
 class FastDecoder(InputFeedingDecoder):

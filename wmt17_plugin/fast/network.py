@@ -18,7 +18,6 @@ from wmt17_plugin.fast.decoder import FastDecoder
 from wmt17_plugin.fast.encoder import FastEncoder
 from wmt17_plugin.fast.output import FastFactoredOutput, FastWordSoftmax
 from wmt17_plugin.fast.precision import Precision
-from wmt17_plugin.model.attention import Grid
 from wmt17_plugin.model.encoder import EncodedSource
 from wmt17_plugin.model.network import Entries, Network, plain_network
 from wmt17_plugin.model.options import FALLBACK_NOTICE, ModelOptions
@@ -144,9 +143,6 @@ def _results(
         stepper.keep_hypotheses(torch.tensor([0, 0, 2, 2]))  # a beam of two, for two sentences
         stepper.keep_sentences(torch.tensor([0, 2]))
         steps += stepper.step(torch.tensor([2, 6, 6, 8]))
-        stepper.keep_hypotheses(torch.tensor([1, 2, 3]))  # one of them is pruned
-        grid = Grid(torch.tensor([0, 0, 1, 2]), torch.tensor([0, 2, 3]))
-        steps += stepper.step(torch.tensor([4, 3, 7]), grid)
         yield "in the search", steps
         # A trained model meets long sources, and attention scores far above a tiny one's.
         states = torch.randn(3, _LONG_SOURCE, options.hidden_size) * torch.tensor(_STATE_SCALES)

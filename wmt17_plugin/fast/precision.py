@@ -25,7 +25,6 @@ NO_TRAINING_IN_INT8 = "int8 is for decoding only. Train with --precision bf16, f
 PACK_FROM_WEIGHTS = 100_000
 ONEDNN_FROM_MULTIPLICATIONS = 10_000_000
 
-ROW_MULTIPLE = 8  # for a search, since oneDNN compiles a kernel for each number of rows
 BF16_ALIGNMENT = 8  # on a GPU, a product with any other multiple of outputs takes twice as long
 _MOST_ROWS_OF_A_BEAM = 512
 _ROWS_ROUNDED_AT_ONCE = 256
@@ -133,12 +132,6 @@ def rounded_up(rows: Tensor) -> Tensor:
     return torch.cat([rows, rows.new_zeros(missing, *rows.shape[1:])])
 
 
-def spare_rows(rows: int) -> int:
-    """How many rows a search step adds, so that only eight counts occur between such powers."""
-    multiple = max(ROW_MULTIPLE, 1 << max(0, rows.bit_length() - 4))
-    return -rows % multiple if rows > ROW_MULTIPLE else 0
-
-
 def onednn_takes_unpacked(device: torch.device, dtype: torch.dtype) -> bool:
     """Whether large products with a weight that is used once go to oneDNN."""
     return hardware.has_onednn(device) and (
@@ -209,9 +202,9 @@ class Precision:
             self._prepared.clear()
             return self.prepare(weight, bias, bound, columns)
         key = (id(weight), columns.start, columns.stop, bound, self.name_on(weight.device))
-        fingerprint = [_fingerprint(weight), None if bias is None else _fingerprint(bias)]
-        if key not in self._prepared or self._prepared[key][0] != fingerprint:
-            self._prepared[key] = fingerprint, self.prepare(weight, bias, bound, columns)
+        state = [fingerprint(weight), None if bias is None else fingerprint(bias)]
+        if key not in self._prepared or self._prepared[key][0] != state:
+            self._prepared[key] = state, self.prepare(weight, bias, bound, columns)
         return self._prepared[key][1]
 
     def linear(
@@ -258,7 +251,7 @@ class _Linear(torch.autograd.Function):
         return input_gradient, weight_gradient(gradient, inputs), bias_gradient, None
 
 
-def _fingerprint(values: Tensor) -> object:
+def fingerprint(values: Tensor) -> object:
     """Changes with the values. Some optimisers write through `.data`, unseen by the version."""
     sample = values.detach().flatten()[:: values.numel() // _SAMPLED_WEIGHTS + 1]
     return 0 if values.is_inference() else values._version, values.device, sample.tolist()
@@ -276,7 +269,7 @@ def decode_in(model: nn.Module, name: str) -> None:
         own.name = name
         return
     precision = Precision(name)
-    precision.only_decodes = True
+    precision.only_decodes, model.decodes_in = True, name  # type: ignore[assignment]
     fewest_weights = PACK_FROM_WEIGHTS if name == "auto" else 0
     for layer in model.modules():
         # Another subclass has a forward of its own.

@@ -27,6 +27,12 @@ def available_cores() -> int:
     return int(cpu_count())
 
 
+def thread_count() -> int:
+    """As OMP_NUM_THREADS says, which torch obeys too, or else one for each core."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return int(given) if given.isdecimal() and int(given) else available_cores()
+
+
 def progress_bar(label: str, total: int | None, unit: str = "lines", hidden: bool = False) -> Any:
     return _bar(desc=label, total=total, unit=f" {unit}", disable=hidden)
 

@@ -31,19 +31,13 @@ class Memory(NamedTuple):
         return Memory(*(part[rows] for part in self))
 
 
-class Grid(NamedTuple):
-    """Attention needs K hypotheses for every sentence. This pads a search that has fewer."""
-
-    rows: Tensor  # [B * K] the hypothesis at each place; a spare place repeats one
-    places: Tensor  # [R] each hypothesis's place
-
-
 def projected(linear: Callable[[Tensor], Tensor], states: Tensor, padding: Tensor) -> Tensor:
     """Apply `linear`, which has no bias, to `states` [B, S, H], which are zero on padding.
 
-    A CPU skips the padding. A GPU does not, since finding it would take longer than it saves.
+    A CPU skips the padding. A GPU does not, since finding it would take longer than it saves,
+    and neither does an exported graph.
     """
-    if not states.is_cpu:
+    if not states.is_cpu or torch.jit.is_tracing():  # type: ignore[attr-defined]
         return linear(states.flatten(0, 1)).view(*padding.shape, -1)
     real = ~padding
     rows = linear(states[real])
@@ -68,7 +62,7 @@ class GeneralAttention(nn.Module):
 
         R is B, or in a beam a multiple of it, with a sentence's hypotheses in adjacent rows.
         """
-        queries = hidden.view(len(memory.keys), -1, hidden.size(1))
-        weights = torch.baddbmm(memory.mask, queries, memory.keys.mT).softmax(-1)
+        queries = hidden.view(memory.keys.size(0), -1, hidden.size(1))
+        weights = torch.baddbmm(memory.mask, queries, memory.keys.transpose(1, 2)).softmax(-1)
         context = torch.bmm(weights, memory.values).flatten(0, 1)
         return torch.tanh(self.combine(torch.cat([context, hidden], 1))), weights.flatten(0, 1)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wmt17_plugin.model.attention import GeneralAttention, Grid, Memory
+from wmt17_plugin.model.attention import GeneralAttention, Memory
 from wmt17_plugin.model.embedding import FactoredEmbedding
 from wmt17_plugin.model.encoder import EncodedSource
 from wmt17_plugin.model.lstm import Connections, masked
@@ -116,16 +116,11 @@ class Stepper:
         self.memory = decoder.attention.prepare(source.states, source.padding)
         self._state = decoder.start(source)
 
-    def step(self, tokens: Tensor, grid: Grid | None = None) -> tuple[Tensor, Tensor]:
+    def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """Each hypothesis's last token [R] -> attentional vectors [R, H] and attention [R, S].
 
-        Without a `grid`, each sentence must have equally many hypotheses.
+        Each sentence must have equally many hypotheses.
         """
-        if grid:
-            self.keep_hypotheses(grid.rows)
-            attentional, attention = self.step(tokens[grid.rows])
-            self.keep_hypotheses(grid.places)
-            return attentional[grid.places], attention[grid.places]
         gates = self.decoder.embedding_gates(self.decoder.embed(tokens))
         self._state, attention = self.decoder.step(gates, self._state, self.memory)
         return self._state.attentional, attention

@@ -30,6 +30,8 @@ class EncodedSource(NamedTuple):
 class SummedEncoder(nn.Module):
     """Unlike in `nn.LSTM(bidirectional=True)`, no layer sees the other direction."""
 
+    run_layer = staticmethod(run_layer)  # which an exported graph has in a form of its own
+
     def __init__(self, options: ModelOptions, embedding: FactoredEmbedding | nn.Embedding) -> None:
         super().__init__()
         self.options, self.connections, self.embedding = options, Connections(options), embedding
@@ -60,7 +62,7 @@ class SummedEncoder(nn.Module):
                 inputs = connections.upper_input(below, self.training)
             mask = connections.recurrent_mask(zeros, self.training)
             if mask is None:
-                outputs, h, c = run_layer(inputs, step_sizes, weights, zeros, may_round)
+                outputs, h, c = self.run_layer(inputs, step_sizes, weights, zeros, may_round)
             else:
                 outputs, h, c = run_masked_layer(inputs.split(step_sizes), weights, zeros, mask)
             below = connections.output(outputs, below)

@@ -51,7 +51,7 @@ class Connections:
         """Layer normalisation. It needs no gain or bias, because a layer's weights come next."""
         if not self.options.layer_norm:
             return inputs
-        return torch.layer_norm(inputs, inputs.shape[-1:], eps=NORM_EPSILON)
+        return torch.layer_norm(inputs, [int(inputs.size(-1))], eps=NORM_EPSILON)
 
 
 def masked(hidden: Tensor, mask: Tensor | None) -> Tensor:

@@ -1,8 +1,7 @@
 """The whole network: its parts put together, and their first weights."""
 
 import math
-import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -59,11 +58,6 @@ def _embedding(options: ModelOptions, entries: Entries) -> FactoredEmbedding | n
     if options.no_case_factor:
         return nn.Embedding(len(entries.symbols), options.embed_dim)
     return FactoredEmbedding(options, _factored(*entries))
-
-
-def dictionary_checksum(symbols: Sequence[str]) -> int:
-    """A checkpoint holds this of both its dictionaries, so that it is never used with others."""
-    return zlib.crc32("\n".join(symbols).encode())
 
 
 def weight_range(options: ModelOptions) -> float:

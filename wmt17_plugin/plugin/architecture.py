@@ -28,6 +28,7 @@ from wmt17_plugin.model.output import FactoredOutput, Output
 from wmt17_plugin.model.packing import Packing
 from wmt17_plugin.plugin.command_line import flag
 from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, traits_of
+from wmt17_plugin.text.encoder import dictionary_checksum
 
 is_loading_a_checkpoint = ContextVar("is_loading_a_checkpoint", default=False)
 
@@ -134,6 +135,7 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
     # Set by `take_shortcuts`, on the first model of an ensemble.
     takes_shortcuts = False
     shortlist: Shortlist | None = None
+    checkpoint: Path | None = None  # that it was loaded from
 
     def __init__(self, options: ModelOptions, task: Any, awaits_weights: bool) -> None:
         source, target = dictionaries = task.source_dictionary, task.target_dictionary
@@ -142,7 +144,7 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
         super().__init__(SystranEncoder(source, encoder), SystranDecoder(target, decoder, output))
         self.precision, self._awaits_weights = precision, awaits_weights
         # --store-ema averages every buffer that lacks "version" in its name.
-        checksums = [network.dictionary_checksum(each.symbols) for each in dictionaries]
+        checksums = [dictionary_checksum(each.symbols) for each in dictionaries]
         self.register_buffer("format_version", torch.tensor(network.FORMAT_VERSION))
         self.register_buffer("dictionary_versions", torch.tensor(checksums))
         network.randomise(self.parameters(), network.weight_range(options))
@@ -165,6 +167,18 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
 
     def parts(self) -> network.Network:
         return network.Network(self.encoder.network, self.decoder.network, self.decoder.output)
+
+    def runtime_precision(self) -> str | None:
+        """That in which ONNX Runtime is to run it, if at all.
+
+        A plugin's subclass has code that no key covers.
+        """
+        precision, weight = self.precision, next(self.parameters())
+        is_final = self.checkpoint and precision.only_decodes and type(self).__module__ == __name__
+        is_tuned = self.decoder.network.options.implementation == "tuned"
+        if is_final and is_tuned and weight.is_cpu and precision.applies_to(weight):
+            return {"fp32": "fp32", "int8": "int8", "auto": "int8"}.get(precision.name)
+        return None
 
     def take_shortcuts(self, checkpoints: Sequence[str]) -> None:
         """Search as `wmt17 translate` does: with pruning, and the checkpoints' shortlists."""

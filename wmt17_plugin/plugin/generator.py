@@ -12,6 +12,7 @@ import math
 from collections.abc import Container, Sequence
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -21,10 +22,19 @@ from fairseq.search import BeamSearch
 from fairseq.sequence_generator import SequenceGenerator, SequenceGeneratorWithAlignment
 from torch import Tensor
 
+from wmt17_plugin.fast.ensemble import TorchBackend
+from wmt17_plugin.fast.precision import fingerprint
 from wmt17_plugin.model.output import VariantTable
-from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, Searcher, SearchOptions
-from wmt17_plugin.search.ensemble import EOS, PAD, UNK
+from wmt17_plugin.runtime.export import cached_graphs, key_of_network
+from wmt17_plugin.runtime.graphs import Graphs, is_network_patched
+from wmt17_plugin.runtime.session import RuntimeBackend
+from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, SearchOptions, search
+from wmt17_plugin.search.beams import Backend
 from wmt17_plugin.search.repetition import Allowed, LoopRule, allowed_by
+from wmt17_plugin.text.encoder import EOS, PAD, UNK
+
+# By an ensemble's first model, with the state of the weights. The hub makes a generator at each call.
+_backends: WeakKeyDictionary[Any, tuple[object, Backend]] = WeakKeyDictionary()
 
 
 def choose_search(generator: Any, models: Sequence[Any]) -> None:
@@ -99,13 +109,13 @@ class WordSequenceGenerator(SequenceGenerator):
 
     def _generate(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         source, first = sample["net_input"]["src_tokens"], self.model.models[0]
-        longest = min(int(self.max_len_a * source.size(1) + self.max_len_b), self.max_len - 1)
+        limits = max_lengths(self, sample)
         is_forced = any(forced is not None for forced in (*args, *kwargs.values()))
-        if is_forced or (self.min_len > longest and not self.by_sentence):  # which fairseq refuses
+        if is_forced or self.min_len > min(limits):  # which fairseq refuses
             return super()._generate(sample, *args, **kwargs)
         options = SearchOptions(
             beam=self.beam_size,
-            max_lengths=_max_lengths(self, sample) if self.by_sentence else [longest] * len(source),
+            max_lengths=limits,
             length_penalty=self.len_penalty if self.normalize_scores else 0.0,
             min_length=self.min_len,
             unk_penalty=self.unk_penalty,
@@ -114,21 +124,38 @@ class WordSequenceGenerator(SequenceGenerator):
             pruning=PRUNING if first.takes_shortcuts else None,
             uses_shortlist=first.takes_shortcuts,
         )
-        return [list(map(_as_fairseqs, beam)) for beam in self._searcher.search(source, options)]
+        beams = search(self._backend, source.cpu().numpy(), options)
+        return [list(map(_as_fairseqs, beam)) for beam in beams]
 
     @cached_property
-    def _searcher(self) -> Searcher:
+    def _backend(self) -> Backend:
         models = self.model.models
-        return Searcher([model.parts() for model in models], models[0].shortlist)
+        precisions = {model.runtime_precision() for model in models}
+        if len(precisions) > 1 or None in precisions or is_network_patched():
+            return TorchBackend([model.parts() for model in models], models[0].shortlist)
+        state = precisions, id(models[0].shortlist), list(map(fingerprint, models.parameters()))
+        if _backends.get(models[0], [None])[0] != state:
+            _backends[models[0]] = state, _on_the_runtime(models)
+        return _backends[models[0]][1]
+
+
+def _on_the_runtime(models: Sequence[Any]) -> Backend:
+    graphs, shortlist = [], models[0].shortlist
+    for model in models:
+        key = key_of_network(model.parts())
+        if not (found := Graphs.find(key, model.checkpoint) or cached_graphs(model.parts(), key)):
+            return TorchBackend([model.parts() for model in models], shortlist)
+        graphs.append(found)
+    return RuntimeBackend(graphs, models[0].runtime_precision(), shortlist)
 
 
 def _as_fairseqs(found: Hypothesis) -> dict[str, Tensor]:
     return {
-        "tokens": found.tokens,
+        "tokens": torch.from_numpy(found.tokens),
         "score": torch.tensor(found.score),
-        "attention": found.attention.T,
+        "attention": torch.from_numpy(found.attention.T),
         "alignment": torch.empty(0),
-        "positional_scores": found.token_scores,
+        "positional_scores": torch.from_numpy(found.token_scores),
     }
 
 
@@ -193,9 +220,9 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     limits: dict[int, tuple[int, Allowed | None]] = {}  # by the id of each sentence in the batch
 
     def noting_limits(models: Any, sample: dict[str, Any], **kwargs: Any) -> Any:
-        both = zip(_max_lengths(generator, sample), _repeats(generator, sample), strict=True)
+        both = zip(max_lengths(generator, sample), _repeats(generator, sample), strict=True)
         limits.clear()
-        limits.update(zip(_ids(sample), both, strict=True))
+        limits.update(zip(sentence_ids(sample), both, strict=True))
         return generate(models, sample, **kwargs)
 
     def within_limits(
@@ -214,9 +241,14 @@ def limit_by_sentence(generator: Any, source: Dictionary) -> None:
     generator.generate, generator.search.step = noting_limits, within_limits
 
 
-def _max_lengths(generator: Any, sample: dict[str, Any]) -> list[int]:
-    a, b, lengths = generator.max_len_a, generator.max_len_b, sample["net_input"]["src_lengths"]
-    return [max(int(a * length + b), generator.min_len) for length in lengths.tolist()]
+def max_lengths(generator: Any, sample: dict[str, Any]) -> list[int]:
+    """For each translation: by its own source, or else as in fairseq, by the batch's longest."""
+    a, b, given = generator.max_len_a, generator.max_len_b, sample["net_input"]
+    size, width = given["src_tokens"].shape
+    if not getattr(generator, "by_sentence", None):
+        return [min(int(a * width + b), generator.max_len - 1)] * int(size)
+    limits = (max(int(a * each + b), generator.min_len) for each in given["src_lengths"].tolist())
+    return [min(each, generator.max_len - 1) for each in limits]
 
 
 def _repeats(
@@ -226,12 +258,12 @@ def _repeats(
     sources = sample["net_input"]["src_tokens"]
     if not (everywhere or generator.stops_loops):
         return [None] * len(sources)
-    stops = [everywhere or each in generator.stops_loops for each in _ids(sample)]
+    stops = [everywhere or each in generator.stops_loops for each in sentence_ids(sample)]
     pairs = zip(sources.cpu(), stops, strict=True)
     return [allowed_by(subwords(row, generator.by_sentence)) if on else None for row, on in pairs]
 
 
-def _ids(sample: dict[str, Any]) -> Sequence[int]:
+def sentence_ids(sample: dict[str, Any]) -> Sequence[int]:
     """As fairseq's search numbers the sentences. fairseq-interactive's samples have no ids."""
     count = len(sample["net_input"]["src_tokens"])
     return sample["id"].tolist() if "id" in sample else range(count)

@@ -9,6 +9,7 @@ fairseq needs are in `compat/patches.py`.
 import os
 import sys
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 from fairseq import checkpoint_utils, models, options
@@ -25,7 +26,15 @@ from wmt17_plugin.compat.patches import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.precision import decode_in
 from wmt17_plugin.optim.muon import mark_hidden_matrices
-from wmt17_plugin.plugin import architecture, bpe, command_line, generator, optimizer, scheduler
+from wmt17_plugin.plugin import (
+    architecture,
+    bpe,
+    command_line,
+    converted,
+    generator,
+    optimizer,
+    scheduler,
+)
 from wmt17_plugin.plugin.trainer import VARIABLE, MonitoredTrainer
 
 # The command line.
@@ -149,23 +158,32 @@ def _apply_overrides(
 ) -> Any:
     """fairseq hands `--model-overrides` to a model's options, and these two are not among them.
 
-    Only our model has a `precision`. `shortcuts` needs the checkpoints' paths, known only here.
+    Only our model has a `precision`. Its graphs and its shortlist may lie beside its checkpoint,
+    whose path is known only here.
     """
     ensemble, *_ = loaded = stock(filenames, arg_overrides, *args, **kwargs)
     overrides = arg_overrides or {}
-    if "precision" in overrides:
-        for model in ensemble:
+    for model, name in zip(ensemble, filenames, strict=False):
+        model.checkpoint, model.takes_shortcuts = Path(name), False
+        if "precision" in overrides:
             decode_in(model, overrides["precision"])
     if overrides.get("shortcuts") and all(map(architecture.is_ours, ensemble)):
         ensemble[0].take_shortcuts(filenames)
+    elif len(ensemble) == 1 and not architecture.is_ours(ensemble[0]):
+        ensemble[0].takes_shortcuts = bool(overrides.get("shortcuts"))
     return loaded
 
 
 @replaces(FairseqTask, "build_generator")
 def _choose_our_search(stock: Any, task: Any, models: Any, *args: Any, **kwargs: Any) -> Any:
-    """The task picks the search, but only the model knows that casings would crowd the beam."""
+    """The task picks the search, but only the model knows that casings would crowd the beam.
+
+    Nor does a task know the precision, by which a Transformer goes to CTranslate2.
+    """
     built = stock(task, models, *args, **kwargs)
     generator.choose_search(built, models)
+    if getattr(models[0], "decodes_in", None) == "auto":
+        converted.use_ctranslate2(built, models)
     return built
 
 

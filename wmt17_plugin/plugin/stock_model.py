@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq import checkpoint_utils, utils
 from fairseq.data import language_pair_dataset
@@ -74,7 +75,7 @@ class StockModel:
         self._generator = self._task.build_generator(self._models, options)
         limit_by_sentence(self._generator, self._source)
         stripped = getattr(self._generator, "symbols_to_strip_from_output", ())
-        self._unwritten = torch.tensor([self._target.bos(), self._target.eos(), *stripped])
+        self._unwritten = [self._target.bos(), self._target.eos(), *stripped]
 
     @torch.no_grad()
     def search(
@@ -95,20 +96,24 @@ class StockModel:
             is_read = tokens != source.pad()
             first = tokens[is_read].tolist().index(int(ids[row][0]))  # after any language's tag
             columns = slice(first, first + len(ids[row]))
-            found[row] = [self._hypothesis(each, is_read, columns) for each in beam]
+            found[row] = [self._hypothesis(each, is_read, columns, batch[row]) for each in beam]
         return found
 
-    def _hypothesis(self, found: dict[str, Any], is_read: Tensor, columns: slice) -> Hypothesis:
+    def _hypothesis(
+        self, found: dict[str, Any], is_read: Tensor, columns: slice, source: Sequence[str]
+    ) -> Hypothesis:
         """Without the symbols that the task added to either side."""
-        tokens = found["tokens"]
-        is_written = ~torch.isin(tokens, self._unwritten)
-        places = [*is_written.nonzero()[:, 0].tolist(), len(tokens) - 1]
-        attention = attention_on(is_read, found)
+        tokens, attention = found["tokens"].numpy(), attention_on(is_read, found)
+        is_written = ~np.isin(tokens, self._unwritten)
+        places = [*is_written.nonzero()[0], len(tokens) - 1]
+        # Under CTranslate2 the subwords' scores cost a second pass, and only numbers need them.
+        text = "".join([*source, *map(self.symbols.__getitem__, tokens)])
+        is_scored = "positional_scores" in found or any(map(str.isnumeric, text))
         return Hypothesis(
-            tokens=torch.cat([tokens[is_written], tokens.new_tensor([self._target.eos()])]),
-            score=float(found["score"]),
-            token_scores=found["positional_scores"][places],
-            attention=torch.empty(0, 0) if attention is None else attention.T[places, columns],
+            np.append(tokens[is_written], self._target.eos()),
+            float(found["score"]),
+            found["positional_scores"][places].numpy() if is_scored else np.empty(0, np.float32),
+            (torch.empty(0, 0) if attention is None else attention.T[places, columns]).numpy(),
         )
 
     def learns_from_plain_pairs(self, source_size: int, target_size: int) -> bool:

@@ -13,15 +13,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from wmt17_plugin.model.network import Network
-from wmt17_plugin.model.packing import Indices
-from wmt17_plugin.search.ensemble import EOS, PAD, UNK, Beams, Candidates, Ensemble, Scores, reading
+from wmt17_plugin.search.beams import Backend, Beams, Candidates, Ensemble, Indices, Scores
 from wmt17_plugin.search.repetition import Allowed, LoopRule
-from wmt17_plugin.search.shortlist import Shortlist, ShortSoftmax
+from wmt17_plugin.text.encoder import EOS, PAD, UNK
 
 
 class Pruning(NamedTuple):
@@ -44,14 +40,14 @@ class SearchOptions:
     repeats: Sequence[Allowed | None] = ()  # that each sentence may have; None lets it loop
     symbols: Sequence[str] = ()  # of the entries, which `repeats` need
     pruning: Pruning | None = None
-    uses_shortlist: bool = False  # if the searcher has one
+    uses_shortlist: bool = False  # if the backend has one
 
 
 class Hypothesis(NamedTuple):
-    tokens: Tensor  # [T], ending in eos
+    tokens: Indices  # [T], ending in eos
     score: float  # the log probability, divided by T ** length_penalty
-    token_scores: Tensor  # [T]
-    attention: Tensor  # [T, S]
+    token_scores: Scores  # [T]
+    attention: Scores  # [T, S]
 
 
 class _Ended(NamedTuple):
@@ -60,36 +56,20 @@ class _Ended(NamedTuple):
     trail: Indices
 
 
-class Searcher:
-    """One model, or an ensemble with the same dictionaries, whose weights stay as they are."""
+def search(backend: Backend, sources: Indices, options: SearchOptions) -> list[list[Hypothesis]]:
+    """Each of the padded `sources` [B, S] gets `beam` hypotheses, best first, or fewer if pruned.
 
-    @torch.no_grad()
-    def __init__(self, networks: Sequence[Network], shortlist: Shortlist | None = None) -> None:
-        """The plain modules get no shortlist, since it would hide an edit to their softmax."""
-        is_tuned = all(each.decoder.options.implementation == "tuned" for each in networks)
-        self._networks, self._short_softmaxes = networks, []
-        if shortlist and is_tuned:
-            self._short_softmaxes = [ShortSoftmax(x.output.words, shortlist) for x in networks]
-
-    @torch.no_grad()
-    def search(self, sources: Tensor, options: SearchOptions) -> list[list[Hypothesis]]:
-        """Each of the padded `sources` [B, S] gets `beam` hypotheses, or fewer with pruning.
-
-        They come best first, and on the CPU. There must be over 2 * `beam` + 2 words.
-        """
-        short = self._short_softmaxes if options.uses_shortlist else []
-        with reading(self._networks, sources, short, options.beam) as ensemble:
-            return _search(ensemble, options)
-
-    def start(self, sources: Tensor) -> Ensemble:
-        """The models once they have read the batch, for a caller that takes the steps itself."""
-        return Ensemble(self._networks, sources)
+    The models must have over 2 * `beam` + 2 words.
+    """
+    with backend.reading(sources, options.beam, options.uses_shortlist) as ensemble:
+        return _search(ensemble, options)
 
 
 def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]]:
-    beams, finished = Beams.start(ensemble.sentences), _Finished(ensemble.sentences, options)
-    entry_of = None if ensemble.table is None else ensemble.table.first_variants
-    loops = LoopRule(options.repeats, options.symbols, entry_of) if any(options.repeats) else None
+    beams, finished = Beams.start(len(options.max_lengths)), _Finished(options)
+    loops, earlier_rows = None, 0  # of all steps before this one
+    if any(options.repeats):
+        loops = LoopRule(options.repeats, options.symbols, ensemble.entry_of)
     for step in range(max(options.max_lengths) + 1):
         candidates = _candidates(ensemble, beams, loops, options)
         is_possible, is_ending = candidates.totals > -math.inf, candidates.words == EOS
@@ -97,7 +77,7 @@ def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]
         ends = is_possible & is_ending
         ends[:, options.beam :] = False  # as in fairseq, only those among the best count
         if ends.any():
-            finished.add(beams.extended(candidates, ends, ensemble.earlier_rows))
+            finished.add(beams.extended(candidates, ends, earlier_rows))
 
         goes_on = is_possible & ~is_ending & finished.has_room(beams.sentences)[:, None]
         if options.pruning:
@@ -105,7 +85,8 @@ def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]
         goes_on &= goes_on.cumsum(1) <= options.beam
         if not goes_on.any():
             break
-        beams = beams.extended(candidates, goes_on, ensemble.earlier_rows)
+        beams, rows = beams.extended(candidates, goes_on, earlier_rows), len(beams.words)
+        earlier_rows += rows
         ensemble.go_on(candidates.select(goes_on), beams)
     return finished.hypotheses(*ensemble.history())
 
@@ -133,8 +114,8 @@ def _candidates(
 class _Finished:
     """The hypotheses that have ended."""
 
-    def __init__(self, sentences: int, options: SearchOptions) -> None:
-        self._options = options
+    def __init__(self, options: SearchOptions) -> None:
+        self._options, sentences = options, len(options.max_lengths)
         self._ended: list[list[_Ended]] = [[] for _ in range(sentences)]
         self._counts, self._best = np.zeros(sentences, np.int64), np.full(sentences, -math.inf)
 
@@ -164,8 +145,7 @@ class _Finished:
         def built(score: float, totals: Scores, trail: Indices) -> Hypothesis:
             tokens = inputs[trail]  # each row read the entry before its own, and the first eos
             tokens[:-1], tokens[-1] = tokens[1:], EOS
-            parts = map(torch.from_numpy, (totals[1:] - totals[:-1], attention[trail]))
-            return Hypothesis(torch.from_numpy(tokens), score, *parts)
+            return Hypothesis(tokens, score, totals[1:] - totals[:-1], attention[trail])
 
         return [
             [built(*each) for each in sorted(ended, key=lambda each: -each.score)]

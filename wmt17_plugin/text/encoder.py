@@ -5,6 +5,7 @@ end in @@, or spell our escape or one of fairseq's reserved symbols such as <unk
 """
 
 import re
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ CONTINUATION = "@@"  # BPE: the word goes on in the next subword
 ESCAPED_JOINER = "&#65517;"  # the text's own ￭
 SPACE = "▁"  # SentencePiece's mark
 RESERVED = ("<s>", "<pad>", "</s>", "<unk>")  # fairseq's
+PAD, EOS, UNK = 1, 2, 3  # their ids in every dictionary, both as entries and as words
 
 
 class Segmented(NamedTuple):
@@ -120,3 +122,8 @@ def dictionary_entries(path: Path) -> Iterator[tuple[str, int]]:
                 "fairseq-preprocess wrote it."
             )
         yield subword, int(count)
+
+
+def dictionary_checksum(symbols: Sequence[str]) -> int:
+    """A checkpoint holds this of both its dictionaries, so that it is never used with others."""
+    return zlib.crc32("\n".join(symbols).encode())

@@ -24,8 +24,9 @@ from wmt17_plugin.compat.safe_loading import allow_checkpoint_types, explaining_
 from wmt17_plugin.environment.installer import require_recent_torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format, staged
-from wmt17_plugin.model.network import FORMAT_VERSION, dictionary_checksum
+from wmt17_plugin.model.network import FORMAT_VERSION
 from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
+from wmt17_plugin.text.encoder import dictionary_checksum
 from wmt17_plugin.translation.manifest import Dictionary
 
 SIDES = ("source", "target")

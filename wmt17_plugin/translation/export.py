@@ -12,14 +12,20 @@ from typing import Any
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import new_folder, staged
-from wmt17_plugin.model.network import dictionary_checksum
-from wmt17_plugin.model.options import ARCHITECTURES
-from wmt17_plugin.text.encoder import counts_as_content, dictionary_entries, dictionary_file
+from wmt17_plugin.model.options import ARCHITECTURES, GRAPHS
+from wmt17_plugin.runtime.export import ExportError, export_graphs, key_of_network
+from wmt17_plugin.text.encoder import (
+    counts_as_content,
+    dictionary_checksum,
+    dictionary_entries,
+    dictionary_file,
+)
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, import_text_model, require_matching
 from wmt17_plugin.translation.backends import load_model
 from wmt17_plugin.translation.checkpoint import CHECKSUMS, Checkpoint, write_checkpoint
-from wmt17_plugin.translation.folder import open_members
+from wmt17_plugin.translation.folder import ModelFolder, open_members
 from wmt17_plugin.translation.manifest import CHECKPOINT, Dictionary, Manifest, Search, is_a_part
+from wmt17_plugin.translation.networks import load_network
 from wmt17_plugin.translation.user_plugin import MissingPlugin, import_user_dir
 
 logger = logging.getLogger(__name__)
@@ -120,6 +126,8 @@ def export_model(
             state[CHECKSUMS] = [dictionary_checksum(Dictionary.load(x).symbols) for x in copies]
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
+        if checkpoint.is_ours:
+            _try_adding_graphs(temporary, out)
         if out.is_dir():  # a run that trains further writes it again: keep a user's own files
             shutil.copytree(out, temporary, symlinks=True, ignore=old_parts, dirs_exist_ok=True)
 
@@ -135,10 +143,30 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     with new_folder(out) as temporary:
         for number, folder in enumerate(folders, 1):
             shutil.copytree(folder.path, temporary / str(number), ignore=_BEING_WRITTEN)
+            if folder.network.is_ours:
+                _try_adding_graphs(temporary / str(number), folder.path)
         manifest.save(temporary)
-        if not all(folder.checkpoint.is_ours for folder in folders):
+        if not all(folder.network.is_ours for folder in folders):
             _try_translating(temporary, out, user_dir)
     return len(folders)
+
+
+def add_graphs(folder: ModelFolder) -> None:
+    """Give one model's folder graphs of its own, unless those that it has are up to date."""
+    if not folder.network.is_ours:
+        raise UserError(f"{folder.path} is of another architecture, which has no graphs.")
+    if not (folder.graphs and folder.graphs.folder == folder.path / GRAPHS):
+        network, _ = load_network(folder, "fp32", "plain")
+        with staged(folder.path / GRAPHS) as temporary:
+            temporary.mkdir(exist_ok=True)
+            export_graphs(network, [folder.key, key_of_network(network)], temporary)
+
+
+def _try_adding_graphs(path: Path, name: Path) -> None:
+    try:
+        add_graphs(ModelFolder.open(path))
+    except ExportError as error:
+        logger.warning("%s So %s has no graphs, and torch will run it.", error, name)
 
 
 def _configure_for_raw_text(checkpoint: Checkpoint, manifest: Manifest) -> None:
@@ -169,7 +197,7 @@ def _try_translating(folder: Path, name: Path, user_dir: Path | None) -> None:
     import_user_dir(user_dir)
     members = open_members([folder])
     try:
-        model = load_model(members, Search(beam=1), device="cpu")
+        model = load_model(members, Search(beam=1))
     except MissingPlugin:
         logger.warning("%s is from a plugin, so give that as --user-dir to each command.", name)
         return

@@ -4,11 +4,14 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
+from wmt17_plugin.runtime.graphs import RUNTIME, Graphs, key_of_files
+from wmt17_plugin.search.shortlist import traits_of
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching
 from wmt17_plugin.translation.manifest import CHECKPOINT, Dictionary, Manifest, member_folders
 
@@ -41,17 +44,35 @@ class ModelFolder:
     @cached_property
     def checkpoint(self) -> "Checkpoint":
         """It is read and checked when it is first needed."""
+        if not find_spec("torch"):
+            raise UserError(
+                f"{self.path} has no graphs for this wmt17_plugin and onnxruntime {RUNTIME}, and "
+                "there is no torch here. In a whole install with the same two, run `wmt17 graphs "
+                f"{self.path}`. Another architecture than ours needs the whole install."
+            )
         from wmt17_plugin.translation.checkpoint import Checkpoint
 
         checkpoint = Checkpoint.read(self.path / CHECKPOINT)
         checkpoint.require_dictionaries(self.source, self.target)
         return checkpoint
 
+    @cached_property
+    def key(self) -> str:
+        return key_of_files(self.path / CHECKPOINT, [self.source.path, self.target.path])
+
+    @cached_property
+    def graphs(self) -> Graphs | None:
+        """Its own or the cache's, if any are up to date."""
+        return Graphs.find(self.key, self.path / CHECKPOINT)
+
+    @property
+    def network(self) -> "Graphs | Checkpoint":
+        """Either says whether the architecture is ours, and whether it has the case factor."""
+        return self.graphs or self.checkpoint
+
     @property
     def shortlist_traits(self) -> list[int]:
-        from wmt17_plugin.search.shortlist import traits_of
-
-        return traits_of(self.source.symbols, self.target.symbols, self.checkpoint.has_case_factor)
+        return traits_of(self.source.symbols, self.target.symbols, self.network.has_case_factor)
 
     def pipeline(self, rules: Rules) -> Pipeline:
         known = (self.source.ids, self.target.ids)
@@ -66,7 +87,7 @@ def open_members(models: Sequence[str | os.PathLike[str]]) -> list[ModelFolder]:
             folders.append(model)
         else:
             folders += map(ModelFolder.open, member_folders(Path(model)))
-    are_all_ours = all(folder.checkpoint.is_ours for folder in folders)
+    are_all_ours = all(folder.network.is_ours for folder in folders)
     for other in folders[1:]:
         first, second = (_shared_by_members(each, are_all_ours) for each in (folders[0], other))
         if differing := [name for name in first if first[name] != second[name]]:
@@ -81,5 +102,5 @@ def _shared_by_members(folder: ModelFolder, are_all_ours: bool) -> dict[str, obj
     return {
         "directions": folder.manifest.languages,
         "vocabularies": (folder.source, folder.target, folder.text_model.segmenter),
-        "case factors": are_all_ours and folder.checkpoint.has_case_factor,
+        "case factors": are_all_ours and folder.network.has_case_factor,
     }

@@ -3,6 +3,7 @@
     manifest.json    its direction, and the text that it has seen
     model.pt         a checkpoint of fairseq, with dict.SOURCE.txt and dict.TARGET.txt beside it
     text-model/      from raw text to subwords, and back
+    graphs/          our own architecture's network, for ONNX Runtime
     search.json      after `wmt17 tune`: the beam and length penalty, and shortlist.npz
 
 An ensemble's folder has a manifest, and its models in the subfolders 1, 2, …
@@ -15,15 +16,14 @@ from typing import ClassVar
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
-from wmt17_plugin.model.options import SHORTLIST
-from wmt17_plugin.text.encoder import RESERVED, dictionary_entries
+from wmt17_plugin.model.options import GRAPHS, SHORTLIST
+from wmt17_plugin.text.encoder import EOS, RESERVED, UNK, dictionary_entries
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
 
 MANIFEST, MANIFEST_VERSION = "manifest.json", 1
 SEARCH_FILE, SEARCH_VERSION = "search.json", 1
 CHECKPOINT = "model.pt"
 
-PAD, EOS, UNK = 1, 2, 3  # in every dictionary
 LINES_AT_ONCE = 2048  # so many are sorted by length together, and then cut into batches
 
 
@@ -114,7 +114,7 @@ def save_best(folder: Path, bleu: Mapping[Search, float]) -> Search:
 
 def is_a_part(name: str) -> bool:
     """Whether a model folder or a text model has a file of this name."""
-    names = (MANIFEST, CHECKPOINT, SEARCH_FILE, SHORTLIST, TEXT_MODEL)
+    names = (MANIFEST, CHECKPOINT, SEARCH_FILE, SHORTLIST, TEXT_MODEL, GRAPHS)
     return name in names or bool(PARTS.fullmatch(name))
 
 

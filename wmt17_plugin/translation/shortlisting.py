@@ -16,17 +16,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from wmt17_plugin.corpus.sampling import sample_lines
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.streaming import progress_bar
-from wmt17_plugin.model.embedding import FactoredEmbedding
 from wmt17_plugin.model.options import SHORTLIST
-from wmt17_plugin.model.output import FactoredOutput
-from wmt17_plugin.model.packing import Indices, uploaded
 from wmt17_plugin.protect.pipeline import Rules
-from wmt17_plugin.search.ensemble import Beams, Scores
+from wmt17_plugin.search.beams import Backend, Beams, Indices, Scores
 from wmt17_plugin.search.shortlist import (
     NO_WORD,
     Shortlist,
@@ -34,10 +30,17 @@ from wmt17_plugin.search.shortlist import (
     load_shortlist,
     save_shortlist,
 )
-from wmt17_plugin.text.encoder import RESERVED
-from wmt17_plugin.translation.backends import OwnModel, batch_size_for, choose_device, padded
+from wmt17_plugin.text.case import factor_vocabulary
+from wmt17_plugin.text.encoder import EOS, PAD, RESERVED, UNK
+from wmt17_plugin.translation.backends import (
+    OwnModel,
+    batch_size_for,
+    choose_device,
+    own_backend,
+    padded,
+)
 from wmt17_plugin.translation.folder import ModelFolder, open_members
-from wmt17_plugin.translation.manifest import EOS, PAD, UNK, Search, shortlist_files
+from wmt17_plugin.translation.manifest import Search, shortlist_files
 
 LEAST_COVERAGE = 0.999  # of the subwords that the exact search writes for held-out lines
 COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
@@ -63,24 +66,23 @@ class Credits(NamedTuple):
     weights: Scores
 
 
-def credits(model: OwnModel, batch: Sequence[Sentence]) -> Credits:
+def credits(backend: Backend, batch: Sequence[Sentence]) -> Credits:
     """Translate the batch greedily, and keep every credit that is not negligible."""
     sources = padded(batch)
     max_lengths = np.array([3 + len(each) * 3 // 2 for each in batch])
-    ensemble = model.searcher.start(uploaded(sources, model.device))
     beams, steps = Beams.start(len(sources)), []
     penalties, nothing = dict.fromkeys((PAD, UNK), math.inf), np.zeros(0, np.int64)
-    while len(beams.sentences):
-        scores, words = ensemble.best_words(beams.sentences, _WORDS_A_STEP, penalties, nothing)
-        rows = ensemble.earlier_rows + np.arange(len(words))
-        steps.append((rows, beams.sentences, words, np.exp(scores)))
-        best = beams.candidates(scores, words, 1)
-        goes_on = (best.words != EOS) & (len(steps) < max_lengths[beams.sentences, None])
-        beams = beams.extended(best, goes_on, ensemble.earlier_rows)
-        if goes_on.any():
-            ensemble.go_on(best.select(goes_on), beams)
-    rows, sentences, words, probabilities = map(np.concatenate, zip(*steps, strict=True))
-    weights = ensemble.history()[1][rows, :, None] * probabilities[:, None]
+    with backend.reading(sources, 1, uses_shortlist=False) as ensemble:
+        while len(beams.sentences):
+            scores, words = ensemble.best_words(beams.sentences, _WORDS_A_STEP, penalties, nothing)
+            steps.append((beams.sentences, words, np.exp(scores)))
+            best = beams.candidates(scores, words, 1)
+            goes_on = (best.words != EOS) & (len(steps) < max_lengths[beams.sentences, None])
+            beams = beams.extended(best, goes_on, 0)
+            if goes_on.any():
+                ensemble.go_on(best.select(goes_on), beams)
+    sentences, words, probabilities = map(np.concatenate, zip(*steps, strict=True))
+    weights = ensemble.history()[1][:, :, None] * probabilities[:, None]
     step, place, rank = np.nonzero(weights >= _LEAST_CREDIT)
     return Credits(sources[sentences[step], place], words[step, rank], weights[step, place, rank])
 
@@ -129,23 +131,24 @@ class Lexicon:
 def add_shortlist(path: Path, lines: Sequence[str], precision: str, device: str | None) -> str:
     """`lines` are source text. Returns what the model folder `path` now has, in words."""
     folders = open_members([path])
-    if not all(folder.checkpoint.is_ours for folder in folders):
+    if not all(folder.network.is_ours for folder in folders):
         return "no shortlist, which needs our own architecture"
     traits = folders[0].shortlist_traits
     with suppress(UnfitShortlist):  # it is made again
         if load_shortlist(shortlist_files(path), traits):
             return "the shortlist that it had"
-    model = OwnModel(folders, Search(), precision, choose_device(device))
-    shortlist, description = _learn(folders[0], model, lines)
+    device = choose_device(device)
+    shortlist, description = _learn(
+        folders[0], own_backend(folders, precision, device), device, lines
+    )
     save_shortlist(path / SHORTLIST, shortlist, traits)
     return description
 
 
 def _learn(
-    folder: ModelFolder, model: OwnModel, lines: Sequence[str]
+    folder: ModelFolder, backend: Backend, device: str, lines: Sequence[str]
 ) -> tuple[Shortlist | None, str]:
-    network, rng = model.members[0], random.Random(1)
-    words = network.output.words.out_features
+    words, rng = backend.words, random.Random(1)
     if not (sizes := [size for size in COMMON_WORDS if size <= words / 2]):
         return None, f"no shortlist, which would save little of its {words:,} words"
     pipeline = folder.pipeline(Rules())
@@ -157,18 +160,21 @@ def _learn(
     real = list(map(folder.source.sentence, distinct))
     held_out = min(len(real) // 2, _MOST_HELD_OUT)
 
-    row_of, word_of = (np.arange(len(each.symbols)) for each in (folder.source, folder.target))
-    if isinstance(embedding := network.encoder.embedding, FactoredEmbedding):
-        row_of = embedding.word_of.cpu().numpy()
-    if isinstance(network.output, FactoredOutput):
-        word_of = network.output.table.word_of.cpu().numpy()
+    row_of, word_of = (
+        np.array(
+            factor_vocabulary(x, len(RESERVED)).words
+            if folder.network.has_case_factor
+            else range(len(x))
+        )
+        for x in (folder.source.symbols, folder.target.symbols)
+    )
     lexicon = Lexicon(row_of, words)
-    _gather_credits(model, real[held_out:], lexicon, rng)
-    translated = []
-    for batch in _batches(real[:held_out], model.device):
+    _gather_credits(backend, device, real[held_out:], lexicon, rng)
+    model, translated = OwnModel(folder, Search(), backend), []
+    for batch in _batches(real[:held_out], device):
         beams = model.search([[folder.source.symbols[n] for n in ids[:-1]] for ids in batch])
         for ids, beam in zip(batch, beams, strict=True):
-            translated.append((np.array(ids), word_of[beam[0].tokens.numpy()]))
+            translated.append((np.array(ids), word_of[beam[0].tokens]))
     for size, least_fraction in product(sizes, _LEAST_FRACTIONS):
         shortlist = lexicon.shortlist(size, len(RESERVED), least_fraction)
         if (coverage := _coverage(shortlist, translated)) >= LEAST_COVERAGE:
@@ -179,17 +185,16 @@ def _learn(
     return None, f"no shortlist: one would hold only {coverage:.2%} of what it writes"
 
 
-@torch.no_grad()
 def _gather_credits(
-    model: OwnModel, real: list[Sentence], lexicon: Lexicon, rng: random.Random
+    backend: Backend, device: str, real: list[Sentence], lexicon: Lexicon, rng: random.Random
 ) -> None:
     lengths = np.cumsum(list(map(len, real)))
     real = real[: 1 + lengths.searchsorted(_REAL_SUBWORDS_A_WORD * lexicon.source_words)]
     made_up = list(_with_rare_words(real, lexicon.row_of, rng))
     with progress_bar("learning a shortlist", len(real) + len(made_up)) as bar:
         for sentences in (real, made_up):
-            for batch in _batches(sentences, model.device):
-                lexicon.add(credits(model, batch), is_real=sentences is real)
+            for batch in _batches(sentences, device):
+                lexicon.add(credits(backend, batch), is_real=sentences is real)
                 bar.update(len(batch))
 
 
@@ -209,7 +214,7 @@ def _with_rare_words(
         yield sentence
 
 
-def _batches(sentences: Sequence[Sentence], device: torch.device) -> Iterator[list[Sentence]]:
+def _batches(sentences: Sequence[Sentence], device: str) -> Iterator[list[Sentence]]:
     waiting, done = sorted(sentences, key=len, reverse=True), 0
     while done < len(waiting):
         size = batch_size_for(len(waiting[done]), Search().beam, device)

@@ -1,12 +1,13 @@
 """Translating a file or a pipe, on every core, while its lines are still being read.
 
-On a CPU there is a process for each core. torch's own threads would share only the larger matrix
+On a CPU there is a process for each core. A runtime's own threads would share only the larger matrix
 products, and none of the work on text.
 """
 
 import gc
 import json
 import multiprocessing
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,14 +16,12 @@ from contextlib import closing, nullcontext
 from itertools import repeat
 from pathlib import Path
 
-import torch
-
 from wmt17_plugin.environment.machine import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
 from wmt17_plugin.io.segments import read_segments
 from wmt17_plugin.io.storage import write_text
-from wmt17_plugin.io.streaming import follow_parent, progress_bar
+from wmt17_plugin.io.streaming import follow_parent, progress_bar, thread_count
 from wmt17_plugin.protect.placing import Translation
 from wmt17_plugin.translation.manifest import LINES_AT_ONCE
 from wmt17_plugin.translation.translator import Translator
@@ -51,7 +50,7 @@ def translate_file(
     Lines wait in a window, to be batched by length. The window is translated when it is full, or
     when the source has no more lines yet. Returns line `plot_line`, or the first that is not blank.
     """
-    gc.freeze()  # or the collector goes through all of torch again every few hundred lines
+    gc.freeze()  # or the collector goes through all modules again every few hundred lines
     waiting: dict[int, str] = {}  # by line number
     window, characters, plotted, flagged = _FIRST_WINDOW, 0, "", Counter[str]()
 
@@ -108,15 +107,15 @@ def _entry(found: Translation) -> dict[str, object]:
 
 
 class Workers:
-    """As many processes as torch has threads, which follows OMP_NUM_THREADS.
+    """As many processes as there are cores, or as OMP_NUM_THREADS says, each with one thread.
 
     They are forked when they are first needed. By then the model's weights are packed, so all
-    processes share one copy.
+    processes share one copy. Only CTranslate2 loads one in each.
     """
 
     def __init__(self, translator: Translator) -> None:
         room = max(1, total_memory() // _BYTES_EACH // 2)
-        self.count = min(torch.get_num_threads(), room) if translator.device.type == "cpu" else 1
+        self.count = min(thread_count(), room) if translator.device == "cpu" else 1
         self._translator, self._others = translator, set(multiprocessing.active_children())
         self._pool: ProcessPoolExecutor | None = None
 
@@ -124,9 +123,11 @@ class Workers:
         parts = min(self.count, len(lines) // FEWEST_LINES_EACH)
         if parts < 2:
             return self._translator.nbest(lines, count)
-        self._pool = self._pool or ProcessPoolExecutor(
-            self.count, multiprocessing.get_context("fork"), _start, (self._translator,)
-        )
+        if not self._pool:
+            os.environ["OMP_NUM_THREADS"] = "1"
+            list(self._translator.nbest(lines[:2], count))  # which packs them for one thread
+            context = multiprocessing.get_context("fork")
+            self._pool = ProcessPoolExecutor(self.count, context, _start, (self._translator,))
         dealt = [lines[n::parts] for n in range(parts)]  # in turn, so each gets every length
         try:
             found = list(self._pool.map(_nbest, dealt, repeat(count)))
@@ -147,7 +148,8 @@ class Workers:
 def _start(translator: Translator) -> None:
     global _translator
     _translator = translator
-    torch.set_num_threads(1)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
     follow_parent()
 
 

@@ -15,7 +15,7 @@ from wmt17_plugin.protect.placing import Translation
 from wmt17_plugin.protect.source import LONGEST_SENTENCE, Line, Query
 from wmt17_plugin.search.beam_search import Hypothesis
 from wmt17_plugin.search.repetition import has_loop
-from wmt17_plugin.translation.backends import batch_size_for, load_model
+from wmt17_plugin.translation.backends import batch_size_for, choose_device, load_model
 from wmt17_plugin.translation.folder import open_members
 from wmt17_plugin.translation.manifest import LINES_AT_ONCE, Search
 from wmt17_plugin.translation.user_files import Patterns, Terms, glossary_of, patterns_of
@@ -36,9 +36,10 @@ class Translator:
     """Translates with a model folder, or with several as an ensemble.
 
     `beam` and `length_penalty` are by default the first folder's: those that `wmt17 tune` chose,
-    or else 5 and 1. `precision` is fp32, bf16, int8 or auto. `device` is as torch names it, by
-    default a GPU if there is one. `implementation` is tuned, or plain: the slower reference
-    modules, in fp32. `user_dir` is the fairseq plugin of yours that the model's architecture is
+    or else 5 and 1. `precision` is fp32, bf16, int8 or auto: by default auto on a CPU, and fp32 on
+    a GPU or with `exact`. `device` is as torch names it, by default a GPU if there is one.
+    `implementation` is tuned, or plain: the slower reference modules, in fp32.
+    `user_dir` is the fairseq plugin of yours that the model's architecture is
     from. `glossary` is a file of terms and their translations, or those pairs. What the regular
     expressions in `protect` match is copied. `split` cuts each line into sentences. `exact` does
     without pruning and the shortlist. `batch_size` is in sentences; by default a batch is filled
@@ -52,7 +53,7 @@ class Translator:
         beam: int | None = None,
         length_penalty: float | None = None,
         batch_size: int | None = None,
-        precision: str = "fp32",
+        precision: str | None = None,
         device: str | None = None,
         implementation: str = "tuned",
         user_dir: ModelPath | None = None,
@@ -77,8 +78,10 @@ class Translator:
         terms, protected = glossary_of(glossary or (), manifest), patterns_of(protect)
         import_user_dir(user_dir)
         named = [] if exact else paths  # the folders whose shortlists are used
+        self.device = device = choose_device(device)
+        precision = precision or ("auto" if device == "cpu" and not exact else "fp32")
         self._model = load_model(folders, self._search, precision, device, implementation, named)
-        self.device, self._exact = self._model.device, exact or not self._model.has_shortcuts
+        self._exact = exact or not self._model.has_shortcuts
         longest = min(LONGEST_SENTENCE, self._model.max_source_length)
         self._pipeline = folders[0].pipeline(Rules(terms, protected, split, longest))
 
@@ -155,7 +158,7 @@ class Translator:
             source, log_probs = query.variant.subwords, found.token_scores.tolist()
             subwords = [self._model.symbols[token] for token in found.tokens[:-1].tolist()]
             weights = found.attention[:-1, : len(source)]
-            attended = weights.argmax(1).tolist() if weights.numel() else []
+            attended = weights.argmax(1).tolist() if weights.size else []
             is_cut = len(subwords) >= Search.max_len_a * (len(source) + 1) + Search.max_len_b
             loops = exact and not query.stops_loops and has_loop(subwords, source)
             return Output(subwords, attended, log_probs, found.score, is_cut, loops)

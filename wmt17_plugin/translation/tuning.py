@@ -37,7 +37,7 @@ def choose_search(
     if text_digest(reference) in manifest.seen_text:
         logger.warning("The model was trained on %s, so its BLEU there is a poor guide.", valid[1])
 
-    # Only now, so that a bad argument is refused before torch is loaded.
+    # Only now, so that a bad argument is refused before a model is loaded.
     from wmt17_plugin.scoring.scorer import Scorer
     from wmt17_plugin.translation.shortlisting import add_shortlist
     from wmt17_plugin.translation.translator import Translator
@@ -51,4 +51,8 @@ def choose_search(
     best = save_best(model, bleu)
     if no_shortlist:
         return best, bleu, None
-    return best, bleu, add_shortlist(model, source, options["precision"], options["device"])
+    return (
+        best,
+        bleu,
+        add_shortlist(model, source, options["precision"] or "auto", options["device"]),
+    )

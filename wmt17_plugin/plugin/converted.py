@@ -1,0 +1,240 @@
+"""A stock Transformer on CTranslate2, behind fairseq's generator: its precision `auto` on a CPU.
+
+CTranslate2's converter takes some architectures without a word and gets them wrong, such as
+NormFormer. So we keep no list of what it can run: a conversion in fp32 must score some sentences as
+fairseq does. The model is then kept in the cache in int8, or else the reason why it is not.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
+from operator import itemgetter
+from os import getpid
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from fairseq import utils
+from fairseq.models.transformer import TransformerDecoderBase, TransformerEncoderBase
+from fairseq.search import BeamSearch, Sampling
+from torch import Tensor
+
+from wmt17_plugin.errors import warn_once
+from wmt17_plugin.io.storage import file_digest
+from wmt17_plugin.io.streaming import thread_count
+from wmt17_plugin.plugin.generator import max_lengths, sentence_ids
+from wmt17_plugin.runtime import cache
+from wmt17_plugin.runtime.export import key_of_weights
+from wmt17_plugin.text.encoder import EOS, PAD, UNK
+
+_REFUSAL = "refusal.txt"
+_TOLERANCE = 2e-3  # of a log probability
+_FORBIDDING = 100  # an --unkpen from which <unk> is never written
+_ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_accurate": "GELUTanh", "swish": "SWISH"}
+
+
+def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
+    """Give the generator CTranslate2's search, or log why it keeps fairseq's."""
+    model, search = models[0], getattr(generator, "search", None)
+    if not all(x.is_cpu and x.dtype == torch.float32 for x in model.parameters()):
+        return  # a GPU keeps fairseq's search
+    parts = zip(
+        ("encoder", "decoder"), (TransformerEncoderBase, TransformerDecoderBase), strict=True
+    )
+    if not all(isinstance(getattr(model, name, None), kind) for name, kind in parts):
+        reason: str | None = "it runs only Transformers"
+    elif type(search) not in (BeamSearch, Sampling):
+        reason = "it has only beam search and sampling"
+    elif not (reason := _lacking(generator, models)):
+        import ctranslate2  # which is slow
+
+        made_by = ctranslate2.__version__, file_digest(Path(__file__))
+        key = key_of_weights(model, str(model), str(model.encoder.cfg), made_by)
+        folder = cache.cached(key, partial(_convert, model))
+        if not (folder / _REFUSAL).exists():
+            generator._generate = _Search(generator, folder)
+            return
+        reason = (folder / _REFUSAL).read_text(encoding="utf-8")
+    _explain(reason)
+
+
+def _explain(reason: str) -> None:
+    warn_once(f"The search is fairseq's and not the faster CTranslate2's, since {reason}.")
+
+
+def _lacking(generator: Any, models: Sequence[Any]) -> str | None:
+    lacks = {
+        "ensembles": len(models) > 1,
+        "--lm-path": generator.lm_model is not None,
+        "such an --unkpen": generator.unk_penalty and generator.unk_penalty < _FORBIDDING,
+        "--temperature without --sampling": generator.temperature != 1
+        and type(generator.search) is BeamSearch,
+        "--match-source-len": generator.match_source_len,
+        "--retain-dropout": any(
+            getattr(x, "apply_during_inference", 0) for x in models[0].modules()
+        ),
+        "other reserved symbols": (generator.pad, generator.eos, generator.unk) != (PAD, EOS, UNK),
+    }
+    return next((f"it has no {name}" for name, is_asked_for in lacks.items() if is_asked_for), None)
+
+
+@torch.no_grad()
+def _convert(model: Any, out: Path) -> None:
+    import ctranslate2
+
+    draws, words = (
+        torch.Generator().manual_seed(1),
+        (model.encoder.dictionary, model.decoder.dictionary),
+    )
+    source, target = (torch.randint(UNK, len(each), (4, 7), generator=draws) for each in words)
+    source[:, -1] = target[:, -1] = EOS
+    try:
+        with torch.enable_grad():  # under which its linear layers stay in fp32
+            found = model(source, torch.full((4,), 7), target.roll(1, 1))
+        expected = model.get_normalized_probs(found, True).gather(2, target[..., None])[..., 0]
+        with TemporaryDirectory() as exact:
+            _save(model, exact, "float32")
+            sides = _spelt(source.tolist()), _spelt(target[:, :-1].tolist())
+            scored = ctranslate2.Translator(exact, intra_threads=1).score_batch(*sides)
+        if not torch.tensor([x.log_probs for x in scored]).allclose(expected, 0, _TOLERANCE):
+            raise ValueError("it gives other scores than fairseq")
+        _save(model, str(out), "int8")
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # its converter may raise anything for an option that it lacks
+        reason = f"it cannot run this model ({type(error).__name__}: {error!s:.200})"
+        (out / _REFUSAL).write_text(reason, encoding="utf-8")
+
+
+def _save(model: Any, folder: str, precision: str) -> None:
+    """Its own converter would load the file again, and cannot read hydra's configs."""
+    from ctranslate2 import specs
+    from ctranslate2.converters import fairseq as converter
+
+    encoder, decoder, cfg = model.encoder, model.decoder, model.encoder.cfg
+    spec = specs.TransformerSpec.from_config(
+        (len(encoder.layers), len(decoder.layers)),
+        cfg.encoder.attention_heads,
+        pre_norm=cfg.encoder.normalize_before,
+        activation=getattr(specs.Activation, _ACTIVATIONS[str(cfg.activation_fn)]),
+        alignment_layer=getattr(model, "alignment_layer", -1),
+        alignment_heads=getattr(model, "alignment_heads", 0),  # which is all of them
+        layernorm_embedding=cfg.layernorm_embedding,
+    )
+    converter.set_transformer_encoder(spec.encoder, encoder)
+    converter.set_transformer_decoder(spec.decoder, decoder)
+    spec.register_source_vocabulary(*_spelt([range(len(encoder.dictionary))]))
+    spec.register_target_vocabulary(*_spelt([range(len(decoder.dictionary))]))
+    config = spec.config
+    config.bos_token, config.unk_token = "0", str(UNK)
+    config.eos_token = config.decoder_start_token = str(EOS)
+    spec.validate()
+    spec.optimize(precision)
+    spec.save(folder)
+
+
+def _spelt(sentences: Sequence[Sequence[int]]) -> list[list[str]]:
+    """CTranslate2 takes only strings, so an entry's name there is its id."""
+    return [list(map(str, each)) for each in sentences]
+
+
+class _Hypothesis(dict[str, Any]):
+    """CTranslate2's search keeps only a total, so the subwords are scored if someone asks."""
+
+    score_subwords: Any
+
+    def __missing__(self, field: str) -> Tensor:
+        if field != "positional_scores":
+            raise KeyError(field)
+        return self.setdefault(field, torch.tensor(self.score_subwords()[0].log_probs))  # type: ignore[no-any-return]
+
+
+class _Search:
+    """Takes the place of a generator's `_generate`, which still does what CTranslate2 cannot."""
+
+    def __init__(self, generator: Any, folder: Path) -> None:
+        self._generator, self._stock, self._folder = generator, generator._generate, folder
+        self._translators: dict[int, Any] = {}  # by process, since its threads survive no fork
+
+    def __call__(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if any(forced is not None for forced in (*args, *kwargs.values())):
+            _explain("it is given no prefixes or constraints")
+            return self._stock(sample, *args, **kwargs)
+        generator, sources = self._generator, sample["net_input"]["src_tokens"]
+        limits, ids = max_lengths(generator, sample), sentence_ids(sample)
+        stopped = [n for n, each in enumerate(ids) if each in getattr(generator, "stops_loops", ())]
+        beams = {}
+        if rows := [n for n in range(len(sources)) if n not in stopped]:
+            beams.update(
+                zip(rows, self._beams(sources[rows], [limits[n] for n in rows]), strict=True)
+            )
+        if stopped:  # it has no rule for loops
+            part = {"id": torch.tensor(ids), "net_input": sample["net_input"]}
+            found = self._stock(utils.apply_to_sample(itemgetter(stopped), part))
+            beams.update(zip(stopped, found, strict=True))
+        return [beams[n] for n in range(len(sources))]
+
+    def _beams(self, sources: Tensor, limits: list[int]) -> list[list[_Hypothesis]]:
+        """It has one limit for a batch. So a sentence that runs past its own is searched alone."""
+        read = _spelt([[n for n in each if n != PAD] for each in sources.tolist()])
+        results, beams = self._translator().translate_batch(read, **self._options(max(limits))), []
+        for row, (result, limit) in enumerate(zip(results, limits, strict=True)):
+            if any(len(each) - (each[-1] == str(EOS)) > limit for each in result.hypotheses):
+                beams += self._beams(sources[row : row + 1], [limit])
+            else:
+                beams.append(self._beam(result, read[row], sources[row] != PAD))
+        return beams
+
+    def _beam(self, result: Any, source: list[str], is_read: Tensor) -> list[_Hypothesis]:
+        beam = []
+        for written, score, weights in zip_longest(
+            result.hypotheses, result.scores, result.attention
+        ):
+            if written[-1] != str(EOS):  # it was cut off
+                written, weights = [*written, str(EOS)], weights and [*weights, weights[-1]]
+            found = _Hypothesis(
+                tokens=torch.tensor(list(map(int, written))), score=torch.tensor(score)
+            )
+            found.update(alignment=torch.empty(0), attention=torch.empty(0))
+            if weights:
+                found["attention"] = torch.zeros(len(is_read), len(written))
+                found["attention"][is_read] = torch.tensor(weights).T
+            found.score_subwords = partial(
+                self._translator().score_batch, [source], [written[:-1]], max_input_length=0
+            )
+            if getattr(self._generator.model.models[0], "takes_shortcuts", False):
+                found["positional_scores"] = torch.empty(0)
+            beam.append(found)
+        return beam
+
+    def _options(self, longest: int) -> dict[str, Any]:
+        generator, search = self._generator, self._generator.search
+        blocker = generator.repeat_ngram_blocker
+        options = {
+            "beam_size": generator.beam_size,
+            "num_hypotheses": generator.beam_size,
+            "length_penalty": generator.len_penalty if generator.normalize_scores else 0,
+            "min_decoding_length": generator.min_len,
+            "max_decoding_length": longest,
+            "max_input_length": 0,  # or it would cut a long source off
+            "no_repeat_ngram_size": blocker.no_repeat_ngram_size if blocker else 0,
+            "disable_unk": bool(generator.unk_penalty),
+            "suppress_sequences": _spelt([[PAD]]),
+            "return_attention": generator.model.models[0].decoder.layers[0].need_attn,
+        } | dict.fromkeys(("return_scores", "return_end_token"), True)
+        if type(search) is Sampling:
+            top_p = search.sampling_topp if search.sampling_topp > 0 else 1
+            options |= {"beam_size": 1, "sampling_temperature": generator.temperature}
+            options |= {"sampling_topk": max(search.sampling_topk, 0), "sampling_topp": top_p}
+        return options
+
+    def _translator(self) -> Any:
+        import ctranslate2
+
+        if getpid() not in self._translators:
+            ctranslate2.set_random_seed(torch.initial_seed() % 2**32)
+            self._translators[getpid()] = ctranslate2.Translator(
+                str(self._folder), compute_type="int8", intra_threads=thread_count()
+            )
+        return self._translators[getpid()]

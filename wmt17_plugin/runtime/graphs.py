@@ -1,0 +1,102 @@
+"""A model's graphs on disk, and the keys by which a stale one is never run.
+
+    graphs.json           the keys, the number of words, and whether there is a case factor
+    PART.PRECISION.onnx   encoder, step, words, shortlist and cases, each in fp32 and in int8
+    weights.bin           which they share
+
+A key covers the weights, the source of the network and its export, and ONNX Runtime's version.
+"""
+
+import inspect
+import sys
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnxruntime
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.storage import file_digest, read_json, value_digest
+from wmt17_plugin.model.options import GRAPHS
+from wmt17_plugin.runtime import cache
+
+INDEX, FORMAT_VERSION = "graphs.json", 1
+RUNTIME: str = onnxruntime.__version__
+WEIGHTS = "weights.bin"
+COMMON = "common"  # among the weights: whether each word is on every sentence's shortlist
+PRECISIONS = ("fp32", "int8")
+
+
+@dataclass(frozen=True)
+class Graphs:
+    folder: Path
+    keys: list[str]
+    words: int
+    has_case_factor: bool
+    is_ours = True  # as a checkpoint would say
+
+    @classmethod
+    def open(cls, folder: Path) -> "Graphs":
+        return cls(folder, **read_json(folder / INDEX, FORMAT_VERSION))
+
+    @classmethod
+    def find(cls, key: str, checkpoint: Path) -> "Graphs | None":
+        """Beside the checkpoint, or else in the cache. Damaged ones are as good as none."""
+        for folder in (checkpoint.with_name(GRAPHS), cache.place_of(key)):
+            try:
+                found = cls.open(folder)
+            except (OSError, TypeError, UserError):
+                continue
+            if key in found.keys:
+                cache.mark_as_used(cache.place_of(key))
+                return found
+        return None
+
+
+def key_of(weights: object) -> str:
+    """`weights` stands for all that makes the model: its weights, options and dictionaries."""
+    return value_digest([weights, _SOURCE, RUNTIME])
+
+
+def key_of_files(checkpoint: Path, dictionaries: Sequence[Path]) -> str:
+    """It needs no torch, and little time: a zip file lists a checksum for each of its members."""
+    try:
+        with zipfile.ZipFile(checkpoint) as archive:
+            checksums = [member.CRC for member in archive.infolist()]
+    except zipfile.BadZipFile:
+        checksums = [0]
+    weights = checksums if all(checksums) else file_digest(checkpoint)  # torch can omit them
+    return key_of([weights, *map(file_digest, dictionaries)])
+
+
+def is_network_patched() -> bool:
+    """Whether this process may have another network than its key says. It then gets no graphs.
+
+    That is so if a program has replaced a function of the plain modules, or if their files have
+    changed since the process began.
+    """
+    modules = [x for name, x in [*sys.modules.items()] if name.startswith("wmt17_plugin.model.")]
+    named = [each for module in modules for each in vars(module).values()]
+    classes = [x for x in named if inspect.isclass(x) and x.__module__.startswith("wmt17_plugin")]
+    named += [x for each in classes for name, x in vars(each).items() if name != "__new__"]
+    homes = {
+        x.__globals__.get("__name__", "").split(".")[0] for x in filter(inspect.isfunction, named)
+    }
+    return bool(homes - {"wmt17_plugin", "torch", *sys.stdlib_module_names}) or _source() != _SOURCE
+
+
+def _source() -> list[str]:
+    here = Path(__file__).parent
+    return list(
+        map(
+            file_digest,
+            [
+                *sorted(here.parent.glob("model/*.py")),
+                *(here / x for x in ("export.py", "lowering.py")),
+            ],
+        )
+    )
+
+
+_SOURCE = _source()

@@ -1,0 +1,204 @@
+"""The search's backend on ONNX Runtime, which needs no torch.
+
+A step has three parts. `step` runs the decoder for every hypothesis. `words`, or `shortlist` in its
+place, gives the words' probabilities, a few sentences at a time. `cases` then scores the casings of
+only those words that the search has kept.
+"""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from wmt17_plugin.errors import UserError
+from wmt17_plugin.io.streaming import thread_count
+from wmt17_plugin.runtime.graphs import COMMON, Graphs
+from wmt17_plugin.search.beams import Beams, Candidates, Indices, Scores
+from wmt17_plugin.search.shortlist import Shortlist
+from wmt17_plugin.text.encoder import EOS
+
+_SCORES_AT_ONCE = 150_000  # so many stay in a core's own cache
+_FEWEST_ROWS_AT_ONCE = 64  # with fewer, a large vocabulary's weights would be read too often
+_LEAST_PROBABILITY = np.finfo(np.float32).tiny
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class _Member:
+    """One model's graphs. Each gets a session when it is first run."""
+
+    def __init__(self, graphs: Graphs, precision: str, common: NDArray[np.bool_]) -> None:
+        self._graphs, self._precision, self._common = graphs, precision, common
+        self._sessions: dict[tuple[str, int], tuple[Any, list[str]]] = {}
+
+    def run(self, part: str, owner: int, inputs: Arrays) -> Arrays:
+        if (part, owner) not in self._sessions:
+            session = self._open(part)
+            self._sessions[part, owner] = session, [each.name for each in session.get_outputs()]
+        session, names = self._sessions[part, owner]
+        return dict(zip(names, session.run(names, inputs), strict=True))
+
+    def _open(self, part: str) -> Any:
+        path = self._graphs.folder / f"{part}.{self._precision}.onnx"
+        options, common = onnxruntime.SessionOptions(), self._common
+        options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
+        options.enable_mem_pattern = False  # which is kept for each shape, and ours seldom repeat
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # for the next graph
+        if part == "shortlist":
+            value = onnxruntime.OrtValue.ortvalue_from_numpy(common)
+            options.add_external_initializers([COMMON], [value])
+        try:
+            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:  # its own errors have no other base
+            raise UserError(
+                f"ONNX Runtime cannot load {path} ({str(error)[-200:].strip()}). If that is "
+                f"damaged, delete {path.parent}, and it is made again."
+            ) from None
+
+
+class RuntimeBackend:
+    def __init__(
+        self, graphs: Sequence[Graphs], precision: str, shortlist: Shortlist | None = None
+    ) -> None:
+        self.words, self.shortlist = graphs[0].words, shortlist
+        common = np.zeros(self.words, bool)
+        common[shortlist.common if shortlist else slice(None)] = True
+        self.members = [_Member(each, precision, common) for each in graphs]
+        self.has_case_factor = graphs[0].has_case_factor
+        self.entry_of: Indices | None = None  # which the first search asks the graphs for
+
+    def reading(
+        self, sources: Indices, beam: int, uses_shortlist: bool
+    ) -> "nullcontext[_Ensemble]":
+        return nullcontext(_Ensemble(self, sources, self.shortlist if uses_shortlist else None))
+
+
+class _Ensemble:
+    """It has a row for each hypothesis that is still alive, and no more."""
+
+    def __init__(
+        self, backend: RuntimeBackend, sources: Indices, shortlist: Shortlist | None
+    ) -> None:
+        # Threads do not survive a fork. So a forked process shares only sessions that have none.
+        self._owner = 0 if os.environ.get("OMP_NUM_THREADS") == "1" else os.getpid()
+        self._members, self._width = backend.members, backend.words
+        # Each member's memory of the source and its state, by the names that `step` reads them by.
+        self._inputs = [x.run("encoder", self._owner, {"sources": sources}) for x in self._members]
+        self._held = self._parents = np.arange(len(sources))
+        self._grid, self._is_real = Beams.start(len(sources)).grid()
+        self._own = self._columns = None
+        if shortlist:
+            self._own = shortlist.sentence_words(sources)
+            self._columns = shortlist.columns(self._own)
+            self._width = self._columns.shape[1]
+        if backend.has_case_factor and backend.entry_of is None:
+            words = np.arange(backend.words)
+            backend.entry_of = self._casings(0 * words, words)[0]["variants"][:, 0]
+        self.entry_of = backend.entry_of
+        self._entries, self._attention = [np.full(len(sources), EOS)], list[Scores]()
+        self._memory: list[str] = []
+        self._shares = np.empty(0)  # [R, K, members] each one's probability of a row's best words
+
+    def best_words(
+        self, sentences: Indices, count: int, penalties: dict[int, float], must_end: Indices
+    ) -> tuple[Scores, Indices]:
+        self._step()
+        count, found = min(count, self._width), []
+        rows_at_once = max(_FEWEST_ROWS_AT_ONCE, _SCORES_AT_ONCE // self._width)
+        size = max(1, rows_at_once * len(self._held) // len(sentences))
+        for first in range(0, len(self._held), size):
+            by_member = self._probabilities(slice(first, first + size))
+            ending = must_end - self._grid[first, 0] if len(must_end) else must_end
+            found.append(_best_in(by_member, count, penalties, ending))
+        best, columns, shares = (
+            found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+        )
+        self._shares = shares
+        scores = np.log(best / len(self._members), out=np.full_like(best, -np.inf), where=best > 0)
+        if self._columns is None:
+            return scores, columns
+        return scores, self._columns[sentences[:, None], columns]
+
+    def go_on(self, kept: Candidates, beams: Beams) -> None:
+        self._entries.append(kept.words if self.entry_of is None else self._cased(kept))
+        self._parents, (self._grid, self._is_real) = kept.rows, beams.grid()
+        if len(beams.sentences) < len(self._held):
+            alive, self._held = self._held.searchsorted(beams.sentences), beams.sentences
+            for inputs in self._inputs:
+                inputs |= {name: inputs[name][alive] for name in self._memory}
+
+    def history(self) -> tuple[Indices, Scores]:
+        return np.concatenate(self._entries), np.concatenate(self._attention) / len(self._members)
+
+    def _step(self) -> None:
+        given = {"entries": self._entries[-1], "parents": self._parents, "grid": self._grid}
+        given["places"] = self._is_real.ravel().nonzero()[0]
+        attention = []
+        for member, inputs in zip(self._members, self._inputs, strict=True):
+            found = member.run("step", self._owner, given | inputs)
+            attention.append(found.pop("attention"))
+            self._memory = self._memory or [name for name in inputs if f"next_{name}" not in found]
+            inputs |= {name.removeprefix("next_"): each for name, each in found.items()}
+        self._attention.append(reduce(np.add, attention))
+
+    def _probabilities(self, block: slice) -> list[Scores]:
+        """Each member's, for the rows of a block of the sentences."""
+        grid, is_real, part, given = self._grid[block], self._is_real[block], "words", {}
+        rows = slice(grid[0, 0], grid[-1].max() + 1)
+        if self._own is not None:
+            part, given = "shortlist", {"own": self._own[self._held[block]]}
+            given |= {"grid": grid - rows.start, "places": is_real.ravel().nonzero()[0]}
+        return [
+            member.run(part, self._owner, given | {"features": x["attentional"][rows]})[
+                "probabilities"
+            ]
+            for member, x in zip(self._members, self._inputs, strict=True)
+        ]
+
+    def _casings(self, rows: Indices, words: Indices) -> list[Arrays]:
+        given = {"rows": rows, "words": words}
+        return [
+            member.run("cases", self._owner, given | {"features": inputs["attentional"]})
+            for member, inputs in zip(self._members, self._inputs, strict=True)
+        ]
+
+    def _cased(self, kept: Candidates) -> Indices:
+        """Each word's likeliest entry. A member's casings count by its probability of the word."""
+        found = self._casings(kept.rows, kept.words)
+        casings = found[0]["log_probs"]
+        if len(found) > 1:
+            shares = self._shares[kept.rows, kept.columns].T[:, :, None] + _LEAST_PROBABILITY
+            casings = (np.exp([each["log_probs"] for each in found]) * shares).sum(0)
+        entries: Indices = found[0]["variants"][np.arange(len(casings)), casings.argmax(1)]
+        return entries
+
+
+def _best_in(
+    by_member: list[Scores], count: int, penalties: dict[int, float], must_end: Indices
+) -> tuple[Scores, Indices, Scores]:
+    """Each row's `count` largest sums [R, K], their columns, and their parts [R, K, members].
+
+    A sum of zero stands for a word that may not come.
+    """
+    sums, rows = reduce(np.add, by_member), np.arange(len(by_member[0]))
+    for word, penalty in penalties.items():
+        sums[:, word] *= math.exp(-penalty)
+    if len(must_end):
+        ending = np.intersect1d(must_end, rows)
+        sums[ending, :EOS] = sums[ending, EOS + 1 :] = 0
+        sums[ending, EOS] += _LEAST_PROBABILITY
+    best, columns = np.empty((count, len(rows)), np.float32), np.empty((count, len(rows)), np.int64)
+    # `argmax` looks at sixteen scores at once, so a few passes beat one of any top-k routine.
+    flat, starts = sums.reshape(-1), rows * sums.shape[1]
+    for rank in range(count):
+        places = sums.argmax(1, out=columns[rank]) + starts
+        best[rank], flat[places] = flat[places], 0
+    if len(by_member) == 1:
+        return best.T, columns.T, best.T
+    return best.T, columns.T, np.stack([x.reshape(-1)[columns + starts].T for x in by_member], 2)
