@@ -6,6 +6,8 @@ from pathlib import Path
 from setuptools import find_packages, setup
 from setuptools.command.build_py import build_py
 
+TO_TRANSLATE = Path("requirements-translate.txt").read_text(encoding="utf-8")
+
 
 class BuildWithHookAndRecipe(build_py):
     """Put the start-up hook at the top of site-packages, and the shell recipe in the package."""
@@ -34,27 +36,18 @@ setup(
     # fairseq is left out, for the reasons in wmt17_plugin/environment/installer.py, which adds it.
     # torch has no lower bound, so that pip leaves an existing setup's as it is.
     install_requires=[
-        "Babel>=2.19",  # earlier ones fail on some languages' words for a million
-        "click>=8.2",
-        "defusedxml",
-        "joblib",
+        *filter(None, (line.partition("#")[0].strip() for line in TO_TRANSLATE.splitlines())),
+        "ctranslate2>=4.4",
         "kenlm",
-        "langcodes[data]",
         "matplotlib>=3.6",
-        "numpy",
-        "psutil",
+        "ml_dtypes<0.6",  # for onnx. Later ones may need numpy 2, like py3langid's
+        "onnx>=1.16",
         "pydantic>=2.7",
-        "py3langid==0.2.2",  # later ones need numpy 2, and would upgrade an existing setup's
         "requests",
         "sacrebleu>=2.3.1",
-        "sacremoses>=0.1.1",
-        "sentencepiece",
-        "subword-nmt",
         "tabulate",
         "tomli; python_version < '3.11'",
         "torch",
-        "tqdm",
-        "xopen>=2.1",
     ],
     extras_require={
         "dev": [

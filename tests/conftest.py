@@ -2,6 +2,8 @@ import os
 
 os.environ["OMP_NUM_THREADS"] = "1"  # before torch loads: the models are tiny, and tests fork
 
+import tempfile
+
 import pytest
 from hypothesis import settings
 
@@ -11,6 +13,9 @@ from wmt17_plugin.text.learning import learn_text_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+_cache = tempfile.TemporaryDirectory()  # or the tests' graphs would fill the user's own
+os.environ["XDG_CACHE_HOME"] = _cache.name
 
 
 def pytest_addoption(parser):

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import torch
 from tabulate import tabulate
 
 from experiments.benchmarks.comparison import ratios, with_spread
@@ -57,7 +56,7 @@ def decoder_reports(starter: Starter, size_name: str, repeats: int) -> Iterator[
 def _compare(workers: dict[Entrant, Worker], batch: Batch, repeats: int) -> str:
     sizes = {each: _best_batch_size(workers[each], batch) for each in workers if each != _OURS}
     longest = max(map(len, batch.sources))
-    sizes[_OURS] = min(_SENTENCES, batch_size_for(longest, batch.beam, torch.device("cpu")))
+    sizes[_OURS] = min(_SENTENCES, batch_size_for(longest, batch.beam, "cpu"))
     workers[_OURS].run(_split(batch, sizes[_OURS]))  # the others are warm by now
     order, runs = list(workers), {each: list[dict[str, float]]() for each in workers}
     for _ in range(repeats):

@@ -31,13 +31,14 @@ pack() {
   local python=$scratch/venv/bin/python
   "$python" -m pip install --quiet --upgrade pip setuptools
   mkdir -p "$wheels.partial"
-  # torch and numpy are the other machine's own, and nothing there draws a picture.
+  # torch and numpy are the other machine's own, and nothing there draws a picture or needs the
+  # CPU's runtimes.
   (cd "$root" && "$python" -c 'import runpy, setuptools
 from wmt17_plugin.environment.installer import HYDRA, OMEGACONF
 setuptools.setup = lambda install_requires, **_: print(*install_requires, sep="\n")
 runpy.run_path("setup.py")
 print("bitarray", f"hydra-core=={HYDRA}", f"omegaconf=={OMEGACONF}", "hypothesis", "pytest", sep="\n")') |
-    grep -Ev '^(torch|matplotlib)\b' >"$wheels.partial/requirements.txt"
+    grep -Ev '^(torch|matplotlib|onnx|onnxruntime|ml_dtypes|ctranslate2)\b' >"$wheels.partial/requirements.txt"
   local build=("$python" -m pip wheel --quiet --wheel-dir "$wheels.partial")
   echo "Building the wheels. fairseq and kenlm take a few minutes to compile." >&2
   "${build[@]}" pip setuptools --requirement "$wheels.partial/requirements.txt"

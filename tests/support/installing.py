@@ -14,7 +14,13 @@ def copy_of_the_checkout(folder):
     """With no .venv."""
     for name in ("scripts", "wmt17_plugin"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("setup.py", "pyproject.toml", "README.md", "MANIFEST.in"):
+    for name in (
+        "setup.py",
+        "pyproject.toml",
+        "README.md",
+        "MANIFEST.in",
+        "requirements-translate.txt",
+    ):
         shutil.copy(ROOT / name, folder)
     return folder
 

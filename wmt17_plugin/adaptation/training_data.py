@@ -25,8 +25,8 @@ from wmt17_plugin.protect.pipeline import Pipeline, Rules
 from wmt17_plugin.protect.placeholders import with_placeholders
 from wmt17_plugin.protect.source import LONGEST_SENTENCE, Sentence
 from wmt17_plugin.protect.span import Kind, Passage
-from wmt17_plugin.translation.networks import Example
 from wmt17_plugin.translation.folder import ModelFolder
+from wmt17_plugin.translation.networks import Example
 
 logger = logging.getLogger(__name__)
 

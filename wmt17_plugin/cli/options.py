@@ -161,7 +161,8 @@ device_option = click.option(
 decoding_precision_option = click.option(
     "--precision",
     type=click.Choice(PRECISIONS),
-    help="auto is the fastest. By default it is auto on a CPU, and fp32 on a GPU or for an exact search.",
+    help="auto is the fastest that this machine has.",
+    show_default="auto, or fp32 for an exact search or on a GPU",
 )
 user_dir_option = click.option(
     "--user-dir", type=Input(), help="Your fairseq plugin, if the architecture is from one."

@@ -20,13 +20,13 @@ from wmt17_plugin.fast.graphs import Graph, has_graphs, turn_on
 from wmt17_plugin.model.network import Network
 from wmt17_plugin.model.output import FactoredOutput, ProjectedSoftmax, Softmax
 from wmt17_plugin.model.packing import uploaded
-from wmt17_plugin.search.beams import Beams, Candidates, Indices, Scores
+from wmt17_plugin.search.beams import Beams, Candidates, Indices, Restrictions, Scores
 from wmt17_plugin.search.shortlist import NO_WORD, Shortlist
 from wmt17_plugin.text.encoder import EOS, PAD, RESERVED
 
 _RESERVED = len(RESERVED)  # only these words may get penalties
 _GROUP = 64  # columns
-_SPARE_WORDS = 2  # of a row, so that few loops in it call for a new graph
+_SPARE_WORDS = 3  # of a row, so that few loops in it call for a new graph
 _FEWEST_DROPPED_PLACES = 256  # fewer cost less than the new graph
 
 
@@ -134,9 +134,11 @@ class _Ensemble:
         self._history: list[tuple[Indices, Scores]] = []
 
     def best_words(
-        self, sentences: Indices, count: int, penalties: dict[int, float], must_end: Indices
+        self, sentences: Indices, count: int, rules: Restrictions
     ) -> tuple[Scores, Indices]:
-        """The reserved words come first, whatever their scores, and then `count` or more others."""
+        """The reserved words come first, whatever their scores."""
+        penalties, must_end, (rows, forbidden) = rules
+        count += int(np.bincount(rows, minlength=1).max())
         if count > self._count:
             self._count, self._graph = count + _SPARE_WORDS, None
         width = min(_RESERVED + self._count, self._columns)
@@ -147,6 +149,8 @@ class _Ensemble:
         for word, penalty in penalties.items():
             scores[:, word] -= penalty
         scores[must_end, :EOS] = scores[must_end, EOS + 1 :] = -math.inf
+        places, columns = np.nonzero(ids[rows, :width] == forbidden[:, None])
+        scores[rows[places], columns] = -math.inf
         return scores, ids[:, :width]
 
     def go_on(self, kept: Candidates, beams: Beams) -> None:

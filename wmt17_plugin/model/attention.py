@@ -37,7 +37,7 @@ def projected(linear: Callable[[Tensor], Tensor], states: Tensor, padding: Tenso
     A CPU skips the padding. A GPU does not, since finding it would take longer than it saves,
     and neither does an exported graph.
     """
-    if not states.is_cpu or torch.jit.is_tracing():  # type: ignore[attr-defined]
+    if not states.is_cpu or torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         return linear(states.flatten(0, 1)).view(*padding.shape, -1)
     real = ~padding
     rows = linear(states[real])

@@ -79,12 +79,13 @@ class SummedEncoder(nn.Module):
         """The first layer's input vectors, and which of them each position [B, S] reads."""
         if not tokens.is_cpu:  # finding the distinct tokens would make a GPU wait
             distinct = tokens.flatten()
-            rows = torch.arange(len(distinct), device=tokens.device).view_as(tokens)
+            rows = torch.arange(len(distinct), device=tokens.device)
         elif self.training and self.options.embed_dropout:  # each position gets its own mask
-            distinct, rows = tokens[real], real.flatten().cumsum(0).view_as(tokens) - 1
+            distinct, rows = tokens[real], real.flatten().cumsum(0) - 1
         else:  # each distinct token is embedded once
-            distinct, rows = tokens.unique(return_inverse=True)
-        return self.connections.first_input(self.embedding(distinct), self.training), rows
+            distinct, rows = tokens.flatten().unique(return_inverse=True)
+        embedded = self.connections.first_input(self.embedding(distinct), self.training)
+        return embedded, rows.view_as(tokens)
 
     def _read(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, real: Tensor, reverse: bool

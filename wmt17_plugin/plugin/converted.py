@@ -7,6 +7,7 @@ fairseq does. The model is then kept in the cache in int8, or else the reason wh
 
 from collections.abc import Sequence
 from functools import partial
+from importlib.util import find_spec
 from itertools import zip_longest
 from operator import itemgetter
 from os import getpid
@@ -39,13 +40,13 @@ def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
     model, search = models[0], getattr(generator, "search", None)
     if not all(x.is_cpu and x.dtype == torch.float32 for x in model.parameters()):
         return  # a GPU keeps fairseq's search
-    parts = zip(
-        ("encoder", "decoder"), (TransformerEncoderBase, TransformerDecoderBase), strict=True
-    )
+    parts = ("encoder", TransformerEncoderBase), ("decoder", TransformerDecoderBase)
     if not all(isinstance(getattr(model, name, None), kind) for name, kind in parts):
         reason: str | None = "it runs only Transformers"
     elif type(search) not in (BeamSearch, Sampling):
         reason = "it has only beam search and sampling"
+    elif not find_spec("ctranslate2"):
+        reason = "it is not installed"
     elif not (reason := _lacking(generator, models)):
         import ctranslate2  # which is slow
 
@@ -59,7 +60,7 @@ def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
     _explain(reason)
 
 
-def _explain(reason: str) -> None:
+def _explain(reason: str | None) -> None:
     warn_once(f"The search is fairseq's and not the faster CTranslate2's, since {reason}.")
 
 
@@ -83,11 +84,8 @@ def _lacking(generator: Any, models: Sequence[Any]) -> str | None:
 def _convert(model: Any, out: Path) -> None:
     import ctranslate2
 
-    draws, words = (
-        torch.Generator().manual_seed(1),
-        (model.encoder.dictionary, model.decoder.dictionary),
-    )
-    source, target = (torch.randint(UNK, len(each), (4, 7), generator=draws) for each in words)
+    draws, sides = torch.Generator().manual_seed(1), (model.encoder, model.decoder)
+    source, target = (torch.randint(UNK, len(x.dictionary), (4, 7), generator=draws) for x in sides)
     source[:, -1] = target[:, -1] = EOS
     try:
         with torch.enable_grad():  # under which its linear layers stay in fp32
@@ -95,8 +93,8 @@ def _convert(model: Any, out: Path) -> None:
         expected = model.get_normalized_probs(found, True).gather(2, target[..., None])[..., 0]
         with TemporaryDirectory() as exact:
             _save(model, exact, "float32")
-            sides = _spelt(source.tolist()), _spelt(target[:, :-1].tolist())
-            scored = ctranslate2.Translator(exact, intra_threads=1).score_batch(*sides)
+            pairs = _spelt(source.tolist()), _spelt(target[:, :-1].tolist())
+            scored = ctranslate2.Translator(exact, intra_threads=1).score_batch(*pairs)
         if not torch.tensor([x.log_probs for x in scored]).allclose(expected, 0, _TOLERANCE):
             raise ValueError("it gives other scores than fairseq")
         _save(model, str(out), "int8")
@@ -164,11 +162,9 @@ class _Search:
         generator, sources = self._generator, sample["net_input"]["src_tokens"]
         limits, ids = max_lengths(generator, sample), sentence_ids(sample)
         stopped = [n for n, each in enumerate(ids) if each in getattr(generator, "stops_loops", ())]
-        beams = {}
-        if rows := [n for n in range(len(sources)) if n not in stopped]:
-            beams.update(
-                zip(rows, self._beams(sources[rows], [limits[n] for n in rows]), strict=True)
-            )
+        rows = [n for n in range(len(sources)) if n not in stopped]
+        found = self._beams(sources[rows], [limits[n] for n in rows]) if rows else []
+        beams = dict(zip(rows, found, strict=True))
         if stopped:  # it has no rule for loops
             part = {"id": torch.tensor(ids), "net_input": sample["net_input"]}
             found = self._stock(utils.apply_to_sample(itemgetter(stopped), part))
@@ -180,7 +176,7 @@ class _Search:
         read = _spelt([[n for n in each if n != PAD] for each in sources.tolist()])
         results, beams = self._translator().translate_batch(read, **self._options(max(limits))), []
         for row, (result, limit) in enumerate(zip(results, limits, strict=True)):
-            if any(len(each) - (each[-1] == str(EOS)) > limit for each in result.hypotheses):
+            if any(len(each) > limit for each in result.hypotheses):
                 beams += self._beams(sources[row : row + 1], [limit])
             else:
                 beams.append(self._beam(result, read[row], sources[row] != PAD))
@@ -188,13 +184,12 @@ class _Search:
 
     def _beam(self, result: Any, source: list[str], is_read: Tensor) -> list[_Hypothesis]:
         beam = []
-        for written, score, weights in zip_longest(
-            result.hypotheses, result.scores, result.attention
-        ):
+        scored = zip_longest(result.hypotheses, result.scores, result.attention)
+        for written, score, weights in scored:
             if written[-1] != str(EOS):  # it was cut off
                 written, weights = [*written, str(EOS)], weights and [*weights, weights[-1]]
             found = _Hypothesis(
-                tokens=torch.tensor(list(map(int, written))), score=torch.tensor(score)
+                tokens=torch.tensor([*map(int, written)]), score=torch.tensor(score)
             )
             found.update(alignment=torch.empty(0), attention=torch.empty(0))
             if weights:
@@ -221,7 +216,7 @@ class _Search:
             "no_repeat_ngram_size": blocker.no_repeat_ngram_size if blocker else 0,
             "disable_unk": bool(generator.unk_penalty),
             "suppress_sequences": _spelt([[PAD]]),
-            "return_attention": generator.model.models[0].decoder.layers[0].need_attn,
+            "return_attention": bool(generator.model.models[0].decoder.layers[0].need_attn),
         } | dict.fromkeys(("return_scores", "return_end_token"), True)
         if type(search) is Sampling:
             top_p = search.sampling_topp if search.sampling_topp > 0 else 1

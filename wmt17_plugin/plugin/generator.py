@@ -33,7 +33,8 @@ from wmt17_plugin.search.beams import Backend
 from wmt17_plugin.search.repetition import Allowed, LoopRule, allowed_by
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
 
-# By an ensemble's first model, with the state of the weights. The hub makes a generator at each call.
+# By an ensemble's first model, with the state of the weights: a hub's every call has a
+# new generator.
 _backends: WeakKeyDictionary[Any, tuple[object, Backend]] = WeakKeyDictionary()
 
 

@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor, nn
 
@@ -36,13 +35,12 @@ from wmt17_plugin.runtime.graphs import (
     COMMON,
     FORMAT_VERSION,
     INDEX,
-    PRECISIONS,
-    WEIGHTS,
+    OPSET,
+    RECURRENCE,
     Graphs,
     is_network_patched,
     key_of,
 )
-from wmt17_plugin.runtime.lowering import OPSET, RECURRENCE, WeightFile, lowered
 from wmt17_plugin.runtime.session import RuntimeBackend
 from wmt17_plugin.search.beam_search import SearchOptions, search
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
@@ -86,15 +84,12 @@ def export_graphs(network: Network, keys: Sequence[str], out: Path) -> None:
     words, factored = network.output.words.out_features, isinstance(network.output, FactoredOutput)
     index = {"keys": keys, "words": words, "has_case_factor": factored}
     try:
+        from wmt17_plugin.runtime.lowering import write_graphs  # a GPU's setup may have no onnx
+
         if is_network_patched():
             raise ValueError("its code was changed while this program ran")
-        with (out / WEIGHTS).open("wb") as stream:
-            arrays = {name: each.numpy() for name, each in module.state_dict().items()}
-            weights = WeightFile(stream, arrays | {COMMON: np.ones(words, bool)})
-            for part, traced in _traces(network):
-                for precision in PRECISIONS:
-                    graph = lowered(traced, weights, part, precision)
-                    (out / f"{part}.{precision}.onnx").write_bytes(graph)
+        weights = {name: each.numpy() for name, each in module.state_dict().items()}
+        write_graphs(dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out)
         write_json(out / INDEX, index, FORMAT_VERSION)
         _check(network, Graphs.open(out))
     except (OSError, MemoryError):
@@ -114,7 +109,7 @@ def _plain_twin(network: Network) -> nn.ModuleList:
     return twin.eval()
 
 
-def _traces(network: Network) -> Iterator[tuple[str, onnx.ModelProto]]:
+def _traces(network: Network) -> Iterator[tuple[str, bytes]]:
     """Each graph, with its weights still as inputs. docs/translate.md says what each computes."""
     (encoder, decoder, output), layers = network, range(len(network.decoder.layers))
     state = ["attentional", *(f"{kind}{n}" for kind in ("hidden", "cell") for n in layers)]
@@ -129,15 +124,19 @@ def _traces(network: Network) -> Iterator[tuple[str, onnx.ModelProto]]:
 
     def step(entries: Tensor, parents: Tensor, grid: Tensor, places: Tensor, *rest: Tensor) -> Any:
         memory = Memory(*rest[: -len(state)])
-        attentional, *others = (each.index_select(0, parents) for each in rest[-len(state) :])
+        attentional, *others = (each[parents] for each in rest[-len(state) :])
         hidden, cell = others[: len(layers)], others[len(layers) :]
+        # The first layer multiplies each word once, and with `lowering` each parent's state once.
+        words, word_of = entries.unique(return_inverse=True)
+        parents, parent_of = parents.unique(return_inverse=True)
+        attentional, hidden[0] = (each[parents][parent_of] for each in rest[-len(state) :][:2])
         before = DecoderState(hidden, cell, attentional, [None for _ in layers])
         with ExitStack() as hooks:  # attention needs equally many rows for every sentence
             into_grid = lambda _, given: (given[0][grid.flatten()], *given[1:])  # noqa: E731
             hooks.enter_context(decoder.attention.register_forward_pre_hook(into_grid))
             out_of_grid = lambda _, __, found: [each[places] for each in found]  # noqa: E731
             hooks.enter_context(decoder.attention.register_forward_hook(out_of_grid))
-            gates = decoder.embedding_gates(decoder.embed(entries))
+            gates = decoder.embedding_gates(decoder.embed(words))[word_of]
             after, attention = decoder.step(gates, before, memory)
         return [attention, after.attentional, *after.hidden, *after.cell]
 
@@ -154,7 +153,7 @@ def _traces(network: Network) -> Iterator[tuple[str, onnx.ModelProto]]:
     inputs = {"entries": rows + EOS, "parents": rows, **layout, **read}
     yield "step", trace(step, inputs, ["attention", *(f"next_{name}" for name in state)])
     words = trace(lambda each: [output.words.log_probs(each).exp()], features, ["probabilities"])
-    yield from (("words", words), ("shortlist", words))
+    yield from ((part, words) for part in ("words", "own", "shortlist"))
     if isinstance(output, FactoredOutput):
         inputs = features | {"rows": rows, "words": rows + EOS}
         yield "cases", trace(cases, inputs, ["log_probs", "variants"])
@@ -162,7 +161,7 @@ def _traces(network: Network) -> Iterator[tuple[str, onnx.ModelProto]]:
 
 def _traced(
     module: nn.Module, function: Callable[..., Any], inputs: dict[str, Tensor], outputs: list[str]
-) -> onnx.ModelProto:
+) -> bytes:
     module.forward, stream = function, io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a trace may be wrong, which `_check` looks into
@@ -179,7 +178,7 @@ def _traced(
             do_constant_folding=False,
             autograd_inlining=False,
         )
-    return onnx.load_from_string(stream.getvalue())
+    return stream.getvalue()
 
 
 class _PaddedEncoder(SummedEncoder):
@@ -188,15 +187,12 @@ class _PaddedEncoder(SummedEncoder):
     Here every sentence runs for all S steps. It meets its padding last, where that does no harm.
     """
 
-    def _embed(self, tokens: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        rows = torch.arange(tokens.numel()).view_as(tokens)
-        return self.connections.first_input(self.embedding(tokens.flatten()), False), rows
-
     def _read(
         self, stack: nn.LSTM, embedded: Tensor, rows: Tensor, real: Tensor, reverse: bool
     ) -> tuple[Tensor, Tensor, Tensor]:
         (size, width), sentences = rows.shape, torch.arange(rows.size(0))
-        order = ((-rows if reverse else rows) + 2 * rows.numel() * (~real).long()).argsort(1)
+        columns = torch.arange(width)
+        order = ((-columns if reverse else columns) + 2 * width * (~real).long()).argsort(1)
         last = (real.long().sum(1) - 1) * size + sentences
 
         def run_layer(inputs: Tensor, _: Any, weights: Any, zeros: Tensor, __: bool) -> Any:

@@ -1,7 +1,7 @@
 """A model's graphs on disk, and the keys by which a stale one is never run.
 
     graphs.json           the keys, the number of words, and whether there is a case factor
-    PART.PRECISION.onnx   encoder, step, words, shortlist and cases, each in fp32 and in int8
+    PART.PRECISION.onnx   encoder, step, words, own, shortlist and cases, each in fp32 and in int8
     weights.bin           which they share
 
 A key covers the weights, the source of the network and its export, and ONNX Runtime's version.
@@ -12,9 +12,9 @@ import sys
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-
-import onnxruntime
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import file_digest, read_json, value_digest
@@ -22,10 +22,11 @@ from wmt17_plugin.model.options import GRAPHS
 from wmt17_plugin.runtime import cache
 
 INDEX, FORMAT_VERSION = "graphs.json", 1
-RUNTIME: str = onnxruntime.__version__
 WEIGHTS = "weights.bin"
 COMMON = "common"  # among the weights: whether each word is on every sentence's shortlist
 PRECISIONS = ("fp32", "int8")
+OPSET = 17
+RECURRENCE = "Recurrence"  # a trace's mark for the loop of an LSTM layer
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,14 @@ class Graphs:
         return None
 
 
+def runtime_version() -> str | None:
+    """None without ONNX Runtime, which a GPU does not need."""
+    return find_spec("onnxruntime") and import_module("onnxruntime").__version__
+
+
 def key_of(weights: object) -> str:
     """`weights` stands for all that makes the model: its weights, options and dictionaries."""
-    return value_digest([weights, _SOURCE, RUNTIME])
+    return value_digest([weights, _SOURCE, runtime_version()])
 
 
 def key_of_files(checkpoint: Path, dictionaries: Sequence[Path]) -> str:
@@ -88,15 +94,8 @@ def is_network_patched() -> bool:
 
 def _source() -> list[str]:
     here = Path(__file__).parent
-    return list(
-        map(
-            file_digest,
-            [
-                *sorted(here.parent.glob("model/*.py")),
-                *(here / x for x in ("export.py", "lowering.py")),
-            ],
-        )
-    )
+    files = *sorted(here.parent.glob("model/*.py")), here / "export.py", here / "lowering.py"
+    return list(map(file_digest, files))
 
 
 _SOURCE = _source()

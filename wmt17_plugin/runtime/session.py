@@ -13,13 +13,12 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.streaming import thread_count
 from wmt17_plugin.runtime.graphs import COMMON, Graphs
-from wmt17_plugin.search.beams import Beams, Candidates, Indices, Scores
+from wmt17_plugin.search.beams import Beams, Candidates, Indices, Restrictions, Scores
 from wmt17_plugin.search.shortlist import Shortlist
 from wmt17_plugin.text.encoder import EOS
 
@@ -45,6 +44,8 @@ class _Member:
         return dict(zip(names, session.run(names, inputs), strict=True))
 
     def _open(self, part: str) -> Any:
+        import onnxruntime  # which a GPU's setup may lack
+
         path = self._graphs.folder / f"{part}.{self._precision}.onnx"
         options, common = onnxruntime.SessionOptions(), self._common
         options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
@@ -53,6 +54,10 @@ class _Member:
         if part == "shortlist":
             value = onnxruntime.OrtValue.ortvalue_from_numpy(common)
             options.add_external_initializers([COMMON], [value])
+            # Or it would pick the common words' weights at every step, not knowing their size.
+            options.add_session_config_entry(
+                "optimization.constant_folding_max_output_size_in_bytes", "0"
+            )
         try:
             return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:  # its own errors have no other base
@@ -91,11 +96,13 @@ class _Ensemble:
         # Each member's memory of the source and its state, by the names that `step` reads them by.
         self._inputs = [x.run("encoder", self._owner, {"sources": sources}) for x in self._members]
         self._held = self._parents = np.arange(len(sources))
-        self._grid, self._is_real = Beams.start(len(sources)).grid()
-        self._own = self._columns = None
+        *_, self._grid, self._is_real = Beams.start(len(sources))
+        self._columns = None  # [B, F + C] the word in each column of a shortlist
+        self._own: list[Arrays] = [{} for _ in self._members]  # the weights of those words
         if shortlist:
-            self._own = shortlist.sentence_words(sources)
-            self._columns = shortlist.columns(self._own)
+            own = shortlist.sentence_words(sources)
+            self._own = [each.run("own", self._owner, {"own": own}) for each in self._members]
+            self._columns = shortlist.columns(own)
             self._width = self._columns.shape[1]
         if backend.has_case_factor and backend.entry_of is None:
             words = np.arange(backend.words)
@@ -103,38 +110,41 @@ class _Ensemble:
         self.entry_of = backend.entry_of
         self._entries, self._attention = [np.full(len(sources), EOS)], list[Scores]()
         self._memory: list[str] = []
-        self._shares = np.empty(0)  # [R, K, members] each one's probability of a row's best words
+        self._shares: Scores  # [R, K, members] each one's probability of a row's best words
 
     def best_words(
-        self, sentences: Indices, count: int, penalties: dict[int, float], must_end: Indices
+        self, sentences: Indices, count: int, rules: Restrictions
     ) -> tuple[Scores, Indices]:
         self._step()
-        count, found = min(count, self._width), []
+        if self._columns is not None and len(rules.forbidden[0]):
+            rows, words = rules.forbidden
+            places, columns = np.nonzero(self._columns[sentences[rows]] == words[:, None])
+            rules = rules._replace(forbidden=(rows[places], columns))
         rows_at_once = max(_FEWEST_ROWS_AT_ONCE, _SCORES_AT_ONCE // self._width)
-        size = max(1, rows_at_once * len(self._held) // len(sentences))
+        size, found = max(1, rows_at_once * len(self._held) // len(sentences)), []
         for first in range(0, len(self._held), size):
             by_member = self._probabilities(slice(first, first + size))
-            ending = must_end - self._grid[first, 0] if len(must_end) else must_end
-            found.append(_best_in(by_member, count, penalties, ending))
-        best, columns, shares = (
-            found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
-        )
-        self._shares = shares
-        scores = np.log(best / len(self._members), out=np.full_like(best, -np.inf), where=best > 0)
+            found.append(_best_in(by_member, self._grid[first, 0], count, rules))
+        joined = found[0] if len(found) == 1 else map(np.concatenate, zip(*found, strict=True))
+        best, columns, self._shares = joined
+        with np.errstate(divide="ignore"):
+            scores = np.log(best / len(self._members))
         if self._columns is None:
             return scores, columns
         return scores, self._columns[sentences[:, None], columns]
 
     def go_on(self, kept: Candidates, beams: Beams) -> None:
         self._entries.append(kept.words if self.entry_of is None else self._cased(kept))
-        self._parents, (self._grid, self._is_real) = kept.rows, beams.grid()
+        self._parents, self._grid, self._is_real = kept.rows, beams.grid, beams.is_real
         if len(beams.sentences) < len(self._held):
             alive, self._held = self._held.searchsorted(beams.sentences), beams.sentences
-            for inputs in self._inputs:
+            for inputs, own in zip(self._inputs, self._own, strict=True):
                 inputs |= {name: inputs[name][alive] for name in self._memory}
+                own |= {name: each[alive] for name, each in own.items()}
 
     def history(self) -> tuple[Indices, Scores]:
-        return np.concatenate(self._entries), np.concatenate(self._attention) / len(self._members)
+        attention = np.concatenate(self._attention) / np.float32(len(self._members))
+        return np.concatenate(self._entries), attention
 
     def _step(self) -> None:
         given = {"entries": self._entries[-1], "parents": self._parents, "grid": self._grid}
@@ -149,17 +159,16 @@ class _Ensemble:
 
     def _probabilities(self, block: slice) -> list[Scores]:
         """Each member's, for the rows of a block of the sentences."""
-        grid, is_real, part, given = self._grid[block], self._is_real[block], "words", {}
-        rows = slice(grid[0, 0], grid[-1].max() + 1)
-        if self._own is not None:
-            part, given = "shortlist", {"own": self._own[self._held[block]]}
-            given |= {"grid": grid - rows.start, "places": is_real.ravel().nonzero()[0]}
-        return [
-            member.run(part, self._owner, given | {"features": x["attentional"][rows]})[
-                "probabilities"
-            ]
-            for member, x in zip(self._members, self._inputs, strict=True)
-        ]
+        grid, part, found = self._grid[block], "words", []
+        rows, given = slice(grid[0, 0], grid[-1].max() + 1), {}
+        if self._columns is not None:
+            places = self._is_real[block].ravel().nonzero()[0]
+            part, given = "shortlist", {"grid": grid - rows.start, "places": places}
+        for member, inputs, own in zip(self._members, self._inputs, self._own, strict=True):
+            given |= {name: each[block] for name, each in own.items()}
+            given["features"] = inputs["attentional"][rows]
+            found.append(member.run(part, self._owner, given)["probabilities"])
+        return found
 
     def _casings(self, rows: Indices, words: Indices) -> list[Arrays]:
         given = {"rows": rows, "words": words}
@@ -180,24 +189,26 @@ class _Ensemble:
 
 
 def _best_in(
-    by_member: list[Scores], count: int, penalties: dict[int, float], must_end: Indices
+    by_member: list[Scores], first: int, count: int, rules: Restrictions
 ) -> tuple[Scores, Indices, Scores]:
-    """Each row's `count` largest sums [R, K], their columns, and their parts [R, K, members].
-
-    A sum of zero stands for a word that may not come.
-    """
-    sums, rows = reduce(np.add, by_member), np.arange(len(by_member[0]))
+    """For the rows from `first` on: the sums for eos and the best others [R, 1 + count], their
+    columns, and each member's share of them. A word that may not come has the sum zero."""
+    sums, (penalties, must_end, (rows, forbidden)) = reduce(np.add, by_member), rules
+    size, width = sums.shape
     for word, penalty in penalties.items():
         sums[:, word] *= math.exp(-penalty)
+    if len(rows):
+        is_here = (first <= rows) & (rows < first + size)
+        sums[rows[is_here] - first, forbidden[is_here]] = 0
     if len(must_end):
-        ending = np.intersect1d(must_end, rows)
+        ending = must_end[(first <= must_end) & (must_end < first + size)] - first
         sums[ending, :EOS] = sums[ending, EOS + 1 :] = 0
         sums[ending, EOS] += _LEAST_PROBABILITY
-    best, columns = np.empty((count, len(rows)), np.float32), np.empty((count, len(rows)), np.int64)
+    best, columns = np.empty((1 + count, size), np.float32), np.full((1 + count, size), EOS)
     # `argmax` looks at sixteen scores at once, so a few passes beat one of any top-k routine.
-    flat, starts = sums.reshape(-1), rows * sums.shape[1]
-    for rank in range(count):
-        places = sums.argmax(1, out=columns[rank]) + starts
+    flat, starts = sums.reshape(-1), np.arange(0, sums.size, width)
+    for rank in range(1 + count):
+        places = starts + (sums.argmax(1, columns[rank]) if rank else EOS)
         best[rank], flat[places] = flat[places], 0
     if len(by_member) == 1:
         return best.T, columns.T, best.T

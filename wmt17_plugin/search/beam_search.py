@@ -15,7 +15,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wmt17_plugin.search.beams import Backend, Beams, Candidates, Ensemble, Indices, Scores
+from wmt17_plugin.search.beams import (
+    Backend,
+    Beams,
+    Candidates,
+    Ensemble,
+    Indices,
+    Restrictions,
+    Scores,
+)
 from wmt17_plugin.search.repetition import Allowed, LoopRule
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
 
@@ -67,47 +75,41 @@ def search(backend: Backend, sources: Indices, options: SearchOptions) -> list[l
 
 def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]]:
     beams, finished = Beams.start(len(options.max_lengths)), _Finished(options)
-    loops, earlier_rows = None, 0  # of all steps before this one
-    if any(options.repeats):
-        loops = LoopRule(options.repeats, options.symbols, ensemble.entry_of)
+    max_lengths, earlier_rows = np.array(options.max_lengths), 0  # of all steps before this one
+    loops = LoopRule(options.repeats, options.symbols, ensemble.entry_of)
     for step in range(max(options.max_lengths) + 1):
-        candidates = _candidates(ensemble, beams, loops, options)
+        candidates = _candidates(ensemble, beams, loops, max_lengths, options)
         is_possible, is_ending = candidates.totals > -math.inf, candidates.words == EOS
 
         ends = is_possible & is_ending
         ends[:, options.beam :] = False  # as in fairseq, only those among the best count
         if ends.any():
-            finished.add(beams.extended(candidates, ends, earlier_rows))
+            finished.add(beams.extended(candidates.select(ends), ends.sum(1), earlier_rows))
 
         goes_on = is_possible & ~is_ending & finished.has_room(beams.sentences)[:, None]
         if options.pruning:
             goes_on &= finished.has_hope(beams.sentences, candidates.totals, step + 1)
         goes_on &= goes_on.cumsum(1) <= options.beam
-        if not goes_on.any():
+        kept, rows = candidates.select(goes_on), len(beams.words)
+        if not len(kept.rows):
             break
-        beams, rows = beams.extended(candidates, goes_on, earlier_rows), len(beams.words)
+        beams = beams.extended(kept, goes_on.sum(1), earlier_rows)
         earlier_rows += rows
-        ensemble.go_on(candidates.select(goes_on), beams)
+        ensemble.go_on(kept, beams)
     return finished.hypotheses(*ensemble.history())
 
 
 def _candidates(
-    ensemble: Ensemble, beams: Beams, loops: LoopRule | None, options: SearchOptions
+    ensemble: Ensemble, beams: Beams, loops: LoopRule, max_lengths: Indices, options: SearchOptions
 ) -> Candidates:
     """Take a step, and return each sentence's best continuations that the options allow."""
     step, sentences = beams.words.shape[1], beams.sentence_of_each_row()
     penalties = {PAD: math.inf}
     penalties |= {UNK: options.unk_penalty} if options.unk_penalty else {}
     penalties |= {EOS: math.inf} if step < options.min_length else {}
-    rows, looping = loops.forbidden(beams.words, sentences) if loops else np.zeros((2, 0), int)
-    # One of a row's words may end the sentence, and others may make a loop.
-    count = options.beam + 1 + int(np.bincount(rows, minlength=1).max())
-    must_end = np.flatnonzero(np.take(options.max_lengths, sentences) == step)
-    scores, words = ensemble.best_words(sentences, count, penalties, must_end)
-    if len(rows):
-        places, columns = np.nonzero(words[rows] == looping[:, None])
-        scores = scores.copy()
-        scores[rows[places], columns] = -math.inf
+    must_end = (max_lengths[sentences] == step).nonzero()[0]
+    rules = Restrictions(penalties, must_end, loops.forbidden(beams.words, sentences))
+    scores, words = ensemble.best_words(sentences, options.beam, rules)
     return beams.candidates(scores, words, 2 * options.beam)
 
 

@@ -35,44 +35,53 @@ class Beams(NamedTuple):
     words: Indices  # [R, T]
     totals: Scores  # [R, 1 + T] running log probabilities, starting with zero
     trail: Indices  # [R, T] the row that each word continued, counted through all steps
+    grid: Indices  # [B, K] each sentence's rows, filled up with its first
+    is_real: NDArray[np.bool_]  # [B, K] false on that filling
 
     @classmethod
     def start(cls, count: int) -> "Beams":
         nothing, zeros = np.zeros((count, 0), np.int64), np.zeros((count, 1), np.float32)
-        return cls(np.arange(count), np.ones(count, np.int64), nothing, zeros, nothing)
+        rows, ones = np.arange(count), np.ones(count, np.int64)
+        return cls(rows, ones, nothing, zeros, nothing, rows[:, None], ones[:, None] > 0)
 
     def sentence_of_each_row(self) -> Indices:
         return self.sentences.repeat(self.counts)
 
-    def grid(self) -> tuple[Indices, NDArray[np.bool_]]:
-        """Each sentence's rows [B, K], filled up with its first, and which of them are real."""
-        slots = np.arange(self.counts.max())
-        is_real = slots < self.counts[:, None]
-        return (self.counts.cumsum() - self.counts)[:, None] + slots * is_real, is_real
-
     def candidates(self, scores: Scores, words: Indices, count: int) -> Candidates:
         """The best `count` of each sentence, from each row's best `scores` and `words`."""
-        rows, is_real = self.grid()
-        totals = (scores + self.totals[:, -1:])[rows]
-        totals[~is_real] = -np.inf
-        totals = totals.reshape(len(rows), -1)
+        totals = (scores + self.totals[:, -1:])[self.grid]
+        if self.grid.size > len(scores):
+            totals[~self.is_real] = -np.inf
+        totals = totals.reshape(len(totals), -1)
         order = (-totals).argsort(1, kind="stable")[:, :count]
         slots, columns = np.divmod(order, scores.shape[1])
-        sentences = np.arange(len(rows))[:, None]
-        rows = rows[sentences, slots]
+        sentences = np.arange(len(totals))[:, None]
+        rows = self.grid[sentences, slots]
         return Candidates(rows, columns, words[rows, columns], totals[sentences, order])
 
-    def extended(self, candidates: Candidates, which: NDArray[np.bool_], first_row: int) -> "Beams":
-        """The beams that the candidates in `which` make. Earlier steps had `first_row` rows."""
-        rows, _, words, totals = candidates.select(which)
-        counts = which.sum(1)
+    def extended(self, kept: Candidates, counts: Indices, first_row: int) -> "Beams":
+        """The beams of `kept`, `counts` for each sentence. Earlier steps had `first_row` rows."""
+        (rows, _, words, totals), alive = kept, counts.nonzero()[0]
+        counts = counts[alive]
+        slots = np.arange(max(counts.tolist(), default=0))
+        is_real = slots < counts[:, None]
         return Beams(
-            self.sentences[counts > 0],
-            counts[counts > 0],
-            np.concatenate([self.words[rows], words[:, None]], 1),
-            np.concatenate([self.totals[rows], totals[:, None]], 1),
-            np.concatenate([self.trail[rows], first_row + rows[:, None]], 1),
+            self.sentences[alive],
+            counts,
+            np.concatenate([self.words.take(rows, 0), words[:, None]], 1),
+            np.concatenate([self.totals.take(rows, 0), totals[:, None]], 1),
+            np.concatenate([self.trail.take(rows, 0), first_row + rows[:, None]], 1),
+            (counts.cumsum() - counts)[:, None] + slots * is_real,
+            is_real,
         )
+
+
+class Restrictions(NamedTuple):
+    """What the rows of one step may not write."""
+
+    penalties: dict[int, float]  # for reserved words
+    must_end: Indices  # rows
+    forbidden: tuple[Indices, Indices]  # rows, and a word for each
 
 
 class Ensemble(Protocol):
@@ -81,12 +90,11 @@ class Ensemble(Protocol):
     entry_of: Indices | None  # with the case factor, a dictionary entry for each word
 
     def best_words(
-        self, sentences: Indices, count: int, penalties: dict[int, float], must_end: Indices
+        self, sentences: Indices, count: int, rules: Restrictions
     ) -> tuple[Scores, Indices]:
-        """Take a step, and return at least `count` of each row's best scores, and their words.
+        """Take a step. Return each row's scores and words, for eos and its `count` best others.
 
-        `sentences` are the rows'. `penalties` are for reserved words, and the rows in `must_end`
-        can only end.
+        `sentences` are the rows'. There may be more words, in any order.
         """
 
     def go_on(self, kept: Candidates, beams: Beams) -> None:

@@ -77,7 +77,7 @@ class LoopRule:
         An id is a place in `symbols`. If ids are those of lowercased words, `entry_of` maps each
         to such a place.
         """
-        self._allowed = np.array([each or _UNLIMITED for each in allowed])
+        self._is_on, self._allowed = any(allowed), np.array([x or _UNLIMITED for x in allowed])
         self._symbols, self._entry_of = symbols, entry_of
         self._kinds = np.full(len(symbols), _UNSEEN, np.int8)
 
@@ -86,6 +86,12 @@ class LoopRule:
 
         `sentences` [R] says which sentence each row translates.
         """
+        # Only an id that a row has twice already can be forbidden, and most rows have none.
+        ordered = np.sort(written if self._is_on else written[:0])
+        suspects = (ordered[:, 1:] == ordered[:, :-1]).any(1).nonzero()[0]
+        if not len(suspects):
+            return suspects, suspects
+        written, sentences = written[suspects], sentences[suspects]
         kinds, ids = self._kinds_of(written), len(self._symbols)
         # Only the words after the last number count: "1 euro, 2 euros, 3 euros" is a list.
         is_word = kinds == _WORD
@@ -94,7 +100,8 @@ class LoopRule:
         words[np.arange(-written.shape[1], 0) >= -counts] = written[is_word]
         of_subwords, of_words = self._allowed[sentences].swapaxes(0, 1)
         found = [*_looping(written, of_subwords, ids), *_looping(words, of_words, ids)]
-        return np.divmod(np.unique(np.concatenate(found)), ids)
+        rows, following = np.divmod(np.concatenate(found), ids)
+        return suspects[rows], following
 
     def _kinds_of(self, written: Ids) -> NDArray[np.int8]:
         for each in set(written[self._kinds[written] == _UNSEEN].tolist()):

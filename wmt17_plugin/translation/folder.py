@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.protect.pipeline import Pipeline, Rules
-from wmt17_plugin.runtime.graphs import RUNTIME, Graphs, key_of_files
+from wmt17_plugin.runtime.graphs import Graphs, key_of_files, runtime_version
 from wmt17_plugin.search.shortlist import traits_of
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, require_matching
 from wmt17_plugin.translation.manifest import CHECKPOINT, Dictionary, Manifest, member_folders
@@ -46,8 +46,8 @@ class ModelFolder:
         """It is read and checked when it is first needed."""
         if not find_spec("torch"):
             raise UserError(
-                f"{self.path} has no graphs for this wmt17_plugin and onnxruntime {RUNTIME}, and "
-                "there is no torch here. In a whole install with the same two, run `wmt17 graphs "
+                f"{self.path} has no graphs for this wmt17_plugin with onnxruntime "
+                f"{runtime_version()}. In a whole install of the same versions, run `wmt17 graphs "
                 f"{self.path}`. Another architecture than ours needs the whole install."
             )
         from wmt17_plugin.translation.checkpoint import Checkpoint

@@ -22,7 +22,7 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.protect.pipeline import Rules
-from wmt17_plugin.search.beams import Backend, Beams, Indices, Scores
+from wmt17_plugin.search.beams import Backend, Beams, Indices, Restrictions, Scores
 from wmt17_plugin.search.shortlist import (
     NO_WORD,
     Shortlist,
@@ -71,14 +71,15 @@ def credits(backend: Backend, batch: Sequence[Sentence]) -> Credits:
     sources = padded(batch)
     max_lengths = np.array([3 + len(each) * 3 // 2 for each in batch])
     beams, steps = Beams.start(len(sources)), []
-    penalties, nothing = dict.fromkeys((PAD, UNK), math.inf), np.zeros(0, np.int64)
+    nothing = np.zeros(0, np.int64)
+    rules = Restrictions(dict.fromkeys((PAD, UNK), math.inf), nothing, (nothing, nothing))
     with backend.reading(sources, 1, uses_shortlist=False) as ensemble:
         while len(beams.sentences):
-            scores, words = ensemble.best_words(beams.sentences, _WORDS_A_STEP, penalties, nothing)
+            scores, words = ensemble.best_words(beams.sentences, _WORDS_A_STEP, rules)
             steps.append((beams.sentences, words, np.exp(scores)))
             best = beams.candidates(scores, words, 1)
             goes_on = (best.words != EOS) & (len(steps) < max_lengths[beams.sentences, None])
-            beams = beams.extended(best, goes_on, 0)
+            beams = beams.extended(best.select(goes_on), goes_on.sum(1), 0)
             if goes_on.any():
                 ensemble.go_on(best.select(goes_on), beams)
     sentences, words, probabilities = map(np.concatenate, zip(*steps, strict=True))

@@ -1,7 +1,7 @@
 """Translating a file or a pipe, on every core, while its lines are still being read.
 
-On a CPU there is a process for each core. A runtime's own threads would share only the larger matrix
-products, and none of the work on text.
+On a CPU there is a process for each core. A runtime's own threads would share only the larger
+matrix products, and none of the work on text.
 """
 
 import gc
