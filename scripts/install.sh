@@ -12,7 +12,7 @@ source "$(dirname "$0")/python.sh"
 root=$(CDPATH='' cd -- "$(dirname "$0")/.." && pwd)
 venv=$root/.venv
 extras=
-modules=(wmt17_startup wmt17_plugin fairseq kenlm onnxruntime)
+modules=(wmt17_startup wmt17_plugin fairseq kenlm)
 if [[ ${1:-} == --dev ]]; then
   extras='[dev]'
   modules+=(pytest xdist hypothesis ruff mypy importlinter)

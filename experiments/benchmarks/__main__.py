@@ -11,6 +11,7 @@ from experiments.benchmarks.decoders import decoder_reports
 from experiments.benchmarks.entrants import Starter
 from experiments.benchmarks.hook import hook_report
 from experiments.benchmarks.models import ModelBenchmark
+from experiments.benchmarks.releases import Releases
 from experiments.benchmarks.scale import scale_report
 from experiments.benchmarks.sizes import SIZES
 from experiments.benchmarks.text import text_report
@@ -22,7 +23,8 @@ from wmt17_plugin.io.streaming import available_cores
 
 DECODERS = tuple(f"{size}-decoders" for size in SIZES)
 DEFAULT_PARTS = (*SIZES, *DECODERS, "text")
-PARTS = (*DEFAULT_PARTS, "scale", "back-translate", "whole-command", "hook")
+AGAINST_A_COMMIT = ("translate", "one-sentence", "transformer")
+PARTS = (*DEFAULT_PARTS, *AGAINST_A_COMMIT, "scale", "back-translate", "whole-command", "hook")
 ROOT = Path(__file__).parents[2]
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
@@ -38,6 +40,12 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
     type=click.IntRange(1000),
     default=3_000_000,
     help="For --only scale or back-translate.",
+)
+@click.option(
+    "--against", default="1e99d36", help=f"The commit for --only {', '.join(AGAINST_A_COMMIT)}."
+)
+@click.option(
+    "--model", "models", type=_FOLDER, multiple=True, help="Trained, for --only translate."
 )
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
 @click.option(
@@ -62,6 +70,8 @@ def main(
     repeats: int | None,
     threads: int,
     lines: int,
+    against: str,
+    models: tuple[Path, ...],
     device: str,
     data: Path,
     work: Path,
@@ -74,6 +84,8 @@ def main(
         if set(only) & set(DECODERS):
             raise click.ClickException("Marian and CTranslate2 need a network and --device cpu.")
         parts = tuple(part for part in parts if part not in DECODERS)
+    if "translate" in parts and not models:
+        raise click.ClickException("--only translate needs a trained --model.")
     repeats = repeats or (2 if quick else 3)
     work.mkdir(parents=True, exist_ok=True)
     click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
@@ -94,6 +106,14 @@ def main(
                 if f"{size}-decoders" in parts:
                     for report in decoder_reports(starter, size, repeats):
                         click.echo(report)
+        if set(parts) & set(AGAINST_A_COMMIT):
+            releases = Releases(against, data, work / "releases", repeats)
+            if "translate" in parts:
+                click.echo(releases.translating(models))
+            if "one-sentence" in parts:
+                click.echo(releases.single_sentences())
+            if "transformer" in parts:
+                click.echo(releases.back_translating())
         if "text" in parts:
             click.echo(text_report(data, work / "text", repeats))
         if "hook" in parts:

@@ -20,13 +20,14 @@ _SAMPLES_FOR_EACH_LISTING = 25  # finding the processes costs more than reading 
 class Usage:
     cpu_seconds: float
     peak_bytes: int  # resident, less mapped files, which the system can drop
+    peak_with_mapped: int
 
 
 def measure(command: str, folder: Path) -> Usage:
     """On one thread."""
     scripts = shlex.quote(sysconfig.get_path("scripts"))
     script = f"set -eo pipefail; export OMP_NUM_THREADS=1 PATH={scripts}:$PATH; {command}"
-    log, before, peak = folder / "last.log", _cpu_seconds(), 0
+    log, before, peak, whole = folder / "last.log", _cpu_seconds(), 0, 0
     with log.open("wb") as stream:
         process = psutil.Popen(["bash", "-c", script], cwd=folder, stdout=stream, stderr=stream)
     while process.poll() is None:
@@ -35,10 +36,11 @@ def measure(command: str, folder: Path) -> Usage:
             for _ in range(_SAMPLES_FOR_EACH_LISTING):
                 usages = [each.memory_info() for each in tree]
                 peak = max(peak, sum(usage.rss - getattr(usage, "shared", 0) for usage in usages))
+                whole = max(whole, sum(usage.rss for usage in usages))
                 time.sleep(_SAMPLE_SECONDS)
     if process.returncode:
         raise UserError(f"`{command}` failed: see {log}.")
-    return Usage(_cpu_seconds() - before, peak)
+    return Usage(_cpu_seconds() - before, peak, whole)
 
 
 def _cpu_seconds() -> float:

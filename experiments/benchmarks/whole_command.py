@@ -1,6 +1,5 @@
 """`wmt17 back-translate`, from raw text to pairs, against `fairseq-generate` on a data-bin."""
 
-from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 
@@ -11,7 +10,7 @@ from experiments.benchmarks.entrants import require_equal_sizes
 from experiments.benchmarks.peak_memory import measure
 from experiments.benchmarks.shortlist import synthetic_shortlist
 from experiments.benchmarks.sizes import SIZES
-from experiments.benchmarks.workload import TRAINING_TEXT, corpus_file
+from experiments.benchmarks.untrained import checkpoint_command, depth_flags, our_flags, write_text
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import write_lines
 from wmt17_plugin.model.options import SHORTLIST
@@ -21,16 +20,6 @@ from wmt17_plugin.translation.checkpoint import read_checkpoint
 from wmt17_plugin.translation.folder import ModelFolder
 
 _LINES, _SIZE = 10_000, SIZES["small"]
-_MERGES = 70_000  # which gives each language about 30,000 words
-_TEXT = f"""wmt17 text learn --corpus en real.en --corpus de real.de --merges {_MERGES} --out text
-for l in en de; do head -n 8 real.$l | wmt17 text encode text --lang $l -o few.$l; done
-wmt17 text encode text --lang de -i raw.de -o subwords.de"""
-_MODEL = """fairseq-preprocess -s de -t en --trainpref few --validpref few --destdir {name}-bin \
---srcdict {words}/dict.de.txt --tgtdict {words}/dict.en.txt {test}
-fairseq-train {name}-bin --user-dir wmt17_plugin --encoder-layers {size.layers} \
---decoder-layers {size.layers} --optimizer sgd --lr 0 --batch-size 8 --max-epoch 1 \
---num-workers 0 --disable-validation --no-epoch-checkpoints --save-dir {name} {flags}"""
-_OUR_FLAGS = f"--arch systran_lstm --hidden-size {_SIZE.hidden} --embed-dim {_SIZE.embedding}"
 _STOCK_FLAGS = """--arch lstm --encoder-bidirectional --encoder-embed-dim {e} \
 --decoder-embed-dim {e} --encoder-hidden-size {h} --decoder-hidden-size {h} \
 --decoder-out-embed-dim {h}"""
@@ -71,13 +60,7 @@ def whole_command_report(data: Path, work: Path, repeats: int) -> str:
 
 def _prepare(data: Path, work: Path) -> None:
     """Two untrained models with the same lowercased words."""
-    work.mkdir(parents=True, exist_ok=True)
-    for lang in ("en", "de"):
-        files = [corpus_file(data, TRAINING_TEXT, lang), *data.glob(f"newstest/*.{lang}.gz")]
-        write_lines(work / f"real.{lang}", (x for path in sorted(files) for x in read_lines(path)))
-    news = sorted(data.glob("newstest/*.de.gz"), reverse=True)
-    write_lines(work / "raw.de", islice((x for path in news for x in read_lines(path)), _LINES))
-    measure(f"rm -rf text model ours ours-bin stock stock-bin; {_TEXT}", work)
+    write_text(data, work, _LINES)
     for name in ("text/dict.en.txt", "text/dict.de.txt", "subwords.de"):
         lines = map(lowercase, read_lines(work / name))
         if "dict" in name:
@@ -85,12 +68,12 @@ def _prepare(data: Path, work: Path) -> None:
         write_lines(work / "lowercased" / Path(name).name, lines)
     write_lines(work / "lowercased" / "subwords.en", [""] * _LINES)
     stock = _STOCK_FLAGS.format(e=_SIZE.embedding, h=_SIZE.matching_width(_SIZE.stock))
-    for name, words, test, flags in (
-        ("ours", "text", "", _OUR_FLAGS),
-        ("stock", "lowercased", "--testpref lowercased/subwords", stock),
-    ):
-        measure(_MODEL.format(name=name, words=words, test=test, size=_SIZE, flags=flags), work)
-    measure("wmt17 export ours/checkpoint_last.pt --text-model text --out model", work)
+    measure(checkpoint_command("ours", our_flags(_SIZE)), work)
+    flags, test = f"{stock} {depth_flags(_SIZE)}", "--testpref lowercased/subwords"
+    measure(checkpoint_command("stock", flags, "lowercased", test), work)
+    measure(
+        "rm -rf model; wmt17 export ours/checkpoint_last.pt --text-model text --out model", work
+    )
     folder = ModelFolder.open(work / "model")
     shortlist = synthetic_shortlist(folder.source.symbols, folder.target.symbols)
     save_shortlist(folder.path / SHORTLIST, shortlist, folder.shortlist_traits)

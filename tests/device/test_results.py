@@ -19,14 +19,12 @@ from models import (
 )
 from torch.nn import functional
 from torch.testing import assert_close
-from wmt17_plugin.search.ensemble import largest
 
 from wmt17_plugin.environment.gpu_trial import wrong_result
 from wmt17_plugin.fast import cell as fused_cell
-from wmt17_plugin.fast import decoder, graphs, hardware
+from wmt17_plugin.fast import decoder, ensemble, graphs, hardware
 from wmt17_plugin.model.lstm import _without_tf32
 from wmt17_plugin.plugin import generator as search
-from wmt17_plugin.search import ensemble
 from wmt17_plugin.search.repetition import Allowed, Repeats
 
 BEST_CONNECTIONS = {"residual": True, "layer_norm": True, "share_all_embeddings": True}
@@ -159,9 +157,8 @@ def test_the_largest_of_many_scores_are_topks(device, words):
     scores[1, -3:] += 9  # in no whole group
     scores[2, 4 :: words // 64] += 9  # all in one
     scores[3, 11:] = -torch.inf
-    best, columns = (each.cpu() for each in largest(scores.to(device)[:, 4:], 7))
+    columns = ensemble.largest(scores.to(device)[:, 4:], 7).cpu()
     expected = scores[:, 4:].topk(7)
-    assert torch.equal(best.sort(descending=True).values, expected.values)
     assert torch.equal(columns.sort().values, expected.indices.sort().values)
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 from sacrebleu import corpus_bleu
-from support import fairseq, lines_of, results_of, wmt17, write_lines
+from support import fairseq, lines_of, overriding, results_of, wmt17, write_lines
 from torch.testing import assert_close
 
 from wmt17_plugin import Translator
@@ -68,7 +68,7 @@ def test_what_cannot_be_averaged_is_refused(demo_model, model_folder, train, tmp
         ([other, "--out", other.with_name("checkpoint_last.pt")], "Training needs"),
         ([model_folder], "use `wmt17 ensemble`"),
     ]:
-        result = wmt17("average", "--out", out, *arguments)
+        result = wmt17("average", *overriding(["--out", out], *arguments))
         assert (result.exit_code, message in result.stderr) == (1, True), result.stderr
     assert not out.exists()
 

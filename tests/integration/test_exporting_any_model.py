@@ -127,8 +127,10 @@ def model(users, checkpoint):
 def test_a_transformer_translates_as_in_fairseq_whatever_its_batch(users, checkpoint, model):
     expected = users.generate(checkpoint)
     assert len(set(map(str, expected))) > 2
-    assert Translator(model).translate(users.sources) == expected
-    assert Translator(model, batch_size=1).translate(users.sources) == expected
+    assert Translator(model, exact=True).translate(users.sources) == expected
+    assert Translator(model, exact=True, batch_size=1).translate(users.sources) == expected
+    alone, together = (Translator(model, batch_size=n).translate(users.sources) for n in (1, None))
+    assert alone == together
 
 
 def test_a_runaway_translation_ends_by_its_own_source(users, checkpoint):

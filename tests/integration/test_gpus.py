@@ -76,14 +76,14 @@ def test_a_torch_that_can_use_no_gpu_is_announced_by_a_run_and_by_the_translator
     assert "can use no GPU (" in caplog.text
     assert "So this runs on the CPU" in caplog.text
     caplog.clear()
-    assert choose_device(None).type == "cpu"
+    assert choose_device(None) == "cpu"
     assert "so this runs on the CPU" in caplog.text
 
 
 @without_cuda
 def test_hiding_the_gpus_chooses_the_cpu_in_silence(monkeypatch, caplog):
     monkeypatch.setenv(machine.VISIBLE, "")
-    assert (Machine.detect(None, 2, 1, 1).gpus, choose_device(None).type) == ((), "cpu")
+    assert (Machine.detect(None, 2, 1, 1).gpus, choose_device(None)) == ((), "cpu")
     assert not caplog.text
 
 

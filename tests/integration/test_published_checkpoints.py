@@ -95,7 +95,7 @@ def test_it_translates_as_its_own_release_did_and_needs_no_other_file(home, name
     model = exported(given, given / f"{name}.pt", tmp_path / "model", *options_for(name, given))
     shutil.rmtree(given)
     expected = texts(home, (home / f"{name}.out").read_text())
-    assert Translator(model).translate(lines_of(home / "raw.en")) == expected
+    assert Translator(model, exact=True).translate(lines_of(home / "raw.en")) == expected
 
 
 @pytest.mark.parametrize("name", ["m2m100", *slow(*OLD[:-1])])
@@ -219,7 +219,7 @@ def test_other_multilingual_models(home, shape, task, tmp_path):
     expected = texts(home, fairseq("generate", home / "test-bin", *flags).stdout)
     model = exported(home, path, tmp_path / "model", *DIRECTION)
     own.unlink()
-    assert Translator(model).translate(lines_of(home / "raw.en")) == expected
+    assert Translator(model, exact=True).translate(lines_of(home / "raw.en")) == expected
     assert back_translated(home, model, tmp_path / "bt")[0] == expected
 
 

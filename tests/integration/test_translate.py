@@ -54,7 +54,7 @@ def test_the_installed_command_translates_without_fairseq(copied, demo_corpus, s
     result = installed("wmt17", "translate", copied, input="\n".join(sources), env=environment)
     pairs = zip(result.stdout.split("\n"), first_valid_lines(demo_corpus, "de"), strict=False)
     assert sum(found == expected for found, expected in pairs) >= 32
-    assert " torch\n" in result.stderr
+    assert " onnxruntime\n" in result.stderr
     assert "fairseq" not in result.stderr
 
 
@@ -72,7 +72,7 @@ def test_the_subwords_are_fairseq_generates(
         *("--gen-subset", "valid", "--nbest", 5, "--batch-size", 1),
         *("--max-len-a", 2, "--max-len-b", 10, "--unkpen", 1000),
     ).stdout
-    found = Translator(folders).nbest(sources, 5)
+    found = Translator(folders, exact=True).nbest(sources, 5)
     assert [[" ".join(each.pieces) for each in beam] for beam in found] == results_of(output)
 
 

@@ -247,8 +247,9 @@ def test_damaged_weights_are_refused_by_every_route():
     content[place : place + 16] = bytes(16)
     Path("model/model.pt").write_bytes(content)
     with pytest.raises(UserError, match=r"model\.pt is damaged"):
-        Translator("model")
+        Translator("model", implementation="plain")  # its graphs are sound, and need no checkpoint
     for command in (
+        "ensemble model model --out new",
         "export model/model.pt --text-model work/text-model --out new",
         "average model/model.pt one.pt --out new.pt",
         "run config.toml --dry-run --set directions=en-de --set data.reverse_model.en-de=model",

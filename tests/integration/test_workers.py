@@ -8,7 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-import torch
 from support import BIN, installed, lines_of, wmt17
 
 from wmt17_plugin import Translator, UserError
@@ -23,7 +22,7 @@ def test_the_processes_give_what_one_gives(model_folder, demo_corpus):
 
 
 def test_a_killed_process_is_reported_and_none_is_left(model_folder, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setattr(translating, "FEWEST_LINES_EACH", 1)
     translator, lines = Translator(model_folder), ["The dog.", "", "A cat sleeps."]
     before = set(multiprocessing.active_children())

@@ -9,6 +9,9 @@ from fairseq.models import MODEL_DATACLASS_REGISTRY, MODEL_REGISTRY
 from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from fairseq.utils import apply_to_sample
 
+from wmt17_plugin.fast.ensemble import TorchBackend
+from wmt17_plugin.runtime.export import cached_graphs, key_of_network
+from wmt17_plugin.runtime.session import RuntimeBackend
 from wmt17_plugin.text.case import plain_casings
 
 # As in a data-bin that we did not make: several mixed forms, and letters whose case is irregular.
@@ -83,3 +86,21 @@ def translations(task, models, batch, **options):
 
 def relative_error(found, expected):
     return float((found - expected).norm() / expected.norm())
+
+
+def exported(model):
+    """Its graphs, in the tests' cache."""
+    key = key_of_network(model.parts())
+    graphs = cached_graphs(model.parts(), key)
+    assert graphs
+    return graphs
+
+
+def on_torch(models, shortlist=None, precision=None):
+    for model in models if precision else ():
+        model.precision.name = precision
+    return TorchBackend([model.parts() for model in models], shortlist)
+
+
+def on_the_runtime(models, shortlist=None, precision="fp32"):
+    return RuntimeBackend([exported(model) for model in models], precision, shortlist)

@@ -117,7 +117,7 @@ def graphs(models: tuple[Path, ...]) -> None:
     "--length-penalty", "penalties", type=click.FloatRange(-10, 10), default=(0.6, 1.0, 1.4, 2.0)
 )
 @click.option("--no-shortlist", is_flag=True, help="Only choose the search.")
-@options.decoding_precision_option
+@options.decoding_precision_option(default="fp32")
 @options.device_option
 @options.user_dir_option
 @options.encoding_option

@@ -10,6 +10,7 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -158,11 +159,11 @@ output_option = click.option("-o", "--output", type=OUTPUT_FILE, help="Instead o
 device_option = click.option(
     "--device", show_default="a GPU if there is one", help="cpu or cuda:N."
 )
-decoding_precision_option = click.option(
+decoding_precision_option = partial(
+    click.option,
     "--precision",
     type=click.Choice(PRECISIONS),
     help="auto is the fastest that this machine has.",
-    show_default="auto, or fp32 for an exact search or on a GPU",
 )
 user_dir_option = click.option(
     "--user-dir", type=Input(), help="Your fairseq plugin, if the architecture is from one."

@@ -1,5 +1,6 @@
 """`wmt17 translate`"""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from wmt17_plugin.translation.manifest import Manifest
 from wmt17_plugin.translation.user_files import read_glossary
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # with Python's 700, a tenth of the start-up is collecting
 
 
 @click.command("translate")
@@ -43,7 +45,7 @@ PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 @click.option("--plot-line", type=click.IntRange(min=1), help="Draw this line, not the first.")
 @options.exact_option
 @options.batch_size_option
-@options.decoding_precision_option
+@options.decoding_precision_option(show_default="auto, or fp32 with --exact or on a GPU")
 @click.option(
     "--implementation",
     type=click.Choice(IMPLEMENTATIONS),
@@ -74,6 +76,7 @@ def command(
     if settings["glossary"]:
         settings["glossary"] = read_glossary(settings["glossary"], manifest, glossary_encoding)
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Only now, since they are slow to load.
     from wmt17_plugin.translation.translating import translate_file
     from wmt17_plugin.translation.translator import Translator

@@ -1,5 +1,6 @@
 """Working through a long stream in bounded memory, on several cores, with progress on stderr."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from itertools import chain, islice
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from tqdm import tqdm
 
@@ -18,6 +20,13 @@ Result = TypeVar("Result")
 
 CHUNK_SIZE = 2000
 _worker_function: Callable[[Any], Any]
+
+# A runtime's objects that have threads. A forked child would wait for those for ever, when it came
+# to destroy its copy. So there they get a reference that is never given back.
+THREADED = WeakSet[Any]()
+os.register_at_fork(
+    after_in_child=lambda: [ctypes.pythonapi.Py_IncRef(ctypes.py_object(x)) for x in THREADED]
+)
 
 
 def available_cores() -> int:

@@ -23,7 +23,7 @@ from torch import Tensor
 
 from wmt17_plugin.errors import warn_once
 from wmt17_plugin.io.storage import file_digest
-from wmt17_plugin.io.streaming import thread_count
+from wmt17_plugin.io.streaming import THREADED, thread_count
 from wmt17_plugin.plugin.generator import max_lengths, sentence_ids
 from wmt17_plugin.runtime import cache
 from wmt17_plugin.runtime.export import key_of_weights
@@ -232,4 +232,5 @@ class _Search:
             self._translators[getpid()] = ctranslate2.Translator(
                 str(self._folder), compute_type="int8", intra_threads=thread_count()
             )
+            THREADED.update(self._translators.values())
         return self._translators[getpid()]

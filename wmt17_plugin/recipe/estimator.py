@@ -89,6 +89,7 @@ class Estimator:
         else:
             self.network = NetworkSize.of(config.model.options(), config.text.merges + 200)
         self._weight_bytes = 4 * self.network.parameters
+        self._graph_bytes = 0 if built else 1.4 * self._weight_bytes  # in fp32 and in int8
         copies = 1 if config.training.optimizer == "sgd" else 3  # with the optimiser's moments
         self._checkpoint_bytes = copies * self._weight_bytes
         self._decoder_bytes = _FAIRSEQ_BYTES + 2 * self._weight_bytes * config.training.seeds
@@ -115,13 +116,14 @@ class Estimator:
     def peak_disk(self, stages: Sequence[Stage]) -> float:
         """The most bytes that the outputs of these stages take at any time."""
         kept = max(self._training.keep_checkpoints, self._training.average) + 2
+        folder_bytes = self._weight_bytes + self._graph_bytes
         total, unpruned = 0.0, Counter[tuple[str, str]]()
         for stage in stages:
             lines = stage.load.written + stage.load.binarised * 2 * _BINARISED_GROWTH
-            total += lines * self.line_bytes + stage.load.models_copied * self._weight_bytes
+            total += lines * self.line_bytes + stage.load.models_copied * folder_bytes
             if stage.work is Work.TRAINING:
                 saved = len(stage.epochs) + 4  # the last, the best, one in an epoch, and the model
-                total += min(kept, saved) * self._checkpoint_bytes
+                total += min(kept, saved) * self._checkpoint_bytes + self._graph_bytes
                 unpruned[stage.run.direction, stage.phase] += max(0, saved - kept)
         # A direction prunes the checkpoints of one phase before the next writes its own.
         most = {direction: count for (direction, _), count in reversed(unpruned.most_common())}

@@ -38,6 +38,7 @@ from wmt17_plugin.runtime.graphs import (
     OPSET,
     RECURRENCE,
     Graphs,
+    checksum_of,
     is_network_patched,
     key_of,
 )
@@ -58,7 +59,7 @@ def key_of_weights(module: nn.Module, *more: object) -> str:
     """For a model in memory, whatever file it came from. `more` is what else makes the model."""
     digest = hashlib.sha256()
     for tensor in (*module.parameters(), *module.buffers()):
-        digest.update(tensor.detach().contiguous().numpy())
+        digest.update(tensor.detach().contiguous().numpy().data)
     return key_of([digest.hexdigest(), *more])
 
 
@@ -90,7 +91,7 @@ def export_graphs(network: Network, keys: Sequence[str], out: Path) -> None:
             raise ValueError("its code was changed while this program ran")
         weights = {name: each.numpy() for name, each in module.state_dict().items()}
         write_graphs(dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out)
-        write_json(out / INDEX, index, FORMAT_VERSION)
+        write_json(out / INDEX, index | {"checksum": checksum_of(out)}, FORMAT_VERSION)
         _check(network, Graphs.open(out))
     except (OSError, MemoryError):
         raise

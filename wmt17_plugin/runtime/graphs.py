@@ -1,6 +1,6 @@
 """A model's graphs on disk, and the keys by which a stale one is never run.
 
-    graphs.json           the keys, the number of words, and whether there is a case factor
+    graphs.json           the keys, the files' checksum, the number of words, any case factor
     PART.PRECISION.onnx   encoder, step, words, own, shortlist and cases, each in fp32 and in int8
     weights.bin           which they share
 
@@ -10,6 +10,7 @@ A key covers the weights, the source of the network and its export, and ONNX Run
 import inspect
 import sys
 import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -33,6 +34,7 @@ RECURRENCE = "Recurrence"  # a trace's mark for the loop of an LSTM layer
 class Graphs:
     folder: Path
     keys: list[str]
+    checksum: int
     words: int
     has_case_factor: bool
     is_ours = True  # as a checkpoint would say
@@ -43,7 +45,7 @@ class Graphs:
 
     @classmethod
     def find(cls, key: str, checkpoint: Path) -> "Graphs | None":
-        """Beside the checkpoint, or else in the cache. Damaged ones are as good as none."""
+        """Beside the checkpoint, or else in the cache. Without a readable index there are none."""
         for folder in (checkpoint.with_name(GRAPHS), cache.place_of(key)):
             try:
                 found = cls.open(folder)
@@ -54,10 +56,24 @@ class Graphs:
                 return found
         return None
 
+    def require_undamaged(self) -> None:
+        if checksum_of(self.folder) != self.checksum:
+            raise UserError(f"{self.folder} is damaged. Delete it, and it is made again.")
+
+
+def checksum_of(folder: Path) -> int:
+    """A CRC, which is several times as fast as a digest: every start reads all the weights."""
+    checksum = 0
+    for path in sorted([*folder.glob("[a-z]*.onnx"), *folder.glob(WEIGHTS)]):
+        with path.open("rb") as stream:
+            while block := stream.read(1 << 18):
+                checksum = zlib.crc32(block, checksum)
+    return checksum
+
 
 def runtime_version() -> str | None:
     """None without ONNX Runtime, which a GPU does not need."""
-    return find_spec("onnxruntime") and import_module("onnxruntime").__version__
+    return import_module("onnxruntime").__version__ if find_spec("onnxruntime") else None
 
 
 def key_of(weights: object) -> str:

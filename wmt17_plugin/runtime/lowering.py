@@ -170,8 +170,7 @@ class _Writer:
 
     def op(self, kind: str, *inputs: Any, outputs: Sequence[str] = (), **attributes: Any) -> str:
         """Add a node, and return its first output. An input that is no name is a constant."""
-        constant = lambda x: self.op("Constant", value=numpy_helper.from_array(np.asarray(x)))  # noqa: E731
-        names = [x if isinstance(x, str) else constant(x) for x in inputs]
+        names = [x if isinstance(x, str) else self._constant(x) for x in inputs]
         outputs = outputs or [f"{self._prefix}{kind}.{len(self.nodes)}"]
         self.nodes.append(helper.make_node(kind, names, outputs, **attributes))
         return outputs[0]
@@ -242,6 +241,9 @@ class _Writer:
         loop = body.graph(list(map(_value, (h, c, given))), list(map(_value, results)))
         outputs = [f"{name}last_h", f"{name}last_c", *node.output]
         self.op("Scan", zeros, zeros, all_gates, outputs=outputs, body=loop, num_scan_inputs=1)
+
+    def _constant(self, value: Any) -> str:
+        return self.op("Constant", value=numpy_helper.from_array(np.asarray(value)))
 
     def _quantised(self, x: str, zero: np.integer[Any]) -> tuple[str, np.float32, str]:
         """`x` in steps of 1/127 of its bound, that step, and each row's scale if it has no bound.

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.streaming import thread_count
+from wmt17_plugin.io.streaming import THREADED, thread_count
 from wmt17_plugin.runtime.graphs import COMMON, Graphs
 from wmt17_plugin.search.beams import Beams, Candidates, Indices, Restrictions, Scores
 from wmt17_plugin.search.shortlist import Shortlist
@@ -33,12 +32,13 @@ class _Member:
     """One model's graphs. Each gets a session when it is first run."""
 
     def __init__(self, graphs: Graphs, precision: str, common: NDArray[np.bool_]) -> None:
+        graphs.require_undamaged()
         self._graphs, self._precision, self._common = graphs, precision, common
         self._sessions: dict[tuple[str, int], tuple[Any, list[str]]] = {}
 
     def run(self, part: str, owner: int, inputs: Arrays) -> Arrays:
         if (part, owner) not in self._sessions:
-            session = self._open(part)
+            THREADED.add(session := self._open(part))
             self._sessions[part, owner] = session, [each.name for each in session.get_outputs()]
         session, names = self._sessions[part, owner]
         return dict(zip(names, session.run(names, inputs), strict=True))
@@ -58,13 +58,7 @@ class _Member:
             options.add_session_config_entry(
                 "optimization.constant_folding_max_output_size_in_bytes", "0"
             )
-        try:
-            return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its own errors have no other base
-            raise UserError(
-                f"ONNX Runtime cannot load {path} ({str(error)[-200:].strip()}). If that is "
-                f"damaged, delete {path.parent}, and it is made again."
-            ) from None
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
 
 class RuntimeBackend:

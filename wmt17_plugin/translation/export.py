@@ -143,7 +143,7 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     with new_folder(out) as temporary:
         for number, folder in enumerate(folders, 1):
             shutil.copytree(folder.path, temporary / str(number), ignore=_BEING_WRITTEN)
-            if folder.network.is_ours:
+            if folder.checkpoint.is_ours:  # which also refuses a damaged one
                 _try_adding_graphs(temporary / str(number), folder.path)
         manifest.save(temporary)
         if not all(folder.network.is_ours for folder in folders):

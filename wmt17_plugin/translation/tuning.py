@@ -51,8 +51,4 @@ def choose_search(
     best = save_best(model, bleu)
     if no_shortlist:
         return best, bleu, None
-    return (
-        best,
-        bleu,
-        add_shortlist(model, source, options["precision"] or "auto", options["device"]),
-    )
+    return best, bleu, add_shortlist(model, source, options["precision"], options["device"])

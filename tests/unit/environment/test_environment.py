@@ -9,7 +9,7 @@ from support import wmt17
 from wmt17_plugin.environment import installer
 from wmt17_plugin.fast.hardware import fastest_precision
 from wmt17_plugin.io.streaming import available_cores
-from wmt17_plugin.translation.backends import choose_device
+from wmt17_plugin.translation.networks import torch_device
 
 
 def test_the_doctor_gives_the_versions_and_what_auto_picks():
@@ -114,7 +114,7 @@ def test_a_containers_quota_limits_the_cores_and_torchs_threads(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     torch.set_num_threads(4)
     try:
-        choose_device("cpu")
+        torch_device("cpu")
         assert (available_cores(), torch.get_num_threads()) == (1, 1)
     finally:
         torch.set_num_threads(1)

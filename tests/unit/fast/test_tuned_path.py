@@ -23,13 +23,12 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wmt17_plugin.errors import UserError, warn_once
-from wmt17_plugin.fast import hardware, onednn, output
+from wmt17_plugin.fast import ensemble, hardware, onednn, output
 from wmt17_plugin.fast import precision as products
 from wmt17_plugin.fast.cell import CellTape
 from wmt17_plugin.fast.output import FastWordSoftmax
 from wmt17_plugin.fast.precision import Precision
 from wmt17_plugin.model.options import ModelOptions
-from wmt17_plugin.search import ensemble
 
 CPU = torch.device("cpu")
 SHAPES = [
@@ -61,8 +60,6 @@ def small_models_take_the_large_ones_routes(monkeypatch):
     monkeypatch.setattr(hardware, "_is_mkl_on_intel", lambda: False)
     monkeypatch.setattr(output, "WORDS_IN_A_SLICE", 7)
     monkeypatch.setattr(output, "NUMBERS_IN_A_BLOCK", 150)
-    monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 500)
-    monkeypatch.setattr(ensemble, "WORTHWHILE_FROM", 0)
 
 
 @pytest.fixture(params=["oneDNN", "oneDNN and MKL", "portable"])
@@ -266,7 +263,8 @@ def test_the_largest_scores_are_topks(width, count, finite):
     scores = torch.randn(3, width, generator=generator)
     scores[torch.rand(3, width, generator=generator) > finite / 100] = -torch.inf
     before = scores.clone()
-    best, columns = ensemble.largest(scores, count)
+    columns = ensemble.largest(scores, count)
+    best = scores.gather(1, columns)
     assert torch.equal(scores, before)
     assert torch.equal(best.sort(descending=True).values, scores.topk(count).values)
     for row, own, values in zip(scores, columns, best, strict=True):

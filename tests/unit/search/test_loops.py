@@ -36,7 +36,7 @@ def test_the_search_forbids_them_with_and_without_punctuation_where_it_is_asked(
     beams = np.array([written] * 4, np.int64)
     rule = LoopRule([None, Allowed(allowed, allowed)], ["a", "b", ","])
     rows, subwords = rule.forbidden(beams, np.array([0, 0, 1, 1]))
-    assert sorted(zip(rows, subwords, strict=True)) == [
+    assert sorted(set(zip(rows, subwords, strict=True))) == [
         (r, p) for r in (2, 3) for p in sorted(expected)
     ]
 

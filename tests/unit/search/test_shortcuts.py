@@ -5,17 +5,11 @@ import math
 import numpy as np
 import pytest
 import torch
-from models import make_batch, make_model, make_task
+from models import make_batch, make_model, make_task, on_the_runtime, on_torch
 
-from wmt17_plugin.search import ensemble
-from wmt17_plugin.search.beam_search import Pruning, Searcher, SearchOptions
-from wmt17_plugin.search.shortlist import (
-    NO_WORD,
-    ByBatch,
-    ByRow,
-    BySentence,
-    Shortlist,
-)
+from wmt17_plugin.runtime import session
+from wmt17_plugin.search.beam_search import Pruning, SearchOptions, search
+from wmt17_plugin.search.shortlist import NO_WORD, Shortlist
 from wmt17_plugin.translation.shortlisting import Credits, Lexicon
 
 PAD, EOS = 1, 2
@@ -36,7 +30,13 @@ def sources(task):
 
 @pytest.fixture(autouse=True)
 def small_models_take_the_large_ones_routes(monkeypatch):
-    monkeypatch.setattr(ensemble, "SCORES_AT_ONCE", 200)
+    monkeypatch.setattr(session, "_SCORES_AT_ONCE", 200)
+    monkeypatch.setattr(session, "_FEWEST_ROWS_AT_ONCE", 4)
+
+
+@pytest.fixture(params=[on_torch, on_the_runtime])
+def backend(request):
+    return request.param
 
 
 def ending_model(task, seed=0, **options):
@@ -53,12 +53,12 @@ def random_shortlist(task, model):
     return Shortlist(np.arange(7), np.arange(entries), table)
 
 
-def searched(models, sources, pruning=None, short=None, penalty=1.0):
+def searched(backend, sources, pruning=None, penalty=1.0):
     lengths = [LONGEST] * len(sources)
     options = SearchOptions(
         BEAM, lengths, penalty, unk_penalty=0.0, pruning=pruning, uses_shortlist=True
     )
-    found = Searcher([model.parts() for model in models], short).search(sources, options)
+    found = search(backend, sources.numpy(), options)
     return [[(h.tokens.tolist(), h.score) for h in each] for each in found]
 
 
@@ -104,7 +104,7 @@ def assert_same(found, expected):
 @pytest.mark.parametrize(
     ("members", "options", "pruning", "has_shortlist", "penalty"),
     [
-        (1, {}, Pruning(0.4, 1), False, 1.0),
+        (1, {}, Pruning(0.15, 2), False, 1.0),
         (1, {}, Pruning(0.7, 2), True, 0.6),
         (1, {"implementation": "plain"}, Pruning(0.1, 1), False, 1.0),
         (1, {"share_all_embeddings": True}, NEVER, True, 1.0),
@@ -112,7 +112,7 @@ def assert_same(found, expected):
     ],
 )
 def test_it_finds_what_the_plain_search_finds(
-    task, sources, members, options, pruning, has_shortlist, penalty
+    task, sources, backend, members, options, pruning, has_shortlist, penalty
 ):
     models = [ending_model(task, seed, no_case_factor=True, **options) for seed in range(members)]
     short, expected = random_shortlist(task, models[0]) if has_shortlist else None, []
@@ -121,45 +121,40 @@ def test_it_finds_what_the_plain_search_finds(
         if short:
             allowed = {*short.common.tolist(), *short.table[source.numpy()].ravel().tolist()}
         expected.append(plainly_searched(models, source, pruning, sorted(allowed), penalty))
-    found = searched(models, sources, pruning, short, penalty)
+    found = searched(backend(models, short), sources, pruning, penalty)
     assert_same(found, expected)
-    assert found != searched(models, sources, penalty=penalty)
+    with pytest.raises(AssertionError):
+        assert_same(found, searched(backend(models), sources, penalty=penalty))
 
 
 @pytest.mark.parametrize(("members", "precision"), [(1, "fp32"), (2, "fp32"), (1, "int8")])
-def test_a_translation_does_not_depend_on_its_batch(task, sources, members, precision):
-    models = [ending_model(task, seed, precision=precision) for seed in range(members)]
-    how = Pruning(0.5, 1), random_shortlist(task, models[0])
-    alone = [searched(models, row[row != PAD][None], *how)[0] for row in sources]
-    assert_same(searched(models, sources, *how), alone)
+def test_a_translation_does_not_depend_on_its_batch(task, sources, backend, members, precision):
+    models, pruning = [ending_model(task, seed) for seed in range(members)], Pruning(0.5, 1)
+    loaded = backend(models, random_shortlist(task, models[0]), precision)
+    alone = [searched(loaded, row[row != PAD][None], pruning)[0] for row in sources]
+    assert_same(searched(loaded, sources, pruning), alone)
 
 
-@pytest.mark.parametrize(("way", "tolerance"), [(ByBatch, 1e-5), (ByRow, 1e-5), (BySentence, 0.02)])
-@pytest.mark.parametrize(
-    "words", [[[NO_WORD, 7, 9], [8, 9, 11], [NO_WORD, NO_WORD, 10]], [[NO_WORD]] * 3]
-)
-@torch.no_grad()
-def test_a_sentences_words_get_the_logits_of_the_whole_softmax(task, way, tolerance, words):
-    softmax = make_model(task).decoder.output.words
-    softmax.bias.normal_()
-    words, sentences = np.array(words), np.array([0, 0, 2, 1, 1, 1, 0])
-    features = torch.randn(len(sentences), softmax.in_features).tanh()
-    expected = softmax(features)
-    expected[:, NO_WORD] = -math.inf
-    expected = expected.gather(1, torch.from_numpy(words[sentences]))
-    found = way(softmax).for_batch(words)(features, torch.from_numpy(sentences))
-    torch.testing.assert_close(found, expected, atol=tolerance, rtol=0)
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("shape", [{}, {"residual": True, "layer_norm": True}])
+def test_a_shortlist_of_all_words_changes_no_score(task, sources, shape, precision):
+    """Its own words take another product than the common ones, in int8 too."""
+    models = [ending_model(task, **shape)]
+    words, entries = models[0].decoder.output.words.out_features, len(task.source_dictionary)
+    table = np.tile([NO_WORD, *range(7, words)], (entries, 1))
+    short = Shortlist(np.arange(7), np.arange(entries), table)
+    assert_same(*(searched(on_the_runtime(models, x, precision), sources) for x in (short, None)))
 
 
 def test_the_plain_modules_get_no_shortlist(task, sources):
     models = [ending_model(task, implementation="plain")]
     short = random_shortlist(task, models[0])
-    assert searched(models, sources, short=short) == searched(models, sources)
+    assert searched(on_torch(models, short), sources) == searched(on_torch(models), sources)
 
 
 def test_without_a_length_penalty_the_early_stop_loses_nothing(task, sources):
     models = [ending_model(task)]
-    early, exact = (searched(models, sources, each, penalty=0) for each in (NEVER, None))
+    early, exact = (searched(on_torch(models), sources, each, penalty=0) for each in (NEVER, None))
     assert_same(*([beam[:1] for beam in each] for each in (early, exact)))
     assert sum(map(len, early)) < sum(map(len, exact))
 

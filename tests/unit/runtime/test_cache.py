@@ -1,0 +1,55 @@
+import os
+
+import pytest
+
+from wmt17_plugin.runtime import cache
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    return tmp_path / "wmt17_plugin"
+
+
+def writing(text):
+    return lambda folder: (folder / "file").write_text(text)
+
+
+def test_an_entry_is_written_once():
+    entries = [cache.cached("key", writing(text)) for text in ("first", "second")]
+    assert [(each / "file").read_text() for each in entries] == ["first"] * 2
+
+
+def test_an_interrupted_entry_is_never_seen(home):
+    def interrupted(folder):
+        writing("half")(folder)
+        assert not (home / "key").exists()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.cached("key", interrupted)
+    assert not any(home.iterdir())
+
+
+def test_of_two_writers_the_quicker_wins(home):
+    def slower(folder):
+        cache.cached("key", writing("quicker"))
+        writing("slower")(folder)
+
+    assert (cache.cached("key", slower) / "file").read_text() == "quicker"
+    assert [each.name for each in home.iterdir()] == ["key"]
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time(home):
+    home.write_text("a file, since permissions do not stop root")
+    entries = [cache.cached("key", writing(text)) for text in ("first", "second")]
+    assert [(each / "file").read_text() for each in entries] == ["first", "second"]
+
+
+def test_the_entries_that_were_used_longest_ago_make_room(home, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 25)
+    for time, key in enumerate("ab"):
+        os.utime(cache.cached(key, writing("ten bytes.")), (time, time))
+    for key in "ac":
+        cache.cached(key, writing("ten bytes."))
+    assert sorted(each.name for each in home.iterdir()) == ["a", "c"]
