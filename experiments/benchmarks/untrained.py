@@ -18,7 +18,8 @@ _CHECKPOINT = """rm -rf {name} {name}-bin
 fairseq-preprocess -s de -t en --trainpref few --validpref few --destdir {name}-bin \
 --srcdict {words}/dict.de.txt --tgtdict {words}/dict.en.txt {test}
 fairseq-train {name}-bin --user-dir wmt17_plugin --optimizer sgd --lr 0 --batch-size 8 \
---max-epoch 1 --num-workers 0 --disable-validation --no-epoch-checkpoints --save-dir {name} {flags}"""
+--max-epoch 1 --num-workers 0 --disable-validation --no-epoch-checkpoints \
+--save-dir {name} {flags}"""
 
 
 def write_text(data: Path, work: Path, lines: int, prefix: str = "") -> None:

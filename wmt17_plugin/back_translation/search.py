@@ -77,7 +77,7 @@ class Search:
         values = [word.partition("=")[2] or word for word in user_flags] + [*overrides.values()]
         return cls(
             [*fairseq_flags.flags(ours), *user_flags],
-            [] if request.exact or sampling else fairseq_flags.flags(faster),
+            [] if request.exact else fairseq_flags.flags(faster),
             parsed.seed if "--seed" in named else request.seed,
             user_dir,
             min(limit or _NO_LIMIT for limit in limits) - 1,  # for </s>

@@ -77,7 +77,9 @@ class InputFeedingDecoder(nn.Module):
             else:
                 inputs = connections.upper_input(output, self.training)
                 gates = layer(torch.cat([inputs, masked(h, mask)], 1))
-            input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+            input_gate, forget_gate, candidate, output_gate = gates.split(
+                self.options.hidden_size, 1
+            )
             cell.append(forget_gate.sigmoid() * c + input_gate.sigmoid() * candidate.tanh())
             hidden.append(output_gate.sigmoid() * cell[-1].tanh())
             output = connections.output(hidden[-1], output)

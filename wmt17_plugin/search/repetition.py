@@ -86,9 +86,13 @@ class LoopRule:
 
         `sentences` [R] says which sentence each row translates.
         """
-        # Only an id that a row has twice already can be forbidden, and most rows have none.
-        ordered = np.sort(written if self._is_on else written[:0])
+        # Few rows are suspects: their last id, or with punctuation their last word, is no new one.
+        written = written if self._is_on else written[:0]
+        ordered = np.sort(written)
         suspects = (ordered[:, 1:] == ordered[:, :-1]).any(1).nonzero()[0]
+        if len(suspects):
+            earlier, last = written[suspects, :-1], written[suspects, -1:]
+            suspects = suspects[((earlier == last) | (self._kinds_of(last) != _WORD)).any(1)]
         if not len(suspects):
             return suspects, suspects
         written, sentences = written[suspects], sentences[suspects]
@@ -98,10 +102,9 @@ class LoopRule:
         is_word &= ~np.logical_or.accumulate((kinds == _NUMBER)[:, ::-1], 1)[:, ::-1]
         words, counts = np.full_like(written, _BLANK), is_word.sum(1, keepdims=True)
         words[np.arange(-written.shape[1], 0) >= -counts] = written[is_word]
-        of_subwords, of_words = self._allowed[sentences].swapaxes(0, 1)
-        found = [*_looping(written, of_subwords, ids), *_looping(words, of_words, ids)]
-        rows, following = np.divmod(np.concatenate(found), ids)
-        return suspects[rows], following
+        allowed = np.concatenate(self._allowed[sentences].swapaxes(0, 1))
+        rows, following = np.divmod(_looping(np.concatenate([written, words]), allowed, ids), ids)
+        return suspects[rows % len(suspects)], following
 
     def _kinds_of(self, written: Ids) -> NDArray[np.int8]:
         for each in set(written[self._kinds[written] == _UNSEEN].tolist()):
@@ -111,12 +114,12 @@ class LoopRule:
         return self._kinds[written]
 
 
-def _looping(written: Ids, allowed: Ids, ids: int) -> tuple[Ids, Ids]:
+def _looping(written: Ids, allowed: Ids, ids: int) -> Ids:
     """The ids that would begin a copy too many, and those that would end a phrase too many.
 
     We find each earlier place of a row's last id, and count how many ids before that place match
     the row's end. If the match is long enough, the id that followed it may not follow again.
-    `allowed` [R, 2] has each row's `Repeats`, and each result is given as row * `ids` + id.
+    `allowed` [R, 2] has each row's `Repeats`, and each id is given as row * `ids` + id.
     """
     last = written[:, -1:]
     rows, places = np.nonzero((written[:, :-1] == last) & (last != _BLANK))
@@ -128,9 +131,11 @@ def _looping(written: Ids, allowed: Ids, ids: int) -> tuple[Ids, Ids]:
         growing = growing[earlier == written[rows[growing], -1 - back]]
         matched[growing] += 1
     following, periods = rows * ids + written[rows, places + 1], written.shape[1] - 1 - places
-    phrases, times = np.unique(following[matched >= PHRASE - 1], return_counts=True)
-    in_a_row, in_all = allowed[rows, 0], allowed[phrases // ids, 1]
-    return following[matched >= (in_a_row - 1) * periods], phrases[times >= in_all]
+    found = following[matched >= (allowed[rows, 0] - 1) * periods]
+    if len(phrases := following[matched >= PHRASE - 1]):
+        phrases, times = np.unique(phrases, return_counts=True)
+        found = np.append(found, phrases[times >= allowed[phrases // ids, 1]])
+    return found
 
 
 def _repeats_in(source: Sequence[str]) -> Repeats:

@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,6 +67,7 @@ class Segmenter(ABC):
         """The subwords that it has learnt."""
 
 
+@lru_cache(1 << 15)
 def split_joiners(token: str) -> tuple[str, str, str]:
     """A token's left joiner, its text and its right joiner; a missing part is empty."""
     left = JOINER if token.startswith(JOINER) else ""

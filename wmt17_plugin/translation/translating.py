@@ -52,7 +52,8 @@ def translate_file(
     """
     gc.freeze()  # or the collector goes through all modules again every few hundred lines
     waiting: dict[int, str] = {}  # by line number
-    window, characters, plotted, flagged = _FIRST_WINDOW, 0, "", Counter[str]()
+    window = LINES_AT_ONCE if output else _FIRST_WINDOW  # a file appears only when it is whole
+    characters, plotted, flagged = 0, "", Counter[str]()
 
     def flush() -> None:
         nonlocal characters
