@@ -146,7 +146,9 @@ def test_only_a_model_that_it_scores_rightly_goes_to_it(flags, runs, cache, capl
     torch.manual_seed(1)
     model = ARCH_MODEL_REGISTRY["transformer"].build_model(args, task).eval()
     decode_in(model, "auto")
+    weights = [each.clone() for each in model.parameters()]
     generator = make_generator(task, [model], beam=1)
     assert isinstance(generator._generate, converted._Search) == runs
     assert (KEPT in caplog.text) != runs
+    assert all(map(torch.equal, model.parameters(), weights))
     assert len(generator.generate([model], make_batch(task))) == 4

@@ -6,6 +6,7 @@ fairseq does. The model is then kept in the cache in int8, or else the reason wh
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
 from itertools import zip_longest
@@ -51,7 +52,7 @@ def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
         import ctranslate2  # which is slow
 
         made_by = ctranslate2.__version__, file_digest(Path(__file__))
-        key = key_of_weights(model, str(model), str(model.encoder.cfg), made_by)
+        key = key_of_weights(model.parameters(), str(model), str(model.encoder.cfg), made_by)
         folder = cache.cached(key, partial(_convert, model))
         if not (folder / _REFUSAL).exists():
             generator._generate = _Search(generator, folder)
@@ -97,7 +98,7 @@ def _convert(model: Any, out: Path) -> None:
             scored = ctranslate2.Translator(exact, intra_threads=1).score_batch(*pairs)
         if not torch.tensor([x.log_probs for x in scored]).allclose(expected, 0, _TOLERANCE):
             raise ValueError("it gives other scores than fairseq")
-        _save(model, str(out), "int8")
+        _save(deepcopy(model), str(out), "int8")  # it quantises the weights in place
     except (OSError, MemoryError):
         raise
     except Exception as error:  # its converter may raise anything for an option that it lacks
@@ -161,14 +162,16 @@ class _Search:
             return self._stock(sample, *args, **kwargs)
         generator, sources = self._generator, sample["net_input"]["src_tokens"]
         limits, ids = max_lengths(generator, sample), sentence_ids(sample)
-        stopped = [n for n, each in enumerate(ids) if each in getattr(generator, "stops_loops", ())]
-        rows = [n for n in range(len(sources)) if n not in stopped]
+        # It has no rule for loops, and does not search for an empty source.
+        is_empty, stops_loops = (sources > EOS).sum(1) == 0, getattr(generator, "stops_loops", ())
+        others = [n for n, each in enumerate(ids) if is_empty[n] or each in stops_loops]
+        rows = [n for n in range(len(sources)) if n not in others]
         found = self._beams(sources[rows], [limits[n] for n in rows]) if rows else []
         beams = dict(zip(rows, found, strict=True))
-        if stopped:  # it has no rule for loops
+        if others:
             part = {"id": torch.tensor(ids), "net_input": sample["net_input"]}
-            found = self._stock(utils.apply_to_sample(itemgetter(stopped), part))
-            beams.update(zip(stopped, found, strict=True))
+            found = self._stock(utils.apply_to_sample(itemgetter(others), part))
+            beams.update(zip(others, found, strict=True))
         return [beams[n] for n in range(len(sources))]
 
     def _beams(self, sources: Tensor, limits: list[int]) -> list[list[_Hypothesis]]:

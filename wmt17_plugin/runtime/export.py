@@ -12,7 +12,7 @@ import copy
 import hashlib
 import io
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -55,17 +55,18 @@ class ExportError(UserError):
     """The network has no graphs, and so is run by torch."""
 
 
-def key_of_weights(module: nn.Module, *more: object) -> str:
+def key_of_weights(weights: Iterable[Tensor], *more: object) -> str:
     """For a model in memory, whatever file it came from. `more` is what else makes the model."""
     digest = hashlib.sha256()
-    for tensor in (*module.parameters(), *module.buffers()):
+    for tensor in weights:
         digest.update(tensor.detach().contiguous().numpy().data)
     return key_of([digest.hexdigest(), *more])
 
 
 def key_of_network(network: Network) -> str:
+    module = nn.ModuleList(network)
     options = vars(network.decoder.options) | {"precision": None, "implementation": None}
-    return key_of_weights(nn.ModuleList(network), options)
+    return key_of_weights([*module.parameters(), *module.buffers()], options)
 
 
 def cached_graphs(network: Network, key: str) -> Graphs | None:

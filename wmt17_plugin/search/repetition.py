@@ -131,7 +131,7 @@ def _looping(written: Ids, allowed: Ids, ids: int) -> Ids:
         growing = growing[earlier == written[rows[growing], -1 - back]]
         matched[growing] += 1
     following, periods = rows * ids + written[rows, places + 1], written.shape[1] - 1 - places
-    found = following[matched >= (allowed[rows, 0] - 1) * periods]
+    found: Ids = following[matched >= (allowed[rows, 0] - 1) * periods]
     if len(phrases := following[matched >= PHRASE - 1]):
         phrases, times = np.unique(phrases, return_counts=True)
         found = np.append(found, phrases[times >= allowed[phrases // ids, 1]])
