@@ -40,7 +40,7 @@ from wmt17_plugin.translation.backends import (
     padded,
 )
 from wmt17_plugin.translation.folder import ModelFolder, open_members
-from wmt17_plugin.translation.manifest import Search, shortlist_files
+from wmt17_plugin.translation.manifest import Dictionary, Search, shortlist_files
 
 LEAST_COVERAGE = 0.999  # of the subwords that the exact search writes for held-out lines
 COMMON_WORDS = (1024, 1536, 2048, 3072, 4096, 6144, 8192, 12288)  # the first that is enough
@@ -139,9 +139,8 @@ def add_shortlist(path: Path, lines: Sequence[str], precision: str, device: str 
         if load_shortlist(shortlist_files(path), traits):
             return "the shortlist that it had"
     device = choose_device(device)
-    shortlist, description = _learn(
-        folders[0], own_backend(folders, precision, device), device, lines
-    )
+    backend = own_backend(folders, precision, device)
+    shortlist, description = _learn(folders[0], backend, device, lines)
     save_shortlist(path / SHORTLIST, shortlist, traits)
     return description
 
@@ -152,24 +151,12 @@ def _learn(
     words, rng = backend.words, random.Random(1)
     if not (sizes := [size for size in COMMON_WORDS if size <= words / 2]):
         return None, f"no shortlist, which would save little of its {words:,} words"
-    pipeline = folder.pipeline(Rules())
-    sentences = (each for line in lines for each in pipeline.prepare(line).sentences)
-    distinct = sorted({tuple(each.variants[0].subwords) for each in sentences if each.variants})
-    if len(distinct) < FEWEST_SENTENCES:
-        return None, f"no shortlist, which needs {FEWEST_SENTENCES} sentences"
-    rng.shuffle(distinct)
-    real = list(map(folder.source.sentence, distinct))
-    held_out = min(len(real) // 2, _MOST_HELD_OUT)
-
-    row_of, word_of = (
-        np.array(
-            factor_vocabulary(x, len(RESERVED)).words
-            if folder.network.has_case_factor
-            else range(len(x))
-        )
-        for x in (folder.source.symbols, folder.target.symbols)
-    )
+    row_of, word_of = (_word_of_each(x, folder) for x in (folder.source, folder.target))
     lexicon = Lexicon(row_of, words)
+    real = _real_sentences(folder, lines, _REAL_SUBWORDS_A_WORD * lexicon.source_words, rng)
+    if len(real) < FEWEST_SENTENCES:
+        return None, f"no shortlist, which needs {FEWEST_SENTENCES} sentences"
+    held_out = min(len(real) // 2, _MOST_HELD_OUT)
     _gather_credits(backend, device, real[held_out:], lexicon, rng)
     model, translated = OwnModel(folder, Search(), backend), []
     for batch in _batches(real[:held_out], device):
@@ -186,11 +173,31 @@ def _learn(
     return None, f"no shortlist: one would hold only {coverage:.2%} of what it writes"
 
 
+def _word_of_each(dictionary: Dictionary, folder: ModelFolder) -> Indices:
+    if not folder.network.has_case_factor:
+        return np.arange(len(dictionary.symbols))
+    return np.array(factor_vocabulary(dictionary.symbols, len(RESERVED)).words)
+
+
+def _real_sentences(
+    folder: ModelFolder, lines: Sequence[str], subwords: int, rng: random.Random
+) -> list[Sentence]:
+    """Distinct ones, in random order: those to hold out, and then about so many `subwords`."""
+    pipeline, found = folder.pipeline(Rules()), dict[tuple[str, ...], None]()
+    for line in rng.sample(lines, len(lines)):
+        for each in (
+            x.variants[0].subwords for x in pipeline.prepare(line).sentences if x.variants
+        ):
+            subwords -= (len(each) + 1) * (len(found) >= _MOST_HELD_OUT)
+            found[tuple(each)] = None
+        if subwords < 0 and len(found) > 2 * _MOST_HELD_OUT:
+            break
+    return list(map(folder.source.sentence, found))
+
+
 def _gather_credits(
     backend: Backend, device: str, real: list[Sentence], lexicon: Lexicon, rng: random.Random
 ) -> None:
-    lengths = np.cumsum(list(map(len, real)))
-    real = real[: 1 + lengths.searchsorted(_REAL_SUBWORDS_A_WORD * lexicon.source_words)]
     made_up = list(_with_rare_words(real, lexicon.row_of, rng))
     with progress_bar("learning a shortlist", len(real) + len(made_up)) as bar:
         for sentences in (real, made_up):
