@@ -1,4 +1,4 @@
-"""interface.txt lists what users' programs may rely on. Lines are added, and never removed."""
+"""interface.txt lists what users' programs may rely on. A line goes only with an upgrade step."""
 
 import dataclasses
 import inspect
