@@ -33,6 +33,12 @@ start = time.process_time()
 for line in lines[2:]:
     translator.translate([line])
 print((time.process_time() - start) / len(lines[2:]))"""
+# Its end mark becomes nearly certain, so that every translation ends as soon as --min-len allows.
+_ENDING = """import torch
+state = torch.load("base/checkpoint_last.pt", weights_only=False)
+state["model"]["decoder.layers.5.final_layer_norm.bias"] += 1
+state["model"]["decoder.output_projection.weight"][2] = 0.04
+torch.save(state, "base/checkpoint_last.pt")"""
 _CONVERT = """import wmt17_plugin
 wmt17_plugin.register()
 from ctranslate2.converters import FairseqConverter
@@ -40,7 +46,7 @@ FairseqConverter("base/checkpoint_last.pt", "base-bin", "de", "en").convert("bar
 _BARE = """import sys, ctranslate2
 translator, length = ctranslate2.Translator("bare", intra_threads=1), int(sys.argv[1])
 translator.translate_file("subwords.de", "bare.en", max_batch_size=64, read_batch_size=2000,
-    beam_size=5, min_decoding_length=length, max_decoding_length=length + 1)"""
+    beam_size=5, min_decoding_length=length, max_decoding_length=2 * length)"""
 _HEADERS = ["Job", "CPU seconds, then", "Now", "Times as fast", "Peak MB, then", "Now"]
 
 
@@ -97,12 +103,12 @@ class Releases:
         return self._table("A sentence of news in a running `Translator`, untrained", rows)
 
     def back_translating(self) -> str:
-        work, model = self._work, self._untrained("base", "--arch transformer")
+        work, model = self._work, self._untrained("base", "--arch transformer", _ENDING)
         if not (work / "bare").exists():
             measure(f"python -c {shlex.quote(_CONVERT)}", work)
         length = round(mean(len(line.split()) for line in read_lines(work / "subwords.de")))
         command = f"rm -rf out; wmt17 back-translate {{}} --model {model} --out out --jobs 1 -- "
-        command += f"--beam 5 --min-len {length} --max-len-a 0 --max-len-b {length}"
+        command += f"--beam 5 --min-len {length} --max-len-a 0 --max-len-b {2 * length}"
         measure(f"{self._prefixes['now']} head -n 3 raw.de >few; {command.format('few')}", work)
         bare = {"bare": f"python -c {shlex.quote(_BARE)} {length}"}
         turns = self._turns(command.format("raw.de"), others=bare)
@@ -113,14 +119,15 @@ class Releases:
         title = f"`wmt17 back-translate` with an untrained Transformer base: {_BACK_TRANSLATED:,}"
         return self._table(f"{title} lines of news, each to {length} subwords", rows)
 
-    def _untrained(self, name: str, flags: str) -> str:
+    def _untrained(self, name: str, flags: str, edit: str = "") -> str:
         """The other commit makes it, since both must open it."""
         work, then = self._work, self._prefixes["then"]
         if not (work / "subwords.de").exists():
             write_text(self._data, work, _BACK_TRANSLATED, then)
         if not (work / f"{name}-model").exists():
             export = f"wmt17 export {name}/checkpoint_last.pt --text-model text --out {name}-model"
-            measure(f"{then}{checkpoint_command(name, flags)}; {export}", work)
+            measure(f"{then}{checkpoint_command(name, flags)}", work)
+            measure(f"{then}python -c {shlex.quote(edit)}; {export}", work)
         return f"{name}-model"
 
     def _one_by_one(self, job: str, model: str, text: str, lines: int) -> list[str]:

@@ -1,13 +1,15 @@
 """A stock Transformer on CTranslate2, against fairseq's own search."""
 
+import os
+import pickle
 import shutil
 
 import pytest
 import torch
-from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY
+from fairseq.models import ARCH_CONFIG_REGISTRY, ARCH_MODEL_REGISTRY, BaseFairseqModel
 from fairseq.options import get_training_parser, parse_args_and_arch
 from models import make_batch, make_generator, make_task
-from support import fairseq, results_of
+from support import fairseq, installed, results_of, write_lines
 
 import wmt17_plugin
 from wmt17_plugin.errors import warn_once
@@ -61,7 +63,7 @@ def test_it_is_converted_once_and_translates_as_fairseq_does(generate, cache):
     "flags",
     [
         ("--beam", 1),
-        ("--beam", 1, "--max-len-b", 3),
+        ("--max-len-b", 3),
         ("--beam", 1, "--task", "translation_by_sentence", "--max-len-a", 0.5, "--max-len-b", 1),
         ("--no-repeat-ngram-size", 2, "--unkpen", 1000, "--beam", 1),
         ("--lenpen", 0.5),
@@ -93,6 +95,8 @@ def test_sampling_follows_its_seed(generate):
         (("--prefix-size", 1), "prefixes"),
         (("--diverse-beam-groups", 5), "only beam search and sampling"),
         (("--temperature", 2), "--temperature"),
+        (("--sampling", "--sampling-topk", 1, "--nbest", 5), "--sampling-topk 1"),
+        (("--print-alignment", "soft"), "soft alignments"),
     ],
 )
 def test_a_flag_that_it_lacks_keeps_fairseqs_search(generate, flags, reason):
@@ -112,6 +116,37 @@ def test_other_weights_under_the_same_name_are_converted_again(generate, small_t
     torch.save(state, path)
     assert results_of(generate(*AUTO, "--max-len-b", 30, path=path)) != before
     assert len(list(cache.iterdir())) == 2
+
+
+def test_a_damaged_conversion_is_made_again(generate, cache):
+    expected = results_of(generate(*AUTO))
+    os.truncate(next(cache.glob("*/model.bin")), 1000)
+    assert results_of(generate(*AUTO)) == expected
+
+
+def test_an_edit_to_a_plugins_decoder_is_noticed(small_bin, small_transformer, cache, tmp_path):
+    def translated(factor):
+        code = f"""from fairseq.models.transformer import TransformerDecoder, TransformerModel
+class Decoder(TransformerDecoder):
+    def output_layer(self, features): return {factor} * super().output_layer(features)
+TransformerModel.build_decoder = classmethod(lambda _, *given: Decoder(*given))"""
+        write_lines(tmp_path / "mine" / "__init__.py", [code])
+        flags = ("--user-dir", "wmt17_plugin", "--path", small_transformer, "--beam", 1, *AUTO)
+        variables = os.environ | {"WMT17_USER_DIR": str(tmp_path / "mine")}
+        result = installed("fairseq-generate", small_bin, *flags, env=variables)
+        return result.stdout + result.stderr
+
+    assert [KEPT in translated(factor) for factor in ("1", "0.5")] == [False, True]
+
+
+def test_a_hub_samples_anew_aligns_and_gives_plain_results(small_bin, small_transformer):
+    place = str(small_transformer.parent), small_transformer.name, str(small_bin)
+    hub = BaseFairseqModel.from_pretrained(*place, precision="auto")
+    assert len({hub.sample("The man", sampling=True, temperature=1.5) for _ in range(10)}) > 1
+    best, *_ = hub.generate(hub.encode("The man"), print_alignment="hard")
+    assert isinstance(best, converted._Hypothesis)
+    assert best["alignment"]
+    assert len(pickle.loads(pickle.dumps(best))["positional_scores"]) == len(best["tokens"])
 
 
 def test_a_loop_is_searched_again_by_fairseq(small_bin, small_transformer):

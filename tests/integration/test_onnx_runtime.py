@@ -14,6 +14,7 @@ from installing import Environment, copy_of_the_checkout
 from support import BIN, ROOT, fairseq, first_valid_lines, installed, results_of, wmt17
 
 from wmt17_plugin import Translator
+from wmt17_plugin.model.options import GRAPHS
 from wmt17_plugin.runtime.graphs import runtime_version
 from wmt17_plugin.runtime.session import RuntimeBackend
 
@@ -73,7 +74,7 @@ def test_the_default_is_int8_and_exact_is_fp32(model_folder, text):
 
 def test_a_folder_without_graphs_is_not_written_to(folder, text, cache):
     expected = scored(folder, text)
-    shutil.rmtree(folder / "graphs")
+    shutil.rmtree(folder / GRAPHS)
     before = files_in(folder)
     assert scored(folder, text) == expected
     assert (files_in(folder), len(list(cache.iterdir()))) == (before, 1)
@@ -81,7 +82,7 @@ def test_a_folder_without_graphs_is_not_written_to(folder, text, cache):
 
 
 def test_without_torch_it_names_the_command_that_adds_them(folder, text, cache):
-    shutil.rmtree(folder / "graphs")
+    shutil.rmtree(folder / GRAPHS)
     command = ("python", "-c", without("torch") + MAIN, "translate", folder)
     refused = installed(*command, input=text, check=False)
     assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
@@ -117,12 +118,51 @@ def test_an_edit_to_the_networks_source_is_exported(model_folder, text, cache, t
 
 
 @pytest.mark.parametrize("name", ["weights.bin", "step.int8.onnx"])
-def test_damaged_graphs_get_their_cure(folder, text, name):
-    content = bytearray((folder / "graphs" / name).read_bytes())
-    content[len(content) // 2] ^= 1
-    (folder / "graphs" / name).write_bytes(content)
-    result = wmt17("translate", folder, stdin=text)
-    assert (result.exit_code, f"{folder / 'graphs'} is damaged" in result.stderr) == (1, True)
+def test_damaged_graphs_are_not_run(folder, text, name, cache):
+    expected, sound = scored(folder, text), (folder / GRAPHS / name).read_bytes()
+    (folder / GRAPHS / name).write_bytes(sound[:-9] + bytes([sound[-9] ^ 1]) + sound[-8:])
+    assert (scored(folder, text), cache.exists()) == (expected, True)
+    assert wmt17("graphs", folder).exit_code == 0
+    assert (folder / GRAPHS / name).read_bytes() == sound
+
+
+def test_adding_graphs_keeps_a_users_files_and_private_weights(folder):
+    (folder / GRAPHS / "graphs.json").rename(folder / GRAPHS / "loss.png")
+    assert "loss.png" in wmt17("graphs", folder).stderr
+    (folder / GRAPHS / "loss.png").unlink()
+    (folder / "model.pt").chmod(0o600)
+    assert wmt17("graphs", folder).exit_code == 0
+    assert (folder / GRAPHS / "weights.bin").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("link", [os.link, os.symlink])
+def test_a_folder_of_links_runs_its_graphs(folder, text, link, cache, tmp_path):
+    linked = shutil.copytree(folder, tmp_path / "linked", copy_function=link)
+    assert (scored(linked, text), cache.exists()) == (scored(folder, text), False)
+
+
+def test_a_translator_outlives_its_folder(folder, text):
+    translator, expected = Translator(folder), Translator(folder).translate(text.splitlines())
+    shutil.rmtree(folder)
+    assert translator.translate(text.splitlines()) == expected
+
+
+def test_an_ensemble_may_be_larger_than_the_cache(folder, demo_model, text, cache, monkeypatch):
+    monkeypatch.setattr("wmt17_plugin.runtime.cache.MOST_BYTES", 1)
+    other, options = folder.with_name("other"), ("--text-model", folder / "text-model", "--out")
+    wmt17("export", demo_model.with_name("checkpoint4.pt"), *options, other)
+    expected = scored(folder, text, other)
+    for each in (folder, other):
+        shutil.rmtree(each / GRAPHS)
+    assert (scored(folder, text, other), len(list(cache.iterdir()))) == (expected, 1)
+
+
+def test_an_ensemble_of_read_only_folders_gets_graphs(folder, tmp_path):
+    shutil.rmtree(folder / GRAPHS)
+    folder.chmod(0o555)
+    assert wmt17("ensemble", folder, folder, "--out", tmp_path / "both").exit_code == 0
+    assert (tmp_path / "both" / "1").stat().st_mode & 0o200
+    assert (tmp_path / "both" / "2" / GRAPHS).is_dir()
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
@@ -167,7 +207,8 @@ def test_fairseq_generate_runs_the_folders_graphs(demo_bin, model_folder, cache)
         stock = RuntimeBackend.reading
         RuntimeBackend.reading = lambda *given: print("on the runtime") or stock(*given)
 
-    command = ("generate", demo_bin, "--path", model_folder / "model.pt", "--gen-subset", "valid")
+    (link := cache.parents[1] / "1.pt").symlink_to(model_folder / "model.pt")  # as back-translate's
+    command = ("generate", demo_bin, "--path", link, "--gen-subset", "valid")
     ours = fairseq(*command, before=announcing).stdout
     plain = fairseq(*command, "--model-overrides", "{'implementation': 'plain'}", before=announcing)
     assert ["on the runtime" in each for each in (ours, plain.stdout)] == [True, False]

@@ -1,6 +1,7 @@
 """Small untrained models and batches, built as fairseq builds them."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import torch
 from fairseq.criterions import CRITERION_REGISTRY
@@ -11,6 +12,7 @@ from fairseq.utils import apply_to_sample
 
 from wmt17_plugin.fast.ensemble import TorchBackend
 from wmt17_plugin.runtime.export import cached_graphs, key_of_network
+from wmt17_plugin.runtime.graphs import Graphs
 from wmt17_plugin.runtime.session import RuntimeBackend
 from wmt17_plugin.text.case import plain_casings
 
@@ -91,7 +93,7 @@ def relative_error(found, expected):
 def exported(model):
     """Its graphs, in the tests' cache."""
     key = key_of_network(model.parts())
-    graphs = cached_graphs(model.parts(), key)
+    graphs = Graphs.find(key, Path("nowhere")) or cached_graphs(model.parts(), key)
     assert graphs
     return graphs
 

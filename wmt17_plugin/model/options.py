@@ -13,7 +13,7 @@ from wmt17_plugin.errors import UserError
 PRECISIONS = ("auto", "fp32", "bf16", "int8")
 IMPLEMENTATIONS = ("tuned", "plain")
 SHORTLIST = "shortlist.npz"  # the file, beside a checkpoint
-GRAPHS = "graphs"  # the folder, beside a checkpoint
+GRAPHS = "onnx-graphs"  # the folder, beside a checkpoint
 FALLBACK_NOTICE = "The tuned path differs from the plain modules"  # how that warning begins
 _LIMITS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
 

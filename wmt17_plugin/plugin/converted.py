@@ -5,7 +5,9 @@ NormFormer. So we keep no list of what it can run: a conversion in fp32 must sco
 fairseq does. The model is then kept in the cache in int8, or else the reason why it is not.
 """
 
+import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
@@ -15,17 +17,20 @@ from os import getpid
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from fairseq import utils
 from fairseq.models.transformer import TransformerDecoderBase, TransformerEncoderBase
 from fairseq.search import BeamSearch, Sampling
+from fairseq.sequence_generator import SequenceGeneratorWithAlignment
 from torch import Tensor
 
 from wmt17_plugin.errors import warn_once
+from wmt17_plugin.fast.precision import fingerprint
 from wmt17_plugin.io.storage import file_digest
 from wmt17_plugin.io.streaming import THREADED, thread_count
-from wmt17_plugin.plugin.generator import max_lengths, sentence_ids
+from wmt17_plugin.plugin.generator import AligningGenerator, max_lengths, sentence_ids
 from wmt17_plugin.runtime import cache
 from wmt17_plugin.runtime.export import key_of_weights
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
@@ -34,6 +39,9 @@ _REFUSAL = "refusal.txt"
 _TOLERANCE = 2e-3  # of a log probability
 _FORBIDDING = 100  # an --unkpen from which <unk> is never written
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_accurate": "GELUTanh", "swish": "SWISH"}
+
+# With the state of the model's weights. A hub's every call has a new generator.
+_conversions: "WeakKeyDictionary[Any, tuple[object, _Conversion]]" = WeakKeyDictionary()
 
 
 def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
@@ -49,20 +57,58 @@ def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
     elif not find_spec("ctranslate2"):
         reason = "it is not installed"
     elif not (reason := _lacking(generator, models)):
-        import ctranslate2  # which is slow
-
-        made_by = ctranslate2.__version__, file_digest(Path(__file__))
-        key = key_of_weights(model.parameters(), str(model), str(model.encoder.cfg), made_by)
-        folder = cache.cached(key, partial(_convert, model))
-        if not (folder / _REFUSAL).exists():
-            generator._generate = _Search(generator, folder)
+        state = list(map(fingerprint, model.parameters()))
+        if _conversions.get(model, [None])[0] != state:
+            _conversions[model] = state, _conversion_of(model)
+        if not (reason := _conversions[model][1].refusal):
+            generator._generate = _Search(generator, _conversions[model][1])
             return
-        reason = (folder / _REFUSAL).read_text(encoding="utf-8")
     _explain(reason)
 
 
 def _explain(reason: str | None) -> None:
     warn_once(f"The search is fairseq's and not the faster CTranslate2's, since {reason}.")
+
+
+class _Conversion:
+    """An entry of the cache: the converted model, or the reason why there is none."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._translators = folder, dict[int, Any]()
+        is_refused = (folder / _REFUSAL).exists()
+        self.refusal = (folder / _REFUSAL).read_text(encoding="utf-8") if is_refused else None
+
+    @classmethod
+    def if_sound(cls, folder: Path) -> "_Conversion | None":
+        with suppress(RuntimeError):
+            return found if (found := cls(folder)).refusal or found.translator() else None
+        return None
+
+    def translator(self) -> Any:
+        """One for each process, since its threads survive no fork."""
+        import ctranslate2
+
+        if getpid() not in self._translators:
+            self._translators[getpid()] = ctranslate2.Translator(
+                str(self._folder), compute_type="int8", intra_threads=thread_count()
+            )
+            THREADED.update(self._translators.values())
+        return self._translators[getpid()]
+
+
+def _conversion_of(model: Any) -> _Conversion:
+    """Its key covers the source of every class in the model, since a plugin's may be edited."""
+    import ctranslate2  # which is slow
+
+    ctranslate2.set_random_seed(torch.initial_seed() % 2**32)
+    modules = {kind.__module__ for each in model.modules() for kind in type(each).__mro__}
+    files = (
+        getattr(sys.modules.get(name), "__file__", None) for name in sorted({*modules, __name__})
+    )
+    source = [file_digest(Path(each)) for each in files if each], ctranslate2.__version__
+    key = key_of_weights(model.parameters(), str(model), str(model.encoder.cfg), source)
+    found = cache.found(key, _Conversion.if_sound)
+    return found or cache.made(key, partial(_convert, model), _Conversion)
 
 
 def _lacking(generator: Any, models: Sequence[Any]) -> str | None:
@@ -72,6 +118,8 @@ def _lacking(generator: Any, models: Sequence[Any]) -> str | None:
         "such an --unkpen": generator.unk_penalty and generator.unk_penalty < _FORBIDDING,
         "--temperature without --sampling": generator.temperature != 1
         and type(generator.search) is BeamSearch,
+        "--sampling-topk 1": getattr(generator.search, "sampling_topk", 0) == 1,
+        "soft alignments": isinstance(generator, SequenceGeneratorWithAlignment),
         "--match-source-len": generator.match_source_len,
         "--retain-dropout": any(
             getattr(x, "apply_during_inference", 0) for x in models[0].modules()
@@ -148,49 +196,42 @@ class _Hypothesis(dict[str, Any]):
             raise KeyError(field)
         return self.setdefault(field, torch.tensor(self.score_subwords()[0].log_probs))  # type: ignore[no-any-return]
 
+    def __reduce__(self) -> Any:
+        return dict, ({**self, "positional_scores": self["positional_scores"]},)
+
 
 class _Search:
     """Takes the place of a generator's `_generate`, which still does what CTranslate2 cannot."""
 
-    def __init__(self, generator: Any, folder: Path) -> None:
-        self._generator, self._stock, self._folder = generator, generator._generate, folder
-        self._translators: dict[int, Any] = {}  # by process, since its threads survive no fork
+    def __init__(self, generator: Any, conversion: _Conversion) -> None:
+        self._generator, self._stock = generator, generator._generate
+        self._translator = conversion.translator
 
     def __call__(self, sample: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         if any(forced is not None for forced in (*args, *kwargs.values())):
             _explain("it is given no prefixes or constraints")
             return self._stock(sample, *args, **kwargs)
         generator, sources = self._generator, sample["net_input"]["src_tokens"]
-        limits, ids = max_lengths(generator, sample), sentence_ids(sample)
+        limits, ids, beams = max_lengths(generator, sample), sentence_ids(sample), {}
         # It has no rule for loops, and does not search for an empty source.
-        is_empty, stops_loops = (sources > EOS).sum(1) == 0, getattr(generator, "stops_loops", ())
-        others = [n for n, each in enumerate(ids) if is_empty[n] or each in stops_loops]
-        rows = [n for n in range(len(sources)) if n not in others]
-        found = self._beams(sources[rows], [limits[n] for n in rows]) if rows else []
-        beams = dict(zip(rows, found, strict=True))
-        if others:
+        rows = [n for n, x in enumerate(ids) if x not in getattr(generator, "stops_loops", ())]
+        rows = [n for n in rows if (sources[n] > EOS).any()]
+        read = _spelt([[n for n in each if n != PAD] for each in sources[rows].tolist()])
+        results = self._translator().translate_batch(read, **self._options(max(limits) + 1))
+        for row, source, result in zip(rows, read, results, strict=True):
+            # At the limit of length it only stops, where fairseq scores an end mark.
+            if all(x[-1] == str(EOS) and len(x) <= limits[row] + 1 for x in result.hypotheses):
+                beams[row] = self._beam(result, source, sources[row] != PAD)
+        if others := [n for n in range(len(sources)) if n not in beams]:
             part = {"id": torch.tensor(ids), "net_input": sample["net_input"]}
             found = self._stock(utils.apply_to_sample(itemgetter(others), part))
             beams.update(zip(others, found, strict=True))
         return [beams[n] for n in range(len(sources))]
 
-    def _beams(self, sources: Tensor, limits: list[int]) -> list[list[_Hypothesis]]:
-        """It has one limit for a batch. So a sentence that runs past its own is searched alone."""
-        read = _spelt([[n for n in each if n != PAD] for each in sources.tolist()])
-        results, beams = self._translator().translate_batch(read, **self._options(max(limits))), []
-        for row, (result, limit) in enumerate(zip(results, limits, strict=True)):
-            if any(len(each) > limit for each in result.hypotheses):
-                beams += self._beams(sources[row : row + 1], [limit])
-            else:
-                beams.append(self._beam(result, read[row], sources[row] != PAD))
-        return beams
-
     def _beam(self, result: Any, source: list[str], is_read: Tensor) -> list[_Hypothesis]:
         beam = []
         scored = zip_longest(result.hypotheses, result.scores, result.attention)
         for written, score, weights in scored:
-            if written[-1] != str(EOS):  # it was cut off
-                written, weights = [*written, str(EOS)], weights and [*weights, weights[-1]]
             found = _Hypothesis(
                 tokens=torch.tensor([*map(int, written)]), score=torch.tensor(score)
             )
@@ -208,7 +249,7 @@ class _Search:
 
     def _options(self, longest: int) -> dict[str, Any]:
         generator, search = self._generator, self._generator.search
-        blocker = generator.repeat_ngram_blocker
+        blocker, aligns = generator.repeat_ngram_blocker, isinstance(generator, AligningGenerator)
         options = {
             "beam_size": generator.beam_size,
             "num_hypotheses": generator.beam_size,
@@ -219,21 +260,12 @@ class _Search:
             "no_repeat_ngram_size": blocker.no_repeat_ngram_size if blocker else 0,
             "disable_unk": bool(generator.unk_penalty),
             "suppress_sequences": _spelt([[PAD]]),
-            "return_attention": bool(generator.model.models[0].decoder.layers[0].need_attn),
+            "return_attention": aligns
+            or bool(generator.model.models[0].decoder.layers[0].need_attn),
         } | dict.fromkeys(("return_scores", "return_end_token"), True)
         if type(search) is Sampling:
-            top_p = search.sampling_topp if search.sampling_topp > 0 else 1
+            top_k, top_p = max(search.sampling_topk, 0), search.sampling_topp
+            top_k, top_p = (0, top_p) if top_p > 0 else (top_k, 1)  # as in fairseq, never both
             options |= {"beam_size": 1, "sampling_temperature": generator.temperature}
-            options |= {"sampling_topk": max(search.sampling_topk, 0), "sampling_topp": top_p}
+            options |= {"sampling_topk": top_k, "sampling_topp": top_p}
         return options
-
-    def _translator(self) -> Any:
-        import ctranslate2
-
-        if getpid() not in self._translators:
-            ctranslate2.set_random_seed(torch.initial_seed() % 2**32)
-            self._translators[getpid()] = ctranslate2.Translator(
-                str(self._folder), compute_type="int8", intra_threads=thread_count()
-            )
-            THREADED.update(self._translators.values())
-        return self._translators[getpid()]

@@ -164,13 +164,14 @@ def _apply_overrides(
     ensemble, *_ = loaded = stock(filenames, arg_overrides, *args, **kwargs)
     overrides = arg_overrides or {}
     for model, name in zip(ensemble, filenames, strict=False):
-        model.checkpoint, model.takes_shortcuts = Path(name), False
+        if architecture.is_ours(model):
+            model.checkpoint = Path(name).absolute()
         if "precision" in overrides:
             decode_in(model, overrides["precision"])
     if overrides.get("shortcuts") and all(map(architecture.is_ours, ensemble)):
         ensemble[0].take_shortcuts(filenames)
-    elif len(ensemble) == 1 and not architecture.is_ours(ensemble[0]):
-        ensemble[0].takes_shortcuts = bool(overrides.get("shortcuts"))
+    elif overrides.get("shortcuts") and len(ensemble) == 1:
+        ensemble[0].takes_shortcuts = True
     return loaded
 
 

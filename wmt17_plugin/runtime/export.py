@@ -16,7 +16,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from threading import Lock
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -49,6 +50,7 @@ from wmt17_plugin.text.encoder import EOS, PAD, UNK
 _TOLERANCE = 1e-3  # of a log probability, and of an attention weight
 _TRACED = [[UNK, 0, EOS], [0, EOS, PAD]]
 _CHECKED = [[0, EOS, PAD, PAD, PAD], [UNK, 0, 0, UNK, EOS], [PAD, PAD, UNK, 0, EOS]]
+_one_at_a_time = Lock()  # the exporter keeps its state in globals
 
 
 class ExportError(UserError):
@@ -72,7 +74,8 @@ def key_of_network(network: Network) -> str:
 def cached_graphs(network: Network, key: str) -> Graphs | None:
     """Export into the cache. None, with a notice, if the network cannot be exported."""
     try:
-        return Graphs.open(cache.cached(key, partial(export_graphs, network, [key])))
+        write = partial(export_graphs, network, [key])
+        return cache.made(key, write, partial(Graphs.open, key=key))
     except ExportError as error:
         warn_once(f"{error} So torch runs it, which is slower.")
         return None
@@ -93,7 +96,7 @@ def export_graphs(network: Network, keys: Sequence[str], out: Path) -> None:
         weights = {name: each.numpy() for name, each in module.state_dict().items()}
         write_graphs(dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out)
         write_json(out / INDEX, index | {"checksum": checksum_of(out)}, FORMAT_VERSION)
-        _check(network, Graphs.open(out))
+        _check(network, cast(Graphs, Graphs.open(out, keys[0])))
     except (OSError, MemoryError):
         raise
     except Exception as error:  # an edited module may raise anything
@@ -165,7 +168,7 @@ def _traced(
     module: nn.Module, function: Callable[..., Any], inputs: dict[str, Tensor], outputs: list[str]
 ) -> bytes:
     module.forward, stream = function, io.BytesIO()
-    with warnings.catch_warnings():
+    with _one_at_a_time, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a trace may be wrong, which `_check` looks into
         torch.onnx.export(
             module.eval(),

@@ -12,9 +12,12 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
@@ -23,7 +26,7 @@ from wmt17_plugin.model.options import GRAPHS
 from wmt17_plugin.runtime import cache
 
 INDEX, FORMAT_VERSION = "graphs.json", 1
-WEIGHTS = "weights.bin"
+WEIGHTS, _MODELS = "weights.bin", "[a-z]*.onnx"
 COMMON = "common"  # among the weights: whether each word is on every sentence's shortlist
 PRECISIONS = ("fp32", "int8")
 OPSET = 17
@@ -32,39 +35,42 @@ RECURRENCE = "Recurrence"  # a trace's mark for the loop of an LSTM layer
 
 @dataclass(frozen=True)
 class Graphs:
+    """They are held from when they are opened, so their folder may then change or go."""
+
     folder: Path
-    keys: list[str]
-    checksum: int
+    models: dict[str, bytes]  # by the name of each file
+    weights: mmap
     words: int
     has_case_factor: bool
     is_ours = True  # as a checkpoint would say
 
     @classmethod
-    def open(cls, folder: Path) -> "Graphs":
-        return cls(folder, **read_json(folder / INDEX, FORMAT_VERSION))
+    def open(cls, folder: Path, key: str) -> "Graphs | None":
+        """None if they are missing, stale or damaged."""
+        with suppress(OSError, KeyError, UserError):
+            index = read_json(folder / INDEX, FORMAT_VERSION)
+            if key in index["keys"] and index["checksum"] == checksum_of(folder):
+                with (folder / WEIGHTS).open("rb") as stream:
+                    weights = mmap(stream.fileno(), 0, access=ACCESS_READ)
+                models = {path.name: path.read_bytes() for path in folder.glob(_MODELS)}
+                return cls(folder, models, weights, index["words"], index["has_case_factor"])
+        return None
 
     @classmethod
     def find(cls, key: str, checkpoint: Path) -> "Graphs | None":
-        """Beside the checkpoint, or else in the cache. Without a readable index there are none."""
-        for folder in (checkpoint.with_name(GRAPHS), cache.place_of(key)):
-            try:
-                found = cls.open(folder)
-            except (OSError, TypeError, UserError):
-                continue
-            if key in found.keys:
-                cache.mark_as_used(cache.place_of(key))
+        """Beside the checkpoint or the file that it links to, or else in the cache."""
+        for folder in dict.fromkeys(
+            x.with_name(GRAPHS) for x in (checkpoint, checkpoint.resolve())
+        ):
+            if found := cls.open(folder, key):
                 return found
-        return None
-
-    def require_undamaged(self) -> None:
-        if checksum_of(self.folder) != self.checksum:
-            raise UserError(f"{self.folder} is damaged. Delete it, and it is made again.")
+        return cache.found(key, partial(cls.open, key=key))
 
 
 def checksum_of(folder: Path) -> int:
     """A CRC, which is several times as fast as a digest: every start reads all the weights."""
     checksum = 0
-    for path in sorted([*folder.glob("[a-z]*.onnx"), *folder.glob(WEIGHTS)]):
+    for path in sorted([*folder.glob(_MODELS), *folder.glob(WEIGHTS)]):
         with path.open("rb") as stream:
             while block := stream.read(1 << 18):
                 checksum = zlib.crc32(block, checksum)

@@ -167,6 +167,7 @@ class _Writer:
     def __init__(self, file: WeightFile, is_int8: bool, bounds: Bounds, prefix: str = "") -> None:
         self._file, self._is_int8, self.bounds, self._prefix = file, is_int8, bounds, prefix
         self.nodes: list[NodeProto] = []
+        self._of_loops: list[TensorProto] = []  # weights, which a subgraph cannot get from memory
 
     def op(self, kind: str, *inputs: Any, outputs: Sequence[str] = (), **attributes: Any) -> str:
         """Add a node, and return its first output. An input that is no name is a constant."""
@@ -183,7 +184,7 @@ class _Writer:
                 needed.update(node.input)
                 nodes.append(node)
         stored = sorted(name for name in needed if name.partition(":")[0] in self._file.weights)
-        weights = list(map(self._file.tensor, stored))
+        weights = [*map(self._file.tensor, stored), *self._of_loops]
         return helper.make_graph(nodes[::-1], "wmt17", inputs, outputs, weights)
 
     def linear(self, x: str, weight: str, bias: str = "", only_common: bool = False) -> str:
@@ -239,6 +240,8 @@ class _Writer:
         hidden = op("Mul", output_gate, op("Tanh", cell))
         results = hidden, cell, op("Identity", hidden), op("Identity", cell)
         loop = body.graph(list(map(_value, (h, c, given))), list(map(_value, results)))
+        self._of_loops += [self._file.tensor(each.name) for each in loop.initializer]
+        loop.ClearField("initializer")
         outputs = [f"{name}last_h", f"{name}last_c", *node.output]
         self.op("Scan", zeros, zeros, all_gates, outputs=outputs, body=loop, num_scan_inputs=1)
 

@@ -10,13 +10,14 @@ import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import reduce
+from mmap import MADV_DONTNEED
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.io.streaming import THREADED, thread_count
-from wmt17_plugin.runtime.graphs import COMMON, Graphs
+from wmt17_plugin.runtime.graphs import COMMON, WEIGHTS, Graphs
 from wmt17_plugin.search.beams import Beams, Candidates, Indices, Restrictions, Scores
 from wmt17_plugin.search.shortlist import Shortlist
 from wmt17_plugin.text.encoder import EOS
@@ -32,7 +33,6 @@ class _Member:
     """One model's graphs. Each gets a session when it is first run."""
 
     def __init__(self, graphs: Graphs, precision: str, common: NDArray[np.bool_]) -> None:
-        graphs.require_undamaged()
         self._graphs, self._precision, self._common = graphs, precision, common
         self._sessions: dict[tuple[str, int], tuple[Any, list[str]]] = {}
 
@@ -46,11 +46,12 @@ class _Member:
     def _open(self, part: str) -> Any:
         import onnxruntime  # which a GPU's setup may lack
 
-        path = self._graphs.folder / f"{part}.{self._precision}.onnx"
+        model, weights = self._graphs.models[f"{part}.{self._precision}.onnx"], self._graphs.weights
         options, common = onnxruntime.SessionOptions(), self._common
         options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
         options.enable_mem_pattern = False  # which is kept for each shape, and ours seldom repeat
         options.add_session_config_entry("session.force_spinning_stop", "1")  # for the next graph
+        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
         if part == "shortlist":
             value = onnxruntime.OrtValue.ortvalue_from_numpy(common)
             options.add_external_initializers([COMMON], [value])
@@ -58,7 +59,9 @@ class _Member:
             options.add_session_config_entry(
                 "optimization.constant_folding_max_output_size_in_bytes", "0"
             )
-        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        weights.madvise(MADV_DONTNEED)  # it has its own copy now
+        return session
 
 
 class RuntimeBackend:

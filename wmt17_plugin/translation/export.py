@@ -4,6 +4,7 @@ import copy
 import logging
 import re
 import shutil
+import stat
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import Any
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines
+from wmt17_plugin.io.outputs import not_ours
 from wmt17_plugin.io.storage import new_folder, staged
 from wmt17_plugin.model.options import ARCHITECTURES, GRAPHS
 from wmt17_plugin.runtime.export import ExportError, export_graphs, key_of_network
+from wmt17_plugin.runtime.graphs import WEIGHTS, Graphs
 from wmt17_plugin.text.encoder import (
     counts_as_content,
     dictionary_checksum,
@@ -142,9 +145,11 @@ def bundle(models: Sequence[Path], out: Path, user_dir: Path | None) -> int:
     manifest = replace(first, phase=f"{first.phase}-ensemble", seen_text=seen, members=len(folders))
     with new_folder(out) as temporary:
         for number, folder in enumerate(folders, 1):
-            shutil.copytree(folder.path, temporary / str(number), ignore=_BEING_WRITTEN)
+            member = shutil.copytree(folder.path, temporary / str(number), ignore=_BEING_WRITTEN)
+            for path in (member, *member.rglob("*")):  # the original may be read-only
+                path.chmod(path.stat().st_mode | stat.S_IWUSR)
             if folder.checkpoint.is_ours:  # which also refuses a damaged one
-                _try_adding_graphs(temporary / str(number), folder.path)
+                _try_adding_graphs(member, folder.path)
         manifest.save(temporary)
         if not all(folder.network.is_ours for folder in folders):
             _try_translating(temporary, out, user_dir)
@@ -155,11 +160,14 @@ def add_graphs(folder: ModelFolder) -> None:
     """Give one model's folder graphs of its own, unless those that it has are up to date."""
     if not folder.network.is_ours:
         raise UserError(f"{folder.path} is of another architecture, which has no graphs.")
-    if not (folder.graphs and folder.graphs.folder == folder.path / GRAPHS):
+    if not Graphs.open(out := folder.path / GRAPHS, folder.key):
+        for path in (x for x in out.glob("[!.]*") if x.suffix not in (".onnx", ".bin", ".json")):
+            raise not_ours(path)
         network, _ = load_network(folder, "fp32", "plain")
-        with staged(folder.path / GRAPHS) as temporary:
+        with staged(out) as temporary:
             temporary.mkdir(exist_ok=True)
             export_graphs(network, [folder.key, key_of_network(network)], temporary)
+            shutil.copymode(folder.checkpoint.path, temporary / WEIGHTS)  # which may be private
 
 
 def _try_adding_graphs(path: Path, name: Path) -> None:
