@@ -2,9 +2,10 @@
 
 import json
 import shlex
+import tarfile
 
 import pytest
-from support import fairseq, lines_of, wmt17, write_lines
+from support import ROOT, fairseq, lines_of, wmt17, write_lines
 
 from wmt17_plugin.back_translation.out_folder import CONTENTS, DataBin
 from wmt17_plugin.corpus.pairs import clean_pairs, encode_pairs
@@ -102,6 +103,13 @@ def test_a_data_bin_of_version_1_shows_its_machine_output_by_its_files(add_part,
     assert DataBin(shard, "en", "de").left_out == ["train2"]
 
 
+def test_so_does_the_data_bin_of_a_run(tmp_path):
+    with tarfile.open(ROOT / "tests/promises/stored/v5.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    folder = tmp_path / "work/data-bin/de-en/P+M"
+    assert [DataBin(folder, *x).left_out for x in (("de", "en"), ("en", "de"))] == [[], ["train1"]]
+
+
 def test_fairseq_trains_on_both_parts_without_upsample_primary(add_part, small_bin, train):
     flags = ("-s", "de", "-t", "en", "--max-epoch=1", "--log-format=json", "--batch-size=99")
     assert '"train_bsz": "15"' in train(*flags, data=add_part(small_bin, "de", "en", 3)).stdout
@@ -138,7 +146,7 @@ def test_keep_all_judges_no_translation_that_can_be_trained_on(tmp_path):
 
 def test_a_model_that_only_loops_is_named_as_the_cause(text_model_folder, tmp_path):
     with pytest.raises(UserError, match=r"\(2 loop\)\. The model .* only repeats itself"):
-        cleaned(tmp_path, ["der der der der der der"] * 2, ["the man", "the dog"])
+        cleaned(tmp_path, ["der " * 90] * 2, ["the man", "the dog"])
     with pytest.raises(UserError, match=r"\(2 loop\)\. The model .* only repeats itself"):
         encode_pairs(
             *([tmp_path / "text"], ("de", "en"), text_model_folder, tmp_path / "x", 80, False),

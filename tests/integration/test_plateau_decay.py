@@ -146,6 +146,13 @@ def test_lr_metric_starts_the_decay_while_another_metric_picks_the_checkpoints(t
     assert saved["checkpoint_best"]["extra_state"]["val_loss"] == 4
 
 
+def test_another_metric_on_resuming_is_not_compared_with_the_old_best(train):
+    flags = ("--lr-scheduler=plateau_decay", "--lr-threshold=0.9", "--lr-patience=0")
+    train(*flags, "--max-epoch=2", "--lr-patience=5", "--lr-metric=loss")
+    log = train(*flags, "--max-epoch=4", "--lr-metric=ppl").stdout
+    assert "decays from epoch 5 on: ppl stalled" in log
+
+
 def test_the_log_says_why_decay_begins_and_an_unknown_metric_is_refused(train):
     flags = ("--lr-scheduler=plateau_decay", "--max-epoch=2")
     assert "from epoch 2 on: --force-anneal" in train(*flags, "--force-anneal=2").stdout

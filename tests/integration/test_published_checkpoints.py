@@ -119,6 +119,36 @@ def test_a_list_of_languages_that_is_gone_is_asked_for(home, tmp_path):
     assert (result.exit_code, "as --lang-dict" in result.output) == (1, True)
 
 
+@pytest.mark.parametrize(("name", "message"), [("mbart50", "lacks en"), ("wmt19", "Drop --lang")])
+def test_a_list_of_languages_that_cannot_be_the_models_is_refused(home, name, message, tmp_path):
+    (empty := tmp_path / "langs.txt").touch()
+    result = export(home, home / f"{name}.pt", tmp_path / "model", *DIRECTION, "--lang-dict", empty)
+    assert (result.exit_code, message in result.output) == (1, True)
+
+
+def test_a_checkpoint_of_only_options_and_weights_exports(home, tmp_path):
+    state = read_checkpoint(home / "bleu-0.11.pt")
+    torch.save({key: state[key] for key in ("args", "cfg", "model")}, tmp_path / "bare.pt")
+    exported(home, tmp_path / "bare.pt", tmp_path / "model", *DIRECTION)
+
+
+def test_a_sound_file_of_the_older_format_is_never_called_damaged(home, tmp_path):
+    path, older = tmp_path / "old.pt", {"_use_new_zipfile_serialization": False}
+    numbers = {"counts": np.array([1], "int32"), "flag": np.bool_(True)}
+    torch.save(read_checkpoint(home / "bleu-0.11.pt") | numbers, path, **older)
+    assert read_checkpoint(path)["counts"] == 1
+    torch.save({"weights": torch.ones(1)}, path, pickle_protocol=4, **older)
+    with pytest.raises(UserError, match=r"cannot be read here \(Unsupported operand"):
+        read_checkpoint(path)
+
+
+def test_naming_a_folders_own_task_keeps_its_tags(home, tmp_path):
+    model = exported(home, home / "m2m100.pt", tmp_path / "model", *options_for("m2m100", home))
+    task = ("--", "--task", "translation_multi_simple_epoch", "--lang-pairs", "en-de")
+    found, _ = back_translated(home, model, tmp_path / "bt", *task)
+    assert found == texts(home, (home / "m2m100.out").read_text())
+
+
 def test_a_dictionary_without_the_languages_tags_is_refused(home, tmp_path):
     result = export(home, home / "m2m100.pt", tmp_path / "model", *DIRECTION)
     assert (result.exit_code, "size mismatch" in result.output) == (1, True)
@@ -284,7 +314,7 @@ def test_only_a_damaged_file_is_called_damaged(home, tmp_path):
     assert "not a file of torch's" in refusal(b"version 1\noid sha256:0\nsize 3\n")
     with zipfile.ZipFile(tmp_path / "c.zip", "w") as archive:
         archive.writestr("model.pt", whole)
-    assert "is whole, but cannot be read" in refusal((tmp_path / "c.zip").read_bytes())
+    assert "cannot be read here" in refusal((tmp_path / "c.zip").read_bytes())
     torch.save(
         read_checkpoint(home / "wmt19.pt"), tmp_path / "d", _use_new_zipfile_serialization=False
     )

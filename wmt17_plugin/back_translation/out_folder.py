@@ -54,11 +54,16 @@ class DataBin:
         """For each part that a back-translation made, the language that a model wrote."""
         folder = self.folder.resolve()
         record = (folder.parent if folder.match(_SHARDS) else folder) / CONTENTS
-        if not storage.is_our_json(record, "contents"):
-            return {}
-        # Version 1 had no such list. It linked the user's parts, and named its own source first.
+        is_listed = storage.is_our_json(record, "contents")
+        # A run's data-bins have no such list, and nor had version 1. Both link the real parts, and
+        # name their own with the machine's side first.
+        is_a_runs = any(
+            (x.parent / RUN_FILE).exists() for x in folder.parents if x.name == DATA_BIN
+        )
         own = (x.name for x in self._found().values() if not _is_linked(x))
         by_name = dict(re.findall(r"\b(train\d+)\.(\w+)-", " ".join(own)))
+        if not is_listed:
+            return by_name if is_a_runs else {}
         return dict(storage.read_json(record, _CONTENTS_VERSION).get("machine_output", by_name))
 
     @property

@@ -43,7 +43,8 @@ class Search:
     def of(cls, request: Request, task_flags: list[str]) -> "Search":
         """It imports the user's plugin, which may have flags of its own."""
         user_flags = _normalised(request.flags)
-        if "--task" not in fairseq_flags.names_in(user_flags):
+        own_task = fairseq_flags.value_of("--task", task_flags)
+        if fairseq_flags.value_of("--task", user_flags) in (None, own_task):
             user_flags = [*task_flags, *user_flags]
         user_dir = _import_user_dir(
             request.user_dir, fairseq_flags.value_of("--user-dir", user_flags)

@@ -19,8 +19,9 @@ import torch
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import damaged, is_whole_archive, require_whole_weights
 
-# How torch's files begin: as a zip archive from 1.6 on, and before that with a pickled number.
-_BEGINNINGS = (b"PK\x03\x04", b"\x80\x02\x8a\x0a")
+# How torch's files begin: as a zip archive from 1.6 on, and before that with a pickled number,
+# by one protocol or another.
+_BEGINNINGS = (b"PK\x03\x04", b"\x80\x02\x8a\x0a", b"\x80\x04\x95\x0d")
 
 
 class _Inert:
@@ -66,7 +67,7 @@ def allow_checkpoint_types() -> None:
     if not hasattr(torch.serialization, "add_safe_globals"):
         return  # before 2.4, fairseq loads a checkpoint without `weights_only`
     rebuilders: list[Any] = [each.__reduce__()[0] for each in (np.zeros(1), np.float64(0))]
-    dtypes = [type(np.dtype(name)) for name in ("int64", "float64", "float32")]
+    dtypes = [type(np.dtype(name)) for name in "?bhilqBHILQefd"]  # those of numbers
     allowed = [argparse.Namespace, np.ndarray, np.dtype, *rebuilders, *dtypes]
     if torch.__version__ >= "2.6":  # which can load one thing in place of another
         allowed += [dict, list, int, str, collections.defaultdict]  # in omegaconf's metadata
@@ -94,7 +95,8 @@ def explaining_refusals(path: Path) -> Iterator[None]:
                 f"{path} holds a pickled {found[1]}, which we do not load, since that could run "
                 "code. If you trust the file, save it again without that object."
             ) from None
-        if start == _BEGINNINGS[0] and is_whole_archive(path):
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[-400:]
-            raise UserError(f"{path} is whole, but cannot be read here ({cause}).") from error
+        refusal = re.search(r"WeightsUnpickler error:\s*(.*)", str(error))
+        if is_whole_archive(path) if start == _BEGINNINGS[0] else refusal:
+            cause = refusal[1] if refusal else " ".join(f"{type(error).__name__}: {error}".split())
+            raise UserError(f"{path} cannot be read here ({cause:.400}).") from error
         raise damaged(path) from None

@@ -14,12 +14,14 @@ from hashlib import blake2b
 from itertools import islice
 from statistics import median
 
+import regex
+
 from wmt17_plugin.io.streaming import available_cores, map_in_order
 from wmt17_plugin.languages.identifier import is_sentence, lead_over
 from wmt17_plugin.protect.numbers import Numbers, have_other_numbers
 
 _LETTERS = re.compile(r"[^\W\d_]+")
-_NOT_IN_WORDS = re.compile(r"\W+")
+_NOT_IN_WORDS = regex.compile(r"[^\p{L}\p{M}\p{N}_]+")  # to `re`, a vowel sign is no letter
 _LEAST_LETTERS, _FEWEST_SIGNS = 0.55, 12  # a fraction of a line's characters, and a count
 _MOST_COPIED, _FEWEST_COPIED_WORDS = 0.8, 3
 _WRONG_LANGUAGE_LEAD = 11.0  # in the identifier's log probability
@@ -173,4 +175,4 @@ def _times_longer(pair: Sequence[str], ratio: float) -> float:
 
 def wording_of(line: str) -> str:
     """A line without case, spaces and punctuation. A tokenised or quoted copy is the same."""
-    return _NOT_IN_WORDS.sub("", line).casefold() or line
+    return str(_NOT_IN_WORDS.sub("", line)).casefold() or line

@@ -108,8 +108,8 @@ def encode_pairs(
         sides = [encoder.encode(line) for encoder, line in zip(encoders, row, strict=True)]
         is_known = (e.known.issuperset(own) for e, own in zip(encoders, sides, strict=True))
         reason = _unfit(sides, max_length, known_only and not all(is_known))
-        if not reason and number < checked:
-            reason = fault_of(sides[0], sides[1], languages)
+        if number < checked and not _unfit(sides[1:], max_length, False):
+            reason = _cause(reason, fault_of(sides[0], sides[1], languages))
         return (reason, row) if reason else ("kept", [" ".join(subwords) for subwords in sides])
 
     counts = Counter(dict.fromkeys(OUTCOMES, 0))
@@ -155,11 +155,12 @@ def clean_pairs(
             return "line_break" if sides[1] else "empty", row
         is_known = known.issuperset(sides[0]) and known_real.issuperset(sides[1])
         limit = keep_all_up_to if keep_all_up_to and len(sides[1]) <= max_length else max_length
-        if reason := _unfit(sides, limit, known_only and not is_known):
+        reason = _unfit(sides, limit, known_only and not is_known)
+        if not keep_all_up_to and len(sides[1]) <= max_length:
+            unmarked = sides[0] if marked == translation else encode(translation)
+            reason = _cause(reason, fault_of(unmarked, sides[1], languages))
+        if reason:
             return names.get(reason, reason), row
-        unmarked = sides[0] if marked == translation else encode(translation)
-        if not keep_all_up_to and (fault := fault_of(unmarked, sides[1], languages)):
-            return fault, row
         return "kept" if is_known else "kept_with_unknown", [marked, real, *map(" ".join, sides)]
 
     files, counts = [side(prefix, lang) for lang in languages], Counter[str]()
@@ -205,6 +206,11 @@ def _unfit(sides: Sequence[Sequence[str]], max_length: int | None, has_unknown: 
     if not all(sides):
         return "empty"
     return "unknown_character" if has_unknown else ""
+
+
+def _cause(unfit: str, fault: str) -> str:
+    """A loop is what makes a translation too long."""
+    return fault if fault == "loop" else unfit or fault
 
 
 def _encoding(model: Path, lang: str) -> tuple[Callable[[str], list[str]], frozenset[str]]:

@@ -93,13 +93,16 @@ class PlateauDecayScheduler(FairseqLRScheduler):
     def state_dict(self) -> dict[str, Any]:
         own = {"format_version": FORMAT_VERSION, **asdict(self.state)}
         # Stock schedulers read "best", should a run go on with one of them.
-        return {"best": self.state.best, "plateau_decay": own, "lr_metric": self._own_value()}
+        metric = {"lr_metric": self._own_value(), "watched": self._metric}
+        return {"best": self.state.best, "plateau_decay": own, **metric}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if "plateau_decay" in state_dict:  # after another scheduler, start afresh
             saved = dict(state_dict["plateau_decay"])
             require_known_format("The saved schedule", saved.pop("format_version"), FORMAT_VERSION)
             self.state, self._saved_value = PlateauState(**saved), state_dict.get("lr_metric")
+            if state_dict.get("watched", self.cfg.best_checkpoint_metric) != self._metric:
+                self.state.best, self.state.bad_epochs, self._saved_value = None, 0, None
 
     def step_begin_epoch(self, epoch: int) -> float:
         self._enter(epoch)

@@ -75,7 +75,9 @@ def gather_results(work: Path) -> Results:
             results["epochs_under_way"].append(label | {"epoch": number} | figures | unknown)
     tests = {x["name"]: x for x in results["corpora"] if x["role"] in SCORED_ROLES}
     for score in results["scores"]:
-        score["overlap"] = (test := tests[score["test_set"]]).get("overlap", 0) / test["lines"]
+        test, is_specialised = tests[score["test_set"]], score["phase"].startswith("specialised")
+        lines = (is_specialised and test.get("overlap_if_specialised")) or test.get("overlap", 0)
+        score["overlap"] = lines / test["lines"]
     return results | {"best": list(best_models(results))}
 
 

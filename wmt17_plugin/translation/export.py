@@ -73,6 +73,8 @@ def _settle_languages(
     Returns the symbols that the dictionaries must end with, which fairseq 0.12.2 would not add.
     """
     if checkpoint.task != "translation_multi_simple_epoch":
+        if lang_dict:
+            raise UserError(f"{checkpoint.path} has no list of languages. Drop --lang-dict.")
         return []
     saved, task = checkpoint.options, checkpoint.section("task")
     pairs, named = saved.get("lang_pairs", ()), saved.get("lang_dict")
@@ -80,6 +82,8 @@ def _settle_languages(
     langs = saved.get("langs") or sorted(set(re.findall("[^,-]+", pairs)))  # as fairseq infers them
     if lang_dict or (named and Path(named).is_file()):
         langs = [x for line in read_lines(lang_dict or Path(str(named))) for x in line.split()]
+        for lang in (each for each in languages if each not in langs):
+            raise UserError(f"{lang_dict or named} lacks {lang}. Give the model's own list.")
     elif saved.get("fixed_dictionary"):  # M2M-100's, which has every tag already
         langs = langs if set(languages) <= set(langs) else list(languages)
     elif named:
@@ -109,7 +113,10 @@ def export_model(
             require_matching(text_model, text, file, lang)
     state = {key: value for key, value in state.items() if key != "last_optimizer_state"}
     state |= {key: copy.deepcopy(state[key]) for key in ("cfg", "args") if key in state}
-    state["extra_state"] = {k: v for k, v in state["extra_state"].items() if "ema" not in k}
+    state["extra_state"] = {k: v for k, v in state.get("extra_state", {}).items() if "ema" not in k}
+    state.setdefault(
+        "optimizer_history", [{"criterion_name": "", "best_loss": 0}]
+    )  # which fairseq looks into
     checkpoint = Checkpoint(out / CHECKPOINT, state)
     _configure_for_raw_text(checkpoint, manifest)
     _forget_other_files(checkpoint)

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from support import lines_of, write_lines
 
+from wmt17_plugin.corpus.cleaning import wording_of
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.config import find_config, load_config
 from wmt17_plugin.recipe.corpora.gathering import gather
@@ -131,3 +132,16 @@ def test_a_later_evaluation_set_leaves_the_text_and_counts_its_own_lines_in_it(g
         after = gathered("data.evaluation=own.{lang}", pairs=KEPT + KEPT[:1])
         assert after["parallel"][0].digests == before["parallel"][0].digests
         assert (after["parallel"][0].later_test_copies, after["evaluation"][0].overlap) == (2, 2)
+
+
+def test_an_evaluation_set_counts_what_it_shares_with_the_sets_that_are_trained_on(
+    gathered, tmp_path
+):
+    write_lines(tmp_path / "own.en", ["The earlier-test, once", "New.", ""])
+    write_lines(tmp_path / "own.de", ["Anders.", "Neu.", ""])
+    (part,) = gathered("data.evaluation=own.{lang}")["evaluation"]
+    assert (part.overlap, part.overlap_if_specialised) == (0, 1)
+
+
+def test_a_vowel_sign_is_part_of_the_wording():
+    assert wording_of("“मुझे काम चाहिए।”") == wording_of("मुझे काम चाहिए") != wording_of("मुझे कम चाहिए")

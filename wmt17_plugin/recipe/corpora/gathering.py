@@ -15,7 +15,7 @@ from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_
 from wmt17_plugin.recipe.corpora.copying import Copy
 from wmt17_plugin.recipe.corpora.held_out import changes_samples, held_out_sizes, held_out_sources
 from wmt17_plugin.recipe.corpora.locating import Sources, Unread, check_new_sources, files_of
-from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES, Corpora, Part, last_corpora
+from wmt17_plugin.recipe.corpora.parts import EVALUATION, SCORED_ROLES, Corpora, Part, last_corpora
 from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
 from wmt17_plugin.recipe.settings import SharedConfig
 
@@ -64,8 +64,9 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
         cleaner = Cleaner(languages, *limits, text.filters, dropped, held_out)
         with suppress(Unread):
             corpora[role] = Copy(work, role, sources[role], encoding, rules, cleaner).update()
-    if not is_dry_run and (came_later := set(sentences) - set(dropped)):
-        _count_overlap(corpora, work, set(map(wording_of, came_later)))
+    if not is_dry_run:
+        came_later, earlier = set(sentences) - set(dropped), sentences_of(["earlier"])
+        _count_overlap(corpora, work, *(set(map(wording_of, x)) for x in (came_later, earlier)))
     if later := sum(part.later_test_copies for parts in corpora.values() for part in parts):
         kept = f"Training keeps {later} lines that are in test sets which came after it began."
         logger.warning("%s To drop them and train again, delete %s.", kept, to_drop)
@@ -80,10 +81,11 @@ def cleaning_rules(work: Path, config: SharedConfig) -> list[object]:
     return [text.max_length, text.max_length_ratio, text.filters, digests]
 
 
-def _count_overlap(corpora: Corpora, work: Path, later: set[str]) -> None:
+def _count_overlap(corpora: Corpora, work: Path, later: set[str], earlier: set[str]) -> None:
     """Note in each part how many of its lines the training text shares with the `later` test sets.
 
-    `later` has the wording of the sentences that came after training began.
+    `later` has the wording of the sentences that came after training began, and `earlier` that of
+    the test sets that specialisation trains on.
     """
 
     def shared(role: str, wordings: set[str]) -> Iterator[list[set[str]]]:
@@ -93,7 +95,7 @@ def _count_overlap(corpora: Corpora, work: Path, later: set[str]) -> None:
         return (list(filter(None, islice(found, part.lines))) for part in corpora[role])
 
     seen: set[str] = set()
-    for role in (role for role in corpora if role.startswith(TRAINING_ROLES)):
+    for role in (role for role in corpora if later and role.startswith(TRAINING_ROLES)):
         path, parts = work / CORPUS / f"{role}.overlap.json", corpora[role]
         key = value_digest([sorted(later), [part.digests for part in parts]])
         saved = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
@@ -108,6 +110,11 @@ def _count_overlap(corpora: Corpora, work: Path, later: set[str]) -> None:
     for role in corpora.scored_roles:
         counted = zip(corpora[role], map(len, shared(role, seen)), strict=True)
         corpora[role] = [replace(part, overlap=count) for part, count in counted]
+    if EVALUATION in corpora:
+        counted = zip(
+            corpora[EVALUATION], map(len, shared(EVALUATION, seen | earlier - {""})), strict=True
+        )
+        corpora[EVALUATION] = [replace(x, overlap_if_specialised=count) for x, count in counted]
 
 
 def _require_translatable_lengths(corpora: Corpora, work: Path) -> None:

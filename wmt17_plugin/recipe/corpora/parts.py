@@ -26,6 +26,7 @@ class Part:
     later_test_copies: int = 0  # kept, as their test sets came after training began
     examples: dict[str, list[Example]] = field(default_factory=dict)  # by reason
     overlap: int = 0  # of a test set that came so late: its lines that are in the training text
+    overlap_if_specialised: int = 0  # or else among the references that specialisation learns
 
     @property
     def lines_read(self) -> int:
