@@ -34,10 +34,17 @@ for line in lines[2:]:
     translator.translate([line])
 print((time.process_time() - start) / len(lines[2:]))"""
 # Its end mark becomes nearly certain, so that every translation ends as soon as --min-len allows.
+# Each position gets a word of its own, since a translation that loops would be left out.
 _ENDING = """import torch
 state = torch.load("base/checkpoint_last.pt", weights_only=False)
-state["model"]["decoder.layers.5.final_layer_norm.bias"] += 1
-state["model"]["decoder.output_projection.weight"][2] = 0.04
+weights = state["model"]
+weights["decoder.embed_positions.weight"] *= 100
+for name in (x for x in weights if x.startswith("decoder.") and "out_proj" in x):
+    weights[name] *= 0.1
+weights["decoder.layers.5.final_layer_norm.bias"] += 1
+words = weights["decoder.output_projection.weight"]
+words -= words.mean(1, keepdim=True)
+words[2] = 0.04
 torch.save(state, "base/checkpoint_last.pt")"""
 _CONVERT = """import wmt17_plugin
 wmt17_plugin.register()
@@ -103,7 +110,10 @@ class Releases:
         return self._table("A sentence of news in a running `Translator`, untrained", rows)
 
     def back_translating(self) -> str:
-        work, model = self._work, self._untrained("base", "--arch transformer", _ENDING)
+        work, model = (
+            self._work,
+            self._untrained("base", "--arch transformer --decoder-learned-pos", _ENDING),
+        )
         if not (work / "bare").exists():
             measure(f"python -c {shlex.quote(_CONVERT)}", work)
         length = round(mean(len(line.split()) for line in read_lines(work / "subwords.de")))
