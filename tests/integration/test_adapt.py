@@ -2,6 +2,8 @@ import json
 import random
 import re
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 import torch
@@ -18,13 +20,16 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import file_digest
 
 EVERYDAY = DATA.parent / "models" / "everyday-en-de"
-# Words that the source decides. The guard lets only some models change one of grammar, like "dass".
-_NEW_WORDS = {
-    "McAdam|Felix|Anna|Olga|Maria|DeWitt": "Paul",
-    "hofft|denkt|schreibt": "sagt",
-    "hinter": "neben",
-}
 needs_a_real_model = pytest.mark.skipif(not EVERYDAY.is_dir(), reason=f"no model in {EVERYDAY}")
+
+
+@pytest.fixture(scope="module")
+def model_folder(tmp_path_factory):
+    """conftest.py's, as one CPU trained it. What the guard lets a model learn differs by model."""
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(Path(__file__).with_name("stored") / "demo-model.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "model"
 
 
 @pytest.fixture
@@ -53,13 +58,11 @@ def old_domain(demo_corpus):
 
 @pytest.fixture
 def new_domain(old_domain):
-    """It has other German words for some of the English ones."""
+    """It has other German words for two of the English ones."""
 
     def sides(split, size):
         sources, targets = old_domain(split, size)
-        for old, new in _NEW_WORDS.items():
-            targets = [re.sub(old, new, line) for line in targets]
-        return sources, targets
+        return sources, [x.replace("dass", "die").replace("hinter", "neben") for x in targets]
 
     return sides
 
@@ -106,9 +109,9 @@ def test_with_no_options_a_new_domain_is_learnt_and_the_old_folder_stays(
     before, unseen = digests(model_folder), new_domain("valid", 40)
     result = adapt(*given(*files("new", *new_domain("train", 160))))
     assert "Holding out 16 pairs\nTraining on 144 pairs" in result.stderr
-    assert bleu_of(result)[1] > bleu_of(result)[0] + 1
+    assert bleu_of(result)[1] > bleu_of(result)[0] + 3
     assert 0 < drift_of(result) <= guarded.MOST_DRIFT
-    assert bleu(tmp_path / "out", *unseen) > bleu(model_folder, *unseen) + 1  # it varies by CPU
+    assert bleu(tmp_path / "out", *unseen) > bleu(model_folder, *unseen) + 1
     assert digests(model_folder) == before
     assert not list(tmp_path.glob(".*"))
 
@@ -175,10 +178,10 @@ def test_a_document_is_translated_by_the_model_that_has_learnt_the_pairs(
     monkeypatch.setattr(
         TrainingData, "with_translation", lambda self, x: found.extend(x) or own(self, x)
     )
-    document = files("document", [x for x in new_domain("valid", 200)[0] if " Felix " in f" {x}"])
+    document = files("document", [x for x in new_domain("valid", 200)[0] if " that " in x])
     result = adapt(*given(*files("new", *new_domain("train", 160))), *given(*document))
-    assert bleu_of(result)[1] > bleu_of(result)[0] + 1
-    assert sum("Felix" not in line for line in found) > len(found) / 10
+    assert bleu_of(result)[1] > bleu_of(result)[0] + 3
+    assert sum("dass" not in line for line in found) > len(found) / 10
 
 
 def test_a_few_pairs_are_all_trained_on(adapt, files, new_domain):
