@@ -107,7 +107,10 @@ def model(request, folder, train_on_device):
 def test_translate_gives_the_cpus_lines_and_alignments(folder, model, device):
     lines = [*lines_of(folder / "raw.en")[:6], "dog dog dog dog", "cat <b>and</b> 4,750 lake"]
     found, expected = (
-        [(best.text, best.alignment) for (best,) in Translator(model, device=name).nbest(lines, 1)]
+        [
+            (best.text, best.alignment)
+            for (best,) in Translator(model, device=name, precision="fp32").nbest(lines, 1)
+        ]
         for name in (str(device), "cpu")
     )
     assert found == expected
@@ -121,7 +124,9 @@ def test_a_shortlist_is_learnt_and_used_there(folder, model, device, tmp_path, m
     if "architecture" in (outcome := shortlisting.add_shortlist(model, lines, "fp32", str(device))):
         pytest.skip(outcome)
     assert outcome.startswith("a shortlist")
-    found, expected = (Translator(model, device=x).translate(lines) for x in (str(device), "cpu"))
+    found, expected = (
+        Translator(model, device=x, precision="fp32").translate(lines) for x in (str(device), "cpu")
+    )
     assert found == expected
 
 

@@ -179,7 +179,7 @@ def test_it_is_tuned_adapted_and_bundled(users, checkpoint, model, tmp_path):
     assert loss(tmp_path / "adapted.pt") < loss(checkpoint) - 0.1
     assert wmt17("ensemble", model, adapted, "--out", both).exit_code == 0
     expected = users.generate(checkpoint, tmp_path / "adapted.pt")
-    assert Translator(both).translate(users.sources) == expected
+    assert Translator(both, exact=True).translate(users.sources) == expected
     assert wmt17("tune", adapted, "--valid", *pair, "--beam", 2).exit_code == 0
     assert json.loads((adapted / "search.json").read_text())["beam"] == 2
 
@@ -204,7 +204,7 @@ def test_a_plugins_architecture_needs_its_user_dir(users, tmp_path):
     trained = users.train("plugin", f"--user-dir {plugin} --arch their_transformer {SMALL}")
     export = ("export", trained, *users.options, "--out", tmp_path / "model")
     assert "--user-dir" in installed("wmt17", *export).stderr
-    translate = ("translate", tmp_path / "model", "-i", users.folder / "raw.en")
+    translate = ("translate", tmp_path / "model", "-i", users.folder / "raw.en", "--exact")
     refused = installed("wmt17", *translate, check=False)
     assert refused.returncode == 1
     assert "their_transformer" in refused.stderr
@@ -250,7 +250,7 @@ def test_other_architectures_and_tasks_translate_as_in_fairseq(
     users, tmp_path, flags, task, monkeypatch
 ):
     trained = users.train(tmp_path.name, f"{flags} {task}", 60)
-    translator = Translator(users.export(trained, tmp_path / "model"))
+    translator = Translator(users.export(trained, tmp_path / "model"), exact=True)
     generating = ("--batch-size", 1, "-s", "en", "-t", "de", *task.split())
     expected = users.generate(trained, flags=generating, may_loop=True)
     with monkeypatch.context() as patch:  # so briefly trained, most of them loop in every line
@@ -279,7 +279,7 @@ def test_moses_and_subword_nmt(text, tmp_path):
     trained = setup.train("transformer", f"--arch transformer {SMALL}", 60)
     folder = setup.export(trained, tmp_path / "model")
     expected = setup.generate(trained)
-    assert Translator(folder).translate(setup.sources) == expected
+    assert Translator(folder, exact=True).translate(setup.sources) == expected
     output = fairseq(
         *("interactive", folder, "--path", folder / "model.pt", "--user-dir", "wmt17_plugin"),
         *("--bpe", "wmt17", "-s", "en", "-t", "de", *OUR_SEARCH),

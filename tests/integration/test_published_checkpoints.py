@@ -201,7 +201,7 @@ def nllb(home):
 
 
 def test_nllbs_shape_has_three_more_embeddings_than_fairseq_builds(home, nllb):
-    assert Translator(nllb[0]).translate(lines_of(home / "raw.en")) == nllb[1]
+    assert Translator(nllb[0], exact=True).translate(lines_of(home / "raw.en")) == nllb[1]
 
 
 @pytest.mark.full

@@ -82,7 +82,7 @@ def test_back_translate_searches_as_translate_does(model, demo_corpus, tmp_path,
     installed("wmt17", "back-translate", text, *options, *flags)
     found, kept = (lines_of(tmp_path / "out" / f"synthetic.{lang}") for lang in ("de", "en"))
     same, other = (
-        corpus_bleu(found, [Translator(model, exact=exact).translate(kept)]).score
+        corpus_bleu(found, [Translator(model, exact=exact, precision="fp32").translate(kept)]).score
         for exact in (bool(flags), not flags)
     )
     assert same > 95 > other  # only translate repairs a number

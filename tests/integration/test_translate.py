@@ -54,7 +54,7 @@ def test_the_installed_command_translates_without_fairseq(copied, demo_corpus, s
     result = installed("wmt17", "translate", copied, input="\n".join(sources), env=environment)
     pairs = zip(result.stdout.split("\n"), first_valid_lines(demo_corpus, "de"), strict=False)
     assert sum(found == expected for found, expected in pairs) >= 32
-    assert " onnxruntime\n" in result.stderr
+    assert " onnxruntime." in result.stderr
     assert "fairseq" not in result.stderr
 
 

@@ -4,6 +4,7 @@ import errno
 import logging
 import signal
 import sys
+from contextlib import suppress
 from pkgutil import resolve_name
 from typing import Any
 
@@ -51,7 +52,13 @@ class _LazyGroup(click.Group):
     """Imports only the command that is called, so that none pays for another's libraries."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        """The small install lacks the libraries of most."""
+        usable = []
+        for name in COMMANDS:
+            with suppress(ModuleNotFoundError):
+                self.get_command(ctx, name)
+                usable.append(name)
+        return usable
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

@@ -82,7 +82,8 @@ class Check:
         if len(attended) < length:  # a model without attention is taken to keep the word order
             attended = [place * len(origins) // length for place in range(length)]
         # The place in the sentence that each subword attends to, and the same for each character.
-        self._attended = [origins[place] for place in attended]
+        # A language's tag may stand after the source's last subword.
+        self._attended = [origins[min(place, len(origins) - 1)] for place in attended]
         self._origins = [self._attended[subword] for subword in self._subword_at]
         self._unclaimed = self._text  # with NUL for what is claimed
         self._edits: list[_Edit] = []
