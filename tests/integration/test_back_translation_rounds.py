@@ -50,6 +50,24 @@ def test_three_alternating_rounds_never_train_on_machine_output_as_the_target(
         checkpoint, data_bin = out / "checkpoints" / "checkpoint_last.pt", out / "data-bin"
 
 
+def test_forward_translations_train_a_student_and_are_never_a_rounds_target(
+    small_bin, small_transformer, tmp_path
+):
+    """That model has learnt the text by heart."""
+    sources, targets = (lines_of(small_bin.parent / f"text.{lang}")[:5] for lang in ("en", "de"))
+    text, out = write_lines(tmp_path / "mono.en", [*sources, ""]), tmp_path / "out"
+    given = (text, "--path", small_transformer, "-s", "en", "-t", "de", "--data-bin", small_bin)
+    result = wmt17("forward-translate", *given, "--out", out, "--tag")
+    assert result.exit_code == 0, result.output
+    assert "Kept 5 pairs of 6 lines (1 empty)" in result.stderr
+    assert lines_of(out / "synthetic.en") == [f"<s> {line}" for line in sources]
+    assert pairs_trained_on(result.stdout) == list(zip(sources, targets, strict=True))
+    fairseq("train", *shlex.split(result.stdout)[1:], "--max-epoch=1", "--num-workers=0")
+    assert wmt17("forward-translate", *given, "--out", out, "--tag").stdout == result.stdout
+    assert "has the pairs for en-de" in wmt17("back-translate", *given, "--out", out).stderr
+    assert DataBin(out / "data-bin", "en", "de").left_out == ["train"]
+
+
 @pytest.fixture
 def add_part(small_bin, tmp_path):
     """Extends a data-bin as a back-translation would, with `count` pairs."""

@@ -76,11 +76,11 @@ class DataBin:
         return {name: side for name, side in self._found().items() if name not in self.left_out}
 
     def require_training_pairs(self) -> None:
-        if not self.parts:
+        if "train" not in self.parts:
             raise UserError(
                 f"{self.folder} has no train.{self.src}-{self.tgt}.* or train.{self.tgt}-"
                 f"{self.src}.*, to which the new pairs could be added. Give the data-bin that "
-                "you train on."
+                "you train on, with real translations as its target."
             )
         _describe(self.parts["train"])  # which refuses a damaged index
 
@@ -103,25 +103,27 @@ class DataBin:
             if not re.match(r"train\d+\.", path.name) or path.name.partition(".")[0] in splits
         )
 
-    def extend(self, binarised: Path, out: Path) -> dict[str, str]:
+    def extend(self, binarised: Path, out: Path, is_forward: bool = False) -> dict[str, str]:
         """Make `out` of this data-bin and, as its next part, the train.* moved from `binarised`.
 
-        Returns the `machine_output` of `out`.
+        Returns the `machine_output` of `out`. Forward translations become its only training part,
+        since a student learns from its teacher alone.
 
         Only the training parts are links. The rest is small, and fairseq-preprocess would write
         through a link if it were ever given `out`.
         """
         out.mkdir(parents=True)
-        names, new = {x: _split(n) for n, x in enumerate(self.parts)}, _split(len(self.parts))
+        names = {name: _split(n) for n, name in enumerate(() if is_forward else self.parts)}
+        new = _split(len(names))
         for path in self.files():
-            if (split := path.name.partition(".")[0]).startswith("train"):
-                _link(path.resolve(), out / path.name.replace(split, names.get(split, split), 1))
-            else:
+            if not (split := path.name.partition(".")[0]).startswith("train"):
                 shutil.copyfile(path, out / path.name)
+            elif not is_forward:
+                _link(path.resolve(), out / path.name.replace(split, names.get(split, split), 1))
         for path in binarised.glob("train.*"):
             shutil.move(path, out / path.name.replace("train", new, 1))
         kept = {names[name]: lang for name, lang in self.machine_output().items() if name in names}
-        return kept | {new: self.src}
+        return kept | {new: self.tgt if is_forward else self.src}
 
 
 def _link(part: Path, link: Path) -> None:
@@ -163,8 +165,9 @@ def _describe(side: Path) -> tuple[str, int]:
 
 
 class OutFolder:
-    def __init__(self, path: Path, languages: Sequence[str]) -> None:
+    def __init__(self, path: Path, languages: Sequence[str], is_forward: bool = False) -> None:
         self.path, self.languages, self.direction = path, languages, "-".join(languages)
+        self._is_forward = is_forward
         self.work, self.data_bin = path / WORK, path / DATA_BIN
         self.files = [*(f"{SYNTHETIC}.{lang}" for lang in languages), DROPPED_FILE, COUNTS_FILE]
 
@@ -182,6 +185,8 @@ class OutFolder:
         if self.work.exists() and not is_our_work and any(self.work.iterdir()):
             raise not_ours(self.work)
         begun = {path.name.split(".")[1] for path in self.work.glob("settings/sample.*.sh")}
+        if self._is_forward:  # the stages are named as for a back-translation
+            begun = {"-".join(each.split("-")[::-1]) for each in begun}
         if storage.is_our_json(self.path / COUNTS_FILE, "direction"):  # it outlasts `work`
             begun.add(self.counts()["direction"])
         for other in begun - {self.direction}:
@@ -228,9 +233,9 @@ class OutFolder:
     def _write_data_bin(self, pairs: Path, user_bin: DataBin) -> None:
         storage.remove(self.data_bin)  # which is empty
         with storage.staged(self.data_bin) as folder:
-            written = user_bin.extend(pairs / "subwords.data-bin", folder)
+            written = user_bin.extend(pairs / "subwords.data-bin", folder, self._is_forward)
             for shard in pairs.glob("shards/M*.data-bin"):
-                user_bin.extend(shard, folder / f"P+{shard.stem}")
+                user_bin.extend(shard, folder / f"P+{shard.stem}", self._is_forward)
             names = sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
             contents = {"contents": names, "machine_output": written}
             storage.write_json(folder / CONTENTS, contents, _CONTENTS_VERSION)
@@ -249,7 +254,8 @@ class OutFolder:
 
 
 def publish(
-    pairs: Path, /, languages: Sequence[str], data_bin: str, fingerprint: str, out: Path
+    pairs: Path, /, languages: Sequence[str], data_bin: str, fingerprint: str, out: Path, is_forward: bool = False
 ) -> None:
     """Move the results from `pairs` into `out`. `data_bin` is the user's, or empty."""
-    OutFolder(out, languages).publish(pairs, Path(data_bin) if data_bin else None, fingerprint)
+    folder = OutFolder(out, languages, is_forward)
+    folder.publish(pairs, Path(data_bin) if data_bin else None, fingerprint)

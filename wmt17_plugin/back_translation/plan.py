@@ -32,11 +32,12 @@ class Plan:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.model = model = ReverseModel.of(request)
-        self.out = OutFolder(request.out, (model.src, model.tgt))
+        self.languages = (model.tgt, model.src) if request.is_forward else (model.src, model.tgt)
+        self.out = OutFolder(request.out, self.languages, request.is_forward)
         inputs = [*request.files, *model.checkpoints, model.folder, request.data_bin]
         self.data_bin = None
         if request.data_bin:
-            self.data_bin = DataBin(request.data_bin, model.src, model.tgt)
+            self.data_bin = DataBin(request.data_bin, *self.languages)
             self.data_bin.require_training_pairs()
             inputs += self.data_bin.files()
         self.out.require_free(filter(None, inputs), request.data_bin)
@@ -46,7 +47,8 @@ class Plan:
         for member in model.members:  # only now that the user's plugin is loaded
             require_registered(member.path, member.architecture)
         needs_tag = request.tag or request.noise  # which blanks words with it
-        self.tag = choose_tag(model.folder, model.src, request.tag_text) if needs_tag else None
+        source = self.languages[0]
+        self.tag = choose_tag(model.folder, source, request.tag_text) if needs_tag else None
         limits = (member.longest_sentence for member in model.members)
         self.longest = min(self.search.longest, *limits)  # that the model can take
         self.max_length = min(request.max_length, self.longest)
@@ -118,6 +120,7 @@ class Plan:
             "dataset_impl": data_bin and data_bin.implementation,
             "shard_size": self._shard_size if data_bin else 0,
         }
+        settings |= {"is_forward": True} if request.is_forward else {}
         if data_bin:  # too large to read for a digest, and a change only repeats this short stage
             files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in data_bin.files()]
             inputs["the data-bin"] = value_digest(files)

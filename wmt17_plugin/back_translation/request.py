@@ -1,4 +1,4 @@
-"""What `wmt17 back-translate` was asked to do."""
+"""What `wmt17 back-translate` or `forward-translate` was asked to do."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +42,7 @@ class Request:
     slurm_options: tuple[str, ...]
     slurm_decoding_options: tuple[str, ...]
     detach: bool
+    is_forward: bool = False  # whether the real text becomes the pairs' source
 
     def __post_init__(self) -> None:
         has_slurm_options = self.slurm_options or self.slurm_decoding_options or self.detach

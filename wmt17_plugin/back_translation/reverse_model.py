@@ -79,8 +79,7 @@ class ReverseModel:
             elif each.direction != (tgt, src):
                 raise UserError(
                     f"{each.path} translates {' into '.join(each.direction)}, not {wanted}. -s is "
-                    "the language of the text, which the model reads and which becomes the new "
-                    "pairs' target."
+                    "the language of the text, which the model reads."
                 )
             each.require_dictionaries(*dictionaries)
             # Only its options are kept, since an old file's weights are not mapped but in memory.

@@ -58,7 +58,7 @@ def summary(plan: Plan) -> list[str]:
     ]
     if reasons and (plan.out.path / DROPPED_FILE).exists():
         lines.append(f"What is left out is in {plan.out.path / DROPPED_FILE}, with the reasons.")
-    for name in plan.data_bin.left_out if plan.data_bin else ():
+    for name in plan.data_bin.left_out if plan.data_bin and not plan.request.is_forward else ():
         lines.append(
             f"{name} of {plan.request.data_bin} is left out: its {plan.model.tgt} side is machine "
             "output, which would now be the target."
@@ -71,13 +71,13 @@ def summary(plan: Plan) -> list[str]:
 
 
 def training_line(plan: Plan) -> str | None:
-    """The command that trains the other direction, as the first checkpoint was trained."""
+    """The command that trains on the new pairs, as the first checkpoint was trained."""
     if not plan.data_bin:
         return None
     out, model = plan.out, plan.model
     data = ":".join(map(str, out.shards() or [out.data_bin]))
     words = ["fairseq-train", f"./{data}" if data.startswith("-") else data]
-    words += ["--user-dir", "wmt17_plugin", "-s", model.src, "-t", model.tgt]
+    words += ["--user-dir", "wmt17_plugin", "-s", plan.languages[0], "-t", plan.languages[1]]
     words += ["--upsample-primary", "1"]  # without the plugin, fairseq leaves out the real pairs
     if plan.data_bin.implementation != "mmap":
         words += ["--dataset-impl", plan.data_bin.implementation]

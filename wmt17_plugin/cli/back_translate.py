@@ -1,5 +1,6 @@
-"""`wmt17 back-translate`"""
+"""`wmt17 back-translate`, and `wmt17 forward-translate`, which has the same options."""
 
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
 @click.option(
     "--data-bin",
     type=options.Input(exists=True, file_okay=False),
-    help="Yours. OUT/data-bin gets its pairs and the new ones.",
+    help="Yours, from which OUT/data-bin is made.",
 )
 @click.option("-s", "--source-lang", metavar="LANG", help="The language of the files.")
 @click.option("-t", "--target-lang", metavar="LANG", help="The language that the model writes.")
@@ -115,7 +116,7 @@ def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) ->
     OUT/synthetic.LANG. A FILE of - is stdin. A rerun goes on where the last one stopped.
     """
     paths = tuple(None if str(path) == "-" else path for path in files)
-    request = Request(paths, flags=context.meta["flags"], **given)
+    request = Request(paths, flags=context.meta["flags"], is_forward=context.command is forward, **given)
     require_environment()
     import_fairseq()
     from wmt17_plugin.back_translation import plan, run  # only now, since they load fairseq
@@ -126,5 +127,15 @@ def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) ->
         return
     click.echo("\n".join(run.summary(planned)), err=True)
     if line := run.training_line(planned):
-        click.echo("To train on the real and the new pairs, as the model was trained:", err=True)
+        pairs = "a student on the new" if request.is_forward else "on the real and the new"
+        click.echo(f"To train {pairs} pairs, as the model was trained:", err=True)
         click.echo(line)
+
+
+forward = copy(command)
+forward.name = "forward-translate"
+forward.help = """Distil a model: turn source text into pairs for a student to train on.
+
+The text becomes the pairs' source, and its translation their target. All else is as in
+back-translate, but OUT/data-bin trains on the new pairs alone.
+"""

@@ -16,6 +16,7 @@ from wmt17_plugin.errors import UserError
 COMMANDS = {
     "translate": "translate:command",
     "back-translate": "back_translate:command",
+    "forward-translate": "back_translate:forward",
     "adapt": "adapt:command",
     "tune": "models:tune",
     "ensemble": "models:ensemble",

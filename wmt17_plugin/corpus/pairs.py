@@ -135,33 +135,36 @@ def clean_pairs(
     seed: int,
     tag_text: str = TAG,
     keep_all_up_to: int = 0,
+    is_forward: bool = False,
 ) -> None:
     """Write the fit pairs of PREFIX.LANG as `out`/synthetic.LANG, and encoded as subwords.LANG.
 
     `model` is a folder with the dictionaries and, if the text is raw, the text model. With
     `keep_all_up_to`, a translation is judged by nothing but that length, which the model can take.
+    The translations are the sources, or with `is_forward` the targets.
     """
     is_raw, augmented = (model / TEXT_MODEL).is_dir(), Augmenting(noise, tag, seed, tag_text)
-    (encode, known), (encode_real, known_real) = (_encoding(model, lang) for lang in languages)
+    encoders, known = zip(*(_encoding(model, lang) for lang in languages), strict=True)
     names = {"empty": "empty_translation", "unknown_character": "unknown_piece"}
+    written, real = (1, 0) if is_forward else (0, 1)  # the sides
 
     def judge(numbered: tuple[int, Sequence[str]]) -> _Judged:
-        number, (translation, real) = numbered
-        row = translation, real
-        marked = augmented.source(translation, number, is_raw) if translation else ""
-        sides = encode(marked), encode_real(real)
+        number, row = numbered
+        unmarked = [encode(line) for encode, line in zip(encoders, row, strict=True)]
         # fairseq-preprocess ends a line at a CR, and would so shift all later ones.
-        if not sides[1] or "\r" in real:
-            return "line_break" if sides[1] else "empty", row
-        is_known = known.issuperset(sides[0]) and known_real.issuperset(sides[1])
-        limit = keep_all_up_to if keep_all_up_to and len(sides[1]) <= max_length else max_length
+        if not unmarked[real] or "\r" in row[real]:
+            return "line_break" if unmarked[real] else "empty", row
+        marked = augmented.source(row[0], number, is_raw) if row[0] else ""
+        sides = unmarked[0] if marked == row[0] else encoders[0](marked), unmarked[1]
+        is_known, fits = all(map(frozenset.issuperset, known, sides)), len(sides[real]) <= max_length
+        limit = keep_all_up_to if keep_all_up_to and fits else max_length
         reason = _unfit(sides, limit, known_only and not is_known)
-        if not keep_all_up_to and len(sides[1]) <= max_length:
-            unmarked = sides[0] if marked == translation else encode(translation)
-            reason = _cause(reason, fault_of(unmarked, sides[1], languages))
+        if fits and not keep_all_up_to:
+            order = languages[written], languages[real]
+            reason = _cause(reason, fault_of(unmarked[written], unmarked[real], order))
         if reason:
             return names.get(reason, reason), row
-        return "kept" if is_known else "kept_with_unknown", [marked, real, *map(" ".join, sides)]
+        return "kept" if is_known else "kept_with_unknown", [marked, row[1], *map(" ".join, sides)]
 
     files, counts = [side(prefix, lang) for lang in languages], Counter[str]()
     rows = with_progress(zip_aligned([(path, read_verbatim(path)) for path in files]), "cleaning")
@@ -186,7 +189,7 @@ def choose_tag(model: Path, lang: str, wanted: str | None) -> str:
 
 
 def fault_of(translation: Sequence[str], real: Sequence[str], languages: Sequence[str]) -> str:
-    """Why a back-translation would harm training, or "". Both are in subwords, of any segmenter."""
+    """Why a translation would harm training, or "". Both are in subwords, of any segmenter."""
     from wmt17_plugin.search.repetition import has_loop  # only now, since it loads numpy
 
     if has_loop(translation, real):
