@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# back-translate.sh WORK SRC-TGT [roundN]
+# back-translate.sh WORK SRC-TGT [roundN|student]
 # Section 3.2.2: translate monolingual TGT text into SRC with the other direction's model. The
 # real text stays the target. A rerun goes on from the last finished chunk.
 # `wmt17 back-translate` runs this too, and sets the variables that have a default here.
+# So does distillation, whose pairs are then used the other way round.
 # shellcheck source=scripts/phases/common.sh disable=SC2154
 source "$(dirname "$0")/common.sh"
 
@@ -15,6 +16,11 @@ if [[ -d $reverse_model/text-model ]]; then
   form+=(--text-model "$reverse_model/text-model")
 else # the text is in the model's subwords, so nothing is copied along the alignment
   generate_flags=("${unaligned_flags[@]}")
+fi
+
+if [[ -z ${checkpoints:-} && -e $reverse_model/1.pt ]]; then # a teacher, which may be an ensemble
+  checkpoints=$(printf '%s:' "$reverse_model"/[0-9]*.pt)
+  checkpoints=${checkpoints%:}
 fi
 
 chunks=("$sampled"/[0-9]*)

@@ -25,6 +25,7 @@ _STEPS = {
     "collect": "translation.generation:collect",
     "clean-pairs": "corpus.pairs:clean_pairs",
     "publish": "back_translation.out_folder:publish",
+    "link-teacher": "recipe.phases.distill:link_teacher",
     "cores": "io.streaming:available_cores",
     "gpus": "workflow.machine:count_gpus",
     "repair": "optim.save_dir:repair_checkpoints",

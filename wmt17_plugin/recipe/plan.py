@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.layout import PHASES, PINS_FILE, RunId, model_name
-from wmt17_plugin.recipe.phases import MODULES, evaluation, parallel, prepare, specialise, synthetic
+from wmt17_plugin.recipe.phases import MODULES, distill, evaluation, parallel, prepare, specialise, synthetic
 from wmt17_plugin.recipe.stages import ModelStage, Setup, Skipped, Stage
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.scripts import assignments
@@ -45,6 +45,8 @@ class Plan:
                 self._evaluate(model)
         for module in MODULES.values():
             if module is specialise:
+                self._ensemble(models)  # the last that were not trained on test sets
+                self._distill(run)
                 models = self._specialise(models)
             elif hasattr(module, "fine_tune"):
                 models = self._fine_tune(module.fine_tune, models) or models
@@ -86,14 +88,28 @@ class Plan:
             translated = self._add(synthetic.back_translate, run, sampled, reverse)
         return self._add(synthetic.prepare_synthetic, run, self._prepared, translated)
 
+    def _distill(self, run: RunId) -> None:
+        """Only the validation BLEU that tuning takes can make an earlier model the teacher."""
+        if not self._config.section(distill.Settings).epochs:
+            return
+        own = [x for x in self.by_name.values() if x.run.direction == run.direction]
+        scored = [cast(ModelStage, each.needs[0]) for each in own if each.script == "score"]
+        models = scored if self._config.decoding.chooses_search else scored[-1:]
+        needs = [x for x in own if x.script in ("tune", "shortlist") and x.needs[0] in models]
+        chosen = self._add(distill.teacher, models, needs)
+        translated = self._add(distill.forward_translate, chosen, models[-1].members)
+        data = self._add(distill.prepare_student, translated)
+        student = self._add(distill.distill, data, chosen, models[-1])
+        run_setup, self.setup = self.setup, distill.students_setup(self.setup)
+        self._evaluate(student)
+        self.setup = run_setup
+
     def _specialise(self, starts: list[ModelStage]) -> list[ModelStage]:
-        """The last models that were not trained on test sets make an ensemble too."""
         run, lr = starts[0].run, self.setup.specialise_lr.get(starts[0].run.direction)
 
         def phase(setup: Setup, start: ModelStage, without_final: bool = False) -> ModelStage:
             return specialise.specialise(setup, start, self._for_translating(start), without_final)
 
-        self._ensemble(starts)
         if models := self._fine_tune(phase, starts):
             self._ensemble(models)
             self._fine_tune(partial(phase, without_final=True), starts[:1])
@@ -132,7 +148,7 @@ class Plan:
         needs, direction = [], RunId(model.run.direction)
         if self._corpora.binarised_roles:
             needs.append(self._add(evaluation.prepare_tests, direction, self._prepared))
-        if self._config.decoding.chooses_search:
+        if self.setup.config.decoding.chooses_search:
             needs.append(self._add(evaluation.tune, model))
         return needs
 

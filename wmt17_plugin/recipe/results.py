@@ -93,7 +93,7 @@ def best_models(results: Results) -> Iterator[Row]:
     """The model of each direction to translate new text with.
 
     It has the best BLEU on the validation set if the run took that, and is otherwise the last, or
-    its ensemble. No test score has a say, and a model specialised on test sets is left out.
+    its ensemble. No test score has a say, and a student or a specialised model is left out.
     """
     for direction in results["config"]["directions"]:
         searches = (row for row in results["searches"] if row["direction"] == direction)
@@ -102,7 +102,7 @@ def best_models(results: Results) -> Iterator[Row]:
             model
             for model in results["models"]
             if model["direction"] == direction and model["scoring"] not in results["unfinished"]
-            if not model["base"].startswith("specialised")
+            if not model["base"].startswith(("specialised", layout.STUDENT))
         ]
         place = [(model["base"], model["round"]) for model in models].index
         ranks = {

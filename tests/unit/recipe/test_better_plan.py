@@ -147,3 +147,26 @@ def test_a_large_vocabulary_gives_each_model_a_shortlist_and_reruns_nothing(plan
     monkeypatch.setattr(evaluation, "_FEWEST_MERGES", 4001)
     without = {s.name: s.cache_key for s in plan(*EVERYTHING, "text.merges=4000").stages}
     assert {s.name: s.cache_key for s in made.stages if s.script != "shortlist"} == without
+
+
+def test_a_student_changes_no_other_stage_and_inherits_what_its_teacher_saw(plan):
+    before, after = (plan(*EVERYTHING, f"distill.epochs={n}") for n in (0, 2))
+    assert changed(before, after) == set()
+    teacher, student = (after.by_name[f"{name}.de-en"] for name in ("teacher", "distill"))
+    assert "models/de-en/polished-ensemble" in teacher.settings["models"]
+    assert not any("specialised" in model for model in teacher.settings["models"])
+    assert teacher.settings["texts"] == ["corpus/parallel.de", "corpus/mono-de.de"]
+    assert {*student.seen_text} >= {*after.by_name["polish.de-en"].seen_text}
+    assert "--beam=1" in after.by_name["score.de-en.student"].settings["search_flags"]
+    assert "tune.de-en.student" not in after.by_name
+    outputs = [output for stage in after.stages for output in stage.outputs]
+    assert len(set(outputs)) == len(outputs)
+
+
+def test_only_a_student_of_the_teachers_shape_starts_from_its_weights(plan):
+    alike, smaller = (
+        plan("distill.epochs=1", *more).by_name["distill.en-de"].settings
+        for more in ([], ["distill.hidden_size=32"])
+    )
+    assert (alike["start"], smaller.get("start")) == ("distilled/en-de/teacher/1.pt", None)
+    assert "--hidden-size=32" in smaller["model_flags"]

@@ -102,6 +102,9 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
     if config.back_translation.rounds > 1:  # the other direction improves too
         selecting, targets = both, set(both)
 
+    if config.model_dump().get("distill", {}).get("epochs"):  # the teacher translates more text
+        targets |= set(translated)
+
     def sources(key: str, entries: Sequence[Corpus | None], needed: list[str]) -> list[Source]:
         return [_source(f"data.{key}", x, both, needed, root, to_be_fetched) for x in entries if x]
 

@@ -18,6 +18,7 @@ _NAMES = (
     "parallel",
     "synthetic",
     "polish",
+    "distill",
     "specialise",
     "evaluation",
 )

@@ -102,9 +102,9 @@ def translation_stage(
     setup: Setup, phase: str, sampled: Stage, settings: Table, variables: Table, inputs: Table
 ) -> Stage:
     """For the recipe, and for `wmt17 back-translate`. Its chunks are translated side by side."""
-    lines, variables = sampled.lines, {"sampled": sampled.outputs[0], **variables}
+    run, lines, variables = sampled.run, sampled.lines, {"sampled": sampled.outputs[0], **variables}
     return Stage(
-        **setup.call("back-translate", phase, sampled.run, settings, variables, inputs),
+        **setup.call("back-translate", phase, run, settings, variables, inputs, bool(run.base)),
         needs=[sampled],
         outputs=[variables["out"]],
         work=Work.DECODING,

@@ -2,6 +2,7 @@
 specialisation by the fine-tuning of `wmt17 adapt`. They run in the work folder, and load torch."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
-from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, Search
+from wmt17_plugin.translation.manifest import CHECKPOINT, SEARCH_FILE, SEARCH_VERSION, Manifest, Search
 
 
 def record_epochs(save_dir: Path, /, data: str) -> None:
@@ -76,12 +77,15 @@ def export_last_epochs(
     out: Path,
     average: int = 1,
     seen: Sequence[str] = (),
+    beam: int | None = None,
 ) -> None:
     """Make a model folder of the last `average` epochs. `seen` are the digests of its text."""
     paths = epoch_checkpoints(save_dir)[-average:] if average > 1 else []
     state = average_checkpoints(paths) if paths else read_checkpoint(save_dir / LAST)
     manifest = Manifest(languages[0], languages[1], out.name, list(seen))
     export_model(state, text_model, text_model, manifest, out)
+    if beam:  # as its default
+        write_json(out / SEARCH_FILE, asdict(Search(beam)) | {"tried": []}, SEARCH_VERSION)
 
 
 def adapt_to_tests(
