@@ -24,7 +24,9 @@ def test_a_student_is_added_to_a_finished_run(rerun, run, work):
     taught = Translator(models / "synthetic", precision="fp32").translate(sources[:50])
     assert sum(map(str.__eq__, taught, lines_of(pairs / "text.en"))) >= 45
 
-    seen = [json.loads((models / x / "manifest.json").read_text()) for x in ("synthetic", "student")]
+    seen = [
+        json.loads((models / x / "manifest.json").read_text()) for x in ("synthetic", "student")
+    ]
     assert {*seen[0]["seen_text"]} < {*seen[1]["seen_text"]}
     command = ("translate", models / "student", "-i", work / "corpus/final.de", "--exact")
     assert wmt17(*command).stdout == after["translations/de-en/student/final-test.en"]
@@ -42,7 +44,9 @@ def test_a_student_is_added_to_a_finished_run(rerun, run, work):
 def test_any_teacher_will_do(data, work, teacher):
     own = ("directions=de-en", "data.monolingual=", "specialise.epochs=0", "parallel.epochs=6")
     student = ("distill.epochs=2", "distill.hidden_size=32", "decoding.epoch_interval=0")
-    result = wmt17("run", "demo", "--data", data, "--work", work, *settings(*own, *student, *teacher))
+    result = wmt17(
+        "run", "demo", "--data", data, "--work", work, *settings(*own, *student, *teacher)
+    )
     assert result.exit_code == 0, result.output
     (best,) = results_in(work)["best"]
     log = (work / "logs/teacher.de-en.log").read_text()

@@ -254,7 +254,13 @@ class OutFolder:
 
 
 def publish(
-    pairs: Path, /, languages: Sequence[str], data_bin: str, fingerprint: str, out: Path, is_forward: bool = False
+    pairs: Path,
+    /,
+    languages: Sequence[str],
+    data_bin: str,
+    fingerprint: str,
+    out: Path,
+    is_forward: bool = False,
 ) -> None:
     """Move the results from `pairs` into `out`. `data_bin` is the user's, or empty."""
     folder = OutFolder(out, languages, is_forward)

@@ -116,7 +116,9 @@ def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) ->
     OUT/synthetic.LANG. A FILE of - is stdin. A rerun goes on where the last one stopped.
     """
     paths = tuple(None if str(path) == "-" else path for path in files)
-    request = Request(paths, flags=context.meta["flags"], is_forward=context.command is forward, **given)
+    request = Request(
+        paths, flags=context.meta["flags"], is_forward=context.command is forward, **given
+    )
     require_environment()
     import_fairseq()
     from wmt17_plugin.back_translation import plan, run  # only now, since they load fairseq

@@ -70,15 +70,16 @@ def _is_wrong_language(row: Sequence[str], languages: Sequence[str]) -> bool:
 
 
 # In the order in which they are asked, with the slowest last. They may run in several processes,
-# except for `duplicate`, which needs a memory and so is left to the `Cleaner`.
+# except for `duplicate`. That and `other_meaning` need a memory, and so are left to the `Cleaner`.
 FILTERS: dict[str, Callable[[Sequence[str], Sequence[str]], bool]] = {
     "duplicate": lambda row, languages: False,
     "not_words": _is_not_words,
     "untranslated": _is_untranslated,
     "other_numbers": _has_other_numbers,
     "wrong_language": _is_wrong_language,
+    "other_meaning": lambda row, languages: False,
 }
-_FOR_PAIRS_ONLY = ("untranslated", "other_numbers")
+_FOR_PAIRS_ONLY = ("untranslated", "other_numbers", "other_meaning")
 _ALWAYS = ("empty", "too_long", "length_mismatch", "test_copy")
 REASONS = (*_ALWAYS, "held_out", *FILTERS)
 
@@ -130,6 +131,15 @@ class Cleaner:
         self._seen = SeenRows() if "duplicate" in chosen else None
         self._filters = [name for name in chosen if name != "duplicate"]
         self.reasons = [*_ALWAYS, *of_samples, *chosen]
+        self._differs: Callable[[Sequence[str]], bool] = lambda pair: False
+
+    def learn(self, pairs: Iterable[Sequence[str]]) -> None:
+        """`other_meaning` drops nothing until it has read the text that it is to judge."""
+        if "other_meaning" in self._filters:
+            from wmt17_plugin.corpus.meaning import MOST_SHORTFALL, Lexicon  # which loads numpy
+
+            lexicon = Lexicon(x for x in pairs if max(map(len, x)) < 10 * self._max_words)
+            self._differs = lambda pair: lexicon.shortfall(pair) > MOST_SHORTFALL
 
     def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
         """The reason to drop each row, or None to keep it. `ratio` is from `usual_ratio`."""
@@ -150,7 +160,7 @@ class Cleaner:
         for name in self._filters:
             if FILTERS[name](row, self._languages):
                 return name
-        return None
+        return "other_meaning" if self._differs(row) else None
 
     def _plain_reason(self, row: Sequence[str], ratio: float) -> str | None:
         if not all(row):

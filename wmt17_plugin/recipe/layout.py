@@ -20,9 +20,9 @@ DROPPED = "dropped"
 RESULTS = "results"
 STUDENT = "student"  # the name of a distilled model
 _OWN_NAMES = (  # all that a run makes at the top of its folder, but for `data` if it downloads
-    "back-translated checkpoints corpus data-bin distilled dropped encoded logs models pinned.json records "
-    "report results reverse-models run.json sampled settings slurm.json start-models superseded "
-    "text-model translations"
+    "back-translated checkpoints corpus data-bin distilled dropped encoded logs models pinned.json "
+    "records report results reverse-models run.json sampled settings slurm.json start-models "
+    "superseded text-model translations"
 )
 
 # The values of --until. Each stage belongs to one.

@@ -9,7 +9,15 @@ from tabulate import tabulate
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.layout import PHASES, PINS_FILE, RunId, model_name
-from wmt17_plugin.recipe.phases import MODULES, distill, evaluation, parallel, prepare, specialise, synthetic
+from wmt17_plugin.recipe.phases import (
+    MODULES,
+    distill,
+    evaluation,
+    parallel,
+    prepare,
+    specialise,
+    synthetic,
+)
 from wmt17_plugin.recipe.stages import ModelStage, Setup, Skipped, Stage
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.scripts import assignments

@@ -1,11 +1,14 @@
 import tracemalloc
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import pairwise
+from statistics import fmean
 
 import pytest
 from own_corpus import CLEAN_CORPORA, LANGUAGES, gathered, pairs_in, real_pairs, write_own
 from support import DATA, lines_of, needs_real_text, slow, write_lines
 
 from wmt17_plugin.corpus.cleaning import FILTERS, Cleaner, SeenRows
+from wmt17_plugin.corpus.meaning import MOST_SHORTFALL, Lexicon
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
 
@@ -40,9 +43,12 @@ DROPPED = {
 }
 
 
-def reasons(rows, languages=LANGUAGES):
+def reasons(rows, languages=LANGUAGES, beside=()):
+    """The filters also learn from the pairs `beside` them."""
     cleaner = Cleaner(languages, 120, 3.0, FILTERS)
-    return list(cleaner.judge((tuple(map(normalise, row)) for row in rows), 1.0))
+    rows = [tuple(map(normalise, row)) for row in rows]
+    cleaner.learn([*rows, *beside])
+    return list(cleaner.judge(rows, 1.0))
 
 
 @pytest.fixture
@@ -153,6 +159,50 @@ def test_crawled_pairs_are_dropped_as_their_judges_would():
         print(f"Of {name}: {bad:.1%} of the bad, {valid:.1%} of the valid")
         assert bad >= 0.45
         assert valid <= 0.07
+
+
+def test_a_sentence_with_anothers_translation_is_dropped_in_any_script(demo_corpus):
+    """The second target has a Chinese character for each word, and no spaces."""
+    pairs = list(dict.fromkeys(pairs_in(demo_corpus / "train")))[:3000]
+    signs = defaultdict(lambda: chr(0x4E00 + len(signs)))
+    chinese = [(a, "".join(signs[word] for word in b.lower().split())) for a, b in pairs]
+    for right in (pairs, chinese):
+        wrong = [(a, b) for (a, _), (_, b) in pairwise(right[:101])]
+        lexicon = Lexicon([*wrong, *right[101:]])
+        assert sum(lexicon.shortfall(pair) > MOST_SHORTFALL for pair in wrong) > 85
+        assert sum(lexicon.shortfall(pair) > MOST_SHORTFALL for pair in right) < 30
+
+
+def test_a_run_learns_the_meanings_from_all_its_corpora(home, demo_corpus):
+    pairs = list(dict.fromkeys(pairs_in(demo_corpus / "train")))[:1500]
+    write_own(home, [pairs[0], (pairs[1][0], pairs[2][1])])
+    for side, lang in enumerate(LANGUAGES):
+        write_lines(home / f"more.{lang}", (pair[side] for pair in pairs[3:]))
+    keys = ("data.parallel=['train.{lang}', 'more.{lang}']", "data.valid=dev.{lang}")
+    own, _ = gathered(home, "text.filters=other_meaning", *keys)["parallel"]
+    assert (own.lines, own.dropped["other_meaning"]) == (1, 1)
+
+
+@pytest.mark.full
+@needs_real_text
+def test_judged_pairs_among_clean_ones_are_dropped_by_their_meaning_too():
+    captions = list(real_pairs("multi30k/train"))
+    wrong = [(a, b) for (a, _), (_, b) in pairwise(captions[::29])]
+    sets = {"wrong captions": wrong}
+    beside = [*wrong, *(pair for name in CLEAN_CORPORA for pair in real_pairs(name))]
+    for release in (3, 7):
+        path = DATA / "web-judged" / f"paracrawl-v{release}.tsv.gz"
+        rows = [line.split("\t") for line in read_lines(path)]
+        beside += [row[:2] for row in rows]
+        for name, labels in (("bad", ("A", "L")), ("valid", ("V",))):
+            sets[f"{name} of {release}"] = [row[:2] for row in rows if row[2] in labels]
+    found = iter(reasons([pair for each in sets.values() for pair in each], beside=beside))
+    lost = {name: fmean(bool(next(found)) for _ in pairs) for name, pairs in sets.items()}
+    print(*(f"{name}: {share:.1%}" for name, share in lost.items()), sep="\n")
+    assert lost["wrong captions"] > 0.8
+    assert lost["bad of 3"] > 0.6
+    assert lost["bad of 7"] > 0.18
+    assert max(lost["valid of 3"], lost["valid of 7"]) < 0.07
 
 
 @needs_real_text

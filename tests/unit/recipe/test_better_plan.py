@@ -151,7 +151,7 @@ def test_a_large_vocabulary_gives_each_model_a_shortlist_and_reruns_nothing(plan
 
 def test_a_student_changes_no_other_stage_and_inherits_what_its_teacher_saw(plan):
     before, after = (plan(*EVERYTHING, f"distill.epochs={n}") for n in (0, 2))
-    assert changed(before, after) == set()
+    assert changed(after, before) == set()
     teacher, student = (after.by_name[f"{name}.de-en"] for name in ("teacher", "distill"))
     assert "models/de-en/polished-ensemble" in teacher.settings["models"]
     assert not any("specialised" in model for model in teacher.settings["models"])

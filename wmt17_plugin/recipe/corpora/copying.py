@@ -153,6 +153,7 @@ class Copy:
         with ExitStack() as stack:
             streams = [stack.enter_context(write_text(folder / x)) for x in self.files.values()]
             if self.cleaner:
+                self.cleaner.learn(row for x in self.sources for _, row in x.taken(self.encoding))
                 dropped = stack.enter_context(write_text(folder / self.dropped_file))
                 print(_DROPPED_HEADER, *self.files, sep="\t", file=dropped)
             for source, text in zip(self.sources, texts, strict=True):

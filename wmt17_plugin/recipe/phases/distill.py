@@ -50,7 +50,9 @@ def students_setup(setup: Setup) -> Setup:
         width, layers = own.hidden_size or _LR_AT_WIDTH, own.layers or 1
         shape = {"hidden_size": width, "embed_dim": width, "residual": layers > 1}
         shape |= {"encoder_layers": layers, "decoder_layers": layers, "layer_norm": True}
-        model = Model.model_validate(shape | {"share_all_embeddings": config.text.joined_dictionary})
+        model = Model.model_validate(
+            shape | {"share_all_embeddings": config.text.joined_dictionary}
+        )
     lr = _LR * min(1, _LR_AT_WIDTH / model.options().hidden_size)
     lr = own.lr or lr * (_LR_FACTOR_FROM_A_MEMBER if _is_like_a_member(setup) else 1)
     kept = without(setup.info.optimizer_flags, training.flags) if config.model.is_ours else []

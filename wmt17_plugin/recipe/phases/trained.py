@@ -17,7 +17,13 @@ from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
-from wmt17_plugin.translation.manifest import CHECKPOINT, SEARCH_FILE, SEARCH_VERSION, Manifest, Search
+from wmt17_plugin.translation.manifest import (
+    CHECKPOINT,
+    SEARCH_FILE,
+    SEARCH_VERSION,
+    Manifest,
+    Search,
+)
 
 
 def record_epochs(save_dir: Path, /, data: str) -> None:
