@@ -33,8 +33,12 @@ _SAME_SCRIPT_RATIO = 1.5  # languages in one kind of script differ by less, whic
 
 
 def _is_not_words(row: Sequence[str], languages: Sequence[str]) -> bool:
-    """A line is mostly digits and signs. A short one, such as a date, may be."""
-    for characters in (line.replace(" ", "") for line in row):
+    """A line is mostly digits and signs. A date may be, or a sentence with one long number."""
+    for line in row:
+        words = line.split()
+        if sum(not _LETTERS.search(word) for word in words) == 1 < len(words) - 1:
+            continue
+        characters = "".join(words)
         # Marks are the vowels of India's and South-East Asia's scripts.
         signs = sum(unicodedata.category(each)[0] != "M" for each in _LETTERS.sub("", characters))
         if signs > (1 - _LEAST_LETTERS) * len(characters) and signs >= _FEWEST_SIGNS:

@@ -38,7 +38,7 @@ _LEAST_COUNT, _LEAST_FRACTION, _LEAST_LIFT = 1.2, 0.02, 2
 _PRIOR_PAIRS = 3  # a rare stem is taken to be like those that come once
 # Added to a pair's weight, so that a short idiom such as "Got it!" cannot score high: a constant,
 # and the square of a number over the pair's stems.
-_DOUBT, _IDIOM = 0.5, 14
+_DOUBT, _IDIOM = 0.5, 10
 MOST_SHORTFALL = 0.5  # at which clean corpora lose up to 1% more of their pairs
 
 

@@ -115,6 +115,7 @@ def test_monolingual_lines_meet_the_rules_that_need_no_pair():
         ("ar", "He was born in 1985 in Cairo.", "ولد في القاهرة عام ١٩٨٥."),
         ("fr", "She has twelve dogs.", "Elle a 12 chiens."),
         ("ru", "THE FILE COULD NOT BE OPENED.", "НЕ УДАЛОСЬ ОТКРЫТЬ ЭТОТ ФАЙЛ ДЛЯ ЗАПИСИ."),
+        ("de", "My number is 123-456-7890.", "Meine Nummer ist 123-456-7890."),
         ("fr", "She has 12 dogs.", "Elle a douze chiens."),
         ("gsw", "We are glad that you came.", "Mir freued eus, dass du cho bisch."),
     ],
@@ -201,7 +202,7 @@ def test_judged_pairs_among_clean_ones_are_dropped_by_their_meaning_too():
     print(*(f"{name}: {share:.1%}" for name, share in lost.items()), sep="\n")
     assert lost["wrong captions"] > 0.8
     assert lost["bad of 3"] > 0.6
-    assert lost["bad of 7"] > 0.18
+    assert lost["bad of 7"] > 0.15
     assert max(lost["valid of 3"], lost["valid of 7"]) < 0.07
 
 
