@@ -94,7 +94,9 @@ def export_graphs(network: Network, keys: Sequence[str], out: Path) -> None:
         if is_network_patched():
             raise ValueError("its code was changed while this program ran")
         weights = {name: each.numpy() for name, each in module.state_dict().items()}
-        write_graphs(dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out)
+        index["layout"] = write_graphs(
+            dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out
+        )
         write_json(out / INDEX, index | {"checksum": checksum_of(out)}, FORMAT_VERSION)
         _check(network, cast(Graphs, Graphs.open(out, keys[0])))
     except (OSError, MemoryError):

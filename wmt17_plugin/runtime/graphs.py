@@ -1,6 +1,6 @@
 """A model's graphs on disk, and the keys by which a stale one is never run.
 
-    graphs.json           the keys, the files' checksum, the number of words, any case factor
+    graphs.json           the keys, the files' checksum, the weights' places, and the words
     PART.PRECISION.onnx   encoder, step, words, own, shortlist and cases, each in fp32 and in int8
     weights.bin           which they share
 
@@ -32,6 +32,9 @@ PRECISIONS = ("fp32", "int8")
 OPSET = 17
 RECURRENCE = "Recurrence"  # a trace's mark for the loop of an LSTM layer
 
+Place = tuple[Sequence[int], str, int]  # a weight's shape, its type and its offset
+Layout = dict[str, dict[str, Place]]  # by the name of each graph's file, and then of the weight
+
 
 @dataclass(frozen=True)
 class Graphs:
@@ -40,6 +43,7 @@ class Graphs:
     folder: Path
     models: dict[str, bytes]  # by the name of each file
     weights: mmap
+    layout: Layout
     words: int
     has_case_factor: bool
     is_ours = True  # as a checkpoint would say
@@ -53,7 +57,8 @@ class Graphs:
                 with (folder / WEIGHTS).open("rb") as stream:
                     weights = mmap(stream.fileno(), 0, access=ACCESS_READ)
                 models = {path.name: path.read_bytes() for path in folder.glob(_MODELS)}
-                return cls(folder, models, weights, index["words"], index["has_case_factor"])
+                described = (index[name] for name in ("layout", "words", "has_case_factor"))
+                return cls(folder, models, weights, *described)
         return None
 
     @classmethod

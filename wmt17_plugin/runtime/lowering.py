@@ -19,7 +19,15 @@ import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from wmt17_plugin.runtime.graphs import COMMON, OPSET, PRECISIONS, RECURRENCE, WEIGHTS
+from wmt17_plugin.runtime.graphs import (
+    COMMON,
+    OPSET,
+    PRECISIONS,
+    RECURRENCE,
+    WEIGHTS,
+    Layout,
+    Place,
+)
 from wmt17_plugin.search.shortlist import NO_WORD
 
 # A CPU without VNNI adds pairs of products in 16 bits, which weights of 8 bits would overflow. With
@@ -41,17 +49,20 @@ _ALIGNMENT = 64  # bytes
 Bounds = dict[str, float]
 
 
-def write_graphs(traced: dict[str, bytes], weights: dict[str, NDArray[Any]], out: Path) -> None:
+def write_graphs(traced: dict[str, bytes], weights: dict[str, NDArray[Any]], out: Path) -> Layout:
+    """Returns where each graph's weights are in their file."""
     traces = {part: onnx.load_from_string(each).graph for part, each in traced.items()}
     # A state comes from the encoder at first, and then from the step before.
     first, later = (_bounds_in(traces[part], {}) for part in ("encoder", "step"))
     known = {x.name: max(first[x.name], later[f"next_{x.name}"]) for x in traces["encoder"].output}
     known["features"] = later["next_attentional"]
     with (out / WEIGHTS).open("wb") as stream:
-        file = WeightFile(stream, weights)
+        file, layout = WeightFile(stream, weights), Layout()
         for (part, trace), precision in product(traces.items(), PRECISIONS):
-            graph = _lowered(trace, known, file, part, precision)
-            (out / f"{part}.{precision}.onnx").write_bytes(graph)
+            model, name = _lowered(trace, known, file, part, precision), f"{part}.{precision}.onnx"
+            (out / name).write_bytes(model.SerializeToString())
+            layout[name] = {each.name: file.places[each.name] for each in model.graph.initializer}
+    return layout
 
 
 class WeightFile:
@@ -60,6 +71,7 @@ class WeightFile:
     def __init__(self, stream: BinaryIO, weights: dict[str, NDArray[Any]]) -> None:
         self._stream, self.weights = stream, weights
         self._written: dict[str, TensorProto] = {}
+        self.places: dict[str, Place] = {}
 
     def tensor(self, name: str) -> TensorProto:
         """`name` is a weight's, perhaps with a colon and a form."""
@@ -68,6 +80,7 @@ class WeightFile:
             values = np.ascontiguousarray(_in_form(self.weights[weight], form))
             self._stream.write(bytes(-self._stream.tell() % _ALIGNMENT))
             place = {"location": WEIGHTS, "offset": self._stream.tell(), "length": values.nbytes}
+            self.places[name] = values.shape, values.dtype.name, self._stream.tell()
             self._stream.write(values.data)
             self._written[name] = TensorProto(
                 name=name,
@@ -105,7 +118,7 @@ def _bounds_in(graph: GraphProto, known: Bounds) -> Bounds:
 
 def _lowered(
     traced: GraphProto, known: Bounds, file: WeightFile, part: str, precision: str
-) -> bytes:
+) -> onnx.ModelProto:
     """`known` are the bounds of its inputs. The casings' layer is too small to gain by int8."""
     writer = _Writer(file, precision == "int8" and part != "cases", _bounds_in(traced, known))
     inputs = [each for each in traced.input if each.name not in file.weights]
@@ -142,8 +155,7 @@ def _lowered(
     elif part == "shortlist":
         inputs += [*own, _value("grid", TensorProto.INT64), _value("places", TensorProto.INT64)]
     domains = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(writer.graph(inputs, outputs), opset_imports=domains, ir_version=8)
-    return bytes(model.SerializeToString())
+    return helper.make_model(writer.graph(inputs, outputs), opset_imports=domains, ir_version=8)
 
 
 def _repeated_rows(

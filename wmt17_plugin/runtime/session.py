@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wmt17_plugin.io.streaming import THREADED, thread_count
-from wmt17_plugin.runtime.graphs import COMMON, WEIGHTS, Graphs
+from wmt17_plugin.runtime.graphs import COMMON, Graphs
 from wmt17_plugin.search.beams import Beams, Candidates, Indices, Restrictions, Scores
 from wmt17_plugin.search.shortlist import Shortlist
 from wmt17_plugin.text.encoder import EOS
@@ -46,21 +46,27 @@ class _Member:
     def _open(self, part: str) -> Any:
         import onnxruntime  # which a GPU's setup may lack
 
-        model, weights = self._graphs.models[f"{part}.{self._precision}.onnx"], self._graphs.weights
-        options, common = onnxruntime.SessionOptions(), self._common
+        name, graphs = f"{part}.{self._precision}.onnx", self._graphs
+        weights = {
+            weight: np.ndarray(shape, kind, graphs.weights, offset)
+            for weight, (shape, kind, offset) in graphs.layout[name].items()
+        }
+        options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = thread_count(), 4
         options.enable_mem_pattern = False  # which is kept for each shape, and ours seldom repeat
         options.add_session_config_entry("session.force_spinning_stop", "1")  # for the next graph
-        options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
         if part == "shortlist":
-            value = onnxruntime.OrtValue.ortvalue_from_numpy(common)
-            options.add_external_initializers([COMMON], [value])
+            weights[COMMON] = self._common
             # Or it would pick the common words' weights at every step, not knowing their size.
             options.add_session_config_entry(
                 "optimization.constant_folding_max_output_size_in_bytes", "0"
             )
-        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        weights.madvise(MADV_DONTNEED)  # it has its own copy now
+        values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, weights.values()))
+        options.add_external_initializers(list(weights), values)
+        session = onnxruntime.InferenceSession(
+            graphs.models[name], options, ["CPUExecutionProvider"]
+        )
+        graphs.weights.madvise(MADV_DONTNEED)  # most of them are copied or packed by now
         return session
 
 
