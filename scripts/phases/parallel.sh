@@ -9,6 +9,7 @@ if [[ -n $start_model ]]; then train_flags+=(--finetune-from-model "$start_model
 
 if $is_linear; then
   schedule=("${linear_decay[@]}")
+  if [[ -n ${hours:-} ]]; then schedule+=("${fit_flags[@]}"); fi
 else
   schedule=(--lr-scheduler plateau_decay "${schedule_flags[@]}")
 fi

@@ -17,6 +17,8 @@ def test_a_student_is_added_to_a_finished_run(rerun, run, work):
     before, after = outcome_of(run.work), outcome_of(work)
     assert all(after[key] == before[key] for key in before if key.startswith("models/"))
     assert {best["phase"] for best in results_in(work)["best"]} == {"synthetic"}
+    assert all(row["words_per_second"] > 0 for row in results_in(work)["speeds"])
+    assert "student" in {row["phase"] for row in results_in(work)["speeds"]}
 
     models, pairs = work / "models/de-en", work / "distilled/de-en/translated"
     sources = lines_of(work / "corpus/parallel.de") + lines_of(work / "corpus/mono-de.de")

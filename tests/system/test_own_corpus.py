@@ -1,5 +1,6 @@
 """The two commands, from a translation memory to a translation."""
 
+import json
 import os
 import shlex
 
@@ -44,3 +45,18 @@ def test_init_then_run_then_the_command_that_it_names(tmp_path, demo_corpus):
     assert rates == pytest.approx([0.007 * (0.95 - n / 10) for n in range(10)], abs=2e-4)
     assert "&lt;b&gt;Seite&lt;/b&gt; 8 von 41" in (work / "report" / "report.html").read_text()
     assert "starting" not in installed(*run, **here).stderr
+
+
+def test_a_run_that_fits_its_hours_keeps_its_length_when_a_student_is_added(tmp_path, demo_corpus):
+    here = {"cwd": tmp_path, "env": os.environ | {"OMP_NUM_THREADS": "1"}}
+    corpus = (demo_corpus / "train.{lang}", "--languages", "en", "de")
+    installed("wmt17", "init", *corpus, "--hours", 0.01, "-o", "mine.toml", **here)
+    run, work = ("wmt17", "run", "mine.toml", "--set=training.seeds=1"), tmp_path / "work" / "mine"
+    installed(*run, **here)
+    length = json.loads((work / "checkpoints/en-de/parallel/length.json").read_text())
+    assert sum(row["updates"] for row in results_in(work)["epochs"]) == length["updates"]
+    assert "parallel.epochs" not in (work / "report" / "config.toml").read_text()
+    assert (
+        "parallel.en-de (up to date)"
+        in installed(*run, "--set=distill.epochs=1", "--dry-run", **here).stdout
+    )

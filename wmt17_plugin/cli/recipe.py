@@ -29,12 +29,13 @@ def _positive(_context: click.Context, _option: click.Parameter, hours: float) -
     nargs=2,
     metavar="LANG FILE",
     multiple=True,
-    help="Text in the target language, to back-translate. Repeat for each file.",
+    help="Target text to back-translate, or source text for --student. Repeat for each file.",
 )
 @click.option(
     "--test", "tests", metavar="CORPUS", multiple=True, help="A test set to score on. Repeatable."
 )
 @click.option("--hours", default=2.0, callback=_positive, help="How long the run may take.")
+@click.option("--student", is_flag=True, help="In that time, also distil a fast student.")
 @click.option(
     "--gpus",
     type=click.IntRange(min=1, max=64),

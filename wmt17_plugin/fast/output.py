@@ -55,12 +55,17 @@ class FastWordSoftmax(WordSoftmax):
     ) -> tuple[Tensor, Tensor | None]:
         if not torch.is_grad_enabled() or not self.precision.applies_to(self.weight):
             return super().reduced_log_probs(features, words, counts)
+        return self.reduced_by(self.weight, self.bias, features, words, counts)
+
+    def reduced_by(
+        self, weight: Tensor, bias: Tensor, features: Tensor, words: Tensor, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        if not self.precision.applies_to(self.weight):
+            return super().reduced_by(weight, bias, features, words, counts)
         rows, dtype = len(words), self.precision.dtype_on(features.device)
         if products.onednn_takes_unpacked(features.device, dtype):  # once, and not in every slice
             features, words = rounded_up(features), rounded_up(words)
-        chosen, total = _ReducedLogProbs.apply(
-            features, self.weight, self.bias, words, counts, dtype
-        )
+        chosen, total = _ReducedLogProbs.apply(features, weight, bias, words, counts, dtype)
         return chosen[:rows], None if counts is None else total[:rows]
 
 

@@ -8,6 +8,7 @@ the dictionary lists for it.
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -57,6 +58,27 @@ class VariantTable(nn.Module):
             self.register_buffer(name, torch.tensor(values), persistent=False)
 
 
+class WordSample(NamedTuple):
+    """The words that one update's softmax is taken over. It is not in the paper.
+
+    They are the batch's own words, and others at random. Each stands for as many as the inverse of
+    its chance, so that a sum over the sample estimates the sum over all words (Jean et al., 2015).
+    """
+
+    words: Tensor  # [K]
+    weights: Tensor  # [K]
+    places: Tensor  # [N] of each row's own word, in `words`
+
+    @classmethod
+    def draw(cls, own: Tensor, vocabulary: int, size: int) -> "WordSample":
+        """A dictionary lists the commonest words first, and those are the likeliest rivals."""
+        chances = torch.arange(1, vocabulary + 1, device=own.device).rsqrt()
+        chances = (chances * size / chances.sum()).clamp(max=1).index_fill(0, own, 1)
+        is_drawn = torch.rand_like(chances) < chances
+        (words,) = is_drawn.nonzero(as_tuple=True)
+        return cls(words, 1 / chances[words], is_drawn.cumsum(0)[own] - 1)
+
+
 class WordSoftmax(nn.Linear):
     """log P(word | h)"""
 
@@ -82,8 +104,23 @@ class WordSoftmax(nn.Linear):
         self, features: Tensor, words: Tensor, counts: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
         """Each row's log probability of its word [N], and its sum weighted by `counts` [W]."""
-        log_probs = self.log_probs(features)
-        return _pick(log_probs, words), None if counts is None else (log_probs * counts).sum(1)
+        return _reduced(self.log_probs(features), words, counts)
+
+    def sampled_log_probs(
+        self, features: Tensor, sample: WordSample, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """An estimate of `reduced_log_probs`. `counts` [K] are weighted already."""
+        log_weights = sample.weights.log()
+        weight, bias = (each.index_select(0, sample.words) for each in (self.weight, self.bias))
+        chosen, total = self.reduced_by(weight, bias + log_weights, features, sample.places, counts)
+        return chosen, None if total is None or counts is None else total - counts @ log_weights
+
+    def reduced_by(
+        self, weight: Tensor, bias: Tensor, features: Tensor, words: Tensor, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`reduced_log_probs`, by these weights."""
+        logits = functional.linear(features, weight, bias)
+        return _reduced(logits.float().log_softmax(1), words, counts)
 
 
 class ProjectedSoftmax(nn.Module):
@@ -106,6 +143,11 @@ class ProjectedSoftmax(nn.Module):
         self, features: Tensor, words: Tensor, counts: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
         return self.softmax.reduced_log_probs(self.projection(features), words, counts)
+
+    def sampled_log_probs(
+        self, features: Tensor, sample: WordSample, counts: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        return self.softmax.sampled_log_probs(self.projection(features), sample, counts)
 
 
 Softmax = WordSoftmax | ProjectedSoftmax
@@ -132,9 +174,14 @@ class UnfactoredOutput(nn.Module):
         return self.words.log_probs(features)
 
     def target_log_probs(
-        self, features: Tensor, targets: Tensor, with_total: bool
+        self, features: Tensor, targets: Tensor, with_total: bool, sampled_words: int = 0
     ) -> tuple[Tensor, Tensor | None]:
         """As `FactoredOutput.target_log_probs`."""
+        if 0 < sampled_words < self.words.out_features:
+            sample = WordSample.draw(targets, self.words.out_features, sampled_words)
+            return self.words.sampled_log_probs(
+                features, sample, sample.weights if with_total else None
+            )
         counts = torch.ones(self.words.out_features, device=targets.device) if with_total else None
         return self.words.reduced_log_probs(features, targets, counts)
 
@@ -163,17 +210,25 @@ class FactoredOutput(nn.Module):
         return expanded.add_(bias).addmm_(case_logits, case_columns)
 
     def target_log_probs(
-        self, features: Tensor, targets: Tensor, with_total: bool
+        self, features: Tensor, targets: Tensor, with_total: bool, sampled_words: int = 0
     ) -> tuple[Tensor, Tensor | None]:
         """Two reductions of `forward`'s rows, without building anything [N, V].
 
         They are each target's log probability [N], and, for label smoothing, the sum over the
-        whole dictionary [N].
+        whole dictionary [N]. With `sampled_words`, both are estimates from a `WordSample`.
         """
         table = self.table
         words, case_logits = table.word_of[targets], self.case_logits(features)
         entries_per_word = table.entries_per_word.float() if with_total else None
-        chosen, total = self.words.reduced_log_probs(features, words, entries_per_word)
+        summed: Tensor | slice = slice(None)  # the words
+        if 0 < sampled_words < self.words.out_features:
+            sample = WordSample.draw(words, self.words.out_features, sampled_words)
+            summed = sample.words
+            if entries_per_word is not None:
+                entries_per_word = entries_per_word[summed] * sample.weights
+            chosen, total = self.words.sampled_log_probs(features, sample, entries_per_word)
+        else:
+            chosen, total = self.words.reduced_log_probs(features, words, entries_per_word)
         chosen = chosen + _pick(self.case_log_probs(case_logits, words), table.slot_of[targets])
         if total is None or entries_per_word is None:
             return chosen, None
@@ -181,7 +236,7 @@ class FactoredOutput(nn.Module):
         entries_per_case = table.entries_per_case.float()
         with in_fp32(features.device):
             normalisers = self.summed_logs(
-                case_logits.exp(), self._case_weights(bias), entries_per_word
+                case_logits.exp(), self._case_weights(bias)[:, summed], entries_per_word
             )
             return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
 
@@ -223,6 +278,12 @@ def is_autocast(device: torch.device) -> bool:
 def in_fp32(device: torch.device) -> AbstractContextManager[object]:
     """Switch off autocast, in whose fp16 an unlikely case gets 0, and a long sum infinity."""
     return torch.autocast(device.type, enabled=False) if is_autocast(device) else nullcontext()
+
+
+def _reduced(
+    log_probs: Tensor, words: Tensor, counts: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
+    return _pick(log_probs, words), None if counts is None else (log_probs * counts).sum(1)
 
 
 def _pick(rows: Tensor, columns: Tensor) -> Tensor:

@@ -25,16 +25,20 @@ def warmed_up(lr: float, updates: int, warmup_updates: int, initial_lr: float = 
     return initial_lr + (lr - initial_lr) * (updates + 1) / warmup_updates
 
 
-def linear_rate(lr: float, updates: int, warmup_updates: int, total_updates: float) -> float:
+def linear_rate(
+    lr: float, updates: int, warmup_updates: int, total_updates: float, decay_from: int = 0
+) -> float:
     """As `warmed_up`, for a learning rate that falls with every update, to zero after the last."""
-    return warmed_up(lr * max(0.0, 1 - updates / total_updates), updates, warmup_updates)
+    fallen = max(0, updates - decay_from) / max(1, total_updates - decay_from)
+    return warmed_up(lr * max(0.0, 1 - fallen), updates, warmup_updates)
 
 
 def mean_rate(schedule: Mapping[str, Any], next_lr: float, updates: range) -> float:
     """An epoch's mean learning rate, from the scheduler's options and its value at the end."""
     warmup, initial = schedule.get("warmup_updates", 0), schedule.get("warmup_init_lr", 0.0)
     if updates and (total := schedule.get("total_num_update")):
-        return fmean(linear_rate(schedule["lr"][0], n, warmup, total) for n in updates)
+        lr, decay_from = schedule["lr"][0], schedule.get("decay_from", 0)
+        return fmean(linear_rate(lr, n, warmup, total, decay_from) for n in updates)
     if not updates or updates.start >= warmup:
         return next_lr
     full_lr = initial + (next_lr - initial) / warmed_up(1, updates.stop, warmup)

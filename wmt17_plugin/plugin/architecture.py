@@ -224,6 +224,7 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
         prev_output_tokens: Tensor,
         scored_target: Tensor | None = None,
         with_total: bool = False,
+        sampled_words: int = 0,
         **kwargs: Any,
     ) -> Any:
         """fairseq's logits or, given `scored_target`, the output layer's `target_log_probs`.
@@ -235,7 +236,7 @@ class SystranLSTMModel(models.FairseqEncoderDecoderModel):
         packing = self.decoder.packing(prev_output_tokens)
         features, _ = self.decoder.network(prev_output_tokens, packing, self.encoder(src_tokens))
         scores = self.decoder.output.target_log_probs(
-            features, packing.pack(scored_target), with_total
+            features, packing.pack(scored_target), with_total, sampled_words
         )
         return [None if each is None else packing.unpack(each[:, None]) for each in scores]
 

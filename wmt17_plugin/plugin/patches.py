@@ -35,6 +35,7 @@ from wmt17_plugin.plugin import (
     optimizer,
     scheduler,
 )
+from wmt17_plugin.plugin.pacing import Pace
 from wmt17_plugin.plugin.trainer import VARIABLE, MonitoredTrainer
 
 # The command line.
@@ -97,6 +98,14 @@ def _count_the_updates(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> A
     return batches
 
 
+@replaces(Trainer, "set_num_updates")
+def _time_the_updates(stock: Any, trainer: Any, num_updates: int) -> None:
+    """A scheduler can neither end a training nor reach its other processes."""
+    stock(trainer, num_updates)
+    if pace := getattr(trainer, "pace", None):
+        pace.note_update()
+
+
 @replaces(Trainer, "valid_step")
 def _show_the_metrics_to_the_schedule(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
     """A scheduler is given only the value that picks the checkpoints, and not `--lr-metric`."""
@@ -125,6 +134,9 @@ def _start_or_resume(stock: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
     at_end = extra_state and extra_state["train_iterator"].get("iterations_in_epoch") == 0
     if at_end and isinstance(trainer.lr_scheduler, scheduler.PlateauDecayScheduler):
         trainer.lr_scheduler.end_epoch(extra_state.get("val_loss"))
+    if getattr(trainer.cfg.lr_scheduler, "fit_seconds", None):
+        trainer.pace = Pace(trainer)
+        trainer.pace.end_if_done(batches.epoch - 1)
     return extra_state, batches
 
 
@@ -133,7 +145,10 @@ def _judge_before_saving(stock: Any, cfg: Any, trainer: Any, epoch_itr: Any, val
     """A trainer is not shown the validation value, and an epoch that diverged must not be saved.
 
     Inside an epoch the verdict would depend on --save-interval-updates, which may change.
+    Where a training's time ends, so does its epoch, which is then judged and saved like any other.
     """
+    if (pace := getattr(trainer, "pace", None)) and pace.end_if_done(epoch_itr.epoch):
+        epoch_itr._cur_epoch_itr.take(0)
     if isinstance(trainer, MonitoredTrainer) and epoch_itr.end_of_epoch() and val_loss is not None:
         trainer.judge_epoch(float(val_loss))
     stock(cfg, trainer, epoch_itr, val_loss)

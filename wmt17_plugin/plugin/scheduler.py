@@ -202,6 +202,11 @@ class LinearToZeroConfig(FairseqDataclass):
     total_num_update: Optional[int] = flag(
         None, "updates until the learning rate is zero (default: those of --max-epoch epochs)", ge=0
     )
+    decay_from: int = flag(0, "updates for which the learning rate stays whole", ge=0)
+    fit_seconds: Optional[float] = flag(
+        None, "train for about so long, and at most --max-epoch epochs (default: no limit)", gt=0
+    )
+    fit_other_epochs: float = flag(0.0, "leave as much of that time as these epochs take", ge=0)
     lr: list[float] = II("optimization.lr")
 
 
@@ -214,8 +219,9 @@ class LinearToZeroScheduler(FairseqLRScheduler):
         check_limits(LinearToZeroConfig, cfg)
 
     def step_update(self, num_updates: int) -> float:
-        total = self.cfg.total_num_update or math.inf  # until the training set is loaded
-        lr = linear_rate(self.cfg.lr[0], num_updates, self.cfg.warmup_updates, total)
+        cfg = self.cfg
+        total = cfg.total_num_update or math.inf  # until the training set is loaded
+        lr = linear_rate(cfg.lr[0], num_updates, cfg.warmup_updates, total, cfg.decay_from)
         self.optimizer.set_lr(lr)
         return lr
 
@@ -234,6 +240,7 @@ def count_updates(trainer: Any, batches: Sized) -> None:
     whole = math.floor if optimization.skip_remainder_batch else math.ceil
     by_epoch = [*frequencies, *[frequencies[-1]] * epochs][:epochs]
     total = sum(whole(len(batches) / frequency) for frequency in by_epoch)
-    logger.info("the learning rate falls to zero over %d updates", total)
+    if not schedule.fit_seconds:
+        logger.info("the learning rate falls to zero over %d updates", total)
     # The scheduler has a copy of its options. The trainer's go into the checkpoints.
     trainer.lr_scheduler.cfg.total_num_update = schedule.total_num_update = total

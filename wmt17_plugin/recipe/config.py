@@ -19,6 +19,7 @@ from wmt17_plugin.io.lines import read_lines, require_known_encoding
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.recipe import fairseq_flags, settings
 from wmt17_plugin.recipe.phases import MODULES
+from wmt17_plugin.recipe.phases.parallel import fits_the_hours
 from wmt17_plugin.recipe.settings import Model, SettingError, SharedConfig, Text, Training
 from wmt17_plugin.text.learning import splits_compounds
 from wmt17_plugin.text.model import require_language_code
@@ -56,6 +57,11 @@ def all_keys() -> dict[str, Any]:
     return keys
 
 
+def as_table(config: Config) -> dict[str, Any]:
+    """Every key with its value, such that the table would repeat the run."""
+    return config.model_dump(exclude={"parallel": {"epochs"}} if fits_the_hours(config) else None)
+
+
 def resolve(given: Config, model: Model | None = None, text: Text | None = None) -> Config:
     """The config that a run uses, with every default filled in. Nothing changes it afterwards.
 
@@ -70,6 +76,9 @@ def resolve(given: Config, model: Model | None = None, text: Text | None = None)
         problem = f"of bf16 is for our own model, and not {model.arch}."
         cure = "Remove it. On a GPU, training.flags can have --fp16 or --amp."
         raise SettingError("training.precision", f"{problem} {cure}")
+    if not model.is_ours and given.training.sampled_words:
+        problem = f"is for our own model, and not {model.arch}. Remove it."
+        raise SettingError("training.sampled_words", problem)
     directions = list(dict.fromkeys(given.directions or _both_directions(languages)))
     training = _with_learning_rates(given.training, model)
     resolved = {"directions": directions, "text": text, "model": model, "training": training}

@@ -7,6 +7,7 @@ how much slower or faster the real one is.
 """
 
 import logging
+import math
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,8 @@ from wmt17_plugin.model.options import ModelOptions
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import CORPUS
-from wmt17_plugin.recipe.stages import Stage
+from wmt17_plugin.recipe.phases.parallel import MOST_EPOCHS
+from wmt17_plugin.recipe.stages import Stage, TimeForP
 from wmt17_plugin.workflow.display import duration, size
 from wmt17_plugin.workflow.machine import Machine
 from wmt17_plugin.workflow.stage import Work
@@ -42,6 +44,7 @@ _ADAPTING_BATCH = 64  # pairs
 _CPU_FLOPS = 150e9
 _OTHER_SECONDS_PER_SUBWORD = 60e-6  # for all that is not a matrix product
 _TEXT_BYTES_PER_SECOND = 0.8 * _MB  # to encode and binarise
+READING_SECONDS = 9e-6  # for each line of a corpus, of which a run may take only a fraction
 _SECONDS_TO_START = 8  # the commands of one stage
 # The reference GPU is the paper's GTX 1080. It took 24 hours for 4.6 M pairs of some 28 subwords.
 _GPU_FLOPS = 1.1e12
@@ -112,6 +115,30 @@ class Estimator:
     def overhead_seconds(self, stages: float, encoded: float) -> float:
         """The time to start so many stages, and to encode and binarise so many pairs."""
         return stages * _SECONDS_TO_START + encoded * 2 * self.line_bytes / _TEXT_BYTES_PER_SECOND
+
+    def time_for_p(
+        self, stages: Sequence[Stage], corpora: Corpora, machine: Machine | None
+    ) -> TimeForP:
+        """Share out `training.hours`. Only the overhead is counted in this estimator's seconds.
+
+        All other work is counted in epochs on P, whose real time the training itself will measure.
+        Stages of one script run side by side, as far as there are jobs for them.
+        """
+        jobs = machine.jobs if machine else self._config.slurm.array_size
+        pairs, alike = corpora.lines("parallel"), Counter(stage.script for stage in stages)
+        turns = {script: math.ceil(count / jobs) for script, count in alike.items()}
+        other = _DECODING_COST * sum(stage.load.decoded for stage in stages) / jobs
+        for stage in (each for each in stages if each.script != "parallel"):
+            trained = stage.load.trained + sum(epoch.pairs for epoch in stage.epochs)
+            other += trained * turns[stage.script] / alike[stage.script]
+        overhead = self.overhead_seconds(sum(turns.values()), sum(x.load.encoded for x in stages))
+        overhead += READING_SECONDS * sum(x.lines_read for each in corpora.values() for x in each)
+        whole = 3600 * (self._training.hours or 0)
+        seconds = max(whole - overhead, whole / 4, 1) / turns["parallel"]
+        other_epochs = other / pairs / turns["parallel"]
+        epoch = self.network_seconds(pairs, 0, on_gpu=not machine or bool(machine.gpus))
+        epochs = max(1, min(round(seconds / epoch - other_epochs), MOST_EPOCHS))
+        return TimeForP(seconds, other_epochs, epochs)
 
     def peak_disk(self, stages: Sequence[Stage]) -> float:
         """The most bytes that the outputs of these stages take at any time."""

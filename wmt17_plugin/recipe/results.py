@@ -6,6 +6,7 @@ figures count only while it is finished and up to date. docs/recipe.md lists the
 
 import json
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from wmt17_plugin.recipe.training_logs import logged_epochs, stage_incidents
 from wmt17_plugin.workflow.records import Records
 
 FORMAT_VERSION = 1  # of results.json
+_AS_FAST = 0.75  # of the highest speed. Within this, timings differ by chance
 Results = dict[str, Any]
 Row = dict[str, Any]  # of one of its lists. A row about a model has its `direction` and `phase`
 
@@ -51,7 +53,7 @@ def gather_results(work: Path) -> Results:
         "epochs": [],
         "epochs_under_way": [],
         "incidents": [row for r in begun.values() for row in stage_incidents(work, r["outputs"])],
-        **{key: [] for key in ("scores", "samples", "attention", "selections")},
+        **{key: [] for key in ("scores", "samples", "attention", "selections", "speeds")},
         **{key: [] for key in ("searches", "rates", "adaptations")},  # chosen on validation
         "skipped": run["skipped"],
         "unfinished": [name for name in planned if name not in finished],
@@ -78,7 +80,8 @@ def gather_results(work: Path) -> Results:
         test, is_specialised = tests[score["test_set"]], score["phase"].startswith("specialised")
         lines = (is_specialised and test.get("overlap_if_specialised")) or test.get("overlap", 0)
         score["overlap"] = lines / test["lines"]
-    return results | {"best": list(best_models(results))}
+    chosen = {"best": best_models(results), "fastest": best_models(results, of_the_fastest=True)}
+    return results | {key: list(rows) for key, rows in chosen.items()}
 
 
 def _statistics(work: Path) -> Iterator[Row]:
@@ -89,11 +92,12 @@ def _statistics(work: Path) -> Iterator[Row]:
             yield {"corpus": corpus, "lang": path.stem.split(".")[1], **counts}
 
 
-def best_models(results: Results) -> Iterator[Row]:
+def best_models(results: Results, of_the_fastest: bool = False) -> Iterator[Row]:
     """The model of each direction to translate new text with.
 
     It has the best BLEU on the validation set if the run took that, and is otherwise the last, or
-    its ensemble. No test score has a say, and a student or a specialised model is left out.
+    its ensemble. No test score has a say, and a specialised model is left out. A student can only
+    be the best `of_the_fastest`.
     """
     for direction in results["config"]["directions"]:
         searches = (row for row in results["searches"] if row["direction"] == direction)
@@ -102,8 +106,13 @@ def best_models(results: Results) -> Iterator[Row]:
             model
             for model in results["models"]
             if model["direction"] == direction and model["scoring"] not in results["unfinished"]
-            if not model["base"].startswith(("specialised", layout.STUDENT))
+            if not model["base"].startswith("specialised")
+            if of_the_fastest or model["base"] != layout.STUDENT
         ]
+        if of_the_fastest:
+            speeds = {m["phase"]: speed_of(m, results) for m in models}
+            least = _AS_FAST * max(speeds.values(), default=0)
+            models = [model for model in models if speeds[model["phase"]] > least]
         place = [(model["base"], model["round"]) for model in models].index
         ranks = {
             m["phase"]: (bleu.get(m["phase"], 0), place((m["base"], m["round"])), m["seed"] is None)
@@ -111,6 +120,12 @@ def best_models(results: Results) -> Iterator[Row]:
         }
         if best := max(ranks, key=ranks.__getitem__, default=None):
             yield {"direction": direction, "phase": best, "bleu": bleu.get(best)}
+
+
+def speed_of(row: Row, results: Results) -> float:
+    """In words a second, of the row's model. It is 0 if that was not timed."""
+    key = itemgetter("direction", "phase")
+    return next((x["words_per_second"] for x in results["speeds"] if key(x) == key(row)), 0)
 
 
 def settings_of(results: Results) -> dict[str, str]:

@@ -13,7 +13,7 @@ from wmt17_plugin.environment.installer import own_commit, require_environment
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.recipe import layout, migrate
-from wmt17_plugin.recipe.config import find_config, locating_errors, read_config
+from wmt17_plugin.recipe.config import as_table, find_config, locating_errors, read_config
 from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import Unread, files_of
@@ -21,6 +21,7 @@ from wmt17_plugin.recipe.corpora.parts import Corpora, last_corpora
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 from wmt17_plugin.recipe.datasets import bytes_to_fetch, fetch_dataset
 from wmt17_plugin.recipe.estimator import Estimator, Preflight
+from wmt17_plugin.recipe.phases.parallel import fits_the_hours
 from wmt17_plugin.recipe.plan import Plan
 from wmt17_plugin.recipe.stages import Setup
 from wmt17_plugin.recipe.user_models import load_reverse_models
@@ -112,7 +113,11 @@ class Run:
         """`folder` is the work folder, or its shadow."""
         setup = Setup(self._config, Revisions(self.work, folder), corpora, self._info)
         lrs = self._pins["specialise_lr"]
-        return Plan(replace(setup, forced=self._forced, until=self._until, specialise_lr=lrs))
+        plan = Plan(replace(setup, forced=self._forced, until=self._until, specialise_lr=lrs))
+        if not fits_the_hours(self._config):
+            return plan
+        time = self._estimator.time_for_p(plan.stages, corpora, self._machine)
+        return Plan(replace(plan.setup, time_for_p=time))
 
     def _unread(self, folder: Path) -> Corpora:
         """The corpora with unknown digests, and their sizes in the last run or as expected."""
@@ -148,7 +153,7 @@ class Run:
         versions = {name: version(name) for name in _PACKAGES}
         content = {
             "name": self._name,
-            "config": self._config.model_dump(),
+            "config": as_table(self._config),
             "user_dir": info.user_dir and str(info.user_dir),
             "corpora": {role: [*map(asdict, parts)] for role, parts in plan.setup.corpora.items()},
             "stages": {stage.name: stage.cache_key for stage in plan.stages},

@@ -122,6 +122,14 @@ class ModelInfo:
         return [self.files[flag].flag if flag in self.files else flag for flag in flags]
 
 
+class TimeForP(NamedTuple):
+    """How each training on P is to fit `training.hours`, once it knows its own speed."""
+
+    seconds: float = 1  # for itself, and for its part of the run's other work with a network
+    other_epochs: float = 0  # that part, as the epochs on P that would take as long
+    epochs: int = 1  # that would fit on the estimator's machine
+
+
 @dataclass(frozen=True)
 class Setup:
     """All that a stage is made from."""
@@ -133,6 +141,7 @@ class Setup:
     forced: Collection[str] = ()  # as --from names them
     until: str = PHASES[-1]
     specialise_lr: Mapping[str, float] = field(default_factory=dict)  # see `layout.PINS_FILE`
+    time_for_p: TimeForP = field(default_factory=TimeForP)
 
     def call(
         self,

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, groupby
 from pathlib import Path
 
-from wmt17_plugin.recipe.results import Results, Row, config_text, settings_of
+from wmt17_plugin.recipe.results import Results, Row, config_text, settings_of, speed_of
 from wmt17_plugin.report import charts
 from wmt17_plugin.report.gains import Translations, is_main_line, leading_sets, model_of
 from wmt17_plugin.report.page import Block, Heading, Listing, Note, Table, figure, section
@@ -45,7 +45,7 @@ def run_page(results: Results) -> Iterator[Block]:
         names = ", ".join([*left[:4], "…"] if left[4:] else left)
         total = len(left) + len(results["stage_seconds"])
         yield f"Not finished: {len(left)} of {total} stages are still to run ({names})."
-    yield from map(_model_to_use, results["best"])
+    yield from (advice for _, advice in _models_to_use(results))
     yield from map(Note, results["skipped"])
     yield from section("Scores", _scores(results))
     yield from section("Gains", _gains(results))
@@ -76,17 +76,24 @@ def summary(results: Results) -> Iterator[str]:
 
 def how_to_translate(work: Path, results: Results) -> Iterator[str]:
     plugin = results.get("user_dir")
-    for best in results["best"]:
-        model = work / "models" / best["direction"] / best["phase"]
+    for row, advice in _models_to_use(results):
+        model = work / "models" / row["direction"] / row["phase"]
         words = ["wmt17", "translate", str(model), *(["--user-dir", plugin] if plugin else [])]
-        source, _, target = best["direction"].partition("-")
-        yield _model_to_use(best)
+        source, _, target = row["direction"].partition("-")
+        yield advice
         yield f"  {shlex.join(words)} -i text.{source} -o text.{target}"
 
 
-def _model_to_use(best: Row) -> str:
-    why = ", which has the best BLEU on the validation set" if best["bleu"] else ""
-    return f"For {best['direction']}, use the model {best['phase']}{why}."
+def _models_to_use(results: Results) -> Iterator[tuple[Row, str]]:
+    """Each direction's best model, after its fastest if that is another."""
+    fastest = {row["direction"]: row for row in results["fastest"]}
+    for best in results["best"]:
+        direction, fast = best["direction"], fastest.get(best["direction"], best)
+        if fast["phase"] != best["phase"]:
+            speed = f"{speed_of(fast, results):,.0f} words a second"
+            yield fast, f"For {direction}, the fastest model is {fast['phase']}, at {speed}."
+        why = ", which has the best BLEU on the validation set" if best["bleu"] else ""
+        yield best, f"For {direction}, use the model {best['phase']}{why}."
 
 
 def seen_notes(*runs: Results) -> list[str]:
@@ -98,10 +105,14 @@ def seen_notes(*runs: Results) -> list[str]:
 
 def _every_score(results: Results) -> Table:
     rows = [
-        [row["direction"], row["phase"], row["test_set"], *(marked(row, key) for key in _METRICS)]
+        [
+            *(row[key] for key in ("direction", "phase", "test_set")),
+            *(marked(row, key) for key in _METRICS),
+            figure(speed_of(row, results) or None, ",.0f"),
+        ]
         for row in results["scores"]
     ]
-    headers = ("Direction", "Model", "Test set", *_METRICS.values())
+    headers = ("Direction", "Model", "Test set", *_METRICS.values(), "Words/s")
     return Table(headers, rows, "Every test set and metric")
 
 

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from own_corpus import gathered, pairs_in, write_pairs
 from support import wmt17, write_lines
 
 from wmt17_plugin.corpus.cleaning import FILTERS
-from wmt17_plugin.recipe.config import as_toml, load_config
+from wmt17_plugin.recipe.config import as_table, as_toml, load_config
 from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
 from wmt17_plugin.recipe.init import run
 from wmt17_plugin.recipe.init.rule import Rule
@@ -104,9 +105,16 @@ def test_init_and_the_dry_run_expect_the_same_time(tmp_path, monolingual, hours)
     table = {"languages": ["en", "de"], "directions": "en-de", **chosen.settings}
     table["data"] = table["data"] | data
     config = write_lines(tmp_path / "c.toml", (f"{k} = {as_toml(v)}" for k, v in table.items()))
-    plan = wmt17("run", config, "--work", tmp_path / "work", "--dry-run").stdout
-    number, unit = re.search(r"Time: ([\d.]+) (min|h) on one CPU core", plan).groups()
-    assert float(number) * {"min": 60, "h": 3600}[unit] == pytest.approx(chosen.seconds, rel=0.04)
+
+    def seconds(*options):
+        plan = wmt17("run", config, "--work", tmp_path / "work", "--dry-run", *options).stdout
+        number, unit = re.search(r"Time: ([\d.]+) (min|h) on one CPU core", plan).groups()
+        return float(number) * {"min": 60, "h": 3600}[unit]
+
+    planned = seconds(f"--set=parallel.epochs={chosen.budget.epochs}")
+    assert planned == pytest.approx(chosen.seconds, rel=0.04)
+    if monolingual:  # the training on P makes up for what the other phases leave
+        assert seconds() == pytest.approx(3600 * hours, rel=0.02)
 
 
 def test_a_translation_memory_in_another_encoding(home):
@@ -172,7 +180,7 @@ def test_a_plan_for_gpus_elsewhere_says_that_their_speed_is_assumed(home):
     assert load_config(Path("mine.toml")).training.processes == 16
 
 
-def best_of(phases, bleu=(), unfinished=()):
+def best_of(phases, bleu=(), unfinished=(), speeds=None):
     seeds = {"": 1, "seed2": 2, "ensemble": None}
     models = [
         {"direction": "en-de", "phase": phase, "scoring": phase, "round": 0}
@@ -181,7 +189,11 @@ def best_of(phases, bleu=(), unfinished=()):
     ]
     searches = [{"direction": "en-de", "phase": k, "tried": [{"bleu": n}]} for k, n in bleu]
     results = {"models": models, "searches": searches, "unfinished": unfinished}
-    found = list(best_models(results | {"config": {"directions": ["en-de"]}}))
+    timed = [
+        {"direction": "en-de", "phase": k, "words_per_second": n} for k, n in (speeds or {}).items()
+    ]
+    results |= {"config": {"directions": ["en-de"]}, "speeds": timed}
+    found = list(best_models(results, of_the_fastest=speeds is not None))
     return [each["phase"] for each in found]
 
 
@@ -205,3 +217,43 @@ def test_a_test_set_is_only_scored_and_takes_the_place_of_the_sample(home, demo_
     assert "evaluation: a (30), b (30)" in plan
     assert "held-out (" not in plan
     assert "specialise." not in plan
+
+
+def test_the_run_fits_its_hours_unless_the_user_gives_a_length(home):
+    command = ("init", "my text/train.{lang}", *EN_DE, "--hours", 0.01, "-o", "mine.toml")
+    assert wmt17(*command).exit_code == 0
+    config = load_config(Path("mine.toml"))
+    assert config.training.hours == 0.01
+    assert (
+        "epochs" not in as_table(config)["parallel"]
+    )  # or the report's config would not repeat it
+    plan = ("run", "mine.toml", "--dry-run")
+    assert "hours=0.01" in wmt17(*plan).stdout
+    own_length = wmt17(*plan, "--set=parallel.epochs=3").stdout
+    assert "epochs=3\n" in own_length
+    assert "hours=" not in own_length
+    refused = wmt17(*plan, "--set=parallel.schedule=plateau").stderr
+    assert "training.hours cannot foresee a plateau" in refused
+
+
+def test_a_student_takes_its_time_from_the_teacher_and_learns_from_source_text(home):
+    rule = Rule(160_000, 0, 38, 1, 2, 0, 1, 10)
+    alone, with_student = rule.best(), replace(rule, distilled=0).best()
+    assert with_student.seconds == pytest.approx(3600, rel=0.1)
+    assert (with_student.width, with_student.budget) < (alone.width, alone.budget)
+    write_lines(home / "more.en", (f"{x} Yes." for x, _ in pairs_in(home / "my text" / "train")))
+    options = ("--student", "--monolingual", "en", "more.en", "-o", "mine.toml")
+    assert wmt17("init", "my text/train.{lang}", *EN_DE, *options).exit_code == 0
+    plan = wmt17("run", "mine.toml", "--dry-run").stdout
+    assert all(each in plan for each in ("distill.en-de", "corpus/mono-en.en"))
+
+
+def test_the_fastest_model_is_the_best_of_those_that_are_about_as_fast():
+    phases = "parallel polished polished-ensemble student specialised"
+    speeds = {"parallel": 105, "polished": 100, "polished-ensemble": 50, "specialised": 900}
+    assert best_of(phases) == ["polished-ensemble"]
+    assert best_of(phases, speeds=speeds) == ["polished"]
+    assert best_of(phases, speeds=speeds | {"student": 300}) == ["student"]
+    assert (
+        best_of(phases, speeds={}) == []
+    )  # as in a folder that was scored before models were timed

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora.held_out import usual_size
-from wmt17_plugin.recipe.estimator import Estimator
+from wmt17_plugin.recipe.estimator import READING_SECONDS, Estimator
+from wmt17_plugin.recipe.phases.parallel import MOST_EPOCHS
 
 Table = dict[str, Any]  # a config as TOML holds it, or a part of one
 
@@ -21,11 +22,11 @@ _WIDTHS = (128, 192, 256, 320, 384, 448, 512, 640, 768, 896, 1024)
 _USUAL_WIDTH, _USUAL_WORDS = 256, 330_000  # the width that suits Multi30k, and its words
 _BYTES_PER_WORD = 6  # which also gives a measure for scripts without spaces
 _SUBWORDS_PER_PARAMETER = 2.5  # that training must get through, or a narrower model learns more
-_MOST_EPOCHS, _MOST_EPOCHS_BEFORE_SYNTHETIC, _MOST_SEEDS = 40, 12, 4
+_MOST_EPOCHS_BEFORE_SYNTHETIC, _MOST_SEEDS = 12, 4
 _FEWEST_UPDATES = 2000
 _FEWEST_FOR_TUNING = 500  # validation pairs
 _CLOSE_ENOUGH = 0.08  # of the hours
-_READING_SECONDS = 9e-6  # for each line of a corpus, of which a run may take only a fraction
+_EPOCHS_FOR_ONE_OF_A_STUDENT, _TEACHERS_BEAM = 4, 5
 
 
 class TrainingBudget(NamedTuple):
@@ -54,6 +55,7 @@ class Rule:
     gpus: int
     slowdown: float  # the seconds that one of them takes, for each of the estimator's
     subwords_per_line: float = 0  # needed for a choice, but not for `merges`, which it depends on
+    distilled: int | None = None  # with a student: the monolingual source lines that it may get
 
     def best(self) -> Choice:
         """No real pair is left out to make time for synthetic ones."""
@@ -95,7 +97,7 @@ class Rule:
     def _budgets(self) -> list[TrainingBudget]:
         """From the least to the most that is of any use: more lines, then epochs, then seeds."""
         fractions, jobs = (float(f"{0.93**n:.2g}") for n in range(150, 0, -1)), self.jobs
-        most = _MOST_EPOCHS_BEFORE_SYNTHETIC if self.monolingual else _MOST_EPOCHS
+        most = _MOST_EPOCHS_BEFORE_SYNTHETIC if self.monolingual else MOST_EPOCHS
         return [
             *(TrainingBudget(each, 1, jobs) for each in fractions if each * self.pairs >= 5000),
             *(TrainingBudget(1, epochs, jobs) for epochs in range(1, most)),
@@ -124,11 +126,18 @@ class Rule:
         decoded = 6 * held_out * (1 + 3 * tunes) + 4 * merges * shortlists
         decoded = (models + seeds * (seeds > 1)) * decoded + 3 * synthetic
         stages = (models + 1) * (2 + tunes + shortlists) / self.jobs + (6 if synthetic else 2)
+        alone, taught = reverse, 0  # pairs that are trained on while the other jobs wait
+        if self.distilled is not None:
+            taught = pairs + min(self.distilled, pairs)
+            alone, stages = alone + taught * settings["distill"]["epochs"], stages + 5 + shortlists
+            decoded += (
+                taught * (1 + _TEACHERS_BEAM) * seeds + 2 * held_out + 4 * merges * shortlists
+            )
         network = estimator.network_seconds(
-            trained * seeds / self.jobs + reverse, decoded / self.jobs, on_gpu=bool(self.gpus)
+            trained * seeds / self.jobs + alone, decoded / self.jobs, on_gpu=bool(self.gpus)
         )
-        overhead = estimator.overhead_seconds(stages, encoded=3 * pairs + 2 * synthetic)
-        overhead += _READING_SECONDS * (2 * self.pairs + self.monolingual)
+        overhead = estimator.overhead_seconds(stages, encoded=3 * pairs + 2 * synthetic + taught)
+        overhead += READING_SECONDS * (2 * self.pairs + self.monolingual)
         # A slow CPU is slow at text too, but threads and bf16 speed up only the network.
         seconds = self.slowdown * network + overhead * (1 if self.gpus else max(1, self.slowdown))
         needed = _SUBWORDS_PER_PARAMETER * estimator.network.parameters / self.subwords_per_line
@@ -170,16 +179,21 @@ class Rule:
                 "label_smoothing": 0.1,
                 "weight_decay": 0.05 if pairs > 10**6 else 0.1,
                 "precision": "auto",
+                "hours": self.hours,
                 "seeds": budget.seeds,
                 **({"processes": self.gpus} if self.gpus > 1 else {}),
             },
-            "parallel": {"schedule": "linear", "epochs": budget.epochs},
+            "parallel": {"schedule": "linear"},
         }
+        if budget.seeds > self.jobs:  # the corpus is used up, so the run need not fill its hours
+            settings["parallel"]["epochs"] = budget.epochs
         if self.monolingual:
             shards = min(budget.epochs, math.ceil(self.monolingual / pairs))
             settings["back_translation"] = {"shards": shards, "beam": 2, "tag": True}
             settings["synthetic"] = {"decay_epochs": max(1, round(budget.epochs / (shards + 1)))}
             settings["polish"] = {"epochs": math.ceil(budget.epochs / 2)}
+        if self.distilled is not None:
+            settings["distill"] = {"epochs": math.ceil(passes / _EPOCHS_FOR_ONE_OF_A_STUDENT)}
         settings["decoding"] = {"precision": "auto"}
         if self.hours >= 1 and usual_size(pairs) >= _FEWEST_FOR_TUNING:
             settings["decoding"]["tune_length_penalty"] = [0.6, 1.0, 1.4]

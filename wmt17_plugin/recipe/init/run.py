@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 _FEWEST_PAIRS = 20
 _LEAST_MONOLINGUAL = 0.02  # lines, for each pair
 _SPARE_LINES = 1.3  # monolingual ones that are cleaned, for each that is back-translated
+_SPARE_PAIRS = 1.5  # that are prepared for each that there is time for, should the run be faster
 _SMALL_CORPUS = 1000  # lines. One of these beside a large one is taken whole
 _BYTES_FOR_TWO_TRAININGS = 4 * 10**9
 _TRAINER_OVERHEAD = 1.1  # fairseq's batching, validating and saving, and shapes that are new
@@ -49,12 +50,14 @@ _COMMENTS = {
     "model.dropout": "more, the more often a pair is met",
     "training.max_tokens": "the batch",
     "training.precision": "bf16 where the hardware has it",
+    "training.hours": "the run fits its length to this, unless you give parallel.epochs",
     "training.seeds": "several make an ensemble",
     "training.processes": "one for each GPU",
-    "parallel.schedule": "the learning rate falls to zero over these epochs",
+    "parallel.schedule": "the learning rate falls to zero",
     "parallel.epochs": "change this for a longer or a shorter run",
     "back_translation.shards": "each as large as the parallel text",
     "polish.epochs": "training ends on the real pairs",
+    "distill.epochs": "of a fast student, on the best model's translations",
     "decoding.tune_length_penalty": "chosen on the validation set",
 }
 
@@ -66,9 +69,9 @@ def write_config(
 
     `reads` is told of each input before it is read.
     """
-    config, data, target = resolve(checked(start)), start["data"], start["languages"][1]
+    config, data, (source, target) = resolve(checked(start)), start["data"], start["languages"]
     sources = locate_sources(config, Path())
-    for path in _files([source for role in sources.values() for source in role]):
+    for path in _files([each for role in sources.values() for each in role]):
         if not path.is_file():
             raise UserError(f"There is no file {path}. Check its name, and the languages' codes.")
         reads(path)
@@ -95,16 +98,25 @@ def write_config(
     if texts and monolingual < _LEAST_MONOLINGUAL * parallel.kept:
         logger.warning("The monolingual text is left out: so little is not worth a second model.")
         monolingual = 0
-    rule, machine = _timed_rule(parallel, monolingual, hours, gpus or len(usable_gpus()))
+    to_distil = data["monolingual"].get(source, [])
+    distilled = size_of(f"mono-{source}", to_distil).kept if to_distil else 0
+    gpus = gpus or len(usable_gpus())
+    rule, machine = _timed_rule(
+        parallel, monolingual, hours, gpus, distilled if "distill" in start else None
+    )
     choice = rule.best()
-    _take(choice.budget.fraction, data["parallel"])
+    _take(_SPARE_PAIRS * choice.budget.fraction, data["parallel"])
+    _take(choice.budget.fraction * parallel.kept / max(1, distilled), to_distil)
     if choice.synthetic:
-        _take(float(f"{_SPARE_LINES * choice.synthetic / monolingual:.2g}"), texts)
+        _take(_SPARE_LINES * choice.synthetic / monolingual, texts)
     else:
+        del data["monolingual"][target]
+    if not data["monolingual"]:
         del data["monolingual"]
     settings, summary = choice.settings, list(_summary(parallel, rule, choice, machine))
     own_sample = {} if EVALUATION in data else settings["data"]
     both = {"data": data | own_sample, "text": settings["text"] | start["text"]}
+    start.pop("distill", None)  # which then comes in its place among the phases
     text = "".join(f"{line}\n" for line in _toml(start | settings | both, summary))
     with write_text(output) as stream:
         stream.write(_first_line(text) + text)
@@ -118,15 +130,16 @@ def first_settings(
     tests: Sequence[str],
     encoding: str,
     skip_checks: bool,
+    student: bool,
 ) -> Table:
     """The part of the config that the command line alone decides."""
     source, target = languages
     data: Table = {"parallel": list(map(_as_table, corpora)), "monolingual": {target: []}}
     for lang, name in monolingual:
-        if lang == target:
-            data["monolingual"][target].append(_as_table(name))
+        if lang == target or (lang == source and student):
+            data["monolingual"].setdefault(lang, []).append(_as_table(name))
         elif lang == source:
-            logger.warning("%s is left out: only text in %s is back-translated.", name, target)
+            logger.warning("%s is left out: only a --student learns from text in %s.", name, lang)
         else:
             raise UserError(f"--monolingual names {lang!r}. Give text in {target}, the target.")
     data |= {EVALUATION: list(map(_as_table, tests))} if tests else {}
@@ -137,7 +150,8 @@ def first_settings(
     unfit = {"wrong_language": skip_checks}
     unfit["untranslated"] = language_of(source) == language_of(target)
     text = {"max_length": MAX_LENGTH, "filters": [name for name in FILTERS if not unfit.get(name)]}
-    return head | {"directions": [f"{source}-{target}"], "data": data, "text": text}
+    rest: Table = {"directions": [f"{source}-{target}"], "data": data, "text": text}
+    return head | rest | ({"distill": {"epochs": 1}} if student else {})
 
 
 def _as_table(corpus: str) -> Table:
@@ -163,6 +177,7 @@ def _paths_from(folder: Path, table: Table) -> Table:
 
 
 def _take(fraction: float, tables: Sequence[Table]) -> None:
+    fraction = float(f"{fraction:.2g}")
     for table in tables:
         if fraction < 1 and table["lines"] > _SMALL_CORPUS:
             table["share"] = fraction
@@ -179,7 +194,7 @@ def _checked_survey(role: str, source: Source, data: Data) -> Survey:
 
 
 def _timed_rule(
-    parallel: CorpusSize, monolingual: int, hours: float, gpus: int
+    parallel: CorpusSize, monolingual: int, hours: float, gpus: int, distilled: int | None
 ) -> tuple[Rule, Machine]:
     """A guess at the speed chooses a model to time. If the result favours another, time it too."""
     # Two trainings keep two cores busy, where a second thread gains a third.
@@ -188,6 +203,7 @@ def _timed_rule(
     machine = Machine.detect(jobs, 1, 1, decoder_bytes=1)
     guess = RECENT_GPU_SLOWDOWN / gpus if gpus else machine.threads**-0.5
     rule = Rule(parallel.kept, monolingual, parallel.line_bytes, hours, jobs, gpus, guess)
+    rule = replace(rule, distilled=distilled)
     seconds = 2 + min(60, 0.01 * 3600 * hours)
     fraction, slowdowns = 1.0, dict[int, float]()  # by width
     for _ in range(2):

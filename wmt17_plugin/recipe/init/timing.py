@@ -27,6 +27,7 @@ def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], secon
     config = Config.model_validate(settings)
     options = replace(config.model.options(), precision=config.training.precision)
     words, max_tokens = config.text.merges, settings["training"]["max_tokens"]
+    sampled = config.training.sampled_words
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     symbols = [case(f"word{n}") for n in range(words) for case in (str.lower, str.title, str.upper)]
     entries = Entries(("<pad>", *symbols), 1)
@@ -47,7 +48,7 @@ def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], secon
     def update(source: Tensor, target: Tensor) -> int:
         packing = Packing.of(target != _PAD)
         features, _ = decoder(target, packing, encoder(source, source == _PAD))
-        picked, total = output.target_log_probs(features, packing.pack(target), True)
+        picked, total = output.target_log_probs(features, packing.pack(target), True, sampled)
         assert total is not None
         (picked + total / len(symbols)).mean().neg().backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)

@@ -1,6 +1,7 @@
 """Section 3.2.1, Table 2: training on the parallel text P.
 
 The learning rate stays constant until the validation perplexity reaches a plateau, and then decays.
+Beyond the paper, it may fall linearly, over a number of epochs or over `training.hours`.
 """
 
 from typing import Literal
@@ -12,6 +13,8 @@ from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.phases.training import Trainer, linear_epochs
 from wmt17_plugin.recipe.settings import Section, SettingError, SharedConfig, Training, setting
 from wmt17_plugin.recipe.stages import Epoch, ModelStage, Setup, Stage
+
+MOST_EPOCHS = 40  # that are of any use, however many hours there are
 
 
 class Settings(Section):
@@ -30,6 +33,11 @@ class Settings(Section):
         return self.force_anneal or self.epochs + 1
 
 
+def fits_the_hours(config: SharedConfig) -> bool:
+    """A length that the user sets wins."""
+    return bool(config.training.hours) and "epochs" not in config.section(Settings).model_fields_set
+
+
 def check(config: SharedConfig) -> None:
     parallel, training, model = config.section(Settings), config.training, config.model
     if parallel.schedule == "linear":
@@ -38,6 +46,9 @@ def check(config: SharedConfig) -> None:
         if "--warmup-init-lr" in names_in([*training.flags, *model.flags]):
             raise SettingError("parallel.schedule", "is linear, which has no --warmup-init-lr.")
         return
+    if fits_the_hours(config):
+        cure = 'Set parallel.schedule = "linear", or give parallel.epochs.'
+        raise SettingError("training.hours", f"cannot foresee a plateau. {cure}")
     has_an_end = parallel.decay_epochs or parallel.first_decay_epoch <= parallel.epochs
     if training.decay == "linear" and not has_an_end:
         raise SettingError(
@@ -51,8 +62,9 @@ def parallel(setup: Setup, run: RunId, prepared: Stage) -> ModelStage:
     own, trainer = setup.config.section(Settings), Trainer.of(setup, run, "parallel")
     lr, pairs = trainer.training.lr, setup.corpora.lines("parallel")
     schedule_flags: list[str] = []
+    is_fitted, time = fits_the_hours(setup.config), setup.time_for_p
     if is_linear := own.schedule == "linear":
-        epochs = linear_epochs("P", pairs, lr, own.epochs)
+        epochs = linear_epochs("P", pairs, lr, time.epochs if is_fitted else own.epochs)
     else:
         schedule_flags, lrs = _until_plateau(own, trainer.training)
         epochs = [Epoch("P", pairs, each) for each in lrs]
@@ -60,7 +72,8 @@ def parallel(setup: Setup, run: RunId, prepared: Stage) -> ModelStage:
     settings = {
         "start_model": start and start.model,
         "lr": lr,
-        "epochs": own.epochs,
+        "epochs": MOST_EPOCHS if is_fitted else own.epochs,
+        "hours": trainer.training.hours if is_fitted else None,
         "is_linear": is_linear,
         "schedule_flags": schedule_flags,
         "average": trainer.training.average,
@@ -68,8 +81,11 @@ def parallel(setup: Setup, run: RunId, prepared: Stage) -> ModelStage:
     text = setup.corpora.digests(["parallel"], [run.source, run.target])
     seen_text = all_digests(text, start.seen_text if start else ())
     inputs = {start.model: [start.weights_digest]} if start else {}
+    # Outside the cache key, so that a test set or a student can be added without training again.
+    fit = {"fit_seconds": round(time.seconds, 2), "fit_other_epochs": round(time.other_epochs, 3)}
+    variables = {"fit_flags": flags(fit), "decay_updates": None} if is_fitted else {}
     return ModelStage(
-        **trainer.call("parallel", "parallel", settings, epochs, seen_text, inputs=inputs),
+        **trainer.call("parallel", "parallel", settings, epochs, seen_text, variables, inputs),
         needs=[prepared],
         is_open_ended=not is_linear,
         title="Table 2: parallel data",

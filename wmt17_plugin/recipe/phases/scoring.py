@@ -1,5 +1,6 @@
 """Scoring one model's translations, into its own rows of results.json."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import islice, zip_longest
@@ -22,6 +23,7 @@ from wmt17_plugin.translation.manifest import SEARCH_FILE, SEARCH_VERSION, Manif
 
 Row = dict[str, Any]
 _SAMPLES = 3
+_TIMED_LINES = 300
 
 
 def summarise_selection(scores_file: Path, encoded: Path, top: float) -> dict[str, Any]:
@@ -108,6 +110,7 @@ def write_results(
                 rows["selections"].append({"data": name, **summary})
     if with_attention and rows.get("samples"):
         rows["attention"] = _attention(model, min((x["source"] for x in rows["samples"]), key=len))
+    rows["speeds"] = [_speed(model, Path(layout.CORPUS, f"valid.{source}"))]
     label = {"direction": f"{source}-{target}", "phase": model.name}
     labelled = {key: [label | row for row in own] for key, own in rows.items() if own}
     write_json(out, labelled, WORK_FORMAT_VERSION)
@@ -149,6 +152,18 @@ def _samples(test: _TestSet, lines: list[str]) -> Iterator[Row]:
         if source:
             texts = {"source": source, "translation": translation, "reference": reference}
             yield {"test_set": test.part.name, **texts}
+
+
+def _speed(model: Path, text: Path) -> Row:
+    """The source words that `wmt17 translate` gets through in a second, once it has started."""
+    from wmt17_plugin.translation.translator import Translator
+
+    translator, lines = Translator(model), list(islice(read_lines(text), _TIMED_LINES))
+    translator.translate(lines[:1])
+    start = time.perf_counter()
+    translator.translate(lines)
+    seconds, words = time.perf_counter() - start, sum(len(line.split()) for line in lines)
+    return {"words_per_second": words / seconds, "device": translator.device}
 
 
 def _attention(model: Path, line: str) -> list[Row]:

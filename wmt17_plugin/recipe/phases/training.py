@@ -91,7 +91,7 @@ class Trainer:
             "processes": training.processes,
             "nodes": training.nodes,
         }
-        settings, variables = {**self.settings(epochs), **settings}, {**variables, **own}
+        settings, variables = {**self.settings(epochs), **settings}, {**own, **variables}
         return self.setup.call(script, phase, run, settings, variables, inputs, by_model) | {
             "outputs": [*more_outputs, *weights],
             "archives": [f"{folder}/{file}" for folder, file in weights.items()],
@@ -111,6 +111,7 @@ class Trainer:
             "clip_norm": training.clip_norm,
             "label_smoothing": training.label_smoothing or (None if has_own_criterion else 0.0),
             "weight_decay": training.weight_decay or None,
+            "sampled_words": training.sampled_words or None,
             "precision": training.precision if model.is_ours else None,
             "seed": self.seed,
             "warmup_updates": self._warmup(epochs) or None,
