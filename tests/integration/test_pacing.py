@@ -1,4 +1,4 @@
-"""`--fit-seconds` under fairseq's own training loop, with 12 updates an epoch and a made-up clock."""
+"""`--fit-seconds` in fairseq's training loop, with 12 updates an epoch and a made-up clock."""
 
 import json
 import os
