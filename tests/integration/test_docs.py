@@ -20,7 +20,14 @@ SHORTENED = """
 set -eo pipefail
 wmt17() {
   if [[ $1 == run ]]; then set -- "$@" --dry-run; fi
-  if [[ $1 == init ]]; then set -- "$@" --hours 0.001; fi
+  if [[ $1 == init ]]; then
+    local words=() word last=
+    for word; do
+      if [[ $last == --hours ]]; then words+=(0.001); else words+=("$word"); fi
+      last=$word
+    done
+    set -- "${words[@]}"
+  fi
   # An untrained model loops in any longer translation, which is then dropped.
   if [[ $1 == back-translate ]]; then set -- "$@" -- --max-len-a 0 --max-len-b 2; fi
   command wmt17 "$@"
