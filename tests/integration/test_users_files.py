@@ -40,6 +40,7 @@ OUTPUTS = {
     "average --out": ("average one.pt one.pt", "out.pt", "one.pt"),
     "export --out": ("export one.pt --text-model work/text-model", "out", None),
     "back-translate --out": ("back-translate valid.de --model model", "out", None),
+    "forward-translate --out": ("forward-translate valid.de --model model", "out", None),
     "run --work": ("run config.toml --dry-run", "out", None),
     "report --out": ("report work", "out", None),
     "text learn --out": ("text learn --corpus de valid.de --merges 5", "out", None),
