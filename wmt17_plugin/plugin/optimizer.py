@@ -18,6 +18,7 @@ from wmt17_plugin.plugin.command_line import flag
 class MuonConfig(FairseqDataclass):
     weight_decay: float = flag(0.0, "times --lr, each update's decay of a weight", ge=0)
     adam_lr_factor: float = flag(5.0, "times --lr, the learning rate of Adam's weights", gt=0)
+    rough_muon: bool = flag(False, "orthogonalise in three iterations, and not five")
     lr: list[float] = II("optimization.lr")
 
 
@@ -26,7 +27,7 @@ class MuonOptimizer(FairseqOptimizer):
     def __init__(self, cfg: MuonConfig, parameters: Iterable[Tensor]) -> None:
         super().__init__(cfg)
         check_limits(MuonConfig, cfg)
-        self._optimizer = Muon(parameters, **self.optimizer_config)
+        self._optimizer = Muon(parameters, **self.optimizer_config, rough=cfg.rough_muon)
 
     @property
     def optimizer_config(self) -> dict[str, Any]:

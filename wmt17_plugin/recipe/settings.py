@@ -139,6 +139,7 @@ class Training(Section):
     clip_norm: float = setting(5.0, "The longest that a gradient may be", ge=0)
     label_smoothing: float = setting(0.0, "The share of probability to spread", ge=0, lt=1)
     weight_decay: float = setting(0.0, "The optimiser's weight decay", ge=0)
+    rough_muon: bool = setting(False, "Muon orthogonalises roughly, which is faster on a CPU")
     sampled_words: int = setting(0, "Train with a softmax over a sample of so many words", ge=0)
     precision: Literal["fp32", "bf16", "auto"] = setting("fp32", "The precision of training")
     hours: float | None = setting(None, "The time that the whole run fits itself to", gt=0)

@@ -6,7 +6,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from wmt17_plugin.optim import muon
-from wmt17_plugin.optim.muon import Muon, mark_hidden_matrices
+from wmt17_plugin.optim.muon import HIDDEN, Muon, mark_hidden_matrices
 
 RATE, DECAY, FACTOR = 0.01, 0.5, 4.0
 
@@ -54,3 +54,20 @@ def test_weights_without_a_gradient_or_with_a_zero_one_stay():
     layer.weight.grad = torch.zeros(4, 4)
     Muon(layer.parameters(), RATE, 0.0, FACTOR).step()
     assert_close(dict(layer.state_dict()), before, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("shape", [(256, 64), (64, 256)])
+def test_a_rough_step_is_near_the_polar_factor_and_no_gradient_gives_none(shape):
+    torch.manual_seed(1)
+    gradient = torch.randn(shape) * torch.logspace(0, -1, 64).view(
+        (1, 64) if shape[1] == 64 else (64, 1)
+    )
+    weights = [torch.zeros(shape, requires_grad=True) for _ in range(2)]
+    for each, given in zip(weights, (gradient, torch.zeros(shape)), strict=True):
+        each.param_group, each.grad = HIDDEN, given
+    Muon(weights, RATE, 0.0, FACTOR, rough=True).step()
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    polar, step = (left @ right).flatten(), -weights[0].detach().flatten()
+    assert torch.cosine_similarity(step, polar, 0) > 0.93
+    assert torch.cosine_similarity(gradient.flatten(), polar, 0) < 0.87
+    assert not weights[1].any()

@@ -24,6 +24,7 @@ _BYTES_PER_WORD = 6  # which also gives a measure for scripts without spaces
 _SUBWORDS_PER_PARAMETER = 2.5  # that training must get through, or a narrower model learns more
 _MOST_EPOCHS_BEFORE_SYNTHETIC, _MOST_SEEDS = 12, 4
 _FEWEST_UPDATES = 2000
+_SAMPLED_WORDS = 5000  # of 30,000, these keep the perplexity, and 2,000 raise it by 3%
 _FEWEST_FOR_TUNING = 500  # validation pairs
 _CLOSE_ENOUGH = 0.08  # of the hours
 _EPOCHS_FOR_ONE_OF_A_STUDENT, _TEACHERS_BEAM = 4, 5
@@ -185,6 +186,10 @@ class Rule:
             },
             "parallel": {"schedule": "linear"},
         }
+        if not self.gpus:  # on which neither has been tried
+            settings["training"]["rough_muon"] = True
+            if settings["text"]["merges"] > 2 * _SAMPLED_WORDS:
+                settings["training"]["sampled_words"] = _SAMPLED_WORDS
         if budget.seeds > self.jobs:  # the corpus is used up, so the run need not fill its hours
             settings["parallel"]["epochs"] = budget.epochs
         if self.monolingual:

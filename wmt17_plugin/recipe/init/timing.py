@@ -35,7 +35,13 @@ def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], secon
     model = nn.ModuleList([encoder, decoder, output]).to(device)
     randomise(model.parameters(), weight_range(options))
     mark_hidden_matrices(model)
-    optimizer = Muon(model.parameters(), lr=1e-3, weight_decay=0.1, adam_lr_factor=1)
+    optimizer = Muon(
+        model.parameters(),
+        lr=1e-3,
+        weight_decay=0.1,
+        adam_lr_factor=1,
+        rough=config.training.rough_muon,
+    )
 
     def batch(quantile: float) -> list[Tensor]:
         """Sources of one length, as in fairseq. Words follow Zipf's law, as a repeat costs less."""

@@ -111,6 +111,7 @@ class Trainer:
             "clip_norm": training.clip_norm,
             "label_smoothing": training.label_smoothing or (None if has_own_criterion else 0.0),
             "weight_decay": training.weight_decay or None,
+            "rough_muon": training.rough_muon and training.optimizer == "muon",
             "sampled_words": training.sampled_words or None,
             "precision": training.precision if model.is_ours else None,
             "seed": self.seed,
