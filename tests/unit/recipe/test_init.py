@@ -25,7 +25,7 @@ def choice(pairs, line_bytes, hours, monolingual=0, gpus=0, slowdown=1.0):
     "case",
     [
         *((160_000, 38, hours) for hours in (0.1, 0.17, 0.25, 0.5, 2)),
-        (2000, 65, 0.05),
+        (2000, 65, 0.04),
         (29_000, 65, 0.5),
         (29_000, 65, 1, 140_000),
         (5_000_000, 140, 1),
