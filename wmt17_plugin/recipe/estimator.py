@@ -49,7 +49,7 @@ _SECONDS_TO_START = 8  # the commands of one stage
 # The reference GPU is the paper's GTX 1080. It took 24 hours for 4.6 M pairs of some 28 subwords.
 _GPU_FLOPS = 1.1e12
 RECENT_GPU_SLOWDOWN = 0.1  # against that one. An assumption, and cautious for an H100
-_MUON_OPERATIONS = 4.6  # for each weight and row of a matrix, in a round of three products
+_MUON_OPERATIONS = 23  # for each weight and row of a matrix: five rounds of three products
 _DECODING_COST = 0.15  # of encoding a subword, or of one hypothesis, against training on it
 
 _OVERRIDE = "This is an estimate: --skip-checks starts the run anyway."
@@ -105,8 +105,8 @@ class Estimator:
             operations -= 6 * options.hidden_size * max(0, spared)
         if training.optimizer == "muon":  # the updates of the others cost next to nothing
             batch = training.max_tokens or training.batch_size * self.subwords_per_line
-            rounds = 3 if training.rough_muon else 5
-            operations += rounds * _MUON_OPERATIONS * self.network.orthogonalised / batch
+            fraction = 3 / 5 if training.rough_muon else 1  # of the rounds
+            operations += fraction * _MUON_OPERATIONS * self.network.orthogonalised / batch
         if on_gpu:
             return operations / _GPU_FLOPS
         return _OTHER_SECONDS_PER_SUBWORD + operations / _CPU_FLOPS
