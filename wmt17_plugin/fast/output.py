@@ -16,7 +16,7 @@ from torch.autograd.function import once_differentiable
 from wmt17_plugin.fast import precision as products
 from wmt17_plugin.fast.hardware import graph_is_kept, take_saved
 from wmt17_plugin.fast.precision import BF16_ALIGNMENT, Precision, multiply, rounded_up
-from wmt17_plugin.model.output import FactoredOutput, WordSoftmax, in_fp32
+from wmt17_plugin.model.output import FactoredOutput, WordSample, WordSoftmax, in_fp32
 
 WORDS_IN_A_SLICE = 1024
 NUMBERS_IN_A_BLOCK = 200_000
@@ -51,10 +51,14 @@ class FastWordSoftmax(WordSoftmax):
         return self.precision.prepare(self.weight[words], self.bias[words], self.input_bound)
 
     def reduced_log_probs(
-        self, features: Tensor, words: Tensor, counts: Tensor | None
+        self,
+        features: Tensor,
+        words: Tensor,
+        counts: Tensor | None,
+        sample: WordSample | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        if not torch.is_grad_enabled() or not self.precision.applies_to(self.weight):
-            return super().reduced_log_probs(features, words, counts)
+        if sample or not torch.is_grad_enabled() or not self.precision.applies_to(self.weight):
+            return super().reduced_log_probs(features, words, counts, sample)
         return self.reduced_by(self.weight, self.bias, features, words, counts)
 
     def reduced_by(

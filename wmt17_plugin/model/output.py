@@ -70,13 +70,22 @@ class WordSample(NamedTuple):
     places: Tensor  # [N] of each row's own word, in `words`
 
     @classmethod
-    def draw(cls, own: Tensor, vocabulary: int, size: int) -> "WordSample":
-        """A dictionary lists the commonest words first, and those are the likeliest rivals."""
+    def draw(cls, own: Tensor, vocabulary: int, size: int) -> "WordSample | None":
+        """None if `size` asks for all words.
+
+        A dictionary lists the commonest words first, and those are the likeliest rivals.
+        """
+        if not 0 < size < vocabulary:
+            return None
         chances = torch.arange(1, vocabulary + 1, device=own.device).rsqrt()
         chances = (chances * size / chances.sum()).clamp(max=1).index_fill(0, own, 1)
         is_drawn = torch.rand_like(chances) < chances
         (words,) = is_drawn.nonzero(as_tuple=True)
         return cls(words, 1 / chances[words], is_drawn.cumsum(0)[own] - 1)
+
+    def weighted(self, counts: Tensor) -> Tensor:
+        """[W] -> [K], with about the same sum."""
+        return counts[self.words] * self.weights
 
 
 class WordSoftmax(nn.Linear):
@@ -101,16 +110,22 @@ class WordSoftmax(nn.Linear):
         return partial(functional.linear, weight=self.weight[words], bias=self.bias[words])
 
     def reduced_log_probs(
-        self, features: Tensor, words: Tensor, counts: Tensor | None
+        self,
+        features: Tensor,
+        words: Tensor,
+        counts: Tensor | None,
+        sample: WordSample | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """Each row's log probability of its word [N], and its sum weighted by `counts` [W]."""
-        return _reduced(self.log_probs(features), words, counts)
+        """Each row's log probability of its word [N], and its sum weighted by `counts` [W].
 
-    def sampled_log_probs(
-        self, features: Tensor, sample: WordSample, counts: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        """An estimate of `reduced_log_probs`. `counts` [K] are weighted already."""
-        log_weights = sample.weights.log()
+        With a `sample`, both are estimates.
+        """
+        if sample is None:
+            return _reduced(self.log_probs(features), words, counts)
+        log_weights, counts = (
+            sample.weights.log(),
+            None if counts is None else sample.weighted(counts),
+        )
         weight, bias = (each.index_select(0, sample.words) for each in (self.weight, self.bias))
         chosen, total = self.reduced_by(weight, bias + log_weights, features, sample.places, counts)
         return chosen, None if total is None or counts is None else total - counts @ log_weights
@@ -140,14 +155,13 @@ class ProjectedSoftmax(nn.Module):
         return lambda features: scorer(self.projection(features))
 
     def reduced_log_probs(
-        self, features: Tensor, words: Tensor, counts: Tensor | None
+        self,
+        features: Tensor,
+        words: Tensor,
+        counts: Tensor | None,
+        sample: WordSample | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        return self.softmax.reduced_log_probs(self.projection(features), words, counts)
-
-    def sampled_log_probs(
-        self, features: Tensor, sample: WordSample, counts: Tensor | None
-    ) -> tuple[Tensor, Tensor | None]:
-        return self.softmax.sampled_log_probs(self.projection(features), sample, counts)
+        return self.softmax.reduced_log_probs(self.projection(features), words, counts, sample)
 
 
 Softmax = WordSoftmax | ProjectedSoftmax
@@ -177,13 +191,9 @@ class UnfactoredOutput(nn.Module):
         self, features: Tensor, targets: Tensor, with_total: bool, sampled_words: int = 0
     ) -> tuple[Tensor, Tensor | None]:
         """As `FactoredOutput.target_log_probs`."""
-        if 0 < sampled_words < self.words.out_features:
-            sample = WordSample.draw(targets, self.words.out_features, sampled_words)
-            return self.words.sampled_log_probs(
-                features, sample, sample.weights if with_total else None
-            )
+        sample = WordSample.draw(targets, self.words.out_features, sampled_words)
         counts = torch.ones(self.words.out_features, device=targets.device) if with_total else None
-        return self.words.reduced_log_probs(features, targets, counts)
+        return self.words.reduced_log_probs(features, targets, counts, sample)
 
 
 class FactoredOutput(nn.Module):
@@ -220,24 +230,21 @@ class FactoredOutput(nn.Module):
         table = self.table
         words, case_logits = table.word_of[targets], self.case_logits(features)
         entries_per_word = table.entries_per_word.float() if with_total else None
-        summed: Tensor | slice = slice(None)  # the words
-        if 0 < sampled_words < self.words.out_features:
-            sample = WordSample.draw(words, self.words.out_features, sampled_words)
-            summed = sample.words
-            if entries_per_word is not None:
-                entries_per_word = entries_per_word[summed] * sample.weights
-            chosen, total = self.words.sampled_log_probs(features, sample, entries_per_word)
-        else:
-            chosen, total = self.words.reduced_log_probs(features, words, entries_per_word)
+        sample = WordSample.draw(words, self.words.out_features, sampled_words)
+        chosen, total = self.words.reduced_log_probs(features, words, entries_per_word, sample)
         chosen = chosen + _pick(self.case_log_probs(case_logits, words), table.slot_of[targets])
         if total is None or entries_per_word is None:
             return chosen, None
         bias = self._shifted_bias()
         entries_per_case = table.entries_per_case.float()
         with in_fp32(features.device):
-            normalisers = self.summed_logs(
-                case_logits.exp(), self._case_weights(bias)[:, summed], entries_per_word
-            )
+            weights = self._case_weights(bias)
+            if sample is not None:
+                weights, entries_per_word = (
+                    weights[:, sample.words],
+                    sample.weighted(entries_per_word),
+                )
+            normalisers = self.summed_logs(case_logits.exp(), weights, entries_per_word)
             return chosen, total - normalisers + case_logits @ entries_per_case + bias.sum()
 
     def case_logits(self, features: Tensor) -> Tensor:

@@ -80,8 +80,8 @@ def gather_results(work: Path) -> Results:
         test, is_specialised = tests[score["test_set"]], score["phase"].startswith("specialised")
         lines = (is_specialised and test.get("overlap_if_specialised")) or test.get("overlap", 0)
         score["overlap"] = lines / test["lines"]
-    chosen = {"best": best_models(results), "fastest": best_models(results, of_the_fastest=True)}
-    return results | {key: list(rows) for key, rows in chosen.items()}
+    fastest = list(best_models(results, of_the_fastest=True))
+    return results | {"best": list(best_models(results)), "fastest": fastest}
 
 
 def _statistics(work: Path) -> Iterator[Row]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora.held_out import usual_size
 from wmt17_plugin.recipe.estimator import READING_SECONDS, Estimator
+from wmt17_plugin.recipe.phases import distill
 from wmt17_plugin.recipe.phases.parallel import MOST_EPOCHS
 
 Table = dict[str, Any]  # a config as TOML holds it, or a part of one
@@ -27,7 +28,7 @@ _FEWEST_UPDATES = 2000
 _SAMPLED_WORDS = 5000  # of 30,000, these raise the perplexity by 1%, and 2,000 by 3%
 _FEWEST_FOR_TUNING = 500  # validation pairs
 _CLOSE_ENOUGH = 0.08  # of the hours
-_EPOCHS_FOR_ONE_OF_A_STUDENT, _TEACHERS_BEAM = 4, 5
+_EPOCHS_FOR_ONE_OF_A_STUDENT = 4
 
 
 class TrainingBudget(NamedTuple):
@@ -111,7 +112,8 @@ class Rule:
         The seeds train side by side, `jobs` at a time, and the jobs share all decoding.
         """
         settings, (fraction, epochs, seeds) = self._settings(width, budget), budget
-        estimator = Estimator(Config.model_validate(settings), self.line_bytes)
+        config = Config.model_validate(settings)
+        estimator = Estimator(config, self.line_bytes)
         estimator.subwords_per_line = self.subwords_per_line
         held_out, merges = settings["data"]["hold_out_test"], settings["text"]["merges"]
         pairs = round(fraction * self.pairs) - 2 * held_out
@@ -129,11 +131,9 @@ class Rule:
         stages = (models + 1) * (2 + tunes + shortlists) / self.jobs + (6 if synthetic else 2)
         alone, taught = reverse, 0  # pairs that are trained on while the other jobs wait
         if self.distilled is not None:
-            taught = pairs + min(self.distilled, pairs)
-            alone, stages = alone + taught * settings["distill"]["epochs"], stages + 5 + shortlists
-            decoded += (
-                taught * (1 + _TEACHERS_BEAM) * seeds + 2 * held_out + 4 * merges * shortlists
-            )
+            student, taught = config.section(distill.Settings), pairs + min(self.distilled, pairs)
+            alone, stages = alone + taught * student.epochs, stages + 5 + shortlists
+            decoded += taught * (1 + student.beam) * seeds + 2 * held_out + 4 * merges * shortlists
         network = estimator.network_seconds(
             trained * seeds / self.jobs + alone, decoded / self.jobs, on_gpu=bool(self.gpus)
         )
