@@ -12,9 +12,9 @@ from pathlib import Path
 
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.corpus.checks import subwords_in
+from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import name_of
-from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import file_digest, remove
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.recipe.fairseq_flags import flags

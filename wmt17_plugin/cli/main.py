@@ -15,6 +15,7 @@ from wmt17_plugin.errors import UserError
 # Each command's module in this package, and its name there.
 COMMANDS = {
     "translate": "translate:command",
+    "serve": "serve:command",
     "back-translate": "back_translate:command",
     "forward-translate": "back_translate:forward",
     "adapt": "adapt:command",

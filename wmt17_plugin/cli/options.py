@@ -151,6 +151,12 @@ exact_option = click.option(
 encoding_option = click.option(
     "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."
 )
+beam_option = click.option(
+    "--beam", type=click.IntRange(min=1), help="By default the model's, or 5."
+)
+glossary_option = click.option(
+    "--glossary", type=INPUT_FILE, help="Terms, and how to translate each."
+)
 glossary_encoding_option = click.option(
     "--glossary-encoding", default="utf-8", callback=_known_encoding, help="The glossary's own."
 )

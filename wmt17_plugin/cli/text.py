@@ -11,9 +11,9 @@ import click
 from tabulate import tabulate
 
 from wmt17_plugin.cli import options
+from wmt17_plugin.corpus.segments import Side, locate, read_segments
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import LONGEST_ENCODED_LINE, TextFile, lines_of
-from wmt17_plugin.io.segments import Side, locate, read_segments
 from wmt17_plugin.io.storage import write_text
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.text.learning import corpus_statistics, learn_text_model

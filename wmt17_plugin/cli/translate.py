@@ -7,12 +7,14 @@ from typing import Any
 import click
 
 from wmt17_plugin.cli import options
+from wmt17_plugin.corpus.segments import unzipped
+from wmt17_plugin.documents.files import FORMATS, PARAGRAPHS, DocumentFile, document_format
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import name_of
+from wmt17_plugin.io.lines import TextFile, name_of
 from wmt17_plugin.io.storage import staged
 from wmt17_plugin.model.options import IMPLEMENTATIONS
 from wmt17_plugin.translation.manifest import Manifest
-from wmt17_plugin.translation.user_files import read_glossary
+from wmt17_plugin.translation.user_files import glossaries_for, sides_of
 
 PICTURE_SUFFIXES = (".png", ".svg", ".pdf")
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # with Python's 700, a tenth of the start-up is collecting
@@ -22,11 +24,18 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # with Python's 700, a tenth of the star
 @options.models_argument
 @options.input_option
 @options.output_option
-@click.option("--glossary", type=options.INPUT_FILE, help="Terms, and how to translate each.")
+@click.option(
+    "--input-format",
+    type=click.Choice(["text", *FORMATS]),
+    show_default="by the suffix",
+    help="A document comes back in its own format.",
+)
+@click.option("--paragraphs", is_flag=True, help="Plain text is wrapped: join its lines.")
+@options.glossary_option
 @options.glossary_encoding_option
 @click.option("--protect", metavar="REGEX", multiple=True, help="Copy what it matches. Repeatable.")
 @click.option("--no-split", is_flag=True, help="Do not split a line into sentences.")
-@click.option("--beam", type=click.IntRange(min=1), help="By default the model's, or 5.")
+@options.beam_option
 @click.option("--nbest", type=click.IntRange(min=1), help="Write so many for each line, scored.")
 @click.option(
     "--length-penalty",
@@ -59,6 +68,8 @@ def command(
     source: Path | None,
     output: Path | None,
     encoding: str,
+    input_format: str | None,
+    paragraphs: bool,
     form: str,
     nbest: int | None,
     plot_attention: Path | None,
@@ -66,23 +77,43 @@ def command(
     no_split: bool,
     **settings: Any,
 ) -> None:
-    """Translate raw text, line for line. Several model folders make an ensemble."""
+    """Translate raw text line for line, or a document. Several model folders make an ensemble."""
     if plot_attention and plot_attention.suffix.lower() not in PICTURE_SUFFIXES:
         raise UserError(f"End the name {plot_attention} in {' or '.join(PICTURE_SUFFIXES)}.")
     if plot_line and not plot_attention:
         raise UserError("--plot-line needs --plot-attention FILE.")
     models, glossary_encoding = settings.pop("models"), settings.pop("glossary_encoding")
     manifest = Manifest.load(models[0])
-    if settings["glossary"]:
-        settings["glossary"] = read_glossary(settings["glossary"], manifest, glossary_encoding)
+    [settings["glossary"]] = glossaries_for(settings["glossary"], [manifest], glossary_encoding)
+    file, sides = TextFile(source, encoding), sides_of(*manifest.languages)
+    file = file if input_format else unzipped(file, sides[0])
+    kind = (
+        FORMATS.get(input_format)
+        if input_format
+        else document_format(file.file_name, sides[0].lang)
+    )
+    document = None
+    if kind := kind or (PARAGRAPHS if paragraphs else None):
+        if nbest or form != "text" or plot_attention:
+            raise UserError(
+                "--nbest, --format jsonl and --plot-attention are for plain lines, not a document. "
+                "Leave them out, or read it as lines with --input-format text."
+            )
+        document = DocumentFile(file.in_memory(), kind, manifest.languages[1])
+        document.require_direction(*sides)
 
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # Only now, since they are slow to load.
-    from wmt17_plugin.translation.translating import translate_file
+    from wmt17_plugin.translation.translating import translate_document, translate_file
     from wmt17_plugin.translation.translator import Translator
 
     translator = Translator(models, split=not no_split, **settings)
-    line = translate_file(translator, source, encoding, output, nbest, form, plot_line)
+    if document:
+        translate_document(translator, document, output)
+        return
+    line = translate_file(
+        translator, source, encoding, output, nbest, form, plot_line, bool(input_format)
+    )
     if plot_attention:
         from wmt17_plugin.report.charts import attention_figure, save_figure
 

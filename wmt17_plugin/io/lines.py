@@ -14,7 +14,7 @@ import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, groupby, zip_longest
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +25,7 @@ LONGEST_LINE = 1_000_000  # characters
 LONGEST_ENCODED_LINE = 12 * LONGEST_LINE  # a character may become an escape, with marks and spaces
 
 _STDIN = Path("/dev/fd/0")
+_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _IDLE_SECONDS = 0.01  # a pipe that is silent for this long has nothing ready
 # UTF-16 and binary files can be valid UTF-8. One stray NUL inside a line is just a space.
 _BINARY_NULS = re.compile(r"^\0|\0.?\0|\0\n")
@@ -44,6 +45,7 @@ class TextFile:
     before_waiting: Callable[[], None] | None = None  # called whenever a pipe has nothing ready
     member: str | None = None  # of a zip archive
     longest_line: int = LONGEST_LINE
+    content: bytes | None = None  # if `in_memory` has read it
 
     @property
     def name(self) -> str:
@@ -56,12 +58,24 @@ class TextFile:
 
     @property
     def can_be_read_again(self) -> bool:
-        return self.path is not None and self.path.is_file()
+        return self.content is not None or (self.path is not None and self.path.is_file())
 
     @property
     def never_waits(self) -> bool:
         """True for a regular file, also as stdin, and False for a pipe or a terminal."""
         return (self.path or _STDIN).is_file()
+
+    def in_memory(self) -> "TextFile":
+        """The same file, which can now be read again even if it is a pipe."""
+        return replace(
+            self, content=self.path.read_bytes() if self.path else sys.stdin.buffer.read()
+        )
+
+    def marked_encoding(self) -> str | None:
+        """The encoding of its byte order mark, with the order."""
+        with ExitStack() as stack:
+            start = decompressed(self._open(stack)).read(4)
+        return next((x for x in _UNICODE if start.startswith("\ufeff".encode(x))), None)
 
     def chunks(self) -> Iterator[str]:
         """Stream the text in chunks that end in LF. An over-long line comes as several."""
@@ -89,7 +103,10 @@ class TextFile:
             ) from None
 
     def _open(self, stack: ExitStack) -> Any:
-        raw: Any = stack.enter_context(open_unnamed(self.path)) if self.path else sys.stdin.buffer
+        if self.content is not None:
+            raw: Any = io.BytesIO(self.content)
+        else:
+            raw = stack.enter_context(open_unnamed(self.path)) if self.path else sys.stdin.buffer
         if self.member:
             archive = stack.enter_context(zipfile.ZipFile(raw))
             return stack.enter_context(archive.open(self.member))

@@ -9,7 +9,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import dropwhile, repeat
+from itertools import dropwhile, islice, repeat
 from typing import Any
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.sax import ContentHandler, SAXParseException
@@ -19,7 +19,7 @@ from wmt17_plugin.io.lines import LONGEST_LINE, TextFile, require_known_encoding
 from wmt17_plugin.languages.codes import Side
 
 _LONGEST_ENTITY, _DEEPEST_NESTING, _FED_AT_ONCE = 100, 100, 1 << 16
-_DECLARED_ENCODING = re.compile(r"""\s*<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.-]+)["']""")
+XML_ENCODING = r"""\A\s*<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.-]+)["']"""
 _FORBIDDEN = re.compile(
     r"[\x01-\x08\v\f\x0e-\x1f\ufffe\uffff]"
     r"|&#(?:x0*(?:1?[0-8BCEF]|1[9AD]|FFF[EF])|0*(?:[0-8]|1[124-9]|2\d|3[01]));",
@@ -42,15 +42,17 @@ _ENTITIES = {"&amp;": "&", "&lt;": "<", "&gt;": ">", "&quot;": '"', "&apos;": "'
 _ENTITY = re.compile("|".join(_ENTITIES))
 
 
-def in_declared_encoding(file: TextFile) -> TextFile:
-    """Use the encoding that the XML declares, but only if the file is not valid UTF-8.
+def in_declared_encoding(file: TextFile, pattern: str = XML_ENCODING, lines: int = 1) -> TextFile:
+    """Use the encoding that those first lines declare, but only if the file is not valid UTF-8.
 
     An editor that saves a file as UTF-8 leaves the old declaration in it.
     """
     if file.encoding != "utf-8" or not file.can_be_read_again:
         return file
-    declared = _DECLARED_ENCODING.match(next(replace(file, encoding="latin-1").chunks(), ""))
-    if not declared or declared[1].lower().startswith("utf"):
+    declared = re.search(
+        pattern, "".join(islice(replace(file, encoding="latin-1").chunks(), lines))
+    )
+    if not declared or declared[1].lower().startswith(("utf", "charset")):  # a template's
         return file
     try:
         deque(file.chunks(), maxlen=0)

@@ -22,8 +22,8 @@ from fairseq.tasks.translation import TranslationConfig, TranslationTask
 from numpy.typing import NDArray
 from omegaconf import II
 
+from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import file_digest, value_digest
 from wmt17_plugin.plugin.command_line import flag
 from wmt17_plugin.plugin.generator import limit_by_sentence, move_to_cpu, subwords

@@ -27,9 +27,7 @@ _KINDS = {
     # H<sub>2</sub>O and 10<sup>3</sup> would fuse without their tags.
     "formula": rf"(?<!\w)(?:\w{{1,20}}(?:{_SCRIPT}\w{{1,20}}){{1,9}}(?:{_SCRIPT})?"
     rf"|[^\W\d]{{1,2}}{_SCRIPT})",
-    # XLIFF's own elements hold code, and no text.
-    "mark": rf"{_SCRIPT}|<(?P<code>bpt|ept|it|ph)(?= [^<>]{{0,200}}\bi(?:d)?=)[^<>/]{{1,200}}>"
-    r"[^<>]{0,500}</(?P=code)>|\\[nrt]|(?<!\S)[:;]-?[()DP](?!\S)",
+    "mark": rf"{_SCRIPT}|\\[nrt]|(?<!\S)[:;]-?[()DP](?!\S)",
     "gap": GAP,
     # "a<b and c>d" has no attribute with a value.
     "tag": r"(?:<|&lt;)(?P<closes>/?)(?P<name>[A-Za-z][\w:.-]{0,40}|\d{1,3})"

@@ -20,9 +20,9 @@ from sacrebleu.tokenizers.tokenizer_spm import SPM_MODELS
 from sacrebleu.utils import SACREBLEU_DIR
 
 from wmt17_plugin.corpus.checks import SUBWORD_MARK
+from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, zip_aligned
-from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.languages.codes import language_of, parse_language
 from wmt17_plugin.scoring.significance import Gain, gain, resampled

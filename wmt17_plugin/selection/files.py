@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 
+from wmt17_plugin.corpus import segments
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io import segments
 from wmt17_plugin.io.lines import TextFile, require_same_length
 from wmt17_plugin.io.outputs import OutputFolder
 from wmt17_plugin.io.storage import file_digest, write_lines

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from wmt17_plugin.corpus.segments import Side, read_segments, reading_of
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io import storage
 from wmt17_plugin.io.lines import normalise, read_lines
 from wmt17_plugin.io.outputs import require_our_file
-from wmt17_plugin.io.segments import Side, read_segments, reading_of
 from wmt17_plugin.io.streaming import map_in_order, with_progress
 from wmt17_plugin.selection import language_model
 from wmt17_plugin.selection.language_model import MAX_ORDER, MIN_ORDER, cross_entropy_difference

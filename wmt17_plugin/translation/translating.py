@@ -10,18 +10,25 @@ import multiprocessing
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import closing, nullcontext
 from itertools import repeat
 from pathlib import Path
 
+from wmt17_plugin.corpus.segments import read_segments
+from wmt17_plugin.documents.files import DocumentFile
 from wmt17_plugin.environment.machine import total_memory
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.lines import normalise
-from wmt17_plugin.io.segments import read_segments
+from wmt17_plugin.io.lines import TextFile, lines_of, normalise
 from wmt17_plugin.io.storage import write_text
-from wmt17_plugin.io.streaming import follow_parent, progress_bar, thread_count
+from wmt17_plugin.io.streaming import (
+    chunks,
+    follow_parent,
+    progress_bar,
+    thread_count,
+    with_progress,
+)
 from wmt17_plugin.protect.placing import Translation
 from wmt17_plugin.translation.manifest import LINES_AT_ONCE
 from wmt17_plugin.translation.translator import Translator
@@ -32,6 +39,7 @@ FEWEST_LINES_EACH = 64  # for a process; fewer would make small batches
 _BYTES_EACH = 10**9
 _FIRST_WINDOW = 8  # lines; windows then grow, so that the first answer comes soon
 _CHARACTERS_AT_ONCE = 1_000_000
+_SEGMENTS_AT_ONCE = 1000  # of a document, for a process
 
 _translator: Translator  # a worker's
 
@@ -44,6 +52,7 @@ def translate_file(
     nbest: int | None,
     form: str,
     plot_line: int | None,
+    is_plain: bool = False,
 ) -> str:
     """Translate the lines of `source` as `form`, text or jsonl, and count their flags on stderr.
 
@@ -66,16 +75,19 @@ def translate_file(
         waiting.clear()
         characters = 0
 
+    def read(before_waiting: Callable[[], None] | None = None) -> Iterator[str]:
+        if is_plain:  # whatever its name or its first line suggests
+            return lines_of(TextFile(source, encoding, before_waiting=before_waiting))
+        return read_segments(source, side, encoding, before_waiting=before_waiting)
+
     opened = write_text(output) if output else nullcontext(sys.stdout)
     is_watched = (sys.stdout.isatty() and not output) or (sys.stdin.isatty() and not source)
     side, _ = sides_of(translator.source_lang, translator.target_lang)
     # Counting a file's lines also finds a bad one before any is translated.
-    is_file = source and source.is_file()
-    total = sum(1 for _ in read_segments(source, side, encoding)) if is_file else None
+    total = sum(1 for _ in read()) if source and source.is_file() else None
     bar = progress_bar("translating", total, hidden=is_watched)
-    lines = read_segments(source, side, encoding, before_waiting=flush)
     with closing(Workers(translator)) as workers, opened as stream, bar:
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(read(flush), 1):
             if not plotted.strip() and plot_line in (None, number):
                 plotted = line
             waiting[number] = line
@@ -87,6 +99,20 @@ def translate_file(
     if counts := ", ".join(f"{count:,} {flag}" for flag, count in flagged.most_common()):
         print(f"Flagged lines: {counts}. --format jsonl shows which.", file=sys.stderr)
     return plotted
+
+
+def translate_document(translator: Translator, document: DocumentFile, output: Path | None) -> None:
+    """Nothing is written until all is translated."""
+
+    def translate(lines: list[str]) -> Iterator[str]:
+        windows = chunks(lines, _SEGMENTS_AT_ONCE * workers.count)
+        found = (best.text for window in windows for (best,) in workers.nbest(window, 1))
+        return with_progress(found, "translating", len(lines), "segments")
+
+    gc.freeze()
+    opened = write_text(output) if output else nullcontext(sys.stdout)
+    with closing(Workers(translator)) as workers, opened as stream:
+        stream.buffer.write(document.translated(translate))
 
 
 def _rows(

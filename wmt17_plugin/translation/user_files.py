@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from wmt17_plugin.corpus.segments import BILINGUAL, Side, format_of, locate, read_segments
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import TextFile, normalise, require_same_length, zip_aligned
-from wmt17_plugin.io.segments import Format, Side, format_of, locate, read_segments
 from wmt17_plugin.protect.glossary import Glossary
 from wmt17_plugin.translation.manifest import Manifest
 
@@ -38,16 +38,29 @@ def read_sides(paths: Sequence[Path], manifest: Manifest, encoding: str) -> list
 def glossary_of(terms: Terms, manifest: Manifest) -> Glossary:
     """`terms` is a file with both languages, or the pairs themselves."""
     if isinstance(terms, str | os.PathLike):
-        return Glossary(read_glossary(Path(terms), manifest, "utf-8", None))
+        return Glossary(read_glossary(Path(terms), sides_of(*manifest.languages), "utf-8", None))
     return Glossary(terms.items() if isinstance(terms, Mapping) else terms)
 
 
+def glossaries_for(
+    path: Path | None, manifests: Sequence[Manifest], encoding: str
+) -> list[list[tuple[str, str]]]:
+    """Each model's terms. Columns that name no language are the first model's source and target."""
+    if not path:
+        return [[] for _ in manifests]
+    first, found = manifests[0].languages, []
+    for languages in (manifest.languages for manifest in manifests):
+        places = [first.index(lang) if lang in first else None for lang in languages]
+        sides = [x._replace(column=n) for x, n in zip(sides_of(*languages), places, strict=True)]
+        found.append(read_glossary(path, sides, encoding, "--glossary-encoding"))
+    return found
+
+
 def read_glossary(
-    path: Path, manifest: Manifest, encoding: str, option: str | None = "--glossary-encoding"
+    path: Path, sides: Sequence[Side], encoding: str, option: str | None
 ) -> list[tuple[str, str]]:
     """`option` is what names the encoding, for an error."""
-    sides = sides_of(*manifest.languages)
-    if format_of(locate(TextFile(path, encoding, option), sides[0]), sides[0]) is Format.PLAIN:
+    if format_of(locate(TextFile(path, encoding, option), sides[0]), sides[0]) not in BILINGUAL:
         raise UserError(
             f"{path} is not a glossary. Give a .tsv or .csv file with a term and its translation "
             "in each row."

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, installed, lines_of, needs_real_text, wmt17, write_lines
 
+from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise, read_lines
-from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config import load_config
 from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources

@@ -10,12 +10,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from wmt17_plugin.corpus import segments
 from wmt17_plugin.corpus.checks import fault_in, warn_of_repeats
+from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.corpus.survey import Row, Survey, survey
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io import segments
 from wmt17_plugin.io.lines import TextFile, normalise, zip_aligned
-from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.io.storage import read_json, value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.corpora.parts import EVALUATION, HELD_OUT
@@ -188,7 +188,7 @@ def _by_language(key: str, path: str, languages: list[str], needed: list[str]) -
         raise UserError(
             f'{key} needs a file for each language: write "NAME.{{lang}}", or a table as in '
             f'{{ {languages[0]} = "FILE", {languages[1]} = "FILE" }}, '
-            "or one .tsv, .csv, .jsonl, .tmx, .xml or .zip file that holds both."
+            "or one .tsv, .csv, .jsonl, .tmx, .xml, .po, .xlf or .zip file that holds both."
         )
     return dict.fromkeys(needed, path)
 

@@ -18,9 +18,11 @@ from itertools import chain, islice
 from statistics import fmean
 
 from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
+from wmt17_plugin.corpus.segments import Format, format_by_name, unzipped
 from wmt17_plugin.corpus.survey import Row, Survey
+from wmt17_plugin.documents.files import document_format
+from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import TextFile, decompressed, open_unnamed
-from wmt17_plugin.io.segments import Format, format_by_name, unzipped
 from wmt17_plugin.recipe.corpora.held_out import NAMES, held_out_sizes
 from wmt17_plugin.recipe.corpora.locating import Source, Sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
@@ -61,7 +63,10 @@ def _expected_lines(source: Source) -> int:
     lang, stated = next(iter(source.files)), source.lines or 0
     text, fraction = _start_of(source, lang)
     lines = round((text.count(b"\n") or text.count(b"\r")) / fraction)
-    if format_by_name(source.files[lang].name) is Format.XML:
+    if document_format(source.files[lang].name, lang):
+        with suppress(UserError):  # which is reported when the run reads the file
+            lines, fraction = sum(1 for _ in source.read(lang, "latin-1")), 1
+    elif format_by_name(source.files[lang].name) is Format.XML:
         units = len(re.findall(rb"<tu[\s>]", text.replace(b"\0", b"")))
         lines = stated or round(units / fraction) or lines
     if not lines or (fraction < 1 and lines / 2 < stated < lines * 2):

@@ -2,7 +2,7 @@
 
 A file's format is told by its first line where that shows it, and otherwise by its suffix. `Side`
 says which language is wanted from a file that has several. Tables are read by `tables` and
-`columns`, and markup by `xml_corpora`.
+`columns`, XML corpora by `xml_corpora`, and documents by `documents`.
 """
 
 import re
@@ -13,6 +13,7 @@ from enum import Enum
 from itertools import chain, islice
 from pathlib import Path
 
+from wmt17_plugin.documents.files import FORMATS, DocumentFile, document_format
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.columns import choose_column, label_of
 from wmt17_plugin.io.lines import TextFile, lines_of, split_lines
@@ -34,10 +35,12 @@ class Format(Enum):
     CSV = ".csv"
     JSONL = ".jsonl .ndjson .json"
     ZIP = ".zip"
+    DOCUMENT = " ".join(x.suffixes for x in FORMATS.values() if not x.is_bilingual)
+    CATALOGUE = " ".join(x.suffixes for x in FORMATS.values() if x.is_bilingual)
 
 
 TABLES = {Format.TSV: open_tsv, Format.CSV: open_csv, Format.JSONL: open_jsonl}
-BILINGUAL = (*TABLES, Format.XML, Format.ZIP)
+BILINGUAL = (*TABLES, Format.XML, Format.ZIP, Format.CATALOGUE)
 
 _BY_SUFFIX = {suffix: kind for kind in Format for suffix in kind.value.split()}
 _BY_START = {
@@ -47,8 +50,8 @@ _BY_START = {
 }
 # These would be read as plain text, markup and all, or be refused for their encoding.
 _UNREAD_SUFFIX = re.compile(
-    r"\.(po|pot|mo|xlf|xliff|sdlxliff|mqxliff|mxliff|tbx|sdltm|sdltb"  # translators' files
-    r"|srt|vtt|ass|ssa|html|htm|xhtml|conll|conllu|yaml|yml|properties|strings|resx"  # marked up
+    r"\.(mo|sdlxliff|mqxliff|mxliff|tbx|sdltm|sdltb"  # translators' files
+    r"|ass|ssa|conll|conllu|yaml|yml|properties|strings|resx"  # marked up
     r"|docx|doc|odt|rtf|pptx|ppt|odp|pdf|epub|xlsx|xlsm|xls|ods|numbers"  # office documents
     r"|tar|tgz|tbz2|txz|7z|rar|lz4|parquet|arrow|feather)"  # archives and binary tables
 )
@@ -64,6 +67,9 @@ def read_segments(
 ) -> Iterator[str]:
     """Stream one side of a file, or of stdin for None. The other arguments are `TextFile`'s."""
     file = locate(TextFile(path, encoding, encoding_option, before_waiting), side)
+    if document := document_format(file.file_name, side.lang):
+        yield from DocumentFile(file.in_memory(), document).lines(side)
+        return
     rest = file.chunks()
     if not (first := next(rest, "")):
         return
@@ -97,6 +103,8 @@ def unzipped(file: TextFile, side: Side) -> TextFile:
 
 def format_of(file: TextFile, side: Side, first_line: str = "") -> Format:
     """The format of a file that `locate` has returned. Of a pipe, pass the first line."""
+    if document_format(file.file_name, side.lang):
+        return format_by_name(file.file_name)
     first_line = first_line or next(file.chunks(), "")
     by_start = (kind for kind, start in _BY_START.items() if start.match(first_line))
     return next(by_start, format_by_name(file.file_name, side.lang))
@@ -121,7 +129,7 @@ def require_readable_format(file: TextFile, lang: str | None) -> None:
     if _UNREAD_SUFFIX.fullmatch(suffix) and suffix != f".{lang}":
         raise UserError(
             f"{file.name}: we do not read {suffix} files. Convert or unpack it to plain text, TSV, "
-            "CSV, JSONL, TMX, WMT's XML or SGML, or a zip of aligned files."
+            "CSV, JSONL, TMX, XLIFF, PO, HTML or another format that docs/text.md lists."
         )
 
 

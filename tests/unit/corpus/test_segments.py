@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from sacrebleu.dataset.wmt_xml import WMTXMLDataset
 from support import DATA, lines_of, needs_real_text, wmt17, write_lines
 
+from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import LONGEST_LINE, normalise
-from wmt17_plugin.io.segments import Side, read_segments
 from wmt17_plugin.recipe.config import load_config
 from wmt17_plugin.recipe.corpora.gathering import gather
 from wmt17_plugin.recipe.corpora.locating import locate_sources

@@ -1,0 +1,89 @@
+import pytest
+from documents import shouting, through
+
+from wmt17_plugin import UserError
+
+SRT = """\
+1
+00:00:01,000 --> 00:00:02,000 X1:10 X2:20
+{\\an8}<i>This sentence goes
+on in a second line.</i>
+
+2
+00:00:03,000 --> 00:00:04,000
+- Who is it
+- It is me.
+
+3
+00:00:05,000 --> 00:00:06,000
+
+4
+00:00:07,000 --> 00:00:08,000
+1984
+"""
+VTT = """\
+WEBVTT - a title
+Kind: captions
+
+NOTE keep
+this
+
+STYLE
+::cue { color: red }
+
+an id
+00:01.000 --> 00:02.000 align:start
+<v Tom>Fish &amp; chips <00:01.500>for <c.loud>two</c>
+<v Mary>Not for me
+"""
+
+
+def lines_given(text, kind):
+    given = []
+    through(text, kind, lambda line: given.append(line) or line)
+    return given
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_sentence_of_two_lines_is_translated_whole_into_two_lines(end):
+    expected = SRT.upper().replace("AN8}<I", "an8}<i").replace("</I", "</i")
+    assert through(SRT.replace("\n", end), "srt", shouting) == expected.replace("\n", end)
+    first, *others = lines_given(SRT, "srt")
+    assert "This sentence goes on in a second line." in first
+    assert others == ["- Who is it", "- It is me."]
+
+
+def test_webvtt_keeps_its_notes_voices_and_times():
+    cue = "<v Tom>FISH &amp; CHIPS <00:01.500>FOR <c.loud>TWO</c>\n<v Mary>NOT FOR ME\n"
+    assert through(VTT, "vtt", shouting) == VTT[: VTT.index("<v Tom")] + cue
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("srt", "a -- > b\n< i> { \\b}"), ("vtt", "a --&gt; b\n&lt;i&gt; {\\b}")]
+)
+def test_what_the_model_writes_is_no_cue_and_no_tag(kind, expected):
+    start = "WEBVTT\n\n" * (kind == "vtt") + "1\n00:00:01.000 --> 00:00:02.000\n"
+    assert (
+        through(f"{start}one\ntwo\n", kind, lambda _: "a --> b\n\n<i> {\\b}")
+        == f"{start}{expected}\n"
+    )
+
+
+def test_a_translation_of_one_word_leaves_no_blank_line():
+    cue = "1\n00:00:01,000 --> 00:00:02,000\n"
+    assert through(f"{cue}of\ncourse\n", "srt", lambda _: "klar") == f"{cue}klar\n"
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "line"),
+    [
+        ("srt", SRT.replace("00:00:03,000 -->", "00:00:03,000 ->"), 6),
+        ("srt", SRT.replace("</i>\n\n", "</i>\n"), 6),
+        ("srt", "Just some text.\n", 1),
+        ("vtt", SRT, 1),
+        ("vtt", VTT.replace("00:02.000", "soon"), 10),
+    ],
+)
+def test_a_broken_cue_is_refused_with_its_line(kind, text, line):
+    with pytest.raises(UserError, match=f"line {line}: "):
+        through(text, kind, shouting)

@@ -1,0 +1,187 @@
+"""Markdown, as CommonMark with GitHub's tables. A segment is a paragraph, a heading or a cell.
+
+Whether a character is markup depends on its neighbours. So a translation is parsed again, and is
+escaped only if it would otherwise come out as something else. Common extensions are hidden from the
+parser, which would take them for text.
+"""
+
+import re
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from markdown_it import MarkdownIt, rules_inline
+from markdown_it.helpers import parseLinkLabel
+from markdown_it.token import Token
+
+from wmt17_plugin.documents import html
+from wmt17_plugin.documents.segment import (
+    LINE_END,
+    Broken,
+    Document,
+    Edit,
+    Part,
+    Piece,
+    Role,
+    Segment,
+    line_end_of,
+    paired,
+    rendered,
+    spliced,
+    text_piece,
+)
+
+_FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+) *\n(?=\S).*?\n(?:\1|\.\.\.) *(?=\n|\Z)")
+# A directive, an alert or a template's tag. The parser sees an empty item, which has no text.
+_DIRECTIVE = re.compile(r"(?m)^([ >]*)(?::::|!!! |\?\?\?\+? |\[!\w+\]|\{(?:%.*%|\{.*\})\} *$).*")
+_FOOTNOTE = re.compile(r"(?m)^\[\^[^\]\s]+\]: *")  # which it sees as an item too
+_EXTENSION = re.compile(
+    # A footnote's number, a task's box, an emoji and a list of attributes.
+    r"(?P<mark>\[\^[^\]\s]{1,99}\]|\A\[[ xX]\](?= )|(?<!\w):[a-z_+][\w+-]{1,40}:"
+    r"|\{[:#.][^{}]{1,200}\})"
+    # Formulas, a wiki's link and a template's tags.
+    r"|\$\$[^$]{1,9999}\$\$|\$(?!\s)[^$\n]{1,500}(?<!\s)\$(?!\d)|\[\[[^\[\]]{1,200}\]\](?![(\[])"
+    r"|\{\{[^{}]{1,500}\}\}|\{%[^{}]{1,500}%\}"
+)
+# What may be markup, except in an address: GitHub makes a link of that, with any backslash in it.
+_SYNTAX = re.compile(r"(?:https?://|www\.)[^\s<*`\[\]]+|([\\`*_\[\]<>&~#=+!${:-]|(?<=\d)[.)])")
+
+Rule = Callable[[Any, bool], bool]
+
+
+def _noting_source(rule: Rule) -> Rule:
+    """The inline rule, made to note its source in its last token. The parser keeps no places."""
+
+    def noting(state: Any, is_silent: bool) -> bool:
+        start, count = state.pos, len(state.tokens)
+        if (matches := rule(state, is_silent)) and len(state.tokens) > count:
+            written = state.src[start : state.pos]
+            if rule is rules_inline.link:
+                label = state.src[start + 1 : parseLinkLabel(state, start)]
+                written = written[len(label) + 1 :]
+                # The text of [a link] is also its reference, and is about to change.
+                written = f"][{label}]" if written in ("]", "][]") else written
+            state.tokens[-1].meta["written"] = written
+        return matches
+
+    return noting
+
+
+def _extension(state: Any, is_silent: bool) -> bool:
+    if found := _EXTENSION.match(state.src, state.pos, state.posMax):
+        state.pos = found.end()
+        if not is_silent:
+            state.push("mark" if found["mark"] else "word", "", 0).meta["written"] = found[0]
+    return bool(found)
+
+
+_PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
+_PARSER.validateLink = lambda url: True  # type: ignore[method-assign]
+_PARSER.inline.ruler.before("link", "extension", _extension)
+for _name in ("link", "image", "autolink", "backtick"):
+    _PARSER.inline.ruler.at(
+        _name.replace("tick", "ticks"), _noting_source(getattr(rules_inline, _name))
+    )
+
+
+def read(text: str, target_lang: str = "") -> Document:
+    return Document(spliced(text, _Reader(text).edits()))
+
+
+class _Reader:
+    def __init__(self, text: str) -> None:
+        self._text, self._elements = text, html.Elements()
+        self._starts = [0, *(end.end() for end in LINE_END.finditer(text)), len(text)]  # of lines
+        self._found: dict[str, Any] = {"references": {}}
+
+    def edits(self) -> Iterator[Edit]:
+        seen = _FRONT_MATTER.sub(lambda x: "\n" * x[0].count("\n"), LINE_END.sub("\n", self._text))
+        seen = _FOOTNOTE.sub("- ", _DIRECTIVE.sub(r"\1- #", seen))
+        done = 0
+        for parent, token in pairwise([Token("", "", 0), *_PARSER.parse(seen, self._found)]):
+            if not token.map or not token.content:
+                continue
+            start, end = (self._starts[line] for line in token.map)
+            if token.type == "html_block":
+                yield from self._html(start, end, token.content)
+            elif token.type == "inline" and (edit := self._inline(token, parent, max(start, done))):
+                done = edit[1]
+                yield from [] if self._elements.are_verbatim else [edit]
+
+    def _html(self, start: int, end: int, content: str) -> list[Edit]:
+        """A block that is in a quotation, or that ends inside a tag, stays as it is."""
+        source, parts = self._text[start:end], list[Part]()
+        with suppress(Broken):
+            # A tag alone on its line is what makes the block HTML, so it must stay alone.
+            for each in re.split(r"\A(\s*<[^<>!]*>\s*[\r\n])", source):
+                parts += self._elements.parts(each)
+            if source.split() == content.split():
+                return [(start, start, part) for part in parts] + [(start, end, "")]
+        return []
+
+    def _inline(self, token: Token, parent: Token, start: int) -> Edit | None:
+        """The parser gives the content without what its containers put before each line."""
+        is_a_cell, first = parent.tag in ("th", "td"), (token.map or [0])[0]
+        content = token.content.replace("|", "\\|") if is_a_cell else token.content
+        lines = [line.strip() for line in content.split("\n")]
+        places = [
+            self._text.find(line, max(start, self._starts[n]), self._starts[n + 1])
+            for n, line in enumerate(lines, first)
+        ]
+        if min(places) < 0:
+            return None
+        start, end = places[0], places[-1] + len(lines[-1])
+        margin = self._text[self._starts[first + 1] : places[1]] if places[1:] else ""
+        line_end = line_end_of(self._text[start:end]) + margin
+        lead = "# " if is_a_cell or "#" in parent.markup else ""
+        write = partial(self._written, token.content, lead, line_end, is_a_cell)
+        return start, end, Segment(_pieces(token), write, self._text[start:end])
+
+    def _written(
+        self, source: str, lead: str, line_end: str, is_a_cell: bool, pieces: Sequence[Piece]
+    ) -> str | None:
+        def as_in_the_source(found: re.Match[str]) -> str:
+            return f"\\{found[1]}" if found[1] and f"\\{found[1]}" in source else found[0]
+
+        for escape in (as_in_the_source, lambda found: "\\" * bool(found[1]) + found[0]):
+            text = rendered(pieces, partial(_SYNTAX.sub, escape)).strip()
+            known = {"references": ChainMap({}, self._found["references"])}
+            tokens = _PARSER.parse(lead + text, known)
+            is_one_block = len(tokens) == 3 and tokens[0].tag == ("h1" if lead else "p")
+            if is_one_block and _structure(_pieces(tokens[1], source)) == _structure(pieces):
+                return (text.replace("|", "\\|") if is_a_cell else text).replace("\n", line_end)
+        return None
+
+
+def _structure(pieces: Sequence[Piece]) -> str:
+    texts = (x.text if x.role is Role.TEXT else f"\0{x.written}\0" for x in pieces)
+    return "".join("".join(texts).split())
+
+
+def _pieces(inline: Token, source: str = "") -> list[Piece]:
+    pieces: list[Piece] = []
+    for token in inline.children or ():
+        written = token.meta.get("written", token.markup)
+        if token.type == "html_inline":
+            pieces += html.pieces_of(token.content)
+        elif token.info == "entity":
+            pieces += html.text_pieces(token.markup)
+        elif token.type in ("text", "text_special", "softbreak"):
+            text = " " if token.type == "softbreak" else token.content
+            pieces += [text_piece(text)._replace(written=written or text)] * bool(text)
+        elif token.type == "hardbreak":
+            written = "\\\n" if "\\\n" in (source or inline.content) else "  \n"
+            pieces.append(Piece(Role.BREAK, written, " "))
+        elif token.markup == "autolink" and token.nesting < 0:
+            pieces[-2:] = [Piece(Role.WORD, written, pieces[-1].text)]
+        elif token.nesting:
+            role = Role.OPEN if token.nesting > 0 else Role.CLOSE
+            pieces.append(Piece(role, written or "[", name=f"*{token.tag}"))
+        elif token.type in ("mark", "image"):
+            pieces.append(Piece(Role.MARK, written))
+        else:
+            pieces.append(Piece(Role.WORD, written, token.content or written))
+    return paired(pieces)

@@ -1,0 +1,235 @@
+"""gettext's catalogues. A segment is an empty `msgstr`, and its entry is marked fuzzy.
+
+The parser is ours, since the libraries write every entry anew, and only a few must change. What is
+filled in must pass `msgfmt -c`, so its format directives are compared with the source's.
+"""
+
+import ast
+import gettext
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from itertools import count
+
+from babel.core import UnknownLocaleError
+from babel.messages.plurals import get_plural
+
+from wmt17_plugin.documents.segment import (
+    Broken,
+    Document,
+    Edit,
+    Piece,
+    Role,
+    Segment,
+    line_end_of,
+    rendered,
+    spliced,
+)
+from wmt17_plugin.languages.codes import language_of
+from wmt17_plugin.protect.markup import MARKUP
+
+_STRING = r'"(?:[^"\\\r\n\0]|\\[ntrabfv\\"0-7]|\\x[\dA-Fa-f]{2})*"'
+_FIELD = re.compile(rf"#[^\r\n]*|(?P<key>msg\w+(?:\[\d+\])?)(?:\s*{_STRING})+|(?P<junk>\S)")
+_KEYS = re.compile(r"(msgctxt )?msgid (msgstr|msgid_plural( msgstr\[\d+\])+)")
+_ESCAPES = {n: f"\\{n:03o}" for n in range(32)} | {
+    ord(character): f"\\{letter}" for character, letter in zip('\n\t\r"\\', 'ntr"\\', strict=True)
+}
+# The directives of each family of formats. A sign that begins none counts as one too.
+_DIRECTIVES = {
+    r"brace|java-format|csharp|c\+\+|rust": r"\{[^{}]*\}|[{}]",
+    "java-format": "'",
+    r"^sh-format": r"\$\{?\w*\}?",
+    "^(lisp|scheme)": r"~[^A-Za-z%~]*.?",
+    r"^(?!.*brace|java-format|csharp|c\+\+|rust|sh-f|lisp|scheme)": r"%(?:\([^()]*\)|[<{]\w+[>}])?"
+    r"[-+ #']*[\d*$.]*(?:hh|ll|[hlLqjzt](?=[A-Za-z]))?(?:<PRI\w+>|[A-Za-z%@])?",
+}
+_NUMBERS_ITS_ARGUMENTS = re.compile(r"(c|objc|awk|perl|php|tcl|java-printf|javascript)-format")
+# A menu's accelerator is _ or & before a letter. AT&T, an entity and an address have none.
+_ACCELERATOR = re.compile(
+    r"(?:^|(?<=[\s(\"'/-]))(?:[_&](?=[^\W_])|[^\W\d_]+(?:&|(?P<is_doubtful>_))(?=[a-z]))"
+    r"(?![^\W_]*(?:[;=_]|\.\w))"
+)
+_LONGEST_LABEL = 80  # characters
+
+
+class _Entry:
+    def __init__(self) -> None:
+        self.comments: list[re.Match[str]] = []
+        self.fields: dict[str, re.Match[str]] = {}
+
+    def __getitem__(self, key: str) -> str:
+        strings = re.findall(_STRING, self.fields[key][0]) if key in self.fields else ()
+        return "".join(map(ast.literal_eval, strings))
+
+    @property
+    def flags(self) -> list[str]:
+        lines = (each[0][2:] for each in self.comments if each[0].startswith("#,"))
+        return [flag.strip() for line in lines for flag in line.split(",")]
+
+    @property
+    def translations(self) -> list[str]:
+        """Their keys."""
+        return [key for key in self.fields if key.startswith("msgstr")]
+
+
+def _entries(text: str) -> Iterator[_Entry]:
+    entry = _Entry()
+    for field in _FIELD.finditer(text + "\n#"):  # a last comment ends the last entry
+        key = field["key"] or ""
+        if field["junk"]:
+            problem = 'this is no comment, and no field such as msgid "text". Check its quotes.'
+            raise Broken(text, field.start(), problem)
+        ends_entry = entry.translations and not key.startswith("msgstr")
+        if entry.fields and (ends_entry or key in entry.fields or not key):
+            if key in entry.translations or not _KEYS.fullmatch(" ".join(entry.fields)):
+                problem = "an entry needs a msgid and then a msgstr, or their plurals. Complete it."
+                raise Broken(text, next(iter(entry.fields.values())).start(), problem)
+            yield entry
+            entry = _Entry()
+        if key:
+            entry.fields[key] = field
+        else:  # the comments before an obsolete entry are its own
+            entry.comments = [] if field[0].startswith("#~") else [*entry.comments, field]
+
+
+def read(text: str, target_lang: str = "") -> Document:
+    entries, end = list(_entries(text)), line_end_of(text)
+    header = next((x for x in entries if not x["msgid"] and "msgctxt" not in x.fields), _Entry())
+    said = dict(re.findall(r"(?m)^([\w-]+): *(.*?) *$", header["msgstr"]))
+    source, target = (
+        re.split("[@.]", said.get(x, ""))[0] for x in ("X-Source-Language", "Language")
+    )
+    needed = {"Content-Type": "text/plain; charset=UTF-8"}
+    needed = {} if "charset=" in said.get("Content-Type", "") else needed
+    needed |= {"Language": target_lang} if not target else {}
+    if not _plurals(said.get("Plural-Forms", "")) and any(
+        "msgid_plural" in x.fields for x in entries
+    ):
+        needed["Plural-Forms"] = get_plural("en").plural_forms
+        with suppress(ValueError, UnknownLocaleError):
+            needed["Plural-Forms"] = get_plural(language_of(target or target_lang)).plural_forms
+    plurals, edits, pairs = (
+        _plurals((said | needed).get("Plural-Forms", "")),
+        list[Edit](),
+        list[list[str]](),
+    )
+    if needed:
+        lines = "".join(f"{key}: {value}\n" for key, value in (said | needed).items())
+        new, old = _field("msgstr", lines, end), header.fields.get("msgstr")
+        edits.append((*old.span(), new) if old else (0, 0, f'msgid ""{end}{new}{end}{end}'))
+    messages = [entry for entry in entries if entry["msgid"]]
+    has_underscores = any(re.search(r"(?:^| )_[A-Z][a-z]", each["msgid"]) for each in messages)
+    for entry in messages:
+        sources = _sources(entry, plurals)
+        for key, message in sources.items():
+            pair = message, "" if "fuzzy" in entry.flags else entry[key]
+            pairs.append([_without_accelerator(each, has_underscores)[0] for each in pair])
+        if not all(entry[key] for key in entry.translations):
+            edits += _filled(entry, sources, has_underscores, end)
+    return Document(spliced(text, edits), pairs, [(source, target)])
+
+
+@cache
+def _plurals(header: str) -> list[list[int]]:
+    """For each plural form, the small numbers that take it. None if the header does not say."""
+    with suppress(ValueError, ArithmeticError):
+        if found := re.search(r"nplurals *= *(\d) *; *plural *=([^;]+)", header):
+            form = gettext.c2py(found[2])
+            return [[n for n in range(200) if form(n) == each] for each in range(int(found[1]))]
+    return []
+
+
+def _sources(entry: _Entry, plurals: Sequence[Sequence[int]]) -> dict[str, str]:
+    """What each `msgstr` translates. Russian's form for 1 is also for 21, and needs the number."""
+    one, many = entry["msgid"], entry["msgid_plural"]
+    if "msgid_plural" not in entry.fields:
+        return {"msgstr": one}
+    is_alike = len(plurals) > 1 and _arguments(one, entry.flags) == _arguments(many, entry.flags)
+    return {
+        f"msgstr[{form}]": one if 1 in numbers and (is_alike or max(numbers) == 1) else many
+        for form, numbers in enumerate(plurals)
+    }
+
+
+def _filled(entry: _Entry, sources: dict[str, str], has_underscores: bool, end: str) -> list[Edit]:
+    edits = list[Edit]()
+    if "fuzzy" not in entry.flags:
+        if flags := [each.start() for each in entry.comments if each[0].startswith("#,")]:
+            edits.append((flags[-1], flags[-1] + 1, "#, fuzzy"))
+        else:
+            earlier = [each for each in entry.comments if each[0].startswith("#|")]
+            start = [*earlier, *entry.fields.values()][0].start()
+            edits.append((start, start, f"#, fuzzy{end}"))
+    old = [entry.fields[key] for key in entry.translations]
+    start, directives = old[0].start(), _directives(entry.flags)
+    for n, (key, source) in enumerate(sources.items()):
+        text, accelerator = _without_accelerator(source, has_underscores)
+        # The translator keeps directives by itself. They count as codes only if it has not.
+        pieces = [
+            Piece(Role.MARK, x) if n % 3 == 1 else Piece(Role.TEXT, x, x, is_verbatim=n % 3 == 2)
+            for n, x in enumerate(re.split(rf"([\0-\x08\v\f\x0e-\x1f])|({directives})", text))
+            if x
+        ]
+        write = partial(_written, key, source, accelerator, entry.flags, end)
+        new = (
+            entry.fields[key][0] if entry[key] else Segment(pieces, write, _field(key, source, end))
+        )
+        edits += [(start, start, end * bool(n)), (start, start, new)]
+    return [*edits, (start, old[-1].end(), "")]
+
+
+def _written(
+    key: str, source: str, accelerator: str, flags: list[str], end: str, pieces: Sequence[Piece]
+) -> str | None:
+    text = _with_accelerator(rendered(pieces), accelerator) if accelerator else rendered(pieces)
+    ends = {(each.startswith("\n"), each.endswith("\n")) for each in (source, text)}
+    is_fit = text and len(ends) == 1 and _arguments(text, flags) == _arguments(source, flags)
+    return _field(key, text, end) if is_fit else None
+
+
+def _field(key: str, text: str, end: str) -> str:
+    lines = [f'"{line.translate(_ESCAPES)}"' for line in re.findall(r".+\n?|\n", text)]
+    return f"{key} " + end.join(['""'] * (len(lines) != 1) + lines)
+
+
+def _directives(flags: Sequence[str]) -> str:
+    """A pattern for the directives of the formats that an entry's flags name."""
+    formats = [flag for flag in flags if flag.endswith("-format") and not flag.startswith("no-")]
+    found = (x for family, x in _DIRECTIVES.items() if any(re.search(family, f) for f in formats))
+    return "|".join(found) or "(?!)"
+
+
+def _arguments(text: str, flags: Sequence[str]) -> list[tuple[int, str]]:
+    """Each directive with its place among the arguments, or with 0 if it names its own."""
+    found = [each for each in re.findall(_directives(flags), text) if each != "%%"]
+    if any(map(_NUMBERS_ITS_ARGUMENTS.match, flags)):
+        numbered = [re.fullmatch(r"%(\d+)\$(.*)", each) for each in found]
+        if all(numbered):
+            return sorted((int(each[1]), f"%{each[2]}") for each in numbered if each)
+    places = count(1)
+    return sorted((0 if re.match(r"%[(<{]|%\d+$|\{\w|\$", x) else next(places), x) for x in found)
+
+
+def _without_accelerator(label: str, has_underscores: bool) -> tuple[str, str]:
+    """The label, and its accelerator's sign and letter.
+
+    Pre_ferences looks like file_name. It has an accelerator only if the catalogue has clear ones.
+    """
+    found = list(_ACCELERATOR.finditer(label)) if len(label) <= _LONGEST_LABEL else []
+    if len(found) != 1 or (found[0]["is_doubtful"] and not has_underscores):
+        return label, ""
+    end = found[0].end()
+    return label[: end - 1] + label[end:], label[end - 1 : end + 1]
+
+
+def _with_accelerator(label: str, accelerator: str) -> str:
+    """It keeps its letter if the translation has that, at best at the start of a word."""
+    sign, letter = accelerator[0], accelerator[1]
+    label = re.sub(
+        rf"(?<!{sign}){sign}(?!{sign}|#?\w+;)", 2 * sign, label
+    )  # which is the sign itself
+    free = MARKUP.sub(lambda found: "\0" * len(found[0]), label)
+    choices = (rf"(?i)\b{letter}", rf"(?i){letter}", "[A-Za-z]", r"[^\W_]")
+    place = next((x.start() for each in choices if (x := re.search(each, free))), None)
+    return "" if place is None else label[:place] + sign + label[place:]
