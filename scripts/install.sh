@@ -15,7 +15,7 @@ extras=
 modules=(wmt17_startup wmt17_plugin fairseq kenlm)
 if [[ ${1:-} == --dev ]]; then
   extras='[dev]'
-  modules+=(pytest xdist hypothesis ruff mypy importlinter)
+  modules+=(pytest xdist hypothesis ruff mypy importlinter uvicorn libretranslatepy)
 fi
 
 fail() {
@@ -76,7 +76,7 @@ if [[ -n $active && ! ${active%/*} -ef $venv/bin ]] &&
 fi
 
 python=$venv/bin/python
-stamp=$(cat "$root"/{setup.py,requirements-translate.txt} "$0" "$root"/wmt17_plugin/compat/wmt17_startup.* | cksum)$root
+stamp=$(cat "$root"/{setup.py,requirements-*.txt} "$0" "$root"/wmt17_plugin/compat/wmt17_startup.* | cksum)$root
 if [[ $(cat "$venv/installed" 2>/dev/null) != "$stamp" ]] || ! has "$python" "${modules[@]}"; then
   if has "$python" pip && is_supported "$python"; then base=$python; else base=$(choose_python); fi
   has "$python" fairseq kenlm || require_build_tools "$base"

@@ -13,6 +13,7 @@ from experiments.benchmarks.hook import hook_report
 from experiments.benchmarks.models import ModelBenchmark
 from experiments.benchmarks.releases import Releases
 from experiments.benchmarks.scale import scale_report
+from experiments.benchmarks.serving import serving_report
 from experiments.benchmarks.sizes import SIZES
 from experiments.benchmarks.text import text_report
 from experiments.benchmarks.whole_command import whole_command_report
@@ -24,7 +25,15 @@ from wmt17_plugin.io.streaming import available_cores
 DECODERS = tuple(f"{size}-decoders" for size in SIZES)
 DEFAULT_PARTS = (*SIZES, *DECODERS, "text")
 AGAINST_A_COMMIT = ("translate", "one-sentence", "transformer")
-PARTS = (*DEFAULT_PARTS, *AGAINST_A_COMMIT, "scale", "back-translate", "whole-command", "hook")
+PARTS = (
+    *DEFAULT_PARTS,
+    *AGAINST_A_COMMIT,
+    "scale",
+    "back-translate",
+    "whole-command",
+    "hook",
+    "serve",
+)
 ROOT = Path(__file__).parents[2]
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
@@ -45,7 +54,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
     "--against", default="1e99d36", help=f"The commit for --only {', '.join(AGAINST_A_COMMIT)}."
 )
 @click.option(
-    "--model", "models", type=_FOLDER, multiple=True, help="Trained, for --only translate."
+    "--model", "models", type=_FOLDER, multiple=True, help="Trained, for translate and serve."
 )
 @click.option("--device", type=click.Choice(["cpu", "cuda"]), default="cpu")
 @click.option(
@@ -84,8 +93,8 @@ def main(
         if set(only) & set(DECODERS):
             raise click.ClickException("Marian and CTranslate2 need a network and --device cpu.")
         parts = tuple(part for part in parts if part not in DECODERS)
-    if "translate" in parts and not models:
-        raise click.ClickException("--only translate needs a trained --model.")
+    if {"translate", "serve"} & set(parts) and not models:
+        raise click.ClickException("--only translate and serve need a trained --model.")
     repeats = repeats or (2 if quick else 3)
     work.mkdir(parents=True, exist_ok=True)
     click.echo(f"# {_machine(device)}; torch {torch.__version__}; threads: {threads}\n")
@@ -118,6 +127,8 @@ def main(
             click.echo(text_report(data, work / "text", repeats))
         if "hook" in parts:
             click.echo(hook_report())
+        if "serve" in parts:
+            click.echo(serving_report(models[0], data, repeats))
         if "scale" in parts:
             click.echo(scale_report(data, work / "scale", lines))
         if "back-translate" in parts:

@@ -11,7 +11,8 @@ import tarfile
 import pytest
 import torch
 from installing import Environment, copy_of_the_checkout
-from support import BIN, ROOT, fairseq, first_valid_lines, installed, results_of, wmt17
+from libretranslatepy import LibreTranslateAPI
+from support import BIN, ROOT, fairseq, first_valid_lines, installed, results_of, serving, wmt17
 
 from wmt17_plugin import Translator
 from wmt17_plugin.model.options import GRAPHS
@@ -270,3 +271,8 @@ def test_the_small_install_translates(model_folder, text, tmp_path):
     assert "translate" in small.run("wmt17", "--help")
     expected = wmt17("translate", model_folder, stdin=text).stdout
     assert small.run("wmt17", "translate", model_folder, stdin=text) == expected
+    markdown = ("translate", model_folder, "--input-format", "markdown")
+    assert small.run("wmt17", *markdown, stdin=text) == wmt17(*markdown, stdin=text).stdout
+    small.run("pip", "install", "--requirement", tmp_path / "checkout/requirements-serve.txt")
+    with serving(model_folder, programs=small.prefix / "bin") as (url, _):
+        assert LibreTranslateAPI(url).translate(text.split("\n")[0], "en", "de") in expected

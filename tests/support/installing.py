@@ -19,6 +19,7 @@ def copy_of_the_checkout(folder):
         "pyproject.toml",
         "README.md",
         "MANIFEST.in",
+        "requirements-serve.txt",
         "requirements-translate.txt",
     ):
         shutil.copy(ROOT / name, folder)

@@ -4,9 +4,11 @@ import importlib
 import logging
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -49,6 +51,20 @@ def installed(command, *arguments, check=True, **options):
     result = subprocess.run(line, capture_output=True, text=True, check=False, **options)
     assert not check or result.returncode == 0, result.stderr[-3000:]
     return result
+
+
+@contextmanager
+def serving(*arguments, programs=BIN):
+    """`wmt17 serve` on a free port: its address, and its process."""
+    command = [programs / "wmt17", "serve", *arguments, "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            first = process.stderr.readline()
+            url = re.search(r"http://127\.0\.0\.1:\d+", first)
+            assert url, first
+            yield url[0], process
+        finally:
+            process.kill()
 
 
 def fairseq(command, *arguments, before=None, stdin="", check=True):

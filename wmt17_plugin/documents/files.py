@@ -54,7 +54,7 @@ def document_format(name: str, lang: str | None = None) -> DocumentFormat | None
 
 class DocumentFile:
     def __init__(self, file: TextFile, kind: DocumentFormat, target_lang: str = "") -> None:
-        """`file` must be `in_memory`. A bilingual file that names no target language is given `target_lang`."""
+        """`file` is in memory. If it is bilingual and names no target, it gets `target_lang`."""
         self._kind = kind
         self._file = in_declared_encoding(file, kind.declaration, _LINES_OF_HEADER)
         self._text = "".join(self._file.chunks())

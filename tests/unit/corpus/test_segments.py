@@ -337,7 +337,7 @@ def test_xml_is_read_in_the_encoding_that_it_declares_or_was_saved_in(
     assert read(tmp_path, "a.tmx", content.encode(real)) == [text]
 
 
-@pytest.mark.parametrize("suffix", ["po", "xlf", "de.SRT", "tar.gz", "docx", "pdf", "html"])
+@pytest.mark.parametrize("suffix", ["mo", "de.ASS", "tar.gz", "docx", "pdf"])
 def test_a_format_that_we_do_not_read_is_refused_by_name(tmp_path, text_model_folder, suffix):
     name = f"a.{suffix}"
     path = write_lines(tmp_path / name, ["text"])

@@ -108,6 +108,7 @@ def test_real_files_come_back_byte_for_byte():
     paths = sorted((DATA / "documents").iterdir())
     kinds = {each: name for name, each in FORMATS.items() if name != "xliff"}
     found = [(x.read_bytes(), kinds.get(document_format(x.name))) for x in paths]
-    assert len(found := [each for each in found if each[1]]) >= 8
+    found = [each for each in found if each[1]]
+    assert len(found) >= 8
     for data, kind in found:
         assert through(data, kind, str) == data

@@ -67,7 +67,7 @@ def test_only_what_is_empty_is_filled_in_and_marked(end):
 def test_its_pairs_are_those_that_a_translator_has_accepted():
     catalogue = opened(CATALOGUE, "po")
     sources, targets = (
-        catalogue.lines(Side(a, other_lang=b)) for a, b in ["en de".split(), "de en".split()]
+        catalogue.lines(Side(a, other_lang=b)) for a, b in [["en", "de"], ["de", "en"]]
     )
     pairs = [pair for pair in zip(sources, targets, strict=True) if pair[1]]
     assert pairs == [("Done", "Fertig"), ("%d files", "%d Dateien")]
