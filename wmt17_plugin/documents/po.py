@@ -89,8 +89,10 @@ def _entries(text: str) -> Iterator[_Entry]:
             entry = _Entry()
         if key:
             entry.fields[key] = field
-        else:  # the comments before an obsolete entry are its own
-            entry.comments = [] if field[0].startswith("#~") else [*entry.comments, field]
+        elif field[0].startswith("#~"):  # the comments before an obsolete entry are its own
+            entry.comments = []
+        else:
+            entry.comments.append(field)
 
 
 def read(text: str, target_lang: str = "") -> Document:

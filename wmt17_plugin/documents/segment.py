@@ -97,7 +97,7 @@ class Segment:
     def _tags(self) -> list[str]:
         """What stands in the line for each piece."""
         text = "".join(piece.text for piece in self.pieces)
-        stem = max(re.findall(r"x+(?=\d)", text), key=len, default="") + "x"  # unlike the text's
+        stem = max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"  # unlike the text's
         tags, opened = [], []
         for n, piece in enumerate(self.pieces):
             opened += [n] * (piece.role is Role.OPEN)

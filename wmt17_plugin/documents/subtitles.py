@@ -79,11 +79,10 @@ def _written(count: int, line_end: str, is_webvtt: bool, pieces: Sequence[Piece]
     """The text in `count` lines of about one length, or in fewer if it has too few words."""
     escape = html.escape if is_webvtt else partial(_LIKE_MARKUP.sub, r"\g<0> ")
     marked = rendered(pieces, lambda text: re.sub(r"\s+", "\0", escape(text)))
-    words, lines = [word for word in marked.split("\0") if word], []
-    for left in range(min(count, len(words)), 0, -1):
-        sizes = [len(_TAG.sub("", word)) + 1 for word in words]
-        cuts = range(1, len(words) - left + 2)
-        cut = min(cuts, key=lambda n: abs(sum(sizes[:n]) - sum(sizes) / left))
-        lines.append(" ".join(words[:cut]))
-        words = words[cut:]
-    return line_end.join(lines)
+    words, lines, done = re.findall("[^\0]+", marked), [list[str]() for _ in range(count)], 0
+    sizes = [len(_TAG.sub("", word)) + 1 for word in words]
+    total = sum(sizes)
+    for word, size in zip(words, sizes, strict=True):
+        lines[int((done + size / 2) * count / total)].append(word)  # by where its middle falls
+        done += size
+    return line_end.join(" ".join(line) for line in lines if line)
