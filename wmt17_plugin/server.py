@@ -19,6 +19,7 @@ from itertools import chain, islice
 from pathlib import Path
 from string import Template
 from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qs
 
 import uvicorn
 from pydantic import BaseModel, Field, ValidationError
@@ -52,7 +53,7 @@ class Query(BaseModel):
     q: str | list[str] = Field(description="The text, or a list of texts.")
     source: str = Field(description="A code of /languages, or auto.")
     target: str = Field(description="A code of /languages.")
-    format: Literal["text", "html"] = Field("text", description="text or html.")
+    format: Literal["text", "html", None] = Field("text", description="text or html.")
     api_key: str | None = Field(None, description="Needed if the server has one.")
 
 
@@ -199,11 +200,15 @@ async def _fields(request: Request) -> Any:
             raise HTTPException(413, _REFUSALS[413])
         return message
 
-    limited = Request(request.scope, receive)
-    if "form" not in request.headers.get("content-type", ""):
+    limited, kind = Request(request.scope, receive), request.headers.get("content-type", "")
+    if "urlencoded" in kind:  # Starlette would read the raw UTF-8 that curl sends as Latin-1
+        form = parse_qs((await limited.body()).decode(), keep_blank_values=True, errors="strict")
+    elif "multipart" in kind:
+        parts = await limited.form(max_files=0, max_part_size=MOST_BYTES)
+        form = {name: list(map(str, parts.getlist(name))) for name in parts}
+    else:
         return await limited.json()
-    form = await limited.form(max_files=0, max_fields=MOST_TEXTS + 9, max_part_size=MOST_BYTES)
-    return {**form, "q": form.getlist("q")} if form.getlist("q")[1:] else dict(form)
+    return {name: values if values[1:] else values[0] for name, values in form.items()}
 
 
 def _specification() -> dict[str, Any]:

@@ -60,6 +60,12 @@ def test_a_text_or_a_list_is_taken_as_json_or_a_form(url, how, q, expected):
     assert requests.post(f"{url}/translate", **{how: fields}).json() == {"translatedText": expected}
 
 
+def test_a_form_may_have_raw_utf_8_as_curl_sends_it(url):
+    kind = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = requests.post(f"{url}/translate", "q=ä&source=en&target=de".encode(), headers=kind)
+    assert answer.json() == {"translatedText": "Ä"}
+
+
 def test_a_language_may_be_a_variety_or_be_detected(url):
     assert ask(url, "a", source="en-US", target="de_AT").json() == {"translatedText": "A"}
     found = ask(url, "Le chien court dans le jardin.", source="auto").json()

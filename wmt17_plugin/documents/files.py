@@ -22,7 +22,8 @@ from wmt17_plugin.io.xml_corpora import XML_ENCODING, in_declared_encoding
 from wmt17_plugin.languages.codes import Side, parse_language
 from wmt17_plugin.languages.identifier import wrong_language
 
-_CHARSET = r"charset *= *[\"']?([\w.-]+)"
+_CHARSET = r"(?:charset|encoding) *= *[\"']?([\w.-]+)"
+_IN_HTML = rf"(?i)<(?:meta|\?xml)[^<>]*?{_CHARSET}"
 
 
 class DocumentFormat(NamedTuple):
@@ -35,7 +36,7 @@ class DocumentFormat(NamedTuple):
 
 FORMATS = {
     "markdown": DocumentFormat("markdown:read", ".md .markdown", has_references=True),
-    "html": DocumentFormat("html:read", ".html .htm .xhtml", f"(?i)<meta[^<>]*?{_CHARSET}", True),
+    "html": DocumentFormat("html:read", ".html .htm .xhtml", _IN_HTML, True),
     "po": DocumentFormat("po:read", ".po .pot", f"Content-Type:.*?{_CHARSET}", is_bilingual=True),
     "xliff": DocumentFormat("xliff:read", ".xlf .xliff", XML_ENCODING, is_bilingual=True),
     "srt": DocumentFormat("subtitles:read", ".srt"),
@@ -91,8 +92,9 @@ class DocumentFile:
         if kind.is_bilingual:
             start, end = declared.span(1) if declared and is_stale else (0, 0)
             return (text[:start] + "UTF-8" * bool(end) + text[end:]).encode()
-        # A page in ASCII reads as UTF-8, but a browser will believe its declaration.
-        encoding = "ascii" if is_stale and self._text.isascii() else self._file.encoding
+        # A page in ASCII reads as UTF-8, but a browser may think otherwise unless the page says so.
+        is_in_doubt = is_stale if declared else kind is FORMATS["html"] and "<html" in text.lower()
+        encoding = "ascii" if is_in_doubt and self._text.isascii() else self._file.encoding
         with suppress(UnicodeEncodeError):
             return text.encode(encoding, "xmlcharrefreplace" if kind.has_references else "strict")
         return text.encode("utf-8-sig")

@@ -4,6 +4,7 @@ import html
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from html.parser import HTMLParser
 from itertools import pairwise
@@ -24,8 +25,9 @@ _CODE = re.compile("code|kbd|samp|var|tt|math|svg|rt|rp")
 _VERBATIM = re.compile(f"{_CODE.pattern}|pre|script|style|textarea|xmp|iframe")
 _INLINE = re.compile(
     f"|{_CODE.pattern}|[abiqsu]|abbr|acronym|bd[io]|big|br|cite|data|del|dfn|em|font|img|ins"
-    "|mark|nobr|ruby|small|span|strike|strong|su[bp]|time|wbr"
+    "|button|label|mark|nobr|ruby|small|span|strike|strong|su[bp]|time|wbr"
 )
+_LINKS = ("a", "button", "label")
 _VOID = re.compile("area|base|br|col|embed|hr|img|input|link|meta|param|source|track|wbr")
 # The elements whose end tag may be left out, and the start tags that then end them.
 _ENDED_BY = {
@@ -35,6 +37,7 @@ _ENDED_BY = {
 }
 _SPACE = " \t\r\n\f"  # which a browser shows as one space
 _ENTITY_OR_SPACE = re.compile(rf"(&#?\w+;|[{_SPACE}]+)")
+_PHP = re.compile(r"(?s)<\?(?:php|=).*?\?>")
 _LAST_TAG = "\n<end>"  # which the parser finds only if the text left nothing open
 
 escape = partial(html.escape, quote=False)
@@ -47,7 +50,8 @@ class _Tokens(HTMLParser):
         super().__init__()
         self._lines = [0, *(end.end() for end in re.finditer("\n", text + _LAST_TAG))]
         self.found: list[tuple[int, Piece]] = []
-        self.feed(text + _LAST_TAG)
+        with suppress(AssertionError):  # which is how it refuses an unknown <![section]>
+            self.feed(text + _LAST_TAG)
         if self.rawdata or self.found[-1][0] != len(text) + 1:
             place = self._place() if self.rawdata else self.found[-1][0]
             raise Broken(text, place, "a tag, comment or script begins, and never ends. Close it.")
@@ -73,6 +77,11 @@ class _Tokens(HTMLParser):
         self._note(Piece(Role.MARK, ""))
 
     handle_decl = handle_pi = unknown_decl = handle_comment  # type: ignore[assignment]
+
+    def parse_pi(self, i: int) -> int:
+        """PHP may have a > before its end."""
+        end, php = super().parse_pi(i), _PHP.match(self.rawdata, i)
+        return php.end() if php else end
 
     def _note(self, piece: Piece) -> None:
         self.found.append((self._place(), piece))
@@ -115,7 +124,7 @@ class Elements:
         for piece in list(pieces_of(text)):
             # What is inside an inline <svg> or <math> goes with it, whatever its tags.
             is_inline = _INLINE.fullmatch(piece.name) or self._names["svg"] or self._names["math"]
-            self._follow(piece, bool(is_inline))
+            self.follow(piece, bool(is_inline))
             if not is_inline:
                 yield from [*_run_parts(run), piece.written]
                 run = []
@@ -126,7 +135,7 @@ class Elements:
                 run.append(piece._replace(role=Role.MARK) if is_kept else piece)
         yield from _run_parts(run)
 
-    def _follow(self, tag: Piece, is_inline: bool) -> None:
+    def follow(self, tag: Piece, is_inline: bool = True) -> None:
         if tag.role is Role.OPEN:
             while re.fullmatch(_ENDED_BY.get(self._open[-1][0], ""), tag.name):
                 self._close()
@@ -147,10 +156,10 @@ def _run_parts(run: Sequence[Piece]) -> Iterator[Part]:
     """A run of inline content is one segment. A menu, with no word outside its links, is many."""
     groups, is_in_link, is_a_menu = [list[Piece]()], False, True
     for piece in (pieces := paired(run)):
-        is_in_link |= piece.name == "a" and piece.role is Role.OPEN
+        is_in_link |= piece.name in _LINKS and piece.role is Role.OPEN
         is_a_menu &= is_in_link or not has_words(piece)
         groups[-1].append(piece)
-        if piece.name == "a" and piece.role is Role.CLOSE:
+        if piece.name in _LINKS and piece.role is Role.CLOSE:
             groups.append([])
             is_in_link = False
     for group in map(paired, groups) if is_a_menu else [pieces]:

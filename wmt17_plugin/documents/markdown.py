@@ -34,16 +34,20 @@ from wmt17_plugin.documents.segment import (
     text_piece,
 )
 
-_FRONT_MATTER = re.compile(r"(?s)\A(---|\+\+\+) *\n(?=\S).*?\n(?:\1|\.\.\.) *(?=\n|\Z)")
+# Front matter, a displayed formula, and Jekyll's block of code. The parser sees blank lines.
+_HIDDEN = re.compile(
+    r"(?sm)\A(---|\+\+\+) *\n(?=\S|\s*[\w-]+ ?[:=]).*?^(?:\1|\.\.\.) *$|^ *\$\$ *$[^`]*?\$\$ *$"
+    r"|^\{% highlight .*?^\{% endhighlight %\}"
+)
 # A directive, an alert or a template's tag. The parser sees an empty item, which has no text.
 _DIRECTIVE = re.compile(r"(?m)^([ >]*)(?::::|!!! |\?\?\?\+? |\[!\w+\]|\{(?:%.*%|\{.*\})\} *$).*")
-_FOOTNOTE = re.compile(r"(?m)^\[\^[^\]\s]+\]: *")  # which it sees as an item too
+_FOOTNOTE = re.compile(r"(?m)^(?:\[\^[^\]\s]+\]: *|: +)")  # or a definition. Each is an item too
 _EXTENSION = re.compile(
     # A footnote's number, a task's box, an emoji and a list of attributes.
     r"(?P<mark>\[\^[^\]\s]{1,99}\]|\A\[[ xX]\](?= )|(?<!\w):[a-z_+][\w+-]{1,40}:"
     r"|\{[:#.][^{}]{1,200}\})"
     # Formulas, a wiki's link and a template's tags.
-    r"|\$\$[^$]{1,9999}\$\$|\$(?!\s)[^$\n]{1,500}(?<!\s)\$(?!\d)|\[\[[^\[\]]{1,200}\]\](?![(\[])"
+    r"|\$\$[^$]{1,9999}\$\$|\$(?!\s)[^$\n]{1,500}(?<!\s)\$(?!\w)|\[\[[^\[\]]{1,200}\]\](?![(\[])"
     r"|\{\{[^{}]{1,500}\}\}|\{%[^{}]{1,500}%\}"
 )
 # What may be markup, except in an address: GitHub makes a link of that, with any backslash in it.
@@ -98,7 +102,7 @@ class _Reader:
         self._found: dict[str, Any] = {"references": {}}
 
     def edits(self) -> Iterator[Edit]:
-        seen = _FRONT_MATTER.sub(lambda x: "\n" * x[0].count("\n"), LINE_END.sub("\n", self._text))
+        seen = _HIDDEN.sub(lambda x: "\n" * x[0].count("\n"), LINE_END.sub("\n", self._text))
         seen = _FOOTNOTE.sub("- ", _DIRECTIVE.sub(r"\1- #", seen))
         done = 0
         for parent, token in pairwise([Token("", "", 0), *_PARSER.parse(seen, self._found)]):
@@ -110,9 +114,13 @@ class _Reader:
             elif token.type == "inline" and (edit := self._inline(token, parent, max(start, done))):
                 done = edit[1]
                 yield from [] if self._elements.are_verbatim else [edit]
+                for child in token.children or ():  # a blank line may part a <pre> from its </pre>
+                    if child.type == "html_inline" and child.content.startswith("</"):
+                        self._elements.follow(_tag(child.content))
 
     def _html(self, start: int, end: int, content: str) -> list[Edit]:
-        """A block that is in a quotation, or that ends inside a tag, stays as it is."""
+        """A block of several quoted lines, or one that ends inside a tag, stays as it is."""
+        start = max(start, self._text.find("<", start, end))
         source, parts = self._text[start:end], list[Part]()
         with suppress(Broken):
             # A tag alone on its line is what makes the block HTML, so it must stay alone.
@@ -161,12 +169,20 @@ def _structure(pieces: Sequence[Piece]) -> str:
     return "".join("".join(texts).split())
 
 
+def _tag(written: str) -> Piece:
+    """The parser of HTML needs the end of a <script>, so it is given one."""
+    name = re.split(r"[\s>]", written)[0][1:]
+    with suppress(Broken):
+        return next(html.pieces_of(f"{written}</{name}>"))._replace(written=written)
+    return Piece(Role.MARK, written)
+
+
 def _pieces(inline: Token, source: str = "") -> list[Piece]:
     pieces: list[Piece] = []
     for token in inline.children or ():
         written = token.meta.get("written", token.markup)
         if token.type == "html_inline":
-            pieces += html.pieces_of(token.content)
+            pieces.append(_tag(token.content))
         elif token.info == "entity":
             pieces += html.text_pieces(token.markup)
         elif token.type in ("text", "text_special", "softbreak"):

@@ -41,7 +41,9 @@ def read(text: str, target_lang: str = "") -> Document:
 def _begins_paragraph(line: re.Match[str], before: Sequence[re.Match[str]]) -> bool:
     """A dash or a number may begin a line by chance. It is a bullet only in a list."""
     follows_a_blank = len(LINE_END.findall(line.string, before[-1].end(), line.start())) > 1
-    is_in_a_list = BULLETS.match(before[0][0]) or before[-1][0].endswith(":")
+    after = _LINE.search(line.string, line.end())
+    is_repeated = after and after[0][:2] == line[0][:2]
+    is_in_a_list = BULLETS.match(before[0][0]) or before[-1][0].endswith(":") or is_repeated
     is_ruled = _RULE.fullmatch(line[0]) or _RULE.fullmatch(before[-1][0])
     return bool(follows_a_blank or is_ruled or (is_in_a_list and BULLETS.match(line[0])))
 

@@ -39,6 +39,7 @@ _ESCAPES = {n: f"\\{n:03o}" for n in range(32)} | {
 _DIRECTIVES = {
     r"brace|java-format|csharp|c\+\+|rust": r"\{[^{}]*\}|[{}]",
     "java-format": "'",
+    "kuit": r"<[^<>]*>|&#?\w+;|<",
     r"^sh-format": r"\$\{?\w*\}?",
     "^(lisp|scheme)": r"~[^A-Za-z%~]*.?",
     r"^(?!.*brace|java-format|csharp|c\+\+|rust|sh-f|lisp|scheme)": r"%(?:\([^()]*\)|[<{]\w+[>}])?"
@@ -47,8 +48,8 @@ _DIRECTIVES = {
 _NUMBERS_ITS_ARGUMENTS = re.compile(r"(c|objc|awk|perl|php|tcl|java-printf|javascript)-format")
 # A menu's accelerator is _ or & before a letter. AT&T, an entity and an address have none.
 _ACCELERATOR = re.compile(
-    r"(?:^|(?<=[\s(\"'/-]))(?:[_&](?=[^\W_])|[^\W\d_]+(?:&|(?P<is_doubtful>_))(?=[a-z]))"
-    r"(?![^\W_]*(?:[;=_]|\.\w))"
+    r"(?:^|(?<=[\s(\"'/-]))(?:[_&](?=[^\W_])|[^\W\d_]+[_&](?=[a-z]))"
+    r"(?=(?P<rest>[^\W_]+))(?![^\W_]*(?:[;=_]|\.\w))"
 )
 _LONGEST_LABEL = 80  # characters
 
@@ -121,14 +122,14 @@ def read(text: str, target_lang: str = "") -> Document:
         new, old = _field("msgstr", lines, end), header.fields.get("msgstr")
         edits.append((*old.span(), new) if old else (0, 0, f'msgid ""{end}{new}{end}{end}'))
     messages = [entry for entry in entries if entry["msgid"]]
-    has_underscores = any(re.search(r"(?:^| )_[A-Z][a-z]", each["msgid"]) for each in messages)
+    words = set(re.findall(r"[^\W\d_]+", text.lower()))
     for entry in messages:
         sources = _sources(entry, plurals)
         for key, message in sources.items():
             pair = message, "" if "fuzzy" in entry.flags else entry[key]
-            pairs.append([_without_accelerator(each, has_underscores)[0] for each in pair])
+            pairs.append([_without_accelerator(each, words)[0] for each in pair])
         if not all(entry[key] for key in entry.translations):
-            edits += _filled(entry, sources, has_underscores, end)
+            edits += _filled(entry, sources, words, end)
     return Document(spliced(text, edits), pairs, [(source, target)])
 
 
@@ -154,7 +155,7 @@ def _sources(entry: _Entry, plurals: Sequence[Sequence[int]]) -> dict[str, str]:
     }
 
 
-def _filled(entry: _Entry, sources: dict[str, str], has_underscores: bool, end: str) -> list[Edit]:
+def _filled(entry: _Entry, sources: dict[str, str], words: set[str], end: str) -> list[Edit]:
     edits = list[Edit]()
     if "fuzzy" not in entry.flags:
         if flags := [each.start() for each in entry.comments if each[0].startswith("#,")]:
@@ -166,7 +167,7 @@ def _filled(entry: _Entry, sources: dict[str, str], has_underscores: bool, end: 
     old = [entry.fields[key] for key in entry.translations]
     start, directives = old[0].start(), _directives(entry.flags)
     for n, (key, source) in enumerate(sources.items()):
-        text, accelerator = _without_accelerator(source, has_underscores)
+        text, accelerator = _without_accelerator(source, words)
         # The translator keeps directives by itself. They count as codes only if it has not.
         pieces = [
             Piece(Role.MARK, x) if n % 3 == 1 else Piece(Role.TEXT, x, x, is_verbatim=n % 3 == 2)
@@ -213,13 +214,14 @@ def _arguments(text: str, flags: Sequence[str]) -> list[tuple[int, str]]:
     return sorted((0 if re.match(r"%[(<{]|%\d+$|\{\w|\$", x) else next(places), x) for x in found)
 
 
-def _without_accelerator(label: str, has_underscores: bool) -> tuple[str, str]:
+def _without_accelerator(label: str, words: set[str]) -> tuple[str, str]:
     """The label, and its accelerator's sign and letter.
 
-    Pre_ferences looks like file_name. It has an accelerator only if the catalogue has clear ones.
+    nu_mbers looks like file_name. It has an accelerator only if `words` has it without the sign.
     """
     found = list(_ACCELERATOR.finditer(label)) if len(label) <= _LONGEST_LABEL else []
-    if len(found) != 1 or (found[0]["is_doubtful"] and not has_underscores):
+    word = found[0][0][:-1] + found[0]["rest"] if len(found) == 1 else ""
+    if not word or (found[0][0].islower() and word not in words):
         return label, ""
     end = found[0].end()
     return label[: end - 1] + label[end:], label[end - 1 : end + 1]

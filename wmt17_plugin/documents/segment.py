@@ -9,6 +9,7 @@ the format cannot hold it. The runs of text between the codes are then translate
 the codes stay in their order. If even that is unfit, the segment keeps its source text.
 """
 
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -20,6 +21,8 @@ from typing import NamedTuple
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import normalise
+
+logger = logging.getLogger(__name__)
 
 LINE_END = re.compile(r"\r\n?|\n")
 
@@ -97,7 +100,9 @@ class Segment:
     def _tags(self) -> list[str]:
         """What stands in the line for each piece."""
         text = "".join(piece.text for piece in self.pieces)
-        stem = max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"  # unlike the text's
+        stem = (
+            max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"
+        )  # unlike the text's
         tags, opened = [], []
         for n, piece in enumerate(self.pieces):
             opened += [n] * (piece.role is Role.OPEN)
@@ -169,6 +174,8 @@ def translated(parts: Sequence[Part], translate: Translate) -> list[str]:
     for n, runs in unfit.items():
         pieces = [text_piece(found[run.text]) if has_words(run) else run for run in runs]
         texts[n] = segments[n].write(pieces)
+    if count := sum(text is None for text in texts.values()):
+        logger.warning(f"{count:,} segment(s) stay untranslated, or their markup would break.")
     return [x if isinstance(x, str) else texts.get(n) or x.unchanged for n, x in enumerate(parts)]
 
 

@@ -26,7 +26,7 @@ _NEXT_LINE = re.compile(r"[^\S\r\n]*(?:\r*\n|\r)[^\S\r\n]*")
 _NO_CUE = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?!\S)")
 _TAG = re.compile(r"(<(?:/?[A-Za-z]|\d\d:)[^<>]*>|\{\\[^{}]*\})")  # the last is as in {\an8}
 _NEW_SPEAKER = re.compile(rf"(?:{_TAG.pattern})*?(?:[-–—♪\[(]|<v[ .]|&gt;&gt;|>>|[A-Z]{{2,}}:)")
-_SENTENCE_END = re.compile(r"[.!?…。！？♪\])][\"'”’»]?$")
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z][a-z])(?<!\bMrs)[.!?…。！？♪\])][\"'”’»]?$")  # but no Mr.
 _LIKE_MARKUP = re.compile(r"<(?=[/\w])|\{(?=\\)|--(?=>)")  # SubRip cannot escape, so gets a space
 
 
@@ -38,16 +38,21 @@ def read(text: str, target_lang: str = "", is_webvtt: bool = False) -> Document:
         if not (blocks and _NEXT_LINE.fullmatch(text, blocks[-1][-1].end(), line.start())):
             blocks.append([])
         blocks[-1].append(line)
-    edits = list[Edit]()
+    edits, done = list[Edit](), 0
     for lines in blocks:
         times = [n for n, line in enumerate(lines) if _TIMES.match(line[0])]
+        gap, done = text[done : lines[0].start()].splitlines(), lines[-1].end()
         if is_webvtt and _NO_CUE.match(lines[0][0]) and not times:
             continue
-        if times not in ([0], [1]):
+        # In WebVTT a line of spaces does not end a cue, and YouTube begins its cues with one.
+        goes_on = is_webvtt and not times and all(gap[1:])
+        if not goes_on and times not in ([0], [1]):
             example = f"00:00:01{',.'[is_webvtt]}000 --> 00:00:02{',.'[is_webvtt]}500"
             problem = f"a cue must begin after a blank line, with its times, as in {example}."
             raise Broken(text, lines[times[-1] if times else 0].start(), f"{problem} Correct it.")
-        edits += (_edit(text, each, is_webvtt) for each in _sentences(lines[times[0] + 1 :]))
+        edits += (
+            _edit(text, each, is_webvtt) for each in _sentences(lines[max(times, default=-1) + 1 :])
+        )
     return Document(spliced(text, edits))
 
 

@@ -12,6 +12,7 @@ from wmt17_plugin.documents.segment import (
     Broken,
     Document,
     Edit,
+    Part,
     Piece,
     Role,
     Segment,
@@ -53,6 +54,14 @@ class _Element:
 
     def children(self, name: str = "") -> list["_Element"]:
         return [x for x in self.content if isinstance(x, _Element) and name in ("", x.name)]
+
+    def sentences(self) -> Iterator[tuple[str, "_Element"]]:
+        for child in self.children():
+            is_one = child.attributes.get("mtype") == "seg"
+            yield from [(child.attributes.get("mid", "?"), child)] if is_one else child.sentences()
+
+    def written(self, text: str) -> str:
+        return text[self.inside : self.inside_end]
 
     def start_tag(self, changed: dict[str, str]) -> str:
         pairs = (f" {name}={quoteattr(x)}" for name, x in (self.attributes | changed).items())
@@ -121,24 +130,49 @@ def read(text: str, target_lang: str = "") -> Document:
         if source_key in element.attributes:
             languages.append((own[source_key], own.get(target_key, "")))
             edits += [] if own.get(target_key) else [element.changing({target_key: target_lang})]
-        sources = element.children("seg-source") or element.children("source")
-        if element.name not in _FOR_REVIEW or not sources or own.get("translate") == "no":
-            continue
-        target = next(iter(element.children("target")), None)
-        keeps_space = (own | sources[0].attributes).get("xml:space") == "preserve"
-        pieces, old = (_pieces(text, each, keeps_space) for each in (sources[0], target))
-        state = (own | (target.attributes if target else {})).get("state", "")
-        is_a_draft = state in _NOT_BEGUN or state.startswith("needs-")
-        pairs.append((plain_text(pieces), "" if is_a_draft else plain_text(old)))
-        # Some tools copy the source into a target that is still to be translated.
-        is_a_copy = state in _NOT_BEGUN and plain_text(old) == plain_text(pieces)
-        if plain_text(pieces) and (is_a_copy or not plain_text(old)):
-            edits += _filled(text, element, sources[0], target, pieces)
+        if (
+            element.name in _FOR_REVIEW
+            and element.children("source")
+            and own.get("translate") != "no"
+        ):
+            edits += _unit(text, element, own, pairs)
     return Document(spliced(text, edits), pairs, languages or [("", "")])
 
 
+def _unit(
+    text: str, unit: _Element, own: dict[str, str], pairs: list[tuple[str, str]]
+) -> list[Edit]:
+    """Add the unit's pairs, and give it a new target if a translation is missing."""
+    source, target = unit.children("source")[0], next(iter(unit.children("target")), None)
+    last = [source, *unit.children("seg-source")][-1]
+    keeps_space = (own | source.attributes).get("xml:space") == "preserve"
+    state = (own | (target.attributes if target else {})).get("state", "")
+    # In 1.2 a CAT tool marks each sentence, in a <seg-source> and in the target.
+    old = dict(target.sentences()) if target else {}
+    if old or not _has_text(_pieces(text, target, keeps_space)):
+        source = last
+    content, is_new = list[Edit](), False
+    for key, each in dict(source.sentences()).items() or [("", source)]:
+        found = old.get(key) if key else target
+        pieces, theirs = (_pieces(text, x, keeps_space) for x in (each, found))
+        is_a_draft = state in _NOT_BEGUN or state.startswith("needs-") or not _has_text(theirs)
+        pairs.append((plain_text(pieces), "" if is_a_draft else plain_text(theirs)))
+        # Some tools copy the source into a target that is still to be translated.
+        is_a_copy = state in _NOT_BEGUN and plain_text(theirs) == plain_text(pieces)
+        new: Part = Segment(pieces, partial(rendered, escape=escape), each.written(text))
+        if found and _has_text(theirs) and not is_a_copy:
+            new = found.written(text)
+        is_new |= isinstance(new, Segment) and _has_text(pieces)
+        content.append((each.inside - source.inside, each.inside_end - source.inside, new))
+    return list(_filled(text, unit, last, target, spliced(source.written(text), content))) * is_new
+
+
+def _has_text(pieces: Sequence[Piece]) -> bool:
+    return any(x.text.strip() for x in pieces if x.role is Role.TEXT)
+
+
 def _filled(
-    text: str, unit: _Element, source: _Element, target: _Element | None, pieces: Sequence[Piece]
+    text: str, unit: _Element, source: _Element, target: _Element | None, content: Sequence[Part]
 ) -> Iterator[Edit]:
     review = _FOR_REVIEW[unit.name]
     if unit.name == "segment" or "approved" in unit.attributes:
@@ -149,11 +183,9 @@ def _filled(
         target = _Element(tag, space, source.end, source.end, source.end, source.end)
         before = text[unit.inside : source.start]
         yield source.end, source.end, before[len(before.rstrip()) :]
-    start = target.start
-    yield start, start, target.start_tag({} if unit.name == "segment" else review)
-    as_it_is = text[source.inside : source.inside_end]
-    yield start, start, Segment(pieces, partial(rendered, escape=escape), as_it_is)
-    yield start, target.end, f"</{target.tag}>"
+    opening = target.start_tag({} if unit.name == "segment" else review)
+    yield from ((target.start, target.start, part) for part in [opening, *content])
+    yield target.start, target.end, f"</{target.tag}>"
 
 
 def _pieces(text: str, element: _Element | None, keeps_space: bool) -> list[Piece]:

@@ -46,6 +46,8 @@ def test_a_compressed_file_is_read():
     [
         ("html", b"<meta charset=latin1>caf\xe9", b"<meta charset=latin1>\xe4&#1078;"),
         ("html", b"<meta charset=latin1>cafe", b"<meta charset=latin1>&#228;&#1078;"),
+        ("html", b"<html>cafe", b"<html>&#228;&#1078;"),
+        ("html", b"<?xml encoding='latin1'?>caf\xe9", b"<?xml encoding='latin1'?>\xe4&#1078;"),
         ("html", b"<meta charset=utf-8>cafe", "<meta charset=utf-8>äж".encode()),
         ("html", "<meta charset=latin1>café".encode(), "<meta charset=latin1>äж".encode()),
     ],

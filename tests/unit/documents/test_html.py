@@ -52,12 +52,18 @@ def test_what_the_model_writes_stays_text(extra):
     assert seen_text(through("<p>One</p>", "html", change)) == f"One{extra}"
 
 
+def test_php_and_a_button_stay_inside_their_sentence():
+    page = "Press <button>it</button><?php echo $a->b; ?> now"
+    assert len(lines_given(page)) == 1
+    assert through(page, "html", shouting) == "PRESS <button>IT</button><?php echo $a->b; ?> NOW"
+
+
 def test_tags_that_cross_keep_their_order():
     page = "<font>a <b>b <i>c</b> d</i><p>e</font>"
     assert through(page, "html", shouting) == "<font>A <b>B <i>C</b> D</i><p>E</font>"
 
 
-@pytest.mark.parametrize("end", ['<a href="x', "<!-- a\nb", "<script>a\nb", "<a href"])
+@pytest.mark.parametrize("end", ['<a href="x', "<!-- a\nb", "<script>a\nb", "<a href", "<![ b</p>"])
 def test_a_page_that_is_cut_short_is_refused_with_its_line(end):
     with pytest.raises(UserError, match=r"standard input, line 3: .* never ends"):
         through(f"<p>One\n<p>Two\n{end}", "html", shouting)

@@ -102,6 +102,17 @@ def test_only_the_text_changes(end):
         ),
         ('Say <span translate="no">*it*</span>', 'SAY <span translate="no">*it*</span>'),
         ('<a href="x">\nsome\ntext\n</a>', '<a href="x">\nSOME TEXT\n</a>'),
+        ("<center><pre>a\n\nb</pre></center>\n\nsay", "<center><pre>a\n\nb</pre></center>\n\nSAY"),
+        ("- <div>say</div>", "- <div>SAY</div>"),
+        ('say <script>a("b")</script> it', 'SAY <script>a("b")</script> IT'),
+        (
+            "{% highlight c %}\na\n{% endhighlight %}\nb",
+            "{% highlight c %}\na\n{% endhighlight %}\nB",
+        ),
+        ("$$\nx = y\n\n+ z\n$$\nsay", "$$\nx = y\n\n+ z\n$$\nSAY"),
+        ("---\n\ntitle: a\n---\nsay", "---\n\ntitle: a\n---\nSAY"),
+        ("term\n: its meaning", "TERM\n: ITS MEANING"),
+        ("set $A and path/$B", "SET $A AND PATH/$B"),
         ("## 1. Scope", "## 1. SCOPE"),
         ("+++\na = 'b'\n+++\nsay", "+++\na = 'b'\n+++\nSAY"),
     ],
@@ -143,6 +154,11 @@ def test_emphasis_that_would_not_close_is_translated_in_place():
 def test_a_link_is_never_lost_crossed_or_emptied(answer):
     found = through("one [two](x)", "markdown", lambda x: answer if "<" in x else x.upper())
     assert found == "ONE [TWO](x)"
+
+
+def test_a_segment_that_must_stay_is_counted(caplog):
+    assert through("*one*", "markdown", lambda _: "") == "*one*"
+    assert "1 segment(s) stay untranslated" in caplog.text
 
 
 def test_text_that_looks_like_our_tags_is_text():

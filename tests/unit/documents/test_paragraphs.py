@@ -32,3 +32,9 @@ def test_a_translation_is_wrapped_as_the_source_was():
     assert found == TEXT.upper().replace("AS IN\n12.", "AS IN\n12.").replace(
         "GOES\n  ON BELOW", "GOES ON BELOW AND\n  SO ON"
     )
+
+
+def test_a_list_needs_no_colon():
+    assert (
+        through("To buy\n- red tea\n- figs", "paragraphs", shouting) == "TO BUY\n- RED TEA\n- FIGS"
+    )

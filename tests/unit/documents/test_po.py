@@ -81,6 +81,7 @@ def test_its_pairs_are_those_that_a_translator_has_accepted():
         ("_Save %s", "Save %s", "%s ablegen", "%s _ablegen"),
         ("&Find and go", "Find and go", "Suchen & finden", "Suchen && &finden"),
         ("_Open", "Open", "打开", "_打开"),
+        ("Pre_ferences", "Preferences", "Vorlieben", "_Vorlieben"),
         ("Call AT&T", "Call AT&T", "Ruf AT&T an", "Ruf AT&T an"),
         ("Tom &amp; me", "Tom &amp; me", "Tom &amp; ich", "Tom &amp; ich"),
         ("Bad file_name", "Bad file_name", "Falscher file_name", "Falscher file_name"),
@@ -90,10 +91,9 @@ def test_an_accelerator_moves_to_a_letter_of_the_translation(message, read, answ
     assert translation_of(message, {read: answer}.get) == expected
 
 
-def test_an_underscore_inside_a_word_is_an_accelerator_among_others():
-    others = 'msgid "_File"\nmsgstr "_Datei"\n\n'
-    found = translation_of("Pre_ferences", {"Preferences": "Vorlieben"}.get, others=others)
-    assert found == "_Vorlieben"
+def test_an_underscore_in_a_lowercase_word_is_an_accelerator_if_the_catalogue_has_the_word():
+    others = 'msgid "Numbers"\nmsgstr "Zahlen"\n\n'
+    assert translation_of("No nu_mbers", {"No numbers": "Nichts"}.get, others=others) == "_Nichts"
 
 
 def test_variables_change_places_only_where_the_format_can_number_them():
@@ -109,6 +109,7 @@ FORMATTED = [
     ("python-format", "%(a)s has %(b)d"),
     ("python-brace-format", "{a} has {b}"),
     ("qt-format", "%1 has %2"),
+    ("kde-kuit-format", "<b>%1</b> has it"),
     ("sh-format", "$HOME has ${A}"),
     ("java-format", "{0} has {1}"),
     ("no-c-format", "\\nIt is 5% done"),
@@ -120,7 +121,10 @@ FORMATTED = [
     "translate",
     [
         *(shouting, str.upper, str.strip, lambda _: "", lambda line: line[::-1]),
-        *(on_text(lambda text, x=x: text + x) for x in ("%", " %s", "{", "'", "$B", '"\\', "%3")),
+        *(
+            on_text(lambda text, x=x: text + x)
+            for x in ("%", " %s", "{", "'", "$B", '"\\', "%3", " <")
+        ),
     ],
 )
 def test_msgfmt_accepts_whatever_the_model_writes(translate):

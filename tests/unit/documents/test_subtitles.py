@@ -87,3 +87,8 @@ def test_a_translation_of_one_word_leaves_no_blank_line():
 def test_a_broken_cue_is_refused_with_its_line(kind, text, line):
     with pytest.raises(UserError, match=f"line {line}: "):
         through(text, kind, shouting)
+
+
+def test_neither_a_line_of_spaces_nor_a_title_ends_a_cues_sentence():
+    text = "WEBVTT\n\n00:00.000 --> 00:01.000\n \nAsk Mr.\nSmith\n"
+    assert lines_given(text, "vtt") == ["Ask Mr. Smith"]

@@ -35,6 +35,7 @@ def version_2(segment, target_lang=' trgLang="de"'):
         ),
         ('Use <mrk mtype="protected">it</mrk>', "", 'USE <mrk mtype="protected">it</mrk>'),
         ("123", "", "123"),
+        ('Hi <x id="1"/>', '<target><x id="1"/></target>', 'HI <x id="1"/>'),
     ],
 )
 def test_a_missing_target_is_filled_in_and_marked(source, old, new):
@@ -59,6 +60,16 @@ def test_what_is_translated_or_marked_not_to_be_stays():
 def test_its_pairs_are_those_that_need_no_review():
     assert list(opened(KEPT, "xliff").lines(Side("en"))) == ["One cat", "Two", "OK"]
     assert list(opened(KEPT, "xliff").lines(Side("de"))) == ["Eine Katze", "", "OK"]
+
+
+@pytest.mark.parametrize("first", ["", "Eins."])
+def test_each_sentence_that_a_cat_tool_has_marked_is_a_segment(first):
+    marked = '<g id="1"><mrk mtype="seg" mid="1">{}</mrk></g> <mrk mtype="seg" mid="2">{}</mrk>'
+    unit = f"<trans-unit><source>One. Two.</source><seg-source>{marked.format('One.', 'Two.')}</seg-source>{{}}</trans-unit>"
+    text = version_1(unit.format(f"<target>{marked.format(first, '')}</target>" if first else ""))
+    target = f"<target {REVIEW}>{marked.format(first or 'ONE.', 'TWO.')}</target>"
+    assert through(text, "xliff", shouting) == version_1(unit.format(target))
+    assert list(opened(text, "xliff").lines(Side("de"))) == [first, ""]
 
 
 def test_version_2_gets_its_state_its_language_and_its_codes():
