@@ -29,7 +29,7 @@ class BuildWithHookAndRecipe(build_py):
 
 setup(
     name="wmt17_plugin",
-    version="0.1.0",
+    version="0.2.0",
     description="SYSTRAN's WMT17 English-German system as a fairseq plugin, with its recipe",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

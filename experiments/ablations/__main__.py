@@ -21,7 +21,7 @@ _LISTED = "\n".join(f"{name}: {each.__doc__}" for name, each in EXPERIMENTS.item
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     required=True,
-    help="The real text, laid out as docs/development.md says.",
+    help="The real text, laid out as experiments/README.md says.",
 )
 @click.option(
     "--work",

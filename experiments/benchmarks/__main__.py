@@ -63,7 +63,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
     envvar="WMT17_TEST_DATA",
     default=ROOT.parent / "shared" / "data",
     show_default="the tests' real text",
-    help="Europarl and newstest, laid out as docs/development.md says.",
+    help="Europarl and newstest, laid out as experiments/README.md says.",
 )
 @click.option(
     "--work",

@@ -78,7 +78,7 @@ def corpus_file(data: Path, name: str, lang: str) -> Path:
     if not path.is_file():
         raise UserError(
             f"There is no {path}. Give --data a folder of Europarl and newstest files, laid out "
-            "as docs/development.md says."
+            "as experiments/README.md says."
         )
     return path
 

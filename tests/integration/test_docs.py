@@ -4,9 +4,10 @@ import os
 import re
 import shutil
 import subprocess
-import tarfile
+from itertools import product
 
 import pytest
+import sacrebleu
 from installing import copy_of_the_checkout
 from support import BIN, ROOT, fairseq, installed, lines_of, write_lines
 
@@ -20,6 +21,8 @@ SHORTENED = """
 set -eo pipefail
 wmt17() {
   if [[ $1 == run ]]; then set -- "$@" --dry-run; fi
+  if [[ $1 == translate && $2 == work/* ]]; then set -- translate "$TRAINED" "${@:3}"; fi
+  if [[ $1 == install-fairseq ]]; then set -- "$@" --help; fi
   if [[ $1 == init ]]; then
     local words=() word last=
     for word; do
@@ -32,7 +35,6 @@ wmt17() {
   if [[ $1 == back-translate ]]; then set -- "$@" -- --max-len-a 0 --max-len-b 2; fi
   command wmt17 "$@"
 }
-scripts/run.sh() { "$ROOT/scripts/run.sh" "$@" --dry-run; }
 scripts/test.sh() { bash -n "$ROOT/scripts/test.sh"; }
 pip() { (cd checkout && python -m pip "$@" --dry-run --no-index --no-build-isolation); }
 fairseq-train() {
@@ -54,24 +56,27 @@ def blocks(page, language):
 
 @pytest.fixture
 def home(tmp_path, demo_corpus):
-    """The files that the pages name. The German ones are the source."""
+    """The files that the pages name."""
     for name in ("train", "dev", "test", "news", "article", "in-domain"):
         for lang in ("de", "en"):
             write_lines(tmp_path / f"{name}.{lang}", lines_of(demo_corpus / f"train.{lang}")[:8])
     return tmp_path
 
 
-def run_page(name, home):
+def run_page(name, home, trained=""):
+    """`trained` is the model that stands in for the one that a run would train."""
     page = ROOT / name
     scripts = [["bash", "-c", SHORTENED + "".join(blocks(page, "sh"))]]
-    scripts += [["python", "-c", "".join(code)]] if (code := blocks(page, "python")) else []
+    # test_onnx_runtime.py runs the program that reads the graphs.
+    scripts += [["python", "-c", x] for x in blocks(page, "python") if "onnxruntime" not in x]
     variables = {"PATH": f"{BIN}:{os.defpath}", "ROOT": str(ROOT), "WMT17_QUICK_START": "1"}
+    variables["TRAINED"] = str(trained)
     for script in scripts:
         result = subprocess.run(
             script,
             cwd=home,
             env=os.environ | variables,
-            input="Ein Hund.\n",
+            input="A dog.\n",
             capture_output=True,
             text=True,
         )
@@ -89,25 +94,12 @@ def add_data_bin(home):
     fairseq("preprocess", "-s", "de", "-t", "en", *splits, "--destdir", home / "data-bin")
 
 
-def add_stored_run(home, name):
-    """A run from German to English."""
-    with tarfile.open(max(ROOT.glob("tests/promises/stored/*.tar.xz"))) as archive:
-        archive.extractall(home / "stored", filter="data")
-    return shutil.copytree(home / "stored" / "work", home / "work" / name)
-
-
 @pytest.mark.full
-def test_the_readme(home, demo_corpus):
+def test_the_readme(home, demo_corpus, model_folder):
     add_corpus(home, demo_corpus)
     copy_of_the_checkout(home / "checkout")
     add_data_bin(home)
-    model = ("--user-dir", "wmt17_plugin", "--arch", "systran_lstm_tiny", "-s", "en", "-t", "de")
-    options = ("--optimizer", "sgd", "--batch-size", 8, "--max-update", 1, "--num-workers", 0)
-    fairseq("train", home / "data-bin", *model, *options, "--save-dir", home / "theirs")
-    (home / "theirs" / "checkpoint_last.pt").rename(home / "en-de.pt")
-    (home / "news.en").rename(home / "news.bpe.en")
-    add_stored_run(home, "multi30k")
-    run_page("README.md", home)
+    run_page("README.md", home, model_folder)
     assert (home / "checkpoints" / "checkpoint_last.pt").exists()
 
 
@@ -121,40 +113,59 @@ def test_the_guide_for_a_fairseq_setup(home):
 
 
 @pytest.mark.full
-def test_the_guide_for_a_corpus(home, demo_corpus):
+def test_the_guide_for_a_corpus(home, demo_corpus, model_folder):
     add_corpus(home, demo_corpus)
     for lang in ("de", "en"):
         write_lines(home / f"test.{lang}", lines_of(demo_corpus / f"valid.{lang}")[:8])
     (config,) = blocks(ROOT / "docs" / "your-corpus.md", "toml")
     (home / "by-hand.toml").write_text(config)
     installed("wmt17", "run", "by-hand.toml", "--dry-run", cwd=home)
-    models = add_stored_run(home, "mine") / "models" / "de-en"
-    shutil.copytree(models / "parallel", models / "polished-ensemble")
-    (home / "article.en").unlink()
-    # A dry run in a folder with records cleans the text, and these lines are no validation set's.
-    write_lines(home / "news.en", lines_of(demo_corpus / "mono.en")[:8])
-    run_page("docs/your-corpus.md", home)
-    assert len(lines_of(home / "article.en")) == 8
+    (home / "article.de").unlink()
+    run_page("docs/your-corpus.md", home, model_folder)
+    assert len(lines_of(home / "article.de")) == 8
 
 
 @pytest.mark.full
-def test_the_guide_for_a_model(home):
-    work = add_stored_run(home, "multi30k")
-    shutil.copytree(work / "models" / "de-en" / "parallel", home / "MODEL")
-    shutil.copytree(work / "text-model", home / "TEXT_MODEL")
+def test_the_pages_for_a_model(home, model_folder):
+    shutil.copytree(model_folder, home / "model")
+    shutil.copytree(model_folder / "text-model", home / "text-model")
     (home / "checkpoints").mkdir()
     for name in ("checkpoint1.pt", "checkpoint2.pt", "checkpoint_best.pt"):
-        shutil.copy(home / "MODEL" / "model.pt", home / "checkpoints" / name)
-    pairs = zip(*(lines_of(home / "stored" / f"valid.{x}") for x in ("de", "en")), strict=True)
-    units = (
-        f'<tu><tuv xml:lang="de"><seg>{de}</seg></tuv><tuv xml:lang="en"><seg>{en}</seg></tuv></tu>'
-        for de, en in pairs
-    )
-    write_lines(home / "memory.tmx", ["<tmx><body>", *units, "</body></tmx>"])
-    write_lines(home / "terms.tsv", ["de\ten", "Tisch\tdesk"])
-    run_page("docs/translate.md", home)
-    assert (home / "MODEL2" / "model.pt").exists()
-    assert (home / "EXPORTED" / "model.pt").exists()
+        shutil.copy(model_folder / "model.pt", home / "checkpoints" / name)
+    pairs = zip(*(lines_of(home / f"train.{lang}") for lang in ("en", "de")), strict=True)
+    write_lines(home / "de.po", [f'msgid "{en}"\nmsgstr "{de}"' for en, de in pairs])
+    write_lines(home / "README.md", ["# The dog", "", "The *man* sleeps."])
+    for page in ("translate", "translator", "models"):
+        run_page(f"docs/{page}.md", home)
+    assert lines_of(home / "README.de.md")[0].startswith("# ")
+    assert (home / "both" / "2" / "model.pt").exists()
+
+
+@pytest.mark.full
+def test_the_paper_by_hand(tmp_path, demo_corpus):
+    """At full length, with the smallest architecture, so that the scores show that it learns."""
+    names = {
+        "train": "train",
+        "dev": "valid",
+        "earlier": "earlier-test",
+        "test": "final-test",
+        "news": "mono",
+    }
+    for name, lang in product(names, ("en", "de")):
+        shutil.copy(demo_corpus / f"{names[name]}.{lang}", tmp_path / f"{name}.{lang}")
+    script = "".join(blocks(ROOT / "docs/paper-by-hand.md", "sh"))
+    assert "wmt17 step" not in script
+    script = script.replace("systran_lstm", "systran_lstm_tiny --dropout 0.1 --num-workers 0")
+    variables = os.environ | {"PATH": f"{BIN}:{os.defpath}", "WMT17_QUICK_START": "1"}
+    command = ["bash", "-euo", "pipefail", "-c", script]
+    result = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-1000:] + result.stderr[-3000:]
+    print(result.stdout[-1500:])
+    for model in ("synthetic", "specialised"):
+        found = sacrebleu.corpus_bleu(
+            lines_of(tmp_path / f"{model}.de"), [lines_of(tmp_path / "test.de")]
+        )
+        assert found.score > 80
 
 
 def anchors(page):
@@ -164,7 +175,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"(?ms)^```.*?^```", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"

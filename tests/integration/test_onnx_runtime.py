@@ -228,13 +228,13 @@ def test_the_plugin_decodes_where_the_runtimes_are_not_installed(demo_bin, demo_
 
 
 def test_another_program_runs_the_graphs_as_the_docs_say(model_folder):
-    page = (ROOT / "docs" / "translate.md").read_text()
+    page = (ROOT / "docs" / "models.md").read_text()
     (code,) = (
         each for each in re.findall("```python\n(.*?)```", page, re.S) if "onnxruntime" in each
     )
     (best,) = next(Translator(model_folder, beam=1, exact=True).nbest(["The dog sleeps."], 1))
     source = Translator(model_folder).attention("The dog sleeps.").source[:-1]
-    code = without("torch", "wmt17_plugin") + code.replace("MODEL", str(model_folder))
+    code = without("torch", "wmt17_plugin") + code.replace('"model/', f'"{model_folder}/')
     assert installed("python", "-c", code, input=" ".join(source)).stdout.split() == list(
         best.pieces
     )

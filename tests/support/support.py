@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 DATA = Path(os.environ.get("WMT17_TEST_DATA", ROOT.parent / "shared" / "data"))
 needs_real_text = pytest.mark.skipif(
-    not DATA.is_dir(), reason="no real text: set WMT17_TEST_DATA, as docs/development.md says"
+    not DATA.is_dir(), reason="no real text: set WMT17_TEST_DATA, as experiments/README.md says"
 )
 
 

@@ -23,7 +23,7 @@ from wmt17_plugin.protect.span import Kind, Range, Span, masked
 from wmt17_plugin.text.encoder import RESERVED, LineEncoder
 from wmt17_plugin.text.tokeniser import LETTER, is_inside_a_word, whole_words
 
-# What was done to a line, or could not be checked. docs/translate.md explains each.
+# What was done to a line, or could not be checked. docs/translator.md explains each.
 Flag = Literal["copied", "repaired", "forced", "cut", "unmatched_number"]
 _Edit = tuple[Range, str, Span | None]  # a range of the hypothesis, its new text, and whose it is
 

@@ -4,6 +4,19 @@ So the network is written once, and an edit to it takes effect. A trace can be w
 as when an edit branches on a value. So the graphs then translate a batch of another shape, and the
 plain modules must give those translations the same scores.
 
+An *entry* is a line of the dictionary, counted after <s>, <pad>, </s> and <unk>. With the case
+factor, a *word* stands for all casings of an entry. All graphs read `weights.bin`.
+
+- `encoder` takes `sources`, a padded row of entries for each sentence, with </s>. It gives the
+  attention's memory and the first states.
+- `step` takes those, and each hypothesis' last entry and the row of its state, as `entries` and
+  `parents`. `grid` has a row of hypotheses for each sentence, and `places` says where each stands
+  in it. It gives `attention`, and each state as `next_NAME`.
+- `words` takes the state `attentional` as `features`, and gives each word's probability.
+- `cases` takes `features`, and `words` with the `rows` that they continue. It gives each word's
+  entries as `variants`, and their `log_probs`. A model without the case factor has none.
+- `own` and `shortlist` serve only our shortlist.
+
 This uses torch's tracing exporter. Its newer one needs seconds for each graph, which every model
 folder and every scored epoch would pay.
 """
@@ -117,7 +130,7 @@ def _plain_twin(network: Network) -> nn.ModuleList:
 
 
 def _traces(network: Network) -> Iterator[tuple[str, bytes]]:
-    """Each graph, with its weights still as inputs. docs/translate.md says what each computes."""
+    """Each graph, with its weights still as inputs. The module says what each computes."""
     (encoder, decoder, output), layers = network, range(len(network.decoder.layers))
     state = ["attentional", *(f"{kind}{n}" for kind in ("hidden", "cell") for n in layers)]
     padded = copy.copy(encoder)

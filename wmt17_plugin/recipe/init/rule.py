@@ -2,7 +2,15 @@
 
 Two things are chosen: the model's width, and a training budget of lines, epochs and seeds. All else
 follows from them. For each width, the budget is the one whose run comes closest to the hours. The
-width is the largest that this budget trains well. docs/your-corpus.md states the rule as a table.
+width is the largest that this budget trains well.
+
+- More text can teach more subwords and a wider model. A wide model that the time cannot train is
+  worse than a narrow one, so a width above the usual one must be earned.
+- Depth grows with the width, and Muon's learning rate falls with it.
+- Dropout grows with the passes over the text, since only repeated text can be overfitted.
+- On a CPU, two seeds side by side use two cores better than two threads do.
+- No real pair makes way for a synthetic one. The model gets narrower first, and then the
+  monolingual text is left out.
 """
 
 import math
