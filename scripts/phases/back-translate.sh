@@ -21,6 +21,8 @@ fi
 if [[ -z ${checkpoints:-} && -e $reverse_model/1.pt ]]; then # a teacher, which may be an ensemble
   checkpoints=$(printf '%s:' "$reverse_model"/[0-9]*.pt)
   checkpoints=${checkpoints%:}
+  tuned=$reverse_model/length-penalty
+  if [[ -e $tuned ]]; then search_flags+=("--lenpen=$(<"$tuned")"); fi
 fi
 
 chunks=("$sampled"/[0-9]*)

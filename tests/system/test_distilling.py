@@ -1,6 +1,7 @@
 """The phase that distils a student."""
 
 import json
+import re
 
 import pytest
 from recipe_runs import outcome_of, results_in, settings
@@ -39,7 +40,7 @@ def test_a_student_is_added_to_a_finished_run(rerun, run, work):
 @pytest.mark.parametrize(
     "teacher",
     [
-        ("training.seeds=2", "decoding.tune_beam=[1, 2]"),
+        ("training.seeds=2", "decoding.tune_length_penalty=[0.7, 1.3]"),
         ("model.arch=transformer_tiny", "training.max_tokens=500", "training.lr=0.003"),
     ],
 )
@@ -54,3 +55,5 @@ def test_any_teacher_will_do(data, work, teacher):
     log = (work / "logs/teacher.de-en.log").read_text()
     assert f"The teacher is models/de-en/{best['phase']}." in log
     assert "student" in {row["phase"] for row in results_in(work)["scores"]}
+    commands = "".join(x.read_text() for x in work.glob("logs/back-translate.*.student*.log"))
+    assert bool(re.search(r"--lenpen=(0\.7|1\.3)", commands)) == ("training.seeds=2" in teacher)

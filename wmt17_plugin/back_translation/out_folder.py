@@ -79,8 +79,8 @@ class DataBin:
         if "train" not in self.parts:
             raise UserError(
                 f"{self.folder} has no train.{self.src}-{self.tgt}.* or train.{self.tgt}-"
-                f"{self.src}.*, to which the new pairs could be added. Give the data-bin that "
-                "you train on, with real translations as its target."
+                f"{self.src}.* with real translations as its target. Give the data-bin of your "
+                "real training pairs."
             )
         _describe(self.parts["train"])  # which refuses a damaged index
 

@@ -146,6 +146,9 @@ def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
 
 def _training_flags(saved: Mapping[str, Any], shards: int) -> list[str]:
     options = dict(saved)
+    if options.get("fit_seconds"):  # the length that it fitted was for its own run's data and time
+        fitted = ("fit_seconds", "fit_other_epochs", "decay_from", "max_update")
+        options = {name: value for name, value in options.items() if name not in fitted}
     if options.get("max_epoch"):
         options["max_epoch"] = max(options["max_epoch"], shards)  # an epoch takes one shard
         if options.get("lr_scheduler") == "linear_to_zero":

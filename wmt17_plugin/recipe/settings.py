@@ -159,10 +159,10 @@ class Training(Section):
 
 
 class BackTranslation(Section):
-    shards: int | None = setting(None, "Back-translate only a sample that fills so many", ge=1)
+    shards: int | None = setting(None, "Translate only a sample that fills so many", ge=1)
     shard_size: int | None = setting(None, "Synthetic pairs in a shard", ge=1)
     chunk_size: int = setting(20_000, "Lines that are translated and saved together", ge=1)
-    beam: int = setting(5, "The beam for back-translation", ge=1)
+    beam: int = setting(5, "The beam for making the pairs", ge=1)
     sampling: bool = setting(False, "Sample each subword, in place of a beam search")
     sampling_topk: int | None = setting(None, "Sample from only so many likeliest subwords", ge=1)
     noise: bool = setting(False, "Drop, blank and move some of a synthetic source's words")

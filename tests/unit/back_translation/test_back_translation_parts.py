@@ -22,6 +22,11 @@ def test_the_updates_are_counted_anew_and_every_shard_gets_an_epoch(capsys):
     assert "Set --total-num-update" in capsys.readouterr().err
 
 
+def test_the_line_leaves_out_the_length_that_an_earlier_run_fitted_to_its_hours():
+    fitted = {"fit_seconds": 60.0, "fit_other_epochs": 2.0, "decay_from": 9, "max_update": 40}
+    assert _training_flags(LINEAR | fitted, 0) == _training_flags(LINEAR, 0)
+
+
 def test_the_line_validates_and_stops_as_the_checkpoint_did():
     saved = {"best_checkpoint_metric": "bleu", "eval_bleu": True, "patience": 5}
     flags = _training_flags(BEST | saved | {"skip_invalid_size_inputs_valid_test": True}, 0)

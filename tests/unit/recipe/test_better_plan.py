@@ -1,10 +1,13 @@
 """The plan with the settings that go beyond the paper."""
 
+from dataclasses import replace
+
 import pytest
 from recipe_runs import changed
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.recipe.phases import evaluation
+from wmt17_plugin.recipe.phases.distill import students_setup
 
 EVERYTHING = (
     *("training.seeds=2", "back_translation.rounds=3", "decoding.tune_beam=[2, 5]"),
@@ -161,6 +164,15 @@ def test_a_student_changes_no_other_stage_and_inherits_what_its_teacher_saw(plan
     assert "tune.de-en.student" not in after.by_name
     outputs = [output for stage in after.stages for output in stage.outputs]
     assert len(set(outputs)) == len(outputs)
+
+
+def test_distillation_gets_no_flag_that_only_sampling_or_the_teachers_optimiser_takes(plan):
+    sampling = ("back_translation.sampling=true", 'decoding.flags=["--sampling-topp=0.9"]')
+    stages = plan("distill.epochs=1", *sampling).by_name
+    assert "topp" not in str(stages["back-translate.de-en.student"].settings["search_flags"])
+    setup = plan("distill.epochs=1", 'model.flags=["--adam-eps=1e-6"]').setup
+    setup = replace(setup, info=replace(setup.info, optimizer_flags={"--adam-eps"}))
+    assert students_setup(setup).config.model.flags == []
 
 
 def test_only_a_student_of_the_teachers_shape_starts_from_its_weights(plan):

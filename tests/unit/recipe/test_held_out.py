@@ -134,3 +134,11 @@ def test_a_share_is_taken_from_all_along_a_corpus(home):
     assert {*train, *valid} == {(f"Line {n}.", f"Zeile {n}.") for n in range(0, 1000, 5)}
     with pytest.raises(UserError, match="share must be above 0 and at most 1, not 25"):
         gathered(home, "data.parallel={path='train.{lang}', share=25}")
+
+
+def test_a_sample_has_no_pair_whose_sides_differ_in_meaning(tmp_path, demo_corpus):
+    right = pairs_in(demo_corpus / "train")[:4000]
+    wrong = [(a, b) for (a, _), (_, b) in zip(right[:400], right[2000:], strict=False)]
+    write_own(tmp_path, wrong + right[401:])
+    gathered(tmp_path, "text.filters=other_meaning", "data.hold_out_valid=500", "data.check=false")
+    assert len({*copies(tmp_path, "valid")[0]} & {*wrong}) < 20  # of 50 by chance

@@ -248,6 +248,19 @@ def test_a_student_takes_its_time_from_the_teacher_and_learns_from_source_text(h
     assert all(each in plan for each in ("distill.en-de", "corpus/mono-en.en"))
 
 
+@pytest.mark.parametrize(("options", "share"), [([], 0.75), (["--student"], 0.5)])
+def test_spare_pairs_are_prepared_only_without_a_student(home, monkeypatch, options, share):
+    def half(rule, best=Rule.best):
+        found = best(rule)
+        return found._replace(budget=found.budget._replace(fraction=0.5))
+
+    taken = []
+    monkeypatch.setattr(Rule, "best", half)
+    monkeypatch.setattr(run, "_take", lambda fraction, corpora: taken.append(fraction))
+    assert wmt17("init", "my text/train.{lang}", *EN_DE, *options, "-o", "mine.toml").exit_code == 0
+    assert taken[0] == share
+
+
 def test_the_fastest_model_is_the_best_of_those_that_are_about_as_fast():
     phases = "parallel polished polished-ensemble student specialised"
     speeds = {"parallel": 105, "polished": 100, "polished-ensemble": 50, "specialised": 900}

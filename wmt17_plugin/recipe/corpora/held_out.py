@@ -90,6 +90,7 @@ def _draw(
     draw = Draw(2 * sum(most[role] for role in roles), config.seed)  # some will share a sentence
     limits = (text.max_length, text.max_length_ratio, text.filters)
     cleaner = Cleaner(config.languages, *limits, held_out=taken)
+    cleaner.learn(row for source in parallel for _, row in source.taken(data.encoding))
     for source in parallel:
         ratio = usual_ratio(row for _, row in source.taken(data.encoding))
         rows = (row for _, row in source.taken(data.encoding))

@@ -105,7 +105,8 @@ def write_config(
         parallel, monolingual, hours, gpus, distilled if "distill" in start else None
     )
     choice = rule.best()
-    _take(_SPARE_PAIRS * choice.budget.fraction, data["parallel"])
+    spare = 1 if "distill" in start else _SPARE_PAIRS  # a student's time grows with all of P
+    _take(spare * choice.budget.fraction, data["parallel"])
     _take(choice.budget.fraction * parallel.kept / max(1, distilled), to_distil)
     if choice.synthetic:
         _take(_SPARE_LINES * choice.synthetic / monolingual, texts)

@@ -23,6 +23,7 @@ from wmt17_plugin.translation.manifest import (
     CHECKPOINT,
     SEARCH_FILE,
     SEARCH_VERSION,
+    Search,
     member_folders,
 )
 
@@ -58,7 +59,8 @@ def students_setup(setup: Setup) -> Setup:
     kept = without(setup.info.optimizer_flags, training.flags) if config.model.is_ours else []
     trained = {"optimizer": "muon", "lr": lr, "label_smoothing": 0.0, "flags": kept}
     sections = {
-        "model": dict.fromkeys(("dropout", "embed_dropout", "variational_dropout"), 0.0),
+        "model": dict.fromkeys(("dropout", "embed_dropout", "variational_dropout"), 0.0)
+        | {"flags": without(setup.info.optimizer_flags, model.flags)},
         "training": trained | {"warmup_updates": 0, "average": 1},
         "decoding": {"beam": 1, "tune_beam": None, "tune_length_penalty": None, "flags": []},
     }
@@ -111,6 +113,8 @@ def link_teacher(models: Sequence[Path], /, out: Path) -> str:
     out.mkdir()
     for name, target in links.items():
         (out / name).symlink_to(os.path.relpath(target, out))
+    if (best / SEARCH_FILE).exists():  # for back-translate.sh
+        (out / "length-penalty").write_text(str(Search.of(best).length_penalty))
     return f"The teacher is {best}."
 
 
@@ -120,7 +124,7 @@ def forward_translate(setup: Setup, chosen: Stage, members: int) -> Stage:
     overrides = {"precision": config.decoding.precision, "shortcuts": True}
     search = {"beam": beam, "lenpen": config.decoding.length_penalty, "model_overrides": overrides}
     settings = {
-        "search_flags": [*flags(search), *config.decoding.flags],
+        "search_flags": [*flags(search), *without({"--sampling-topp"}, config.decoding.flags)],
         "max_length": config.text.max_length,
         "longest_source": min(config.text.max_length, setup.info.longest_source),
         "seed": config.seed,
