@@ -27,7 +27,7 @@ def serving_report(model: Path, data: Path, repeats: int) -> str:
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr
-            port = int(re.findall(r":(\d+),", server.stderr.readline())[0])
+            port = int(re.findall(r":(\d+)\. ", server.stderr.readline())[0])
             clients = _Clients(port, translator.source_lang, translator.target_lang)
             turns = [
                 _turn(translator, clients, [*islice(lines, SENTENCES)]) for _ in range(repeats)

@@ -38,6 +38,11 @@ def test_wrapped_text_is_translated_as_if_unwrapped(translate, model_folder, sou
         assert [" ".join(each.split()) for each in found.split("\n\n")] == expected
 
 
+def test_a_catalogue_that_is_all_translated_says_so(translate, caplog):
+    translate("done.po", 'msgid "A dog."\nmsgstr "Ein Hund."\n')
+    assert "done.po has nothing that is still to be translated" in caplog.text
+
+
 def test_the_format_is_the_suffixs_unless_it_is_given(translate, sources):
     fenced = f"```\n{sources[0]}\n```\n"
     assert (

@@ -61,7 +61,7 @@ def command(
         gc.freeze()
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-        click.echo(f"Listening on {url}, which describes the protocol.", err=True)
+        click.echo(f"Listening on {url}. Open it for the API's description.", err=True)
         serve(Service(translators, keys[0], [address, host.lower(), "localhost"]), listener)
 
 

@@ -15,7 +15,7 @@ from wmt17_plugin.documents.segment import (
     plain_text,
     translated,
 )
-from wmt17_plugin.errors import UserError
+from wmt17_plugin.errors import UserError, warn_once
 from wmt17_plugin.io.lines import TextFile, normalise
 from wmt17_plugin.io.storage import suffix_of
 from wmt17_plugin.io.xml_corpora import XML_ENCODING, in_declared_encoding
@@ -84,6 +84,8 @@ class DocumentFile:
 
     def translated(self, translate: Translate) -> bytes:
         """The whole file, in its own encoding where that can hold the translation."""
+        if not any(isinstance(part, Segment) for part in self._document.parts):
+            warn_once(f"{self._file.name} has nothing that is still to be translated.")
         kind, text = self._kind, "".join(translated(self._document.parts, translate))
         declared, marked = re.search(kind.declaration, text), self._file.marked_encoding()
         if marked and kind is not FORMATS["po"]:  # msgfmt refuses a byte order mark
