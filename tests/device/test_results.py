@@ -22,7 +22,7 @@ from torch.testing import assert_close
 
 from wmt17_plugin.environment.gpu_trial import wrong_result
 from wmt17_plugin.fast import cell as fused_cell
-from wmt17_plugin.fast import decoder, ensemble, graphs, hardware
+from wmt17_plugin.fast import decoder, ensemble, graphs, hardware, teacher_forcing
 from wmt17_plugin.model.lstm import _without_tf32
 from wmt17_plugin.plugin import generator as search
 from wmt17_plugin.search.repetition import Allowed, Repeats
@@ -40,8 +40,8 @@ def task():
 def cell(request, device, monkeypatch):
     assert graphs.has_graphs(device)
     if request.param == "portable":
-        monkeypatch.setattr(decoder, "has_fused_cell", lambda device: False)
-        for module in (decoder, ensemble):
+        monkeypatch.setattr(fused_cell, "has_fused_cell", lambda device: False)
+        for module in (graphs, ensemble):
             monkeypatch.setattr(module, "has_graphs", lambda device: False)
 
 
@@ -77,7 +77,7 @@ def test_with_dropout_they_are_the_plain_modules_given_the_same_masks(task, devi
             patch.setattr(functional, "dropout", lambda values, *_: values * masks.pop(0))
             return step(*arguments)
 
-    monkeypatch.setattr(graphs, "functional", SimpleNamespace(dropout=drawn))
+    monkeypatch.setattr(teacher_forcing, "functional", SimpleNamespace(dropout=drawn))
     monkeypatch.setattr(plain.decoder.network, "step", step_with_those_masks)
     found, expected = (loss_and_gradients(task, x.to(device), batch) for x in (tuned, plain))
     assert not masks
@@ -209,8 +209,8 @@ def test_the_encoder_has_a_backward_pass_with_dropout_off(task, device):
 
 
 def test_a_fused_cell_that_differs_is_not_used(device, monkeypatch):
-    stock = fused_cell.fused_cell
-    monkeypatch.setattr(fused_cell, "fused_cell", lambda a, b, cell: stock(a, b, 1.01 * cell))
+    stock = fused_cell._fused_cell
+    monkeypatch.setattr(fused_cell, "_fused_cell", lambda a, b, cell: stock(a, b, 1.01 * cell))
     assert not fused_cell.has_fused_cell.__wrapped__(device)
 
 

@@ -1,8 +1,8 @@
 """The LSTM cell without autograd, in two forms.
 
-A `CellTape` runs a layer in place and keeps its gates, from which `CellGradients` goes back in four
-operations a step. `fused_cell` is for a GPU's graphs: the one kernel each way that `nn.LSTMCell`
-calls there. On the CPU it is spelt out, so that the self-check can try a GPU's loop.
+A `CellTape` runs a whole layer of the encoder in place and keeps its gates, from which
+`CellGradients` goes back in four operations a step. `lstm_cell` is one step of the decoder. On a
+GPU it is the one kernel each way that `nn.LSTMCell` calls there.
 """
 
 from functools import cache
@@ -113,32 +113,40 @@ class CellGradients:
         return gates
 
 
-def fused_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def lstm_cell(gates: Tensor, more_gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Two shares of the gates [R, 4H] and the old c -> h, c and the squashed gates."""
-    if gates.is_cpu:
-        squashed = gates + more_gates
-        cell = activate(squashed, cell)
-        return squashed.chunk(4, 1)[3] * cell.tanh(), cell, squashed
-    found: tuple[Tensor, Tensor, Tensor] = torch.ops.aten._thnn_fused_lstm_cell.default(
-        gates.float(), more_gates.float(), cell
-    )
-    return found
+    if has_fused_cell(gates.device):
+        return _fused_cell(gates.float(), more_gates.float(), cell)
+    squashed = gates.float() + more_gates
+    cell = activate(squashed, cell)
+    return tanh(cell).mul_(squashed.chunk(4, 1)[3]), cell, squashed
 
 
-def fused_cell_backward(
+def lstm_cell_backward(
     of_hidden: Tensor, of_cell: Tensor, old_cell: Tensor, cell: Tensor, squashed: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The gradients of h and c -> those of the gates and of the old c."""
-    if squashed.is_cpu:
-        i, f, g, o = squashed.chunk(4, 1)
-        of_cell = of_cell + of_hidden * o * (1 - cell.tanh() ** 2)
-        of_squashed = [of_cell * g, of_cell * old_cell, of_cell * i, of_hidden * cell.tanh()]
-        slopes = [i * (1 - i), f * (1 - f), 1 - g**2, o * (1 - o)]
-        return torch.cat(of_squashed, 1) * torch.cat(slopes, 1), of_cell * f
-    of_gates, of_old_cell, _ = torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default(
-        of_hidden, of_cell, old_cell, cell, squashed, False
-    )
-    return of_gates, of_old_cell
+    if has_fused_cell(squashed.device):
+        return _fused_cell_backward(of_hidden, of_cell, old_cell, cell, squashed)
+    aten, (i, f, g, o), cell = torch.ops.aten, squashed.chunk(4, 1), tanh(cell)
+    of_cell = aten.tanh_backward(of_hidden * o, cell).add_(of_cell)
+    of_gates = [
+        aten.sigmoid_backward(of_cell * g, i),
+        aten.sigmoid_backward(of_cell * old_cell, f),
+        aten.tanh_backward(of_cell * i, g),
+        aten.sigmoid_backward(of_hidden * cell, o),
+    ]
+    return torch.cat(of_gates, 1), of_cell * f
+
+
+def _fused_cell(*arguments: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    hidden, cell, squashed = torch.ops.aten._thnn_fused_lstm_cell.default(*arguments)
+    return hidden, cell, squashed
+
+
+def _fused_cell_backward(*arguments: Tensor) -> tuple[Tensor, Tensor]:
+    found = torch.ops.aten._thnn_fused_lstm_cell_backward_impl.default(*arguments, False)
+    return found[0], found[1]
 
 
 @cache
@@ -149,8 +157,8 @@ def has_fused_cell(device: torch.device) -> bool:
     numbers = torch.arange(2 * 88, dtype=torch.float32, device=device).sin().view(2, 88)
     gates, more_gates, old_cell, of_hidden, of_cell = numbers.split([32, 32, 8, 8, 8], 1)
     try:
-        hidden, cell, squashed = fused_cell(gates, more_gates, old_cell)
-        found = [hidden, *fused_cell_backward(of_hidden, of_cell, old_cell, cell, squashed)]
+        hidden, cell, squashed = _fused_cell(gates, more_gates, old_cell)
+        found = [hidden, *_fused_cell_backward(of_hidden, of_cell, old_cell, cell, squashed)]
     except (AttributeError, RuntimeError):
         return False
     tape = CellTape(gates.clone(), old_cell, Steps([2], device))

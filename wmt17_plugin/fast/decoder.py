@@ -1,17 +1,16 @@
 """The tuned decoder.
 
-In training it works out what needs no earlier step, and hands its loop to `TeacherForcing`, or on
-a GPU to `GraphedForcing`. A search gets a `FastStepper`.
+In training it works out what needs no earlier step, and hands its loop to `TeacherForcing`. A
+search gets a `FastStepper`.
 """
 
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from wmt17_plugin.fast.cell import Steps, activate, fused_cell, has_fused_cell, tanh
-from wmt17_plugin.fast.graphs import GraphedForcing, has_graphs
+from wmt17_plugin.fast.cell import Steps, lstm_cell, tanh
 from wmt17_plugin.fast.precision import Precision
 from wmt17_plugin.fast.teacher_forcing import Constants, TeacherForcing
 from wmt17_plugin.model.attention import Memory, projected
@@ -58,7 +57,6 @@ class FastStepper(Stepper):
         self._hidden = [self._encode(h / self._scale) for h in hidden]
         self._hidden[0] = torch.cat([self._encode(attentional), self._hidden[0]], 1)
         self._rows = torch.arange(len(attentional), device=keys.device)  # each one's parent
-        self._is_fused = has_fused_cell(keys.device)
 
     def step(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         connections, fed, output = self.decoder.connections, self.decoder.embed(tokens), None
@@ -66,7 +64,9 @@ class FastStepper(Stepper):
             if output is not None and connections.options.layer_norm:
                 fed = connections.upper_input(output, training=False)
             recurrent = self._recurrent[depth](self._hidden[depth].index_select(0, self._rows))
-            hidden = self._update_cell(depth, incoming(fed), recurrent)
+            recurrent = recurrent if self._scale == 1 else recurrent * self._scale
+            cell = self._cell[depth].index_select(0, self._rows)
+            hidden, self._cell[depth], _ = lstm_cell(incoming(fed), recurrent, cell)
             self._hidden[depth] = self._encode(hidden)
             output = connections.output(hidden, output)
             fed = self._hidden[depth] if connections.output_is_h else output
@@ -97,21 +97,9 @@ class FastStepper(Stepper):
     def keep_hypotheses(self, rows: Tensor) -> None:
         self._rows = self._rows.index_select(0, rows)
 
-    def _update_cell(self, depth: int, gates: Tensor, recurrent: Tensor) -> Tensor:
-        """Returns the layer's h."""
-        previous = self._cell[depth].index_select(0, self._rows)
-        if self._is_fused:
-            recurrent = recurrent if self._scale == 1 else recurrent * self._scale
-            hidden, self._cell[depth], _ = fused_cell(gates, recurrent, previous)
-            return hidden
-        gates = gates.float().add_(recurrent, alpha=self._scale)
-        self._cell[depth] = cell = activate(gates, previous)
-        return tanh(cell).mul_(gates[:, -cell.size(1) :])
-
 
 class FastDecoder(InputFeedingDecoder):
     precision: Precision
-    loops_as_on_a_gpu = False  # set by the self-check, which runs on the CPU
 
     def steps_fast(self) -> bool:
         """Whether a search would now get a `FastStepper`, which has no dropout or gradients."""
@@ -154,9 +142,7 @@ class FastDecoder(InputFeedingDecoder):
             memory.mask,
         )
         states = (memory.keys, memory.values, torch.stack(hidden), torch.stack(cell))
-        is_graphed = self.loops_as_on_a_gpu or has_graphs(device)
-        loop: Any = GraphedForcing if is_graphed else TeacherForcing
-        outputs, attention = loop.apply(constants, gates, *states, *weights, *biases)
+        outputs, attention = TeacherForcing.apply(constants, gates, *states, *weights, *biases)
         return outputs, attention
 
     def _is_tuned(self) -> bool:

@@ -89,17 +89,12 @@ def _difference(options: ModelOptions) -> str | None:
     """
     differences: list[str] = []
 
-    def differing(options: ModelOptions, as_on_a_gpu: bool) -> Iterator[str]:
-        plain = dict(_results(replace(options, implementation="plain")))
-        tuned = _results(options, as_on_a_gpu)
-        return (what for what, found in tuned if not _agree(found, plain[what]))
-
     def compare() -> None:
         try:
-            differences.extend(differing(options, as_on_a_gpu=False))
-            if _may_use_graphs():  # whose loop draws its dropout masks in another order
-                on_a_gpu = differing(replace(options, dropout=0.0), as_on_a_gpu=True)
-                differences.extend(f"{what}, on a GPU" for what in on_a_gpu)
+            plain = dict(_results(replace(options, implementation="plain")))
+            differences.extend(
+                at for at, found in _results(options) if not _agree(found, plain[at])
+            )
         except Exception as error:  # such as the tuned path using a weight that is gone
             differences.append(f"{type(error).__name__}: {error}".splitlines()[0])
 
@@ -110,18 +105,10 @@ def _difference(options: ModelOptions) -> str | None:
     return differences[0] if differences else None
 
 
-def _may_use_graphs() -> bool:
-    return torch.cuda.device_count() > 0 and hasattr(torch, "_foreach_copy_")
-
-
-def _results(
-    options: ModelOptions, as_on_a_gpu: bool = False
-) -> Iterator[tuple[str, list[Tensor]]]:
+def _results(options: ModelOptions) -> Iterator[tuple[str, list[Tensor]]]:
     """What a tiny model computes in validation, search and training, with words for the notice."""
     (encoder, decoder, output), precision = _built(options, _DICTIONARY, _DICTIONARY)
     precision.keeps_freed_memory = False  # or the check would change malloc's settings
-    if isinstance(decoder, FastDecoder):
-        decoder.loops_as_on_a_gpu = as_on_a_gpu
     model = nn.ModuleList([encoder, decoder, output])
     torch.default_generator.manual_seed(0)  # both paths get the same weights and dropout masks
     weights = [nn.init.uniform_(each, -0.3, 0.3) for each in model.parameters()]

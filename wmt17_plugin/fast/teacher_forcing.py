@@ -3,8 +3,12 @@
 Autograd would add to every weight's gradient at every step. Here the forward pass keeps each
 layer's inputs on a tape, and the backward pass through time finds only the gradients of the gates.
 Each weight's gradient is then a single large product of the two.
+
+Both passes are a `scan` of one step, which a GPU replays from a graph. A replay always writes to
+the same memory, so a step returns all that is needed later as rows of the tape.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,8 +16,9 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
-from wmt17_plugin.fast.cell import CellGradients, CellTape, Steps, tanh
-from wmt17_plugin.fast.hardware import take_saved
+from wmt17_plugin.fast.cell import Steps, lstm_cell, lstm_cell_backward, tanh
+from wmt17_plugin.fast.graphs import scan
+from wmt17_plugin.fast.hardware import graph_is_kept, take_saved
 from wmt17_plugin.fast.precision import Product, weight_gradient
 from wmt17_plugin.model.attention import Memory
 from wmt17_plugin.model.lstm import NORM_EPSILON, Connections, masked
@@ -31,158 +36,165 @@ class Constants(NamedTuple):
     mask: Tensor
 
 
-def layer_norm(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """With the two moments that `layer_norm_backward` needs."""
+def _layer_norm(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """With the two moments that its backward pass needs."""
     return torch.native_layer_norm(values, values.shape[1:], None, None, NORM_EPSILON)
 
 
-def layer_norm_backward(gradient: Tensor, values: Tensor, *moments: Tensor) -> Tensor:
+def _layer_norm_backward(gradient: Tensor, values: Tensor) -> Tensor:
+    gradient, values = gradient.contiguous(), values.contiguous()
     of_values: Tensor = torch.ops.aten.native_layer_norm_backward.default(
-        gradient, values, values.shape[1:], *moments, None, None, [True, False, False]
+        gradient,
+        values,
+        values.shape[1:],
+        *_layer_norm(values)[1:],
+        None,
+        None,
+        [True, False, False],
     )[0]
     return of_values
 
 
-class _Tape:
-    """The forward pass. Lists have an item for each layer, and then one for the attention."""
+class _Record(NamedTuple):
+    """What a step leaves on the tape, side by side. Its gradients overwrite the first fields."""
 
-    def __init__(
-        self,
-        constants: Constants,
-        gates: Tensor,
-        memory: Memory,
-        cell: Tensor,
-        biases: tuple[Tensor, ...],
-    ) -> None:
-        steps, width = constants.steps, cell.size(2)
-        self.constants, self.memory = constants, memory
-        known = [gates, *(bias.repeat(steps.positions, 1) for bias in biases)]
-        self.cells = [CellTape(*pair, steps) for pair in zip(known, cell, strict=True)]
-        self.inputs = [  # [input; h], and last [context; h]
-            gates.new_empty(steps.positions, 2 * width, dtype=constants.dtype)
-            for _ in constants.products
-        ]
-        self.attentional = gates.new_empty(steps.positions, width)  # before dropout
-        self._ones = gates.new_ones(steps.sentences, width)
-        self.dropout_masks: list[list[Tensor]] = [[] for _ in self.cells]  # on each layer's output
-        # The input, mean and reciprocal deviation of each normalising of a layer's output.
-        self.norms: list[list[tuple[Tensor, ...]]] = [[] for _ in self.cells]
-        self.weights: list[Tensor] = []
-        self.queries: list[Tensor] = []
-
-    def run(self, first_hidden: Tensor) -> Tensor:
-        constants, sizes, top = self.constants, self.constants.steps.sizes, len(self.cells) - 1
-        inputs = [each.split(sizes) for each in self.inputs]
-        hidden, memory = list(first_hidden), self.memory
-        fed, outputs = torch.zeros_like(hidden[0]), []
-        for step, attentional in enumerate(self.attentional.split(sizes)):
-            if sizes[step] < fed.size(0):
-                running = slice(sizes[step])
-                hidden, memory = [h[running] for h in hidden], memory.select(running)
-                fed = fed[running]
-            output = None
-            for depth, tape in enumerate(self.cells):
-                recurrent = masked(hidden[depth], constants.recurrent_masks[depth])
-                joined = torch.cat([fed, recurrent], 1, out=inputs[depth][step])
-                hidden[depth] = tape.forward_step(step, constants.products[depth](joined))
-                output = constants.connections.output(hidden[depth], output)
-                if depth < top:
-                    fed = self._dropout(self._layer_norm(output, depth), depth)
-            assert output is not None
-            self.queries.append(output)
-            scores = torch.baddbmm(memory.mask, output.unsqueeze(1), memory.keys.mT)
-            self.weights.append(scores.softmax(2))
-            context = torch.bmm(self.weights[step], memory.values).squeeze(1)
-            joined = torch.cat([context, output], 1, out=inputs[-1][step])
-            fed = self._dropout(tanh(constants.products[-1](joined).float(), attentional), top)
-            outputs.append(fed)
-        return torch.cat(outputs)
-
-    def _layer_norm(self, values: Tensor, depth: int) -> Tensor:
-        if not self.constants.connections.options.layer_norm:
-            return values
-        normal, *moments = layer_norm(values)
-        self.norms[depth].append((values, *moments))
-        return normal
-
-    def _dropout(self, values: Tensor, depth: int) -> Tensor:
-        dropout = self.constants.dropout
-        if not dropout:
-            return values
-        # Drawn as the plain decoder draws them, so that a seed gives both the same masks.
-        self.dropout_masks[depth].append(functional.dropout(self._ones[: len(values)], dropout))
-        return values * self.dropout_masks[depth][-1]
+    gates: Sequence[Tensor]  # each layer's, squashed; then their gradients
+    attentional: Tensor  # before dropout; then the gradient of Wc [context; h]
+    attention: Tensor  # then the gradient of its scores
+    cells: Sequence[Tensor]  # then, in the first layer's place, the context's gradient
+    unnormalised: Sequence[Tensor]  # with layer norm, the output of each layer but the top one
+    inputs: Sequence[Tensor]  # each layer's [input; h], and last [context; h]
 
 
-class _Gradients:
-    """The backward pass through time. `self.hidden` is the gradient of h, and so on."""
+class _Layout:
+    """Where the fields of a record lie among the tape's columns."""
 
-    def __init__(self, tape: _Tape, weights: tuple[Tensor, ...], outputs: Tensor) -> None:
-        self.tape, steps = tape, tape.constants.steps
-        self.transposed = [Product(weight.T, None, tape.constants.dtype) for weight in weights]
-        shape = (len(tape.cells), steps.sentences, outputs.size(1))
-        self.hidden, self.cell = outputs.new_zeros(shape), outputs.new_zeros(shape)
-        self.cells = [CellGradients(*pair) for pair in zip(tape.cells, self.cell, strict=True)]
-        # First the outputs' gradient, and after a step's turn that of Wc [context; h].
-        self.combined = outputs.clone(memory_format=torch.contiguous_format)
-        self.contexts: list[Tensor] = []
-        self.scores: list[Tensor] = []
+    def __init__(self, constants: Constants, memory: Memory) -> None:
+        layers, (_, positions, width) = len(constants.recurrent_masks), memory.keys.shape
+        norms = layers - 1 if constants.connections.options.layer_norm else 0
+        self._counts = layers, 1, 1, layers, norms, layers + 1
+        widths = 4 * width, width, positions, width, width, 2 * width
+        self._widths = [x for x, n in zip(widths, self._counts, strict=True) for _ in range(n)]
+        self.columns, self.gradient_columns = sum(self._widths), sum(self._widths[: layers + 3])
 
-    def run(self, attention: Tensor | None) -> None:
-        tape, sizes = self.tape, self.tape.constants.steps.sizes
-        combined, attentional = self.combined.split(sizes), tape.attentional.split(sizes)
-        extras = [None] * len(sizes) if attention is None else attention.unsqueeze(1).split(sizes)
-        for step in reversed(range(len(sizes))):
-            gradient = self._dropout_backward(combined[step], -1, step)
-            torch.ops.aten.tanh_backward.grad_input(
-                gradient, attentional[step], grad_input=gradient
-            )
-            output = self._attention_backward(step, gradient, extras[step])
-            for depth in reversed(range(len(self.cells))):
-                hidden = self.hidden[depth, : sizes[step]]
-                gates = self.cells[depth].backward_step(step, hidden.add_(output))
-                fed, previous = self.transposed[depth](gates).float().chunk(2, 1)
-                hidden.copy_(masked(previous, tape.constants.recurrent_masks[depth]))
-                if depth:
-                    fed = self._layer_norm_backward(
-                        self._dropout_backward(fed, depth - 1, step), depth - 1, step
-                    )
-                    output = fed + output if tape.constants.connections.options.residual else fed
-            if step:
-                combined[step - 1][: sizes[step]].add_(fed)
-
-    def memory(self) -> tuple[Tensor, Tensor]:
-        """The keys' and the values' gradients, each as one batched product over all steps."""
-        by_sentence, tape = self.tape.constants.steps.by_sentence, self.tape
-        scores, weights, contexts, queries = (
-            by_sentence(torch.cat(parts).flatten(1))
-            for parts in (self.scores[::-1], tape.weights, self.contexts[::-1], tape.queries)
+    def record(self, tape: Tensor) -> _Record:
+        parts = iter(tape.split(self._widths, 1))
+        gates, (attentional,), (attention,), *rest = (
+            [next(parts) for _ in range(count)] for count in self._counts
         )
-        return torch.bmm(scores.mT, queries), torch.bmm(weights.mT, contexts)
+        return _Record(gates, attentional, attention, *rest)
 
-    def _attention_backward(self, step: int, combined: Tensor, extra: Tensor | None) -> Tensor:
-        memory, rows = self.tape.memory, combined.size(0)
-        context, hidden = self.transposed[-1](combined).float().unsqueeze(1).chunk(2, 2)
-        weights = torch.bmm(context, memory.values[:rows].mT)
-        if extra is not None:
-            weights += extra
-        scores = torch._softmax_backward_data(weights, self.tape.weights[step], 2, weights.dtype)
-        self.contexts.append(context)
-        self.scores.append(scores)
-        return torch.baddbmm(hidden, scores, memory.keys[:rows]).squeeze(1)
 
-    def _dropout_backward(self, gradient: Tensor, depth: int, step: int) -> Tensor:
-        masks = self.tape.dropout_masks[depth]
-        return gradient.mul_(masks[step]) if masks else gradient
+class _Forward(NamedTuple):
+    """Its states are the attentional vector that is fed back, each layer's h, and each one's c."""
 
-    def _layer_norm_backward(self, gradient: Tensor, depth: int, step: int) -> Tensor:
-        if not self.tape.norms[depth]:
-            return gradient
-        return layer_norm_backward(gradient, *self.tape.norms[depth][step])
+    constants: Constants
+    memory: Memory
+    biases: Sequence[Tensor]  # of layers 2 and up
+
+    def step(
+        self, states: list[Tensor], embedding_gates: Tensor, dropout_masks: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        constants, (fed, old_hidden, old_cells) = self.constants, _named(states)
+        keys, values, mask = self.memory.select(slice(len(fed)))
+        masks, output = _by_layer(dropout_masks, len(old_cells)), None
+        layers: list[tuple[Tensor, Tensor, Tensor]] = []
+        unnormalised, inputs = [], []
+        for depth, known in enumerate([embedding_gates, *self.biases]):
+            if output is not None:
+                fed = output
+                if constants.connections.options.layer_norm:
+                    unnormalised.append(output)
+                    fed = _layer_norm(output)[0]
+                fed = masked(fed, masks[depth - 1])
+            recurrent = masked(old_hidden[depth], constants.recurrent_masks[depth])
+            inputs.append(torch.cat([fed, recurrent], 1))
+            product = constants.products[depth](inputs[-1])
+            layers.append(lstm_cell(known.expand_as(product), product, old_cells[depth]))
+            output = constants.connections.output(layers[-1][0], output)
+        assert output is not None
+        hidden, cells, gates = zip(*layers, strict=True)
+        attention = torch.baddbmm(mask, output.unsqueeze(1), keys.mT).softmax(2)
+        inputs.append(torch.cat([torch.bmm(attention, values).squeeze(1), output], 1))
+        attentional = tanh(constants.products[-1](inputs[-1]).float())
+        record = [*gates, attentional, attention.squeeze(1), *cells, *unnormalised, *inputs]
+        return [masked(attentional, masks[-1]), *hidden, *cells], record
+
+
+class _Backward(NamedTuple):
+    """Its states are the gradients of `_Forward`'s."""
+
+    constants: Constants
+    memory: Memory
+    layout: _Layout
+    transposed: list[Product]
+
+    def step(
+        self,
+        states: list[Tensor],
+        tape: Tensor,
+        old_cells: Tensor,
+        of_outputs: Tensor,
+        of_attention: Tensor | None,
+        dropout_masks: Tensor | None,
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        constants, record = self.constants, self.layout.record(tape)
+        fed, hidden, cell = _named(states)
+        masks, old = _by_layer(dropout_masks, len(hidden)), old_cells.chunk(len(hidden), 1)
+        attentional = masked(of_outputs + fed, masks[-1])
+        combined = torch.ops.aten.tanh_backward.default(attentional, record.attentional)
+        output, scores, context = self._attention(combined, record.attention, of_attention)
+        found: list[tuple[Tensor, Tensor, Tensor]] = []
+        for depth in reversed(range(len(hidden))):
+            forward = old[depth], record.cells[depth], record.gates[depth]
+            gates, c = lstm_cell_backward(hidden[depth] + output, cell[depth], *forward)
+            fed, h = self.transposed[depth](gates).float().chunk(2, 1)
+            found.insert(0, (gates, masked(h, constants.recurrent_masks[depth]), c))
+            if depth:
+                below = masked(fed, masks[depth - 1])
+                if record.unnormalised:
+                    below = _layer_norm_backward(below, record.unnormalised[depth - 1])
+                output = below + output if constants.connections.options.residual else below
+        all_gates, all_hidden, all_cells = zip(*found, strict=True)
+        return [fed, *all_hidden, *all_cells], [*all_gates, combined, scores, context]
+
+    def _attention(
+        self, combined: Tensor, attention: Tensor, extra: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The gradients of the top layer's output, of the scores and of the context."""
+        keys, values, _ = self.memory.select(slice(len(combined)))
+        context, output = self.transposed[-1](combined).float().chunk(2, 1)
+        weights = torch.bmm(context.unsqueeze(1), values.mT).squeeze(1)
+        weights = weights if extra is None else weights + extra
+        scores = torch._softmax_backward_data(weights, attention, 1, weights.dtype)
+        return output + torch.bmm(scores.unsqueeze(1), keys).squeeze(1), scores, context
+
+
+def _named(states: list[Tensor]) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    layers = len(states) // 2
+    return states[0], states[1:-layers], states[-layers:]
+
+
+def _dropout_masks(constants: Constants, hidden: Tensor) -> Tensor | None:
+    """[N, L × H], for each layer's output. The top layer's is for the attention's output."""
+    steps, dropout, (layers, _, width) = constants.steps, constants.dropout, hidden.shape
+    if not dropout:
+        return None
+    masks = hidden.new_ones(steps.positions, layers * width)
+    if not masks.is_cpu:
+        return functional.dropout(masks, dropout)
+    # Drawn as the plain decoder draws them, so that a seed gives both the same masks.
+    for mask in (each for step in masks.split(steps.sizes) for each in step.chunk(layers, 1)):
+        mask.copy_(functional.dropout(mask.contiguous(), dropout))
+    return masks
+
+
+def _by_layer(dropout_masks: Tensor | None, layers: int) -> Sequence[Tensor | None]:
+    return [None] * layers if dropout_masks is None else dropout_masks.chunk(layers, 1)
 
 
 class TeacherForcing(torch.autograd.Function):
-    """The embeddings' share of the gates [N, 4H], which it overwrites -> outputs and attention.
+    """The embeddings' share of the gates [N, 4H] -> the outputs and the attention.
 
     `hidden` and `cell` are [L, B, H]. `parameters` are the weights of `constants.products`, and
     then the biases of layers 2 and up.
@@ -199,34 +211,52 @@ class TeacherForcing(torch.autograd.Function):
         cell: Tensor,
         *parameters: Tensor,
     ) -> tuple[Tensor, Tensor]:
-        count = len(constants.products)
-        memory = Memory(keys.detach(), values.detach(), constants.mask)
-        ctx.tape = tape = _Tape(constants, gates.detach(), memory, cell, parameters[count:])
-        outputs = tape.run(hidden)
-        tape.constants = constants._replace(products=[])  # frees the packed weights
-        ctx.save_for_backward(*parameters[:count])
+        steps, layers, memory = constants.steps, len(hidden), Memory(keys, values, constants.mask)
+        masks, layout = _dropout_masks(constants, hidden), _Layout(constants, memory)
+        tape = gates.new_empty(steps.positions, layout.columns)
+        step = _Forward(constants, memory, parameters[layers + 1 :]).step
+        scan(step, [torch.zeros_like(hidden[0]), *hidden, *cell], [gates, masks], steps.sizes, tape)
+        record = layout.record(tape)
+        outputs = masked(record.attentional.clone(), _by_layer(masks, layers)[-1])
+        attention = record.attention.clone()
+        ctx.tape, ctx.constants = tape, constants._replace(products=[])
+        ctx.save_for_backward(keys, values, cell, attention, masks, *parameters[: layers + 1])
         ctx.set_materialize_grads(False)
-        return outputs, torch.cat(tape.weights).squeeze(1)
+        return outputs, attention
 
     @staticmethod
     @once_differentiable
     def backward(
-        ctx: Any, outputs: Tensor | None, attention: Tensor | None
+        ctx: Any, of_outputs: Tensor | None, of_attention: Tensor | None
     ) -> tuple[Tensor | None, ...]:
-        weights, tape = ctx.saved_tensors, take_saved(ctx, "tape")
-        if outputs is None:
-            outputs = torch.zeros_like(tape.attentional)
-        back = _Gradients(tape, weights, outputs)
-        back.run(attention)
-        back.transposed.clear()
-        gates = [each.gates for each in back.cells]
-        pairs = zip([*gates, back.combined], tape.inputs, strict=True)
+        keys, values, first_cell, attention, masks, *weights = ctx.saved_tensors
+        constants, tape = ctx.constants, take_saved(ctx, "tape")
+        steps, memory = constants.steps, Memory(keys, values, constants.mask)
+        tape, layout = tape.clone() if graph_is_kept() else tape, _Layout(constants, memory)
+        record = layout.record(tape)
+        if of_outputs is None:
+            of_outputs = torch.zeros_like(record.attentional)
+        cells = torch.cat([torch.cat(first_cell.unbind(), 1), torch.cat([*record.cells], 1)])
+        inputs = [tape, cells.index_select(0, steps.previous), of_outputs, of_attention, masks]
+        transposed = [Product(weight.T, None, constants.dtype) for weight in weights]
+        step = _Backward(constants, memory, layout, transposed).step
+        zeros = [torch.zeros_like(first_cell[0])] * (2 * len(first_cell) + 1)
+        written = tape[:, : layout.gradient_columns]
+        _, hidden, cell = _named(scan(step, zeros, inputs, steps.sizes, written, backwards=True))
+        transposed.clear()  # frees the packed weights
+
+        queries = record.inputs[-1].chunk(2, 1)[1]
+        scores, queries, attention, contexts = map(
+            steps.by_sentence, (record.attention, queries, attention, record.cells[0])
+        )
+        pairs = zip([*record.gates, record.attentional], record.inputs, strict=True)
         return (
             None,
-            gates[0],
-            *back.memory(),
-            back.hidden,
-            back.cell,
-            *(weight_gradient(gradient.to(inputs.dtype), inputs) for gradient, inputs in pairs),
-            *(each.sum(0) for each in gates[1:]),
+            record.gates[0],
+            torch.bmm(scores.mT, queries),
+            torch.bmm(attention.mT, contexts),
+            torch.stack(hidden),
+            torch.stack(cell),
+            *(weight_gradient(a.to(constants.dtype), b.to(constants.dtype)) for a, b in pairs),
+            *(each.sum(0) for each in record.gates[1:]),
         )

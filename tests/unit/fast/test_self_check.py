@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 from wmt17_plugin import errors
-from wmt17_plugin.fast import graphs, hardware, network
+from wmt17_plugin.fast import hardware, network, teacher_forcing
 from wmt17_plugin.model import decoder, encoder
 from wmt17_plugin.model.attention import GeneralAttention
 from wmt17_plugin.model.decoder import InputFeedingDecoder, Stepper
@@ -31,8 +31,7 @@ def task():
 
 @pytest.fixture(autouse=True)
 def restart(monkeypatch):
-    """Forgets what this process has found and said. The checks are those made beside a GPU."""
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    """Forgets what this process has found and said."""
 
     def forget():
         network._difference.cache_clear()
@@ -137,12 +136,11 @@ def test_a_change_of_a_hundredth_is_found(monkeypatch):
     assert network.checked(ModelOptions()).implementation == "plain"
 
 
-@pytest.mark.parametrize("name", ["layer_norm", "layer_norm_backward"])
-def test_an_edit_that_only_a_gpus_loop_lacks_is_found(monkeypatch, caplog, name):
-    stock = getattr(graphs, name)
-    monkeypatch.setattr(graphs, name, changing(lambda x: 1.05 * x)(stock))
+@pytest.mark.parametrize("name", ["_layer_norm", "_layer_norm_backward"])
+def test_an_edit_to_the_tuned_loop_is_found(monkeypatch, name):
+    stock = getattr(teacher_forcing, name)
+    monkeypatch.setattr(teacher_forcing, name, changing(lambda x: 1.05 * x)(stock))
     assert network.checked(ModelOptions(layer_norm=True)).implementation == "plain"
-    assert "on a GPU" in caplog.text
 
 
 def test_a_new_weight_is_found_even_if_it_starts_without_effect(monkeypatch):

@@ -23,7 +23,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wmt17_plugin.errors import UserError, warn_once
-from wmt17_plugin.fast import ensemble, hardware, onednn, output
+from wmt17_plugin.fast import ensemble, hardware, onednn, output, teacher_forcing
 from wmt17_plugin.fast import precision as products
 from wmt17_plugin.fast.cell import CellTape
 from wmt17_plugin.fast.output import FastWordSoftmax
@@ -230,12 +230,21 @@ def test_types_that_fairseq_chooses_get_the_plain_modules(task, how):
     assert_close(*found, atol=0, rtol=0)
 
 
-def test_the_backward_pass_frees_the_tapes_while_the_loss_is_still_held(task):
-    loss = make_model(task)(**make_batch(task)["net_input"])[0].sum()
-    tapes = [weakref.ref(each) for each in gc.get_objects() if type(each) is CellTape]
+def test_the_backward_pass_frees_the_tapes_while_the_loss_is_still_held(task, monkeypatch):
+    model, tapes = make_model(task), []
+
+    def scan(step, states, inputs, sizes, out, stock=teacher_forcing.scan, **how):
+        tapes.append(weakref.ref(out))
+        return stock(step, states, inputs, sizes, out, **how)
+
+    monkeypatch.setattr(teacher_forcing, "scan", scan)
+    loss = model(**make_batch(task)["net_input"])[0].sum()
+    (decoders,) = tapes
+    encoders = [weakref.ref(each) for each in gc.get_objects() if type(each) is CellTape]
+    assert decoders() is not None
     loss.backward()
-    assert len(tapes) >= 6
-    assert sum(tape() is not None for tape in tapes) <= len(tapes) - 6
+    assert decoders() is None
+    assert sum(tape() is None for tape in encoders) >= 4
 
 
 def test_each_weight_gradient_is_one_product_however_long_the_sentences(task, monkeypatch):
