@@ -7,7 +7,6 @@ from pkgutil import resolve_name
 from typing import NamedTuple
 
 from wmt17_plugin.documents.segment import (
-    Broken,
     Document,
     Segment,
     Translate,
@@ -62,7 +61,7 @@ class DocumentFile:
         read = resolve_name(f"wmt17_plugin.documents.{kind.reader}")
         try:
             self._document: Document = read(self._text, target_lang)
-        except Broken as error:
+        except UserError as error:  # which begins with its line
             raise UserError(f"{file.name}, {error}") from None
 
     def lines(self, side: Side) -> Iterator[str]:

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
-from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
 from wmt17_plugin.documents.segment import (
@@ -21,9 +19,9 @@ from wmt17_plugin.documents.segment import (
     rendered,
     spliced,
 )
+from wmt17_plugin.io.xml_corpora import START, TEXT, xml_events
 
 _START_TAG = re.compile(r"""<(?:[^>"']+|"[^"]*"|'[^']*')*>""")
-_DEEPEST_NESTING = 100
 # The elements that name the two languages, and their attributes for them.
 _LANGUAGES = {"file": ("source-language", "target-language"), "xliff": ("srcLang", "trgLang")}
 _ROLES = {
@@ -37,11 +35,13 @@ _FOR_REVIEW = {
     "segment": {"state": "initial", "subState": "wmt17:needs-review"},
 }
 
+_Attributes = dict[str, str]
+
 
 @dataclass
 class _Element:
     tag: str
-    attributes: dict[str, str]
+    attributes: _Attributes
     start: int
     inside: int  # where its content begins
     inside_end: int = 0
@@ -63,55 +63,36 @@ class _Element:
     def written(self, text: str) -> str:
         return text[self.inside : self.inside_end]
 
-    def start_tag(self, changed: dict[str, str]) -> str:
+    def start_tag(self, changed: _Attributes) -> str:
         pairs = (f" {name}={quoteattr(x)}" for name, x in (self.attributes | changed).items())
         return f"<{self.tag}{''.join(pairs)}>"
 
-    def changing(self, changed: dict[str, str]) -> Edit:
+    def changing(self, changed: _Attributes) -> Edit:
         is_empty = self.inside == self.end
         return self.start, self.inside, self.start_tag(changed) + f"</{self.tag}>" * is_empty
 
 
 def _parse(text: str) -> _Element:
-    """A tree that knows its places in the text. Nothing is fetched, and no entity is expanded."""
-    data, parser, opened = text.encode(), expat.ParserCreate("utf-8"), [_Element("", {}, 0, 0)]
-    at_byte = at = 0
-
-    def place() -> int:
-        nonlocal at_byte, at
-        at += len(data[at_byte : parser.CurrentByteIndex].decode(errors="ignore"))
-        at_byte = max(at_byte, parser.CurrentByteIndex)
-        return at
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        if len(opened) > _DEEPEST_NESTING or not (found := _START_TAG.match(text, place())):
-            raise Broken(text, at, f"elements are nested over {_DEEPEST_NESTING} deep. Close them.")
-        opened[-1].content.append(element := _Element(tag, attributes, *found.span()))
-        opened.append(element)
-
-    def end(tag: str) -> None:
-        element = opened.pop()
-        is_empty = text[element.inside - 2] == "/"
-        element.inside_end = element.inside if is_empty else place()
-        element.end = element.inside if is_empty else text.index(">", at) + 1
-
-    def refuse_entity(name: str, *_: Any) -> None:
-        raise Broken(text, place(), f"the entity {name} is not XML's own. Write its text out.")
-
-    parser.StartElementHandler, parser.EndElementHandler, parser.buffer_text = start, end, True
-    parser.CharacterDataHandler = lambda data: opened[-1].content.append(data)
-    parser.EntityDeclHandler = parser.SkippedEntityHandler = refuse_entity
-    try:
-        parser.Parse(data, True)
-    except expat.ExpatError as error:
-        problem = f"not valid XML ({expat.ErrorString(error.code)}). Fix it, or get a whole copy."
-        raise Broken(text, place(), problem) from None
+    """A tree that knows its places in the text. The parser counts bytes, and we characters."""
+    data, opened, at, at_byte = text.encode(), [_Element("", {}, 0, 0)], 0, 0
+    for kind, value, attributes, byte, _ in xml_events([text]):
+        if kind == TEXT:
+            opened[-1].content.append(value)
+            continue
+        at, at_byte = at + len(data[at_byte:byte].decode()), byte
+        if kind == START:
+            element = _Element(value, attributes, *next(_START_TAG.finditer(text, at)).span())
+            opened[-1].content.append(element)
+            opened.append(element)
+        else:
+            element = opened.pop()
+            is_empty = text[element.inside - 2] == "/"
+            element.inside_end = element.inside if is_empty else at
+            element.end = element.inside if is_empty else text.index(">", at) + 1
     return opened[0].children()[0]
 
 
-def _elements(
-    element: _Element, above: dict[str, str]
-) -> Iterator[tuple[_Element, dict[str, str]]]:
+def _elements(element: _Element, above: _Attributes) -> Iterator[tuple[_Element, _Attributes]]:
     """The structure's elements, each with the attributes that it has or inherits."""
     yield element, (own := above | element.attributes)
     for child in element.children():
@@ -121,27 +102,21 @@ def _elements(
 
 def read(text: str, target_lang: str = "") -> Document:
     if (root := _parse(text)).name != "xliff":
-        raise Broken(
-            text, root.start, f"XLIFF begins with <xliff>, not <{root.tag}>. Check the file."
-        )
+        problem = f"XLIFF begins with <xliff>, not <{root.tag}>. Check the file."
+        raise Broken(text, root.start, problem)
     edits, pairs, languages = list[Edit](), list[tuple[str, str]](), list[tuple[str, str]]()
     for element, own in _elements(root, {}):
         source_key, target_key = _LANGUAGES.get(element.name, ("", ""))
         if source_key in element.attributes:
             languages.append((own[source_key], own.get(target_key, "")))
             edits += [] if own.get(target_key) else [element.changing({target_key: target_lang})]
-        if (
-            element.name in _FOR_REVIEW
-            and element.children("source")
-            and own.get("translate") != "no"
-        ):
+        is_a_unit = element.name in _FOR_REVIEW and element.children("source")
+        if is_a_unit and own.get("translate") != "no":
             edits += _unit(text, element, own, pairs)
     return Document(spliced(text, edits), pairs, languages or [("", "")])
 
 
-def _unit(
-    text: str, unit: _Element, own: dict[str, str], pairs: list[tuple[str, str]]
-) -> list[Edit]:
+def _unit(text: str, unit: _Element, own: _Attributes, pairs: list[tuple[str, str]]) -> list[Edit]:
     """Add the unit's pairs, and give it a new target if a translation is missing."""
     source, target = unit.children("source")[0], next(iter(unit.children("target")), None)
     last = [source, *unit.children("seg-source")][-1]

@@ -1,7 +1,7 @@
 """Corpora in markup: TMX, WMT's XML and WMT's SGML.
 
-XML is parsed as a stream, within limits that keep memory small, and nothing is ever fetched. Only
-a <seg> is built as a tree. A reader for each root element picks the segments of one language.
+XML is parsed as a stream of events, within limits that keep memory small. XLIFF is read from those
+too. Only a <seg> is built as a tree. A reader for each root element picks one language's segments.
 """
 
 import codecs
@@ -9,14 +9,19 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import dropwhile, islice, repeat
-from typing import Any
+from functools import partial
+from itertools import chain, dropwhile, islice, repeat
+from typing import Any, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
-from xml.sax import ContentHandler, SAXParseException
+from xml.parsers import expat
 
 from wmt17_plugin.errors import UserError, warn_once
 from wmt17_plugin.io.lines import LONGEST_LINE, TextFile, require_known_encoding, too_long
 from wmt17_plugin.languages.codes import Side
+
+START, TEXT, END = 1, 0, -1  # the kinds of event, as what each adds to the depth
+# Its kind, its tag's name or its text, a start tag's attributes, its place in UTF-8, and its line.
+Event = tuple[int, str, Any, int, int]
 
 _LONGEST_ENTITY, _DEEPEST_NESTING, _FED_AT_ONCE = 100, 100, 1 << 16
 XML_ENCODING = r"""\A\s*<\?xml\s[^>]{0,100}?encoding\s*=\s*["']([\w.-]+)["']"""
@@ -49,9 +54,8 @@ def in_declared_encoding(file: TextFile, pattern: str = XML_ENCODING, lines: int
     """
     if file.encoding != "utf-8" or not file.can_be_read_again:
         return file
-    declared = re.search(
-        pattern, "".join(islice(replace(file, encoding="latin-1").chunks(), lines))
-    )
+    start = "".join(islice(replace(file, encoding="latin-1").chunks(), lines))
+    declared = re.search(pattern, start)
     if not declared or declared[1].lower().startswith(("utf", "charset")):  # a template's
         return file
     try:
@@ -66,9 +70,7 @@ def in_declared_encoding(file: TextFile, pattern: str = XML_ENCODING, lines: int
 
 def read_xml(chunks: Iterable[str], name: str, side: Side) -> Iterator[str]:
     """One side's segments. One that lacks the language is blank, which keeps the sides aligned."""
-    elements = _Parser(name).elements(
-        _without_control_characters(dropwhile(str.isspace, chunks), name)
-    )
+    elements = _elements(_without_control_characters(dropwhile(str.isspace, chunks), name), name)
     readers = {"tmx": _tmx, "dataset": _dataset, **dict.fromkeys(("mteval", *_SETS), _first_set)}
     if (root := next(elements).tag) not in readers:
         raise UserError(
@@ -99,93 +101,72 @@ def _without_control_characters(chunks: Iterable[str], name: str) -> Iterator[st
         warn_once(f"{name}: left out {count:,} control character(s), which XML does not allow.")
 
 
-class _Parser(ContentHandler):
-    """Turns SAX's callbacks into a stream of elements, and holds the XML to our limits."""
+def xml_events(
+    chunks: Iterable[str], name: str = "", has_entities: bool = False
+) -> Iterator[Event]:
+    """Parse XML that anyone may have written. No chunk may be empty.
 
-    def __init__(self, name: str) -> None:
-        from defusedxml.expatreader import create_parser  # here, so that the model loads without it
+    Nearly every TMX names an external DTD. expat has no handler for those, and so fetches nothing.
+    With `has_entities`, the file may define those that are short plain text, like a company's name.
+    """
+    parser, events, depth, unparsed = expat.ParserCreate("utf-8"), list[Event](), 0, 0
 
-        # Nearly every TMX names an external DTD, so we cannot forbid those. The parser skips them.
-        parser: Any = create_parser(forbid_external=False)
-        parser.defused_entity_decl = self._allow_plain_entity
-        parser.setContentHandler(self)
-        self._sax = parser
-        self._name = name
-        self._open_tags: list[str] = []
-        self._ready: list[Element] = []
-        self._segment = TreeBuilder()
-        self._segment_size = 0
-        self._unparsed = 0  # characters that were fed since the last callback
+    def refuse(problem: str) -> NoReturn:
+        place = f"{name}, line" if name else "line"
+        raise UserError(f"{place} {parser.CurrentLineNumber}: {problem}") from None
 
-    def elements(self, chunks: Iterable[str]) -> Iterator[Element]:
-        """Each <seg> whole, and any other tag as an empty element, such as `tu` and later `/tu`."""
-        try:
-            for chunk in chunks:
-                for start in range(0, len(chunk), _FED_AT_ONCE):
-                    text = chunk[start : start + _FED_AT_ONCE]
-                    self._unparsed += len(text)
-                    self._sax.feed(text)
-                    if self._unparsed > LONGEST_LINE:
-                        self._refuse(f"markup is over {LONGEST_LINE:,} characters. Close its tag.")
-                    yield from self._ready
-                    self._ready.clear()
-            self._sax.feed("")  # or an empty document would pass
-            self._sax.close()
-        except SAXParseException as error:
-            raise UserError(
-                f"{self._name}, line {error.getLineNumber()}: not valid XML "
-                f"({error.getMessage()}). Fix it, or get a whole copy."
-            ) from None
-        except ValueError as error:  # defusedxml's
-            self._refuse(f"{error} is not read. Remove that declaration.")
-        yield from self._ready
+    def note(kind: int, value: str, attributes: Any = None) -> None:
+        nonlocal depth
+        if (depth := depth + kind) > _DEEPEST_NESTING:
+            refuse(f"elements are nested over {_DEEPEST_NESTING} deep. Close them.")
+        events.append((kind, value, attributes, parser.CurrentByteIndex, parser.CurrentLineNumber))
 
-    def startElement(self, name: str, attrs: Any) -> None:
-        is_inside = self._is_in_segment(1)
-        self._open_tags.append(name)
-        if len(self._open_tags) > _DEEPEST_NESTING:
-            self._refuse(f"elements are nested over {_DEEPEST_NESTING} deep. Close them.")
-        if is_inside or name == "seg":
-            self._segment.start(name, dict(attrs.items()))
-        else:
-            self._ready.append(Element(name, dict(attrs.items())))
-
-    def endElement(self, name: str) -> None:
-        self._open_tags.pop()
-        if self._is_in_segment(0):
-            self._segment.end(name)
-        elif name == "seg":
-            self._ready.append(self._segment.end(name))
-            self._segment, self._segment_size = TreeBuilder(), 0
-        else:
-            self._ready.append(Element(f"/{name}"))
-
-    def characters(self, content: str) -> None:
-        if self._is_in_segment(len(content)):
-            self._segment.data(content)
-
-    def skippedEntity(self, name: str) -> None:
-        self._refuse(f"the entity &{name}; is not defined in the file. Write its text out.")
-
-    def _is_in_segment(self, size: int) -> bool:
-        """Note that `size` more characters were parsed. A segment has a line's length limit."""
-        self._unparsed = 0
-        if is_inside := "seg" in self._open_tags:
-            self._segment_size += size
-            if self._segment_size > LONGEST_LINE:
-                raise too_long(self._name, self._sax.getLineNumber())
-        return is_inside
-
-    def _allow_plain_entity(self, name: str, is_parameter: bool, text: str | None, *_: Any) -> None:
-        """defusedxml refuses every entity. We allow short plain text, such as a company's name."""
+    def check_entity(entity: str, is_parameter: bool, text: str | None, *_: Any) -> None:
+        if not has_entities:
+            refuse(f"the entity {entity} is not XML's own. Write its text out.")
         if is_parameter or text is None or "&" in text or len(text) > _LONGEST_ENTITY:
-            self._refuse(
-                f"the entity {name} is not plain text of at most {_LONGEST_ENTITY} characters. "
-                "Write its text out."
-            )
+            allowed = f"plain text of at most {_LONGEST_ENTITY} characters"
+            refuse(f"the entity {entity} is not {allowed}. Write its text out.")
 
-    def _refuse(self, problem: str) -> None:
-        raise UserError(f"{self._name}, line {self._sax.getLineNumber()}: {problem}") from None
+    def refuse_entity(entity: str, is_parameter: bool) -> None:
+        refuse(f"the entity &{entity}; is not defined in the file. Write its text out.")
+
+    parser.StartElementHandler, parser.EndElementHandler = partial(note, START), partial(note, END)
+    parser.CharacterDataHandler, parser.buffer_text = partial(note, TEXT), True
+    parser.EntityDeclHandler, parser.SkippedEntityHandler = check_entity, refuse_entity
+    for chunk in chain(chunks, [""]):
+        try:
+            parser.Parse(chunk, not chunk)
+        except expat.ExpatError as error:
+            refuse(f"not valid XML ({expat.ErrorString(error.code)}). Fix it, or get a whole copy.")
+        if (unparsed := 0 if events else unparsed + len(chunk)) > LONGEST_LINE:
+            refuse(f"markup is over {LONGEST_LINE:,} characters. Close its tag.")
+        yield from events
+        events.clear()
+
+
+def _elements(chunks: Iterable[str], name: str) -> Iterator[Element]:
+    """Each <seg> whole, and any other tag as an empty element, such as `tu` and later `/tu`."""
+    short = (x[n : n + _FED_AT_ONCE] for x in chunks for n in range(0, len(x), _FED_AT_ONCE))
+    segment, depth, size = TreeBuilder(), 0, 0  # of the <seg> that is open
+    for kind, value, attributes, _, line in xml_events(short, name, has_entities=True):
+        if not depth and (kind, value) != (START, "seg"):
+            if kind != TEXT:
+                yield Element(value, attributes) if kind == START else Element(f"/{value}")
+            continue
+        depth += kind
+        size += len(value) if kind == TEXT else depth > 1  # an inline tag counts as a character
+        if size > LONGEST_LINE:
+            raise too_long(name, line)
+        if kind == START:
+            segment.start(value, attributes)
+        elif kind == TEXT:
+            segment.data(value)
+        else:
+            segment.end(value)
+        if not depth:
+            yield segment.close()
+            segment, size = TreeBuilder(), 0
 
 
 def _tmx(elements: Iterable[Element], side: Side) -> Iterator[str | None]:
