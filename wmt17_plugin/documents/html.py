@@ -9,17 +9,8 @@ from functools import partial
 from html.parser import HTMLParser
 from itertools import pairwise
 
-from wmt17_plugin.documents.segment import (
-    Broken,
-    Document,
-    Part,
-    Piece,
-    Role,
-    Segment,
-    has_words,
-    paired,
-    rendered,
-)
+from wmt17_plugin.documents import segment
+from wmt17_plugin.documents.segment import Broken, Document, Part, Piece, Role, Segment
 
 _CODE = re.compile("code|kbd|samp|var|tt|math|svg|rt|rp")
 _VERBATIM = re.compile(f"{_CODE.pattern}|pre|script|style|textarea|xmp|iframe")
@@ -41,6 +32,7 @@ _PHP = re.compile(r"(?s)<\?(?:php|=).*?\?>")
 _LAST_TAG = "\n<end>"  # which the parser finds only if the text left nothing open
 
 escape = partial(html.escape, quote=False)
+_write = partial(segment.rendered, escape=escape)
 
 
 class _Tokens(HTMLParser):
@@ -103,9 +95,8 @@ def text_pieces(written: str) -> Iterator[Piece]:
     """An entity for what cannot be seen, such as &nbsp;, is a mark. Any other is its character."""
     for part in filter(None, _ENTITY_OR_SPACE.split(written)):
         text = html.unescape(part) if part.strip(_SPACE) else " "
-        yield Piece(
-            Role.MARK if part[0] == "&" and not text.isprintable() else Role.TEXT, part, text
-        )
+        is_unseen = part[0] == "&" and not text.isprintable()
+        yield Piece(Role.MARK if is_unseen else Role.TEXT, part, text)
 
 
 class Elements:
@@ -155,20 +146,20 @@ class Elements:
 def _run_parts(run: Sequence[Piece]) -> Iterator[Part]:
     """A run of inline content is one segment. A menu, with no word outside its links, is many."""
     groups, is_in_link, is_a_menu = [list[Piece]()], False, True
-    for piece in (pieces := paired(run)):
+    for piece in (pieces := segment.paired(run)):
         is_in_link |= piece.name in _LINKS and piece.role is Role.OPEN
-        is_a_menu &= is_in_link or not has_words(piece)
+        is_a_menu &= is_in_link or not segment.has_words(piece)
         groups[-1].append(piece)
         if piece.name in _LINKS and piece.role is Role.CLOSE:
             groups.append([])
             is_in_link = False
-    for group in map(paired, groups) if is_a_menu else [pieces]:
+    for group in map(segment.paired, groups) if is_a_menu else [pieces]:
         # White space and marks at the ends are layout.
         places = [n for n, x in enumerate(group) if _is_content(x)] or [len(group)]
-        inside, written = group[places[0] : places[-1] + 1], [piece.written for piece in group]
-        yield "".join(written[: places[0]])
-        yield Segment(inside, partial(rendered, escape=escape), "".join(x.written for x in inside))
-        yield "".join(written[places[-1] + 1 :])
+        start, end, written = places[0], places[-1] + 1, [piece.written for piece in group]
+        yield "".join(written[:start])
+        yield Segment(group[start:end], _write, "".join(written[start:end]))
+        yield "".join(written[end:])
 
 
 def _is_content(piece: Piece) -> bool:

@@ -17,22 +17,8 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.helpers import parseLinkLabel
 from markdown_it.token import Token
 
-from wmt17_plugin.documents import html
-from wmt17_plugin.documents.segment import (
-    LINE_END,
-    Broken,
-    Document,
-    Edit,
-    Part,
-    Piece,
-    Role,
-    Segment,
-    line_end_of,
-    paired,
-    rendered,
-    spliced,
-    text_piece,
-)
+from wmt17_plugin.documents import html, segment
+from wmt17_plugin.documents.segment import Broken, Document, Edit, Part, Piece, Role, Segment
 
 # Front matter, a displayed formula, and Jekyll's block of code. The parser sees blank lines.
 _HIDDEN = re.compile(
@@ -85,24 +71,24 @@ def _extension(state: Any, is_silent: bool) -> bool:
 _PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
 _PARSER.validateLink = lambda url: True  # type: ignore[method-assign]
 _PARSER.inline.ruler.before("link", "extension", _extension)
-for _name in ("link", "image", "autolink", "backtick"):
-    _PARSER.inline.ruler.at(
-        _name.replace("tick", "ticks"), _noting_source(getattr(rules_inline, _name))
-    )
+for _name in ("link", "image", "autolink", "backticks"):
+    _PARSER.inline.ruler.at(_name, _noting_source(getattr(rules_inline, _name.removesuffix("s"))))
 
 
 def read(text: str, target_lang: str = "") -> Document:
-    return Document(spliced(text, _Reader(text).edits()))
+    return Document(segment.spliced(text, _Reader(text).edits()))
 
 
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text, self._elements = text, html.Elements()
-        self._starts = [0, *(end.end() for end in LINE_END.finditer(text)), len(text)]  # of lines
+        # Where each line begins.
+        self._starts = [0, *(end.end() for end in segment.LINE_END.finditer(text)), len(text)]
         self._found: dict[str, Any] = {"references": {}}
 
     def edits(self) -> Iterator[Edit]:
-        seen = _HIDDEN.sub(lambda x: "\n" * x[0].count("\n"), LINE_END.sub("\n", self._text))
+        seen = segment.LINE_END.sub("\n", self._text)
+        seen = _HIDDEN.sub(lambda x: "\n" * x[0].count("\n"), seen)
         seen = _FOOTNOTE.sub("- ", _DIRECTIVE.sub(r"\1- #", seen))
         done = 0
         for parent, token in pairwise([Token("", "", 0), *_PARSER.parse(seen, self._found)]):
@@ -143,7 +129,7 @@ class _Reader:
             return None
         start, end = places[0], places[-1] + len(lines[-1])
         margin = self._text[self._starts[first + 1] : places[1]] if places[1:] else ""
-        line_end = line_end_of(self._text[start:end]) + margin
+        line_end = segment.line_end_of(self._text[start:end]) + margin
         lead = "# " if is_a_cell or "#" in parent.markup else ""
         write = partial(self._written, token.content, lead, line_end, is_a_cell)
         return start, end, Segment(_pieces(token), write, self._text[start:end])
@@ -155,7 +141,7 @@ class _Reader:
             return f"\\{found[1]}" if found[1] and f"\\{found[1]}" in source else found[0]
 
         for escape in (as_in_the_source, lambda found: "\\" * bool(found[1]) + found[0]):
-            text = rendered(pieces, partial(_SYNTAX.sub, escape)).strip()
+            text = segment.rendered(pieces, partial(_SYNTAX.sub, escape)).strip()
             known = {"references": ChainMap({}, self._found["references"])}
             tokens = _PARSER.parse(lead + text, known)
             is_one_block = len(tokens) == 3 and tokens[0].tag == ("h1" if lead else "p")
@@ -187,7 +173,7 @@ def _pieces(inline: Token, source: str = "") -> list[Piece]:
             pieces += html.text_pieces(token.markup)
         elif token.type in ("text", "text_special", "softbreak"):
             text = " " if token.type == "softbreak" else token.content
-            pieces += [text_piece(text)._replace(written=written or text)] * bool(text)
+            pieces += [segment.text_piece(text)._replace(written=written or text)] * bool(text)
         elif token.type == "hardbreak":
             written = "\\\n" if "\\\n" in (source or inline.content) else "  \n"
             pieces.append(Piece(Role.BREAK, written, " "))
@@ -200,4 +186,4 @@ def _pieces(inline: Token, source: str = "") -> list[Piece]:
             pieces.append(Piece(Role.MARK, written))
         else:
             pieces.append(Piece(Role.WORD, written, token.content or written))
-    return paired(pieces)
+    return segment.paired(pieces)

@@ -5,16 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from functools import partial
 
-from wmt17_plugin.documents.segment import (
-    LINE_END,
-    Document,
-    Edit,
-    Piece,
-    Segment,
-    rendered,
-    spliced,
-    text_piece,
-)
+from wmt17_plugin.documents import segment
+from wmt17_plugin.documents.segment import Document, Edit, Piece, Segment
 from wmt17_plugin.protect.markup import BULLETS
 
 _LINE = re.compile(r"\S(?:[^\r\n]*\S)?")
@@ -32,15 +24,15 @@ def read(text: str, target_lang: str = "") -> Document:
     for lines in paragraphs:
         start, end = lines[0].start(), lines[-1].end()
         between = text[lines[0].end() : lines[1].start()].lstrip(" \t") if lines[1:] else ""
-        write = partial(_wrapped, width, between) if between else rendered
-        pieces = [text_piece(" ".join(line[0] for line in lines))]
+        write = partial(_wrapped, width, between) if between else segment.rendered
+        pieces = [segment.text_piece(" ".join(line[0] for line in lines))]
         edits.append((start, end, Segment(pieces, write, text[start:end])))
-    return Document(spliced(text, edits))
+    return Document(segment.spliced(text, edits))
 
 
 def _begins_paragraph(line: re.Match[str], before: Sequence[re.Match[str]]) -> bool:
     """A dash or a number may begin a line by chance. It is a bullet only in a list."""
-    follows_a_blank = len(LINE_END.findall(line.string, before[-1].end(), line.start())) > 1
+    follows_a_blank = len(segment.LINE_END.findall(line.string, before[-1].end(), line.start())) > 1
     after = _LINE.search(line.string, line.end())
     is_repeated = after and after[0][:2] == line[0][:2]
     is_in_a_list = BULLETS.match(before[0][0]) or before[-1][0].endswith(":") or is_repeated
@@ -49,5 +41,5 @@ def _begins_paragraph(line: re.Match[str], before: Sequence[re.Match[str]]) -> b
 
 
 def _wrapped(width: int, between: str, pieces: Sequence[Piece]) -> str:
-    lines = textwrap.wrap(rendered(pieces), width, break_long_words=False, break_on_hyphens=False)
-    return between.join(lines)
+    text = segment.rendered(pieces)
+    return between.join(textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False))

@@ -7,25 +7,17 @@ filled in must pass `msgfmt -c`, so its format directives are compared with the 
 import ast
 import gettext
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from itertools import count
 
 from babel.core import UnknownLocaleError
 from babel.messages.plurals import get_plural
 
-from wmt17_plugin.documents.segment import (
-    Broken,
-    Document,
-    Edit,
-    Piece,
-    Role,
-    Segment,
-    line_end_of,
-    rendered,
-    spliced,
-)
+from wmt17_plugin.documents import segment
+from wmt17_plugin.documents.segment import Broken, Document, Edit, Piece, Role, Segment
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.protect.markup import MARKUP
 
@@ -58,10 +50,7 @@ class _Entry:
     def __init__(self) -> None:
         self.comments: list[re.Match[str]] = []
         self.fields: dict[str, re.Match[str]] = {}
-
-    def __getitem__(self, key: str) -> str:
-        strings = re.findall(_STRING, self.fields[key][0]) if key in self.fields else ()
-        return "".join(map(ast.literal_eval, strings))
+        self.texts = defaultdict[str, str](str)  # of the fields, without their quotes and escapes
 
     @property
     def flags(self) -> list[str]:
@@ -90,6 +79,7 @@ def _entries(text: str) -> Iterator[_Entry]:
             entry = _Entry()
         if key:
             entry.fields[key] = field
+            entry.texts[key] = "".join(map(ast.literal_eval, re.findall(_STRING, field[0])))
         elif field[0].startswith("#~"):  # the comments before an obsolete entry are its own
             entry.comments = []
         else:
@@ -97,45 +87,40 @@ def _entries(text: str) -> Iterator[_Entry]:
 
 
 def read(text: str, target_lang: str = "") -> Document:
-    entries, end = list(_entries(text)), line_end_of(text)
-    header = next((x for x in entries if not x["msgid"] and "msgctxt" not in x.fields), _Entry())
-    said = dict(re.findall(r"(?m)^([\w-]+): *(.*?) *$", header["msgstr"]))
-    source, target = (
-        re.split("[@.]", said.get(x, ""))[0] for x in ("X-Source-Language", "Language")
-    )
+    entries, end = list(_entries(text)), segment.line_end_of(text)
+    headers = (x for x in entries if not x.texts["msgid"] and "msgctxt" not in x.fields)
+    header = next(headers, _Entry())
+    said = dict(re.findall(r"(?m)^([\w-]+): *(.*?) *$", header.texts["msgstr"]))
+    locales = said.get("X-Source-Language", ""), said.get("Language", "")
+    source, target = (re.split("[@.]", each)[0] for each in locales)
     needed = {"Content-Type": "text/plain; charset=UTF-8"}
     needed = {} if "charset=" in said.get("Content-Type", "") else needed
     needed |= {"Language": target_lang} if not target else {}
-    if not _plurals(said.get("Plural-Forms", "")) and any(
-        "msgid_plural" in x.fields for x in entries
-    ):
+    has_plurals = any("msgid_plural" in entry.fields for entry in entries)
+    if has_plurals and not _plurals(said.get("Plural-Forms", "")):
         needed["Plural-Forms"] = get_plural("en").plural_forms
         with suppress(ValueError, UnknownLocaleError):
             needed["Plural-Forms"] = get_plural(language_of(target or target_lang)).plural_forms
-    plurals, edits, pairs = (
-        _plurals((said | needed).get("Plural-Forms", "")),
-        list[Edit](),
-        list[list[str]](),
-    )
+    plurals = _plurals((said | needed).get("Plural-Forms", ""))
+    edits, pairs = list[Edit](), list[list[str]]()
     if needed:
         lines = "".join(f"{key}: {value}\n" for key, value in (said | needed).items())
         new, old = _field("msgstr", lines, end), header.fields.get("msgstr")
         edits.append((*old.span(), new) if old else (0, 0, f'msgid ""{end}{new}{end}{end}'))
-    messages = [entry for entry in entries if entry["msgid"]]
+    messages = [entry for entry in entries if entry.texts["msgid"]]
     words = set(re.findall(r"[^\W\d_]+", text.lower()))
     for entry in messages:
         sources = _sources(entry, plurals)
         for key, message in sources.items():
-            pair = message, "" if "fuzzy" in entry.flags else entry[key]
+            pair = message, "" if "fuzzy" in entry.flags else entry.texts[key]
             pairs.append([_without_accelerator(each, words)[0] for each in pair])
-        if not all(entry[key] for key in entry.translations):
+        if not all(entry.texts[key] for key in entry.translations):
             edits += _filled(entry, sources, words, end)
-    return Document(spliced(text, edits), pairs, [(source, target)])
+    return Document(segment.spliced(text, edits), pairs, [(source, target)])
 
 
-@cache
 def _plurals(header: str) -> list[list[int]]:
-    """For each plural form, the small numbers that take it. None if the header does not say."""
+    """For each plural form, the small numbers that take it. Empty if the header does not say."""
     with suppress(ValueError, ArithmeticError):
         if found := re.search(r"nplurals *= *(\d) *; *plural *=([^;]+)", header):
             form = gettext.c2py(found[2])
@@ -145,7 +130,7 @@ def _plurals(header: str) -> list[list[int]]:
 
 def _sources(entry: _Entry, plurals: Sequence[Sequence[int]]) -> dict[str, str]:
     """What each `msgstr` translates. Russian's form for 1 is also for 21, and needs the number."""
-    one, many = entry["msgid"], entry["msgid_plural"]
+    one, many = entry.texts["msgid"], entry.texts["msgid_plural"]
     if "msgid_plural" not in entry.fields:
         return {"msgstr": one}
     is_alike = len(plurals) > 1 and _arguments(one, entry.flags) == _arguments(many, entry.flags)
@@ -175,17 +160,17 @@ def _filled(entry: _Entry, sources: dict[str, str], words: set[str], end: str) -
             if x
         ]
         write = partial(_written, key, source, accelerator, entry.flags, end)
-        new = (
-            entry.fields[key][0] if entry[key] else Segment(pieces, write, _field(key, source, end))
-        )
-        edits += [(start, start, end * bool(n)), (start, start, new)]
+        new = Segment(pieces, write, _field(key, source, end))
+        kept = entry.texts[key] and entry.fields[key][0]
+        edits += [(start, start, end * bool(n)), (start, start, kept or new)]
     return [*edits, (start, old[-1].end(), "")]
 
 
 def _written(
     key: str, source: str, accelerator: str, flags: list[str], end: str, pieces: Sequence[Piece]
 ) -> str | None:
-    text = _with_accelerator(rendered(pieces), accelerator) if accelerator else rendered(pieces)
+    text = segment.rendered(pieces)
+    text = _with_accelerator(text, accelerator) if accelerator else text
     ends = {(each.startswith("\n"), each.endswith("\n")) for each in (source, text)}
     is_fit = text and len(ends) == 1 and _arguments(text, flags) == _arguments(source, flags)
     return _field(key, text, end) if is_fit else None
@@ -230,9 +215,8 @@ def _without_accelerator(label: str, words: set[str]) -> tuple[str, str]:
 def _with_accelerator(label: str, accelerator: str) -> str:
     """It keeps its letter if the translation has that, at best at the start of a word."""
     sign, letter = accelerator[0], accelerator[1]
-    label = re.sub(
-        rf"(?<!{sign}){sign}(?!{sign}|#?\w+;)", 2 * sign, label
-    )  # which is the sign itself
+    # Where the sign is meant as itself, it is doubled.
+    label = re.sub(rf"(?<!{sign}){sign}(?!{sign}|#?\w+;)", 2 * sign, label)
     free = MARKUP.sub(lambda found: "\0" * len(found[0]), label)
     choices = (rf"(?i)\b{letter}", rf"(?i){letter}", "[A-Za-z]", r"[^\W_]")
     place = next((x.start() for each in choices if (x := re.search(each, free))), None)

@@ -100,9 +100,8 @@ class Segment:
     def _tags(self) -> list[str]:
         """What stands in the line for each piece."""
         text = "".join(piece.text for piece in self.pieces)
-        stem = (
-            max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"
-        )  # unlike the text's
+        # The tags must be unlike any that the text spells.
+        stem = max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"
         tags, opened = [], []
         for n, piece in enumerate(self.pieces):
             opened += [n] * (piece.role is Role.OPEN)

@@ -4,20 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from wmt17_plugin.documents import html
-from wmt17_plugin.documents.segment import (
-    Broken,
-    Document,
-    Edit,
-    Piece,
-    Role,
-    Segment,
-    line_end_of,
-    paired,
-    rendered,
-    spliced,
-    text_piece,
-)
+from wmt17_plugin.documents import html, segment
+from wmt17_plugin.documents.segment import Broken, Document, Edit, Piece, Role, Segment
 
 _TIME = r"(?:\d+:)?\d\d?:\d\d?(?:[,.:]\d{1,3})?"
 _TIMES = re.compile(rf"{_TIME}\s*-->\s*{_TIME}(?!\S)")
@@ -50,10 +38,9 @@ def read(text: str, target_lang: str = "", is_webvtt: bool = False) -> Document:
             example = f"00:00:01{',.'[is_webvtt]}000 --> 00:00:02{',.'[is_webvtt]}500"
             problem = f"a cue must begin after a blank line, with its times, as in {example}."
             raise Broken(text, lines[times[-1] if times else 0].start(), f"{problem} Correct it.")
-        edits += (
-            _edit(text, each, is_webvtt) for each in _sentences(lines[max(times, default=-1) + 1 :])
-        )
-    return Document(spliced(text, edits))
+        sentences = _sentences(lines[max(times, default=-1) + 1 :])
+        edits += (_edit(text, each, is_webvtt) for each in sentences)
+    return Document(segment.spliced(text, edits))
 
 
 read_webvtt = partial(read, is_webvtt=True)
@@ -74,16 +61,16 @@ def _edit(text: str, lines: Sequence[re.Match[str]], is_webvtt: bool) -> Edit:
         if n % 2:
             name = re.split(r"[ .>]", part.lstrip("</"))[0].lower()
             pieces.append(Piece(Role.CLOSE if part[1] == "/" else Role.OPEN, part, name=name))
-        else:
-            pieces += html.text_pieces(part) if is_webvtt else [text_piece(part)] * bool(part)
-    write = partial(_written, len(lines), line_end_of(text[start:end]), is_webvtt)
-    return start, end, Segment(paired(pieces), write, text[start:end])
+        elif part:
+            pieces += html.text_pieces(part) if is_webvtt else [segment.text_piece(part)]
+    write = partial(_written, len(lines), segment.line_end_of(text[start:end]), is_webvtt)
+    return start, end, Segment(segment.paired(pieces), write, text[start:end])
 
 
 def _written(count: int, line_end: str, is_webvtt: bool, pieces: Sequence[Piece]) -> str:
     """The text in `count` lines of about one length, or in fewer if it has too few words."""
     escape = html.escape if is_webvtt else partial(_LIKE_MARKUP.sub, r"\g<0> ")
-    marked = rendered(pieces, lambda text: re.sub(r"\s+", "\0", escape(text)))
+    marked = segment.rendered(pieces, lambda text: re.sub(r"\s+", "\0", escape(text)))
     words, lines, done = re.findall("[^\0]+", marked), [list[str]() for _ in range(count)], 0
     sizes = [len(_TAG.sub("", word)) + 1 for word in words]
     total = sum(sizes)

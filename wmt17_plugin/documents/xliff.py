@@ -6,19 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from xml.sax.saxutils import escape, quoteattr
 
-from wmt17_plugin.documents.segment import (
-    Broken,
-    Document,
-    Edit,
-    Part,
-    Piece,
-    Role,
-    Segment,
-    paired,
-    plain_text,
-    rendered,
-    spliced,
-)
+from wmt17_plugin.documents import segment
+from wmt17_plugin.documents.segment import Broken, Document, Edit, Part, Piece, Role, Segment
 from wmt17_plugin.io.xml_corpora import START, TEXT, xml_events
 
 _START_TAG = re.compile(r"""<(?:[^>"']+|"[^"]*"|'[^']*')*>""")
@@ -113,7 +102,7 @@ def read(text: str, target_lang: str = "") -> Document:
         is_a_unit = element.name in _FOR_REVIEW and element.children("source")
         if is_a_unit and own.get("translate") != "no":
             edits += _unit(text, element, own, pairs)
-    return Document(spliced(text, edits), pairs, languages or [("", "")])
+    return Document(segment.spliced(text, edits), pairs, languages or [("", "")])
 
 
 def _unit(text: str, unit: _Element, own: _Attributes, pairs: list[tuple[str, str]]) -> list[Edit]:
@@ -131,15 +120,17 @@ def _unit(text: str, unit: _Element, own: _Attributes, pairs: list[tuple[str, st
         found = old.get(key) if key else target
         pieces, theirs = (_pieces(text, x, keeps_space) for x in (each, found))
         is_a_draft = state in _NOT_BEGUN or state.startswith("needs-") or not _has_text(theirs)
-        pairs.append((plain_text(pieces), "" if is_a_draft else plain_text(theirs)))
+        original, translation = map(segment.plain_text, (pieces, theirs))
+        pairs.append((original, "" if is_a_draft else translation))
         # Some tools copy the source into a target that is still to be translated.
-        is_a_copy = state in _NOT_BEGUN and plain_text(theirs) == plain_text(pieces)
-        new: Part = Segment(pieces, partial(rendered, escape=escape), each.written(text))
+        is_a_copy = state in _NOT_BEGUN and translation == original
+        new: Part = Segment(pieces, partial(segment.rendered, escape=escape), each.written(text))
         if found and _has_text(theirs) and not is_a_copy:
             new = found.written(text)
         is_new |= isinstance(new, Segment) and _has_text(pieces)
         content.append((each.inside - source.inside, each.inside_end - source.inside, new))
-    return list(_filled(text, unit, last, target, spliced(source.written(text), content))) * is_new
+    parts = segment.spliced(source.written(text), content)
+    return list(_filled(text, unit, last, target, parts)) if is_new else []
 
 
 def _has_text(pieces: Sequence[Piece]) -> bool:
@@ -171,7 +162,7 @@ def _pieces(text: str, element: _Element | None, keeps_space: bool) -> list[Piec
         is_apart = seen[n][-1] in " \n\t(\"'“„«‘" and not seen[n + 2][0].isalnum()
         if piece.role is Role.WORD and not is_apart:
             pieces[n] = piece._replace(role=Role.MARK, text=" ")
-    return paired(pieces)
+    return segment.paired(pieces)
 
 
 def _inline(text: str, element: _Element, keeps_space: bool) -> Iterator[Piece]:
