@@ -73,16 +73,14 @@ def _is_wrong_language(row: Sequence[str], languages: Sequence[str]) -> bool:
     return any(lead_over(*each) > _WRONG_LANGUAGE_LEAD for each in zip(languages, own, strict=True))
 
 
-# In the order in which they are asked, with the slowest last. They may run in several processes,
-# except for `duplicate`. That and `other_meaning` need a memory, and so are left to the `Cleaner`.
-FILTERS: dict[str, Callable[[Sequence[str], Sequence[str]], bool]] = {
-    "duplicate": lambda row, languages: False,
+# In the order in which they are asked, with the slowest last. They may run in several processes.
+_RULES: dict[str, Callable[[Sequence[str], Sequence[str]], bool]] = {
     "not_words": _is_not_words,
     "untranslated": _is_untranslated,
     "other_numbers": _has_other_numbers,
     "wrong_language": _is_wrong_language,
-    "other_meaning": lambda row, languages: False,
 }
+FILTERS = ("duplicate", *_RULES, "other_meaning")  # these two need a memory, which `Cleaner` has
 _FOR_PAIRS_ONLY = ("untranslated", "other_numbers", "other_meaning")
 _ALWAYS = ("empty", "too_long", "length_mismatch", "test_copy")
 REASONS = (*_ALWAYS, "held_out", *FILTERS)
@@ -133,22 +131,21 @@ class Cleaner:
         unusable = () if len(languages) > 1 else _FOR_PAIRS_ONLY
         chosen = [name for name in FILTERS if name in filters and name not in unusable]
         self._seen = SeenRows() if "duplicate" in chosen else None
-        self._filters = [name for name in chosen if name != "duplicate"]
+        self._rules = {name: rule for name, rule in _RULES.items() if name in chosen}
         self.reasons = [*_ALWAYS, *of_samples, *chosen]
-        self._differs: Callable[[Sequence[str]], bool] = lambda pair: False
 
     def learn(self, pairs: Iterable[Sequence[str]]) -> None:
         """`other_meaning` drops nothing until it has read the text that it is to judge."""
-        if "other_meaning" in self._filters:
+        if "other_meaning" in self.reasons:
             from wmt17_plugin.corpus.meaning import MOST_SHORTFALL, Lexicon  # which loads numpy
 
             lexicon = Lexicon(x for x in pairs if max(map(len, x)) < 10 * self._max_words)
-            self._differs = lambda pair: lexicon.shortfall(pair) > MOST_SHORTFALL
+            self._rules["other_meaning"] = lambda pair, _: lexicon.shortfall(pair) > MOST_SHORTFALL
 
     def judge(self, rows: Iterable[Sequence[str]], ratio: float) -> Iterator[str | None]:
         """The reason to drop each row, or None to keep it. `ratio` is from `usual_ratio`."""
         first = ((row, self._judge_unfiltered(row, ratio)) for row in rows)
-        workers = min(available_cores(), _MOST_WORKERS) if self._filters else 1
+        workers = min(available_cores(), _MOST_WORKERS) if self._rules else 1
         return map_in_order(lambda x: x[1] or self._filter_reason(x[0]), first, workers)
 
     def _judge_unfiltered(self, row: Sequence[str], ratio: float) -> str | None:
@@ -161,10 +158,8 @@ class Cleaner:
         return self._plain_reason(row, ratio) or self._filter_reason(row)
 
     def _filter_reason(self, row: Sequence[str]) -> str | None:
-        for name in self._filters:
-            if FILTERS[name](row, self._languages):
-                return name
-        return "other_meaning" if self._differs(row) else None
+        broken = (name for name, rule in self._rules.items() if rule(row, self._languages))
+        return next(broken, None)
 
     def _plain_reason(self, row: Sequence[str], ratio: float) -> str | None:
         if not all(row):
