@@ -86,12 +86,10 @@ def command(
     manifest = Manifest.load(models[0])
     [settings["glossary"]] = glossaries_for(settings["glossary"], [manifest], glossary_encoding)
     file, sides = TextFile(source, encoding), sides_of(*manifest.languages)
-    file = file if input_format else unzipped(file, sides[0])
-    kind = (
-        FORMATS.get(input_format)
-        if input_format
-        else document_format(file.file_name, sides[0].lang)
-    )
+    kind = FORMATS.get(input_format or "")
+    if not input_format:
+        file = unzipped(file, sides[0])
+        kind = document_format(file.file_name, sides[0].lang)
     document = None
     if kind := kind or (PARAGRAPHS if paragraphs else None):
         if nbest or form != "text" or plot_attention:

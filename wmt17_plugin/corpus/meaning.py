@@ -151,9 +151,8 @@ class _Links(NamedTuple):
     def among(self, keys: Array, width: int) -> "_Links":
         own = self.keys(width)
         is_kept = np.append(keys, -1)[kinds := keys.searchsorted(own)] == own
-        return _Links(
-            self.stems, [x[is_kept] for x in self.places], kinds[is_kept].astype(np.int32)
-        )
+        places = [each[is_kept] for each in self.places]
+        return _Links(self.stems, places, kinds[is_kept].astype(np.int32))
 
     def expected(self, side: int, table: Array, unexplained: Array) -> Array:
         """Model 1's E step: how often each kind of link explains a stem of that side."""

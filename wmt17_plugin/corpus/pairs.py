@@ -156,10 +156,8 @@ def clean_pairs(
             return "line_break" if unmarked[real] else "empty", row
         marked = augmented.source(row[0], number, is_raw) if row[0] else ""
         sides = unmarked[0] if marked == row[0] else encoders[0](marked), unmarked[1]
-        is_known, fits = (
-            all(map(frozenset.issuperset, known, sides)),
-            len(sides[real]) <= max_length,
-        )
+        is_known = all(map(frozenset.issuperset, known, sides))
+        fits = len(sides[real]) <= max_length
         limit = keep_all_up_to if keep_all_up_to and fits else max_length
         reason = _unfit(sides, limit, known_only and not is_known)
         if fits and not keep_all_up_to:

@@ -111,9 +111,7 @@ def format_of(file: TextFile, side: Side, first_line: str = "") -> Format:
 
 
 def format_by_name(name: str, lang: str | None = None) -> Format:
-    """A suffix that is the language's code, as in `train.tab`, names no format."""
-    suffix = suffix_of(name)
-    return Format.PLAIN if suffix == f".{lang}" else _BY_SUFFIX.get(suffix, Format.PLAIN)
+    return _BY_SUFFIX.get(suffix_of(name, lang), Format.PLAIN)
 
 
 def stem_of(name: str) -> str:
@@ -125,8 +123,7 @@ def stem_of(name: str) -> str:
 
 
 def require_readable_format(file: TextFile, lang: str | None) -> None:
-    suffix = suffix_of(file.file_name)
-    if _UNREAD_SUFFIX.fullmatch(suffix) and suffix != f".{lang}":
+    if _UNREAD_SUFFIX.fullmatch(suffix := suffix_of(file.file_name, lang)):
         raise UserError(
             f"{file.name}: we do not read {suffix} files. Convert or unpack it to plain text, TSV, "
             "CSV, JSONL, TMX, XLIFF, PO, HTML or another format that docs/text.md lists."

@@ -5,7 +5,6 @@ the distinct ones are counted. Whenever either grows too large, every second one
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,8 +27,7 @@ class Window(NamedTuple):
         return self.start + len(self.rows)
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     lines: int
     windows: list[Window]  # evenly spaced, and the last lines too
     hashes: set[int]  # those of the distinct rows that are multiples of `one_in`

@@ -6,14 +6,8 @@ from contextlib import suppress
 from pkgutil import resolve_name
 from typing import NamedTuple
 
-from wmt17_plugin.documents.segment import (
-    Document,
-    Segment,
-    Translate,
-    has_words,
-    plain_text,
-    translated,
-)
+from wmt17_plugin.documents import segment
+from wmt17_plugin.documents.segment import Document, Segment, Translate
 from wmt17_plugin.errors import UserError, warn_once
 from wmt17_plugin.io.lines import TextFile, normalise
 from wmt17_plugin.io.storage import suffix_of
@@ -46,10 +40,8 @@ _LINES_OF_HEADER = 1000
 
 
 def document_format(name: str, lang: str | None = None) -> DocumentFormat | None:
-    """A suffix that is the language's code names no format."""
-    suffix = suffix_of(name)
-    found = (each for each in FORMATS.values() if suffix in each.suffixes.split())
-    return next(found, None) if suffix != f".{lang}" else None
+    suffix = suffix_of(name, lang)
+    return next((each for each in FORMATS.values() if suffix in each.suffixes.split()), None)
 
 
 class DocumentFile:
@@ -69,8 +61,8 @@ class DocumentFile:
         if self._kind.is_bilingual:
             column = self._column(side)
             return (normalise(pair[column]) for pair in self._document.pairs)
-        segments = (part for part in self._document.parts if isinstance(part, Segment))
-        return (plain_text(each.pieces) for each in segments if any(map(has_words, each.pieces)))
+        texts = (part.pieces for part in self._document.parts if isinstance(part, Segment))
+        return (segment.plain_text(each) for each in texts if any(map(segment.has_words, each)))
 
     def require_direction(self, source: Side, target: Side) -> None:
         if not self._kind.is_bilingual:
@@ -85,7 +77,7 @@ class DocumentFile:
         """The whole file, in its own encoding where that can hold the translation."""
         if not any(isinstance(part, Segment) for part in self._document.parts):
             warn_once(f"{self._file.name} has nothing that is still to be translated.")
-        kind, text = self._kind, "".join(translated(self._document.parts, translate))
+        kind, text = self._kind, "".join(segment.translated(self._document.parts, translate))
         declared, marked = re.search(kind.declaration, text), self._file.marked_encoding()
         if marked and kind is not FORMATS["po"]:  # msgfmt refuses a byte order mark
             return f"\ufeff{text}".encode(marked)
@@ -104,11 +96,8 @@ class DocumentFile:
         """Whether that language is the file's source, 0, or its target, 1."""
         columns = set[int]()
         for named in self._document.languages:
-            ours, other = (
-                [n for n, code in enumerate(named) if _may_be(code, each)]
-                for each in (side, Side(side.other_lang, other_lang=side.lang))
-            )
-            fitting = [n for n in ours if 1 - n in other]
+            ways = [n for n in (0, 1) if _may_be(named[n], side)]
+            fitting = [n for n in ways if _may_be(named[1 - n], side.other)]
             nearest = [n for n in side.closest(named) if n in fitting] or fitting
             columns.add(side.column or 0 if len(nearest) == 2 else nearest[0] if nearest else -1)
             if -1 in columns or len(columns) > 1:

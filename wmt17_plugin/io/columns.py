@@ -299,7 +299,7 @@ def _position_by_name(file: TextFile, side: Side) -> int | None:
     """0 if the file's name has our language as the source, and 1 if as the target."""
     pairs = list(_pairs_in_name(file, side)) if side.lang else []
     if side.other_lang:
-        other = Side(side.other_lang, other_lang=side.lang)
+        other = side.other
         ours = [pair for pair in pairs if side.closest(pair) and other.closest(pair)]
         # A pair that is not ours counts only with a hyphen: my_en.tsv need not hold Burmese.
         pairs = ours or [x for x in pairs if "-".join(x).lower() in file.file_name.lower()]

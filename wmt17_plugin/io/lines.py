@@ -67,9 +67,8 @@ class TextFile:
 
     def in_memory(self) -> "TextFile":
         """The same file, which can now be read again even if it is a pipe."""
-        return replace(
-            self, content=self.path.read_bytes() if self.path else sys.stdin.buffer.read()
-        )
+        content = self.path.read_bytes() if self.path else sys.stdin.buffer.read()
+        return replace(self, content=content)
 
     def marked_encoding(self) -> str | None:
         """The encoding of its byte order mark, with the order."""

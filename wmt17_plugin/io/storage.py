@@ -22,10 +22,13 @@ COMPRESSED_SUFFIXES = (".gz", ".xz", ".bz2", ".zst")
 _TEMPORARY_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.(partial|replaced)")
 
 
-def suffix_of(name: str) -> str:
-    """The last suffix that is not about compression: .tsv for a.tsv.gz."""
+def suffix_of(name: str, lang: str | None = None) -> str:
+    """The suffix that tells the format: .tsv for a.tsv.gz.
+
+    One that is the language's code, as in `train.tab` for Tabasaran, tells none.
+    """
     suffixes = [s for s in map(str.lower, Path(name).suffixes) if s not in COMPRESSED_SUFFIXES]
-    return suffixes[-1] if suffixes else ""
+    return suffixes[-1] if suffixes and suffixes[-1] != f".{lang}" else ""
 
 
 def remove(path: Path) -> None:

@@ -72,17 +72,15 @@ def map_in_order(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int = 1
 ) -> Iterator[Result]:
     """`map` over forked workers, which read only a few chunks ahead of the consumer."""
-    if workers == 1:
-        yield from map(function, items)
-        return
-    batches = chunks(items, CHUNK_SIZE)
-    if len(first := next(batches, [])) < CHUNK_SIZE:  # too few to be worth the processes
-        yield from map(function, first)
+    items = iter(items)
+    first = list(islice(items, CHUNK_SIZE if workers > 1 else 0))
+    if len(first) < CHUNK_SIZE:  # too few to be worth the processes
+        yield from map(function, chain(first, items))
         return
     context = multiprocessing.get_context("fork")  # workers share models without pickling them
     with ProcessPoolExecutor(workers, context, _start_worker, (function,)) as pool:
         pending: deque[Future[list[Result]]] = deque()
-        for batch in chain([first], batches):
+        for batch in chain([first], chunks(items, CHUNK_SIZE)):
             pending.append(pool.submit(_map_chunk, batch))
             if len(pending) > 2 * workers:
                 yield from pending.popleft().result()

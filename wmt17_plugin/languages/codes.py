@@ -81,6 +81,10 @@ class Side(NamedTuple):
     def codes(self) -> list[str]:
         return [code for code in (self.lang, self.other_lang) if code]
 
+    @property
+    def other(self) -> "Side":
+        return Side(self.other_lang, other_lang=self.lang)
+
     def distance_to(self, code: str) -> int | None:
         """None if it is not our language, or is nearer the other: fr in the pair fr_CA and fr."""
         ours = distance(self.lang, code) if self.lang else 0
