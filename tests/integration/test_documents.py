@@ -5,7 +5,14 @@ import textwrap
 
 import lxml.etree
 import pytest
-from documents import as_html, emptied, html_structure, msgfmt_errors, needs_msgfmt
+from documents import (
+    as_html,
+    emptied,
+    html_structure,
+    msgfmt_errors,
+    needs_msgfmt,
+    with_numbered_anchors,
+)
 from support import DATA, first_valid_lines, lines_of, needs_real_text, wmt17
 
 from wmt17_plugin import Translator
@@ -80,7 +87,10 @@ def test_a_refused_file_leaves_no_output(model_folder, tmp_path, name, text, opt
     "name", ["videojs.README.md", "mousepad.README.md", "okapi.324.html", "okapi.form.html"]
 )
 def test_a_real_page_keeps_its_structure(translate, name):
-    source, render = (DOCUMENTS / name).read_text(), as_html if name.endswith("md") else str
+    def render(text):
+        return with_numbered_anchors(as_html(text)) if name.endswith("md") else text
+
+    source = (DOCUMENTS / name).read_text()
     found = translate(name, source)
     assert found != source
     assert sorted(html_structure(render(found))) == sorted(html_structure(render(source)))

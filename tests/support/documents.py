@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from urllib.parse import unquote
 
 import lxml.html
 import pytest
@@ -48,6 +49,20 @@ def html_structure(text):
 
 def as_html(markdown):
     return MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(markdown)
+
+
+def with_numbered_anchors(page):
+    """The page, with the heading's number in each link that GitHub would lead to a heading."""
+    tree, anchors = lxml.html.document_fromstring(page), []
+    for heading in tree.iter("h1", "h2", "h3", "h4", "h5", "h6"):
+        anchors.append(
+            "#" + re.sub(r"[^\w -]", "", heading.text_content().lower()).replace(" ", "-")
+        )
+    anchors = [f"{x}-{k}" if (k := anchors[:n].count(x)) else x for n, x in enumerate(anchors)]
+    for link in tree.iter("a"):
+        if (target := unquote(link.get("href", ""))) in anchors:
+            link.set("href", f"heading {anchors.index(target)}")
+    return lxml.html.tostring(tree, encoding="unicode")
 
 
 def seen_text(text):

@@ -77,7 +77,8 @@ class DocumentFile:
         """The whole file, in its own encoding where that can hold the translation."""
         if not any(isinstance(part, Segment) for part in self._document.parts):
             warn_once(f"{self._file.name} has nothing that is still to be translated.")
-        kind, text = self._kind, "".join(segment.translated(self._document.parts, translate))
+        texts = segment.translated(self._document.parts, translate)
+        kind, text = self._kind, self._document.finish("".join(texts))
         declared, marked = re.search(kind.declaration, text), self._file.marked_encoding()
         if marked and kind is not FORMATS["po"]:  # msgfmt refuses a byte order mark
             return f"\ufeff{text}".encode(marked)

@@ -3,6 +3,8 @@
 Whether a character is markup depends on its neighbours. So a translation is parsed again, and is
 escaped only if it would otherwise come out as something else. Common extensions are hidden from the
 parser, which would take them for text.
+
+A heading's anchor is made of its words, so at the end the links to each heading get its new one.
 """
 
 import re
@@ -10,9 +12,11 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
+from urllib.parse import unquote
 
+import regex
 from markdown_it import MarkdownIt, rules_inline
 from markdown_it.helpers import parseLinkLabel
 from markdown_it.token import Token
@@ -38,6 +42,11 @@ _EXTENSION = re.compile(
 )
 # What may be markup, except in an address: GitHub makes a link of that, with any backslash in it.
 _SYNTAX = re.compile(r"(?:https?://|www\.)[^\s<*`\[\]]+|([\\`*_\[\]<>&~#=+!${:-]|(?<=\d)[.)])")
+# The anchor of a link, of a reference's definition or of an <a>. Inline code is passed over.
+_LINK_TO_ANCHOR = re.compile(
+    r"(?s)\\.|(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)"
+    r"|(?P<start>(?:\][(:]\s*<?|href=[\"']?)#)(?P<anchor>[^\s\"'<>()]+)"
+)
 
 Rule = Callable[[Any, bool], bool]
 
@@ -64,7 +73,8 @@ def _extension(state: Any, is_silent: bool) -> bool:
     if found := _EXTENSION.match(state.src, state.pos, state.posMax):
         state.pos = found.end()
         if not is_silent:
-            state.push("mark" if found["mark"] else "word", "", 0).meta["written"] = found[0]
+            token = state.push("mark" if found["mark"] else "word", "", 0)
+            token.content = token.meta["written"] = found[0]
     return bool(found)
 
 
@@ -76,7 +86,22 @@ for _name in ("link", "image", "autolink", "backticks"):
 
 
 def read(text: str, target_lang: str = "") -> Document:
-    return Document(segment.spliced(text, _Reader(text).edits()))
+    reader = _Reader(text)
+    finish = partial(_with_links_to_headings, reader.anchors())
+    return Document(segment.spliced(text, reader.edits()), finish=finish)
+
+
+def _with_links_to_headings(old_anchors: list[str], translation: str) -> str:
+    reader = _Reader(translation)
+    pairs = zip(old_anchors, reader.anchors(), strict=False)
+    moved = {old: new for old, new in pairs if old != new}
+
+    def follow(link: re.Match[str]) -> str:
+        new = moved.get(unquote(link["anchor"] or "").lower())
+        return link["start"] + new if new else link[0]
+
+    edits = ((a, b, _LINK_TO_ANCHOR.sub(follow, translation[a:b])) for a, b in reader.prose())
+    return "".join(map(str, segment.spliced(translation, edits)))
 
 
 class _Reader:
@@ -85,13 +110,32 @@ class _Reader:
         # Where each line begins.
         self._starts = [0, *(end.end() for end in segment.LINE_END.finditer(text)), len(text)]
         self._found: dict[str, Any] = {"references": {}}
-
-    def edits(self) -> Iterator[Edit]:
         seen = segment.LINE_END.sub("\n", self._text)
         seen = _HIDDEN.sub(lambda x: "\n" * x[0].count("\n"), seen)
         seen = _FOOTNOTE.sub("- ", _DIRECTIVE.sub(r"\1- #", seen))
+        self._tokens = _PARSER.parse(seen, self._found)
+
+    def anchors(self) -> list[str]:
+        """Each heading's, by GitHub's rule: `Set up!` has set-up, and a second such set-up-1."""
+        found: dict[str, None] = {}
+        for parent, token in pairwise(self._tokens):
+            if parent.type == "heading_open" and token.content:  # a directive is an empty one
+                shown = (x for x in token.children or () if x.type not in ("html_inline", "image"))
+                text = "".join(x.content for x in shown).lower()
+                anchor = regex.sub(r"[^\w -]", "", text).replace(" ", "-")  # `re` drops vowel signs
+                choices = (f"{anchor}-{n}" if n else anchor for n in count())
+                found[next(each for each in choices if each not in found)] = None
+        return list(found)
+
+    def prose(self) -> set[tuple[int, int]]:
+        """The ranges that may hold links, which blocks of code do not."""
+        blocks = [x.map for x in self._tokens if x.map and x.type in ("inline", "html_block")]
+        blocks += [each["map"] for each in self._found["references"].values()]
+        return {(self._starts[first], self._starts[end]) for first, end in blocks}
+
+    def edits(self) -> Iterator[Edit]:
         done = 0
-        for parent, token in pairwise([Token("", "", 0), *_PARSER.parse(seen, self._found)]):
+        for parent, token in pairwise([Token("", "", 0), *self._tokens]):
             if not token.map or not token.content:
                 continue
             start, end = (self._starts[line] for line in token.map)

@@ -144,9 +144,10 @@ Translate = Callable[[list[str]], Iterable[str]]
 
 class Document(NamedTuple):
     parts: Sequence[Part]
-    # Only a bilingual file has the rest. A language that it does not name is "".
+    # Only a bilingual file has pairs and languages. A language that it does not name is "".
     pairs: Sequence[Sequence[str]] = ()  # with "" for a translation that is missing or a draft
     languages: Sequence[tuple[str, str]] = ()
+    finish: Callable[[str], str] = str  # mends the whole text, once its parts are translated
 
 
 def spliced(text: str, edits: Iterable[Edit]) -> list[Part]:

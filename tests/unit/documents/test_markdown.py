@@ -1,5 +1,7 @@
 """Markdown is judged by the HTML that it gives."""
 
+import re
+
 import pytest
 from documents import as_html, html_structure, on_text, seen_text, shouting, through
 from hypothesis import given
@@ -163,3 +165,38 @@ def test_a_segment_that_must_stay_is_counted(caplog):
 
 def test_text_that_looks_like_our_tags_is_text():
     assert through("a \\<x2> *b*", "markdown", shouting) == "A \\<x2> *B*"
+
+
+HEADINGS = {"Getting started": "Erste Schritte!", "Help": "Über uns", "Support": "Über uns"}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("[a](#getting-started)", "[a](#erste-schritte)"),
+        ('[a](<#Getting%2Dstarted> "b")', '[a](<#erste-schritte> "b")'),
+        (
+            "[a](#help) [b](#support) [c](#help-1)",
+            "[a](#über-uns) [b](#über-uns-1) [c](#über-uns-2)",
+        ),
+        ("[a][b]\n\n[b]: #help", "[a][b]\n\n[b]: #über-uns"),
+        ('<p><a href="#help">a</a></p>', '<p><a href="#über-uns">a</a></p>'),
+        ("| [a](#help) | b |\n|-|-|", "| [a](#über-uns) | b |\n|-|-|"),
+        (
+            "# :tada: *Help* `a.b`\n[a](#tada-help-ab)",
+            "# :tada: *Über uns* `a.b`\n[a](#tada-über-uns-ab)",
+        ),
+        ("Support\n===\n[a](#support-1)", "Über uns\n===\n[a](#über-uns-3)"),
+        ("# Help {#own}\n[a](#own)", "# Über uns {#own}\n[a](#own)"),
+        ("[a](other.md#help) [b](#helpers) [c](#) `[d](#help)`", None),
+        ("```\n[a](#help)\n```\n\n    [a](#help)", None),
+    ],
+)
+def test_a_link_to_a_heading_follows_it(source, expected, end):
+    def translated(text):
+        return re.sub("|".join(HEADINGS), lambda found: HEADINGS[found[0]], text)
+
+    start = "# Getting started\n## Help\n## Support\n## Help\n\n"
+    found = through(f"{start}{source}\n".replace("\n", end), "markdown", translated)
+    assert found == f"{translated(start)}{expected or source}\n".replace("\n", end)
