@@ -3,6 +3,8 @@
 Whether a character is markup depends on its neighbours. So a translation is parsed again, and is
 escaped only if it would otherwise come out as something else. Common extensions are hidden from the
 parser, which would take them for text.
+
+A heading's anchor is made of its words, so at the end the links to each heading get its new one.
 """
 
 import re
@@ -10,29 +12,17 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import Any
+from urllib.parse import unquote
 
+import regex
 from markdown_it import MarkdownIt, rules_inline
 from markdown_it.helpers import parseLinkLabel
 from markdown_it.token import Token
 
-from wmt17_plugin.documents import html
-from wmt17_plugin.documents.segment import (
-    LINE_END,
-    Broken,
-    Document,
-    Edit,
-    Part,
-    Piece,
-    Role,
-    Segment,
-    line_end_of,
-    paired,
-    rendered,
-    spliced,
-    text_piece,
-)
+from wmt17_plugin.documents import html, segment
+from wmt17_plugin.documents.segment import Broken, Document, Edit, Part, Piece, Role, Segment
 
 # Front matter, a displayed formula, and Jekyll's block of code. The parser sees blank lines.
 _HIDDEN = re.compile(
@@ -52,6 +42,11 @@ _EXTENSION = re.compile(
 )
 # What may be markup, except in an address: GitHub makes a link of that, with any backslash in it.
 _SYNTAX = re.compile(r"(?:https?://|www\.)[^\s<*`\[\]]+|([\\`*_\[\]<>&~#=+!${:-]|(?<=\d)[.)])")
+# The anchor of a link, of a reference's definition or of an <a>. Inline code is passed over.
+_LINK_TO_ANCHOR = re.compile(
+    r"(?s)\\.|(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)"
+    r"|(?P<start>(?:\][(:]\s*<?|href=[\"']?)#)(?P<anchor>[^\s\"'<>()]+)"
+)
 
 Rule = Callable[[Any, bool], bool]
 
@@ -78,34 +73,69 @@ def _extension(state: Any, is_silent: bool) -> bool:
     if found := _EXTENSION.match(state.src, state.pos, state.posMax):
         state.pos = found.end()
         if not is_silent:
-            state.push("mark" if found["mark"] else "word", "", 0).meta["written"] = found[0]
+            token = state.push("mark" if found["mark"] else "word", "", 0)
+            token.content = token.meta["written"] = found[0]
     return bool(found)
 
 
 _PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("text_join")
 _PARSER.validateLink = lambda url: True  # type: ignore[method-assign]
 _PARSER.inline.ruler.before("link", "extension", _extension)
-for _name in ("link", "image", "autolink", "backtick"):
-    _PARSER.inline.ruler.at(
-        _name.replace("tick", "ticks"), _noting_source(getattr(rules_inline, _name))
-    )
+for _name in ("link", "image", "autolink", "backticks"):
+    _PARSER.inline.ruler.at(_name, _noting_source(getattr(rules_inline, _name.removesuffix("s"))))
 
 
 def read(text: str, target_lang: str = "") -> Document:
-    return Document(spliced(text, _Reader(text).edits()))
+    reader = _Reader(text)
+    finish = partial(_with_links_to_headings, reader.anchors())
+    return Document(segment.spliced(text, reader.edits()), finish=finish)
+
+
+def _with_links_to_headings(old_anchors: list[str], translation: str) -> str:
+    reader = _Reader(translation)
+    pairs = zip(old_anchors, reader.anchors(), strict=False)
+    moved = {old: new for old, new in pairs if old != new}
+
+    def follow(link: re.Match[str]) -> str:
+        new = moved.get(unquote(link["anchor"] or "").lower())
+        return link["start"] + new if new else link[0]
+
+    edits = ((a, b, _LINK_TO_ANCHOR.sub(follow, translation[a:b])) for a, b in reader.prose())
+    return "".join(map(str, segment.spliced(translation, edits)))
 
 
 class _Reader:
     def __init__(self, text: str) -> None:
         self._text, self._elements = text, html.Elements()
-        self._starts = [0, *(end.end() for end in LINE_END.finditer(text)), len(text)]  # of lines
+        # Where each line begins.
+        self._starts = [0, *(end.end() for end in segment.LINE_END.finditer(text)), len(text)]
         self._found: dict[str, Any] = {"references": {}}
+        seen = segment.LINE_END.sub("\n", self._text)
+        seen = _HIDDEN.sub(lambda x: "\n" * x[0].count("\n"), seen)
+        seen = _FOOTNOTE.sub("- ", _DIRECTIVE.sub(r"\1- #", seen))
+        self._tokens = _PARSER.parse(seen, self._found)
+
+    def anchors(self) -> list[str]:
+        """Each heading's, by GitHub's rule: `Set up!` has set-up, and a second such set-up-1."""
+        found: dict[str, None] = {}
+        for parent, token in pairwise(self._tokens):
+            if parent.type == "heading_open" and token.content:  # a directive is an empty one
+                shown = (x for x in token.children or () if x.type not in ("html_inline", "image"))
+                text = "".join(x.content for x in shown).lower()
+                anchor = regex.sub(r"[^\w -]", "", text).replace(" ", "-")  # `re` drops vowel signs
+                choices = (f"{anchor}-{n}" if n else anchor for n in count())
+                found[next(each for each in choices if each not in found)] = None
+        return list(found)
+
+    def prose(self) -> set[tuple[int, int]]:
+        """The ranges that may hold links, which blocks of code do not."""
+        blocks = [x.map for x in self._tokens if x.map and x.type in ("inline", "html_block")]
+        blocks += [each["map"] for each in self._found["references"].values()]
+        return {(self._starts[first], self._starts[end]) for first, end in blocks}
 
     def edits(self) -> Iterator[Edit]:
-        seen = _HIDDEN.sub(lambda x: "\n" * x[0].count("\n"), LINE_END.sub("\n", self._text))
-        seen = _FOOTNOTE.sub("- ", _DIRECTIVE.sub(r"\1- #", seen))
         done = 0
-        for parent, token in pairwise([Token("", "", 0), *_PARSER.parse(seen, self._found)]):
+        for parent, token in pairwise([Token("", "", 0), *self._tokens]):
             if not token.map or not token.content:
                 continue
             start, end = (self._starts[line] for line in token.map)
@@ -143,7 +173,7 @@ class _Reader:
             return None
         start, end = places[0], places[-1] + len(lines[-1])
         margin = self._text[self._starts[first + 1] : places[1]] if places[1:] else ""
-        line_end = line_end_of(self._text[start:end]) + margin
+        line_end = segment.line_end_of(self._text[start:end]) + margin
         lead = "# " if is_a_cell or "#" in parent.markup else ""
         write = partial(self._written, token.content, lead, line_end, is_a_cell)
         return start, end, Segment(_pieces(token), write, self._text[start:end])
@@ -155,7 +185,7 @@ class _Reader:
             return f"\\{found[1]}" if found[1] and f"\\{found[1]}" in source else found[0]
 
         for escape in (as_in_the_source, lambda found: "\\" * bool(found[1]) + found[0]):
-            text = rendered(pieces, partial(_SYNTAX.sub, escape)).strip()
+            text = segment.rendered(pieces, partial(_SYNTAX.sub, escape)).strip()
             known = {"references": ChainMap({}, self._found["references"])}
             tokens = _PARSER.parse(lead + text, known)
             is_one_block = len(tokens) == 3 and tokens[0].tag == ("h1" if lead else "p")
@@ -187,7 +217,7 @@ def _pieces(inline: Token, source: str = "") -> list[Piece]:
             pieces += html.text_pieces(token.markup)
         elif token.type in ("text", "text_special", "softbreak"):
             text = " " if token.type == "softbreak" else token.content
-            pieces += [text_piece(text)._replace(written=written or text)] * bool(text)
+            pieces += [segment.text_piece(text)._replace(written=written or text)] * bool(text)
         elif token.type == "hardbreak":
             written = "\\\n" if "\\\n" in (source or inline.content) else "  \n"
             pieces.append(Piece(Role.BREAK, written, " "))
@@ -200,4 +230,4 @@ def _pieces(inline: Token, source: str = "") -> list[Piece]:
             pieces.append(Piece(Role.MARK, written))
         else:
             pieces.append(Piece(Role.WORD, written, token.content or written))
-    return paired(pieces)
+    return segment.paired(pieces)

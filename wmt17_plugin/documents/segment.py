@@ -100,9 +100,8 @@ class Segment:
     def _tags(self) -> list[str]:
         """What stands in the line for each piece."""
         text = "".join(piece.text for piece in self.pieces)
-        stem = (
-            max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"
-        )  # unlike the text's
+        # The tags must be unlike any that the text spells.
+        stem = max(re.findall(r"(?<!x)x+(?=\d)", text), key=len, default="") + "x"
         tags, opened = [], []
         for n, piece in enumerate(self.pieces):
             opened += [n] * (piece.role is Role.OPEN)
@@ -145,9 +144,10 @@ Translate = Callable[[list[str]], Iterable[str]]
 
 class Document(NamedTuple):
     parts: Sequence[Part]
-    # Only a bilingual file has the rest. A language that it does not name is "".
+    # Only a bilingual file has pairs and languages. A language that it does not name is "".
     pairs: Sequence[Sequence[str]] = ()  # with "" for a translation that is missing or a draft
     languages: Sequence[tuple[str, str]] = ()
+    finish: Callable[[str], str] = str  # mends the whole text, once its parts are translated
 
 
 def spliced(text: str, edits: Iterable[Edit]) -> list[Part]:
