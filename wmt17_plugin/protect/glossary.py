@@ -57,7 +57,8 @@ class Glossary:
                         written = capitalised(written)
                     if stem != term and stem.isupper():
                         written = written.upper()
-                    return Span(start, end, Kind.TERM, written, tuple(forms))
+                    is_common = term.islower() or forms[0].islower()
+                    return Span(start, end, Kind.TERM, written, tuple(forms), is_common=is_common)
         return None
 
 

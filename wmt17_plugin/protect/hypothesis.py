@@ -12,6 +12,7 @@ Each such repair counts as a fault, and the pipeline prefers the hypothesis with
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from wmt17_plugin.protect.glossary import capitalised, inflected
@@ -202,8 +203,13 @@ class Check:
         others = _WORD.findall(masked(self._sentence.text, [(span.start, span.end)]))
         aligned = (word for word in _WORD.finditer(text) if not self._distance(word.start(), span))
         if words := [word.span() for word in aligned if word[0] not in others]:
-            is_a_word = span.kind is not Kind.SIGN or "&" in span.forms
-            return max(words, key=lambda w: w[1] - w[0]) if is_a_word else (words[0][0],) * 2
+            if span.kind is Kind.SIGN and "&" not in span.forms:
+                return words[0][0], words[0][0]
+            # The model's own translation of a term may have as many words as the term.
+            most = 1 + span.is_common * self._sentence.text.count(" ", span.start, span.end)
+            runs = (words[n : n + 1 + more] for n in range(len(words)) for more in range(most))
+            whole = (run for run in runs if all(a[1] + 1 == b[0] for a, b in pairwise(run)))
+            return max(((run[0][0], run[-1][1]) for run in whole), key=lambda w: w[1] - w[0])
         ends = [(self._origins[word.start()], word.end()) for word in re.finditer(r"[\w\0]+", text)]
         ends += [(other.start, place[1]) for place, _, other in self._edits if other]
         gap = max((each for each in ends if each[0] < span.start), default=(0, 0))[1]

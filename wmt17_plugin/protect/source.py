@@ -93,6 +93,9 @@ class SourceEncoder(NamedTuple):
     def _variants(self, sentence: Passage, tokens: list[_Token]) -> list[Variant]:
         """The first hides only the spans that the model cannot read, and the second hides all.
 
+        A glossary's common word stays readable in both. A model drops the article or pronoun before
+        a placeholder, so it is better to put the term in place of the model's own word for it.
+
         If there is only one search, the first also hides all other spans but the numbers.
         """
         if not any(map(str.isalpha, sentence.masked(but=Kind.SIGN))):
@@ -107,6 +110,7 @@ class SourceEncoder(NamedTuple):
         hidden = list(filter(is_hidden, spans))
         first = self._variant(sentence, hidden, tokens)
         fits = len(first.subwords) < self.longest
+        spans = [span for span in spans if span in hidden or not (span.is_common and fits)]
         if hidden == spans or (self.searches_once and fits):
             return [first]
         return [first] * fits + [self._variant(sentence, spans, tokens)]

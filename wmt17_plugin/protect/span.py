@@ -33,6 +33,7 @@ class Span:
     forms: tuple[str, ...] = ()
     number: Number | None = None  # its value, which a right translation may spell in another way
     placeholder: str = ""  # what the model read in its place
+    is_common: bool = False  # a term that is no name: the glossary has one side in lowercase
 
 
 @dataclass(frozen=True)

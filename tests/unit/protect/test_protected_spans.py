@@ -134,7 +134,8 @@ def test_indents_bullets_and_list_numbers_stay(pipeline, start):
         ("see www.a.org/b_(c).", "siehe Tom.", None, "siehe www.a.org/b_(c)."),
         ("%s has %d men", "Tom hat 35 Mann", None, "%s hat %d Mann"),
         ("the hard disks go", "die Festplatten gehen", [0, 1, 3], "die Festplatten gehen"),
-        ("the hard disk goes", "die Scheibe geht", [0, 1, 2], "die Festplatte geht"),
+        ("the hard disk goes", "die Scheibe geht", [0, 2, 3], "die Festplatte geht"),
+        ("the hard disk goes", "die harte Scheibe geht", None, "die Festplatte geht"),
         ("the car goes", "das Auto geht", None, "das Auto geht"),
         ("I don&#39;t know", "Ich weiß nicht", None, "Ich weiß nicht"),
         ("man &amp; dog", "Mann und Hund", None, "Mann &amp; Hund"),
@@ -314,6 +315,21 @@ def test_a_term_is_a_word_or_a_real_compound_in_the_sources_case(model, line, wr
     assert translated(pipeline, line, writing(pipeline, written, words)).text == (
         expected or written
     )
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [("the venue", "der Ort"), ("the Hill", "Kapitol")], ids=["word", "name"]
+)
+def test_a_common_term_keeps_the_article_that_a_model_drops_before_a_name(model, line, expected):
+    pipeline = Pipeline(
+        model, ["en", "de"], Rules(Glossary([("venue", "Ort"), ("Hill", "Kapitol")]))
+    )
+
+    def write(read):
+        has_a_name = "Tom" in pipeline.encoders[0].decode(read)
+        return writing(pipeline, *(("Tom", [1]) if has_a_name else ("der Mann",)))(read)
+
+    assert translated(pipeline, line, write).text == expected
 
 
 NEAR_TOM = ["Tom", "tom", "Tomaten", "Atom", "Toms", "John", "Johnny", "man", "Mann", "an", "Ann"]
