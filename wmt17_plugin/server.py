@@ -91,10 +91,9 @@ class Batcher:
 
     async def _answer(self, batch: Sequence[_Job]) -> None:
         parts, translate = [x for job in batch for x in job.parts], batch[0].translator.translate
+        work = self._thread.submit(translated, parts, translate)
         try:
-            texts = iter(
-                await asyncio.wrap_future(self._thread.submit(translated, parts, translate))
-            )
+            texts = iter(await asyncio.wrap_future(work))
         except Exception as error:
             if batch[1:]:  # one request's failure must not be another's
                 for job in batch:
@@ -110,29 +109,22 @@ class Batcher:
 class Service:
     """The protocol. Without `api_key`, it answers only requests that are addressed to `hosts`."""
 
-    def __init__(
-        self, translators: Sequence[Translator], api_key: str, hosts: Sequence[str]
-    ) -> None:
+    def __init__(self, translators: list[Translator], api_key: str, hosts: list[str]) -> None:
         self._translators, self._api_key, self._hosts = translators, api_key, hosts
         self._batcher = Batcher()
 
     def application(self) -> Starlette:
-        def constant(path: str, response: Response) -> Route:
-            async def answer(_: Request) -> Response:
-                return response
-
-            return Route(path, answer, methods=["GET", "POST"])
-
         async def refusal(_: Request, error: Any) -> Response:
             return JSONResponse({"error": error.detail}, error.status_code, error.headers)
 
-        routes = [
-            Route("/translate", self._translate, methods=["POST"]),
-            constant("/languages", JSONResponse(list(self._languages()))),
-            constant("/health", JSONResponse({"status": "ok"})),
-            constant("/openapi.json", JSONResponse(_specification())),
-            *(constant(path, HTMLResponse(_page())) for path in ("/", "/docs")),
-        ]
+        constants = {
+            "/languages": JSONResponse(list(self._languages())),
+            "/health": JSONResponse({"status": "ok"}),
+            "/openapi.json": JSONResponse(_specification()),
+            **dict.fromkeys(("/", "/docs"), HTMLResponse(_page())),
+        }
+        routes = [Route(path, each, methods=["GET", "POST"]) for path, each in constants.items()]
+        routes.append(Route("/translate", self._translate, methods=["POST"]))
         return Starlette(routes=routes, exception_handlers={HTTPException: refusal})
 
     def _languages(self) -> Iterator[dict[str, Any]]:
@@ -146,19 +138,14 @@ class Service:
         texts = [query.q] if isinstance(query.q, str) else query.q
         if len(texts) > MOST_TEXTS or (size := sum(map(len, texts))) > MOST_CHARACTERS:
             raise HTTPException(413, _REFUSALS[413])
-        translator, documents = self._translator(query, " ".join(texts)), list[Sequence[Part]]()
-        for text in texts:
-            try:
-                plain = [Segment([text_piece(text)], rendered, text)]
-                documents.append(
-                    html_documents.read(text).parts if query.format == "html" else plain
-                )
-            except Broken as error:
-                raise HTTPException(400, f"q, {error}") from None
+        translator = self._translator(query, " ".join(texts))
+        try:
+            documents = [_parts(text, query.format == "html") for text in texts]
+        except Broken as error:
+            raise HTTPException(400, f"q, {error}") from None
         found = iter(await self._batcher.translated(translator, list(chain(*documents)), size))
-        answer: dict[str, Any] = {
-            "translatedText": ["".join(islice(found, len(x))) for x in documents]
-        }
+        translations = ["".join(islice(found, len(parts))) for parts in documents]
+        answer: dict[str, Any] = {"translatedText": translations}
         if query.source == "auto":
             answer["detectedLanguage"] = [{"language": translator.source_lang}] * len(texts)
         return JSONResponse({k: x[0] if isinstance(query.q, str) else x for k, x in answer.items()})
@@ -180,7 +167,7 @@ class Service:
             raise HTTPException(400, "Send one whole JSON object or a form, in UTF-8.") from None
 
     def _translator(self, query: Query, text: str) -> Translator:
-        found = list(self._translators)
+        found = self._translators
         found = [found[n] for n in Side(query.target).closest([x.target_lang for x in found])]
         if query.source != "auto":
             found = [found[n] for n in Side(query.source).closest([x.source_lang for x in found])]
@@ -188,6 +175,12 @@ class Service:
             served = ", ".join(f"{x.source_lang} to {x.target_lang}" for x in self._translators)
             raise HTTPException(400, f"That direction is not served. These are: {served}.")
         return min(found, key=lambda x: lead_over(x.source_lang, text)) if found[1:] else found[0]
+
+
+def _parts(text: str, is_html: bool) -> Sequence[Part]:
+    if is_html:
+        return html_documents.read(text).parts
+    return [Segment([text_piece(text)], rendered, text)]
 
 
 async def _fields(request: Request) -> Any:
@@ -218,14 +211,11 @@ def _specification() -> dict[str, Any]:
     translate = operation("Translate", '{"translatedText": …}, with a list for a list.')
     translate["responses"] |= {str(code): {"description": x} for code, x in _REFUSALS.items()}
     kinds = ("application/json", "application/x-www-form-urlencoded", "multipart/form-data")
-    translate["requestBody"] = {
-        "content": {x: {"schema": Query.model_json_schema()} for x in kinds}
-    }
+    content = {kind: {"schema": Query.model_json_schema()} for kind in kinds}
+    languages = operation("List the languages", "Each one's code, name and targets.")
     paths = {
-        "/translate": {"post": translate},
-        "/languages": {
-            "get": operation("List the languages", "Each one's code, name and targets.")
-        },
+        "/translate": {"post": translate | {"requestBody": {"content": content}}},
+        "/languages": {"get": languages},
         "/health": {"get": operation("Check the server", '{"status": "ok"}')},
     }
     info = {"title": "wmt17 serve", "version": version("wmt17_plugin")}
@@ -234,9 +224,8 @@ def _specification() -> dict[str, Any]:
 
 def _page() -> str:
     def rows(cells: dict[Any, Any]) -> str:
-        return "".join(
-            f"<tr><th>{key}<td>{html.escape(x['description'])}" for key, x in cells.items()
-        )
+        descriptions = {key: html.escape(each["description"]) for key, each in cells.items()}
+        return "".join(f"<tr><th>{key}<td>{text}" for key, text in descriptions.items())
 
     operations = (
         f"<h2>{method.upper()} {path}</h2><p>{each['summary']}."

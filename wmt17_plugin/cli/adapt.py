@@ -11,55 +11,32 @@ from wmt17_plugin.cli import options
 
 @click.command("adapt")
 @click.argument("model", type=options.MODEL)
-@click.option(
-    "--source",
-    "sources",
-    type=options.INPUT_FILE,
-    multiple=True,
-    required=True,
-    help="Text to adapt to. Repeat for each file.",
+@options.input_files(
+    "--source", "sources", required=True, help="Text to adapt to. Repeat for each file."
 )
-@click.option(
+@options.input_files(
     "--target",
     "targets",
-    type=options.INPUT_FILE,
-    multiple=True,
     help="A real translation: the first --target is that of the first --source, and so on. "
     "The model translates each --source that has none.",
 )
 @options.new_model_option
-@click.option(
-    "--valid",
-    type=options.INPUT_FILE,
-    nargs=2,
-    metavar="SOURCE REFERENCE",
-    help="Measure on this pair, and hold out none of the others.",
-)
-@click.option(
+@options.valid_option(help="Measure on this pair, and hold out none of the others.")
+@options.repeatable(
     "--lr",
     "learning_rates",
     type=click.FloatRange(0, 100, min_open=True),
-    multiple=True,
     help="Train by plain SGD at this learning rate, with no guard against forgetting. Of several, "
     "the best on --valid is kept. By default the learning rate is found.",
 )
-@click.option(
-    "--epochs",
-    type=click.IntRange(min=1),
-    help="Passes over the text. By default until the gain stops, or 1 with --lr.",
+@options.count(
+    "--epochs", help="Passes over the text. By default until the gain stops, or 1 with --lr."
 )
-@click.option(
-    "--batch-size",
-    type=click.IntRange(min=1),
-    help="Sentences. By default from 4 to 32 by the text's size, or 64 with --lr.",
+@options.count(
+    "--batch-size", help="Sentences. By default from 4 to 32 by the text's size, or 64 with --lr."
 )
-@click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="For order and dropout.")
-@click.option(
-    "--precision",
-    type=click.Choice(["auto", "fp32", "bf16"]),
-    default="fp32",
-    help="auto is the fastest that this machine has.",
-)
+@options.seed_option(help="For order and dropout.")
+@options.precision_option(type=click.Choice(["auto", "fp32", "bf16"]), default="fp32")
 @options.device_option
 @options.user_dir_option
 @options.encoding_option

@@ -9,11 +9,10 @@ import click
 from wmt17_plugin.back_translation.request import Request
 from wmt17_plugin.cli import options
 from wmt17_plugin.environment.installer import require_environment
-from wmt17_plugin.model.options import PRECISIONS
 from wmt17_plugin.recipe.settings import BackTranslation, Decoding, Slurm
 from wmt17_plugin.translation.user_plugin import import_fairseq
 
-_COUNT = click.IntRange(min=1)
+_FILE_OR_STDIN = options.Input(exists=True, dir_okay=False, allow_dash=True)
 
 
 class _WithFairseqFlags(click.Command):
@@ -30,8 +29,8 @@ class _WithFairseqFlags(click.Command):
 def _key(name: str, **how: Any) -> Any:
     """The option for a key of the recipe's [back_translation]."""
     key = BackTranslation.model_fields[name]
-    how |= {"is_flag": True} if key.annotation is bool else {"type": _COUNT}
-    return click.option(f"--{name.replace('_', '-')}", help=f"{key.description}.", **how)
+    kind = options.flag if key.annotation is bool else options.count
+    return kind(f"--{name.replace('_', '-')}", help=f"{key.description}.", **how)
 
 
 def _checkpoints(context: click.Context, option: click.Parameter, paths: str | None) -> Any:
@@ -40,13 +39,7 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
 
 
 @click.command("back-translate", cls=_WithFairseqFlags)
-@click.argument(
-    "files",
-    metavar="FILE...",
-    type=options.Input(exists=True, dir_okay=False, allow_dash=True),
-    nargs=-1,
-    required=True,
-)
+@click.argument("files", metavar="FILE...", type=_FILE_OR_STDIN, nargs=-1, required=True)
 @click.option("--model", type=options.MODEL, help="A model folder. The files are raw text.")
 @click.option(
     "--path",
@@ -56,27 +49,20 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
     help="Or a checkpoint; a.pt:b.pt is an ensemble. The files are in the data-bin's subwords.",
 )
 @click.option(
-    "--data-bin",
-    type=options.Input(exists=True, file_okay=False),
-    help="Yours, from which OUT/data-bin is made.",
+    "--data-bin", type=options.EXISTING_FOLDER, help="Yours, from which OUT/data-bin is made."
 )
 @click.option("-s", "--source-lang", metavar="LANG", help="The language of the files.")
 @click.option("-t", "--target-lang", metavar="LANG", help="The language that the model writes.")
-@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The folder for results.")
+@options.out_option(help="The folder for results.")
 @options.user_dir_option
 @options.encoding_option
 @_key("beam", show_default=str(BackTranslation().beam))
 @_key("sampling")
 @_key("sampling_topk")
 @options.exact_option
-@click.option("--batch-size", type=_COUNT, show_default=str(Decoding().batch_size), help="Lines.")
-@click.option(
-    "--precision",
-    type=click.Choice(PRECISIONS),
-    default="auto",
-    help="auto is the fastest that this machine has.",
-)
-@click.option("--seed", type=click.IntRange(0, 2**31), default=1, help="For sampling and noise.")
+@options.count("--batch-size", show_default=str(Decoding().batch_size), help="Lines.")
+@options.decoding_precision_option(default="auto")
+@options.seed_option(help="For sampling and noise.")
 @_key("noise")
 @_key("tag")
 @click.option(
@@ -84,30 +70,26 @@ def _checkpoints(context: click.Context, option: click.Parameter, paths: str | N
     show_default="<s>, or in raw text one like <BT>",
     help="The tag, which is also noise's blank.",
 )
-@click.option("--max-length", type=_COUNT, default=250, help="Leave out pairs with more subwords.")
-@click.option("--known-only", is_flag=True, help="Leave out pairs with an unknown subword.")
-@click.option("--keep-all", is_flag=True, help="Keep every pair that can be trained on.")
+@options.count("--max-length", default=250, help="Leave out pairs with more subwords.")
+@options.flag("--known-only", help="Leave out pairs with an unknown subword.")
+@options.flag("--keep-all", help="Keep every pair that can be trained on.")
 @_key("chunk_size", default=BackTranslation().chunk_size)
 @_key("shards")
 @_key("shard_size", show_default="the data-bin's size")
-@click.option(
+@options.count(
     "--jobs",
-    type=_COUNT,
     show_default=f"one for each GPU or else core; {Slurm().array_size} on Slurm",
     help="Chunks translated at once; the result is the same.",
 )
 @click.option("--engine", type=click.Choice(["local", "slurm"]), default="local", help="Where.")
-@click.option("--slurm-cores", type=_COUNT, default=Slurm().cores, help="CPUs for each job.")
-@click.option(
-    "--slurm-option", "slurm_options", multiple=True, help="An sbatch option for every job."
-)
-@click.option(
+@options.count("--slurm-cores", default=Slurm().cores, help="CPUs for each job.")
+@options.repeatable("--slurm-option", "slurm_options", help="An sbatch option for every job.")
+@options.repeatable(
     "--slurm-decoding-option",
     "slurm_decoding_options",
-    multiple=True,
     help="One for the job array alone, such as --gres=gpu:1.",
 )
-@click.option("--detach", is_flag=True, help="Submit the jobs to Slurm, and return.")
+@options.flag("--detach", help="Submit the jobs to Slurm, and return.")
 @click.pass_context
 def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) -> None:
     """Turn monolingual text into training pairs, with any fairseq model.
@@ -116,9 +98,8 @@ def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) ->
     OUT/synthetic.LANG. A FILE of - is stdin. A rerun goes on where the last one stopped.
     """
     paths = tuple(None if str(path) == "-" else path for path in files)
-    request = Request(
-        paths, flags=context.meta["flags"], is_forward=context.command is forward, **given
-    )
+    is_forward = context.command is forward
+    request = Request(paths, flags=context.meta["flags"], is_forward=is_forward, **given)
     require_environment()
     import_fairseq()
     from wmt17_plugin.back_translation import plan, run  # only now, since they load fairseq
@@ -129,7 +110,7 @@ def command(context: click.Context, /, files: tuple[Path, ...], **given: Any) ->
         return
     click.echo("\n".join(run.summary(planned)), err=True)
     if line := run.training_line(planned):
-        pairs = "a student on the new" if request.is_forward else "on the real and the new"
+        pairs = "a student on the new" if is_forward else "on the real and the new"
         click.echo(f"To train {pairs} pairs, as the model was trained:", err=True)
         click.echo(line)
 

@@ -63,10 +63,8 @@ class _LazyGroup(click.Group):
         return usable
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = resolve_name(f"wmt17_plugin.cli.{COMMANDS[cmd_name]}")
-        return command
+        place = COMMANDS.get(cmd_name)
+        return resolve_name(f"wmt17_plugin.cli.{place}") if place else None
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)

@@ -24,20 +24,16 @@ _tried_option = partial(click.option, multiple=True, help="Repeat for each to tr
     show_default="the text model's",
     help="The data-bin that it was trained on, or its one dictionary.",
 )
-@click.option(
+@options.input_files(
     "--sentencepiece",
-    type=options.INPUT_FILE,
-    multiple=True,
     help="The model that segmented the data. Repeat for the target's, if that had its own.",
 )
-@click.option(
-    "--bpe-codes", type=options.INPUT_FILE, multiple=True, help="Or subword-nmt's codes, likewise."
-)
-@click.option("--moses", is_flag=True, help="Moses' tokeniser came before those codes.")
+@options.input_files("--bpe-codes", help="Or subword-nmt's codes, likewise.")
+@options.flag("--moses", help="Moses' tokeniser came before those codes.")
 @click.option("--text-model", type=options.INPUT_FOLDER, help="Or our text model.")
 @click.option("--source-lang", help="Needed only if the checkpoint cannot tell.")
 @click.option("--target-lang", help="Needed only if the checkpoint cannot tell.")
-@click.option("--lang-dict", type=options.INPUT_FILE, help="A multilingual model's languages.")
+@options.input_file("--lang-dict", help="A multilingual model's languages.")
 @options.user_dir_option
 def export(out: Path, dictionaries: Path | None, **settings: Any) -> None:
     """Make a model folder of a fairseq checkpoint of any architecture."""
@@ -64,7 +60,7 @@ def export(out: Path, dictionaries: Path | None, **settings: Any) -> None:
 @click.argument(
     "paths", metavar="CHECKPOINT... | SAVE_DIR", type=options.INPUT_PATH, nargs=-1, required=True
 )
-@click.option("--last", type=click.IntRange(min=1), help="Take only a --save-dir's last epochs.")
+@options.count("--last", help="Take only a --save-dir's last epochs.")
 @click.option("--out", type=options.OUTPUT_FILE, required=True, help="The checkpoint to write.")
 def average(paths: tuple[Path, ...], last: int | None, out: Path) -> None:
     """Average the weights of fairseq checkpoints from one training run."""
@@ -104,19 +100,14 @@ def graphs(models: tuple[Path, ...]) -> None:
 
 @click.command("tune")
 @click.argument("model", type=options.MODEL)
-@click.option(
-    "--valid",
-    type=options.INPUT_FILE,
-    nargs=2,
-    metavar="SOURCE REFERENCE",
-    required=True,
-    help="Text that the model has not seen, and that is no test set.",
+@options.valid_option(
+    required=True, help="Text that the model has not seen, and that is no test set."
 )
 @_tried_option("--beam", "beams", type=click.IntRange(min=1), default=(5, 10))
 @_tried_option(
     "--length-penalty", "penalties", type=click.FloatRange(-10, 10), default=(0.6, 1.0, 1.4, 2.0)
 )
-@click.option("--no-shortlist", is_flag=True, help="Only choose the search.")
+@options.flag("--no-shortlist", help="Only choose the search.")
 @options.decoding_precision_option(default="fp32")
 @options.device_option
 @options.user_dir_option

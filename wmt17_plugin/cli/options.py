@@ -76,15 +76,12 @@ class CommandFiles:
 
 def _require_outside_models(place: Path, named: Path) -> None:
     for part in (place, *place.parents):
-        is_in_model = is_a_part(part.name) and is_our_json(part.parent / MANIFEST, "source_lang")
-        is_in_run = part.name == TEXT_MODEL and is_our_json(part.parent / RUN_FILE, "stages")
-        if is_in_model:
-            problem = f"{named} is part of the model folder {part.parent}, which must stay whole"
-        elif is_in_run and part.exists():
-            problem = f"The run in {part.parent} needs its text model, {named}"
-        else:
-            continue
-        raise UserError(f"{problem}. Name another place for the output.")
+        folder, cure = part.parent, "Name another place for the output."
+        if is_a_part(part.name) and is_our_json(folder / MANIFEST, "source_lang"):
+            problem = f"{named} is part of the model folder {folder}, which must stay whole"
+            raise UserError(f"{problem}. {cure}")
+        if part.name == TEXT_MODEL and part.exists() and is_our_json(folder / RUN_FILE, "stages"):
+            raise UserError(f"The run in {folder} needs its text model, {named}. {cure}")
 
 
 def command_files() -> CommandFiles:
@@ -115,6 +112,7 @@ class Output(click.Path):
 INPUT_FILE = Input(exists=True, dir_okay=False)
 INPUT_FOLDER = Input(file_okay=False)
 INPUT_PATH = Input(exists=True)
+EXISTING_FOLDER = Input(exists=True, file_okay=False)
 MODEL = Input()  # a missing folder, or a file, gets a better message from `Manifest.load`
 OUTPUT_FILE = Output(dir_okay=False, readable=False)
 OUTPUT_FOLDER = Output(file_okay=False)
@@ -130,55 +128,48 @@ def _checked_by(require: Callable[[Any], None]) -> Callable[..., Any]:
     return callback
 
 
-_known_encoding = _checked_by(require_known_encoding)
+# Kinds of option. Each takes the arguments of `click.option`.
+flag = partial(click.option, is_flag=True)
+count = partial(click.option, type=click.IntRange(min=1))
+repeatable = partial(click.option, multiple=True)
+input_file = partial(click.option, type=INPUT_FILE)
+input_files = partial(input_file, multiple=True)
+_encoding = partial(click.option, default="utf-8", callback=_checked_by(require_known_encoding))
+
+# Options that each command completes, with its own help or default.
+out_option = partial(click.option, "--out", type=OUTPUT_FOLDER, required=True)
+valid_option = partial(input_file, "--valid", nargs=2, metavar="SOURCE REFERENCE")
+seed_option = partial(click.option, "--seed", type=click.IntRange(0, 2**31), default=1)
+precision_option = partial(
+    click.option, "--precision", help="auto is the fastest that this machine has."
+)
+decoding_precision_option = partial(precision_option, type=click.Choice(PRECISIONS))
+
 models_argument = click.argument("models", metavar="MODEL...", type=MODEL, nargs=-1, required=True)
-new_model_option = click.option(
-    "--out",
-    type=OUTPUT_FOLDER,
-    required=True,
-    callback=_checked_by(require_new_folder),
-    help="The model folder to write.",
+files_argument = click.argument("files", type=INPUT_FILE, nargs=-1, required=True)
+new_model_option = out_option(
+    callback=_checked_by(require_new_folder), help="The model folder to write."
 )
-batch_size_option = click.option(
-    "--batch-size",
-    type=click.IntRange(min=1),
-    show_default="by their length, the beam and the device",
-    help="Sentences.",
+batch_size_option = count(
+    "--batch-size", show_default="by their length, the beam and the device", help="Sentences."
 )
-exact_option = click.option(
-    "--exact", is_flag=True, help="Search as fairseq does: no pruning, no shortlist."
-)
-encoding_option = click.option(
-    "--encoding", default="utf-8", callback=_known_encoding, help="Encoding of the input text."
-)
-beam_option = click.option(
-    "--beam", type=click.IntRange(min=1), help="By default the model's, or 5."
-)
-glossary_option = click.option(
-    "--glossary", type=INPUT_FILE, help="Terms, and how to translate each."
-)
-glossary_encoding_option = click.option(
-    "--glossary-encoding", default="utf-8", callback=_known_encoding, help="The glossary's own."
-)
-input_option = click.option("-i", "--input", "source", type=INPUT_FILE, help="Instead of stdin.")
+exact_option = flag("--exact", help="Search as fairseq does: no pruning, no shortlist.")
+encoding_option = _encoding("--encoding", help="Encoding of the input text.")
+beam_option = count("--beam", help="By default the model's, or 5.")
+glossary_option = input_file("--glossary", help="Terms, and how to translate each.")
+glossary_encoding_option = _encoding("--glossary-encoding", help="The glossary's own.")
+input_option = input_file("-i", "--input", "source", help="Instead of stdin.")
 output_option = click.option("-o", "--output", type=OUTPUT_FILE, help="Instead of stdout.")
 device_option = click.option(
     "--device", show_default="a GPU if there is one", help="cpu or cuda:N."
-)
-decoding_precision_option = partial(
-    click.option,
-    "--precision",
-    type=click.Choice(PRECISIONS),
-    help="auto is the fastest that this machine has.",
 )
 user_dir_option = click.option(
     "--user-dir", type=Input(), help="Your fairseq plugin, if the architecture is from one."
 )
 lang_option = click.option("--lang", required=True, help="Language code, such as de.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-workers_option = click.option(
+json_option = flag("--json", "as_json", help="Print JSON.")
+workers_option = count(
     "--workers",
-    type=click.IntRange(min=1),
     default=available_cores,
     show_default="all cores",
     help="Processes to use; the result is the same.",

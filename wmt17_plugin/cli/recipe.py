@@ -24,18 +24,15 @@ def _positive(_context: click.Context, _option: click.Parameter, hours: float) -
 @click.option(
     "--languages", nargs=2, metavar="SRC TGT", required=True, help="The direction to translate."
 )
-@click.option(
+@options.repeatable(
     "--monolingual",
     nargs=2,
     metavar="LANG FILE",
-    multiple=True,
     help="Target text to back-translate, or source text for --student. Repeat for each file.",
 )
-@click.option(
-    "--test", "tests", metavar="CORPUS", multiple=True, help="A test set to score on. Repeatable."
-)
+@options.repeatable("--test", "tests", metavar="CORPUS", help="A test set to score on. Repeatable.")
 @click.option("--hours", default=2.0, callback=_positive, help="How long the run may take.")
-@click.option("--student", is_flag=True, help="In that time, also distil a fast student.")
+@options.flag("--student", help="In that time, also distil a fast student.")
 @click.option(
     "--gpus",
     type=click.IntRange(min=1, max=64),
@@ -43,7 +40,7 @@ def _positive(_context: click.Context, _option: click.Parameter, hours: float) -
     help="Plan for so many GPUs, such as a cluster's.",
 )
 @options.encoding_option
-@click.option("--skip-checks", is_flag=True, help="Accept a corpus that looks broken.")
+@options.flag("--skip-checks", help="Accept a corpus that looks broken.")
 @click.option(
     "-o", "--output", type=options.OUTPUT_FILE, required=True, help="The config to write."
 )
@@ -61,9 +58,7 @@ def init(hours: float, gpus: int | None, output: Path, **text_options: Any) -> N
 @click.command("report")
 @click.argument("work", type=options.INPUT_FOLDER)
 @click.argument("others", metavar="[OTHER]...", type=options.INPUT_FOLDER, nargs=-1)
-@click.option(
-    "--out", type=options.OUTPUT_FOLDER, show_default="WORK/report", help="Where to write."
-)
+@options.out_option(required=False, show_default="WORK/report", help="Where to write.")
 def report(work: Path, others: tuple[Path, ...], out: Path | None) -> None:
     """Write the report of a run, finished or not. Given OTHER runs, compare them with it."""
     out = out or work / writing.REPORT
@@ -80,42 +75,30 @@ def report(work: Path, others: tuple[Path, ...], out: Path | None) -> None:
 )
 @click.option(
     "--data",
-    type=options.Input(exists=True, file_okay=False),
+    type=options.EXISTING_FOLDER,
     help="The folder that the config's paths are relative to.",
 )
-@click.option("--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Change a setting.")
+@options.repeatable("--set", "overrides", metavar="KEY=VALUE", help="Change a setting.")
 @click.option("--until", type=click.Choice(PHASES), default=PHASES[-1], help="Stop there.")
-@click.option(
+@options.repeatable(
     "--from",
     "forced",
     metavar="STAGE",
-    multiple=True,
     help="Run this stage again, and all that needs it: parallel.en-de, or parallel for each.",
 )
-@click.option("--dry-run", is_flag=True, help="Check the config, and print the plan and its needs.")
-@click.option(
+@options.flag("--dry-run", help="Check the config, and print the plan and its needs.")
+@options.flag(
     "--skip-checks",
-    is_flag=True,
     help="Start even if disk or memory looks too small, or the model cannot run on this CPU.",
 )
-@click.option("--detach", is_flag=True, help="With engine=slurm: submit the jobs, and return.")
-def run(
-    config: str,
-    work: Path | None,
-    data: Path | None,
-    overrides: tuple[str, ...],
-    until: str,
-    forced: tuple[str, ...],
-    dry_run: bool,
-    skip_checks: bool,
-    detach: bool,
-) -> None:
+@options.flag("--detach", help="With engine=slurm: submit the jobs, and return.")
+def run(config: str, dry_run: bool, skip_checks: bool, detach: bool, **settings: Any) -> None:
     """Run the recipe, from raw text to trained and scored models.
 
     CONFIG is a TOML file, or a bundled one: demo, multi30k, multi30k-best, multi30k-transformer,
     news-small, wmt17 or wmt17-best. A rerun goes on where the last one stopped.
     """
-    run = Run(config, overrides, work, data, until, forced, not skip_checks)
+    run = Run(config, checks=not skip_checks, **settings)
     if dry_run:
         click.echo("\n".join(run.describe()))
         return

@@ -14,9 +14,7 @@ from wmt17_plugin.scoring.scorer import TOKENISERS, score_files
 
 @click.command("score")
 @click.argument("hypotheses", type=options.INPUT_FILE, nargs=-1, required=True)
-@click.option(
-    "--ref", type=options.INPUT_FILE, required=True, multiple=True, help="A reference. Repeatable."
-)
+@options.input_files("--ref", required=True, help="A reference. Repeatable.")
 @options.lang_option
 @click.option(
     "--tokenize",

@@ -11,24 +11,21 @@ from wmt17_plugin.selection.moore_lewis import DEFAULT_ORDER, Domain
 
 
 @click.command("select")
-@click.argument("files", type=options.INPUT_FILE, nargs=-1, required=True)
-@click.option("--in-domain", type=options.INPUT_FILE, help="Text like what you want to select.")
+@options.files_argument
+@options.input_file("--in-domain", help="Text like what you want to select.")
 @click.option("--top", type=float, required=True, help="A count of lines, or a fraction below 1.")
-@click.option(
-    "--out", type=options.OUTPUT_FOLDER, required=True, help="Folder for the chosen lines."
-)
+@options.out_option(help="Folder for the chosen lines.")
 @click.option("--scores", type=options.OUTPUT_FILE, help="Keep the scores here, and reuse them.")
 @click.option(
     "--text-model", type=options.INPUT_FOLDER, help="Rank raw text by this model's subwords."
 )
-@click.option(
+@options.repeatable(
     "--lang",
     "langs",
-    multiple=True,
     help="The first file's language. Repeat for the next files', if they hold several.",
 )
-@click.option("--in-domain-lm", type=options.INPUT_FILE, help="Your own ARPA or binary model.")
-@click.option("--general-lm", type=options.INPUT_FILE, help="Your own ARPA or binary model.")
+@options.input_file("--in-domain-lm", help="Your own ARPA or binary model.")
+@options.input_file("--general-lm", help="Your own ARPA or binary model.")
 @click.option("--order", default=DEFAULT_ORDER, help="Order of the n-gram models.")
 @click.option("--seed", default=1, help="Seed of the general model's sample.")
 @options.encoding_option

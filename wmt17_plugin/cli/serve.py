@@ -20,20 +20,14 @@ from wmt17_plugin.translation.user_files import glossaries_for
 @options.models_argument
 @click.option("--host", default="127.0.0.1", help="Any but loopback needs --api-key-file.")
 @click.option("--port", type=click.IntRange(0, 65535), default=5000, help="0 takes a free one.")
-@click.option("--api-key-file", type=options.INPUT_FILE, help="Has the key that requests need.")
+@options.input_file("--api-key-file", help="Has the key that requests need.")
 @options.glossary_option
 @options.glossary_encoding_option
 @options.beam_option
 @options.device_option
 @options.user_dir_option
 def command(
-    models: Sequence[Path],
-    host: str,
-    port: int,
-    api_key_file: Path | None,
-    glossary: Path | None,
-    glossary_encoding: str,
-    **settings: Any,
+    models: Sequence[Path], host: str, port: int, api_key_file: Path | None, **settings: Any
 ) -> None:
     """Serve translations by LibreTranslate's protocol. Give a model folder for each direction."""
     keys = " ".join(read_lines(api_key_file, "utf-8", None)).split() if api_key_file else [""]
@@ -42,7 +36,8 @@ def command(
     manifests = list(map(Manifest.load, models))
     if len({tuple(each.languages) for each in manifests}) < len(models):
         raise UserError("Two models have one direction. Leave one out, or use wmt17 ensemble.")
-    glossaries = glossaries_for(glossary, manifests, glossary_encoding)
+    glossary, encoding = settings.pop("glossary"), settings.pop("glossary_encoding")
+    glossaries = glossaries_for(glossary, manifests, encoding)
     try:
         from wmt17_plugin.server import Service, serve
     except ModuleNotFoundError as error:
@@ -52,12 +47,11 @@ def command(
     from wmt17_plugin.translation.translator import Translator
 
     with _listener(host, port, has_key=bool(api_key_file)) as listener:
-        translators = [
-            Translator(model, glossary=terms, **settings)
-            for model, terms in zip(models, glossaries, strict=True)
-        ]
-        for each in translators:
-            each.translate(["A test. It has 12 words."])  # which loads what a first request needs
+        translators = []
+        for model, terms in zip(models, glossaries, strict=True):
+            translators.append(Translator(model, glossary=terms, **settings))
+            # This loads what a first request needs.
+            translators[-1].translate(["A test. It has 12 words."])
         gc.freeze()
         address, port = listener.getsockname()[:2]
         url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"

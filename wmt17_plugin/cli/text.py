@@ -29,24 +29,23 @@ def command() -> None:
 
 
 @command.command()
-@click.option(
+@options.repeatable(
     "--corpus",
     "corpora",
     type=(str, options.INPUT_FILE),
     metavar="LANG FILE",
-    multiple=True,
     required=True,
     help="Raw training text. Repeat for each file.",
 )
 @click.option("--merges", type=click.IntRange(min=0), required=True, help="Joint BPE merges.")
-@click.option("--out", type=options.OUTPUT_FOLDER, required=True, help="The text model to write.")
+@options.out_option(help="The text model to write.")
 @click.option(
     "--split-compounds",
     metavar="LANG,...",
     show_default="German",
     help="Languages whose compounds are split; '' for none.",
 )
-@click.option("--joined-dictionary", is_flag=True, help="One dictionary for all languages.")
+@options.flag("--joined-dictionary", help="One dictionary for all languages.")
 @options.encoding_option
 @options.workers_option
 def learn(
@@ -106,7 +105,7 @@ def decode(
 
 
 @command.command()
-@click.argument("files", type=options.INPUT_FILE, nargs=-1, required=True)
+@options.files_argument
 @options.lang_option
 @options.json_option
 @options.encoding_option
