@@ -4,6 +4,8 @@ The descent comes from `results["models"]`, and nothing is read into a phase's n
 interval from a paired bootstrap over the translations that the run saved.
 """
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from itertools import islice, takewhile
@@ -58,17 +60,17 @@ class Translations:
         part = next(x for x in self._corpora if x["name"] == test_set and x["role"] in SCORED_ROLES)
         before = takewhile(lambda each: each is not part, self._corpora)
         start = sum(each["lines"] for each in before if each["role"] == part["role"])
-        lines = read_lines(self._work / CORPUS / f"{part['role']}.{lang}")
+        lines = self._lines(f"{CORPUS}/{part['role']}.{lang}")
         return list(islice(lines, start, start + part["lines"]))
 
-    def _resampled(self, direction: str, phase: str, test_set: str) -> NDArray[np.float64] | None:
-        """None if the files are gone, as from a folder that was trimmed to save room."""
+    def _resampled(self, direction: str, phase: str, test_set: str) -> NDArray[np.float64]:
         lang = direction.partition("-")[2]
-        path = self._work / translations_folder(direction, phase) / f"{test_set}.{lang}"
-        try:
-            return self._bootstrap(test_set, lang).resampled(list(read_lines(path)))
-        except FileNotFoundError:
-            return None
+        lines = self._lines(f"{translations_folder(direction, phase)}/{test_set}.{lang}")
+        return self._bootstrap(test_set, lang).resampled(list(lines))
+
+    def _lines(self, path: str) -> Iterator[str]:
+        """A missing file raises FileNotFoundError, which `read_lines` would make a `UserError`."""
+        return read_lines((self._work / path).resolve(strict=True))
 
 
 def phase_gains(work: Path, results: Results) -> list[Row]:
@@ -79,10 +81,10 @@ def phase_gains(work: Path, results: Results) -> list[Row]:
         direction, phase, test_set = score["direction"], score["phase"], score["test_set"]
         over, seen = _baseline(model_of(score, results), results), score["seen_in_training"]
         if (direction, over) in scored and test_set in sets and seen != "reference":
-            before, after = (translations.resampled(direction, x, test_set) for x in (over, phase))
-            if before is not None and after is not None:
+            with suppress(FileNotFoundError):  # as in a folder that was trimmed to save room
+                both = [translations.resampled(direction, x, test_set) for x in (over, phase)]
                 label = {"direction": direction, "phase": phase, "test_set": test_set, "over": over}
-                rows.append(label | asdict(gain(before, after)) | {"seen_in_training": seen})
+                rows.append(label | asdict(gain(*both)) | {"seen_in_training": seen})
     return rows
 
 

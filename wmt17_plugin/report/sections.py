@@ -5,6 +5,7 @@ Each section is a function that yields blocks. A section with nothing to show is
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from wmt17_plugin.report import charts
 from wmt17_plugin.report.gains import Translations, is_main_line, leading_sets, model_of
 from wmt17_plugin.report.page import Block, Heading, Listing, Note, Table, figure, section
 from wmt17_plugin.report.tables import MARKS, data_tables, epoch_sections, marked
+from wmt17_plugin.scoring.scorer import FIGURES
 from wmt17_plugin.scoring.significance import RESAMPLES, SEED, Gain, gain
 from wmt17_plugin.workflow.display import duration
 
@@ -28,13 +30,7 @@ _GAIN_NOTE = (
     "the luck of the test set, not that of training: another seed can move a score as much. "
     "A verdict follows the interval, which is stricter than sacreBLEU's p-value."
 )
-_METRICS = {
-    "bleu": "BLEU",
-    "bleu_lc": "BLEU lc",
-    "chrf": "chrF",
-    "multi_bleu": "multi-bleu",
-    "multi_bleu_lc": "multi-bleu lc",
-}
+_SCORE_HEADERS = ("BLEU", "BLEU lc", "chrF", "multi-bleu", "multi-bleu lc")  # of the FIGURES
 _KEPT = "the model as it was"
 
 
@@ -104,15 +100,12 @@ def seen_notes(*runs: Results) -> list[str]:
 
 
 def _every_score(results: Results) -> Table:
-    rows = [
-        [
-            *(row[key] for key in ("direction", "phase", "test_set")),
-            *(marked(row, key) for key in _METRICS),
-            figure(speed_of(row, results) or None, ",.0f"),
-        ]
-        for row in results["scores"]
-    ]
-    headers = ("Direction", "Model", "Test set", *_METRICS.values(), "Words/s")
+    rows = []
+    for row in results["scores"]:
+        scores = [marked(row, key) for key in FIGURES]
+        speed = figure(speed_of(row, results) or None, ",.0f")
+        rows.append([row["direction"], row["phase"], row["test_set"], *scores, speed])
+    headers = ("Direction", "Model", "Test set", *_SCORE_HEADERS, "Words/s")
     return Table(headers, rows, "Every test set and metric")
 
 
@@ -277,9 +270,7 @@ def comparison_page(runs: Mapping[str, Results], scores: Table) -> Iterator[Bloc
     ]
     yield Table(("Run", "Description", "Stage time", "Finished"), rows)
     if scores.rows:
-        yield Heading("Scores")
-        yield scores
-        yield from map(Note, seen_notes(*runs.values()))
+        yield from section("Scores", [scores, *map(Note, seen_notes(*runs.values()))])
         yield Note(f"A gain is over the first run, where both have the same text. {_GAIN_NOTE}")
     if curves := list(_curves("comparison-curves", runs)):
         yield from section("Curves", curves)
@@ -305,10 +296,9 @@ def compared_scores(works: Sequence[Path], runs: Mapping[str, Results]) -> Table
         fair = [x for x, row in scores[key].items() if row["seen_in_training"] != "reference"]
         if name != first and name in fair and first in fair:
             pair, lang = (translations[first], translations[name]), direction.partition("-")[2]
-            before, after = (each.resampled(*key) for each in pair)
-            if before is not None and after is not None:
-                texts = [each.text(test_set, lang) for each in pair]
-                cells = _gain_cells(gain(before, after)) if texts[0] == texts[1] else cells
+            with suppress(FileNotFoundError):  # as in a folder that was trimmed to save room
+                if pair[0].text(test_set, lang) == pair[1].text(test_set, lang):
+                    cells = _gain_cells(gain(*(each.resampled(*key) for each in pair)))
         rows.append([direction, test_set, phase, name, marked(scores[key][name]), *cells])
     rows.sort(key=lambda row: row[:2])
     return Table(("Direction", "Test set", "Model", "Run", "BLEU", *_GAIN_HEADERS), rows)

@@ -33,28 +33,24 @@ _PAPERS_STATISTICS = {
     ("monolingual", "en"): (20_600_000, 463_600_000, 1_180_000, 22.5),
     ("monolingual", "de"): (34_700_000, 620_800_000, 3_360_000, 17.8),
 }
-# For each epoch: how often the learning rate has decayed by 0.7, the perplexity, and the BLEU on
-# newstest2009 to 2016. The paper prints the perplexity of 13.47 as 1347.
+# For each epoch: the perplexity, and the BLEU on newstest2009 to 2016. The paper prints the
+# perplexity of 13.47 as 1347.
 _PAPERS_EPOCHS = """
-de-en P     decays 0 0 0 0 0 0 0 0 0 1 2 3 4
-de-en P     ppl    20.90 17.01 15.38 14.67 14.18 13.75 13.57 13.29 13.00 12.47 12.05 11.49 11.40
-de-en P     bleu   20.07 22.06 23.02 24.17 24.59 24.40 24.99 25.11 25.42 25.65 26.14 26.48 26.87
-en-de P     decays 0 0 0 0 0 0 0 0 1 2 3 4 5
-en-de P     ppl    20.85 16.52 14.84 13.89 13.62 13.13 12.59 12.66 11.72 11.20 10.94 10.75 10.55
-en-de P     bleu   15.63 17.41 18.85 19.61 19.92 20.38 20.34 20.55 21.13 21.63 21.70 22.22 22.50
-de-en P+M   decays 0 0 0 0 0
-de-en P+M   ppl    13.33 13.23 13.26 13.47 12.63
-de-en P+M   bleu   26.85 27.37 27.37 27.01 27.77
-en-de P+M   decays 0 0 0 0 0 0 0 0
-en-de P+M   ppl    12.87 12.91 12.38 12.23 12.19 12.00 12.26 11.65
-en-de P+M   bleu   21.81 22.26 22.52 22.65 22.59 22.75 22.79 22.93
-de-en P'+M' decays 1 2 3 4 5
-de-en P'+M' ppl    12.25 11.87 11.60 11.40 11.33
-de-en P'+M' bleu   27.91 28.34 28.54 28.75 28.73
-en-de P'+M' decays 1 2 3 4 5
-en-de P'+M' ppl    11.51 11.19 10.80 10.70 10.58
-en-de P'+M' bleu   23.35 23.56 23.79 23.96 24.07
+de-en P     ppl  20.90 17.01 15.38 14.67 14.18 13.75 13.57 13.29 13.00 12.47 12.05 11.49 11.40
+de-en P     bleu 20.07 22.06 23.02 24.17 24.59 24.40 24.99 25.11 25.42 25.65 26.14 26.48 26.87
+en-de P     ppl  20.85 16.52 14.84 13.89 13.62 13.13 12.59 12.66 11.72 11.20 10.94 10.75 10.55
+en-de P     bleu 15.63 17.41 18.85 19.61 19.92 20.38 20.34 20.55 21.13 21.63 21.70 22.22 22.50
+de-en P+M   ppl  13.33 13.23 13.26 13.47 12.63
+de-en P+M   bleu 26.85 27.37 27.37 27.01 27.77
+en-de P+M   ppl  12.87 12.91 12.38 12.23 12.19 12.00 12.26 11.65
+en-de P+M   bleu 21.81 22.26 22.52 22.65 22.59 22.75 22.79 22.93
+de-en P'+M' ppl  12.25 11.87 11.60 11.40 11.33
+de-en P'+M' bleu 27.91 28.34 28.54 28.75 28.73
+en-de P'+M' ppl  11.51 11.19 10.80 10.70 10.58
+en-de P'+M' bleu 23.35 23.56 23.79 23.96 24.07
 """
+# On each data, so many epochs have the learning rate 1. It then decays by 0.7 in each epoch.
+_PAPERS_DECAY_AFTER = {"de-en": {"P": 9, "P+M": 5}, "en-de": {"P": 8, "P+M": 8}}
 _PAPERS_NEWSTEST2017 = {
     "de-en": {"synthetic": 32.35, "specialised": 32.87, "specialised-without-final": 32.66},
     "en-de": {"synthetic": 26.41, "specialised": 26.98, "specialised-without-final": 26.80},
@@ -65,7 +61,8 @@ def papers_epochs(direction: str, data: str) -> Iterator[tuple[float, float, flo
     """The learning rate, the perplexity and the BLEU of each."""
     lines = (line.split() for line in _PAPERS_EPOCHS.splitlines())
     rows = (map(float, line[3:]) for line in lines if line[:2] == [direction, data])
-    return ((0.7**power, ppl, bleu) for power, ppl, bleu in zip(*rows, strict=True))
+    for epoch, (ppl, bleu) in enumerate(zip(*rows, strict=True), 1):
+        yield 0.7 ** max(0, epoch - _PAPERS_DECAY_AFTER[direction].get(data, 0)), ppl, bleu
 
 
 def _has_the_papers_data(results: Results) -> bool:
@@ -150,10 +147,11 @@ def _epoch_table(epochs: Sequence[Row], results: Results) -> Table:
     papers: dict[tuple[str, str], Iterator[tuple[float, float, float]]] = {}  # its epochs to come
     for row in epochs:
         phase, kind = row["phase"], row["data"].rstrip("0123456789")
-        how = {"seen_in_training": seen.get(phase, "none")}
-        is_last_round = not model_of(row, results)["round"]
-        if kind == "P+M" and how["seen_in_training"] == "source" and is_last_round:
-            how = {"seen_in_training": "none"}  # the shards come before selection
+        side = seen.get(phase, "none")
+        if kind == "P+M" and side == "source" and not model_of(row, results)["round"]:
+            side = "none"  # in the last round, whose shards come before selection
+        score = None if row["bleu"] is None else row | {"seen_in_training": side}
+        ending = final.get(phase) if row is last[phase] else None
         cells = {
             "Model": phase if len(last) > 1 else "",
             "Epoch": str(row["epoch"]),
@@ -161,11 +159,10 @@ def _epoch_table(epochs: Sequence[Row], results: Results) -> Table:
             "Time": duration(row["seconds"]) if row["seconds"] else "",
             "Learning rate": figure(row["lr"], ".3g"),
             "Perplexity": figure(row["ppl"]),
-            "BLEU": "" if row["bleu"] is None else marked(row | how),
-            "multi-bleu": "" if row["bleu"] is None else marked(row | how, "multi_bleu"),
+            "BLEU": marked(score),
+            "multi-bleu": marked(score, "multi_bleu"),
+            "Final test, BLEU": marked(ending),
         }
-        ending = final.get(phase) if row is last[phase] else None
-        cells["Final test, BLEU"] = marked(ending)
         if shows_paper:
             coming = papers.setdefault((phase, kind), papers_epochs(row["direction"], kind))
             lr, ppl, bleu = next(coming, (None, None, None))

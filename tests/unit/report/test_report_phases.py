@@ -56,6 +56,13 @@ def test_an_added_phase_has_its_gain_over_its_start(results, tmp_path):
     assert gains[-1]["bleu"] == pytest.approx(after - before)
 
 
+@pytest.mark.parametrize("gone", ["corpus/final.de", "translations/en-de/parallel/test.de"])
+def test_a_folder_that_was_trimmed_loses_only_the_gains_that_need_the_file(results, tmp_path, gone):
+    (tmp_path / gone).unlink()
+    left = [row["phase"] for row in phase_gains(tmp_path, results)]
+    assert left == ([] if gone.startswith("corpus") else ["re-seeded-ensemble"])
+
+
 def test_an_added_phase_has_a_table_of_its_first_seeds_epochs(results):
     blocks = list(epoch_sections(results))
     titles = [each.text for each in blocks if isinstance(each, Heading) and each.level == 2]
