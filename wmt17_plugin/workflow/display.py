@@ -21,6 +21,7 @@ _COUNTER = re.compile(r"([\w .-]+): +(?:(\d+%)\||(\d+ lines) \[)")  # tqdm's
 _ERROR = re.compile(r"(\[rank\d+\]: )?(Error: |[\w.]+(Error|Exception)\b)|.*: error: |.*\bKilled\b")
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded")
 _FULL_DISK_BYTES = 1_000_000  # with less than this free, the log itself may lack the error
+_AGAIN = "the same command again to go on from there"
 _LIVE_SECONDS = 0.25
 _LOGGED_SECONDS = 60  # when stderr is a file, progress is written this seldom
 _ERASE_LINE_ABOVE = "\x1b[A\r\x1b[K"
@@ -38,16 +39,12 @@ def failure(work: Path, task: Task, how: str) -> UserError:
     log = work / task.log
     cause = failure_cause(log)
     if _FULL_DISK.search(cause) or shutil.disk_usage(work).free < _FULL_DISK_BYTES:
-        return UserError(
-            f"The stage {task.stage.name} stopped, because the disk that holds {work} is full. "
-            "Make room, and run the same command again to go on from there."
-        )
-    if reason := task.stage.reason_for_stopping(work):
-        return UserError(f"The stage {task.stage.name} stopped. {reason}\nIts full log is {log}.")
-    return UserError(
-        f"The stage {task.stage.name} failed {how}:\n{cause}\n"
-        f"Its full log is {log}. Run the same command again to go on from there."
-    )
+        end = f"stopped, because the disk that holds {work} is full. Make room, and run {_AGAIN}."
+    elif reason := task.stage.reason_for_stopping(work):
+        end = f"stopped. {reason}\nIts full log is {log}."
+    else:
+        end = f"failed {how}:\n{cause}\nIts full log is {log}. Run {_AGAIN}."
+    return UserError(f"The stage {task.stage.name} {end}")
 
 
 def activity(work: Path, task: Task) -> str:
@@ -101,8 +98,12 @@ class Display:
         self._live_lines = 0
         self._last_shown = time.monotonic()
 
-    def announce(self, stage: Stage, message: str) -> None:
-        self.say(f"[{self._stages.index(stage) + 1}/{len(self._stages)}] {stage.name}: {message}")
+    def announce(self, stage: Stage, message: str, topic: object = None) -> None:
+        """Of the messages on one `topic`, only the first is shown."""
+        if topic is None or topic not in self._told:
+            self._told.add(topic)
+            number = self._stages.index(stage) + 1
+            self.say(f"[{number}/{len(self._stages)}] {stage.name}: {message}")
 
     def finished(self, task: Task, seconds: float) -> None:
         self._tell_notices(task)  # a short task can end between two looks at its progress
@@ -138,6 +139,4 @@ class Display:
             new_in_log = log.read().rpartition(START_OF_ATTEMPT)[2].decode(errors="replace")
             self._log_bytes_read[task.log] = log.tell()
         for topic, message in task.stage.notices(self._work, new_in_log).items():
-            if topic not in self._told:
-                self._told.add(topic)
-                self.announce(task.stage, message)
+            self.announce(task.stage, message, topic)

@@ -33,16 +33,17 @@ def locked(work: Path) -> Iterator[int]:
             logger.warning("Stopped %d processes that a killed run had left behind.", count)
         try:
             _take(lock.fileno(), _DYING_SECONDS if was_killed else 0)
-        except BlockingIOError:
-            raise _in_use(work, holder) from None
-        except OSError as error:  # a file system without locks, where the holder's name must do
-            if holder.startswith(f"{os.uname().nodename} ") and processes.is_alive(holder):
-                raise _in_use(work, holder) from None
-            logger.warning(
-                "%s cannot be locked (%s). Start no second run on another machine.",
-                work,
-                error.strerror,
-            )
+        except OSError as error:
+            machine, process = [*holder.split(), "unknown", "unknown"][:2]
+            # On a file system without locks, the holder's name must do.
+            runs_here = machine == os.uname().nodename and processes.is_alive(holder)
+            if isinstance(error, BlockingIOError) or runs_here:
+                raise UserError(
+                    f"Another run is using {work}: process {process} on {machine}. "
+                    "Wait for it, stop it, or work in another folder."
+                ) from None
+            cure = "Start no second run on another machine."
+            logger.warning("%s cannot be locked (%s). %s", work, error.strerror, cure)
         lock.truncate(0)
         print(processes.own_mark(), file=lock, flush=True)
         yield lock.fileno()
@@ -55,11 +56,3 @@ def _take(lock: int, patience: float) -> None:
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         time.sleep(0.05)
     return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def _in_use(work: Path, holder: str) -> UserError:
-    machine, process = [*holder.split(), "unknown", "unknown"][:2]
-    return UserError(
-        f"Another run is using {work}: process {process} on {machine}. "
-        "Wait for it, stop it, or work in another folder."
-    )

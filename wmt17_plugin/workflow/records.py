@@ -36,11 +36,8 @@ class Records:
 
         A stage that writes into another's folder loses its work when that one runs again.
         """
-        hosts = [
-            need
-            for need in stage.needs
-            if any(path.rpartition("/")[0] in need.outputs for path in stage.outputs)
-        ]
+        folders = {path.rpartition("/")[0] for path in stage.outputs}
+        hosts = [need for need in stage.needs if folders.intersection(need.outputs)]
         return self.is_finished(stage.name, stage.cache_key) and all(map(self.is_current, hosts))
 
     def changes(self, stage: Stage) -> list[str]:
@@ -81,7 +78,7 @@ class Records:
         """
         work, record, log = self._work, self.read(stage.name), Task(stage).log
         changes = self.changes(stage) if record else []
-        earlier = self._aside(stage.name, stage.cache_key)
+        earlier = work / aside_path(stage.name, stage.cache_key)
         returning = Records(earlier).read(stage.name)
         if record and (not changes or (not returning and stage.can_continue(changes, work))):
             how, seconds = "resuming", record["seconds"]
@@ -89,7 +86,9 @@ class Records:
             self._set_aside(stage, record)
             how = f"starting again, as {_described(changes)}" if record else "starting"
             seconds = returning.get("seconds", 0.0)
-        self._write(stage, seconds)
+        record = {"fingerprint": stage.cache_key, "finished": False, "seconds": seconds}
+        record |= {"outputs": stage.outputs, "archives": stage.archives, "caches": stage.caches}
+        self._write(stage.name, record | stage.key_parts)
         if not returning:
             return how
         move([path for path in (*stage.outputs, log) if not (work / path).exists()], earlier, work)
@@ -98,9 +97,9 @@ class Records:
 
     def _set_aside(self, stage: Stage, record: dict[str, Any]) -> None:
         """Outputs without a record are from a script that was run by hand."""
-        aside = self._aside(stage.name, record.get("fingerprint", "unrecorded"))
+        aside = self._work / aside_path(stage.name, record.get("fingerprint", "unrecorded"))
         if record:
-            write_json(aside / record_path(stage.name), record, FORMAT_VERSION)
+            Records(aside)._write(stage.name, record)
             move([*record["outputs"], Task(stage).log], self._work, aside)
         move(stage.outputs, self._work, aside)
 
@@ -110,7 +109,7 @@ class Records:
         lacking = self._lacking(record) if succeeded else []
         record["finished"] = succeeded and not lacking
         record["seconds"] = round(record["seconds"] + seconds, 1)
-        write_json(self._work / record_path(name), record, FORMAT_VERSION)
+        self._write(name, record)
         if lacking:
             raise UserError(
                 f"The stage {name} ended without {', '.join(lacking)} in {self._work}. "
@@ -121,14 +120,8 @@ class Records:
         missing = [path for path in record["outputs"] if not (self._work / path).exists()]
         return missing or [x for x in record["archives"] if not is_whole_archive(self._work / x)]
 
-    def _write(self, stage: Stage, seconds: float) -> None:
-        record = {"fingerprint": stage.cache_key, "finished": False, "seconds": seconds}
-        files = {"outputs": stage.outputs, "archives": stage.archives, "caches": stage.caches}
-        path = self._work / record_path(stage.name)
-        write_json(path, {**record, **files, **stage.key_parts}, FORMAT_VERSION)
-
-    def _aside(self, name: str, cache_key: str) -> Path:
-        return self._work / aside_path(name, cache_key)
+    def _write(self, name: str, record: dict[str, Any]) -> None:
+        write_json(self._work / record_path(name), record, FORMAT_VERSION)
 
 
 class Revisions:

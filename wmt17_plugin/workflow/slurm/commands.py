@@ -43,10 +43,8 @@ def is_installed() -> bool:
 
 
 def require_slurm(work: Path) -> None:
-    if {"%", "\\"} & set(str(work.resolve())):
-        raise UserError(
-            f"Slurm reads % and \\ in {work.resolve()} as a pattern. Rename the folder."
-        )
+    if {"%", "\\"} & set(path := str(work.resolve())):
+        raise UserError(f"Slurm reads % and \\ in {path} as a pattern. Rename the folder.")
     if not is_installed():
         raise UserError(
             "There is no sbatch here. Run this on a cluster's login node, or with the local engine."

@@ -14,13 +14,7 @@ from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.slurm import commands
 from wmt17_plugin.workflow.slurm.jobs import JobList, Status
 
-_PAUSES = (
-    0,
-    1,
-    2,
-    5,
-    10,
-)  # seconds before each try, for an ended job to leave the queue
+_PAUSES = (0, 1, 2, 5, 10)  # seconds before each try, for an ended job to leave the queue
 _MOST_RESTARTS = 1000  # Slurm holds a requeued job for two minutes, so this is over a day
 
 

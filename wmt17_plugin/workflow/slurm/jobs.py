@@ -96,14 +96,11 @@ def _job(task: Task, needs: list[str], cluster: Cluster) -> Job:
     if task.work is Work.TRAINING:
         nodes, cores = cluster.training_nodes, cores * cluster.training_processes
     options = [f"--nodes={nodes}", "--ntasks-per-node=1", f"--cpus-per-task={cores}"]
-    options += ["--requeue", f"--signal=B:USR1@{_WARNING_SECONDS}"]
-    command, index = f"step job {shlex.quote(stage)}", None
+    command, index, log = f"step job {shlex.quote(stage)}", None, task.log
     if task.array_task:
-        index, count = task.array_task
-        options.append(f"--output=logs/{stage}.%a.log")
+        (index, count), log = task.array_task, f"logs/{stage}.%a.log"
         command += f' --array-task "$SLURM_ARRAY_TASK_ID/{count}"'
-    else:
-        options.append(f"--output={task.log}")
+    options += ["--requeue", f"--signal=B:USR1@{_WARNING_SECONDS}", f"--output={log}"]
     by_work = {Work.TEXT: (), Work.DECODING: cluster.decoding_options}
     user_options = [*cluster.options, *by_work.get(task.work, cluster.training_options)]
     return Job(stage, index, command, options, user_options, needs)
@@ -142,10 +139,8 @@ class JobList:
     def begin(self, jobs: Sequence[Job]) -> None:
         """Replace an earlier run's list with these jobs, of which none is submitted yet."""
         self.jobs = {job.name: job for job in jobs}
-        self._variables = {
-            name: value if name.startswith(_STORED_VARIABLES) else None
-            for name, value in os.environ.items()
-        }
+        stored = {name: x for name, x in os.environ.items() if name.startswith(_STORED_VARIABLES)}
+        self._variables = dict.fromkeys(os.environ) | stored
         self.save()
 
     @contextmanager
