@@ -53,18 +53,15 @@ class DataBin:
     def machine_output(self) -> dict[str, str]:
         """For each part that a back-translation made, the language that a model wrote."""
         folder = self.folder.resolve()
-        record = (folder.parent if folder.match(_SHARDS) else folder) / CONTENTS
-        is_listed = storage.is_our_json(record, "contents")
+        listing = _listing(folder.parent if folder.match(_SHARDS) else folder)
         # A run's data-bins have no such list, and nor had version 1. Both link the real parts, and
         # name their own with the machine's side first.
-        is_a_runs = any(
-            (x.parent / RUN_FILE).exists() for x in folder.parents if x.name == DATA_BIN
-        )
+        works = (parent.parent for parent in folder.parents if parent.name == DATA_BIN)
+        if not listing and not any((work / RUN_FILE).exists() for work in works):
+            return {}
         own = (x.name for x in self._found().values() if not _is_linked(x))
-        by_name = dict(re.findall(r"\b(train\d+)\.(\w+)-", " ".join(own)))
-        if not is_listed:
-            return by_name if is_a_runs else {}
-        return dict(storage.read_json(record, _CONTENTS_VERSION).get("machine_output", by_name))
+        by_name = re.findall(r"\b(train\d+)\.(\w+)-", " ".join(own))
+        return dict(listing.get("machine_output", by_name))
 
     @property
     def left_out(self) -> list[str]:
@@ -124,6 +121,13 @@ class DataBin:
             shutil.move(path, out / path.name.replace("train", new, 1))
         kept = {names[name]: lang for name, lang in self.machine_output().items() if name in names}
         return kept | {new: self.tgt if is_forward else self.src}
+
+
+def _listing(data_bin: Path) -> dict[str, Any]:
+    """Empty unless we wrote the data-bin."""
+    path = data_bin / CONTENTS
+    is_ours = storage.is_our_json(path, "contents")
+    return storage.read_json(path, _CONTENTS_VERSION) if is_ours else {}
 
 
 def _link(part: Path, link: Path) -> None:
@@ -227,8 +231,7 @@ class OutFolder:
 
     def shards(self) -> list[Path]:
         """The data-bins of the real pairs and one shard each, in order."""
-        found = self.data_bin.glob(_SHARDS)
-        return sorted(found, key=lambda path: (len(path.name), path.name))
+        return sorted(self.data_bin.glob(_SHARDS), key=lambda path: (len(path.name), path.name))
 
     def _write_data_bin(self, pairs: Path, user_bin: DataBin) -> None:
         storage.remove(self.data_bin)  # which is empty
@@ -248,9 +251,7 @@ class OutFolder:
             require_our_folder(self.data_bin, CONTENTS, "contents")
 
     def _contents(self) -> list[str]:
-        path = self.data_bin / CONTENTS
-        is_ours = storage.is_our_json(path, "contents")
-        return list(storage.read_json(path, _CONTENTS_VERSION)["contents"]) if is_ours else []
+        return list(_listing(self.data_bin).get("contents", ()))
 
 
 def publish(

@@ -35,15 +35,17 @@ class Plan:
         self.languages = (model.tgt, model.src) if request.is_forward else (model.src, model.tgt)
         self.out = OutFolder(request.out, self.languages, request.is_forward)
         inputs = [*request.files, *model.checkpoints, model.folder, request.data_bin]
-        self.data_bin = None
+        self.data_bin, self._shard_size = None, request.shard_size or 0  # 0 without shards
         if request.data_bin:
             self.data_bin = DataBin(request.data_bin, *self.languages)
             self.data_bin.require_training_pairs()
             inputs += self.data_bin.files()
+            if request.shards:
+                self._shard_size = request.shard_size or self.data_bin.size
         self.out.require_free(filter(None, inputs), request.data_bin)
         if request.engine == "slurm":
             require_slurm(self.out.work)
-        self.search = Search.of(request, model.task_flags)
+        self.search = Search(request, model.task_flags)
         for member in model.members:  # only now that the user's plugin is loaded
             require_registered(member.path, member.architecture)
         needs_tag = request.tag or request.noise  # which blanks words with it
@@ -66,24 +68,14 @@ class Plan:
         translated = self._back_translate(setup, work, sampled)
         return [sampled, translated, self._add_pairs(setup, translated)]
 
-    @property
-    def _shard_size(self) -> int:
-        """The synthetic pairs in each shard, or 0 if there are no shards."""
-        if self.request.shards and self.data_bin:
-            return self.request.shard_size or self.data_bin.size
-        return self.request.shard_size or 0
-
     def _sample(self, setup: Setup, work: Path) -> Stage:
         shards, run = self.request.shards or 0, RunId(f"{self.model.src}-{self.model.tgt}")
-        settings = {
-            "shards": shards,
-            "shard_size": self._shard_size if shards else 0,
-            "seed": self.search.seed if shards else 0,
-        }
+        size, seed = (self._shard_size, self.search.seed) if shards else (0, 0)
+        settings = {"shards": shards, "shard_size": size, "seed": seed}
         inputs = {"the text": file_digest(self.text_file(work))}
         with self.text_file(work).open("rb") as text:
             lines = sum(1 for _ in text)
-        taken = min(lines, shards * self._shard_size or lines)
+        taken = min(lines, shards * size or lines)
         return sampling_stage(setup, run, settings, inputs, _SAMPLED, taken)
 
     def _back_translate(self, setup: Setup, work: Path, sampled: Stage) -> Stage:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from wmt17_plugin.back_translation.plan import Plan
-from wmt17_plugin.corpus.pairs import DROPPED_FILE, describe
+from wmt17_plugin.corpus.pairs import describe
 from wmt17_plugin.environment.machine import survey, usable_gpus
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import remove, write_lines
@@ -49,15 +49,14 @@ def run(plan: Plan) -> bool:
 
 
 def summary(plan: Plan) -> list[str]:
-    counts, files = plan.out.counts(), plan.out.files
+    counts = plan.out.counts()
+    source, target, left_out, _ = (plan.out.path / name for name in plan.out.files)
     kept, dropped = counts["kept"], counts["dropped"]
     reasons = f" ({describe(dropped)})" if any(dropped.values()) else ""
-    lines = [
-        f"Kept {kept:,} pairs of {kept + sum(dropped.values()):,} lines{reasons}.",
-        f"They are in {plan.out.path / files[0]} and {plan.out.path / files[1]}.",
-    ]
-    if reasons and (plan.out.path / DROPPED_FILE).exists():
-        lines.append(f"What is left out is in {plan.out.path / DROPPED_FILE}, with the reasons.")
+    lines = [f"Kept {kept:,} pairs of {kept + sum(dropped.values()):,} lines{reasons}."]
+    lines.append(f"They are in {source} and {target}.")
+    if reasons and left_out.exists():
+        lines.append(f"What is left out is in {left_out}, with the reasons.")
     for name in plan.data_bin.left_out if plan.data_bin and not plan.request.is_forward else ():
         lines.append(
             f"{name} of {plan.request.data_bin} is left out: its {plan.model.tgt} side is machine "
@@ -110,9 +109,8 @@ def _try(plan: Plan, lines: Sequence[str]) -> None:
         finally:
             processes.stop_all(processes.own_mark())
         if status:
-            cause = display.failure_cause(log)
             raise UserError(
-                f"fairseq-generate failed on a trial of a few lines:\n{cause}"
+                f"fairseq-generate failed on a trial of a few lines:\n{display.failure_cause(log)}"
                 "\nCheck the model, and the flags after --."
             )
 
@@ -147,8 +145,7 @@ def _peek(lines: Iterator[str]) -> tuple[list[str], Iterator[str]]:
 def _training_flags(saved: Mapping[str, Any], shards: int) -> list[str]:
     options = dict(saved)
     if options.get("fit_seconds"):  # the length that it fitted was for its own run's data and time
-        fitted = ("fit_seconds", "fit_other_epochs", "decay_from", "max_update")
-        options = {name: value for name, value in options.items() if name not in fitted}
+        options |= dict.fromkeys(("fit_seconds", "fit_other_epochs", "decay_from", "max_update"))
     if options.get("max_epoch"):
         options["max_epoch"] = max(options["max_epoch"], shards)  # an epoch takes one shard
         if options.get("lr_scheduler") == "linear_to_zero":
