@@ -102,10 +102,11 @@ def _try(plan: Plan, lines: Sequence[str]) -> None:
         # If the work will not run on these GPUs, a fault of theirs is nothing to report.
         is_spared = plan.request.engine == "slurm" or "--cpu" in plan.request.flags
         gpus = survey().usable if is_spared else usable_gpus()
-        allotted = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
+        env = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
         try:
-            with display.opened(log) as stream:
-                status = processes.start_script(work, translate.name, allotted, stream).wait()
+            with display.opened(log) as out:
+                script = processes.start_script(work, translate.name, env, stdout=out, stderr=out)
+            status = script.wait()
         finally:
             processes.stop_all(processes.own_mark())
         if status:

@@ -63,10 +63,8 @@ def _mark_phases(axes: Axes, rows: Rows, colour: str | None, named: bool) -> Non
         if not colour and number % 2:
             axes.axvspan(start, end, color=_PALE, alpha=0.3, linewidth=0)
         if named and not colour:
-            text = axes.text(
-                (start + end) / 2, 0.98, label, transform=across, ha="center", va="top"
-            )
-            text.set(fontsize=9, rotation=90 if end - start < len(rows) / 6 else 0)
+            text = axes.text((start + end) / 2, 0.98, label, ha="center", va="top", fontsize=9)
+            text.set(transform=across, rotation=90 if end - start < len(rows) / 6 else 0)
         start = end
 
 

@@ -40,7 +40,6 @@ Layout = dict[str, dict[str, Place]]  # by the name of each graph's file, and th
 class Graphs:
     """They are held from when they are opened, so their folder may then change or go."""
 
-    folder: Path
     models: dict[str, bytes]  # by the name of each file
     weights: mmap
     layout: Layout
@@ -58,15 +57,14 @@ class Graphs:
                     weights = mmap(stream.fileno(), 0, access=ACCESS_READ)
                 models = {path.name: path.read_bytes() for path in folder.glob(_MODELS)}
                 described = (index[name] for name in ("layout", "words", "has_case_factor"))
-                return cls(folder, models, weights, *described)
+                return cls(models, weights, *described)
         return None
 
     @classmethod
     def find(cls, key: str, checkpoint: Path) -> "Graphs | None":
         """Beside the checkpoint or the file that it links to, or else in the cache."""
-        for folder in dict.fromkeys(
-            x.with_name(GRAPHS) for x in (checkpoint, checkpoint.resolve())
-        ):
+        beside = (checkpoint.with_name(GRAPHS), checkpoint.resolve().with_name(GRAPHS))
+        for folder in dict.fromkeys(beside):
             if found := cls.open(folder, key):
                 return found
         return cache.found(key, partial(cls.open, key=key))
@@ -113,9 +111,8 @@ def is_network_patched() -> bool:
     named = [each for module in modules for each in vars(module).values()]
     classes = [x for x in named if inspect.isclass(x) and x.__module__.startswith("wmt17_plugin")]
     named += [x for each in classes for name, x in vars(each).items() if name != "__new__"]
-    homes = {
-        x.__globals__.get("__name__", "").split(".")[0] for x in filter(inspect.isfunction, named)
-    }
+    functions = filter(inspect.isfunction, named)
+    homes = {each.__globals__.get("__name__", "").split(".")[0] for each in functions}
     return bool(homes - {"wmt17_plugin", "torch", *sys.stdlib_module_names}) or _source() != _SOURCE
 
 

@@ -148,10 +148,8 @@ class Scorer:
         return counts
 
     def _figures(self, counts: Counts) -> dict[str, float]:
-        return {
-            name: float(self._metrics[name][0]._compute_score_from_stats(sums).score)
-            for name, sums in counts.items()
-        }
+        found = {x: self._metrics[x][0]._compute_score_from_stats(counts[x]) for x in counts}
+        return {name: float(each.score) for name, each in found.items()}
 
 
 def score_files(

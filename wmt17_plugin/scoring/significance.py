@@ -36,9 +36,8 @@ def resampled(statistics: Sequence[int] | Sequence[Sequence[int]]) -> NDArray[np
     size = len(counts)
     times = (np.bincount(rng.choice(size, size), minlength=size) for _ in range(RESAMPLES))
     totals = np.array([counts.sum(0), *(each @ counts for each in times)], int).tolist()
-    return np.array(
-        [BLEU.compute_bleu(t[2:-_ORDER], t[-_ORDER:], t[0], t[1], "exp").score for t in totals]
-    )
+    found = (BLEU.compute_bleu(t[2:-_ORDER], t[-_ORDER:], t[0], t[1], "exp") for t in totals)
+    return np.array([each.score for each in found])
 
 
 def gain(before: NDArray[np.float64], after: NDArray[np.float64]) -> Gain:

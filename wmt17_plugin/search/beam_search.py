@@ -15,15 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from wmt17_plugin.search.beams import (
-    Backend,
-    Beams,
-    Candidates,
-    Ensemble,
-    Indices,
-    Restrictions,
-    Scores,
-)
+from wmt17_plugin.search.beams import Backend, Beams, Indices, Restrictions, Scores
 from wmt17_plugin.search.repetition import Allowed, LoopRule
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
 
@@ -69,48 +61,40 @@ def search(backend: Backend, sources: Indices, options: SearchOptions) -> list[l
 
     The models must have over 2 * `beam` + 2 words.
     """
-    with backend.reading(sources, options.beam, options.uses_shortlist) as ensemble:
-        return _search(ensemble, options)
-
-
-def _search(ensemble: Ensemble, options: SearchOptions) -> list[list[Hypothesis]]:
     beams, finished = Beams.start(len(options.max_lengths)), _Finished(options)
     max_lengths, earlier_rows = np.array(options.max_lengths), 0  # of all steps before this one
-    loops = LoopRule(options.repeats, options.symbols, ensemble.entry_of)
-    for step in range(max(options.max_lengths) + 1):
-        candidates = _candidates(ensemble, beams, loops, max_lengths, options)
-        is_possible, is_ending = candidates.totals > -math.inf, candidates.words == EOS
+    with backend.reading(sources, options.beam, options.uses_shortlist) as ensemble:
+        loops = LoopRule(options.repeats, options.symbols, ensemble.entry_of)
+        for step in range(max(options.max_lengths) + 1):
+            sentences = beams.sentence_of_each_row()
+            must_end = (max_lengths[sentences] == step).nonzero()[0]
+            forbidden = loops.forbidden(beams.words, sentences)
+            rules = Restrictions(_penalties(options, step), must_end, forbidden)
+            scores, words = ensemble.best_words(sentences, options.beam, rules)
+            candidates = beams.candidates(scores, words, 2 * options.beam)
+            is_possible, is_ending = candidates.totals > -math.inf, candidates.words == EOS
 
-        ends = is_possible & is_ending
-        ends[:, options.beam :] = False  # as in fairseq, only those among the best count
-        if ends.any():
-            finished.add(beams.extended(candidates.select(ends), ends.sum(1), earlier_rows))
+            ends = is_possible & is_ending
+            ends[:, options.beam :] = False  # as in fairseq, only those among the best count
+            if ends.any():
+                finished.add(beams.extended(candidates.select(ends), ends.sum(1), earlier_rows))
 
-        goes_on = is_possible & ~is_ending & finished.has_room(beams.sentences)[:, None]
-        if options.pruning:
-            goes_on &= finished.has_hope(beams.sentences, candidates.totals, step + 1)
-        goes_on &= goes_on.cumsum(1) <= options.beam
-        kept, rows = candidates.select(goes_on), len(beams.words)
-        if not len(kept.rows):
-            break
-        beams = beams.extended(kept, goes_on.sum(1), earlier_rows)
-        earlier_rows += rows
-        ensemble.go_on(kept, beams)
-    return finished.hypotheses(*ensemble.history())
+            goes_on = is_possible & ~is_ending & finished.has_room(beams.sentences)[:, None]
+            if options.pruning:
+                goes_on &= finished.has_hope(beams.sentences, candidates.totals, step + 1)
+            goes_on &= goes_on.cumsum(1) <= options.beam
+            kept = candidates.select(goes_on)
+            if not len(kept.rows):
+                break
+            beams = beams.extended(kept, goes_on.sum(1), earlier_rows)
+            earlier_rows += len(sentences)
+            ensemble.go_on(kept, beams)
+        return finished.hypotheses(*ensemble.history())
 
 
-def _candidates(
-    ensemble: Ensemble, beams: Beams, loops: LoopRule, max_lengths: Indices, options: SearchOptions
-) -> Candidates:
-    """Take a step, and return each sentence's best continuations that the options allow."""
-    step, sentences = beams.words.shape[1], beams.sentence_of_each_row()
-    penalties = {PAD: math.inf}
-    penalties |= {UNK: options.unk_penalty} if options.unk_penalty else {}
-    penalties |= {EOS: math.inf} if step < options.min_length else {}
-    must_end = (max_lengths[sentences] == step).nonzero()[0]
-    rules = Restrictions(penalties, must_end, loops.forbidden(beams.words, sentences))
-    scores, words = ensemble.best_words(sentences, options.beam, rules)
-    return beams.candidates(scores, words, 2 * options.beam)
+def _penalties(options: SearchOptions, step: int) -> dict[int, float]:
+    penalties = {PAD: math.inf} | ({UNK: options.unk_penalty} if options.unk_penalty else {})
+    return penalties | ({EOS: math.inf} if step < options.min_length else {})
 
 
 class _Finished:
@@ -149,7 +133,5 @@ class _Finished:
             tokens[:-1], tokens[-1] = tokens[1:], EOS
             return Hypothesis(tokens, score, totals[1:] - totals[:-1], attention[trail])
 
-        return [
-            [built(*each) for each in sorted(ended, key=lambda each: -each.score)]
-            for ended in self._ended
-        ]
+        ranked = (sorted(ended, key=lambda each: -each.score) for ended in self._ended)
+        return [[built(*each) for each in ended] for ended in ranked]

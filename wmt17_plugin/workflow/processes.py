@@ -3,11 +3,11 @@
 import os
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import psutil
 
@@ -37,20 +37,16 @@ def is_alive(mark: str) -> bool:
     machine, _, rest = mark.partition(" ")
     if machine != os.uname().nodename:
         return True
-    try:
+    with suppress(psutil.Error, ValueError):
         process = psutil.Process(int(rest.partition(" ")[0]))
         return _mark_of(process) == mark and _is_running(process)
-    except (psutil.Error, ValueError):
-        return False
+    return False
 
 
 def start_script(
-    work: Path,
-    stage_name: str,
-    environment: Mapping[str, str],
-    log: IO[bytes] | None = None,
-    inherited: Sequence[int] = (),
+    work: Path, stage_name: str, environment: Mapping[str, str], **files: Any
 ) -> "subprocess.Popen[bytes]":
+    """`files` are Popen's `stdout`, `stderr` and `pass_fds`."""
     script, *arguments = stage_name.split(".")
     # An edit in mid-run would shape outputs whose record knows nothing of it.
     planned, now = Records(work).read(stage_name).get("revision", {}), scripts.edits(script, work)
@@ -59,15 +55,9 @@ def start_script(
             f"{', '.join(edited)} changed after this run began, so {stage_name} was not started. "
             "Keep the edit or undo it, and run the same command again to go on."
         )
-    own = {"PATH": search_path(), MARK: own_mark(), ARRAY_TASK: ""}
-    return subprocess.Popen(
-        ["bash", scripts.script_path(script), work.resolve(), *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=log,
-        stderr=log,
-        env={**os.environ, **own, **environment},
-        pass_fds=inherited,
-    )
+    command = ["bash", str(scripts.script_path(script)), str(work.resolve()), *arguments]
+    env = {**os.environ, "PATH": search_path(), MARK: own_mark(), ARRAY_TASK: "", **environment}
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env, **files)
 
 
 def stop_all(mark: str) -> int:
@@ -92,14 +82,12 @@ def _mark_of(process: Any) -> str:
 
 
 def _has_mark(process: Any, mark: str) -> bool:
-    try:
+    with suppress(psutil.Error, OSError):
         return bool(process.environ().get(MARK) == mark)
-    except (psutil.Error, OSError):
-        return False
+    return False
 
 
 def _is_running(process: Any) -> bool:
-    try:
+    with suppress(psutil.Error):
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
-    except psutil.Error:
-        return False
+    return False

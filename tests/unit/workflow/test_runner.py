@@ -165,7 +165,7 @@ def test_the_stages_of_a_killed_run_are_stopped_by_the_next(tmp_path, caplog):
         work, scripts.edits = pathlib.Path(), lambda *_: {}
         scripts.PHASES = work / "phases"
         with lock.locked(work) as held:
-            processes.start_script(work, "slow", {}, inherited=[held]).wait()"""
+            processes.start_script(work, "slow", {}, pass_fds=[held]).wait()"""
     with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path) as killed:
         while not (tmp_path / "pid").exists() or not (pid := (tmp_path / "pid").read_text()):
             assert killed.poll() is None
