@@ -58,10 +58,10 @@ def figure(value: float | None, style: str = ".2f") -> str:
     return "" if value is None else format(value, style)
 
 
-def section(title: str, blocks: Iterable[Block], level: int = 2) -> list[Block]:
-    """The blocks under a heading. Empty tables are left out, and so is a heading over nothing."""
+def section(title: str, blocks: Iterable[Block]) -> list[Block]:
+    """The blocks under a heading. Empty tables are left out, and so is a section of only notes."""
     shown = [block for block in blocks if not isinstance(block, Table) or block.rows]
-    return [Heading(title, level), *shown] if shown else []
+    return [] if all(isinstance(block, Note) for block in shown) else [Heading(title), *shown]
 
 
 def write_page(title: str, content: Iterable[Block], folder: Path, name: str) -> None:

@@ -127,9 +127,8 @@ def _gains(results: Results) -> Iterator[Block]:
         test_set = MARKS[row["seen_in_training"]].format(row["test_set"])
         cells = _gain_cells(Gain(row["bleu"], row["low"], row["high"], row["p"]))
         rows.append([row["direction"], test_set, row["phase"], row["over"], *cells])
-    if rows:
-        yield Table(("Direction", "Test set", "Model", "Over", *_GAIN_HEADERS), rows)
-        yield Note(_GAIN_NOTE)
+    yield Table(("Direction", "Test set", "Model", "Over", *_GAIN_HEADERS), rows)
+    yield Note(_GAIN_NOTE)
 
 
 def _gain_cells(gain: Gain) -> list[str]:
@@ -230,9 +229,8 @@ def _attention(results: Results) -> Iterator[Block]:
         drawn = charts.attention_figure(row["source"], row["target"], row["weights"])
         description = f"The attention of {name}'s {row['phase']} model"
         yield charts.picture(f"attention-{name}", description, drawn)
-    if latest:
-        models = " and ".join(f"{row['phase']} of {name}" for name, row in latest.items())
-        yield Note(f"Each row is a target subword, and each column a source one. Models: {models}.")
+    models = " and ".join(f"{row['phase']} of {name}" for name, row in latest.items())
+    yield Note(f"Each row is a target subword, and each column a source one. Models: {models}.")
 
 
 def _how_to_repeat(results: Results) -> Iterator[Block]:
@@ -269,12 +267,11 @@ def comparison_page(runs: Mapping[str, Results], scores: Table) -> Iterator[Bloc
         for name, run in runs.items()
     ]
     yield Table(("Run", "Description", "Stage time", "Finished"), rows)
-    if scores.rows:
-        yield from section("Scores", [scores, *map(Note, seen_notes(*runs.values()))])
-        yield Note(f"A gain is over the first run, where both have the same text. {_GAIN_NOTE}")
-    if curves := list(_curves("comparison-curves", runs)):
-        yield from section("Curves", curves)
-        yield Note("Dotted lines part the phases. Perplexities compare only with one text model.")
+    notes = seen_notes(*runs.values())
+    notes.append(f"A gain is over the first run, where both have the same text. {_GAIN_NOTE}")
+    yield from section("Scores", [scores, *map(Note, notes)])
+    note = Note("Dotted lines part the phases. Perplexities compare only with one text model.")
+    yield from section("Curves", [*_curves("comparison-curves", runs), note])
     yield Heading("Settings that differ")
     settings = [settings_of(run) | run["versions"] for run in runs.values()]
     rows = [[key, *(x.get(key, "") for x in settings)] for key in dict.fromkeys(chain(*settings))]

@@ -114,10 +114,9 @@ def data_tables(results: Results) -> Iterator[Block]:
 
 
 def epoch_sections(results: Results) -> Iterator[Block]:
-    if rows := [(x["direction"], x["training"], x["message"]) for x in results["incidents"]]:
-        yield Heading("Incidents in training")
-        yield Table(("Direction", "Training", "What happened"), rows)
-        yield Note(_INCIDENTS_NOTE)
+    rows = [(x["direction"], x["training"], x["message"]) for x in results["incidents"]]
+    incidents = Table(("Direction", "Training", "What happened"), rows)
+    yield from section("Incidents in training", [incidents, Note(_INCIDENTS_NOTE)])
     epochs = [*results["epochs"], *results["epochs_under_way"]]
     first_seed = [row for row in epochs if model_of(row, results)["seed"] == 1]
     # The titles come in the order of the direction with most models, as the other may skip a phase.
