@@ -31,7 +31,7 @@ class Plan:
 
     def __init__(self, request: Request) -> None:
         self.request = request
-        self.model = model = ReverseModel.of(request)
+        self.model = model = ReverseModel(request)
         self.languages = (model.tgt, model.src) if request.is_forward else (model.src, model.tgt)
         self.out = OutFolder(request.out, self.languages, request.is_forward)
         inputs = [*request.files, *model.checkpoints, model.folder, request.data_bin]

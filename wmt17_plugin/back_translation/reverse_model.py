@@ -5,7 +5,6 @@ It also opens the text to back-translate, since only the model knows which form 
 
 import logging
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -18,11 +17,11 @@ from wmt17_plugin.io.lines import name_of
 from wmt17_plugin.io.storage import file_digest, remove
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.recipe.fairseq_flags import flags
-from wmt17_plugin.search.shortlist import Shortlist, load_shortlist, save_shortlist
+from wmt17_plugin.search.shortlist import load_shortlist, save_shortlist
 from wmt17_plugin.text.encoder import CONTINUATION, JOINER, SPACE
 from wmt17_plugin.text.model import TEXT_MODEL, require_language_code
 from wmt17_plugin.translation.checkpoint import Checkpoint
-from wmt17_plugin.translation.folder import open_members
+from wmt17_plugin.translation.folder import ModelFolder, open_members
 from wmt17_plugin.translation.manifest import Dictionary, shortlist_files
 
 logger = logging.getLogger(__name__)
@@ -31,69 +30,32 @@ _LINES_LOOKED_AT = 1000
 _LEAST_MARKED = 0.01  # of a dictionary's entries. A dictionary of words may have a stray mark
 
 
-@dataclass(frozen=True)
 class ReverseModel:
-    src: str  # which it writes
-    tgt: str  # which it reads
-    members: Sequence[Checkpoint]
-    folder: Path  # of its dictionaries
-    text_model: Path | None = None  # if it reads raw text
-    shortlist: tuple[Shortlist, list[int]] | None = None  # with the traits that it is stored with
+    """Making one refuses a model that does not fit the request's languages and data-bin.
 
-    @classmethod
-    def of(cls, request: Request) -> "ReverseModel":
-        """Refuses a model that does not fit the request's languages and data-bin."""
-        if not request.model:
-            return cls._of_checkpoints(request)
-        folders = open_members([request.model])
-        first = folders[0]
-        tgt, src = first.manifest.languages
-        if (request.source_lang or tgt, request.target_lang or src) != (tgt, src):
-            raise UserError(f"{request.model} translates {tgt} into {src}. Drop -s and -t.")
-        for lang, own in {src: first.target, tgt: first.source}.items():
-            theirs = (_dictionary(request.data_bin, lang) if request.data_bin else own).symbols
-            # A multilingual model's may go on with the languages' tags.
-            if theirs != own.symbols[: len(theirs) if first.checkpoint.is_multilingual else None]:
-                raise UserError(
-                    f"{request.data_bin}/dict.{lang}.txt is not {own.path}, so the model's "
-                    "subwords may not be those of its data. Leave out --data-bin, and encode the "
-                    "raw pairs as you did that data."
-                )
-        files = [] if request.exact or request.sampling else shortlist_files(request.model)
-        found = load_shortlist(files, first.shortlist_traits)
-        shortlist = (found, first.shortlist_traits) if found else None
-        members = [folder.checkpoint for folder in folders]
-        return cls(src, tgt, members, first.path, first.path / TEXT_MODEL, shortlist)
+    It reads `tgt` and writes `src`. Its dictionaries are in `folder`. Only a model folder has a
+    `text_model`, with which it reads raw text.
+    """
 
-    @classmethod
-    def _of_checkpoints(cls, request: Request) -> "ReverseModel":
-        assert request.data_bin
-        tgt, src = str(request.source_lang), str(request.target_lang)
-        dictionaries = [_dictionary(request.data_bin, lang) for lang in (tgt, src)]
-        if src == tgt:
-            raise UserError(f"-s and -t are both {src}. -s is the language of the text.")
-        members, wanted = [], f"{tgt} into {src}"
-        for each in map(Checkpoint.read, request.checkpoints):
-            if not each.direction:
-                logger.warning("%s records no direction, so %s is assumed.", each.path, wanted)
-            elif each.direction != (tgt, src):
-                raise UserError(
-                    f"{each.path} translates {' into '.join(each.direction)}, not {wanted}. -s is "
-                    "the language of the text, which the model reads."
-                )
-            each.require_dictionaries(*dictionaries)
-            # Only its options are kept, since an old file's weights are not mapped but in memory.
-            members.append(Checkpoint(each.path, {x: each.state.get(x) for x in ("args", "cfg")}))
-        return cls(src, tgt, members, request.data_bin)
-
-    @property
-    def task_flags(self) -> list[str]:
-        """A checkpoint may name files of its makers, so only a model folder says its own task."""
-        return flags(self.members[0].back_translation_options()) if self.text_model else []
-
-    @property
-    def checkpoints(self) -> list[Path]:
-        return [each.path for each in self.members]
+    def __init__(self, request: Request) -> None:
+        # A checkpoint may name files of its makers, so only a model folder says its own task.
+        self.text_model, self.task_flags, self._shortlist = None, [], None
+        if request.model:
+            folders = open_members([request.model])
+            _require_fit(first := folders[0], request)
+            (self.tgt, self.src), self.folder = first.manifest.languages, first.path
+            self.members = [folder.checkpoint for folder in folders]
+            self.text_model = first.path / TEXT_MODEL
+            self.task_flags = flags(first.checkpoint.back_translation_options())
+            files = [] if request.exact or request.sampling else shortlist_files(request.model)
+            if found := load_shortlist(files, first.shortlist_traits):
+                self._shortlist = found, first.shortlist_traits
+        else:
+            assert request.data_bin
+            self.tgt, self.src = str(request.source_lang), str(request.target_lang)
+            self.folder = request.data_bin
+            self.members = _read_checkpoints(request.checkpoints, self.folder, self.tgt, self.src)
+        self.checkpoints = [each.path for each in self.members]
 
     def dictionary(self, lang: str) -> Path:
         return self.folder / f"dict.{lang}.txt"
@@ -115,8 +77,8 @@ class ReverseModel:
         links |= {f"{number}.pt": path for number, path in enumerate(self.checkpoints, 1)}
         for name, path in links.items():
             (folder / name).symlink_to(path.resolve())
-        if self.shortlist:
-            save_shortlist(folder / SHORTLIST, *self.shortlist)
+        if self._shortlist:
+            save_shortlist(folder / SHORTLIST, *self._shortlist)
 
     def open_text(self, files: Sequence[Path | None], encoding: str) -> Iterator[str]:
         """The lines of all files. The start of each is checked at once. None stands for stdin."""
@@ -132,6 +94,40 @@ class ReverseModel:
                 start, lines = [], read_segments(path, Side(self.tgt), encoding)
             texts.append(chain(start, lines))
         return (line.rstrip("\r") for text in texts for line in text)
+
+
+def _require_fit(model: ModelFolder, request: Request) -> None:
+    tgt, src = model.manifest.languages
+    if (request.source_lang or tgt, request.target_lang or src) != (tgt, src):
+        raise UserError(f"{request.model} translates {tgt} into {src}. Drop -s and -t.")
+    for lang, own in {src: model.target, tgt: model.source}.items():
+        theirs = (_dictionary(request.data_bin, lang) if request.data_bin else own).symbols
+        # A multilingual model's may go on with the languages' tags.
+        if theirs != own.symbols[: len(theirs) if model.checkpoint.is_multilingual else None]:
+            raise UserError(
+                f"{request.data_bin}/dict.{lang}.txt is not {own.path}, so the model's subwords "
+                "may not be those of its data. Leave out --data-bin, and encode the raw pairs as "
+                "you did that data."
+            )
+
+
+def _read_checkpoints(paths: Sequence[Path], folder: Path, tgt: str, src: str) -> list[Checkpoint]:
+    dictionaries = [_dictionary(folder, lang) for lang in (tgt, src)]
+    if src == tgt:
+        raise UserError(f"-s and -t are both {src}. -s is the language of the text.")
+    members, wanted = [], f"{tgt} into {src}"
+    for each in map(Checkpoint.read, paths):
+        if not each.direction:
+            logger.warning("%s records no direction, so %s is assumed.", each.path, wanted)
+        elif each.direction != (tgt, src):
+            raise UserError(
+                f"{each.path} translates {' into '.join(each.direction)}, not {wanted}. -s is the "
+                "language of the text, which the model reads."
+            )
+        each.require_dictionaries(*dictionaries)
+        # Only its options are kept, since an old file's weights are not mapped but in memory.
+        members.append(Checkpoint(each.path, {x: each.state.get(x) for x in ("args", "cfg")}))
+    return members
 
 
 def _require_encoded(lines: Sequence[str], name: str, symbols: Collection[str], path: Path) -> None:
