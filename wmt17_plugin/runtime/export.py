@@ -37,25 +37,14 @@ import torch
 from torch import Tensor, nn
 
 from wmt17_plugin.errors import UserError, warn_once
-from wmt17_plugin.io.storage import write_json
 from wmt17_plugin.model.attention import Memory
 from wmt17_plugin.model.decoder import DecoderState
 from wmt17_plugin.model.encoder import SummedEncoder
 from wmt17_plugin.model.network import Network
 from wmt17_plugin.model.output import FactoredOutput
 from wmt17_plugin.model.packing import Packing
-from wmt17_plugin.runtime import cache
-from wmt17_plugin.runtime.graphs import (
-    COMMON,
-    FORMAT_VERSION,
-    INDEX,
-    OPSET,
-    RECURRENCE,
-    Graphs,
-    checksum_of,
-    is_network_patched,
-    key_of,
-)
+from wmt17_plugin.runtime import cache, graphs
+from wmt17_plugin.runtime.graphs import COMMON, Graphs, is_network_patched, key_of, write_index
 from wmt17_plugin.runtime.session import RuntimeBackend
 from wmt17_plugin.search.beam_search import SearchOptions, search
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
@@ -100,17 +89,14 @@ def export_graphs(network: Network, keys: Sequence[str], out: Path) -> None:
     module = _plain_twin(network)
     network = Network(*module)
     words, factored = network.output.words.out_features, isinstance(network.output, FactoredOutput)
-    index = {"keys": keys, "words": words, "has_case_factor": factored}
     try:
         from wmt17_plugin.runtime.lowering import write_graphs  # a GPU's setup may have no onnx
 
         if is_network_patched():
             raise ValueError("its code was changed while this program ran")
         weights = {name: each.numpy() for name, each in module.state_dict().items()}
-        index["layout"] = write_graphs(
-            dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out
-        )
-        write_json(out / INDEX, index | {"checksum": checksum_of(out)}, FORMAT_VERSION)
+        layout = write_graphs(dict(_traces(network)), weights | {COMMON: np.ones(words, bool)}, out)
+        write_index(out, keys, layout, words, factored)
         _check(network, cast(Graphs, Graphs.open(out, keys[0])))
     except (OSError, MemoryError):
         raise
@@ -192,7 +178,7 @@ def _traced(
             input_names=[*inputs],
             output_names=outputs,
             dynamic_axes={name: [*range(each.dim())] for name, each in inputs.items()},
-            opset_version=OPSET,
+            opset_version=graphs.OPSET,
             dynamo=False,
             export_params=False,
             do_constant_folding=False,
@@ -223,9 +209,8 @@ class _PaddedEncoder(SummedEncoder):
             return hidden, hidden[last], cell[last]
 
         self.run_layer = run_layer  # type: ignore[assignment]
-        outputs, *finals = self.run_stack(
-            stack, embedded, rows.gather(1, order).T.flatten(), [size]
-        )
+        in_order = rows.gather(1, order).T.flatten()
+        outputs, *finals = self.run_stack(stack, embedded, in_order, [size])
         states = outputs[order.argsort(1) * size + sentences[:, None]] * real[..., None].float()
         return states, finals[0].transpose(0, 1), finals[1].transpose(0, 1)
 
@@ -239,16 +224,15 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def symbolic(graph: Any, gates: Any, weight: Any, zeros: Any) -> Any:
-        states = graph.op(f"wmt17::{RECURRENCE}", gates, weight, zeros, outputs=2)
+        states = graph.op(f"wmt17::{graphs.RECURRENCE}", gates, weight, zeros, outputs=2)
         return tuple(each.setType(gates.type().with_sizes([None] * 3)) for each in states)
 
 
-def _check(network: Network, graphs: Graphs) -> None:
+def _check(network: Network, exported: Graphs) -> None:
     (encoder, decoder, output), sources = network, torch.tensor(_CHECKED)
     options = SearchOptions(beam=2, max_lengths=[3, 2, 3], length_penalty=1.0)
-    for source, beam in zip(
-        sources, search(RuntimeBackend([graphs], "fp32"), sources.numpy(), options), strict=True
-    ):
+    beams = search(RuntimeBackend([exported], "fp32"), sources.numpy(), options)
+    for source, beam in zip(sources, beams, strict=True):
         for tokens, _, token_scores, attention in beam:
             words, previous = torch.tensor(tokens), torch.tensor([[EOS, *tokens[:-1]]])
             read = encoder(source[None], source[None] == PAD)

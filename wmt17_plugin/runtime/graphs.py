@@ -21,14 +21,13 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import file_digest, read_json, value_digest
+from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_json
 from wmt17_plugin.model.options import GRAPHS
 from wmt17_plugin.runtime import cache
 
 INDEX, FORMAT_VERSION = "graphs.json", 1
 WEIGHTS, _MODELS = "weights.bin", "[a-z]*.onnx"
 COMMON = "common"  # among the weights: whether each word is on every sentence's shortlist
-PRECISIONS = ("fp32", "int8")
 OPSET = 17
 RECURRENCE = "Recurrence"  # a trace's mark for the loop of an LSTM layer
 
@@ -52,7 +51,7 @@ class Graphs:
         """None if they are missing, stale or damaged."""
         with suppress(OSError, KeyError, UserError):
             index = read_json(folder / INDEX, FORMAT_VERSION)
-            if key in index["keys"] and index["checksum"] == checksum_of(folder):
+            if key in index["keys"] and index["checksum"] == _checksum_of(folder):
                 with (folder / WEIGHTS).open("rb") as stream:
                     weights = mmap(stream.fileno(), 0, access=ACCESS_READ)
                 models = {path.name: path.read_bytes() for path in folder.glob(_MODELS)}
@@ -70,7 +69,13 @@ class Graphs:
         return cache.found(key, partial(cls.open, key=key))
 
 
-def checksum_of(folder: Path) -> int:
+def write_index(folder: Path, keys: Sequence[str], layout: Layout, words: int, cased: bool) -> None:
+    """Once the folder has its graphs and weights. A `cased` model has the case factor."""
+    index = {"keys": keys, "words": words, "has_case_factor": cased, "layout": layout}
+    write_json(folder / INDEX, index | {"checksum": _checksum_of(folder)}, FORMAT_VERSION)
+
+
+def _checksum_of(folder: Path) -> int:
     """A CRC, which is several times as fast as a digest: every start reads all the weights."""
     checksum = 0
     for path in sorted([*folder.glob(_MODELS), *folder.glob(WEIGHTS)]):

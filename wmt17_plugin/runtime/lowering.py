@@ -19,15 +19,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from wmt17_plugin.runtime.graphs import (
-    COMMON,
-    OPSET,
-    PRECISIONS,
-    RECURRENCE,
-    WEIGHTS,
-    Layout,
-    Place,
-)
+from wmt17_plugin.runtime.graphs import COMMON, OPSET, RECURRENCE, WEIGHTS, Layout, Place
 from wmt17_plugin.search.shortlist import NO_WORD
 
 # A CPU without VNNI adds pairs of products in 16 bits, which weights of 8 bits would overflow. With
@@ -58,7 +50,7 @@ def write_graphs(traced: dict[str, bytes], weights: dict[str, NDArray[Any]], out
     known["features"] = later["next_attentional"]
     with (out / WEIGHTS).open("wb") as stream:
         file, layout = WeightFile(stream, weights), Layout()
-        for (part, trace), precision in product(traces.items(), PRECISIONS):
+        for (part, trace), precision in product(traces.items(), ("fp32", "int8")):
             model, name = _lowered(trace, known, file, part, precision), f"{part}.{precision}.onnx"
             (out / name).write_bytes(model.SerializeToString())
             layout[name] = {each.name: file.places[each.name] for each in model.graph.initializer}
@@ -225,18 +217,16 @@ class _Writer:
         biases = op("Where", is_filling, np.float32(-np.inf), op("Gather", bias, "own"))
         if self._is_int8:
             levels, step, row_scales = self._quantised(x, np.int8(0))
-            sums = op(
-                "MatMulInteger", rows, turned(op("Gather", levels, "grid")), np.uint8(_LEVELS)
-            )
+            by_sentence = turned(op("Gather", levels, "grid"))
+            sums = op("MatMulInteger", rows, by_sentence, np.uint8(_LEVELS))
             scales = op("Mul", op("Gather", f"{weight}:scales", "own"), step)
             op("Unsqueeze", scales, middle, outputs=["scales"])
             own = op("Mul", turned(op("Cast", sums, to=TensorProto.FLOAT)), "scales")
             own = op("Mul", own, op("Gather", row_scales, "grid")) if row_scales else own
         else:
             own = turned(op("MatMul", rows, turned(op("Gather", x, "grid"))))
-        own = op(
-            "Flatten", op("Add", own, op("Unsqueeze", biases, middle, outputs=["biases"])), axis=2
-        )
+        biases = op("Unsqueeze", biases, middle, outputs=["biases"])
+        own = op("Flatten", op("Add", own, biases), axis=2)
         common = self.linear(x, weight, bias, only_common=True)
         return op("Concat", common, op("Gather", own, "places"), axis=1)
 
