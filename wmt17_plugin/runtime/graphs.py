@@ -21,14 +21,13 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import file_digest, read_json, value_digest
+from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_json
 from wmt17_plugin.model.options import GRAPHS
 from wmt17_plugin.runtime import cache
 
 INDEX, FORMAT_VERSION = "graphs.json", 1
 WEIGHTS, _MODELS = "weights.bin", "[a-z]*.onnx"
 COMMON = "common"  # among the weights: whether each word is on every sentence's shortlist
-PRECISIONS = ("fp32", "int8")
 OPSET = 17
 RECURRENCE = "Recurrence"  # a trace's mark for the loop of an LSTM layer
 
@@ -40,7 +39,6 @@ Layout = dict[str, dict[str, Place]]  # by the name of each graph's file, and th
 class Graphs:
     """They are held from when they are opened, so their folder may then change or go."""
 
-    folder: Path
     models: dict[str, bytes]  # by the name of each file
     weights: mmap
     layout: Layout
@@ -53,26 +51,31 @@ class Graphs:
         """None if they are missing, stale or damaged."""
         with suppress(OSError, KeyError, UserError):
             index = read_json(folder / INDEX, FORMAT_VERSION)
-            if key in index["keys"] and index["checksum"] == checksum_of(folder):
+            if key in index["keys"] and index["checksum"] == _checksum_of(folder):
                 with (folder / WEIGHTS).open("rb") as stream:
                     weights = mmap(stream.fileno(), 0, access=ACCESS_READ)
                 models = {path.name: path.read_bytes() for path in folder.glob(_MODELS)}
                 described = (index[name] for name in ("layout", "words", "has_case_factor"))
-                return cls(folder, models, weights, *described)
+                return cls(models, weights, *described)
         return None
 
     @classmethod
     def find(cls, key: str, checkpoint: Path) -> "Graphs | None":
         """Beside the checkpoint or the file that it links to, or else in the cache."""
-        for folder in dict.fromkeys(
-            x.with_name(GRAPHS) for x in (checkpoint, checkpoint.resolve())
-        ):
+        beside = (checkpoint.with_name(GRAPHS), checkpoint.resolve().with_name(GRAPHS))
+        for folder in dict.fromkeys(beside):
             if found := cls.open(folder, key):
                 return found
         return cache.found(key, partial(cls.open, key=key))
 
 
-def checksum_of(folder: Path) -> int:
+def write_index(folder: Path, keys: Sequence[str], layout: Layout, words: int, cased: bool) -> None:
+    """Once the folder has its graphs and weights. A `cased` model has the case factor."""
+    index = {"keys": keys, "words": words, "has_case_factor": cased, "layout": layout}
+    write_json(folder / INDEX, index | {"checksum": _checksum_of(folder)}, FORMAT_VERSION)
+
+
+def _checksum_of(folder: Path) -> int:
     """A CRC, which is several times as fast as a digest: every start reads all the weights."""
     checksum = 0
     for path in sorted([*folder.glob(_MODELS), *folder.glob(WEIGHTS)]):
@@ -113,9 +116,8 @@ def is_network_patched() -> bool:
     named = [each for module in modules for each in vars(module).values()]
     classes = [x for x in named if inspect.isclass(x) and x.__module__.startswith("wmt17_plugin")]
     named += [x for each in classes for name, x in vars(each).items() if name != "__new__"]
-    homes = {
-        x.__globals__.get("__name__", "").split(".")[0] for x in filter(inspect.isfunction, named)
-    }
+    functions = filter(inspect.isfunction, named)
+    homes = {each.__globals__.get("__name__", "").split(".")[0] for each in functions}
     return bool(homes - {"wmt17_plugin", "torch", *sys.stdlib_module_names}) or _source() != _SOURCE
 
 
