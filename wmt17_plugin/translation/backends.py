@@ -22,7 +22,7 @@ from wmt17_plugin.runtime.session import RuntimeBackend
 from wmt17_plugin.search.beam_search import PRUNING, Hypothesis, SearchOptions, search
 from wmt17_plugin.search.beams import Backend, Indices
 from wmt17_plugin.search.repetition import allowed_by
-from wmt17_plugin.search.shortlist import Shortlist, load_shortlist
+from wmt17_plugin.search.shortlist import load_shortlist
 from wmt17_plugin.text.encoder import PAD
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.manifest import Search, shortlist_files
@@ -58,38 +58,30 @@ def load_model(
     shortlists_of: Sequence[str | os.PathLike[str]] = (),
 ) -> Model:
     """`device` is from `choose_device`. `shortlists_of` are the folders as the user named them."""
-    if all(folder.network.is_ours for folder in folders):
-        files = [file for each in shortlists_of for file in shortlist_files(Path(each))]
-        shortlist = load_shortlist(files, folders[0].shortlist_traits) if files else None
-        backend = own_backend(folders, precision, device, implementation, shortlist)
-        return OwnModel(folders[0], search, backend)
-    if implementation != "tuned":
-        raise UserError("Only our own architecture has a plain implementation. Leave that out.")
-    from wmt17_plugin.translation.networks import load_stock_model
+    if not all(folder.network.is_ours for folder in folders):
+        if implementation != "tuned":
+            raise UserError("Only our own architecture has a plain implementation. Leave that out.")
+        from wmt17_plugin.translation.networks import load_stock_model
 
-    model = load_stock_model(folders, precision, device)
-    model.prepare_search(search.beam, search.length_penalty, search.max_len_a, search.max_len_b)
-    return model
+        model = load_stock_model(folders, precision, device)
+        model.prepare_search(search.beam, search.length_penalty, search.max_len_a, search.max_len_b)
+        return model
 
-
-def own_backend(
-    folders: Sequence[ModelFolder],
-    precision: str,
-    device: str,
-    implementation: str = "tuned",
-    shortlist: Shortlist | None = None,
-) -> Backend:
-    """Weights that are being trained stay in torch, since their graphs would serve only once."""
+    files = [file for each in shortlists_of for file in shortlist_files(Path(each))]
+    shortlist = load_shortlist(files, folders[0].shortlist_traits) if files else None
     ModelOptions(precision=precision, implementation=implementation)  # which refuses wrong ones
-    is_wanted = device == "cpu" and implementation == "tuned" and precision != "bf16"
-    if is_wanted and not (any(each.weights for each in folders) or is_network_patched()):
-        graphs = [folder.graphs or _new_graphs(folder) for folder in folders]
-        if None not in graphs:
+    is_for_runtime = device == "cpu" and implementation == "tuned" and precision != "bf16"
+    # Weights that are being trained stay in torch, since their graphs would serve only once.
+    if is_for_runtime and not (any(each.weights for each in folders) or is_network_patched()):
+        graphs = [found for each in folders if (found := each.graphs or _new_graphs(each))]
+        if len(graphs) == len(folders):
             name = "fp32" if precision == "fp32" else "int8"
-            return RuntimeBackend(list(filter(None, graphs)), name, shortlist)
-    from wmt17_plugin.translation.networks import torch_backend
+            return OwnModel(folders[0], search, RuntimeBackend(graphs, name, shortlist))
+    from wmt17_plugin.fast.ensemble import TorchBackend
+    from wmt17_plugin.translation.networks import load_for_search
 
-    return torch_backend(folders, precision, device, implementation, shortlist)
+    networks = [load_for_search(each, precision, device, implementation) for each in folders]
+    return OwnModel(folders[0], search, TorchBackend(networks, shortlist))
 
 
 def _new_graphs(folder: ModelFolder) -> Graphs | None:

@@ -26,7 +26,6 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import require_known_format, staged
 from wmt17_plugin.model.network import FORMAT_VERSION
 from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
-from wmt17_plugin.text.encoder import dictionary_checksum
 from wmt17_plugin.translation.manifest import Dictionary
 
 SIDES = ("source", "target")
@@ -231,7 +230,7 @@ class Checkpoint:
             if size > trained or (size < trained and self.task in _PLAIN_TASKS):
                 return f"it has {size:,} entries with fairseq's own four, and the model {trained:,}"
         sums = weights["dictionary_versions"] if self.is_ours else self.state.get(CHECKSUMS, [])
-        if len(sums) and int(sums[SIDES.index(side)]) != dictionary_checksum(dictionary.symbols):
+        if len(sums) and int(sums[SIDES.index(side)]) != dictionary.checksum():
             return "its entries are not the same"
         return None
 

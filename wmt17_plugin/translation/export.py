@@ -17,12 +17,7 @@ from wmt17_plugin.io.storage import new_folder, staged
 from wmt17_plugin.model.options import ARCHITECTURES, GRAPHS
 from wmt17_plugin.runtime.export import ExportError, export_graphs, key_of_network
 from wmt17_plugin.runtime.graphs import WEIGHTS, Graphs
-from wmt17_plugin.text.encoder import (
-    counts_as_content,
-    dictionary_checksum,
-    dictionary_entries,
-    dictionary_file,
-)
+from wmt17_plugin.text.encoder import counts_as_content, dictionary_entries, dictionary_file
 from wmt17_plugin.text.model import TEXT_MODEL, TextModel, import_text_model, require_matching
 from wmt17_plugin.translation.backends import load_model
 from wmt17_plugin.translation.checkpoint import CHECKSUMS, Checkpoint, write_checkpoint
@@ -114,9 +109,8 @@ def export_model(
     state = {key: value for key, value in state.items() if key != "last_optimizer_state"}
     state |= {key: copy.deepcopy(state[key]) for key in ("cfg", "args") if key in state}
     state["extra_state"] = {k: v for k, v in state.get("extra_state", {}).items() if "ema" not in k}
-    state.setdefault(
-        "optimizer_history", [{"criterion_name": "", "best_loss": 0}]
-    )  # which fairseq looks into
+    # fairseq looks into this, even when it loads a model only to translate.
+    state.setdefault("optimizer_history", [{"criterion_name": "", "best_loss": 0}])
     checkpoint = Checkpoint(out / CHECKPOINT, state)
     _configure_for_raw_text(checkpoint, manifest)
     _forget_other_files(checkpoint)
@@ -133,7 +127,7 @@ def export_model(
             entries = dict(dictionary_entries(file))
             file.write_bytes(counts_as_content(entries | dict.fromkeys(more_symbols, 1)))
         if not checkpoint.is_ours:
-            state[CHECKSUMS] = [dictionary_checksum(Dictionary.load(x).symbols) for x in copies]
+            state[CHECKSUMS] = [Dictionary.load(x).checksum() for x in copies]
         write_checkpoint(state, temporary / CHECKPOINT)
         manifest.save(temporary)
         if checkpoint.is_ours:

@@ -17,7 +17,7 @@ from typing import ClassVar
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json, write_json
 from wmt17_plugin.model.options import GRAPHS, SHORTLIST
-from wmt17_plugin.text.encoder import EOS, RESERVED, UNK, dictionary_entries
+from wmt17_plugin.text.encoder import EOS, RESERVED, UNK, dictionary_checksum, dictionary_entries
 from wmt17_plugin.text.model import PARTS, TEXT_MODEL, require_language_code
 
 MANIFEST, MANIFEST_VERSION = "manifest.json", 1
@@ -78,6 +78,9 @@ class Dictionary:
         entries = [subword for subword, _ in dictionary_entries(path)]
         ids = {entry: number for number, entry in enumerate(entries, len(RESERVED))}
         return cls(path, (*RESERVED, *entries), ids)
+
+    def checksum(self) -> int:
+        return dictionary_checksum(self.symbols)
 
     def sentence(self, subwords: Iterable[str]) -> list[int]:
         return [*(self.ids.get(subword, UNK) for subword in subwords), EOS]

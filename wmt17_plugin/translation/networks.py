@@ -10,14 +10,12 @@ from torch.nn.utils.rnn import pad_sequence
 
 from wmt17_plugin.environment.machine import may_have_a_gpu
 from wmt17_plugin.errors import UserError, warn_once
-from wmt17_plugin.fast.ensemble import TorchBackend
 from wmt17_plugin.fast.network import build_network
 from wmt17_plugin.fast.precision import Precision
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.model.network import Entries, Network, WithoutWeights, adopt
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.model.packing import Packing
-from wmt17_plugin.search.shortlist import Shortlist
 from wmt17_plugin.text.encoder import EOS, PAD, RESERVED
 from wmt17_plugin.translation.folder import ModelFolder
 from wmt17_plugin.translation.user_plugin import require_registered
@@ -67,20 +65,13 @@ def load_stock_model(
     return model
 
 
-def torch_backend(
-    folders: Sequence[ModelFolder],
-    precision: str,
-    device: str,
-    implementation: str,
-    shortlist: Shortlist | None,
-) -> TorchBackend:
-    networks = []
-    for folder in folders:
-        network, its_precision = load_network(folder, precision, implementation)
-        its_precision.only_decodes = True
-        _as_module(network).to(torch_device(device)).eval()
-        networks.append(network)
-    return TorchBackend(networks, shortlist)
+def load_for_search(
+    folder: ModelFolder, precision: str, device: str, implementation: str
+) -> Network:
+    network, its_precision = load_network(folder, precision, implementation)
+    its_precision.only_decodes = True
+    _as_module(network).to(torch_device(device)).eval()
+    return network
 
 
 def torch_device(name: str | None) -> torch.device:
@@ -109,8 +100,7 @@ class _OwnTrainable:
 
     def losses(self, batch: Sequence[Example]) -> Tensor:
         features, target, packing = self._teacher_forced(batch)
-        output = self._parts.output
-        log_probs, _ = output.target_log_probs(features, packing.pack(target), False)
+        log_probs, _ = self._parts.output.target_log_probs(features, packing.pack(target), False)
         return -packing.unpack(log_probs[:, None]).sum((1, 2))
 
     def log_probs(self, batch: Sequence[Example]) -> Tensor:

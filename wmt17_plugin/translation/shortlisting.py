@@ -22,23 +22,12 @@ from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.streaming import progress_bar
 from wmt17_plugin.model.options import SHORTLIST
 from wmt17_plugin.protect.pipeline import Rules
+from wmt17_plugin.search import shortlist as shortlists
 from wmt17_plugin.search.beams import Backend, Beams, Indices, Restrictions, Scores
-from wmt17_plugin.search.shortlist import (
-    NO_WORD,
-    Shortlist,
-    UnfitShortlist,
-    load_shortlist,
-    save_shortlist,
-)
+from wmt17_plugin.search.shortlist import NO_WORD, Shortlist
 from wmt17_plugin.text.case import factor_vocabulary
 from wmt17_plugin.text.encoder import EOS, PAD, RESERVED, UNK
-from wmt17_plugin.translation.backends import (
-    OwnModel,
-    batch_size_for,
-    choose_device,
-    own_backend,
-    padded,
-)
+from wmt17_plugin.translation import backends
 from wmt17_plugin.translation.folder import ModelFolder, open_members
 from wmt17_plugin.translation.manifest import Dictionary, Search, shortlist_files
 
@@ -68,7 +57,7 @@ class Credits(NamedTuple):
 
 def credits(backend: Backend, batch: Sequence[Sentence]) -> Credits:
     """Translate the batch greedily, and keep every credit that is not negligible."""
-    sources = padded(batch)
+    sources = backends.padded(batch)
     max_lengths = np.array([3 + len(each) * 3 // 2 for each in batch])
     beams, steps = Beams.start(len(sources)), []
     nothing = np.zeros(0, np.int64)
@@ -135,30 +124,30 @@ def add_shortlist(path: Path, lines: Sequence[str], precision: str, device: str 
     if not all(folder.network.is_ours for folder in folders):
         return "no shortlist, which needs our own architecture"
     traits = folders[0].shortlist_traits
-    with suppress(UnfitShortlist):  # it is made again
-        if load_shortlist(shortlist_files(path), traits):
+    with suppress(shortlists.UnfitShortlist):  # it is made again
+        if shortlists.load_shortlist(shortlist_files(path), traits):
             return "the shortlist that it had"
-    device = choose_device(device)
-    backend = own_backend(folders, precision, device)
-    shortlist, description = _learn(folders[0], backend, device, lines)
-    save_shortlist(path / SHORTLIST, shortlist, traits)
+    shortlist, description = _learn(folders, lines, precision, backends.choose_device(device))
+    shortlists.save_shortlist(path / SHORTLIST, shortlist, traits)
     return description
 
 
 def _learn(
-    folder: ModelFolder, backend: Backend, device: str, lines: Sequence[str]
+    folders: Sequence[ModelFolder], lines: Sequence[str], precision: str, device: str
 ) -> tuple[Shortlist | None, str]:
-    words, rng = backend.words, random.Random(1)
+    folder, rng = folders[0], random.Random(1)
+    row_of, word_of = (_word_of_each(x, folder) for x in (folder.source, folder.target))
+    words = int(word_of.max()) + 1
     if not (sizes := [size for size in COMMON_WORDS if size <= words / 2]):
         return None, f"no shortlist, which would save little of its {words:,} words"
-    row_of, word_of = (_word_of_each(x, folder) for x in (folder.source, folder.target))
     lexicon = Lexicon(row_of, words)
     real = _real_sentences(folder, lines, _REAL_SUBWORDS_A_WORD * lexicon.source_words, rng)
     if len(real) < FEWEST_SENTENCES:
         return None, f"no shortlist, which needs {FEWEST_SENTENCES} sentences"
     held_out = min(len(real) // 2, _MOST_HELD_OUT)
-    _gather_credits(backend, device, real[held_out:], lexicon, rng)
-    model, translated = OwnModel(folder, Search(), backend), []
+    model, translated = backends.load_model(folders, Search(), precision, device), []
+    assert isinstance(model, backends.OwnModel)
+    _gather_credits(model.backend, device, real[held_out:], lexicon, rng)
     for batch in _batches(real[:held_out], device):
         beams = model.search([[folder.source.symbols[n] for n in ids[:-1]] for ids in batch])
         for ids, beam in zip(batch, beams, strict=True):
@@ -185,11 +174,10 @@ def _real_sentences(
     """Distinct ones, in random order: those to hold out, and then about so many `subwords`."""
     pipeline, found = folder.pipeline(Rules()), dict[tuple[str, ...], None]()
     for line in rng.sample(lines, len(lines)):
-        for each in (
-            x.variants[0].subwords for x in pipeline.prepare(line).sentences if x.variants
-        ):
-            subwords -= (len(each) + 1) * (len(found) >= _MOST_HELD_OUT)
-            found[tuple(each)] = None
+        for sentence in (each for each in pipeline.prepare(line).sentences if each.variants):
+            own = tuple(sentence.variants[0].subwords)
+            subwords -= (len(own) + 1) * (len(found) >= _MOST_HELD_OUT)
+            found[own] = None
         if subwords < 0 and len(found) > 2 * _MOST_HELD_OUT:
             break
     return list(map(folder.source.sentence, found))
@@ -225,7 +213,7 @@ def _with_rare_words(
 def _batches(sentences: Sequence[Sentence], device: str) -> Iterator[list[Sentence]]:
     waiting, done = sorted(sentences, key=len, reverse=True), 0
     while done < len(waiting):
-        size = batch_size_for(len(waiting[done]), Search().beam, device)
+        size = backends.batch_size_for(len(waiting[done]), Search().beam, device)
         yield waiting[done : done + size]
         done += size
 

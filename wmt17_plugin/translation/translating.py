@@ -22,13 +22,7 @@ from wmt17_plugin.environment.machine import total_memory
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import TextFile, lines_of, normalise
 from wmt17_plugin.io.storage import write_text
-from wmt17_plugin.io.streaming import (
-    chunks,
-    follow_parent,
-    progress_bar,
-    thread_count,
-    with_progress,
-)
+from wmt17_plugin.io.streaming import chunks, follow_parent, progress_bar, thread_count
 from wmt17_plugin.protect.placing import Translation
 from wmt17_plugin.translation.manifest import LINES_AT_ONCE
 from wmt17_plugin.translation.translator import Translator
@@ -105,9 +99,10 @@ def translate_document(translator: Translator, document: DocumentFile, output: P
     """Nothing is written until all is translated."""
 
     def translate(lines: list[str]) -> Iterator[str]:
-        windows = chunks(lines, _SEGMENTS_AT_ONCE * workers.count)
-        found = (best.text for window in windows for (best,) in workers.nbest(window, 1))
-        return with_progress(found, "translating", len(lines), "segments")
+        with progress_bar("translating", len(lines), "segments") as bar:
+            for window in chunks(lines, _SEGMENTS_AT_ONCE * workers.count):
+                yield from (best.text for (best,) in workers.nbest(window, 1))
+                bar.update(len(window))
 
     gc.freeze()
     opened = write_text(output) if output else nullcontext(sys.stdout)
