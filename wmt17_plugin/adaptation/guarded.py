@@ -12,14 +12,12 @@ its real training text, and up to three times as much.
 
 import random
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from wmt17_plugin.adaptation.request import Request
 from wmt17_plugin.adaptation.training import Learner, batches_by_length, epoch_of, perplexity
 from wmt17_plugin.io.streaming import chunks, with_progress
 from wmt17_plugin.text.encoder import dictionary_entries
@@ -110,23 +108,19 @@ class RelativeSGD:
 
 class GuardedTraining:
     def __init__(
-        self,
-        learner: Learner,
-        examples: Sequence[Example],
-        pace: Pace,
-        drift: Drift,
-        request: Request,
+        self, learner: Learner, examples: Sequence[Example], pace: Pace, drift: Drift
     ) -> None:
+        request = learner.request
         self._learner, self._pace, self._drift, self._epochs = learner, pace, drift, request.epochs
-        self._old, rng = learner.weights(), random.Random(request.seed)
+        self._examples, self._old = examples, learner.weights()
+        self._rng = rng = random.Random(request.seed)
         # Few pairs get small batches, so that an epoch still has some updates.
         usual_size = min(max(len(examples) // _UPDATES_AN_EPOCH, _SMALLEST_BATCH), _LARGEST_BATCH)
-        size = request.batch_size or usual_size
-        self._examples, self._batches = examples, partial(epoch_of, size=size, rng=rng)
+        self._size = request.batch_size or usual_size
         sentences = min(max(len(examples), _FEWEST_REPLAYED), _MOST_REPLAYED)
         replayed = replay_data(learner.start, sentences, request.seed, request.device)
         self._teacher = load_trainable(learner.start, request.precision, request.device)
-        replay_size = max(size // 2, _SMALLEST_REPLAY_BATCH)
+        replay_size = max(self._size // 2, _SMALLEST_REPLAY_BATCH)
         self._replayed = (each for _ in count() for each in epoch_of(replayed, replay_size, rng))
         self._best_epoch = 1, pace.first_lr  # with its learning rate
         torch.manual_seed(request.seed)
@@ -137,19 +131,20 @@ class GuardedTraining:
         After an epoch that gains little comes a last one, at a lower learning rate. A given number
         of epochs is done in full, and the last one counts as the best.
         """
-        if not held_out:
-            self._train_without_validation()
+        if not held_out:  # with nothing to measure a gain by, train a little, and cautiously
+            batches = self._batches(self._examples, self._epochs or _UNVALIDATED_EPOCHS)
+            mean = self._train(batches, self._pace.first_lr, self._start(), "training")
+            self._bounded(mean, MOST_UNVALIDATED_DRIFT)
             return True
         best: Sequence[Tensor] = self._old
         least_loss, lr = self._learner.mean_loss(held_out), self._find_lr(held_out)
         optimizer, last = self._start(), self._epochs or _MOST_EPOCHS
         for epoch in count(1):
-            mean, used_lr = self._train(self._epoch(), lr, optimizer, f"epoch {epoch}"), lr
-            trained = self._learner.weights()
+            mean = self._train(self._batches(self._examples), lr, optimizer, f"epoch {epoch}")
+            trained, used_lr = self._learner.weights(), lr
             weights, loss = self._bounded(mean, MOST_DRIFT), self._learner.mean_loss(held_out)
-            say(
-                f"Epoch {epoch}, learning rate {lr:.2g}: held-out perplexity {perplexity(loss):.2f}"
-            )
+            figure = f"held-out perplexity {perplexity(loss):.2f}"
+            say(f"Epoch {epoch}, learning rate {lr:.2g}: {figure}")
             if not loss < least_loss * (1 - _LEAST_GAIN):
                 lr, last = lr / _LR_FACTOR, self._epochs or min(last, epoch + 1)
             elif weights is not mean:  # much of the drift was the updates' noise
@@ -168,26 +163,19 @@ class GuardedTraining:
         """After `run`, a last pass shows them as often as the others were, among some of those."""
         (epochs, lr), most_drift = self._best_epoch, max(MOST_DRIFT, self._drift())
         others = self._examples[:: 1 + len(self._examples) // (2 * len(held_out))]
-        batches = [batch for _ in range(epochs) for batch in self._batches([*held_out, *others])]
+        batches = self._batches([*held_out, *others], epochs)
         optimizer = RelativeSGD(self._learner.parameters)
         self._bounded(self._train(batches, lr, optimizer, "last pass"), most_drift)
 
-    def _epoch(self) -> list[list[Example]]:
-        return self._batches(self._examples)
-
-    def _train_without_validation(self) -> None:
-        """With nothing to measure a gain by, train a little, at a cautious learning rate."""
-        epochs = range(self._epochs or _UNVALIDATED_EPOCHS)
-        batches = [batch for _ in epochs for batch in self._epoch()]
-        mean = self._train(batches, self._pace.first_lr, self._start(), "training")
-        self._bounded(mean, MOST_UNVALIDATED_DRIFT)
+    def _batches(self, examples: Sequence[Example], epochs: int = 1) -> list[list[Example]]:
+        return [each for _ in range(epochs) for each in epoch_of(examples, self._size, self._rng)]
 
     def _find_lr(self, held_out: Sequence[Example]) -> float:
         """Try a few updates at each learning rate, up or down from the first while that helps.
 
         A long training gathers more noise than a trial, so it takes the one below the best.
         """
-        batches = (self._epoch() * _TRIAL_UPDATES)[:_TRIAL_UPDATES]
+        batches = (self._batches(self._examples) * _TRIAL_UPDATES)[:_TRIAL_UPDATES]
         losses: dict[int, float] = {}
         power = 0
         while power not in losses and len(losses) < _MOST_TRIALS:

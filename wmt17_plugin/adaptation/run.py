@@ -38,7 +38,7 @@ class Adaptation:
         self._request, self._texts, self._say = request, texts, say
         self._old = old = ModelFolder.open(request.model)
         import_user_dir(request.user_dir)
-        self._learner = Learner(old, request.precision, request.device)
+        self._learner = Learner(old, request)
         self._search = request.search or Search.of(request.model)
         encoder = PairEncoder(old, self._learner.model.max_source_length)
         if checks:
@@ -96,17 +96,17 @@ class Adaptation:
         Unlike in the paper, that text is translated by the updated model. The old model's
         translations would undo the first step.
         """
-        learner, data, request, is_trained = self._learner, self._data, self._request, False
-        held_out, first = data.hold_out(request.seed), None
+        learner, data, is_trained = self._learner, self._data, False
+        held_out, first = data.hold_out(self._request.seed), None
         if data.pairs or not data.document:
             examples, pace = data.to_train_on(data.pairs), guarded.WITH_REFERENCES
-            first = guarded.GuardedTraining(learner, examples, pace, self._drift, request)
+            first = guarded.GuardedTraining(learner, examples, pace, self._drift)
             is_trained = first.run(held_out, self._say)
         own = self._self_translated(learner.as_folder() if is_trained else self._old)
         if own or not data.pairs:
             examples, pace = data.to_train_on(own), guarded.ON_OWN_OUTPUT
             drift = guarded.drift_from_now(learner.model, self._drift_data)  # it may drift further
-            second = guarded.GuardedTraining(learner, examples, pace, drift, request)
+            second = guarded.GuardedTraining(learner, examples, pace, drift)
             is_trained = second.run([], self._say)
         before = self._quality(self._old)
         after = self._quality(learner.as_folder()) if is_trained else None
@@ -127,7 +127,7 @@ class Adaptation:
         after = None
         for lr in tried:  # from the lowest, which wins a tie
             learner.set_weights(old)
-            if divergence := train_by_plain_sgd(learner, examples, lr, request):
+            if divergence := train_by_plain_sgd(learner, examples, lr):
                 if len(tried) > 1:
                     continue
                 raise UserError(

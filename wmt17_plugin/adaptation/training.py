@@ -20,8 +20,9 @@ _SUBWORDS_AT_ONCE = 1500  # of the targets in a batch that is only measured
 
 
 class Learner:
-    def __init__(self, folder: ModelFolder, precision: str, device: str | None) -> None:
-        self.start, self.model = folder, load_trainable(folder, precision, device)
+    def __init__(self, folder: ModelFolder, request: Request) -> None:
+        self.start, self.request = folder, request
+        self.model = load_trainable(folder, request.precision, request.device)
         self.parameters = [each for each in self.model.network.parameters() if each.requires_grad]
         for parameter in self.parameters:
             # On a CPU it may be the checkpoint's own tensor. Elsewhere it is a copy already, which
@@ -54,11 +55,9 @@ class Learner:
         return replace(self.start, weights=self.state_dict())
 
 
-def train_by_plain_sgd(
-    learner: Learner, examples: Sequence[Example], lr: float, request: Request
-) -> str | None:
+def train_by_plain_sgd(learner: Learner, examples: Sequence[Example], lr: float) -> str | None:
     """As `fairseq-train --sentence-avg --clip-norm 5`. If it diverges, returns how that showed."""
-    monitored = examples[:: 1 + len(examples) // _EXAMPLES_MONITORED]
+    request, monitored = learner.request, examples[:: 1 + len(examples) // _EXAMPLES_MONITORED]
     before, rng = learner.mean_loss(monitored), random.Random(request.seed)
     size, epochs = request.batch_size or _PAPERS_BATCH_SIZE, request.epochs or _PAPERS_EPOCHS
     batches = [batch for _ in range(epochs) for batch in epoch_of(examples, size, rng)]
