@@ -18,10 +18,6 @@ class NumberedCheckpoint(NamedTuple):
     epoch: int
     updates: float  # infinite at an epoch's end, where the name does not tell
 
-    @property
-    def ends_its_epoch(self) -> bool:
-        return self.updates == math.inf
-
 
 def newest_first(save_dir: Path) -> list[NumberedCheckpoint]:
     found = [
@@ -30,6 +26,11 @@ def newest_first(save_dir: Path) -> list[NumberedCheckpoint]:
         if (name := _NUMBERED.fullmatch(path.name))
     ]
     return sorted(found, key=lambda each: (each.epoch, each.updates), reverse=True)
+
+
+def epoch_checkpoints(save_dir: Path) -> list[Path]:
+    """The checkpoints that were saved at the end of an epoch, oldest first."""
+    return [each.path for each in reversed(newest_first(save_dir)) if each.updates == math.inf]
 
 
 def repair_checkpoints(save_dir: Path, /) -> Iterator[str]:
@@ -81,7 +82,7 @@ def _copy(source: Path, target: Path) -> None:
 def prune(save_dirs: Sequence[Path], /, keep: int) -> None:
     """Leave the last checkpoint of each folder, and those of its last `keep` epochs."""
     for save_dir in save_dirs:
-        epochs = [each.path for each in newest_first(save_dir) if each.ends_its_epoch]
+        kept = [save_dir / LAST, *epoch_checkpoints(save_dir)[::-1][:keep]]
         for path in save_dir.glob("checkpoint*.pt*"):
-            if path.name != LAST and path not in epochs[:keep]:
+            if path not in kept:
                 remove(path)

@@ -9,16 +9,11 @@ from typing import Any
 import torch
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.optim.save_dir import newest_first
+from wmt17_plugin.optim.save_dir import epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 
 _FAIRSEQS_OWN = re.compile(r"checkpoint(_last|_best|[\d_]+)\.pt")
 _LEAST_CORRELATION = 0.3  # weights from different starts have next to none
-
-
-def epoch_checkpoints(save_dir: Path) -> list[Path]:
-    """The checkpoints that were saved at the end of an epoch, oldest first."""
-    return [each.path for each in reversed(newest_first(save_dir)) if each.ends_its_epoch]
 
 
 def checkpoints_named(paths: Sequence[Path], last: int | None) -> Sequence[Path]:
@@ -68,8 +63,7 @@ def average_checkpoints(paths: Sequence[Path]) -> dict[str, Any]:
     mean = {name: (total / len(paths)).to(weights[name].dtype) for name, total in totals.items()}
     places: dict[object, str] = {}  # tied weights stay one tensor in the file
     for name in mean:
-        tensor = weights[name]
-        mean[name] = mean[places.setdefault((tensor.data_ptr(), tensor.shape), name)]
+        mean[name] = mean[places.setdefault((weights[name].data_ptr(), weights[name].shape), name)]
     state.pop("last_optimizer_state", None)
     return state | {"model": weights | mean}
 

@@ -10,11 +10,11 @@ from wmt17_plugin.adaptation.request import Request, Text, Texts
 from wmt17_plugin.adaptation.run import Adaptation
 from wmt17_plugin.io.lines import read_lines
 from wmt17_plugin.io.storage import is_whole_archive, read_json, remove, write_json
-from wmt17_plugin.optim.save_dir import LAST
+from wmt17_plugin.optim.save_dir import LAST, epoch_checkpoints
 from wmt17_plugin.optim.schedule import mean_rate
 from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
-from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
+from wmt17_plugin.translation.averaging import average_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
 from wmt17_plugin.translation.manifest import (
