@@ -20,14 +20,10 @@ from fairseq.tasks.translation import TranslationTask
 from fairseq.tasks.translation_from_pretrained_bart import TranslationFromPretrainedBARTTask
 from omegaconf import OmegaConf
 
-from wmt17_plugin.compat.safe_loading import (
-    PickledConfig,
-    allow_checkpoint_types,
-    explaining_refusals,
-)
+from wmt17_plugin.compat import safe_loading
 from wmt17_plugin.io.storage import staged
 
-allow_checkpoint_types()
+safe_loading.allow_checkpoint_types()
 
 # Every command would begin with pages of these. They are about how fairseq calls hydra and torch,
 # so no user can act on them.
@@ -76,7 +72,7 @@ def _copy_atomically(stock: Any, src_path: str, dst_path: str, overwrite: bool =
 @replaces(checkpoint_utils, "load_checkpoint_to_cpu")
 def _explain_a_bad_checkpoint(stock: Any, path: str, *args: Any, **kwargs: Any) -> Any:
     """torch loads damaged weights without a word, and its errors name no file."""
-    with explaining_refusals(Path(path)):
+    with safe_loading.explaining_refusals(Path(path)):
         return stock(path, *args, **kwargs)
 
 
@@ -90,7 +86,8 @@ def _load_positions_of_main(stock: Any, module: Any, state: Any, prefix: str, *a
 @replaces(OmegaConf, "create")
 def _take_a_pickled_config(stock: Any, *args: Any, **kwargs: Any) -> Any:
     """fairseq hands it the config that it has loaded, and it takes only a plain dict."""
-    return stock(*(copy.deepcopy(x) if isinstance(x, PickledConfig) else x for x in args), **kwargs)
+    plain = (copy.deepcopy(x) if isinstance(x, safe_loading.PickledConfig) else x for x in args)
+    return stock(*plain, **kwargs)
 
 
 @replaces(TranslationTask, "__init__")

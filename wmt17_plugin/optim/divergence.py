@@ -105,15 +105,12 @@ class Monitor:
         if not math.isfinite(perplexity):
             return "the validation perplexity is not finite"
         # However short it is, a training that was rolled back must end by showing it recovered.
-        is_settled = updates >= SETTLING_UPDATES or (
-            is_last and self.factor < self.inherited_factor
-        )
+        must_have_recovered = is_last and self.factor < self.inherited_factor
+        is_settled = updates >= SETTLING_UPDATES or must_have_recovered
         limit = self.chance * _CHANCE_MARGIN if is_settled else self.chance**_SETTLING_POWER
         if perplexity > limit:
-            return (
-                f"the validation perplexity of {perplexity:.4g} is worse than chance "
-                f"({self.chance:.0f})"
-            )
+            chance = f"chance ({self.chance:.0f})"
+            return f"the validation perplexity of {perplexity:.4g} is worse than {chance}"
         if self.previous is not None and perplexity > LEAP * self.previous:
             return f"the validation perplexity leapt from {self.previous:.4g} to {perplexity:.4g}"
         return None

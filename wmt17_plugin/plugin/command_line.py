@@ -23,9 +23,11 @@ _PRECISION = (
 def flag(default: object, help: str, **limits: float) -> Any:
     """A field of a fairseq config, of which fairseq makes a flag.
 
-    The help gets the default, unless that is None. The `limits` are for `check_limits`.
+    The help gets the default. Where that is None, the help may instead end by saying in brackets
+    what this means. The `limits` are for `check_limits`.
     """
-    help += "" if default is None else f" (default: {default})"
+    if default is not None or not help.endswith(")"):
+        help += f" (default: {'none' if default is None else default})"
     return field(default=default, metadata={"help": help, **limits})
 
 

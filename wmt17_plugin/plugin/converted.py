@@ -17,7 +17,6 @@ from os import getpid
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from fairseq import utils
@@ -27,10 +26,9 @@ from fairseq.sequence_generator import SequenceGeneratorWithAlignment
 from torch import Tensor
 
 from wmt17_plugin.errors import warn_once
-from wmt17_plugin.fast.precision import fingerprint
 from wmt17_plugin.io.storage import file_digest
 from wmt17_plugin.io.streaming import THREADED, thread_count
-from wmt17_plugin.plugin.generator import AligningGenerator, max_lengths, sentence_ids
+from wmt17_plugin.plugin.generator import AligningGenerator, kept_for, max_lengths, sentence_ids
 from wmt17_plugin.runtime import cache
 from wmt17_plugin.runtime.export import key_of_weights
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
@@ -39,9 +37,6 @@ _REFUSAL = "refusal.txt"
 _TOLERANCE = 2e-3  # of a log probability
 _FORBIDDING = 100  # an --unkpen from which <unk> is never written
 _ACTIVATIONS = {"relu": "RELU", "gelu": "GELU", "gelu_accurate": "GELUTanh", "swish": "SWISH"}
-
-# With the state of the model's weights. A hub's every call has a new generator.
-_conversions: "WeakKeyDictionary[Any, tuple[object, _Conversion]]" = WeakKeyDictionary()
 
 
 def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
@@ -57,11 +52,9 @@ def use_ctranslate2(generator: Any, models: Sequence[Any]) -> None:
     elif not find_spec("ctranslate2"):
         reason = "it is not installed"
     elif not (reason := _lacking(generator, models)):
-        state = list(map(fingerprint, model.parameters()))
-        if _conversions.get(model, [None])[0] != state:
-            _conversions[model] = state, _conversion_of(model)
-        if not (reason := _conversions[model][1].refusal):
-            generator._generate = _Search(generator, _conversions[model][1])
+        conversion = kept_for(models, partial(_conversion_of, model))
+        if not (reason := conversion.refusal):
+            generator._generate = _Search(generator, conversion)
             return
     _explain(reason)
 
@@ -102,9 +95,8 @@ def _conversion_of(model: Any) -> _Conversion:
 
     ctranslate2.set_random_seed(torch.initial_seed() % 2**32)
     modules = {kind.__module__ for each in model.modules() for kind in type(each).__mro__}
-    files = (
-        getattr(sys.modules.get(name), "__file__", None) for name in sorted({*modules, __name__})
-    )
+    loaded = (sys.modules.get(name) for name in sorted({*modules, __name__}))
+    files = (getattr(module, "__file__", None) for module in loaded)
     source = [file_digest(Path(each)) for each in files if each], ctranslate2.__version__
     key = key_of_weights(model.parameters(), str(model), str(model.encoder.cfg), source)
     found = cache.found(key, _Conversion.if_sound)
@@ -112,18 +104,17 @@ def _conversion_of(model: Any) -> _Conversion:
 
 
 def _lacking(generator: Any, models: Sequence[Any]) -> str | None:
+    is_beam_search = type(generator.search) is BeamSearch
+    dropouts = (getattr(each, "apply_during_inference", False) for each in models[0].modules())
     lacks = {
         "ensembles": len(models) > 1,
         "--lm-path": generator.lm_model is not None,
         "such an --unkpen": generator.unk_penalty and generator.unk_penalty < _FORBIDDING,
-        "--temperature without --sampling": generator.temperature != 1
-        and type(generator.search) is BeamSearch,
+        "--temperature without --sampling": generator.temperature != 1 and is_beam_search,
         "--sampling-topk 1": getattr(generator.search, "sampling_topk", 0) == 1,
         "soft alignments": isinstance(generator, SequenceGeneratorWithAlignment),
         "--match-source-len": generator.match_source_len,
-        "--retain-dropout": any(
-            getattr(x, "apply_during_inference", 0) for x in models[0].modules()
-        ),
+        "--retain-dropout": any(dropouts),
         "other reserved symbols": (generator.pad, generator.eos, generator.unk) != (PAD, EOS, UNK),
     }
     return next((f"it has no {name}" for name, is_asked_for in lacks.items() if is_asked_for), None)
@@ -232,10 +223,9 @@ class _Search:
         beam = []
         scored = zip_longest(result.hypotheses, result.scores, result.attention)
         for written, score, weights in scored:
-            found = _Hypothesis(
-                tokens=torch.tensor([*map(int, written)]), score=torch.tensor(score)
-            )
-            found.update(alignment=torch.empty(0), attention=torch.empty(0))
+            tokens, nothing = torch.tensor([*map(int, written)]), torch.empty(0)
+            found = _Hypothesis(tokens=tokens, score=torch.tensor(score))
+            found.update(alignment=nothing, attention=nothing)
             if weights:
                 found["attention"] = torch.zeros(len(is_read), len(written))
                 found["attention"][is_read] = torch.tensor(weights).T
@@ -243,7 +233,7 @@ class _Search:
                 self._translator().score_batch, [source], [written[:-1]], max_input_length=0
             )
             if getattr(self._generator.model.models[0], "takes_shortcuts", False):
-                found["positional_scores"] = torch.empty(0)
+                found["positional_scores"] = nothing
             beam.append(found)
         return beam
 

@@ -40,12 +40,8 @@ class FactoredCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
             return super().forward(model, sample, reduce)
         target: Tensor = sample["target"]
         sampled = self.sampled_words if model.training else 0  # validation is exact
-        chosen, total = model(
-            **sample["net_input"],
-            scored_target=target,
-            with_total=self.eps > 0,
-            sampled_words=sampled,
-        )
+        wanted = {"scored_target": target, "with_total": self.eps > 0, "sampled_words": sampled}
+        chosen, total = model(**sample["net_input"], **wanted)
         loss = nll_loss = -chosen.flatten(0, 1)
         if total is not None:
             each = self.eps / (len(self.task.target_dictionary) - 1)

@@ -21,16 +21,18 @@ from fairseq.models.nat import FairseqNATModel
 from fairseq.trainer import Trainer
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.model.options import ARCHITECTURES
+from wmt17_plugin.model.options import ARCHITECTURES, flag_name
 
 # The options of every training that say how a model was trained, beside those of optimization.
 _OF_BATCHES = ("max_tokens", "batch_size", "required_batch_size_multiple", "fp16", "amp")
 _OF_VALIDATION = ("patience", "skip_invalid_size_inputs_valid_test")
 _OF_THE_METRIC = ("best_checkpoint_metric", "maximize_best_checkpoint_metric")
-_PARTS = ("criterion", "optimizer", "lr_scheduler")
+# fairseq's own registries, which grow when a user's plugin is loaded.
+_KINDS = ("criterion", "optimizer", "lr_scheduler")
+_PARTS = {"task": tasks.TASK_REGISTRY} | {x: registry.REGISTRIES[x]["registry"] for x in _KINDS}
 # These belong to the direction or the data, and not to the way of training.
 _OF_THE_DATA = ("_lang", "_path", "upsample_primary", "load_alignments")
-_OUR_TASKS = ("moore_lewis", "translation_by_sentence")
+_PLAIN_TASKS = ("translation", "moore_lewis", "translation_by_sentence")
 _POSITIONS = ("max_source_positions", "max_target_positions")
 # These only shaped how a model began, or how it is run.
 _NOT_ARCHITECTURE = ("precision", "implementation", "pretrained_checkpoint")
@@ -43,22 +45,17 @@ def parse_generation_flags(flags: Sequence[str]) -> Namespace:
 
 def unknown_parts(saved: Mapping[str, Any]) -> dict[str, str]:
     """The task, criterion, optimizer or scheduler that came from a plugin which is not loaded."""
-    known = {kind: registry.REGISTRIES[kind]["registry"] for kind in _PARTS}
-    known["task"] = {*tasks.TASK_REGISTRY, *_OUR_TASKS}
-    return {kind: name for kind in known if (name := saved.get(kind)) and name not in known[kind]}
+    named = {kind: name for kind in _PARTS if (name := saved.get(kind))}
+    return {kind: name for kind, name in named.items() if name not in _PARTS[kind]}
 
 
 def training_flags(saved: Mapping[str, Any]) -> list[str]:
     """Those that train a model as the one with the `saved` options was, on any data."""
     if not _has_its_metric(saved):
         saved = {**saved, **dict.fromkeys(_OF_THE_METRIC)}
-    chosen = {"arch": saved["arch"]}
-    if saved.get("task") in tasks.TASK_REGISTRY.keys() - {"translation", *_OUR_TASKS}:
-        chosen["task"] = saved["task"]
-    for kind in _PARTS:
-        if saved.get(kind) in registry.REGISTRIES[kind]["registry"]:
-            chosen[kind] = saved[kind]
-    flags = {name: f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()}
+    parts = [kind for kind in _PARTS if saved.get(kind) in _PARTS[kind]]
+    chosen = ["arch", *(kind for kind in parts if saved[kind] not in _PLAIN_TASKS)]
+    flags = {name: f"{flag_name(name)}={saved[name]}" for name in chosen}
     general = {action.dest for action in options.get_training_parser()._actions}
     general -= {each.name for each in fields(OptimizationConfig)}
     general -= {*_OF_BATCHES, *_OF_VALIDATION, *_OF_THE_METRIC}
@@ -122,8 +119,7 @@ def translates(arch: str) -> bool:
 
 def known_flags(command: str, arguments: Sequence[str]) -> set[str]:
     """They depend on the architecture, the optimizer and the criterion among `arguments`."""
-    _, parser = _parse(command, arguments)
-    return set(parser._option_string_actions)
+    return set(_parse(command, arguments)[1]._option_string_actions)
 
 
 def architecture_flags(checkpoint: Path) -> tuple[str, list[str]]:
@@ -136,8 +132,8 @@ def architecture_flags(checkpoint: Path) -> tuple[str, list[str]]:
     own = {name: saved.get(name) for name in _options_of(arch) if name not in _NOT_ARCHITECTURE}
     flags = training_flags({**own, "arch": arch})[1:]
     if arch not in ARCHITECTURES:  # learned positions are among the weights
-        limits = {name.replace("_", "-"): saved.get(name) or task.get(name) for name in _POSITIONS}
-        flags += [f"--{name}={limit}" for name, limit in limits.items() if limit]
+        limits = {flag_name(name): saved.get(name) or task.get(name) for name in _POSITIONS}
+        flags += [f"{flag}={limit}" for flag, limit in limits.items() if limit]
     return arch, list(dict.fromkeys(flags))
 
 

@@ -9,9 +9,9 @@ a temperature does, fairseq's own loop runs with `WordBeamSearch` as its step.
 """
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,9 +33,18 @@ from wmt17_plugin.search.beams import Backend
 from wmt17_plugin.search.repetition import Allowed, LoopRule, allowed_by
 from wmt17_plugin.text.encoder import EOS, PAD, UNK
 
-# By an ensemble's first model, with the state of the weights: a hub's every call has a
-# new generator.
-_backends: WeakKeyDictionary[Any, tuple[object, Backend]] = WeakKeyDictionary()
+Made = TypeVar("Made")
+
+# By an ensemble's first model: the state of the weights, and what was made from them.
+_kept: WeakKeyDictionary[Any, tuple[object, Any]] = WeakKeyDictionary()
+
+
+def kept_for(models: Sequence[Any], make: Callable[[], Made], *key: object) -> Made:
+    """`make()`, kept until the weights or `key` change. A hub's every call has a new generator."""
+    state = key, [fingerprint(each) for model in models for each in model.parameters()]
+    if _kept.get(models[0], [None])[0] != state:
+        _kept[models[0]] = state, make()
+    return cast(Made, _kept[models[0]][1])
 
 
 def choose_search(generator: Any, models: Sequence[Any]) -> None:
@@ -130,14 +139,11 @@ class WordSequenceGenerator(SequenceGenerator):
 
     @cached_property
     def _backend(self) -> Backend:
-        models = self.model.models
+        models, shortlist = self.model.models, self.model.models[0].shortlist
         precisions = {model.runtime_precision() for model in models}
         if len(precisions) > 1 or None in precisions or is_network_patched():
-            return TorchBackend([model.parts() for model in models], models[0].shortlist)
-        state = precisions, id(models[0].shortlist), list(map(fingerprint, models.parameters()))
-        if _backends.get(models[0], [None])[0] != state:
-            _backends[models[0]] = state, _on_the_runtime(models)
-        return _backends[models[0]][1]
+            return TorchBackend([model.parts() for model in models], shortlist)
+        return kept_for(models, lambda: _on_the_runtime(models), precisions, id(shortlist))
 
 
 def _on_the_runtime(models: Sequence[Any]) -> Backend:

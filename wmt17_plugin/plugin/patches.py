@@ -26,16 +26,8 @@ from wmt17_plugin.compat.patches import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.precision import decode_in
 from wmt17_plugin.optim.muon import mark_hidden_matrices
-from wmt17_plugin.plugin import (
-    architecture,
-    bpe,
-    command_line,
-    converted,
-    generator,
-    optimizer,
-    scheduler,
-)
-from wmt17_plugin.plugin.pacing import Pace
+from wmt17_plugin.plugin import architecture, bpe, command_line, converted, generator, scheduler
+from wmt17_plugin.plugin.optimizer import MuonOptimizer
 from wmt17_plugin.plugin.trainer import VARIABLE, MonitoredTrainer
 
 # The command line.
@@ -85,7 +77,7 @@ def _check_training(
 def _show_the_model_to_muon(stock: Any, trainer: Any) -> None:
     """An optimizer gets a bare list of weights, in which an embedding looks like any matrix."""
     kind = OPTIMIZER_REGISTRY.get(getattr(trainer.cfg.optimizer, "_name", None), object)
-    if issubclass(kind, optimizer.MuonOptimizer):
+    if issubclass(kind, MuonOptimizer):
         mark_hidden_matrices(trainer.get_model())
     stock(trainer)
 
@@ -135,7 +127,7 @@ def _start_or_resume(stock: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
     if at_end and isinstance(trainer.lr_scheduler, scheduler.PlateauDecayScheduler):
         trainer.lr_scheduler.end_epoch(extra_state.get("val_loss"))
     if getattr(trainer.cfg.lr_scheduler, "fit_seconds", None):
-        trainer.pace = Pace(trainer)
+        trainer.pace = scheduler.Pace(trainer)
         trainer.pace.end_if_done(batches.epoch - 1)
     return extra_state, batches
 

@@ -1,11 +1,13 @@
 """`--lr-scheduler plateau_decay`, which is the paper's schedule, and `linear_to_zero`.
 
 The paper keeps the learning rate constant until the validation perplexity stops improving, and from
-then on multiplies it by 0.7 in every epoch.
+then on multiplies it by 0.7 in every epoch. `linear_to_zero` lowers it with every update, so it
+must know their number: `count_updates` finds that from the batches, and a `Pace` from the clock.
 """
 
 import logging
 import math
+import time
 from collections.abc import Sized
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,11 +15,12 @@ from typing import Any, Optional
 
 from fairseq import utils
 from fairseq.dataclass import FairseqDataclass
+from fairseq.distributed import utils as distributed_utils
 from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
 from omegaconf import II
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import require_known_format
+from wmt17_plugin.io.storage import read_json, require_known_format, write_json
 from wmt17_plugin.model.options import check_limits
 from wmt17_plugin.optim.schedule import decay_factor, linear_rate, warmed_up
 from wmt17_plugin.plugin.command_line import flag
@@ -25,7 +28,14 @@ from wmt17_plugin.plugin.command_line import flag
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1  # of `PlateauState`, in a checkpoint
+LENGTH_FILE, LENGTH_VERSION = "length.json", 1
 _WARMUP_HELP = "updates over which the learning rate rises at the start"
+
+# Timing ends after this fraction of the training, or these seconds. Only its second half counts,
+# since the first updates also compile kernels.
+_TIMED_FRACTION, _MOST_TIMED_SECONDS = 0.2, 300
+_FEWEST_TIMED_UPDATES = 10
+_LEAST_FRACTION = 0.2  # of the seconds that the training gets, however much other work there is
 
 
 @dataclass
@@ -36,12 +46,8 @@ class PlateauDecayConfig(FairseqDataclass):
     lr_metric: Optional[str] = flag(
         None, "the validation metric to watch, such as ppl (default: --best-checkpoint-metric)"
     )
-    force_anneal: Optional[int] = flag(
-        None, "the latest epoch to start decay (default: none)", ge=1
-    )
-    linear_decay: Optional[int] = flag(
-        None, "epochs of decay to zero, in place of --lr-shrink (default: none)", ge=1
-    )
+    force_anneal: Optional[int] = flag(None, "the latest epoch to start decay", ge=1)
+    linear_decay: Optional[int] = flag(None, "epochs of decay to zero, without --lr-shrink", ge=1)
     warmup_updates: int = flag(0, _WARMUP_HELP, ge=0)
     warmup_init_lr: float = flag(0.0, "the learning rate from which it rises")
     lr: list[float] = II("optimization.lr")
@@ -244,3 +250,73 @@ def count_updates(trainer: Any, batches: Sized) -> None:
         logger.info("the learning rate falls to zero over %d updates", total)
     # The scheduler has a copy of its options. The trainer's go into the checkpoints.
     trainer.lr_scheduler.cfg.total_num_update = schedule.total_num_update = total
+
+
+class Pace:
+    """`linear_to_zero --fit-seconds`: a training that chooses its own length, by its own speed.
+
+    The learning rate stays whole while the first updates are timed. From their speed follows the
+    number of updates that fit, and it then falls to zero at that number, even inside an epoch.
+
+    The clock decides only once. The decision is recorded in the save folder before any update
+    depends on it, so a training that resumes from any checkpoint, or rolls back, keeps the same
+    schedule.
+    """
+
+    def __init__(self, trainer: Any) -> None:
+        """Call it once the checkpoint is loaded, when the total is that of --max-epoch."""
+        self._trainer, self._schedule = trainer, trainer.cfg.lr_scheduler
+        self._most: int = self._schedule.total_num_update
+        if not (epochs := trainer.cfg.optimization.max_epoch):
+            raise UserError("--fit-seconds needs --max-epoch, as the most that it may train.")
+        self._other_updates = self._schedule.fit_other_epochs * self._most / epochs
+        self._path = Path(trainer.cfg.checkpoint.save_dir, LENGTH_FILE)
+        self._times: list[float] = []
+        self._is_fitted = self._path.exists()
+        if self._is_fitted:
+            self._follow(**read_json(self._path, LENGTH_VERSION))
+        else:
+            self._follow(decay_from=self._most - 1, updates=self._most)
+
+    def note_update(self) -> None:
+        if self._is_fitted:
+            return
+        trainer = self._trainer
+        self._times.append(time.monotonic())
+        length = self._fitted_length()
+        if trainer.data_parallel_world_size > 1:  # all go by the first one's clock
+            group = trainer.data_parallel_process_group
+            length = distributed_utils.broadcast_object(length, 0, group)
+        if length:
+            if trainer.is_data_parallel_master:
+                write_json(self._path, length, LENGTH_VERSION)
+            logger.info("at this speed, there is time for %d updates", length["updates"])
+            self._is_fitted = True
+            self._follow(**length)
+
+    def end_if_done(self, epoch: int) -> bool:
+        """After the last update, make `epoch` the last one, and return True."""
+        if is_done := bool(self._trainer.get_num_updates() >= self._schedule.total_num_update):
+            self._trainer.cfg.optimization.max_epoch = epoch
+        return is_done
+
+    def _fitted_length(self) -> dict[str, int] | None:
+        """None while it is too early to tell."""
+        times, done = self._times, self._trainer.get_num_updates()
+        if len(times) < _FEWEST_TIMED_UPDATES or done >= self._most:
+            return None
+        half = len(times) // 2
+        fitting = self._schedule.fit_seconds * half / (times[-1] - times[-1 - half])
+        updates = min(self._most, max(fitting - self._other_updates, _LEAST_FRACTION * fitting))
+        if done < _TIMED_FRACTION * updates and times[-1] - times[0] < _MOST_TIMED_SECONDS:
+            return None
+        # A machine that has just become slow must still leave the learning rate time to fall.
+        return {"decay_from": done, "updates": min(self._most, max(round(updates), 2 * done))}
+
+    def _follow(self, decay_from: int, updates: int) -> None:
+        """The scheduler has a copy of its options. The trainer's go into the checkpoints."""
+        trainer = self._trainer
+        for options in (self._schedule, trainer.lr_scheduler.cfg):
+            options.decay_from, options.total_num_update = decay_from, updates
+        trainer.cfg.optimization.max_update = updates
+        trainer.lr_step_update()

@@ -41,12 +41,8 @@ class MooreLewisConfig(TranslationConfig):
     select_top: Optional[float] = flag(
         None, "pairs to keep from each of train, train1 and so on: a count or fraction (required)"
     )
-    in_domain: Optional[str] = flag(
-        None, "in-domain source text, in the data-bin's own subwords (default: none)"
-    )
-    in_domain_target: Optional[str] = flag(
-        None, "in-domain target text, in the data-bin's own subwords (default: none)"
-    )
+    in_domain: Optional[str] = flag(None, "in-domain source text, in the data-bin's subwords")
+    in_domain_target: Optional[str] = flag(None, "in-domain target text, likewise")
     select_order: int = flag(moore_lewis.DEFAULT_ORDER, "order of the n-gram models")
     seed: int = II("common.seed")
     save_dir: str = II("checkpoint.save_dir")
@@ -181,11 +177,9 @@ class MooreLewisTask(TranslationTask):
 
         domain = moore_lewis.Domain(text, order=self.cfg.select_order, seed=self.cfg.seed)
         files = [*sorted(folder.glob(f"{name}.*")), folder / f"dict.{lang}.txt"]
-        inputs = [
-            domain.fingerprint(),
-            [file_digest(path) for path in files if path.is_file()],
-            self.cfg.truncate_source and self.cfg.max_source_positions,
-        ]
+        digests = [file_digest(path) for path in files if path.is_file()]
+        truncation = self.cfg.truncate_source and self.cfg.max_source_positions
+        inputs = [domain.fingerprint(), digests, truncation]
         kept = Path(self.cfg.save_dir, "moore_lewis", f"{name}.{lang}.{value_digest(inputs)[:8]}")
         return moore_lewis.kept_scores(
             kept, inputs, lambda: moore_lewis.score_corpus(lines, domain)
@@ -210,9 +204,8 @@ class TranslationBySentenceTask(TranslationTask):
         """Only a sentence whose translation loops is searched again, with loops stopped."""
         beams = super().inference_step(generator, models, sample, **forced)
         move_to_cpu(beams)
-        sources = (
-            subwords(each, self.src_dict) for each in sample["net_input"]["src_tokens"].cpu()
-        )
+        read = sample["net_input"]["src_tokens"].cpu()
+        sources = (subwords(each, self.src_dict) for each in read)
         written = (subwords(beam[0]["tokens"], self.tgt_dict) for beam in beams)
         rows = [n for n, both in enumerate(zip(written, sources, strict=True)) if has_loop(*both)]
         if rows and isinstance(generator, SequenceGenerator):
