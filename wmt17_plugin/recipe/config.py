@@ -120,10 +120,7 @@ def checked(table: Mapping[str, Any]) -> Config:
     if isinstance(config.training.start_from, dict):
         _require_among(config.training.start_from, both, "training.start_from")
     for key, flags in config.user_flags.items():
-        reserved = fairseq_flags.RESERVED_IN_TRAINING
-        if key == "decoding.flags":
-            reserved = fairseq_flags.RESERVED_IN_DECODING
-        if problem := fairseq_flags.refusal(flags, reserved):
+        if problem := fairseq_flags.refusal(flags, fairseq_flags.reserved_in(key)):
             raise SettingError(key, problem)
     _require_agreeing_keys(config)
     for module in MODULES.values():

@@ -14,22 +14,12 @@ def flags(options: Mapping[str, object]) -> list[str]:
     ]
 
 
-def generation_flags(precision: str, **options: object) -> list[str]:
-    """For fairseq-generate, which would otherwise keep the precision of the training."""
-    return flags(options | {"model_overrides": {"precision": precision}})
-
-
 _FLAG = re.compile(r"--?[A-Za-z]")  # and not a negative number
 
 
 def by_flag(cures: Mapping[str, str]) -> dict[str, str]:
     """From a table that lists the flags for each cure."""
     return {flag: cure for cure, names in cures.items() for flag in names.split()}
-
-
-def _with_cures(table: Mapping[str, str]) -> dict[str, str]:
-    cures = {f"Use {key} in its place." if key else "Remove it.": table[key] for key in table}
-    return by_flag(cures)
 
 
 # The flags that would fight the recipe, by the key to use in their place, if there is one.
@@ -86,8 +76,12 @@ _IN_DECODING = {
     "--constraints --skip-invalid-size-inputs-valid-test --distributed-world-size "
     "--max-source-positions --max-target-positions --truncate-source",
 }
-RESERVED_IN_TRAINING = _with_cures(_ALWAYS) | _with_cures(_IN_TRAINING)
-RESERVED_IN_DECODING = _with_cures(_ALWAYS) | _with_cures(_IN_DECODING)
+
+
+def reserved_in(key: str) -> dict[str, str]:
+    """The flags that a key such as `model.flags` may not have, each with its cure."""
+    keys = by_flag(_ALWAYS) | by_flag(_IN_DECODING if key == "decoding.flags" else _IN_TRAINING)
+    return {flag: f"Use {x} in its place." if x else "Remove it." for flag, x in keys.items()}
 
 
 def normalised(items: object) -> list[str]:

@@ -3,9 +3,10 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import is_our_json
+from wmt17_plugin.io.storage import is_our_json, read_json
 from wmt17_plugin.workflow.lock import LOCK_FILE
 
 RECIPE_VERSION = 3  # the format version of run.json. When it rises, migrate.py gains a step
@@ -46,6 +47,24 @@ class RunId:
     def target(self) -> str:
         return self.direction.partition("-")[2]
 
+    @property
+    def suffix(self) -> str:
+        """Such as -round1-seed2. The last round and the first seed go unnamed."""
+        of_seed = {None: "-ensemble", 1: ""}.get(self.seed, f"-seed{self.seed}")
+        return f"-round{self.round}{of_seed}" if self.round else of_seed
+
+    @property
+    def model_name(self) -> str:
+        return self.base + self.suffix
+
+    def path(self, top: str, name: str | None = None) -> str:
+        """Such as models/de-en/parallel-seed2. A `name` takes the place of `base`."""
+        return f"{top}/{self.direction}/{name or self.base}{self.suffix}"
+
+    def directions_path(self, top: str) -> str:
+        """For what a direction has once in each round, such as back-translated/de-en-round1."""
+        return f"{top}/{self.direction}{self.suffix}"
+
 
 def require_work_folder(work: Path, downloads: bool) -> None:
     """A run replaces what it finds under its own names, so it must not start among other files."""
@@ -61,26 +80,9 @@ def has_begun_training(work: Path) -> bool:
     return (work / "checkpoints").exists()
 
 
-def suffix(run: RunId) -> str:
-    """Such as -round1-seed2. The last round and the first seed go unnamed."""
-    of_round = f"-round{run.round}" if run.round else ""
-    if run.seed is None:
-        return f"{of_round}-ensemble"
-    return f"{of_round}-seed{run.seed}" if run.seed > 1 else of_round
-
-
-def model_name(run: RunId) -> str:
-    return run.base + suffix(run)
-
-
-def path(top: str, run: RunId, name: str | None = None) -> str:
-    """Such as models/de-en/parallel-seed2. A `name` takes the place of `run.base`."""
-    return f"{top}/{run.direction}/{name or run.base}{suffix(run)}"
-
-
-def directions_path(top: str, run: RunId) -> str:
-    """For what a direction has once in each round, such as back-translated/de-en-round1."""
-    return f"{top}/{run.direction}{suffix(run)}"
+def stored(path: Path, version: int = WORK_FORMAT_VERSION) -> dict[str, Any]:
+    """The content of one of our JSON files, which is empty until the file has been written."""
+    return read_json(path, version) if path.exists() else {}
 
 
 def test_bins(run: RunId) -> str:

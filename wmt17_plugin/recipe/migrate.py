@@ -21,7 +21,7 @@ import tempfile
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -327,8 +327,10 @@ def _corpus_records(work: Path, root: Path, sources: Sources, is_dry_run: bool) 
         for role in (role for role in candidates if role in run["corpora"]):
             with suppress(UserError, OSError, ParseError, Unread):  # it cannot be shown, then
                 rules = cleaning_rules(work, config) if role.startswith(TRAINING_ROLES) else None
-                own = [x.for_a_dry_run() if is_dry_run else x for x in candidates[role]]
-                copy = Copy(work, role, own, config.data.encoding, rules)
+                own = [replace(x, encoding=config.data.encoding) for x in candidates[role]]
+                copy = Copy(
+                    work, role, [x.for_a_dry_run() if is_dry_run else x for x in own], rules
+                )
                 parts = [Part(**part | {"later_test_copies": 0}) for part in run["corpora"][role]]
                 if copy.record_file not in files and (key := _key_if_copied(copy, parts, config)):
                     files[copy.record_file] = (copy.record(key, parts), copying.FORMAT_VERSION)
@@ -343,18 +345,16 @@ def _key_if_copied(copy: Copy, parts: Sequence[Part], config: Config) -> str | N
         return None
     texts = [TextDigest() for _ in parts]
     for number, (source, text) in enumerate(zip(copy.sources, texts, strict=True)):
-        rows = with_progress(source.taken(copy.encoding), f"comparing {source.name} with its copy")
-        rows = text.passing(rows)
+        rows = text.passing(with_progress(source.taken(), f"comparing {source.name} with its copy"))
         if not _adds_up(rows, copy, parts, number, config):
             deque(rows, maxlen=0)  # for the digest
-            old_rows = _Version1Source(**vars(source)).taken(copy.encoding)
-            if not _adds_up(old_rows, copy, parts, number, config):
+            if not _adds_up(_Version1Source(**vars(source)).taken(), copy, parts, number, config):
                 return None
     return copy.key(texts)
 
 
 def _adds_up(
-    rows: Iterable[tuple[int, Row]], copy: Copy, parts: Sequence[Part], number: int, config: Config
+    rows: Iterable[Row], copy: Copy, parts: Sequence[Part], number: int, config: Config
 ) -> bool:
     """Whether each row is either the next line of a part of the copy, or one that was dropped."""
     part, start = parts[number], sum(each.lines for each in parts[:number])
@@ -367,7 +367,7 @@ def _adds_up(
     text, to_drop = config.text, read_lines(copy.work / TO_DROP)
     cleaner = Cleaner(list(copy.files), text.max_length, text.max_length_ratio, (), to_drop)
     due, count = next(kept, None), 0
-    for count, (_, row) in enumerate(rows, 1):  # noqa: B007
+    for count, row in enumerate(rows, 1):  # noqa: B007
         if row == due:
             due = next(kept, None)
         elif not (row == next(dropped, None) or cleaner.reason_alone(row, 1.0)):
@@ -375,11 +375,10 @@ def _adds_up(
     return due is None and count == part.lines_read
 
 
-@dataclass(frozen=True)
 class _Version1Source(Source):
-    def read(self, lang: str, encoding: str) -> Iterator[str]:
-        lines = _read_as_version_1(self.files[lang], lang, self.languages.index(lang), encoding)
-        return islice(lines, self.first)
+    def read(self, lang: str) -> Iterator[str]:
+        path, column = self.files[lang], self.languages.index(lang)
+        return islice(_read_as_version_1(path, lang, column, self.encoding), self.first)
 
 
 def _read_as_version_1(path: Path, lang: str, column: int, encoding: str) -> Iterator[str]:

@@ -8,16 +8,9 @@ from typing import Any, TypeVar, cast
 from tabulate import tabulate
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.recipe.layout import PHASES, PINS_FILE, RunId, model_name
-from wmt17_plugin.recipe.phases import (
-    MODULES,
-    distill,
-    evaluation,
-    parallel,
-    prepare,
-    specialise,
-    synthetic,
-)
+from wmt17_plugin.recipe import phases
+from wmt17_plugin.recipe.layout import PHASES, PINS_FILE, RunId
+from wmt17_plugin.recipe.phases import distill, evaluation, parallel, prepare, specialise, synthetic
 from wmt17_plugin.recipe.stages import ModelStage, Setup, Skipped, Stage
 from wmt17_plugin.workflow.records import Records
 from wmt17_plugin.workflow.scripts import assignments
@@ -51,7 +44,7 @@ class Plan:
             models = [self._after_round(number, replace(run, seed=seed)) for seed in seeds]
             for model in models:
                 self._evaluate(model)
-        for module in MODULES.values():
+        for module in phases.MODULES.values():
             if module is specialise:
                 self._ensemble(models)  # the last that were not trained on test sets
                 self._distill(run)
@@ -145,7 +138,7 @@ class Plan:
 
     def _evaluate(self, model: ModelStage) -> None:
         self._add(evaluation.score, model, self._for_translating(model))
-        for module in (each for each in MODULES.values() if hasattr(each, "evaluate")):
+        for module in (each for each in phases.MODULES.values() if hasattr(each, "evaluate")):
             try:
                 self._add(module.evaluate, model)
             except Skipped as reason:
@@ -174,12 +167,12 @@ class Plan:
         return [
             {
                 "direction": model.run.direction,
-                "phase": model_name(model.run),
+                "phase": model.run.model_name,
                 "base": model.run.base,
                 "seed": model.run.seed,
                 "round": model.run.round,
                 "title": model.title,
-                "start": model.start and model_name(model.start.run),
+                "start": model.start and model.start.run.model_name,
                 "trainings": [training.name for training in model.trainings],
                 "scoring": stage.name,
             }

@@ -32,7 +32,6 @@ from wmt17_plugin.workflow.records import RECORDS, Records, Revisions
 from wmt17_plugin.workflow.scripts import write_settings
 from wmt17_plugin.workflow.slurm.commands import require_slurm
 from wmt17_plugin.workflow.slurm.jobs import Cluster
-from wmt17_plugin.workflow.stage import UNKNOWN
 
 _PACKAGES = ("wmt17_plugin", "fairseq", "torch", "sacrebleu", "sacremoses", "subword-nmt", "kenlm")
 
@@ -98,7 +97,7 @@ class Run:
         """For --dry-run. It prepares as `execute` does, but in a shadow of the work folder."""
         config, sources = self._config, self._sources
         if config.data.check and not self._fetched:
-            locating.check_new_sources(sources, self.work, config.data.encoding, is_dry_run=True)
+            locating.check_new_sources(sources, self.work, is_dry_run=True)
         with migrate.shadow_of(self.work) as shadow:
             migrate.migrate(shadow, self._root, sources, is_dry_run=True)
             corpora = self._unread(shadow)
@@ -124,10 +123,7 @@ class Run:
         last, corpora = last_corpora(folder), Corpora()
         for role, parts in self._expected.items():
             lines = {part.name: part.lines for part in last.get(role, ())}
-            unknown = dict.fromkeys(parts[0].digests, UNKNOWN)
-            corpora[role] = [
-                replace(x, lines=lines.get(x.name, x.lines), digests=unknown) for x in parts
-            ]
+            corpora[role] = [replace(x, lines=lines.get(x.name, x.lines)) for x in parts]
         return corpora
 
     def _gather(self) -> Corpora:

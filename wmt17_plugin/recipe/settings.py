@@ -13,6 +13,8 @@ from wmt17_plugin.model.options import ARCHITECTURES, ModelOptions
 from wmt17_plugin.recipe import fairseq_flags
 
 FORMAT_VERSION = 1
+T = TypeVar("T")
+S = TypeVar("S", bound="Section")
 
 
 class SettingError(UserError):
@@ -27,6 +29,10 @@ class SettingError(UserError):
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+    def changed(self: S, **values: Any) -> S:
+        """A copy with these values, which are not validated."""
+        return self.model_copy(update=values)
 
 
 def setting(default: object, description: str, **bounds: Any) -> Any:
@@ -47,7 +53,6 @@ def _paths(value: object) -> object:
     return value
 
 
-T = TypeVar("T")
 # A list, which needs no brackets around a single item.
 Many = Annotated[list[T], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
 # A path with {lang} in it, or a table: `path` or a path by language; `name`, `lines` and so on.
@@ -55,6 +60,7 @@ Corpus = Annotated[str | dict[str, Any], BeforeValidator(_text_or_table)]
 # One path, or a table of them by direction.
 Folders = Annotated[str | dict[str, str], BeforeValidator(_paths)]
 Flags = Annotated[list[str], BeforeValidator(fairseq_flags.normalised)]
+Penalty = Annotated[float, Field(ge=0, lt=10)]
 
 
 class Data(Section):
@@ -172,11 +178,9 @@ class BackTranslation(Section):
 
 class Decoding(Section):
     beam: int = setting(5, "The beam for the test sets", ge=1)
-    length_penalty: float = setting(1.0, "The length penalty for the test sets", ge=0, lt=10)
+    length_penalty: Penalty = setting(1.0, "The length penalty for the test sets")
     tune_beam: Many[Annotated[int, Field(ge=1)]] | None = setting(None, "Beams to choose among")
-    tune_length_penalty: Many[Annotated[float, Field(ge=0, lt=10)]] | None = setting(
-        None, "Length penalties to choose among"
-    )
+    tune_length_penalty: Many[Penalty] | None = setting(None, "Length penalties to choose among")
     epoch_interval: int = setting(1, "Every so many epochs of a training get a BLEU", ge=0)
     batch_size: int = setting(64, "Sentences translated at once", ge=1)
     precision: Literal["fp32", "bf16", "int8", "auto"] = setting(
@@ -187,6 +191,13 @@ class Decoding(Section):
     @property
     def chooses_search(self) -> bool:
         return bool(self.tune_beam or self.tune_length_penalty)
+
+    def search_flags(self, **overrides: object) -> list[str]:
+        """For fairseq-generate, which would otherwise keep the precision of the training."""
+        overrides = {"precision": self.precision, **overrides}
+        own = {"beam": self.beam, "lenpen": self.length_penalty, "model_overrides": overrides}
+        users = fairseq_flags.without({"--sampling-topp"}, self.flags)  # back-translation's alone
+        return [*fairseq_flags.flags(own), *users]
 
 
 class Slurm(Section):
@@ -217,11 +228,8 @@ class SharedConfig(Section):
     @property
     def user_flags(self) -> dict[str, list[str]]:
         """The flags that the config passes on to fairseq, by their key."""
-        return {
-            "model.flags": self.model.flags,
-            "training.flags": self.training.flags,
-            "decoding.flags": self.decoding.flags,
-        }
+        sections = ("model", "training", "decoding")
+        return {f"{name}.flags": getattr(self, name).flags for name in sections}
 
     def section(self, kind: type[T]) -> T:
         """A phase's own, by its class."""

@@ -4,21 +4,25 @@ A stage is one run of one script. Its `settings` and `inputs` are in its cache k
 them reruns it. Its `variables` are paths and other values that the script needs too.
 """
 
+import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from wmt17_plugin.model.options import FALLBACK_NOTICE
 from wmt17_plugin.optim.divergence import Incidents
-from wmt17_plugin.recipe import layout, training_logs
+from wmt17_plugin.optim.save_dir import newest_first
 from wmt17_plugin.recipe.corpora.parts import Corpora
-from wmt17_plugin.recipe.layout import PHASES, RunId
+from wmt17_plugin.recipe.layout import EPOCHS_FILE, PHASES, RunId, stored
 from wmt17_plugin.recipe.settings import SharedConfig
 from wmt17_plugin.recipe.user_models import UserModel
 from wmt17_plugin.workflow import stage as workflow
 from wmt17_plugin.workflow.records import Revisions
+
+_PROGRESS = re.compile(r".* \| INFO \| (train_inner|valid) \| (\{.*\})")
 
 
 class Epoch(NamedTuple):
@@ -61,11 +65,13 @@ class Stage(workflow.Stage):
     def can_continue(self, changes: Sequence[str], work: Path) -> bool:
         if not self.is_open_ended or changes != ["epochs"]:
             return False
-        begun = training_logs.epochs_begun(work / str(self.save_dir))
+        save_dir = work / str(self.save_dir)
+        history = stored(save_dir / EPOCHS_FILE).get("epochs", ())  # which outlives pruning
+        begun = max([len(history), *(checkpoint.epoch for checkpoint in newest_first(save_dir))])
         return bool(begun <= self.settings["epochs"])
 
     def notices(self, work: Path, new_in_log: str) -> dict[object, str]:
-        messages = (row["message"] for row in training_logs.stage_incidents(work, self.outputs))
+        messages = (row["message"] for row in stage_incidents(work, self.outputs))
         notices: dict[object, str] = {(self.name, message): message for message in messages}
         if fallback := re.search(f"{FALLBACK_NOTICE}.*", new_in_log):  # to the plain modules
             notices[FALLBACK_NOTICE] = fallback[0]
@@ -75,7 +81,14 @@ class Stage(workflow.Stage):
         return Incidents.load(work / self.save_dir).stopped if self.save_dir else None
 
     def progress(self, log_line: str) -> str | None:
-        return training_logs.progress(log_line)
+        with suppress(ValueError):  # another process wrote into the line
+            if found := _PROGRESS.match(log_line):
+                stats = json.loads(found[2])
+                if found[1] == "valid":
+                    return f"epoch {stats['epoch']}, validation perplexity {stats['valid_ppl']}"
+                done = stats["update"] - stats["epoch"] + 1
+                return f"epoch {stats['epoch']}, {done:.0%}, lr {stats['lr']}, ppl {stats['ppl']}"
+        return None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,7 +102,7 @@ class ModelStage(Stage):
 
     @property
     def model(self) -> str:
-        return layout.path("models", self.run)
+        return self.run.path("models")
 
     @property
     def trainings(self) -> list[Stage]:
@@ -159,7 +172,7 @@ class Setup:
         A setting that is off or empty is left out of the cache key. So a new one, which is off by
         default, reruns nothing in a stored work folder.
         """
-        last = layout.model_name(run) if by_model else layout.suffix(run)[1:]
+        last = run.model_name if by_model else run.suffix[1:]
         name = ".".join(filter(None, (script, run.direction, last)))
         is_forced = self.reaches(phase) and not {name, script, phase}.isdisjoint(self.forced)
         lists = {key: value for key, value in settings.items() if isinstance(value, list)}
@@ -188,3 +201,18 @@ class Setup:
 def without_unset(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A number counts as set, even if it is 0."""
     return {key: value for key, value in settings.items() if value or type(value) in (int, float)}
+
+
+def stage_incidents(work: Path, outputs: Iterable[str]) -> list[dict[str, Any]]:
+    """What went wrong in the trainings among a stage's outputs."""
+    rows = []
+    for save_dir in (path for path in outputs if path.startswith("checkpoints/")):
+        _, direction, training = save_dir.split("/")
+        label = {"direction": direction, "training": training, "trial": None}
+        rows += [label | row for row in Incidents.load(work / save_dir).rows()]
+    return rows
+
+
+def all_digests(inputs: Mapping[str, Any], *more: Iterable[str]) -> list[str]:
+    """For a stage's `seen_text`: those of `Corpora.digests`, and `more`, each once."""
+    return sorted(set().union(*inputs.values(), *more))

@@ -24,7 +24,7 @@ from wmt17_plugin.recipe import fairseq_flags, user_models
 from wmt17_plugin.recipe.config import Config, resolve
 from wmt17_plugin.recipe.fairseq_flags import names_in, without
 from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.phases import evaluation, polish, synthetic
+from wmt17_plugin.recipe.phases import polish, synthetic
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import SettingError
 from wmt17_plugin.recipe.stages import ModelInfo, NamedFile, Setup
@@ -199,7 +199,7 @@ def _try_the_model(setup: Setup, runs_it: bool) -> ModelInfo:
             raise SettingError("model.arch", f"is {config.model.arch!r}. That {problem}.") from None
         if error.key == "decoding.flags" or not config.training.flags:
             raise
-        training = config.training.model_copy(update={"flags": []})
+        training = config.training.changed(flags=[])
         _build_and_run(replace(trainer, training=training), runs_it)
         raise SettingError("training.flags", error.problem) from None
 
@@ -230,7 +230,7 @@ def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
         problem = f"gives a model that takes only {info.longest_source} subwords"
         cure = f"The test sets need --max-source-positions {LONGEST_SENTENCE + 1} or more."
         raise SettingError(key, f"{problem}. {cure}")
-    searches = [evaluation.search_flags(config.decoding)]
+    searches = [config.decoding.search_flags()]
     if any(config.data.monolingual.values()):
         searches.append(synthetic.search_flags(config))
     for search in searches if runs_it else ():

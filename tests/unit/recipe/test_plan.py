@@ -258,7 +258,7 @@ def test_a_listed_phase_takes_its_place_between_the_others(plan, monkeypatch):
     modules = list(MODULES.items())
     new = SimpleNamespace(fine_tune=fine_tune, evaluate=evaluate)
     modules.insert(list(MODULES).index("specialise"), ("anneal", new))
-    monkeypatch.setattr("wmt17_plugin.recipe.plan.MODULES", dict(modules))
+    monkeypatch.setattr("wmt17_plugin.recipe.phases.MODULES", dict(modules))
     stages = plan().by_name
     assert stages["polish.de-en"].needs == [stages["synthetic.de-en"]]
     assert {"score.de-en.annealed", "tune.de-en.parallel", "tune.de-en.annealed"} <= {*stages}

@@ -13,20 +13,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, replace
-from itertools import repeat, tee
+from itertools import compress, count, repeat, tee
 from pathlib import Path
 from typing import Any, TextIO
 
 from wmt17_plugin.corpus.cleaning import Cleaner, usual_ratio
 from wmt17_plugin.corpus.survey import Row
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io import storage
 from wmt17_plugin.io.outputs import not_ours
-from wmt17_plugin.io.storage import read_json, remove, value_digest, write_json, write_text
+from wmt17_plugin.io.storage import remove, temporary_name, value_digest, write_json, write_text
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.corpora.locating import Source
 from wmt17_plugin.recipe.corpora.parts import Example, Part
-from wmt17_plugin.recipe.layout import CORPUS, DROPPED, has_begun_training
+from wmt17_plugin.recipe.layout import CORPUS, DROPPED, has_begun_training, stored
 from wmt17_plugin.workflow.records import aside_path, move
 
 logger = logging.getLogger(__name__)
@@ -44,10 +43,10 @@ class TextDigest:
     def __init__(self) -> None:
         self.digest = hashlib.sha256()
 
-    def passing(self, rows: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
-        for number, row in rows:
+    def passing(self, rows: Iterable[Row]) -> Iterator[Row]:
+        for row in rows:
             self.digest.update(("\t".join(row) + "\n").encode())
-            yield number, row
+            yield row
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,6 @@ class Copy:
     work: Path
     role: str
     sources: Sequence[Source]
-    encoding: str
     rules: object = None  # all that cleaning depends on; None for test text, which is not cleaned
     cleaner: Cleaner | None = None  # which applies them
 
@@ -82,10 +80,10 @@ class Copy:
 
     def update(self) -> list[Part]:
         """Copy the sources, unless their files and the rules are as they were."""
-        old = self._read_record(self.work)
+        old = stored(self.work / self.record_file, FORMAT_VERSION)
         if (old.get("signature"), old.get("sizes")) == (self._signature(), self._sizes()):
             return [Part(**part) for part in old["parts"]]
-        scratch = storage.temporary_name(self.work / CORPUS)
+        scratch = temporary_name(self.work / CORPUS)
         try:
             key, parts = self._write(scratch)
             _require_some_text(parts)
@@ -104,7 +102,7 @@ class Copy:
         # While the files are moved, the record only marks them as ours.
         write_json(work / self.record_file, {}, FORMAT_VERSION)
         earlier = work / aside_path(name, key)
-        kept = self._read_record(earlier)
+        kept = stored(earlier / self.record_file, FORMAT_VERSION)
         move(files, earlier, work)
         if kept.get("sizes") == self._sizes():
             pairs = zip(kept["parts"], parts, strict=True)  # the sources may have been moved
@@ -135,17 +133,14 @@ class Copy:
         with path.open("rb") as stream:
             return stream.readline().startswith(_DROPPED_HEADER.encode())
 
-    def _read_record(self, folder: Path) -> dict[str, Any]:
-        path = folder / self.record_file
-        return read_json(path, FORMAT_VERSION) if path.exists() else {}
-
     def _sizes(self) -> list[int]:
         paths = (self.work / name for name in self.files.values())
         return [path.stat().st_size if path.exists() else -1 for path in paths]
 
     def _signature(self) -> str:
         """It changes whenever the key may have, and takes no reading."""
-        return value_digest([self.encoding, self.rules, *(x.signature() for x in self.sources)])
+        signatures = (source.signature() for source in self.sources)
+        return value_digest([self.sources[0].encoding, self.rules, *signatures])
 
     def _write(self, folder: Path) -> tuple[str, list[Part]]:
         """Make a new copy in a scratch folder. Returns its key and its parts."""
@@ -153,7 +148,7 @@ class Copy:
         with ExitStack() as stack:
             streams = [stack.enter_context(write_text(folder / x)) for x in self.files.values()]
             if self.cleaner:
-                self.cleaner.learn(row for x in self.sources for _, row in x.taken(self.encoding))
+                self.cleaner.learn(row for x in self.sources for row in x.taken())
                 dropped = stack.enter_context(write_text(folder / self.dropped_file))
                 print(_DROPPED_HEADER, *self.files, sep="\t", file=dropped)
             for source, text in zip(self.sources, texts, strict=True):
@@ -164,19 +159,18 @@ class Copy:
         self, source: Source, text: TextDigest, streams: Sequence[TextIO], dropped: TextIO | None
     ) -> Part:
         """Write each row of a source to the `streams` of its languages, or else to `dropped`."""
-        encoding, cleaner = self.encoding, self.cleaner
-        rows = with_progress(source.taken(encoding), f"reading {source.name}", source.lines_taken)
-        rows = text.passing(rows)
+        rows = with_progress(source.taken(), f"reading {source.name}", source.lines_taken)
+        rows, numbers = text.passing(rows), compress(count(1), source.choices())
         reasons: Iterable[str | None] = repeat(None)
-        if cleaner:
-            is_pairs = len(source.files) > 1
-            ratio = usual_ratio(row for _, row in source.taken(encoding)) if is_pairs else 1.0
+        if cleaner := self.cleaner:
             rows, ahead = tee(rows)
-            reasons = cleaner.judge((row for _, row in ahead), ratio)
+            ratio = usual_ratio(source.taken()) if len(source.files) > 1 else 1.0
+            reasons = cleaner.judge(ahead, ratio)
         digests = {lang: hashlib.sha256() for lang in source.files}
         outcomes: Counter[str | None] = Counter()
         examples: dict[str, list[Example]] = {}
-        for (number, row), reason in zip(rows, reasons, strict=bool(cleaner)):
+        for row, reason in zip(rows, reasons, strict=bool(cleaner)):
+            number = next(numbers)
             outcomes[reason] += 1
             if reason is None:
                 for stream, digest, line in zip(streams, digests.values(), row, strict=True):
@@ -187,15 +181,11 @@ class Copy:
             if outcomes[reason] <= _EXAMPLES:
                 shown = [line[:_LONGEST_EXAMPLE] for line in row]
                 examples.setdefault(reason, []).append({"line": number, "text": shown})
-        part = Part(
-            source.name,
-            {lang: str(path) for lang, path in source.files.items()},
-            outcomes[None],
-            {lang: digest.hexdigest() for lang, digest in digests.items()},
-            {reason: outcomes[reason] for reason in cleaner.reasons} if cleaner else {},
-            examples=examples,
-        )
-        if not source.is_drawn:  # or its corpus will get the error
+        files = {lang: str(path) for lang, path in source.files.items()}
+        kept = {lang: digest.hexdigest() for lang, digest in digests.items()}
+        counts = {reason: outcomes[reason] for reason in cleaner.reasons} if cleaner else {}
+        part = Part(source.name, files, outcomes[None], kept, counts, examples=examples)
+        if not source.drawn:  # or its corpus will get the error
             _check_text(part, source)
         return part
 
@@ -205,10 +195,8 @@ def _check_text(part: Part, source: Source) -> None:
         raise UserError(f"{part.describe_files()} is empty. Fill it, or take it out of the config.")
     is_one_text = len(part.files) > len(set(part.files.values())) == len(set(part.digests.values()))
     if part.lines and is_one_text:
-        raise UserError(
-            f"{part.describe_files()} gives the same text for {' and '.join(part.files)}. Give a "
-            "file that holds both, or a file for each."
-        )
+        problem = f"{part.describe_files()} gives the same text for {' and '.join(part.files)}."
+        raise UserError(f"{problem} Give a file that holds both, or a file for each.")
     read, expected = part.lines_read, source.lines_taken
     if expected and abs(read - expected) > _EXPECTED_SIZE_TOLERANCE * expected + (source.share < 1):
         size = f"has {read / source.share:.0f} lines, where the config expects {source.lines}"

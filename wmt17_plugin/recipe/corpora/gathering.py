@@ -4,19 +4,18 @@ is cleaned of their sentences."""
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 from wmt17_plugin.corpus.cleaning import Cleaner, wording_of
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, too_long
-from wmt17_plugin.io.storage import file_digest, read_json, value_digest, write_json, write_lines
+from wmt17_plugin.io.storage import file_digest, value_digest, write_json, write_lines
 from wmt17_plugin.recipe.corpora.copying import Copy
 from wmt17_plugin.recipe.corpora.held_out import changes_samples, held_out_sizes, held_out_sources
 from wmt17_plugin.recipe.corpora.locating import Sources, Unread, check_new_sources, files_of
 from wmt17_plugin.recipe.corpora.parts import EVALUATION, SCORED_ROLES, Corpora, Part, last_corpora
-from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
+from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training, stored
 from wmt17_plugin.recipe.settings import SharedConfig
 
 logger = logging.getLogger(__name__)
@@ -34,19 +33,19 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
     """
     if is_dry_run:
         sources = {role: [x.for_a_dry_run() for x in found] for role, found in sources.items()}
-    text, encoding, corpora = config.text, config.data.encoding, Corpora()
+    text, corpora = config.text, Corpora()
     to_draw = dict.fromkeys(held_out_sizes(config.data, 0), sources["parallel"])
     for role, found in (sources | to_draw).items():
-        Copy(work, role, found, encoding).require_free(files_of(sources))
+        Copy(work, role, found).require_free(files_of(sources))
     if config.data.check and not is_dry_run:  # which checks only the start of each file
-        check_new_sources(sources, work, encoding, is_dry_run=False)
+        check_new_sources(sources, work, is_dry_run=False)
 
     def sentences_of(roles: Sequence[str]) -> list[str]:
         copies = corpora.digests(roles, config.languages)
         return [line for copy in copies for line in read_lines(work / copy)]
 
     for role in (role for role in sources if not role.startswith(TRAINING_ROLES)):
-        corpora[role] = Copy(work, role, sources[role], encoding).update()
+        corpora[role] = Copy(work, role, sources[role]).update()
     _require_translatable_lengths(corpora, work)
     sentences, to_drop = sentences_of(_TEST_ROLES), work / TO_DROP
     # Nearly any new test set shares a "Thank you." with a large corpus. That must not cost weeks,
@@ -55,15 +54,14 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
     if not (to_drop.exists() and goes_on):
         write_lines(to_drop, sentences)
     drawn = held_out_sources(sources["parallel"], work, config, sentences)
-    corpora |= {role: Copy(work, role, [each], encoding).update() for role, each in drawn.items()}
+    corpora |= {role: Copy(work, role, [each]).update() for role, each in drawn.items()}
     _require_final_test_apart(corpora)
     dropped, held_out = list(read_lines(to_drop)), sentences_of(list(drawn))
     rules, limits = cleaning_rules(work, config), (text.max_length, text.max_length_ratio)
     for role in (role for role in sources if role not in corpora):
-        languages = list(sources[role][0].files)
-        cleaner = Cleaner(languages, *limits, text.filters, dropped, held_out)
+        cleaner = Cleaner(list(sources[role][0].files), *limits, text.filters, dropped, held_out)
         with suppress(Unread):
-            corpora[role] = Copy(work, role, sources[role], encoding, rules, cleaner).update()
+            corpora[role] = Copy(work, role, sources[role], rules, cleaner).update()
     if not is_dry_run:
         came_later, earlier = set(sentences) - set(dropped), sentences_of(["earlier"])
         _count_overlap(corpora, work, *(set(map(wording_of, x)) for x in (came_later, earlier)))
@@ -96,25 +94,22 @@ def _count_overlap(corpora: Corpora, work: Path, later: set[str], earlier: set[s
 
     seen: set[str] = set()
     for role in (role for role in corpora if later and role.startswith(TRAINING_ROLES)):
-        path, parts = work / CORPUS / f"{role}.overlap.json", corpora[role]
-        key = value_digest([sorted(later), [part.digests for part in parts]])
-        saved = read_json(path, WORK_FORMAT_VERSION) if path.exists() else {}
-        if saved.get("key") != key:
+        path = work / CORPUS / f"{role}.overlap.json"
+        key = value_digest([sorted(later), [part.digests for part in corpora[role]]])
+        if (saved := stored(path)).get("key") != key:
             rows = list(shared(role, later))
             sentences = sorted(set().union(*chain(*rows)))
             saved = {"key": key, "counts": list(map(len, rows)), "sentences": sentences}
             write_json(path, saved, WORK_FORMAT_VERSION)
         seen.update(saved["sentences"])
-        counted = zip(parts, saved["counts"], strict=True)
-        corpora[role] = [replace(part, later_test_copies=count) for part, count in counted]
+        for part, count in zip(corpora[role], saved["counts"], strict=True):
+            part.later_test_copies = count
     for role in corpora.scored_roles:
-        counted = zip(corpora[role], map(len, shared(role, seen)), strict=True)
-        corpora[role] = [replace(part, overlap=count) for part, count in counted]
-    if EVALUATION in corpora:
-        counted = zip(
-            corpora[EVALUATION], map(len, shared(EVALUATION, seen | earlier - {""})), strict=True
-        )
-        corpora[EVALUATION] = [replace(x, overlap_if_specialised=count) for x, count in counted]
+        for part, found in zip(corpora[role], shared(role, seen), strict=True):
+            part.overlap = len(found)
+        if role == EVALUATION:
+            for part, found in zip(corpora[role], shared(role, seen | earlier - {""}), strict=True):
+                part.overlap_if_specialised = len(found)
 
 
 def _require_translatable_lengths(corpora: Corpora, work: Path) -> None:
@@ -142,7 +137,5 @@ def _require_final_test_apart(corpora: Corpora) -> None:
             effect = "which so steers the learning rate and any tuning. Its scores will be too high"
             logger.warning("The validation set is the test set %s, %s.", part.name, effect)
     for part in (part for part in corpora.get("earlier", ()) if is_also(part, "final")):
-        raise UserError(
-            f"{part.name} is the same text as the final test, whose references must not "
-            "reach training. Take it out of the config."
-        )
+        problem = "is the same text as the final test, whose references must not reach training."
+        raise UserError(f"{part.name} {problem} Take it out of the config.")

@@ -2,11 +2,10 @@
 
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import partial
-from itertools import islice
+from itertools import compress, count, islice
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +15,16 @@ from wmt17_plugin.corpus.segments import Side, read_segments
 from wmt17_plugin.corpus.survey import Row, Survey, survey
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import TextFile, normalise, zip_aligned
-from wmt17_plugin.io.storage import read_json, value_digest, write_json
+from wmt17_plugin.io.storage import value_digest, write_json
 from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.recipe.corpora.parts import EVALUATION, HELD_OUT
-from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training
+from wmt17_plugin.recipe.layout import CORPUS, WORK_FORMAT_VERSION, has_begun_training, stored
 from wmt17_plugin.recipe.settings import Corpus, SharedConfig
 
 logger = logging.getLogger(__name__)
 
 _OTHER_KEYS = ("path", "name", "lines", "first", "share")  # of a corpus's table, beside languages
-_CHECKED = "checked.json"
+_RELATIVE_TO = "A config's paths are relative to --data, or without it to the config's own folder."
 _QUICK_LINES = 200_000
 _DRY_RUN_BYTES = 50_000_000  # a dry run reads no larger file to learn whether its text has changed
 
@@ -42,8 +41,9 @@ class Source:
     lines: int | None = None  # as the config expects
     first: int | None = None  # only so many lines are taken
     share: float = 1.0  # and of those only so many, evenly spread
+    encoding: str = "utf-8"  # of a file without a byte order mark
     encoding_option: str = "--set data.encoding"  # for an error
-    is_drawn: bool = False  # from the parallel text, by the run
+    drawn: Mapping[str, list[str]] | None = None  # by language: a sample of the parallel text
     is_unread: bool = False  # see `Unread`
 
     @property
@@ -63,22 +63,26 @@ class Source:
         column = self.languages.index(lang)
         return Side(lang, column, other_lang=self.languages[1 - column])
 
-    def read(self, lang: str, encoding: str) -> Iterator[str]:
+    def read(self, lang: str) -> Iterator[str]:
         if self.is_unread:
             raise Unread
-        lines = read_segments(self.files[lang], self.side(lang), encoding, self.encoding_option)
-        return islice(lines, self.first)
+        if self.drawn:
+            return iter(self.drawn[lang])
+        path, side = self.files[lang], self.side(lang)
+        return islice(read_segments(path, side, self.encoding, self.encoding_option), self.first)
 
-    def rows(self, encoding: str) -> Iterator[Row]:
+    def rows(self) -> Iterator[Row]:
         """As they are written."""
-        return zip_aligned([(path, self.read(x, encoding)) for x, path in self.files.items()])
+        return zip_aligned([(path, self.read(lang)) for lang, path in self.files.items()])
 
-    def taken(self, encoding: str) -> Iterator[tuple[int, Row]]:
-        """Its share of the rows, normalised, each with its number."""
+    def taken(self) -> Iterator[Row]:
+        """Its share of the rows, normalised."""
+        return (tuple(map(normalise, row)) for row in compress(self.rows(), self.choices()))
+
+    def choices(self) -> Iterator[bool]:
+        """For each row, whether it is among its share."""
         taken, among = Fraction(str(self.share)).as_integer_ratio()
-        for number, row in enumerate(self.rows(encoding), 1):
-            if (number - 1) * taken % among < taken:
-                yield number, tuple(map(normalise, row))
+        return (index * taken % among < taken for index in count())
 
     def signature(self) -> list[object]:
         """It changes whenever the text may have."""
@@ -106,7 +110,9 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
         targets |= set(translated)
 
     def sources(key: str, entries: Sequence[Corpus | None], needed: list[str]) -> list[Source]:
-        return [_source(f"data.{key}", x, both, needed, root, to_be_fetched) for x in entries if x]
+        return [
+            _source(f"data.{key}", x, config, needed, root, to_be_fetched) for x in entries if x
+        ]
 
     roles = {
         "parallel": sources("parallel", data.parallel, both),
@@ -116,8 +122,7 @@ def locate_sources(config: SharedConfig, root: Path, to_be_fetched: bool = False
         "final": sources("final_test", [data.final_test], translated),
     }
     for text in sources("in_domain", [data.in_domain], selecting):  # its sides need not align
-        for lang in selecting:
-            roles[f"in-domain-{lang}"] = [text.only(lang)]
+        roles |= {f"in-domain-{lang}": [text.only(lang)] for lang in selecting}
     for lang in sorted(targets & set(data.monolingual)):
         texts = sources("monolingual", data.monolingual[lang], [lang])
         roles[f"mono-{lang}"] = [text.only(lang) for text in texts]
@@ -136,19 +141,21 @@ def files_of(sources: Sources) -> list[Path]:
     return [path for role in sources.values() for each in role for path in each.files.values()]
 
 
-def require_files(sources: Sources) -> None:
+def describe_files(sources: Sequence[Source]) -> str:
+    return " and ".join(dict.fromkeys(str(path) for x in sources for path in x.files.values()))
+
+
+def require_files(sources: Sources, cure: str = _RELATIVE_TO) -> None:
     for path in files_of(sources):
         if not path.is_file():
-            raise UserError(
-                f"There is no file {path}. A config's paths are relative to --data, or without "
-                "it to the config's own folder."
-            )
+            raise UserError(f"There is no file {path}. {cure}")
 
 
 def _source(
-    key: str, entry: Corpus, languages: list[str], needed: list[str], root: Path, is_fetched: bool
+    key: str, entry: Corpus, config: SharedConfig, needed: list[str], root: Path, is_fetched: bool
 ) -> Source:
     table: dict[str, Any] = {"path": entry} if isinstance(entry, str) else entry
+    languages, encoding = config.languages, config.data.encoding
     for name, value in table.items():
         if name not in (*_OTHER_KEYS, *languages):
             choices = ", ".join((*_OTHER_KEYS, " or ".join(languages)))
@@ -161,9 +168,8 @@ def _source(
             kind, is_valid = "text in quotes", type(value) is str
         if not is_valid:
             raise UserError(f"{key}: {name} must be {kind}, not {value!r}.")
-    named = {lang: str(table[lang]) for lang in languages if lang in table}
-    paths = _by_language(key, str(table["path"]), languages, needed) if "path" in table else {}
-    paths |= named
+    paths = _by_language(key, table["path"], languages, needed) if "path" in table else {}
+    paths |= {lang: table[lang] for lang in languages if lang in table}
     for lang in needed:
         if lang not in paths:
             raise UserError(f"{key} has no file for {lang}. Add one.")
@@ -171,13 +177,14 @@ def _source(
     for lang in (lang for lang in languages if lang in paths):
         path = root / Path(paths[lang].replace("{lang}", lang)).expanduser()
         # A final test's reference may not exist yet, as in a shared task.
-        if is_fetched or lang in needed or lang in named or path.exists():
+        if is_fetched or lang in needed or lang in table or path.exists():
             files[lang] = path
     name = str(table.get("name") or _name(paths[needed[0]], needed[0]))
     if "/" in name or name in (".", ".."):
         raise UserError(f"{key}: the name {name!r} becomes a file name. Leave out the slash.")
-    lines = min((table[count] for count in ("lines", "first") if count in table), default=None)
-    return Source(name, files, languages, lines, table.get("first"), table.get("share", 1.0))
+    first, share = table.get("first"), table.get("share", 1.0)
+    lines = min(filter(None, (table.get("lines"), first)), default=None)
+    return Source(name, files, languages, lines, first, share, encoding)
 
 
 def _by_language(key: str, path: str, languages: list[str], needed: list[str]) -> dict[str, str]:
@@ -201,22 +208,20 @@ def _name(pattern: str, lang: str) -> str:
     return name or Path(pattern).parent.name or "text"
 
 
-def check_new_sources(sources: Sources, work: Path, encoding: str, is_dry_run: bool) -> None:
+def check_new_sources(sources: Sources, work: Path, is_dry_run: bool) -> None:
     """Refuse a broken corpus, among those that have not passed as they are now.
 
     A dry run must stay quick, and write nothing.
     """
-    record = work / CORPUS / _CHECKED
-    passed = read_json(record, WORK_FORMAT_VERSION)["passed"] if record.exists() else []
+    record = work / CORPUS / "checked.json"
+    passed, digests = stored(record).get("passed", []), []
     began_unchecked = has_begun_training(work) and not record.exists()
-    digests = []
     for role, source in ((role, each) for role, found in sources.items() for each in found):
-        digests.append(value_digest([encoding, source.signature()]))
+        digests.append(value_digest([source.encoding, source.signature()]))
         if digests[-1] in passed:
             continue
         is_read_whole = len(source.files) > 1 and not is_dry_run
-        found = survey_of(source, encoding, None if is_read_whole else _QUICK_LINES)
-        fault = fault_of(role, source, found, encoding)
+        fault = fault_of(role, source, survey_of(source, None if is_read_whole else _QUICK_LINES))
         if fault and not began_unchecked:
             raise UserError(f"{fault} If the text is right as it is, set data.check = false.")
         if fault:  # a run that began with `data.check = false` must go on
@@ -225,13 +230,13 @@ def check_new_sources(sources: Sources, work: Path, encoding: str, is_dry_run: b
         write_json(record, {"passed": digests}, WORK_FORMAT_VERSION)
 
 
-def survey_of(source: Source, encoding: str, most_lines: int | None = None) -> Survey:
-    rows = islice(source.rows(encoding), most_lines)
+def survey_of(source: Source, most_lines: int | None = None) -> Survey:
+    rows = islice(source.rows(), most_lines)
     return survey(with_progress(rows, f"checking {source.name}", most_lines or source.lines))
 
 
-def fault_of(role: str, source: Source, found: Survey, encoding: str) -> str | None:
+def fault_of(role: str, source: Source, found: Survey) -> str | None:
     files = {lang: str(path) for lang, path in source.files.items()}
     if role == "parallel":
         warn_of_repeats(found, files)
-    return fault_in(found, files, partial(source.rows, encoding))
+    return fault_in(found, files, source.rows)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wmt17_plugin.io.storage import read_json
-from wmt17_plugin.recipe.layout import CORPUS, RECIPE_VERSION, RUN_FILE
+from wmt17_plugin.recipe.layout import CORPUS, RECIPE_VERSION, RUN_FILE, stored
 
 HELD_OUT = "held-out"  # the role of a test sample from the parallel text. It is only scored
 EVALUATION = "evaluation"  # the user's own test sets that are only scored
@@ -14,7 +13,7 @@ SCORED_ROLES = ("earlier", HELD_OUT, EVALUATION, "final")
 Example = dict[str, Any]  # a dropped `line`'s number, and its `text`
 
 
-@dataclass(frozen=True)
+@dataclass
 class Part:
     """The lines of a copy that came from one source."""
 
@@ -43,8 +42,8 @@ class Corpora(dict[str, list[Part]]):
     """By role: parallel, valid, the scored ones, in-domain-LANG, mono-LANG, synthetic-SRC-TGT."""
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, list[dict[str, Any]]]) -> "Corpora":
-        return cls({role: [Part(**part) for part in parts] for role, parts in stored.items()})
+    def from_json(cls, roles: Mapping[str, list[dict[str, Any]]]) -> "Corpora":
+        return cls({role: [Part(**part) for part in parts] for role, parts in roles.items()})
 
     @property
     def scored_roles(self) -> list[str]:
@@ -75,10 +74,4 @@ class Corpora(dict[str, list[Part]]):
 
 def last_corpora(work: Path) -> Corpora:
     """Those with which the folder's last run was planned, if it has had one."""
-    path = work / RUN_FILE
-    return Corpora.from_json(read_json(path, RECIPE_VERSION)["corpora"] if path.exists() else {})
-
-
-def all_digests(inputs: Mapping[str, Any], *more: Iterable[str]) -> list[str]:
-    """Those of `Corpora.digests`, and `more`, each once."""
-    return sorted(set().union(*inputs.values(), *more))
+    return Corpora.from_json(stored(work / RUN_FILE, RECIPE_VERSION).get("corpora", {}))

@@ -13,7 +13,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import chain, islice
 from statistics import fmean
 
@@ -27,6 +27,7 @@ from wmt17_plugin.recipe.corpora.held_out import NAMES, held_out_sizes
 from wmt17_plugin.recipe.corpora.locating import Source, Sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
 from wmt17_plugin.recipe.settings import Data, Text
+from wmt17_plugin.workflow.stage import UNKNOWN
 
 _START_BYTES, _START_SEGMENTS = 2_000_000, 5000  # of a file that is not read whole
 _SAMPLED_ROWS, _TRIED_ROWS = 20_000, 2000  # of the surveys: to learn subwords; to clean and encode
@@ -37,24 +38,22 @@ _NEWS_LINE_BYTES = 135
 def expected_corpora(sources: Sources, data: Data, fetched: str | None) -> tuple[Corpora, float]:
     """The corpora that a run should find, and the mean bytes in a line of the parallel text.
 
-    No text is digested, so each part has its name in the place of its digests. `fetched` names the
-    dataset whose files the run will generate or download.
+    No text is read whole, so the digests are `UNKNOWN`. `fetched` names the dataset whose files
+    the run will generate or download.
     """
 
     def part(name: str, lines: int, source: Source) -> Part:
-        return Part(name, {}, lines, dict.fromkeys(source.files, name))
+        return Part(name, {}, lines, dict.fromkeys(source.files, UNKNOWN))
 
     parallel, corpora = sources["parallel"], Corpora()
-    counts = {role: list(map(_expected_lines, found)) for role, found in sources.items()}
-    pairs = sum(counts["parallel"])
-    held_out = held_out_sizes(data, pairs)
-    left = max(0, 1 - sum(held_out.values()) / max(1, pairs))
-    counts["parallel"] = [round(lines * left) for lines in counts["parallel"]]
     for role, found in sources.items():
-        corpora[role] = [part(x.name, n, x) for x, n in zip(found, counts[role], strict=True)]
-    for role, lines in held_out.items():
-        corpora[role] = [part(NAMES[role], lines, parallel[0])]
-    lengths = [n for x in parallel for lang in x.files if (n := _line_bytes(x, lang, data))]
+        corpora[role] = [part(source.name, _expected_lines(source), source) for source in found]
+    pairs = corpora.lines("parallel")
+    held_out = held_out_sizes(data, pairs)
+    for each in corpora["parallel"]:
+        each.lines = round(each.lines * max(0, 1 - sum(held_out.values()) / max(1, pairs)))
+    corpora |= {role: [part(NAMES[role], lines, parallel[0])] for role, lines in held_out.items()}
+    lengths = [n for x in parallel for lang in x.files if (n := _line_bytes(x, lang))]
     return corpora, fmean(lengths or [_LINE_BYTES.get(fetched, _NEWS_LINE_BYTES)])
 
 
@@ -65,7 +64,7 @@ def _expected_lines(source: Source) -> int:
     lines = round((text.count(b"\n") or text.count(b"\r")) / fraction)
     if document_format(source.files[lang].name, lang):
         with suppress(UserError):  # which is reported when the run reads the file
-            lines, fraction = sum(1 for _ in source.read(lang, "latin-1")), 1
+            lines, fraction = sum(1 for _ in replace(source, encoding="latin-1").read(lang)), 1
     elif format_by_name(source.files[lang].name) is Format.XML:
         units = len(re.findall(rb"<tu[\s>]", text.replace(b"\0", b"")))
         lines = stated or round(units / fraction) or lines
@@ -74,10 +73,10 @@ def _expected_lines(source: Source) -> int:
     return math.ceil(min(lines, source.first or lines) * source.share)
 
 
-def _line_bytes(source: Source, lang: str, data: Data) -> float:
+def _line_bytes(source: Source, lang: str) -> float:
     """The mean length of the first lines, or 0 if there are none to read."""
     with suppress(Exception):  # a fault is reported when the run reads the file
-        return _mean_bytes(islice(source.read(lang, data.encoding), _START_SEGMENTS))
+        return _mean_bytes(islice(source.read(lang), _START_SEGMENTS))
     return 0
 
 
@@ -100,19 +99,14 @@ def _mean_bytes(lines: Iterable[str]) -> float:
     return fmean(len(line.encode()) + 1 for line in lines)
 
 
-@dataclass(frozen=True)
 class CorpusSize:
     """The size of several corpora together, each of which has been surveyed from end to end."""
 
-    lines: int
-    kept: int  # an estimate of the distinct lines that cleaning will leave
-    sample: list[Row]
-    commonest_reason: str | None  # for which cleaning drops a line
-
-    @classmethod
-    def of(cls, surveys: Sequence[Survey], languages: Sequence[str], text: Text) -> "CorpusSize":
+    def __init__(self, surveys: Sequence[Survey], languages: Sequence[str], text: Text) -> None:
+        self.lines = sum(survey.lines for survey in surveys)
+        self.kept = 0  # an estimate of the distinct lines that cleaning will leave
         cleaner = Cleaner(languages, text.max_length, text.max_length_ratio, text.filters)
-        kept, sample, reasons, seen = 0, list[Row](), Counter[str | None](), set[int]()
+        self.sample, reasons, seen = list[Row](), Counter[str | None](), set[int]()
         rng, distinct = random.Random(1), sum(survey.distinct for survey in surveys)
         one_in = max(survey.one_in for survey in surveys)
         for survey in surveys:
@@ -122,12 +116,11 @@ class CorpusSize:
             found = Counter(cleaner.reason_alone(row, ratio) for row in rows[:_TRIED_ROWS])
             hashes = {each for each in survey.hashes if each % one_in == 0}
             new = len(hashes - seen) / len(hashes) if hashes else 1  # not in an earlier corpus
-            kept += round(survey.distinct * new * found[None] / found.total())
-            sample += filter(all, rows[: 1 + _SAMPLED_ROWS * survey.distinct // distinct])
+            self.kept += round(survey.distinct * new * found[None] / found.total())
+            self.sample += filter(all, rows[: 1 + _SAMPLED_ROWS * survey.distinct // distinct])
             seen, reasons = seen | hashes, reasons + found
-        rng.shuffle(sample)
-        commonest = next((reason for reason, _ in reasons.most_common() if reason), None)
-        return cls(sum(survey.lines for survey in surveys), kept, sample, commonest)
+        rng.shuffle(self.sample)
+        self.commonest_reason = next((x for x, _ in reasons.most_common() if x), None)  # to drop
 
     @property
     def line_bytes(self) -> float:

@@ -64,7 +64,7 @@ def fetch_news_small(root: Path, wanted: Sequence[Path], mirror: str | None) -> 
         for entry, names in missing_downloads(whole, files_of(originals)):
             if str(original.files[lang].relative_to(whole)) in names:
                 _fetch(entry, names, whole, mirror, _START_OF_NEWS_BYTES)
-        write_lines(path, map(normalise, islice(original.read(lang, "utf-8"), lines)))
+        write_lines(path, map(normalise, islice(original.read(lang), lines)))
     remove(whole)
 
 

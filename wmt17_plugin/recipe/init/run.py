@@ -20,12 +20,12 @@ from wmt17_plugin.io.storage import text_digest, write_text
 from wmt17_plugin.io.streaming import available_cores
 from wmt17_plugin.languages.codes import language_of
 from wmt17_plugin.recipe.config import as_toml, checked, parse_value, resolve
-from wmt17_plugin.recipe.corpora.locating import Source, fault_of, locate_sources, survey_of
+from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.recipe.corpora.parts import EVALUATION
 from wmt17_plugin.recipe.corpora.sizing import CorpusSize
 from wmt17_plugin.recipe.estimator import RECENT_GPU_SLOWDOWN
 from wmt17_plugin.recipe.init.rule import MAX_LENGTH, Choice, Rule, Table
-from wmt17_plugin.recipe.settings import FORMAT_VERSION, Data
+from wmt17_plugin.recipe.settings import FORMAT_VERSION
 from wmt17_plugin.workflow.display import duration
 from wmt17_plugin.workflow.machine import Allotment, Machine
 
@@ -70,29 +70,28 @@ def write_config(
     `reads` is told of each input before it is read.
     """
     config, data, (source, target) = resolve(checked(start)), start["data"], start["languages"]
-    sources = locate_sources(config, Path())
-    for path in _files([each for role in sources.values() for each in role]):
-        if not path.is_file():
-            raise UserError(f"There is no file {path}. Check its name, and the languages' codes.")
+    sources = locating.locate_sources(config, Path())
+    locating.require_files(sources, "Check its name, and the languages' codes.")
+    for path in locating.files_of(sources):
         reads(path)
     if output.is_file() and not _is_unedited(output):
         raise not_ours(output)
 
     def size_of(role: str, tables: list[Table]) -> CorpusSize:
-        surveys = [_checked_survey(role, source, config.data) for source in sources[role]]
+        surveys = [_checked_survey(role, source, config.data.check) for source in sources[role]]
         for table, survey in zip(tables, surveys, strict=True):
             table |= _paths_from(output.parent, table) | {"lines": survey.lines}
-        return CorpusSize.of(surveys, list(sources[role][0].files), config.text)
+        return CorpusSize(surveys, list(sources[role][0].files), config.text)
 
     if EVALUATION in data:
         size_of(EVALUATION, data[EVALUATION])  # which checks them, and sets their paths
     parallel, texts = size_of("parallel", data["parallel"]), data["monolingual"][target]
     if parallel.kept < _FEWEST_PAIRS:
-        reason, files = parallel.commonest_reason, map(str, _files(sources["parallel"]))
+        reason, files = parallel.commonest_reason, locating.describe_files(sources["parallel"])
         why = f" Most that it drops are {reason}." if reason else ""
         raise UserError(
-            f"Cleaning would leave {parallel.kept} distinct pairs of {' and '.join(files)}, and a "
-            f"run needs {_FEWEST_PAIRS}.{why} Give more text, with a sentence a line."
+            f"Cleaning would leave {parallel.kept} distinct pairs of {files}, and a run needs "
+            f"{_FEWEST_PAIRS}.{why} Give more text, with a sentence a line."
         )
     monolingual = size_of(f"mono-{target}", texts).kept if texts else 0
     if texts and monolingual < _LEAST_MONOLINGUAL * parallel.kept:
@@ -163,10 +162,6 @@ def _as_table(corpus: str) -> Table:
     return table
 
 
-def _files(sources: Sequence[Source]) -> list[Path]:
-    return list(dict.fromkeys(path for source in sources for path in source.files.values()))
-
-
 def _paths_from(folder: Path, table: Table) -> Table:
     """A corpus's relative paths, which in a config start from the config's folder."""
     paths = {k: Path(v) for k, v in table.items() if isinstance(v, str) and k != "name"}
@@ -184,12 +179,12 @@ def _take(fraction: float, tables: Sequence[Table]) -> None:
             table["share"] = fraction
 
 
-def _checked_survey(role: str, source: Source, data: Data) -> Survey:
+def _checked_survey(role: str, source: locating.Source, checks: bool) -> Survey:
     source = replace(source, encoding_option="--encoding")
-    survey = survey_of(source, data.encoding)
+    survey = locating.survey_of(source)
     if not survey.lines:
-        raise UserError(f"{_files([source])[0]} is empty. Fill it, or leave it out.")
-    if data.check and (fault := fault_of(role, source, survey, data.encoding)):
+        raise UserError(f"{next(iter(source.files.values()))} is empty. Fill it, or leave it out.")
+    if checks and (fault := locating.fault_of(role, source, survey)):
         raise UserError(f"{fault} If the text is right as it is, give --skip-checks.")
     return survey
 

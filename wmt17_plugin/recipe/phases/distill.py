@@ -9,23 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from wmt17_plugin.io.storage import read_json
 from wmt17_plugin.model.options import SHORTLIST
-from wmt17_plugin.recipe.corpora.parts import all_digests
-from wmt17_plugin.recipe.fairseq_flags import flags, without
-from wmt17_plugin.recipe.layout import STUDENT, RunId, directions_path, path
+from wmt17_plugin.recipe.layout import STUDENT, RunId, stored
 from wmt17_plugin.recipe.phases.prepare import augmenting_flags
 from wmt17_plugin.recipe.phases.synthetic import translation_stage
-from wmt17_plugin.recipe.phases.training import Trainer, linear_epochs
+from wmt17_plugin.recipe.phases.training import Trainer, linear_epochs, with_optimizer
 from wmt17_plugin.recipe.settings import Model, Section, setting
-from wmt17_plugin.recipe.stages import Load, ModelStage, Setup, Stage
-from wmt17_plugin.translation.manifest import (
-    CHECKPOINT,
-    SEARCH_FILE,
-    SEARCH_VERSION,
-    Search,
-    member_folders,
-)
+from wmt17_plugin.recipe.stages import Load, ModelStage, Setup, Stage, all_digests
+from wmt17_plugin.translation import manifest
 
 _PHASE = "distill"
 _LR, _LR_AT_WIDTH = 0.007, 256  # Muon's, as `wmt17 init` sets it
@@ -45,29 +36,20 @@ def students_setup(setup: Setup) -> Setup:
 
     A teacher's translations are so regular that the student needs no dropout or label smoothing.
     """
-    config, own = setup.config, setup.config.section(Settings)
-    model, training = config.model, config.training
+    config, own = with_optimizer(setup, "muon").config, setup.config.section(Settings)
+    model, lr_factor = config.model, _LR_FACTOR_FROM_A_MEMBER
     if not _is_like_a_member(setup):
-        width, layers = own.hidden_size or _LR_AT_WIDTH, own.layers or 1
-        shape = {"hidden_size": width, "embed_dim": width, "residual": layers > 1}
-        shape |= {"encoder_layers": layers, "decoder_layers": layers, "layer_norm": True}
-        model = Model.model_validate(
-            shape | {"share_all_embeddings": config.text.joined_dictionary}
-        )
-    lr = _LR * min(1, _LR_AT_WIDTH / model.options().hidden_size)
-    lr = own.lr or lr * (_LR_FACTOR_FROM_A_MEMBER if _is_like_a_member(setup) else 1)
-    kept = without(setup.info.optimizer_flags, training.flags) if config.model.is_ours else []
-    trained = {"optimizer": "muon", "lr": lr, "label_smoothing": 0.0, "flags": kept}
-    sections = {
-        "model": dict.fromkeys(("dropout", "embed_dropout", "variational_dropout"), 0.0)
-        | {"flags": without(setup.info.optimizer_flags, model.flags)},
-        "training": trained | {"warmup_updates": 0, "average": 1},
-        "decoding": {"beam": 1, "tune_beam": None, "tune_length_penalty": None, "flags": []},
-    }
-    config = config.model_copy(update={"model": model})
-    changed = {name: getattr(config, name).model_copy(update=x) for name, x in sections.items()}
-    info = replace(setup.info, start_models={})
-    return replace(setup, config=config.model_copy(update=changed), info=info)
+        width, layers, lr_factor = own.hidden_size or _LR_AT_WIDTH, own.layers or 1, 1
+        model = Model().changed(hidden_size=width, embed_dim=width, residual=layers > 1)
+        model = model.changed(encoder_layers=layers, decoder_layers=layers, layer_norm=True)
+        model = model.changed(share_all_embeddings=config.text.joined_dictionary)
+    model = model.changed(dropout=0.0, embed_dropout=0.0, variational_dropout=0.0)
+    lr = own.lr or _LR * min(1, _LR_AT_WIDTH / model.options().hidden_size) * lr_factor
+    kept = config.training.flags if config.model.is_ours else []
+    training = config.training.changed(lr=lr, label_smoothing=0.0, flags=kept, average=1)
+    decoding = config.decoding.changed(beam=1, tune_beam=None, tune_length_penalty=None, flags=[])
+    config = config.changed(model=model, training=training, decoding=decoding)
+    return replace(setup, config=config, info=replace(setup.info, start_models={}))
 
 
 def _is_like_a_member(setup: Setup) -> bool:
@@ -86,7 +68,7 @@ def teacher(setup: Setup, models: Sequence[ModelStage], needs: Sequence[Stage]) 
         "texts": list(inputs),
         "chunk_size": setup.config.back_translation.chunk_size,
     }
-    paths = {name: f"{directions_path('distilled', run)}/{name}" for name in ("sampled", "teacher")}
+    paths = {name: f"{run.directions_path('distilled')}/{name}" for name in ("sampled", "teacher")}
     return Stage(
         **setup.call("teacher", _PHASE, run, settings, paths, inputs),
         needs=[*models, *needs],
@@ -101,35 +83,32 @@ def link_teacher(models: Sequence[Path], /, out: Path) -> str:
     """Link the best of the `models` in `out`, by the rule of `results.best_models`."""
 
     def bleu(model: Path) -> float:
-        is_tuned = (model / SEARCH_FILE).exists()
-        tried = read_json(model / SEARCH_FILE, SEARCH_VERSION)["tried"] if is_tuned else ()
+        tried = stored(model / manifest.SEARCH_FILE, manifest.SEARCH_VERSION).get("tried", ())
         return max((each["bleu"] for each in tried), default=0)
 
     best = max(reversed(models), key=bleu)
-    members = member_folders(best)
+    members = manifest.member_folders(best)
     links = {x.name: x for x in (*members[0].glob("dict.*"), members[0] / "text-model")}
-    links |= {f"{number}.pt": each / CHECKPOINT for number, each in enumerate(members, 1)}
+    links |= {f"{number}.pt": x / manifest.CHECKPOINT for number, x in enumerate(members, 1)}
     links |= {SHORTLIST: best / SHORTLIST} if (best / SHORTLIST).exists() else {}
     out.mkdir()
     for name, target in links.items():
         (out / name).symlink_to(os.path.relpath(target, out))
-    if (best / SEARCH_FILE).exists():  # for back-translate.sh
-        (out / "length-penalty").write_text(str(Search.of(best).length_penalty))
+    if (best / manifest.SEARCH_FILE).exists():  # for back-translate.sh
+        (out / "length-penalty").write_text(str(manifest.Search.of(best).length_penalty))
     return f"The teacher is {best}."
 
 
 def forward_translate(setup: Setup, chosen: Stage, members: int) -> Stage:
     """back-translate.sh names its direction by the language that is written, and then the other."""
     config, run, beam = setup.config, chosen.run, setup.config.section(Settings).beam
-    overrides = {"precision": config.decoding.precision, "shortcuts": True}
-    search = {"beam": beam, "lenpen": config.decoding.length_penalty, "model_overrides": overrides}
     settings = {
-        "search_flags": [*flags(search), *without({"--sampling-topp"}, config.decoding.flags)],
+        "search_flags": config.decoding.changed(beam=beam).search_flags(shortcuts=True),
         "max_length": config.text.max_length,
         "longest_source": min(config.text.max_length, setup.info.longest_source),
         "seed": config.seed,
     }
-    out = f"{directions_path('distilled', run)}/translated"
+    out = f"{run.directions_path('distilled')}/translated"
     variables = {"reverse_model": chosen.outputs[1], "out": out}
     turned = replace(chosen, run=replace(run, direction=f"{run.target}-{run.source}"))
     stage = translation_stage(setup, _PHASE, turned, settings, variables, {})
@@ -140,7 +119,7 @@ def forward_translate(setup: Setup, chosen: Stage, members: int) -> Stage:
 def prepare_student(setup: Setup, translated: Stage) -> Stage:
     config, run, lines = setup.config, translated.run, translated.lines
     settings = {"max_length": config.text.max_length, "augmenting_flags": augmenting_flags(config)}
-    paths = {"encoded": path("encoded", run), "data_bin": path("data-bin", run, "distilled")}
+    paths = {"encoded": run.path("encoded"), "data_bin": run.path("data-bin", "distilled")}
     variables = {**paths, "translated": translated.outputs[0]}
     return Stage(
         **setup.call("prepare-student", _PHASE, run, settings, variables),
@@ -160,9 +139,5 @@ def distill(setup: Setup, data: Stage, chosen: Stage, last: ModelStage) -> Model
     settings = {"start": start, "lr": trainer.training.lr, "epochs": count, "lr_key": "distill.lr"}
     epochs = linear_epochs("D", data.lines, trainer.training.lr, count)
     variables = {"data_bin": data.variables["data_bin"]}
-    return ModelStage(
-        **trainer.call("distill", _PHASE, settings, epochs, data.seen_text, variables),
-        needs=[data],
-        title="Distilling a student",
-        start=last,
-    )
+    call = trainer.call("distill", _PHASE, settings, epochs, data.seen_text, variables)
+    return ModelStage(**call, needs=[data], start=last, title="Distilling a student")

@@ -9,10 +9,7 @@ from typing import Any
 
 from wmt17_plugin.io.storage import value_digest
 from wmt17_plugin.model.options import SHORTLIST
-from wmt17_plugin.recipe import layout
-from wmt17_plugin.recipe.fairseq_flags import generation_flags, without
-from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.settings import Decoding
+from wmt17_plugin.recipe.layout import RunId, results_file, test_bins
 from wmt17_plugin.recipe.stages import Load, ModelStage, Setup, Skipped, Stage
 from wmt17_plugin.translation.manifest import CHECKPOINT, SEARCH_FILE
 from wmt17_plugin.workflow.stage import Work
@@ -22,25 +19,17 @@ _LINES_A_WORD = 2  # that are decoded for a shortlist, as an estimate
 
 
 def prepare_tests(setup: Setup, run: RunId, prepared: Stage) -> Stage:
-    roles, folder = setup.corpora.binarised_roles, layout.test_bins(run)
+    roles, folder = setup.corpora.binarised_roles, test_bins(run)
     settings, variables = {"tests": roles}, {"test_bins": folder}
     inputs = setup.corpora.digests(roles, [run.source])
-    return Stage(
-        **setup.call("prepare-tests", "prepare", run, settings, variables, inputs),
-        needs=[prepared],
-        outputs=[f"{folder}/{role}" for role in roles],
-    )
-
-
-def search_flags(decoding: Decoding) -> list[str]:
-    own = generation_flags(decoding.precision, beam=decoding.beam, lenpen=decoding.length_penalty)
-    return [*own, *without({"--sampling-topp"}, decoding.flags)]  # only back-translation samples
+    call = setup.call("prepare-tests", "prepare", run, settings, variables, inputs)
+    return Stage(**call, needs=[prepared], outputs=[f"{folder}/{role}" for role in roles])
 
 
 def score(setup: Setup, subject: ModelStage, needs: Sequence[Stage]) -> Stage:
     """`needs` are what the model needs before it can translate the test sets."""
     corpora, decoding, run = setup.corpora, setup.config.decoding, subject.run
-    roles, search, name = corpora.scored_roles, search_flags(decoding), layout.model_name(run)
+    roles, search, name = corpora.scored_roles, decoding.search_flags(), run.model_name
     save_dirs = [str(training.save_dir) for training in subject.trainings]
     interval = 0 if (run.seed or 1) > 1 else decoding.epoch_interval  # one seed gives the curve
     is_main_model = name == run.base
@@ -57,13 +46,12 @@ def score(setup: Setup, subject: ModelStage, needs: Sequence[Stage]) -> Stage:
     edits = setup.revisions.edits("score") | setup.revisions.edits("prepare-tests")
     made_by = [corpora.digests(["earlier"], [run.source]), search, *edits.items()]
     by_epoch = f"translations/{value_digest(made_by)[:12]}"
-    translations = layout.translations_folder(run.direction, name)
-    results = layout.results_file(run.direction, name)
+    translations, results = run.path("translations"), results_file(run.direction, name)
     variables = {
         "model": subject.model,
         "save_dirs": save_dirs,
         "by_epoch": by_epoch,
-        "test_bins": layout.test_bins(run),
+        "test_bins": test_bins(run),
         "translations": translations,
         "results": results,
         "synthetic_pairs": subject.variables.get("synthetic_pairs") if is_main_model else None,
@@ -87,7 +75,7 @@ def score(setup: Setup, subject: ModelStage, needs: Sequence[Stage]) -> Stage:
 def ensemble(setup: Setup, members: Sequence[ModelStage]) -> ModelStage:
     """Every seed's model, bundled as one model folder."""
     first, run = members[0], replace(members[0].run, seed=None)
-    model, settings = layout.path("models", run), {"members": [each.model for each in members]}
+    model, settings = run.path("models"), {"members": [each.model for each in members]}
     return ModelStage(
         **setup.call("ensemble", first.phase, run, settings, {"model": model}, by_model=True),
         needs=members,
@@ -106,11 +94,8 @@ def tune(setup: Setup, subject: ModelStage) -> Stage:
     decoding = setup.config.decoding
     beams = decoding.tune_beam or [decoding.beam]
     penalties = decoding.tune_length_penalty or [decoding.length_penalty]
-    flags = [
-        *(f"--beam={beam}" for beam in beams),
-        *(f"--length-penalty={penalty}" for penalty in penalties),
-        f"--precision={decoding.precision}",
-    ]
+    flags = [f"--beam={beam}" for beam in beams] + [f"--length-penalty={x}" for x in penalties]
+    flags.append(f"--precision={decoding.precision}")
     lines = setup.corpora.lines("valid") * len(penalties) * (len(beams) + sum(beams))
     return _adding_a_file(setup, "tune", subject, SEARCH_FILE, {"tuning_flags": flags}, lines)
 
@@ -128,11 +113,7 @@ def _adding_a_file(
     setup: Setup, script: str, subject: ModelStage, file: str, settings: dict[str, Any], lines: int
 ) -> Stage:
     """A stage that decodes so many lines, and writes one file into the model's folder."""
-    variables = {"model": subject.model}
-    return Stage(
-        **setup.call(script, subject.phase, subject.run, settings, variables, by_model=True),
-        needs=[subject],
-        outputs=[f"{subject.model}/{file}"],
-        work=Work.DECODING,
-        load=Load(decoded=lines * subject.members),
-    )
+    variables, load = {"model": subject.model}, Load(decoded=lines * subject.members)
+    call = setup.call(script, subject.phase, subject.run, settings, variables, by_model=True)
+    outputs = [f"{subject.model}/{file}"]
+    return Stage(**call, needs=[subject], outputs=outputs, work=Work.DECODING, load=load)

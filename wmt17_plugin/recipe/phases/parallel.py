@@ -7,14 +7,14 @@ Beyond the paper, it may fall linearly, over a number of epochs or over `trainin
 from typing import Literal
 
 from wmt17_plugin.optim.schedule import decay_factor
-from wmt17_plugin.recipe.corpora.parts import all_digests
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in
 from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.phases.training import Trainer, linear_epochs
 from wmt17_plugin.recipe.settings import Section, SettingError, SharedConfig, Training, setting
-from wmt17_plugin.recipe.stages import Epoch, ModelStage, Setup, Stage
+from wmt17_plugin.recipe.stages import Epoch, ModelStage, Setup, Stage, all_digests
 
 MOST_EPOCHS = 40  # that are of any use, however many hours there are
+_TITLE = "Table 2: parallel data"
 
 
 class Settings(Section):
@@ -51,11 +51,8 @@ def check(config: SharedConfig) -> None:
         raise SettingError("training.hours", f"cannot foresee a plateau. {cure}")
     has_an_end = parallel.decay_epochs or parallel.first_decay_epoch <= parallel.epochs
     if training.decay == "linear" and not has_an_end:
-        raise SettingError(
-            "training.decay",
-            "is linear, so it needs a length. Give parallel.decay_epochs, or a "
-            "parallel.force_anneal within parallel.epochs.",
-        )
+        cure = "Give parallel.decay_epochs, or a parallel.force_anneal within parallel.epochs."
+        raise SettingError("training.decay", f"is linear, so it needs a length. {cure}")
 
 
 def parallel(setup: Setup, run: RunId, prepared: Stage) -> ModelStage:
@@ -84,12 +81,8 @@ def parallel(setup: Setup, run: RunId, prepared: Stage) -> ModelStage:
     # Outside the cache key, so that a test set or a student can be added without training again.
     fit = {"fit_seconds": round(time.seconds, 2), "fit_other_epochs": round(time.other_epochs, 3)}
     variables = {"fit_flags": flags(fit), "decay_updates": None} if is_fitted else {}
-    return ModelStage(
-        **trainer.call("parallel", "parallel", settings, epochs, seen_text, variables, inputs),
-        needs=[prepared],
-        is_open_ended=not is_linear,
-        title="Table 2: parallel data",
-    )
+    call = trainer.call("parallel", "parallel", settings, epochs, seen_text, variables, inputs)
+    return ModelStage(**call, needs=[prepared], is_open_ended=not is_linear, title=_TITLE)
 
 
 def _until_plateau(parallel: Settings, training: Training) -> tuple[list[str], list[float]]:

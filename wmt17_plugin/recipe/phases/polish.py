@@ -23,13 +23,9 @@ def fine_tune(setup: Setup, start: ModelStage) -> ModelStage:
         raise Skipped
     if start.phase == "parallel":
         raise Skipped("polish: no synthetic data")
-    trainer = replace(trainer, model=trainer.model.model_copy(update=polish.dropouts()))
+    trainer = replace(trainer, model=trainer.model.changed(**polish.dropouts()))
     lr = trainer.training.lr * polish.lr_factor
     settings = {"start_model": start.model, "lr": lr, "epochs": polish.epochs, "is_linear": True}
     epochs = linear_epochs("P", setup.corpora.lines("parallel"), lr, polish.epochs)
-    return ModelStage(
-        **trainer.call("polish", "synthetic", settings, epochs, start.seen_text),
-        needs=[start],
-        title="Polishing on the parallel data",
-        start=start,
-    )
+    call = trainer.call("polish", "synthetic", settings, epochs, start.seen_text)
+    return ModelStage(**call, needs=[start], start=start, title="Polishing on the parallel data")

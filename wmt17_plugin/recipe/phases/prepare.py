@@ -32,12 +32,11 @@ def prepare(setup: Setup) -> Stage:
     inputs = corpora.digests(["parallel", "valid"], config.languages)
     if start:  # which of two start models gives the text model must not matter to the cache key
         inputs["text-model"] = [start.text_digest]
-    pairs = corpora.lines("parallel")
-    variables = {"start_model": start and start.model}
+    pairs, variables = corpora.lines("parallel"), {"start_model": start and start.model}
+    call = setup.call("prepare", "prepare", RunId(), settings, variables, inputs)
+    outputs = ["text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel"]
     return Stage(
-        **setup.call("prepare", "prepare", RunId(), settings, variables, inputs),
-        outputs=["text-model", "encoded/parallel", "encoded/valid", "data-bin/parallel"],
-        load=Load(binarised=pairs, encoded=2 * pairs, counted=pairs),
+        **call, outputs=outputs, load=Load(binarised=pairs, encoded=2 * pairs, counted=pairs)
     )
 
 
@@ -45,8 +44,6 @@ def statistics(setup: Setup) -> Stage:
     corpora, monolingual = setup.corpora, [f"mono-{lang}" for lang in setup.config.languages]
     inputs = corpora.digests(["parallel", *monolingual], setup.config.languages)
     pairs = corpora.lines("parallel")
-    return Stage(
-        **setup.call("statistics", "prepare", RunId(), {"files": list(inputs)}, inputs=inputs),
-        outputs=[f"{RESULTS}/statistics"],
-        load=Load(counted=pairs, encoded=0.5 * (pairs + corpora.lines(*monolingual) / 2)),
-    )
+    call = setup.call("statistics", "prepare", RunId(), {"files": list(inputs)}, inputs=inputs)
+    load = Load(counted=pairs, encoded=0.5 * (pairs + corpora.lines(*monolingual) / 2))
+    return Stage(**call, outputs=[f"{RESULTS}/statistics"], load=load)

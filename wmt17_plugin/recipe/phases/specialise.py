@@ -12,29 +12,25 @@ For the last two, specialise.sh calls `adapt_to_tests` in trained.py.
 """
 
 from collections.abc import Sequence
-from typing import Annotated
 
-from pydantic import Field
+from pydantic import PositiveFloat
 
-from wmt17_plugin.recipe.corpora.parts import all_digests
 from wmt17_plugin.recipe.fairseq_flags import flags
-from wmt17_plugin.recipe.layout import path, test_bins
-from wmt17_plugin.recipe.phases.evaluation import search_flags
-from wmt17_plugin.recipe.phases.training import Trainer, seen_flags
+from wmt17_plugin.recipe.layout import test_bins
+from wmt17_plugin.recipe.phases.training import Trainer, seen_flags, with_optimizer
 from wmt17_plugin.recipe.settings import Many, Section, setting
-from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Skipped, Stage
+from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Skipped, Stage, all_digests
 from wmt17_plugin.translation.manifest import CHECKPOINT
 from wmt17_plugin.workflow.stage import Work
 
+_NAME = "specialise"  # of the script, and of the phase
 _TITLE = "Table 4: hyper-specialisation"
 _USUAL_EPOCHS = 6  # for the estimates, with the trials and the replay data
 
 
 class Settings(Section):
     lr: float | None = setting(None, "The learning rate of the paper's plain SGD", gt=0)
-    tune_lr: Many[Annotated[float, Field(gt=0)]] | None = setting(
-        None, "Learning rates to choose among"
-    )
+    tune_lr: Many[PositiveFloat] | None = setting(None, "Learning rates to choose among")
     epochs: int | None = setting(None, "Passes over the test sets", ge=0)
 
     @property
@@ -60,36 +56,29 @@ def specialise(
         if len(roles) < 2:
             raise Skipped(f"{name}: it needs both earlier test sets and a final one")
         roles = ["earlier"]
-    trainer, translates = Trainer.of(setup, start.run, name), "final" in roles
+    # As in the paper and in `wmt17 adapt --lr`, so that a learning rate means one thing.
+    trainer = Trainer.of(with_optimizer(setup, "sgd"), start.run, name)
     run, pinned_lr = trainer.run, setup.specialise_lr.get(start.run.direction)
     lrs = own.learning_rates or ([pinned_lr] if pinned_lr else [])
     inputs = corpora.digests(roles, [run.source]) | corpora.digests(["earlier"], [run.target])
     if len(lrs) != 1:
         return _adapted(trainer, start, for_translating, roles, inputs, lrs)
-    count = own.epochs or 1
+    count, translates = own.epochs or 1, "final" in roles
     settings = {
         "start_model": start.model,
         "tests": roles,
         "data": label,
         "max_length": config.text.max_length,
-        "search_flags": search_flags(config.decoding) if translates else [],
+        "search_flags": config.decoding.search_flags() if translates else [],
         "has_own_search": translates and config.decoding.chooses_search,
         "lr": lrs[0],
         "epochs": count,
     }
-    data = {"encoded": path("encoded", run), "data_bin": path("data-bin", run)}
-    # As in the paper and in `wmt17 adapt --lr`, so that a learning rate means one thing.
-    call = trainer.with_plain_sgd().call(
-        "specialise",
-        "specialise",
-        settings,
-        epochs=[Epoch(label, corpora.lines(*roles), lrs[0])] * count,
-        seen_text=all_digests(inputs, start.seen_text),
-        variables={**data, "test_bins": test_bins(run)},
-        inputs=inputs,
-        more_outputs=[*data.values()],
-        by_model=True,
-    )
+    data = {"encoded": run.path("encoded"), "data_bin": run.path("data-bin")}
+    epochs = [Epoch(label, corpora.lines(*roles), lrs[0])] * count
+    seen_text, paths = all_digests(inputs, start.seen_text), data | {"test_bins": test_bins(run)}
+    call = trainer.call(_NAME, _NAME, settings, epochs, seen_text, paths, inputs, by_model=True)
+    call["outputs"] = [*data.values(), *call["outputs"]]
     needs = [start, *for_translating] if translates else [start]
     return ModelStage(**call, needs=needs, is_open_ended=True, title=_TITLE, start=start)
 
@@ -103,7 +92,7 @@ def _adapted(
     lrs: Sequence[float],
 ) -> ModelStage:
     """It runs in one process and keeps no checkpoints: beside the other phases it is short."""
-    setup, run, model = trainer.setup, trainer.run, path("models", trainer.run)
+    setup, run, model = trainer.setup, trainer.run, trainer.run.path("models")
     corpora, decoding = setup.corpora, setup.config.decoding
     epochs = setup.config.section(Settings).epochs or (1 if lrs else None)
     options = {"epochs": epochs, "seed": trainer.seed, "precision": trainer.training.precision}
@@ -117,7 +106,7 @@ def _adapted(
     validated = (1 + max(1, len(lrs))) * corpora.lines("valid")
     decoded = (corpora.lines("final") + validated) * (1 + decoding.beam)
     return ModelStage(
-        **setup.call("specialise", "specialise", run, settings, variables, inputs, by_model=True),
+        **setup.call(_NAME, _NAME, run, settings, variables, inputs, by_model=True),
         needs=[start, *for_translating] if decoding.chooses_search else [start],
         outputs=[model],
         archives=[f"{model}/{CHECKPOINT}"],

@@ -12,13 +12,13 @@ from dataclasses import replace
 from typing import Any
 
 from wmt17_plugin.optim.schedule import decay_factor
-from wmt17_plugin.recipe.corpora.parts import Corpora, all_digests
-from wmt17_plugin.recipe.fairseq_flags import flags, generation_flags
-from wmt17_plugin.recipe.layout import CORPUS, RunId, directions_path, path
+from wmt17_plugin.recipe.corpora.parts import Corpora
+from wmt17_plugin.recipe.fairseq_flags import flags
+from wmt17_plugin.recipe.layout import CORPUS, RunId
 from wmt17_plugin.recipe.phases.prepare import augmenting_flags
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import Section, SettingError, SharedConfig, setting
-from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Stage
+from wmt17_plugin.recipe.stages import Epoch, Load, ModelStage, Setup, Stage, all_digests
 from wmt17_plugin.recipe.user_models import UserModel
 from wmt17_plugin.selection.moore_lewis import require_valid_top
 from wmt17_plugin.workflow.stage import Work
@@ -50,7 +50,7 @@ def sample(setup: Setup, run: RunId, prepared: Stage) -> Stage:
     }
     if own.shards:
         lines = min(lines, own.shards * (own.shard_size or corpora.lines("parallel")))
-    sampled = sampling_stage(setup, run, settings, inputs, directions_path("sampled", run), lines)
+    sampled = sampling_stage(setup, run, settings, inputs, run.directions_path("sampled"), lines)
     return replace(sampled, needs=[prepared], seen_text=all_digests(inputs))
 
 
@@ -66,7 +66,10 @@ def sampling_stage(
 def search_flags(config: SharedConfig) -> list[str]:
     own, decoding = config.back_translation, config.decoding
     search = {"beam": _beam(config), "sampling": own.sampling, "sampling_topk": own.sampling_topk}
-    return [*generation_flags(decoding.precision, **search), *decoding.flags]
+    return [
+        *flags(search | {"model_overrides": {"precision": decoding.precision}}),
+        *decoding.flags,
+    ]
 
 
 def _beam(config: SharedConfig) -> int:
@@ -77,7 +80,7 @@ def back_translate(
     setup: Setup, run: RunId, sampled: Stage, reverse: ModelStage | UserModel
 ) -> Stage:
     config, phase, needs, inputs = setup.config, "back-translate", [sampled], {}
-    variables: dict[str, object] = {"out": directions_path("back-translated", run)}
+    variables: dict[str, object] = {"out": run.directions_path("back-translated")}
     search = search_flags(config)
     if isinstance(reverse, UserModel):
         longest, inputs[reverse.model] = reverse.longest_sentence, [reverse.digest]
@@ -132,10 +135,10 @@ def prepare_synthetic(setup: Setup, run: RunId, prepared: Stage, translated: Sta
         "seed": config.seed,
     }
     paths = {
-        "encoded": path("encoded", run, "synthetic"),
-        "encoded_shards": path("encoded", run, "shards"),
-        "data_bin": path("data-bin", run, "P+M"),
-        "shard_bins": path("data-bin", run, "shards"),
+        "encoded": run.path("encoded", "synthetic"),
+        "encoded_shards": run.path("encoded", "shards"),
+        "data_bin": run.path("data-bin", "P+M"),
+        "shard_bins": run.path("data-bin", "shards"),
     }
     variables = {**paths, "is_back_translated": bool(translated)}
     return Stage(
@@ -156,10 +159,8 @@ def shards(setup: Setup, run: RunId, start: ModelStage, data: Stage) -> Stage:
     settings = {"lr": lr, "start_model": start.model}
     seen_text = [*start.seen_text, *data.seen_text]
     paths = {name: data.variables[name] for name in ("encoded_shards", "shard_bins")}
-    return Stage(
-        **trainer.call("shards", "synthetic", settings, epochs, seen_text, paths, exports=False),
-        needs=[data, start],
-    )
+    call = trainer.call("shards", "synthetic", settings, epochs, seen_text, paths, exports=False)
+    return Stage(**call, needs=[data, start])
 
 
 def in_domain_roles(run: RunId, corpora: Corpora) -> list[str]:

@@ -9,7 +9,7 @@ from wmt17_plugin.optim.divergence import START_LR_SETTING
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in, value_of, without
-from wmt17_plugin.recipe.layout import RunId, path
+from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.settings import Model, Training
 from wmt17_plugin.recipe.stages import Epoch, Setup
 from wmt17_plugin.translation.manifest import CHECKPOINT
@@ -30,6 +30,15 @@ def seen_flags(seen_text: Iterable[str]) -> list[str]:
     return [f"--seen={digest}" for digest in seen_text]
 
 
+def with_optimizer(setup: Setup, optimizer: str) -> Setup:
+    """Without a warm-up, and without the flags that only the config's own optimizer knows."""
+    config, names = setup.config, setup.info.optimizer_flags
+    model = config.model.changed(flags=without(names, config.model.flags))
+    kept = without(names, config.training.flags)
+    training = config.training.changed(optimizer=optimizer, warmup_updates=0, flags=kept)
+    return replace(setup, config=config.changed(model=model, training=training))
+
+
 @dataclass(frozen=True)
 class Trainer:
     """Describes the training of one model. A phase may `replace` its sections."""
@@ -44,16 +53,8 @@ class Trainer:
         """A direction that goes on from the user's model has a learning rate of its own."""
         training = setup.config.training
         if run.direction in setup.info.start_models:
-            training = training.model_copy(update={"lr": training.start_lr})
+            training = training.changed(lr=training.start_lr)
         return cls(setup, replace(run, base=base), setup.config.model, training)
-
-    def with_plain_sgd(self) -> "Trainer":
-        """Without a warm-up, and without the flags that only the config's optimizer knows."""
-        names = self.setup.info.optimizer_flags
-        sgd = {"optimizer": "sgd", "warmup_updates": 0}
-        sgd["flags"] = without(names, self.training.flags)
-        model = self.model.model_copy(update={"flags": without(names, self.model.flags)})
-        return replace(self, model=model, training=self.training.model_copy(update=sgd))
 
     @property
     def seed(self) -> int:
@@ -69,12 +70,11 @@ class Trainer:
         variables: Mapping[str, object] = {},
         inputs: Mapping[str, object] = {},
         exports: bool = True,
-        more_outputs: Sequence[str] = (),
         by_model: bool = False,
     ) -> dict[str, Any]:
         """As `Setup.call`, for a script that trains in $save_dir and `exports` to $model."""
         training, run = self.training, self.run
-        save_dir, model = path("checkpoints", run), path("models", run)
+        save_dir, model = run.path("checkpoints"), run.path("models")
         weights = {save_dir: LAST, model: CHECKPOINT} if exports else {save_dir: LAST}
         averaged = training.average if training.average > 1 else 0  # needed again if it trains on
         # fairseq-train counts the updates of a linear decay itself, unless the pairs tell them.
@@ -93,7 +93,7 @@ class Trainer:
         }
         settings, variables = {**self.settings(epochs), **settings}, {**own, **variables}
         return self.setup.call(script, phase, run, settings, variables, inputs, by_model) | {
-            "outputs": [*more_outputs, *weights],
+            "outputs": [*weights],
             "archives": [f"{folder}/{file}" for folder, file in weights.items()],
             "work": Work.TRAINING,
             "epochs": epochs,
