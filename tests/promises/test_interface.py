@@ -10,7 +10,7 @@ from support import lines_of, public_commands
 
 import wmt17_plugin
 from wmt17_plugin.plugin.command_line import own_options
-from wmt17_plugin.recipe.config import Config, all_keys, bundled_configs
+from wmt17_plugin.recipe.config import Config, bundled_configs, by_key
 
 
 def command_line():
@@ -42,10 +42,8 @@ def fairseq_flags():
 
 
 def config_keys():
-    defaults = Config().model_dump()
-    for key in all_keys():
-        section, _, name = key.rpartition(".")
-        yield f"config {key} = {defaults.get(section, defaults)[name]!r}"
+    for key, default in by_key(Config().model_dump()).items():
+        yield f"config {key} = {default!r}"
 
 
 def python_names():

@@ -18,7 +18,7 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, require_known_encoding
 from wmt17_plugin.io.storage import require_known_format
 from wmt17_plugin.recipe import fairseq_flags, settings
-from wmt17_plugin.recipe.phases import MODULES
+from wmt17_plugin.recipe.phases import hooks
 from wmt17_plugin.recipe.phases.parallel import fits_the_hours
 from wmt17_plugin.recipe.settings import Model, SettingError, SharedConfig, Text, Training
 from wmt17_plugin.text.learning import splits_compounds
@@ -34,27 +34,23 @@ ADAM_LR = 0.001  # and Muon's
 _STOCK_ADAM_LR = 0.0005  # fairseq's examples train a Transformer at this
 _START_DIVISOR = 10  # the full learning rate would undo what a trained model's decay has gained
 
-_OWN_SECTIONS: dict[str, Any] = {
-    name: (module.Settings, module.Settings())
-    for name, module in MODULES.items()
-    if hasattr(module, "Settings")
-}
 if TYPE_CHECKING:
     Config = SharedConfig
 else:
+    _OWN_SECTIONS = {name: (kind, kind()) for name, kind in hooks("Settings").items()}
     Config = create_model("Config", __base__=SharedConfig, **_OWN_SECTIONS)
 
 
-def all_keys() -> dict[str, Any]:
-    """Each key, such as `seed` or `text.merges`, with its pydantic field."""
-    keys: dict[str, Any] = {}
-    for name, field in Config.model_fields.items():
-        if isinstance(field.default, settings.Section):
-            inner = type(field.default).model_fields
-            keys |= {f"{name}.{key}": each for key, each in inner.items()}
-        else:
-            keys[name] = field
-    return keys
+def by_key(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's values by their keys, such as `seed` or `text.merges`."""
+    flat = {}
+    for name, value in table.items():
+        is_section = isinstance(value, dict)
+        flat |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}
+    return flat
+
+
+_KEYS = list(by_key(Config().model_dump()))
 
 
 def as_table(config: Config) -> dict[str, Any]:
@@ -69,7 +65,7 @@ def resolve(given: Config, model: Model | None = None, text: Text | None = None)
     """
     model, text, languages = model or given.model, text or given.text, given.languages
     if text.split_compounds is None:
-        text = text.model_copy(update={"split_compounds": [*filter(splits_compounds, languages)]})
+        text = text.changed(split_compounds=[*filter(splits_compounds, languages)])
     if "share_all_embeddings" in model.chosen() and not text.joined_dictionary:
         raise SettingError("model.share_all_embeddings", "needs text.joined_dictionary = true.")
     if not model.is_ours and given.training.precision == "bf16":
@@ -81,8 +77,7 @@ def resolve(given: Config, model: Model | None = None, text: Text | None = None)
         raise SettingError("training.sampled_words", problem)
     directions = list(dict.fromkeys(given.directions or _both_directions(languages)))
     training = _with_learning_rates(given.training, model)
-    resolved = {"directions": directions, "text": text, "model": model, "training": training}
-    return given.model_copy(update=resolved)
+    return given.changed(directions=directions, text=text, model=model, training=training)
 
 
 def _with_learning_rates(training: Training, model: Model) -> Training:
@@ -92,14 +87,13 @@ def _with_learning_rates(training: Training, model: Model) -> Training:
     lr = training.lr
     if optimizer != "sgd" and "lr" not in given:
         lr = ADAM_LR if model.is_ours or optimizer == "muon" else _STOCK_ADAM_LR
-    update: dict[str, Any] = {"optimizer": optimizer, "lr": lr}
-    if training.start_from and not training.start_lr:
-        update["start_lr"] = lr if "lr" in given else lr / _START_DIVISOR
     for key, value in (("training.lr", lr), ("training.start_lr", training.start_lr or 0)):
         if optimizer != "sgd" and value >= 100 * ADAM_LR:
             problem = f"of {value:g} would make {optimizer.title()} diverge."
             raise SettingError(key, f"{problem} Try {ADAM_LR}.")
-    return training.model_copy(update=update)
+    if training.start_from and not training.start_lr:
+        training = training.changed(start_lr=lr if "lr" in given else lr / _START_DIVISOR)
+    return training.changed(optimizer=optimizer, lr=lr)
 
 
 def checked(table: Mapping[str, Any]) -> Config:
@@ -123,9 +117,8 @@ def checked(table: Mapping[str, Any]) -> Config:
         if problem := fairseq_flags.refusal(flags, fairseq_flags.reserved_in(key)):
             raise SettingError(key, problem)
     _require_agreeing_keys(config)
-    for module in MODULES.values():
-        if hasattr(module, "check"):
-            module.check(config)
+    for check in hooks("check").values():
+        check(config)
     require_known_encoding(data.encoding)
     if not any(data.parallel):
         raise UserError('name the training text, as in data.parallel = ["train.{lang}"].')
@@ -273,7 +266,7 @@ def _validated(table: Mapping[str, Any]) -> Config:
 
 
 def _unknown(key: str) -> SettingError:
-    known = sorted({*all_keys(), *Config.model_fields})
+    known = sorted({*_KEYS, *Config.model_fields})
     misplaced = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
     (nearest,) = difflib.get_close_matches(key, misplaced or known, n=1, cutoff=0)
     return SettingError(key, f"is not a key. Did you mean {nearest}?")
@@ -287,7 +280,7 @@ def _override(table: dict[str, Any], assignment: str) -> None:
     table, name = _table_of(table, key), key.rpartition(".")[2]
     if text:
         table[name] = parse_value(text)
-    elif key in Config.model_fields or any(_is_within(key, each) for each in all_keys()):
+    elif key in Config.model_fields or any(_is_within(key, each) for each in _KEYS):
         table.pop(name, None)  # back to the default
     else:
         raise _unknown(key)

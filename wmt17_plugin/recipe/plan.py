@@ -33,10 +33,9 @@ class Plan:
         self.wanted = [stage for stage in self.stages if setup.reaches(stage.phase)]  # by --until
         names = {name for stage in self.wanted for name in (stage.name, stage.script, stage.phase)}
         for name in set(setup.forced) - names:
-            raise UserError(
-                f"--from {name} is no stage up to --until {setup.until}. Give one that --dry-run "
-                f"lists, or one of {', '.join(dict.fromkeys(s.script for s in self.wanted))}."
-            )
+            scripts = ", ".join(dict.fromkeys(stage.script for stage in self.wanted))
+            cure = f"Give one that --dry-run lists, or one of {scripts}."
+            raise UserError(f"--from {name} is no stage up to --until {setup.until}. {cure}")
 
     def _direction(self, run: RunId) -> None:
         seeds = range(1, self._config.training.seeds + 1)
@@ -138,9 +137,9 @@ class Plan:
 
     def _evaluate(self, model: ModelStage) -> None:
         self._add(evaluation.score, model, self._for_translating(model))
-        for module in (each for each in phases.MODULES.values() if hasattr(each, "evaluate")):
+        for evaluate in phases.hooks("evaluate").values():
             try:
-                self._add(module.evaluate, model)
+                self._add(evaluate, model)
             except Skipped as reason:
                 self._skip(model.run, str(reason))
 

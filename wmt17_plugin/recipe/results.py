@@ -16,7 +16,7 @@ from wmt17_plugin.corpus.pairs import COUNTS_FILE
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.storage import read_json
 from wmt17_plugin.recipe import layout
-from wmt17_plugin.recipe.config import as_toml
+from wmt17_plugin.recipe.config import as_toml, by_key
 from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES
 from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.stages import stage_incidents
@@ -151,12 +151,7 @@ def speed_of(row: Row, results: Results) -> float:
 
 def settings_of(results: Results) -> dict[str, str]:
     """Each config key that is set, such as `training.lr`, with its value as TOML."""
-    return {
-        f"{name}.{key}".rstrip("."): as_toml(value)
-        for name, section in results["config"].items()
-        for key, value in (section if isinstance(section, dict) else {"": section}).items()
-        if value is not None
-    }
+    return {key: as_toml(x) for key, x in by_key(results["config"]).items() if x is not None}
 
 
 def config_text(results: Results) -> str:

@@ -1,7 +1,7 @@
 """The model folders that a config names: `data.reverse_model` and `training.start_from`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from wmt17_plugin.errors import UserError
@@ -19,44 +19,25 @@ from wmt17_plugin.translation.manifest import CHECKPOINT
 KEY = "training.start_from"
 
 
-@dataclass(frozen=True)
 class UserModel:
     """Its digests are in the records of stored work folders, so they must keep their values."""
 
-    direction: str  # of the training that starts from it, or that gets its back-translations
-    folder: Path
-    languages: Sequence[str]  # by its own codes
-    seen_text: list[str]
-    phase: str
-    role: str  # "reverse" or "start"
-    digest: str  # of its checkpoint and text model
-    weights_digest: str
-    text_digest: str  # of its segmenter and dictionaries
     longest_sentence: int | None = None  # in subwords. Like the next, only of a reverse model
     task_flags: Sequence[str] = ()  # for fairseq-generate
 
-    @classmethod
-    def of(cls, folder: ModelFolder, role: str, direction: str) -> "UserModel":
-        weights = file_digest(folder.path / CHECKPOINT)
+    def __init__(self, folder: ModelFolder, role: str, direction: str) -> None:
+        """`role` is "reverse" or "start"."""
+        self.direction = direction  # of the training that starts from it, or that gets its pairs
+        self.folder, self.manifest = folder.path.resolve(), folder.manifest
+        # A link in the work folder, so that neither a record nor fairseq meets the user's path.
+        self.model = f"{role}-models/{direction}"
         text = {x: file_digest(x) for x in sorted((folder.path / TEXT_MODEL).glob("*.*"))}
         segmenter = [digest for path, digest in text.items() if path.suffix != ".json"]
         dictionaries = map(file_digest, sorted([folder.source.path, folder.target.path]))
-        return cls(
-            direction=direction,
-            folder=folder.path.resolve(),
-            languages=folder.manifest.languages,
-            seen_text=folder.manifest.seen_text,
-            phase=folder.manifest.phase,
-            role=role,
-            digest=value_digest([weights, *text.values()]),
-            weights_digest=weights,
-            text_digest=value_digest([*segmenter, *dictionaries]),
-        )
-
-    @property
-    def model(self) -> str:
-        """A link in the work folder, so that neither a record nor fairseq meets the user's path."""
-        return f"{self.role}-models/{self.direction}"
+        self.weights_digest = file_digest(folder.path / CHECKPOINT)
+        self.text_digest = value_digest([*segmenter, *dictionaries])
+        self.digest = value_digest([self.weights_digest, *text.values()])
+        self.seen_text = folder.manifest.seen_text
 
     def require_fit_to_back_translate(self, final_references: Mapping[str, str | None]) -> None:
         """Refuse a model that would pass a test set on, through the pairs that it makes.
@@ -65,7 +46,7 @@ class UserModel:
         this model reads.
         """
         cure = "and would pass them on. Back-translate with a model of the parallel phase."
-        if self.phase.startswith("specialised"):
+        if self.manifest.phase.startswith("specialised"):
             raise UserError(f"{self.folder} was specialised on test sets, {cure}")
         for name, digest in final_references.items():
             if digest in self.seen_text:
@@ -81,17 +62,12 @@ def load_reverse_models(data: Data, directions: Sequence[str], root: Path) -> di
         its_own = folder.manifest.languages  # such as de_DE or deu_Latn, which count as de
         as_named = {language_of(lang): lang for lang in (source, target)}
         if (target, source) not in (its_own, tuple(as_named.get(language_of(x)) for x in its_own)):
-            raise UserError(
-                f"{folder.path} translates {'-'.join(folder.manifest.languages)}, but the reverse "
-                f"model for {direction} must translate {target}-{source}."
-            )
-        model, checkpoint = UserModel.of(folder, "reverse", direction), folder.checkpoint
+            wanted = f"the reverse model for {direction} must translate {target}-{source}"
+            raise UserError(f"{folder.path} translates {'-'.join(its_own)}, but {wanted}.")
+        model = models[direction] = UserModel(folder, "reverse", direction)
+        model.longest_sentence = folder.checkpoint.longest_sentence
+        model.task_flags = flags(folder.checkpoint.back_translation_options())
         model.require_fit_to_back_translate({})  # so far as shows before the corpora are read
-        models[direction] = replace(
-            model,
-            longest_sentence=checkpoint.longest_sentence,
-            task_flags=flags(checkpoint.back_translation_options()),
-        )
     return models
 
 
@@ -108,7 +84,7 @@ def load_start_models(
             if {*folder.manifest.languages} != {*languages} or wanted not in ("", own):
                 wanted = wanted or f"between {' and '.join(languages)}"
                 raise UserError(f"{folder.path} translates {own}, and not {wanted}.")
-            models[own] = UserModel.of(folder, "start", own)
+            models[own] = UserModel(folder, "start", own)
     except UserError as error:
         raise SettingError(KEY, f"cannot be used: {error}") from None
     if len({model.text_digest for model in models.values()}) > 1:

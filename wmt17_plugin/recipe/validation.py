@@ -127,9 +127,8 @@ def _resolved_from_start_model(given: Config, info: ModelInfo, known: Sequence[s
     if "arch" in given.model.model_fields_set and given.model.arch != arch:
         raise SettingError("model.arch", differs)
     overridden = names_in([*given.model.flags, *given.training.flags])
-    inherited = {"arch": arch, "flags": [*without(overridden, flags), *given.model.flags]}
-    text = user_models.text_settings(start, given.text)
-    config = resolve(given, given.model.model_copy(update=inherited), text)
+    model = given.model.changed(arch=arch, flags=[*without(overridden, flags), *given.model.flags])
+    config = resolve(given, model, user_models.text_settings(start, given.text))
     _check_names(config, given.user_flags)
     base = [*_parser_choices(config), f"--optimizer={config.training.optimizer}", *flags]
     for key, own in (given.user_flags | _keys_as_flags(given)).items():

@@ -7,7 +7,7 @@ from support import ROOT
 
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.model.options import ModelOptions
-from wmt17_plugin.recipe.config import all_keys, find_config, load_config
+from wmt17_plugin.recipe.config import Config, by_key, find_config, load_config
 from wmt17_plugin.recipe.corpora.locating import locate_sources
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 
@@ -104,7 +104,11 @@ def test_the_docs_table_has_each_keys_default_and_description():
     rows = re.findall(r"^\| `([a-z_.]+?)(?:\.[A-Z-]+)?` \| (.*?) \| (.*) \|$", page, re.M)
     documented = {key: (default, meaning) for key, default, meaning in rows if key != "model"}
     flags = {f"model.{option.name}" for option in fields(ModelOptions)}
-    keys = {key: field for key, field in all_keys().items() if key not in flags}
+    table = {
+        name: getattr(field.annotation, "model_fields", field)  # a section's, or its own
+        for name, field in Config.model_fields.items()
+    }
+    keys = {key: field for key, field in by_key(table).items() if key not in flags}
     assert documented.keys() == keys.keys()
     for key, field in keys.items():
         default, meaning = documented[key]

@@ -12,14 +12,12 @@ docs/development.md has an example.
 """
 
 from importlib import import_module
+from typing import Any
 
-_NAMES = (
-    "prepare",
-    "parallel",
-    "synthetic",
-    "polish",
-    "distill",
-    "specialise",
-    "evaluation",
-)
+_NAMES = ("prepare", "parallel", "synthetic", "polish", "distill", "specialise", "evaluation")
 MODULES = {name: import_module(f"{__name__}.{name}") for name in _NAMES}
+
+
+def hooks(name: str) -> dict[str, Any]:
+    """What the modules have of this name, by the module's name."""
+    return {key: getattr(module, name) for key, module in MODULES.items() if hasattr(module, name)}

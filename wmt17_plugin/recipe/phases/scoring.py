@@ -20,6 +20,7 @@ from wmt17_plugin.scoring.scorer import Scorer
 from wmt17_plugin.selection.moore_lewis import choose
 from wmt17_plugin.text.encoder import join_subwords
 from wmt17_plugin.translation.manifest import SEARCH_FILE, SEARCH_VERSION, Manifest
+from wmt17_plugin.translation.translator import Translator
 
 Row = dict[str, Any]
 _SAMPLES = 3
@@ -156,8 +157,6 @@ def _samples(test: _TestSet, lines: list[str]) -> Iterator[Row]:
 
 def _speed(model: Path, text: Path) -> Row:
     """The source words that `wmt17 translate` gets through in a second, once it has started."""
-    from wmt17_plugin.translation.translator import Translator
-
     translator, lines = Translator(model), list(islice(read_lines(text), _TIMED_LINES))
     translator.translate(lines[:1])
     start = time.perf_counter()
@@ -168,8 +167,6 @@ def _speed(model: Path, text: Path) -> Row:
 
 def _attention(model: Path, line: str) -> list[Row]:
     """No row for an architecture that does not give its attention."""
-    from wmt17_plugin.translation.translator import Translator  # only this needs torch
-
     if not (attention := Translator(model, exact=True).attention(line)):
         return []
     weights = [[round(weight, 3) for weight in row] for row in attention.weights]

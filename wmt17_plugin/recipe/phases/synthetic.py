@@ -84,7 +84,7 @@ def back_translate(
     search = search_flags(config)
     if isinstance(reverse, UserModel):
         longest, inputs[reverse.model] = reverse.longest_sentence, [reverse.digest]
-        variables["reads"], variables["writes"] = reverse.languages
+        variables["reads"], variables["writes"] = reverse.manifest.languages
         search += reverse.task_flags
     else:
         longest, needs = setup.info.longest_source, [sampled, reverse]

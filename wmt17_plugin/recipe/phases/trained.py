@@ -9,28 +9,22 @@ from typing import Any
 from wmt17_plugin.adaptation.request import Request, Text, Texts
 from wmt17_plugin.adaptation.run import Adaptation
 from wmt17_plugin.io.lines import read_lines
-from wmt17_plugin.io.storage import is_whole_archive, read_json, remove, write_json
+from wmt17_plugin.io.storage import is_whole_archive, remove, write_json
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import mean_rate
 from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.translation import manifest
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
-from wmt17_plugin.translation.manifest import (
-    CHECKPOINT,
-    SEARCH_FILE,
-    SEARCH_VERSION,
-    Manifest,
-    Search,
-)
+from wmt17_plugin.translation.manifest import CHECKPOINT, SEARCH_FILE, Manifest, Search
 
 
 def record_epochs(save_dir: Path, /, data: str) -> None:
     """`data` labels each epoch, with its number in place of {epoch}."""
     path = save_dir / layout.EPOCHS_FILE
-    known = read_json(path, WORK_FORMAT_VERSION)["epochs"] if path.exists() else []
-    history = epoch_history(save_dir, known)
+    history = epoch_history(save_dir, layout.stored(path).get("epochs", ()))
     rows = [{**row, "data": data.format(epoch=row["epoch"])} for row in history]
     write_json(path, {"epochs": rows}, WORK_FORMAT_VERSION)
 
@@ -86,12 +80,12 @@ def export_last_epochs(
     beam: int | None = None,
 ) -> None:
     """Make a model folder of the last `average` epochs. `seen` are the digests of its text."""
+    source, target = languages
     paths = epoch_checkpoints(save_dir)[-average:] if average > 1 else []
     state = average_checkpoints(paths) if paths else read_checkpoint(save_dir / LAST)
-    manifest = Manifest(languages[0], languages[1], out.name, list(seen))
-    export_model(state, text_model, text_model, manifest, out)
+    export_model(state, text_model, text_model, Manifest(source, target, out.name, [*seen]), out)
     if beam:  # as its default
-        write_json(out / SEARCH_FILE, asdict(Search(beam)) | {"tried": []}, SEARCH_VERSION)
+        write_json(out / SEARCH_FILE, asdict(Search(beam)) | {"tried": []}, manifest.SEARCH_VERSION)
 
 
 def adapt_to_tests(
@@ -121,9 +115,8 @@ def adapt_to_tests(
     remove(out)  # what an interrupted run began
 
     def text(role: str) -> Text:
-        paths = [
-            Path(layout.CORPUS, f"{role}.{x}") for x in languages[: 1 if role == "final" else 2]
-        ]
+        sides = languages[:1] if role == "final" else languages
+        paths = [Path(layout.CORPUS, f"{role}.{lang}") for lang in sides]
         return Text(paths, [list(read_lines(path)) for path in paths])
 
     texts = Texts(list(map(text, roles)), text("valid"))
