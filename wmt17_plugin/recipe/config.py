@@ -43,7 +43,7 @@ else:
 
 def by_key(table: Mapping[str, Any]) -> dict[str, Any]:
     """A config's values by their keys, such as `seed` or `text.merges`."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in table.items():
         is_section = isinstance(value, dict)
         flat |= {f"{name}.{key}": value[key] for key in value} if is_section else {name: value}

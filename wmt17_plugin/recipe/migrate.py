@@ -37,12 +37,11 @@ from wmt17_plugin.errors import UserError
 from wmt17_plugin.io.lines import read_lines, read_verbatim
 from wmt17_plugin.io.outputs import OutputFolder
 from wmt17_plugin.io.storage import is_our_json, read_json, remove, value_digest, write_json
-from wmt17_plugin.io.streaming import with_progress
 from wmt17_plugin.model.options import ARCHITECTURES
 from wmt17_plugin.recipe import layout
 from wmt17_plugin.recipe.config import Config
 from wmt17_plugin.recipe.corpora import copying
-from wmt17_plugin.recipe.corpora.copying import Copy, TextDigest
+from wmt17_plugin.recipe.corpora.copying import Copy
 from wmt17_plugin.recipe.corpora.gathering import TO_DROP, TRAINING_ROLES, cleaning_rules
 from wmt17_plugin.recipe.corpora.locating import Source, Sources, Unread, locate_sources
 from wmt17_plugin.recipe.corpora.parts import Corpora, Part
@@ -80,10 +79,8 @@ Files = dict[str, tuple[Json, int]]  # by path, the content and its format versi
 
 def pins_of(work: Path) -> Json:
     """The folder's own defaults: `config` by key, and `specialise_lr` by direction."""
-    if (work / _JOURNAL).exists():
-        return dict(read_json(work / _JOURNAL, WORK_FORMAT_VERSION)["pins"])
-    if (work / PINS_FILE).exists():
-        return read_json(work / PINS_FILE, WORK_FORMAT_VERSION)
+    if saved := layout.stored(work / _JOURNAL).get("pins") or layout.stored(work / PINS_FILE):
+        return dict(saved)
     pins: Json = {"config": {}, "specialise_lr": {}}
     for path, record in _old_records(work).items():
         name, settings = Path(path).stem, record.get("settings", {})
@@ -219,9 +216,7 @@ class _Records:
             settings, needs = stage.settings, {x.name: planned[x.name] for x in stage.needs}
         if "adapt_flags" in settings:  # it also had all the settings of a training, and read none
             settings = {name: settings[name] for name in ("start_model", "tests", "adapt_flags")}
-            inputs = {
-                name: value for name, value in inputs.items() if name.startswith(layout.CORPUS)
-            }
+            inputs = {name: x for name, x in inputs.items() if name.startswith(layout.CORPUS)}
         parts = {
             "settings": _todays_settings(settings) if self._is_recipe else settings,
             "inputs": inputs,
@@ -328,29 +323,27 @@ def _corpus_records(work: Path, root: Path, sources: Sources, is_dry_run: bool) 
             with suppress(UserError, OSError, ParseError, Unread):  # it cannot be shown, then
                 rules = cleaning_rules(work, config) if role.startswith(TRAINING_ROLES) else None
                 own = [replace(x, encoding=config.data.encoding) for x in candidates[role]]
-                copy = Copy(
-                    work, role, [x.for_a_dry_run() if is_dry_run else x for x in own], rules
-                )
+                own = [source.for_a_dry_run() for source in own] if is_dry_run else own
+                copy = Copy(work, role, own, rules)
                 parts = [Part(**part | {"later_test_copies": 0}) for part in run["corpora"][role]]
-                if copy.record_file not in files and (key := _key_if_copied(copy, parts, config)):
-                    files[copy.record_file] = (copy.record(key, parts), copying.FORMAT_VERSION)
+                if copy.record_file not in files and _is_copied(copy, parts, config):
+                    files[copy.record_file] = (copy.record(parts), copying.FORMAT_VERSION)
     return files
 
 
-def _key_if_copied(copy: Copy, parts: Sequence[Part], config: Config) -> str | None:
-    """The copy's key, if its lines and those that were dropped add up to its sources' text."""
+def _is_copied(copy: Copy, parts: Sequence[Part], config: Config) -> bool:
+    """Whether the copy's lines and those that were dropped add up to its sources' text."""
     saved = read_json(copy.work / copy.record_file, copying.FORMAT_VERSION).get("parts", [])
     is_of_that_run = [x["digests"] for x in saved] == [x.digests for x in parts]
     if not is_of_that_run or len(parts) != len(copy.sources):
-        return None
-    texts = [TextDigest() for _ in parts]
-    for number, (source, text) in enumerate(zip(copy.sources, texts, strict=True)):
-        rows = text.passing(with_progress(source.taken(), f"comparing {source.name} with its copy"))
+        return False
+    for number, source in enumerate(copy.sources):
+        rows = copy.read(source, f"comparing {source.name} with its copy")
         if not _adds_up(rows, copy, parts, number, config):
-            deque(rows, maxlen=0)  # for the digest
+            deque(rows, maxlen=0)  # for the key
             if not _adds_up(_Version1Source(**vars(source)).taken(), copy, parts, number, config):
-                return None
-    return copy.key(texts)
+                return False
+    return True
 
 
 def _adds_up(

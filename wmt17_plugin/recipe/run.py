@@ -16,7 +16,6 @@ from wmt17_plugin.recipe import layout, migrate
 from wmt17_plugin.recipe.config import as_table, find_config, locating_errors, read_config
 from wmt17_plugin.recipe.corpora import locating
 from wmt17_plugin.recipe.corpora.gathering import gather
-from wmt17_plugin.recipe.corpora.locating import Unread, files_of
 from wmt17_plugin.recipe.corpora.parts import Corpora, last_corpora
 from wmt17_plugin.recipe.corpora.sizing import expected_corpora
 from wmt17_plugin.recipe.datasets import bytes_to_fetch, fetch_dataset
@@ -63,6 +62,7 @@ class Run:
         with locating_errors(path, overrides):
             config, info = resolve_with_fairseq(given, (root, path.parent, Path()), work, checks)
         self._sources = locating.locate_sources(config, root, to_be_fetched=bool(self._fetched))
+        self._files = locating.files_of(self._sources)
         if not self._fetched:
             locating.require_files(self._sources)
         reverse_models = load_reverse_models(config.data, config.directions, root)
@@ -79,7 +79,7 @@ class Run:
             raise UserError("--detach is for engine=slurm. On one machine, use nohup or tmux.")
         with engines.holding(work) as folder:
             migrate.migrate(work, self._root, self._sources)
-            is_missing = not all(map(Path.exists, files_of(self._sources)))
+            is_missing = not all(map(Path.exists, self._files))
             if self._checks and is_missing and self._fetched != "demo":
                 # Nobody should wait for a download to be refused. The config gives its sizes.
                 self._preflight(self._plan(self._unread(work), work), work).check()
@@ -102,7 +102,7 @@ class Run:
             migrate.migrate(shadow, self._root, sources, is_dry_run=True)
             corpora = self._unread(shadow)
             if (shadow / RECORDS).exists():  # or every stage will run, whatever the text is
-                with suppress(Unread):
+                with suppress(locating.Unread):
                     corpora |= gather(sources, shadow, config, is_dry_run=True)
             plan = self._plan(corpora, shadow)
             described = [*plan.describe(Records(shadow)), *self._preflight(plan, shadow).describe()]
@@ -128,7 +128,7 @@ class Run:
 
     def _gather(self) -> Corpora:
         config = self._config
-        fetch_dataset(self._fetched, self._root, files_of(self._sources), config.data.url)
+        fetch_dataset(self._fetched, self._root, self._files, config.data.url)
         sources = locating.locate_sources(config, self._root)
         locating.require_files(sources)
         corpora = gather(sources, self.work, config)
@@ -167,18 +167,17 @@ class Run:
         records, corpora = Records(folder), plan.setup.corpora
         stages = [stage for stage in plan.wanted if not records.is_current(stage)]
         kept = [path for stage in stages if not records.changes(stage) for path in stage.outputs]
-        to_fetch = bytes_to_fetch(self._fetched, self._root, files_of(self._sources))
+        to_fetch = bytes_to_fetch(self._fetched, self._root, self._files)
         return Preflight(self.work, self._estimator, corpora, stages, kept, to_fetch, self._machine)
 
     @cached_property
     def _machine(self) -> Machine | None:
         """A run asks only once it has the lock, since a killed run's trainings hold their GPUs."""
-        config, memory = self._config, self._estimator.memory_to_share()
+        config, processes = self._config, self._config.training.processes
         if config.engine != "local":
             return None
-        return Machine.detect(
-            config.jobs, len(config.directions), config.training.processes, *memory
-        )
+        memory = self._estimator.memory_to_share()
+        return Machine.detect(config.jobs, len(config.directions), processes, *memory)
 
     def _cluster(self, detach: bool) -> Cluster:
         return Cluster(

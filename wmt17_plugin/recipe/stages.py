@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -97,7 +97,6 @@ class ModelStage(Stage):
 
     title: str  # of its epochs' table in the report
     start: "ModelStage | None" = None  # the model that it goes on from
-    earlier_trainings: Sequence[Stage] = ()  # between that model and its own training
     members: int = 1  # of an ensemble
 
     @property
@@ -106,7 +105,9 @@ class ModelStage(Stage):
 
     @property
     def trainings(self) -> list[Stage]:
-        return [stage for stage in (*self.earlier_trainings, self) if stage.save_dir]
+        """Its own, after any that it needs and that made no model, such as that on the shards."""
+        earlier = (need for need in self.needs if type(need) is Stage)
+        return [stage for stage in (*earlier, self) if stage.save_dir]
 
 
 class NamedFile(NamedTuple):
@@ -193,6 +194,11 @@ class Setup:
             "revision": self.revisions.of(name, is_forced),
             "variables": {**shared, **settings, **located, **variables},
         }
+
+    def changed(self, section: str, **values: Any) -> "Setup":
+        """For a phase that has its own values for some keys of a section of the config."""
+        own = {section: getattr(self.config, section).changed(**values)}
+        return replace(self, config=self.config.changed(**own))
 
     def reaches(self, phase: str) -> bool:
         return PHASES.index(phase) <= PHASES.index(self.until)

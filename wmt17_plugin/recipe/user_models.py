@@ -105,16 +105,15 @@ def text_settings(start: UserModel, text: Text) -> Text:
     segmenter = TextModel.load(start.folder / TEXT_MODEL).segmenter
     languages = start.direction.split("-")
     first, second = (start.folder / f"dict.{lang}.txt" for lang in languages)
-    is_ours = isinstance(segmenter, JointBpe)
-    found = {
-        "joined_dictionary": first.read_bytes() == second.read_bytes(),
-        "merges": len(segmenter.bpe.merges) if isinstance(segmenter, JointBpe) else None,
-        "split_compounds": sorted(segmenter.options["split_compounds"]) if is_ours else [],
-    }
+    found: dict[str, object] = {"joined_dictionary": first.read_bytes() == second.read_bytes()}
+    found |= {"merges": None, "split_compounds": []}
+    if isinstance(segmenter, JointBpe):
+        found["merges"] = len(segmenter.bpe.merges)
+        found["split_compounds"] = sorted(segmenter.options["split_compounds"])
     given = dict(text) | {"split_compounds": text.split_compounds and sorted(text.split_compounds)}
     defaults = dict(Text()) | {"split_compounds": sorted(filter(splits_compounds, languages))}
     for name, value in found.items():
         if given[name] not in (value, defaults[name], None):
             problem = f"is not that of {start.folder}, whose text model the run takes over."
             raise SettingError(f"text.{name}", f"{problem} Remove it.")
-    return text.model_copy(update={k: value for k, value in found.items() if value is not None})
+    return text.changed(**{name: value for name, value in found.items() if value is not None})

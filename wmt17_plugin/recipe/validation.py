@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from wmt17_plugin.environment.installer import require_environment
@@ -47,7 +46,11 @@ def resolve_with_fairseq(
     if model.is_ours and not (has_flags or model.user_dir or training.start_from):
         return resolve(given), ModelInfo()  # without importing fairseq, which takes seconds
     require_environment()
-    find = partial(_find, folders)
+
+    def find(name: str) -> Path:
+        paths = [folder / Path(name).expanduser() for folder in folders]
+        return next((path for path in paths if path.exists()), paths[0])
+
     starts = user_models.load_start_models(training.start_from, given.languages, find)
     for start in starts.values():
         if start.folder.is_relative_to(work.resolve()):
@@ -65,11 +68,6 @@ def resolve_with_fairseq(
     # In a process that ends: this one lives for weeks, and should not hold torch or a model.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
         return process.submit(_validate, given, info, work, runs_the_model).result()
-
-
-def _find(folders: Sequence[Path], name: str) -> Path:
-    paths = [folder / Path(name).expanduser() for folder in folders]
-    return next((path for path in paths if path.exists()), paths[0])
 
 
 def _named_files(config: Config, find: Callable[[str], Path]) -> Iterator[tuple[str, NamedFile]]:
@@ -188,27 +186,25 @@ def _try_the_model(setup: Setup, runs_it: bool) -> ModelInfo:
     from wmt17_plugin.plugin import flags as fairseq
 
     config = setup.config
-    direction = next(iter(setup.info.start_models), config.directions[0])
-    trainer = Trainer(setup, RunId(direction, "parallel"), config.model, config.training)
     try:
-        return _build_and_run(trainer, runs_it)
+        return _build_and_run(setup, runs_it)
     except SettingError as error:
         if error.key != "decoding.flags" and not fairseq.translates(config.model.arch):
             problem = "is no autoregressive translation model, which the recipe needs"
             raise SettingError("model.arch", f"is {config.model.arch!r}. That {problem}.") from None
         if error.key == "decoding.flags" or not config.training.flags:
             raise
-        training = config.training.changed(flags=[])
-        _build_and_run(replace(trainer, training=training), runs_it)
+        _build_and_run(setup.changed("training", flags=[]), runs_it)
         raise SettingError("training.flags", error.problem) from None
 
 
-def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
+def _build_and_run(setup: Setup, runs_it: bool) -> ModelInfo:
     from wmt17_plugin.plugin import flags as fairseq
 
-    config, info, direction = trainer.setup.config, trainer.setup.info, trainer.run.direction
+    config, info = setup.config, setup.info
+    direction = next(iter(info.start_models), config.directions[0])
     start, training = info.start_models.get(direction), config.training
-    settings = trainer.settings([])
+    settings = Trainer(setup, RunId(direction, "parallel")).settings([])
     arguments = [
         *_parser_choices(config),
         *fairseq_flags.flags({"optimizer": training.optimizer, "lr": training.lr, "batch_size": 1}),

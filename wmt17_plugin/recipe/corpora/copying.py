@@ -12,7 +12,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import compress, count, repeat, tee
 from pathlib import Path
 from typing import Any, TextIO
@@ -37,61 +37,46 @@ _EXPECTED_SIZE_TOLERANCE = 0.05
 _SUSPECT_FRACTION_OF_MISMATCHES = 0.2
 
 
-class TextDigest:
-    """Of the rows of a source, as they were read."""
-
-    def __init__(self) -> None:
-        self.digest = hashlib.sha256()
-
-    def passing(self, rows: Iterable[Row]) -> Iterator[Row]:
-        for row in rows:
-            self.digest.update(("\t".join(row) + "\n").encode())
-            yield row
-
-
-@dataclass(frozen=True)
 class Copy:
-    work: Path
-    role: str
-    sources: Sequence[Source]
-    rules: object = None  # all that cleaning depends on; None for test text, which is not cleaned
-    cleaner: Cleaner | None = None  # which applies them
+    def __init__(self, work: Path, role: str, sources: list[Source], rules: object = None) -> None:
+        """`rules` are all that cleaning depends on. Test text has none, as it is not cleaned."""
+        self.work, self.role, self.sources, self.rules = work, role, sources, rules
+        # These are relative to the work folder.
+        self.files = {lang: f"{CORPUS}/{role}.{lang}" for lang in sources[0].files}
+        self.dropped_file, self.record_file = f"{DROPPED}/{role}.tsv", f"{CORPUS}/{role}.json"
+        self._digests: list[str] = []  # of the text of each source that has been read
+
+    def read(self, source: Source, label: str) -> Iterator[Row]:
+        """One source's rows. The key is known once all have been read to their ends, in order."""
+        digest = hashlib.sha256()
+        for row in with_progress(source.taken(), label, source.lines_taken):
+            digest.update(("\t".join(row) + "\n").encode())
+            yield row
+        self._digests.append(digest.hexdigest())
 
     @property
-    def files(self) -> dict[str, str]:
-        """By language. Like the next two, they are relative to the work folder."""
-        return {lang: f"{CORPUS}/{self.role}.{lang}" for lang in self.sources[0].files}
+    def key(self) -> str:
+        return value_digest([list(self.files), self.rules, self._digests])
 
-    @property
-    def dropped_file(self) -> str:
-        return f"{DROPPED}/{self.role}.tsv"
-
-    @property
-    def record_file(self) -> str:
-        return f"{CORPUS}/{self.role}.json"
-
-    def key(self, texts: Sequence[TextDigest]) -> str:
-        return value_digest([list(self.files), self.rules, [x.digest.hexdigest() for x in texts]])
-
-    def record(self, key: str, parts: Sequence[Part]) -> dict[str, Any]:
+    def record(self, parts: Sequence[Part]) -> dict[str, Any]:
         """For the files that are in the work folder now."""
-        stamps = {"key": key, "sizes": self._sizes(), "signature": self._signature()}
+        stamps = {"key": self.key, "sizes": self._sizes(), "signature": self._signature()}
         return {**stamps, "parts": [asdict(part) for part in parts]}
 
-    def update(self) -> list[Part]:
-        """Copy the sources, unless their files and the rules are as they were."""
+    def update(self, cleaner: Cleaner | None = None) -> list[Part]:
+        """Copy the sources, unless they and the rules that `cleaner` applies are as they were."""
         old = stored(self.work / self.record_file, FORMAT_VERSION)
         if (old.get("signature"), old.get("sizes")) == (self._signature(), self._sizes()):
             return [Part(**part) for part in old["parts"]]
         scratch = temporary_name(self.work / CORPUS)
         try:
-            key, parts = self._write(scratch)
+            parts = self._write(scratch, cleaner)
             _require_some_text(parts)
-            return self._install(scratch, key, parts, old)
+            return self._install(scratch, parts, old)
         finally:
             remove(scratch)
 
-    def _install(self, new: Path, key: str, parts: list[Part], old: dict[str, Any]) -> list[Part]:
+    def _install(self, new: Path, parts: list[Part], old: dict[str, Any]) -> list[Part]:
         """Set the `old` copy aside. Put in its place the first that had this key, or the `new`."""
         work, name = self.work, f"corpus.{self.role}"
         files = [*self.files.values(), self.dropped_file]
@@ -101,7 +86,7 @@ class Copy:
             move(files, work, aside)
         # While the files are moved, the record only marks them as ours.
         write_json(work / self.record_file, {}, FORMAT_VERSION)
-        earlier = work / aside_path(name, key)
+        earlier = work / aside_path(name, self.key)
         kept = stored(earlier / self.record_file, FORMAT_VERSION)
         move(files, earlier, work)
         if kept.get("sizes") == self._sizes():
@@ -109,7 +94,7 @@ class Copy:
             parts = [replace(Part(**x), name=now.name, files=now.files) for x, now in pairs]
         else:
             move(files, new, work)
-        write_json(work / self.record_file, self.record(key, parts), FORMAT_VERSION)
+        write_json(work / self.record_file, self.record(parts), FORMAT_VERSION)
         remove(earlier)
         with suppress(OSError):  # if other copies are set aside there
             os.removedirs(earlier.parent)
@@ -142,27 +127,25 @@ class Copy:
         signatures = (source.signature() for source in self.sources)
         return value_digest([self.sources[0].encoding, self.rules, *signatures])
 
-    def _write(self, folder: Path) -> tuple[str, list[Part]]:
-        """Make a new copy in a scratch folder. Returns its key and its parts."""
-        texts, parts, dropped = [TextDigest() for _ in self.sources], [], None
+    def _write(self, folder: Path, cleaner: Cleaner | None) -> list[Part]:
+        """Make a new copy in a scratch folder."""
         with ExitStack() as stack:
             streams = [stack.enter_context(write_text(folder / x)) for x in self.files.values()]
-            if self.cleaner:
-                self.cleaner.learn(row for x in self.sources for row in x.taken())
+            dropped = None
+            if cleaner:
+                cleaner.learn(row for source in self.sources for row in source.taken())
                 dropped = stack.enter_context(write_text(folder / self.dropped_file))
                 print(_DROPPED_HEADER, *self.files, sep="\t", file=dropped)
-            for source, text in zip(self.sources, texts, strict=True):
-                parts.append(self._copy_part(source, text, streams, dropped))
-        return self.key(texts), parts
+            return [self._copy_part(source, cleaner, streams, dropped) for source in self.sources]
 
     def _copy_part(
-        self, source: Source, text: TextDigest, streams: Sequence[TextIO], dropped: TextIO | None
+        self, source: Source, cleaner: Cleaner | None, streams: list[TextIO], dropped: TextIO | None
     ) -> Part:
         """Write each row of a source to the `streams` of its languages, or else to `dropped`."""
-        rows = with_progress(source.taken(), f"reading {source.name}", source.lines_taken)
-        rows, numbers = text.passing(rows), compress(count(1), source.choices())
+        rows = self.read(source, f"reading {source.name}")
+        numbers = compress(count(1), source.choices())  # of those rows, in the source
         reasons: Iterable[str | None] = repeat(None)
-        if cleaner := self.cleaner:
+        if cleaner:
             rows, ahead = tee(rows)
             ratio = usual_ratio(source.taken()) if len(source.files) > 1 else 1.0
             reasons = cleaner.judge(ahead, ratio)

@@ -61,7 +61,7 @@ def gather(sources: Sources, work: Path, config: SharedConfig, is_dry_run: bool 
     for role in (role for role in sources if role not in corpora):
         cleaner = Cleaner(list(sources[role][0].files), *limits, text.filters, dropped, held_out)
         with suppress(Unread):
-            corpora[role] = Copy(work, role, sources[role], rules, cleaner).update()
+            corpora[role] = Copy(work, role, sources[role], rules).update(cleaner)
     if not is_dry_run:
         came_later, earlier = set(sentences) - set(dropped), sentences_of(["earlier"])
         _count_overlap(corpora, work, *(set(map(wording_of, x)) for x in (came_later, earlier)))

@@ -53,7 +53,11 @@ def expected_corpora(sources: Sources, data: Data, fetched: str | None) -> tuple
     for each in corpora["parallel"]:
         each.lines = round(each.lines * max(0, 1 - sum(held_out.values()) / max(1, pairs)))
     corpora |= {role: [part(NAMES[role], lines, parallel[0])] for role, lines in held_out.items()}
-    lengths = [n for x in parallel for lang in x.files if (n := _line_bytes(x, lang))]
+    lengths = []
+    for source in parallel:
+        for lang in source.files:
+            with suppress(Exception):  # a fault is reported when the run reads the file
+                lengths.append(_mean_bytes(islice(source.read(lang), _START_SEGMENTS)))
     return corpora, fmean(lengths or [_LINE_BYTES.get(fetched, _NEWS_LINE_BYTES)])
 
 
@@ -71,13 +75,6 @@ def _expected_lines(source: Source) -> int:
     if not lines or (fraction < 1 and lines / 2 < stated < lines * 2):
         lines = stated
     return math.ceil(min(lines, source.first or lines) * source.share)
-
-
-def _line_bytes(source: Source, lang: str) -> float:
-    """The mean length of the first lines, or 0 if there are none to read."""
-    with suppress(Exception):  # a fault is reported when the run reads the file
-        return _mean_bytes(islice(source.read(lang), _START_SEGMENTS))
-    return 0
 
 
 def _start_of(source: Source, lang: str) -> tuple[bytes, float]:

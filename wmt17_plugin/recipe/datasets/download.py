@@ -20,9 +20,9 @@ import requests
 from tqdm.utils import CallbackIOWrapper
 
 from wmt17_plugin.errors import UserError
-from wmt17_plugin.io.storage import file_digest, read_json, remove, staged, write_json
+from wmt17_plugin.io.storage import file_digest, remove, staged, write_json
 from wmt17_plugin.io.streaming import byte_progress_bar
-from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION
+from wmt17_plugin.recipe.layout import WORK_FORMAT_VERSION, stored
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def download(
             logger.warning("%s: %s Trying again in %g s.", url, reason, pause)
             time.sleep(pause)
     digest = f"sha256:{file_digest(part)}"
-    wanted = checksum or _read(record).get("checksum") or digest
+    wanted = checksum or stored(record).get("checksum") or digest
     algorithm = wanted.partition(":")[0]
     found = digest if algorithm == "sha256" else f"{algorithm}:{file_digest(part, algorithm)}"
     if found != wanted:
@@ -73,7 +73,7 @@ def _fetch_the_rest(url: str, part: Path, record: Path, limit: int | None) -> No
     have = part.stat().st_size
     headers: dict[str, Any] = {"Accept-Encoding": "identity"}  # so that offsets hold
     if have:  # if the file has changed since the recorded edition, the server sends all of it
-        headers |= {"Range": f"bytes={have}-", "If-Range": _read(record).get("edition")}
+        headers |= {"Range": f"bytes={have}-", "If-Range": stored(record).get("edition")}
     with requests.get(url, headers=headers, stream=True, timeout=60) as reply:
         span, _, size = reply.headers.get("Content-Range", "").partition("/")
         if (span, size) == ("bytes *", str(have)):
@@ -91,7 +91,7 @@ def _fetch_the_rest(url: str, part: Path, record: Path, limit: int | None) -> No
         end = int(size) if size.isdecimal() else None
         with part.open("ab") as stream, byte_progress_bar(part.stem, have, limit or end) as bar:
             stream.truncate(have)
-            write_json(record, _read(record) | {"edition": edition}, WORK_FORMAT_VERSION)
+            write_json(record, stored(record) | {"edition": edition}, WORK_FORMAT_VERSION)
             for block in reply.iter_content(1 << 16):
                 written = stream.write(block[: limit - have] if limit else block)
                 bar.update(written)
@@ -122,10 +122,6 @@ def _failure(url: str, reason: str) -> UserError:
     )
 
 
-def _read(record: Path) -> dict[str, Any]:
-    return read_json(record, WORK_FORMAT_VERSION) if record.exists() else {}
-
-
 def unpack(archive: Path, names: Collection[str], root: Path) -> None:
     """Write each named member of a .tgz file to `root`/NAME, all or none.
 
@@ -141,10 +137,8 @@ def unpack(archive: Path, names: Collection[str], root: Path) -> None:
                     with outputs.enter_context(staged(root / name)).open("wb") as stream:
                         shutil.copyfileobj(content, stream)
         if missing:
-            raise UserError(
-                f"{archive} lacks {', '.join(sorted(missing))}. Delete it to download it again, "
-                "or give the files with --data."
-            )
+            cure = "Delete it to download it again, or give the files with --data."
+            raise UserError(f"{archive} lacks {', '.join(sorted(missing))}. {cure}")
 
 
 @contextmanager

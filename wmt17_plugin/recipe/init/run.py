@@ -99,10 +99,8 @@ def write_config(
         monolingual = 0
     to_distil = data["monolingual"].get(source, [])
     distilled = size_of(f"mono-{source}", to_distil).kept if to_distil else 0
-    gpus = gpus or len(usable_gpus())
-    rule, machine = _timed_rule(
-        parallel, monolingual, hours, gpus, distilled if "distill" in start else None
-    )
+    gpus, taught = gpus or len(usable_gpus()), distilled if "distill" in start else None
+    rule, machine = _timed_rule(parallel, monolingual, hours, gpus, taught)
     choice = rule.best()
     spare = 1 if "distill" in start else _SPARE_PAIRS  # a student's time grows with all of P
     _take(spare * choice.budget.fraction, data["parallel"])

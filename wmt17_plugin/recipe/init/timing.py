@@ -27,7 +27,7 @@ def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], secon
     config = Config.model_validate(settings)
     options = replace(config.model.options(), precision=config.training.precision)
     words, max_tokens = config.text.merges, settings["training"]["max_tokens"]
-    sampled = config.training.sampled_words
+    sampled, rough = config.training.sampled_words, config.training.rough_muon
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     symbols = [case(f"word{n}") for n in range(words) for case in (str.lower, str.title, str.upper)]
     entries = Entries(("<pad>", *symbols), 1)
@@ -35,13 +35,7 @@ def seconds_per_subword(settings: Table, lengths: Sequence[Sequence[int]], secon
     model = nn.ModuleList([encoder, decoder, output]).to(device)
     randomise(model.parameters(), weight_range(options))
     mark_hidden_matrices(model)
-    optimizer = Muon(
-        model.parameters(),
-        lr=1e-3,
-        weight_decay=0.1,
-        adam_lr_factor=1,
-        rough=config.training.rough_muon,
-    )
+    optimizer = Muon(model.parameters(), lr=1e-3, weight_decay=0.1, adam_lr_factor=1, rough=rough)
 
     def batch(quantile: float) -> list[Tensor]:
         """Sources of one length, as in fairseq. Words follow Zipf's law, as a repeat costs less."""

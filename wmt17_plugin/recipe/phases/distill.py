@@ -61,8 +61,8 @@ def _is_like_a_member(setup: Setup) -> bool:
 def teacher(setup: Setup, models: Sequence[ModelStage], needs: Sequence[Stage]) -> Stage:
     """`models` are in the order of the run. `needs` give them their searches and shortlists."""
     run = RunId(models[0].run.direction, STUDENT)
-    roles = [role for role in ("parallel", f"mono-{run.source}") if role in setup.corpora]
-    inputs, lines = setup.corpora.digests(roles, [run.source]), sum(map(setup.corpora.lines, roles))
+    roles = ("parallel", f"mono-{run.source}")
+    inputs, lines = setup.corpora.digests(roles, [run.source]), setup.corpora.lines(*roles)
     settings = {
         "models": [each.model for each in models],
         "texts": list(inputs),

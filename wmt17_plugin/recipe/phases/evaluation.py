@@ -9,7 +9,7 @@ from typing import Any
 
 from wmt17_plugin.io.storage import value_digest
 from wmt17_plugin.model.options import SHORTLIST
-from wmt17_plugin.recipe.layout import RunId, results_file, test_bins
+from wmt17_plugin.recipe.layout import RunId, results_file, test_bins, translations_folder
 from wmt17_plugin.recipe.stages import Load, ModelStage, Setup, Skipped, Stage
 from wmt17_plugin.translation.manifest import CHECKPOINT, SEARCH_FILE
 from wmt17_plugin.workflow.stage import Work
@@ -46,7 +46,8 @@ def score(setup: Setup, subject: ModelStage, needs: Sequence[Stage]) -> Stage:
     edits = setup.revisions.edits("score") | setup.revisions.edits("prepare-tests")
     made_by = [corpora.digests(["earlier"], [run.source]), search, *edits.items()]
     by_epoch = f"translations/{value_digest(made_by)[:12]}"
-    translations, results = run.path("translations"), results_file(run.direction, name)
+    translations = translations_folder(run.direction, name)
+    results = results_file(run.direction, name)
     variables = {
         "model": subject.model,
         "save_dirs": save_dirs,

@@ -1,7 +1,5 @@
 """Not in the paper: a few more epochs on P alone, while the learning rate falls to zero."""
 
-from dataclasses import replace
-
 from wmt17_plugin.recipe.phases.training import Trainer, linear_epochs
 from wmt17_plugin.recipe.settings import Section, setting
 from wmt17_plugin.recipe.stages import ModelStage, Setup, Skipped
@@ -18,12 +16,12 @@ class Settings(Section):
 
 
 def fine_tune(setup: Setup, start: ModelStage) -> ModelStage:
-    polish, trainer = setup.config.section(Settings), Trainer.of(setup, start.run, "polished")
+    polish = setup.config.section(Settings)
     if not polish.epochs:
         raise Skipped
     if start.phase == "parallel":
         raise Skipped("polish: no synthetic data")
-    trainer = replace(trainer, model=trainer.model.changed(**polish.dropouts()))
+    trainer = Trainer.of(setup.changed("model", **polish.dropouts()), start.run, "polished")
     lr = trainer.training.lr * polish.lr_factor
     settings = {"start_model": start.model, "lr": lr, "epochs": polish.epochs, "is_linear": True}
     epochs = linear_epochs("P", setup.corpora.lines("parallel"), lr, polish.epochs)

@@ -12,6 +12,7 @@ For the last two, specialise.sh calls `adapt_to_tests` in trained.py.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import PositiveFloat
 
@@ -56,13 +57,15 @@ def specialise(
         if len(roles) < 2:
             raise Skipped(f"{name}: it needs both earlier test sets and a final one")
         roles = ["earlier"]
-    # As in the paper and in `wmt17 adapt --lr`, so that a learning rate means one thing.
+    # Plain SGD, as in the paper and in `wmt17 adapt --lr`, so that a learning rate means one thing.
     trainer = Trainer.of(with_optimizer(setup, "sgd"), start.run, name)
     run, pinned_lr = trainer.run, setup.specialise_lr.get(start.run.direction)
     lrs = own.learning_rates or ([pinned_lr] if pinned_lr else [])
     inputs = corpora.digests(roles, [run.source]) | corpora.digests(["earlier"], [run.target])
     if len(lrs) != 1:
-        return _adapted(trainer, start, for_translating, roles, inputs, lrs)
+        needs = [start, *for_translating] if config.decoding.chooses_search else [start]
+        call = _adapting(trainer, start, roles, inputs, lrs)
+        return ModelStage(**call, needs=needs, title=_TITLE, start=start)
     count, translates = own.epochs or 1, "final" in roles
     settings = {
         "start_model": start.model,
@@ -83,15 +86,10 @@ def specialise(
     return ModelStage(**call, needs=needs, is_open_ended=True, title=_TITLE, start=start)
 
 
-def _adapted(
-    trainer: Trainer,
-    start: ModelStage,
-    for_translating: Sequence[Stage],
-    roles: Sequence[str],
-    inputs: dict[str, list[str]],
-    lrs: Sequence[float],
-) -> ModelStage:
-    """It runs in one process and keeps no checkpoints: beside the other phases it is short."""
+def _adapting(
+    trainer: Trainer, start: ModelStage, roles: list[str], inputs: dict[str, Any], lrs: list[float]
+) -> dict[str, Any]:
+    """As `Trainer.call`. It runs in one process and keeps no checkpoints, since it is short."""
     setup, run, model = trainer.setup, trainer.run, trainer.run.path("models")
     corpora, decoding = setup.corpora, setup.config.decoding
     epochs = setup.config.section(Settings).epochs or (1 if lrs else None)
@@ -105,14 +103,10 @@ def _adapted(
     trained = corpora.lines(*roles) * (epochs or _USUAL_EPOCHS) * max(1, len(lrs))
     validated = (1 + max(1, len(lrs))) * corpora.lines("valid")
     decoded = (corpora.lines("final") + validated) * (1 + decoding.beam)
-    return ModelStage(
-        **setup.call(_NAME, _NAME, run, settings, variables, inputs, by_model=True),
-        needs=[start, *for_translating] if decoding.chooses_search else [start],
-        outputs=[model],
-        archives=[f"{model}/{CHECKPOINT}"],
-        seen_text=seen_text,
-        work=Work.ADAPTING,
-        load=Load(trained=trained, decoded=decoded, models_copied=1),
-        title=_TITLE,
-        start=start,
-    )
+    return setup.call(_NAME, _NAME, run, settings, variables, inputs, by_model=True) | {
+        "outputs": [model],
+        "archives": [f"{model}/{CHECKPOINT}"],
+        "seen_text": seen_text,
+        "work": Work.ADAPTING,
+        "load": Load(trained=trained, decoded=decoded, models_copied=1),
+    }

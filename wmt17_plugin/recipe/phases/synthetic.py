@@ -24,6 +24,7 @@ from wmt17_plugin.selection.moore_lewis import require_valid_top
 from wmt17_plugin.workflow.stage import Work
 
 Table = Mapping[str, Any]
+_TITLE = "Table 3: synthetic data"
 
 
 class Settings(Section):
@@ -64,12 +65,9 @@ def sampling_stage(
 
 
 def search_flags(config: SharedConfig) -> list[str]:
-    own, decoding = config.back_translation, config.decoding
+    own, overrides = config.back_translation, {"precision": config.decoding.precision}
     search = {"beam": _beam(config), "sampling": own.sampling, "sampling_topk": own.sampling_topk}
-    return [
-        *flags(search | {"model_overrides": {"precision": decoding.precision}}),
-        *decoding.flags,
-    ]
+    return [*flags(search | {"model_overrides": overrides}), *config.decoding.flags]
 
 
 def _beam(config: SharedConfig) -> int:
@@ -199,11 +197,5 @@ def synthetic(
         "shards_save_dir": sharded.save_dir,
     }
     seen_text = all_digests(inputs, sharded.seen_text)
-    return ModelStage(
-        **trainer.call("synthetic", "synthetic", settings, epochs, seen_text, paths, inputs),
-        needs=[sharded],
-        is_open_ended=not linear,
-        title="Table 3: synthetic data",
-        start=start,
-        earlier_trainings=[sharded],
-    )
+    call = trainer.call("synthetic", "synthetic", settings, epochs, seen_text, paths, inputs)
+    return ModelStage(**call, needs=[sharded], start=start, is_open_ended=not linear, title=_TITLE)

@@ -18,7 +18,7 @@ from wmt17_plugin.translation import manifest
 from wmt17_plugin.translation.averaging import average_checkpoints, epoch_checkpoints
 from wmt17_plugin.translation.checkpoint import Checkpoint, read_checkpoint
 from wmt17_plugin.translation.export import export_model
-from wmt17_plugin.translation.manifest import CHECKPOINT, SEARCH_FILE, Manifest, Search
+from wmt17_plugin.translation.manifest import CHECKPOINT, Manifest, Search
 
 
 def record_epochs(save_dir: Path, /, data: str) -> None:
@@ -85,7 +85,8 @@ def export_last_epochs(
     state = average_checkpoints(paths) if paths else read_checkpoint(save_dir / LAST)
     export_model(state, text_model, text_model, Manifest(source, target, out.name, [*seen]), out)
     if beam:  # as its default
-        write_json(out / SEARCH_FILE, asdict(Search(beam)) | {"tried": []}, manifest.SEARCH_VERSION)
+        search: dict[str, Any] = asdict(Search(beam)) | {"tried": []}
+        write_json(out / manifest.SEARCH_FILE, search, manifest.SEARCH_VERSION)
 
 
 def adapt_to_tests(

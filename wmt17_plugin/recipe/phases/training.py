@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from wmt17_plugin.optim.divergence import START_LR_SETTING
@@ -10,7 +10,6 @@ from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in, value_of, without
 from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.settings import Model, Training
 from wmt17_plugin.recipe.stages import Epoch, Setup
 from wmt17_plugin.translation.manifest import CHECKPOINT
 from wmt17_plugin.workflow.stage import Work
@@ -33,32 +32,26 @@ def seen_flags(seen_text: Iterable[str]) -> list[str]:
 def with_optimizer(setup: Setup, optimizer: str) -> Setup:
     """Without a warm-up, and without the flags that only the config's own optimizer knows."""
     config, names = setup.config, setup.info.optimizer_flags
-    model = config.model.changed(flags=without(names, config.model.flags))
+    setup = setup.changed("model", flags=without(names, config.model.flags))
     kept = without(names, config.training.flags)
-    training = config.training.changed(optimizer=optimizer, warmup_updates=0, flags=kept)
-    return replace(setup, config=config.changed(model=model, training=training))
+    return setup.changed("training", optimizer=optimizer, warmup_updates=0, flags=kept)
 
 
-@dataclass(frozen=True)
 class Trainer:
-    """Describes the training of one model. A phase may `replace` its sections."""
+    """Describes the training of one model, by the sections `model` and `training` of its setup."""
 
-    setup: Setup
-    run: RunId
-    model: Model
-    training: Training
+    def __init__(self, setup: Setup, run: RunId) -> None:
+        self.setup, self.run, config = setup, run, setup.config
+        self.model, self.training = config.model, config.training
+        self.seed = config.seed + (run.seed or 1) - 1
+        self._user_flags = [*self.training.flags, *self.model.flags]
 
     @classmethod
     def of(cls, setup: Setup, run: RunId, base: str) -> "Trainer":
         """A direction that goes on from the user's model has a learning rate of its own."""
-        training = setup.config.training
         if run.direction in setup.info.start_models:
-            training = training.changed(lr=training.start_lr)
-        return cls(setup, replace(run, base=base), setup.config.model, training)
-
-    @property
-    def seed(self) -> int:
-        return self.setup.config.seed + (self.run.seed or 1) - 1
+            setup = setup.changed("training", lr=setup.config.training.start_lr)
+        return cls(setup, replace(run, base=base))
 
     def call(
         self,
@@ -137,10 +130,6 @@ class Trainer:
         pairs = tokens / _SUBWORDS_A_LINE if tokens else self.training.batch_size
         pairs *= max(1, int(batches)) if batches and batches.isdigit() else 1
         return sum(math.ceil(epoch.pairs / pairs) for epoch in epochs)
-
-    @property
-    def _user_flags(self) -> list[str]:
-        return [*self.training.flags, *self.model.flags]
 
     def _warmup(self, epochs: Sequence[Epoch]) -> int:
         """Each phase begins with a new optimizer, but a later one may be over in an epoch."""
