@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from wmt17_plugin.environment.installer import require_environment
@@ -24,7 +23,7 @@ from wmt17_plugin.recipe import fairseq_flags, user_models
 from wmt17_plugin.recipe.config import Config, resolve
 from wmt17_plugin.recipe.fairseq_flags import names_in, without
 from wmt17_plugin.recipe.layout import RunId
-from wmt17_plugin.recipe.phases import evaluation, polish, synthetic
+from wmt17_plugin.recipe.phases import polish, synthetic
 from wmt17_plugin.recipe.phases.training import Trainer
 from wmt17_plugin.recipe.settings import SettingError
 from wmt17_plugin.recipe.stages import ModelInfo, NamedFile, Setup
@@ -47,7 +46,11 @@ def resolve_with_fairseq(
     if model.is_ours and not (has_flags or model.user_dir or training.start_from):
         return resolve(given), ModelInfo()  # without importing fairseq, which takes seconds
     require_environment()
-    find = partial(_find, folders)
+
+    def find(name: str) -> Path:
+        paths = [folder / Path(name).expanduser() for folder in folders]
+        return next((path for path in paths if path.exists()), paths[0])
+
     starts = user_models.load_start_models(training.start_from, given.languages, find)
     for start in starts.values():
         if start.folder.is_relative_to(work.resolve()):
@@ -65,11 +68,6 @@ def resolve_with_fairseq(
     # In a process that ends: this one lives for weeks, and should not hold torch or a model.
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
         return process.submit(_validate, given, info, work, runs_the_model).result()
-
-
-def _find(folders: Sequence[Path], name: str) -> Path:
-    paths = [folder / Path(name).expanduser() for folder in folders]
-    return next((path for path in paths if path.exists()), paths[0])
 
 
 def _named_files(config: Config, find: Callable[[str], Path]) -> Iterator[tuple[str, NamedFile]]:
@@ -127,9 +125,8 @@ def _resolved_from_start_model(given: Config, info: ModelInfo, known: Sequence[s
     if "arch" in given.model.model_fields_set and given.model.arch != arch:
         raise SettingError("model.arch", differs)
     overridden = names_in([*given.model.flags, *given.training.flags])
-    inherited = {"arch": arch, "flags": [*without(overridden, flags), *given.model.flags]}
-    text = user_models.text_settings(start, given.text)
-    config = resolve(given, given.model.model_copy(update=inherited), text)
+    model = given.model.changed(arch=arch, flags=[*without(overridden, flags), *given.model.flags])
+    config = resolve(given, model, user_models.text_settings(start, given.text))
     _check_names(config, given.user_flags)
     base = [*_parser_choices(config), f"--optimizer={config.training.optimizer}", *flags]
     for key, own in (given.user_flags | _keys_as_flags(given)).items():
@@ -189,27 +186,25 @@ def _try_the_model(setup: Setup, runs_it: bool) -> ModelInfo:
     from wmt17_plugin.plugin import flags as fairseq
 
     config = setup.config
-    direction = next(iter(setup.info.start_models), config.directions[0])
-    trainer = Trainer(setup, RunId(direction, "parallel"), config.model, config.training)
     try:
-        return _build_and_run(trainer, runs_it)
+        return _build_and_run(setup, runs_it)
     except SettingError as error:
         if error.key != "decoding.flags" and not fairseq.translates(config.model.arch):
             problem = "is no autoregressive translation model, which the recipe needs"
             raise SettingError("model.arch", f"is {config.model.arch!r}. That {problem}.") from None
         if error.key == "decoding.flags" or not config.training.flags:
             raise
-        training = config.training.model_copy(update={"flags": []})
-        _build_and_run(replace(trainer, training=training), runs_it)
+        _build_and_run(setup.changed("training", flags=[]), runs_it)
         raise SettingError("training.flags", error.problem) from None
 
 
-def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
+def _build_and_run(setup: Setup, runs_it: bool) -> ModelInfo:
     from wmt17_plugin.plugin import flags as fairseq
 
-    config, info, direction = trainer.setup.config, trainer.setup.info, trainer.run.direction
+    config, info = setup.config, setup.info
+    direction = next(iter(info.start_models), config.directions[0])
     start, training = info.start_models.get(direction), config.training
-    settings = trainer.settings([])
+    settings = Trainer(setup, RunId(direction, "parallel")).settings([])
     arguments = [
         *_parser_choices(config),
         *fairseq_flags.flags({"optimizer": training.optimizer, "lr": training.lr, "batch_size": 1}),
@@ -230,7 +225,7 @@ def _build_and_run(trainer: Trainer, runs_it: bool) -> ModelInfo:
         problem = f"gives a model that takes only {info.longest_source} subwords"
         cure = f"The test sets need --max-source-positions {LONGEST_SENTENCE + 1} or more."
         raise SettingError(key, f"{problem}. {cure}")
-    searches = [evaluation.search_flags(config.decoding)]
+    searches = [config.decoding.search_flags()]
     if any(config.data.monolingual.values()):
         searches.append(synthetic.search_flags(config))
     for search in searches if runs_it else ():

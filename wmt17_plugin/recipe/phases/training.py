@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from wmt17_plugin.optim.divergence import START_LR_SETTING
 from wmt17_plugin.optim.save_dir import LAST
 from wmt17_plugin.optim.schedule import decay_factor
 from wmt17_plugin.recipe.fairseq_flags import flags, names_in, value_of, without
-from wmt17_plugin.recipe.layout import RunId, path
-from wmt17_plugin.recipe.settings import Model, Training
+from wmt17_plugin.recipe.layout import RunId
 from wmt17_plugin.recipe.stages import Epoch, Setup
 from wmt17_plugin.translation.manifest import CHECKPOINT
 from wmt17_plugin.workflow.stage import Work
@@ -30,34 +29,29 @@ def seen_flags(seen_text: Iterable[str]) -> list[str]:
     return [f"--seen={digest}" for digest in seen_text]
 
 
-@dataclass(frozen=True)
-class Trainer:
-    """Describes the training of one model. A phase may `replace` its sections."""
+def with_optimizer(setup: Setup, optimizer: str) -> Setup:
+    """Without a warm-up, and without the flags that only the config's own optimizer knows."""
+    config, names = setup.config, setup.info.optimizer_flags
+    setup = setup.changed("model", flags=without(names, config.model.flags))
+    kept = without(names, config.training.flags)
+    return setup.changed("training", optimizer=optimizer, warmup_updates=0, flags=kept)
 
-    setup: Setup
-    run: RunId
-    model: Model
-    training: Training
+
+class Trainer:
+    """Describes the training of one model, by the sections `model` and `training` of its setup."""
+
+    def __init__(self, setup: Setup, run: RunId) -> None:
+        self.setup, self.run, config = setup, run, setup.config
+        self.model, self.training = config.model, config.training
+        self.seed = config.seed + (run.seed or 1) - 1
+        self._user_flags = [*self.training.flags, *self.model.flags]
 
     @classmethod
     def of(cls, setup: Setup, run: RunId, base: str) -> "Trainer":
         """A direction that goes on from the user's model has a learning rate of its own."""
-        training = setup.config.training
         if run.direction in setup.info.start_models:
-            training = training.model_copy(update={"lr": training.start_lr})
-        return cls(setup, replace(run, base=base), setup.config.model, training)
-
-    def with_plain_sgd(self) -> "Trainer":
-        """Without a warm-up, and without the flags that only the config's optimizer knows."""
-        names = self.setup.info.optimizer_flags
-        sgd = {"optimizer": "sgd", "warmup_updates": 0}
-        sgd["flags"] = without(names, self.training.flags)
-        model = self.model.model_copy(update={"flags": without(names, self.model.flags)})
-        return replace(self, model=model, training=self.training.model_copy(update=sgd))
-
-    @property
-    def seed(self) -> int:
-        return self.setup.config.seed + (self.run.seed or 1) - 1
+            setup = setup.changed("training", lr=setup.config.training.start_lr)
+        return cls(setup, replace(run, base=base))
 
     def call(
         self,
@@ -69,12 +63,11 @@ class Trainer:
         variables: Mapping[str, object] = {},
         inputs: Mapping[str, object] = {},
         exports: bool = True,
-        more_outputs: Sequence[str] = (),
         by_model: bool = False,
     ) -> dict[str, Any]:
         """As `Setup.call`, for a script that trains in $save_dir and `exports` to $model."""
         training, run = self.training, self.run
-        save_dir, model = path("checkpoints", run), path("models", run)
+        save_dir, model = run.path("checkpoints"), run.path("models")
         weights = {save_dir: LAST, model: CHECKPOINT} if exports else {save_dir: LAST}
         averaged = training.average if training.average > 1 else 0  # needed again if it trains on
         # fairseq-train counts the updates of a linear decay itself, unless the pairs tell them.
@@ -93,7 +86,7 @@ class Trainer:
         }
         settings, variables = {**self.settings(epochs), **settings}, {**own, **variables}
         return self.setup.call(script, phase, run, settings, variables, inputs, by_model) | {
-            "outputs": [*more_outputs, *weights],
+            "outputs": [*weights],
             "archives": [f"{folder}/{file}" for folder, file in weights.items()],
             "work": Work.TRAINING,
             "epochs": epochs,
@@ -137,10 +130,6 @@ class Trainer:
         pairs = tokens / _SUBWORDS_A_LINE if tokens else self.training.batch_size
         pairs *= max(1, int(batches)) if batches and batches.isdigit() else 1
         return sum(math.ceil(epoch.pairs / pairs) for epoch in epochs)
-
-    @property
-    def _user_flags(self) -> list[str]:
-        return [*self.training.flags, *self.model.flags]
 
     def _warmup(self, epochs: Sequence[Epoch]) -> int:
         """Each phase begins with a new optimizer, but a later one may be over in an epoch."""
