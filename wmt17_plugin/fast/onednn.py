@@ -16,6 +16,10 @@ def pack(weight: Tensor) -> Any:
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # With gaps between a weight's rows or columns, oneDNN takes a kernel that is hundreds of times
+    # slower. The copy keeps their order.
+    if not (weight.is_mkldnn or weight.is_contiguous() or weight.T.is_contiguous()):
+        weight = weight.clone()
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
         inputs, weight, bias, "none", [], ""
     )

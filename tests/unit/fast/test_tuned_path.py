@@ -266,6 +266,24 @@ def test_each_weight_gradient_is_one_product_however_long_the_sentences(task, mo
     assert [products_shaped_as_a_layer(model, 9) for model in pair(task)] == [2, 18]
 
 
+@pytest.mark.skipif(not onednn.works(), reason="needs oneDNN")
+def test_onednn_gets_no_weight_with_gaps_between_its_rows(monkeypatch):
+    """It would take its reference kernel. 512 rows need no padding, which would copy them."""
+    monkeypatch.setattr(hardware, "has_fast_mkl", lambda device: False)
+    operator, weights = torch.ops.mkldnn._linear_pointwise.default, []
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, _, args=(), kwargs=None):
+            weights.extend(args[1:2] if function is operator else ())
+            return function(*args, **(kwargs or {}))
+
+    left, right, _ = torch.rand(512, 3 * 256).chunk(3, 1)
+    with Watch():
+        found = products.weight_gradient(left, right)
+    assert_close(found, left.T @ right, atol=1e-3, rtol=1e-4)
+    assert [each.is_contiguous() or each.T.is_contiguous() for each in weights] == [True]
+
+
 @given(width=st.integers(12, 9000), count=st.integers(1, 12), finite=st.integers(0, 100))
 def test_the_largest_scores_are_topks(width, count, finite):
     generator = torch.Generator().manual_seed(width)
