@@ -164,11 +164,7 @@ def test_a_document_keeps_its_sentences_spans_and_terms(model_folder, translator
     assert translator.translate([twice]) == ["Der Mann sieht den Tisch. Der Mann sieht den Tisch."]
     unsplit = json.loads(wmt17(*command[:2], "--no-split", "--format=jsonl", stdin=twice).stdout)
     (whole,) = next(Translator(model_folder, split=False).nbest([twice], 1))
-    assert (
-        unsplit["score"]
-        == round(whole.score, 6)
-        != round(next(translator.nbest([twice], 1))[0].score, 6)
-    )
+    assert unsplit["translation"] == whole.text != translator.translate([twice])[0]
 
 
 def test_white_space_is_kept_except_in_rows_that_tabs_separate(model_folder, translator):

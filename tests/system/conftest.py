@@ -7,7 +7,7 @@ from support import ROOT, installed, lines_of, write_lines
 
 AWKWARD_NAME = "my run: 1; $(touch ran) 'ü'"
 CUT = [
-    "training.batch_size=16",
+    "training.batch_size=8",  # with fewer updates, most back-translations may loop and be dropped
     *("parallel.epochs=5", "parallel.force_anneal=2", "parallel.decay_epochs=1"),
     *("back_translation.shards=2", "back_translation.shard_size=60", "synthetic.decay_epochs=1"),
     *("back_translation.chunk_size=60", "training.keep_checkpoints=2"),
