@@ -4,7 +4,7 @@ The paper (Deng et al., 2017) is here:
 
     2      The network                  model/
     3.1    Corpora and subwords         text/, recipe/phases/prepare.py
-    3.2.1  Training on parallel data    plugin/scheduler.py, recipe/phases/parallel.py
+    3.2.1  Training on parallel data    plugin/plateau_decay.py, recipe/phases/parallel.py
     3.2.2  Synthetic data, selection    recipe/phases/synthetic.py, selection/, plugin/tasks.py
     3.2.3  Hyper-specialisation         recipe/phases/specialise.py
 

@@ -100,7 +100,7 @@ def test_a_gpu_that_fails_is_named_and_hidden_from_fairseq(install, monkeypatch,
 def test_back_translates_trial_gets_no_gpu_that_fails(
     install, monkeypatch, small_bin, small_transformer, tmp_path, found, given
 ):
-    def start_script(work, stage, environment, **files):
+    def start_script(work, stage, environment, log):
         raise UserError(f"The trial was given <{environment.get(machine.VISIBLE)}>.")
 
     install(*found)

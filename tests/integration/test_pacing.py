@@ -11,7 +11,7 @@ import torch
 from fairseq.trainer import Trainer
 from support import BIN
 
-from wmt17_plugin.plugin import scheduler
+from wmt17_plugin.plugin import linear_to_zero
 from wmt17_plugin.recipe.phases.trained import epoch_history
 from wmt17_plugin.translation.checkpoint import read_checkpoint
 
@@ -34,7 +34,7 @@ def rates(train, tmp_path):
                 return stock(trainer, samples)
 
             clock, Trainer.train_step = [], train_step
-            scheduler.time = SimpleNamespace(monotonic=lambda: sum(clock))
+            linear_to_zero.time = SimpleNamespace(monotonic=lambda: sum(clock))
 
         train(*FITTING, *options, before=script)
         return list(map(float, log.read_text().split()))

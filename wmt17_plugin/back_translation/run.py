@@ -105,7 +105,7 @@ def _try(plan: Plan, lines: Sequence[str]) -> None:
         env = Allotment(1, tuple(gpu.name for gpu in gpus[:1])).environment()
         try:
             with display.opened(log) as out:
-                script = processes.start_script(work, translate.name, env, stdout=out, stderr=out)
+                script = processes.start_script(work, translate.name, env, out)
             status = script.wait()
         finally:
             processes.stop_all(processes.own_mark())

@@ -8,7 +8,7 @@ A heading's anchor is made of its words, so at the end the links to each heading
 """
 
 import re
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -42,10 +42,12 @@ _EXTENSION = re.compile(
 )
 # What may be markup, except in an address: GitHub makes a link of that, with any backslash in it.
 _SYNTAX = re.compile(r"(?:https?://|www\.)[^\s<*`\[\]]+|([\\`*_\[\]<>&~#=+!${:-]|(?<=\d)[.)])")
-# The anchor of a link, of a reference's definition or of an <a>. Inline code is passed over.
+# In a link, in a reference's definition or in an <a>.
+_BEFORE_AN_ANCHOR = r"(?:\][(:]\s*<?|href=[\"']?)#"
+# Inline code is passed over.
 _LINK_TO_ANCHOR = re.compile(
     r"(?s)\\.|(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)"
-    r"|(?P<start>(?:\][(:]\s*<?|href=[\"']?)#)(?P<anchor>[^\s\"'<>()]+)"
+    rf"|(?P<start>{_BEFORE_AN_ANCHOR})(?P<anchor>[^\s\"'<>()]+)"
 )
 
 Rule = Callable[[Any, bool], bool]
@@ -87,13 +89,15 @@ for _name in ("link", "image", "autolink", "backticks"):
 
 def read(text: str, target_lang: str = "") -> Document:
     reader = _Reader(text)
-    finish = partial(_with_links_to_headings, reader.anchors())
+    finish = partial(_with_links_to_headings, reader)
     return Document(segment.spliced(text, reader.edits()), finish=finish)
 
 
-def _with_links_to_headings(old_anchors: list[str], translation: str) -> str:
+def _with_links_to_headings(source: "_Reader", translation: str) -> str:
+    if not re.search(_BEFORE_AN_ANCHOR, translation):
+        return translation
     reader = _Reader(translation)
-    pairs = zip(old_anchors, reader.anchors(), strict=False)
+    pairs = zip(source.anchors(), reader.anchors(), strict=False)
     moved = {old: new for old, new in pairs if old != new}
 
     def follow(link: re.Match[str]) -> str:
@@ -118,12 +122,13 @@ class _Reader:
     def anchors(self) -> list[str]:
         """Each heading's, by GitHub's rule: `Set up!` has set-up, and a second such set-up-1."""
         found: dict[str, None] = {}
+        numbers: defaultdict[str, Iterator[int]] = defaultdict(count)
         for parent, token in pairwise(self._tokens):
             if parent.type == "heading_open" and token.content:  # a directive is an empty one
                 shown = (x for x in token.children or () if x.type not in ("html_inline", "image"))
                 text = "".join(x.content for x in shown).lower()
                 anchor = regex.sub(r"[^\w -]", "", text).replace(" ", "-")  # `re` drops vowel signs
-                choices = (f"{anchor}-{n}" if n else anchor for n in count())
+                choices = (f"{anchor}-{n}" if n else anchor for n in numbers[anchor])
                 found[next(each for each in choices if each not in found)] = None
         return list(found)
 

@@ -65,6 +65,9 @@ class _Record(NamedTuple):
     unnormalised: Sequence[Tensor]  # with layer norm, the output of each layer but the top one
     inputs: Sequence[Tensor]  # each layer's [input; h], and last [context; h]
 
+    def side_by_side(self) -> list[Tensor]:
+        return [x for field in self for x in ([field] if isinstance(field, Tensor) else field)]
+
 
 class _Layout:
     """Where the fields of a record lie among the tape's columns."""
@@ -117,8 +120,8 @@ class _Forward(NamedTuple):
         attention = torch.baddbmm(mask, output.unsqueeze(1), keys.mT).softmax(2)
         inputs.append(torch.cat([torch.bmm(attention, values).squeeze(1), output], 1))
         attentional = tanh(constants.products[-1](inputs[-1]).float())
-        record = [*gates, attentional, attention.squeeze(1), *cells, *unnormalised, *inputs]
-        return [masked(attentional, masks[-1]), *hidden, *cells], record
+        record = _Record(gates, attentional, attention.squeeze(1), cells, unnormalised, inputs)
+        return [masked(attentional, masks[-1]), *hidden, *cells], record.side_by_side()
 
 
 class _Backward(NamedTuple):

@@ -1,6 +1,6 @@
 """The learning rate's formulas, which the schedulers, the recipe's plan and the report share.
 
-The paper's schedule itself, which decides when the decay begins, is in `plugin/scheduler.py`.
+The paper's schedule itself, which decides when the decay begins, is in `plugin.plateau_decay`.
 """
 
 from collections.abc import Mapping

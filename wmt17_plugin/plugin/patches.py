@@ -26,7 +26,15 @@ from wmt17_plugin.compat.patches import replaces
 from wmt17_plugin.errors import UserError
 from wmt17_plugin.fast.precision import decode_in
 from wmt17_plugin.optim.muon import mark_hidden_matrices
-from wmt17_plugin.plugin import architecture, bpe, command_line, converted, generator, scheduler
+from wmt17_plugin.plugin import (
+    architecture,
+    bpe,
+    command_line,
+    converted,
+    generator,
+    linear_to_zero,
+    plateau_decay,
+)
 from wmt17_plugin.plugin.optimizer import MuonOptimizer
 from wmt17_plugin.plugin.trainer import VARIABLE, MonitoredTrainer
 
@@ -86,7 +94,7 @@ def _show_the_model_to_muon(stock: Any, trainer: Any) -> None:
 def _count_the_updates(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
     """A scheduler sees neither the batches nor how many of them make an update."""
     batches = stock(trainer, *args, **kwargs)
-    scheduler.count_updates(trainer, batches)
+    linear_to_zero.count_updates(trainer, batches)
     return batches
 
 
@@ -101,7 +109,7 @@ def _time_the_updates(stock: Any, trainer: Any, num_updates: int) -> None:
 @replaces(Trainer, "valid_step")
 def _show_the_metrics_to_the_schedule(stock: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
     """A scheduler is given only the value that picks the checkpoints, and not `--lr-metric`."""
-    if isinstance(schedule := trainer._lr_scheduler, scheduler.PlateauDecayScheduler):
+    if isinstance(schedule := trainer._lr_scheduler, plateau_decay.PlateauDecayScheduler):
         schedule.note_validation(metrics.get_active_aggregators()[0])
     return stock(trainer, *args, **kwargs)
 
@@ -110,7 +118,7 @@ def _show_the_metrics_to_the_schedule(stock: Any, trainer: Any, *args: Any, **kw
 def _do_without_a_validation_set(stock: Any, cfg: Any) -> None:
     """fairseq next loads a validation set even under --disable-validation, and crashes if none."""
     stock(cfg)
-    scheduler.check_validation_set(cfg)
+    plateau_decay.check_validation_set(cfg)
 
 
 @replaces(checkpoint_utils, "load_checkpoint")
@@ -124,10 +132,10 @@ def _start_or_resume(stock: Any, cfg: Any, trainer: Any, **kwargs: Any) -> Any:
         trainer.start_monitor(lr_setting)
     extra_state, batches = stock(cfg, trainer, **kwargs)
     at_end = extra_state and extra_state["train_iterator"].get("iterations_in_epoch") == 0
-    if at_end and isinstance(trainer.lr_scheduler, scheduler.PlateauDecayScheduler):
+    if at_end and isinstance(trainer.lr_scheduler, plateau_decay.PlateauDecayScheduler):
         trainer.lr_scheduler.end_epoch(extra_state.get("val_loss"))
     if getattr(trainer.cfg.lr_scheduler, "fit_seconds", None):
-        trainer.pace = scheduler.Pace(trainer)
+        trainer.pace = linear_to_zero.Pace(trainer)
         trainer.pace.end_if_done(batches.epoch - 1)
     return extra_state, batches
 

@@ -5,9 +5,7 @@ figures count only while it is finished and up to date. docs/recipe.md lists the
 """
 
 import json
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -20,12 +18,11 @@ from wmt17_plugin.recipe.config import as_toml, by_key
 from wmt17_plugin.recipe.corpora.parts import SCORED_ROLES
 from wmt17_plugin.recipe.layout import RUN_FILE, WORK_FORMAT_VERSION
 from wmt17_plugin.recipe.stages import stage_incidents
+from wmt17_plugin.recipe.training_logs import logged_epochs
 from wmt17_plugin.workflow.records import Records
 
 FORMAT_VERSION = 1  # of results.json
 _AS_FAST = 0.75  # of the highest speed. Within this, timings differ by chance
-_EPOCH_BEGINS = re.compile(r".* \| begin training epoch (\d+)$")
-_EPOCH_ENDS = re.compile(r".* \| INFO \| (train|valid) \| (\{.*\})$")
 Results = dict[str, Any]
 Row = dict[str, Any]  # of one of its lists. A row about a model has its `direction` and `phase`
 
@@ -77,7 +74,7 @@ def gather_results(work: Path) -> Results:
         # Until a model is scored, the figures of its epochs are only in the logs.
         logs = (work / "logs" / f"{name}.log" for name in model["trainings"] if name in begun)
         unknown = {"data": ""} | dict.fromkeys(("seconds", "updates", "bleu", "multi_bleu"))
-        for number, figures in enumerate((row for log in logs for row in _epochs_in(log)), 1):
+        for number, figures in enumerate((row for log in logs for row in logged_epochs(log)), 1):
             results["epochs_under_way"].append(label | {"epoch": number} | figures | unknown)
     tests = {x["name"]: x for x in results["corpora"] if x["role"] in SCORED_ROLES}
     for score in results["scores"]:
@@ -86,23 +83,6 @@ def gather_results(work: Path) -> Results:
         score["overlap"] = lines / test["lines"]
     fastest = list(best_models(results, of_the_fastest=True))
     return results | {"best": list(best_models(results)), "fastest": fastest}
-
-
-def _epochs_in(log: Path) -> list[dict[str, float]]:
-    """The learning rate and the validation perplexity of each epoch that has ended."""
-    epochs: dict[int, dict[str, float]] = {}
-    stats: dict[str, str] = {}
-    with suppress(FileNotFoundError), log.open(encoding="utf-8", errors="replace") as lines:
-        for line in lines:
-            if begun := _EPOCH_BEGINS.match(line):  # a run may have gone back, or started again
-                epochs = {epoch: row for epoch, row in epochs.items() if epoch < int(begun[1])}
-            elif ended := _EPOCH_ENDS.match(line):
-                with suppress(ValueError, KeyError):  # another process wrote into the line
-                    stats |= json.loads(ended[2])
-                    if ended[1] == "train":
-                        lr, ppl = float(stats["train_lr"]), float(stats["valid_ppl"])
-                        epochs[int(stats["epoch"])] = {"lr": lr, "ppl": ppl}
-    return list(epochs.values())
 
 
 def _statistics(work: Path) -> Iterator[Row]:

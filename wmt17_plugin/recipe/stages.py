@@ -4,10 +4,8 @@ A stage is one run of one script. Its `settings` and `inputs` are in its cache k
 them reruns it. Its `variables` are paths and other values that the script needs too.
 """
 
-import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,14 +13,13 @@ from typing import Any, NamedTuple
 from wmt17_plugin.model.options import FALLBACK_NOTICE
 from wmt17_plugin.optim.divergence import Incidents
 from wmt17_plugin.optim.save_dir import newest_first
+from wmt17_plugin.recipe import training_logs
 from wmt17_plugin.recipe.corpora.parts import Corpora
 from wmt17_plugin.recipe.layout import EPOCHS_FILE, PHASES, RunId, stored
 from wmt17_plugin.recipe.settings import SharedConfig
 from wmt17_plugin.recipe.user_models import UserModel
 from wmt17_plugin.workflow import stage as workflow
 from wmt17_plugin.workflow.records import Revisions
-
-_PROGRESS = re.compile(r".* \| INFO \| (train_inner|valid) \| (\{.*\})")
 
 
 class Epoch(NamedTuple):
@@ -81,14 +78,7 @@ class Stage(workflow.Stage):
         return Incidents.load(work / self.save_dir).stopped if self.save_dir else None
 
     def progress(self, log_line: str) -> str | None:
-        with suppress(ValueError):  # another process wrote into the line
-            if found := _PROGRESS.match(log_line):
-                stats = json.loads(found[2])
-                if found[1] == "valid":
-                    return f"epoch {stats['epoch']}, validation perplexity {stats['valid_ppl']}"
-                done = stats["update"] - stats["epoch"] + 1
-                return f"epoch {stats['epoch']}, {done:.0%}, lr {stats['lr']}, ppl {stats['ppl']}"
-        return None
+        return training_logs.progress(log_line)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

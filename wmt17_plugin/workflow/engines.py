@@ -107,8 +107,7 @@ class Runner:
         array_task = "/".join(map(str, task.array_task or ()))
         environment = allotment.environment() | {processes.ARRAY_TASK: array_task}
         with opened(self._work / task.log) as log:
-            files = {"stdout": log, "stderr": log, "pass_fds": [self._lock]}
-            process = processes.start_script(self._work, stage.name, environment, **files)
+            process = processes.start_script(self._work, stage.name, environment, log, [self._lock])
         self._waiting.remove(task)
         self._running[task] = _Job(allotment, process, time.monotonic())
 

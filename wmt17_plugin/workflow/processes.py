@@ -3,11 +3,11 @@
 import os
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -44,9 +44,12 @@ def is_alive(mark: str) -> bool:
 
 
 def start_script(
-    work: Path, stage_name: str, environment: Mapping[str, str], **files: Any
+    work: Path,
+    stage_name: str,
+    environment: Mapping[str, str],
+    log: IO[Any] | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
-    """`files` are Popen's `stdout`, `stderr` and `pass_fds`."""
     script, *arguments = stage_name.split(".")
     # An edit in mid-run would shape outputs whose record knows nothing of it.
     planned, now = Records(work).read(stage_name).get("revision", {}), scripts.edits(script, work)
@@ -57,7 +60,9 @@ def start_script(
         )
     command = ["bash", str(scripts.script_path(script)), str(work.resolve()), *arguments]
     env = {**os.environ, "PATH": search_path(), MARK: own_mark(), ARRAY_TASK: "", **environment}
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env, **files)
+    return subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, pass_fds=pass_fds
+    )
 
 
 def stop_all(mark: str) -> int:
