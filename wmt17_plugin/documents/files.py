@@ -61,7 +61,9 @@ class DocumentFile:
         if self._kind.is_bilingual:
             column = self._column(side)
             return (normalise(pair[column]) for pair in self._document.pairs)
-        texts = (part.pieces for part in self._document.parts if isinstance(part, Segment))
+        segments = (part for part in self._document.parts if isinstance(part, Segment))
+        # Two languages' subtitles have the same cues, but seldom the same sentences.
+        texts = (cue for each in segments for cue in segment.by_cue(each.pieces))
         return (segment.plain_text(each) for each in texts if any(map(segment.has_words, each)))
 
     def require_direction(self, source: Side, target: Side) -> None:

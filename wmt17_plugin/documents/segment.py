@@ -34,6 +34,7 @@ class Role(Enum):
     MARK = auto()  # a code that is no part of the sentence, such as a comment
     WORD = auto()  # a code that stands for a word, such as a variable or `inline code`
     BREAK = auto()  # a forced line break
+    CUE = auto()  # the space between two subtitles. A translation has none, unless it went by runs
 
 
 class Piece(NamedTuple):
@@ -57,6 +58,16 @@ def text_piece(text: str) -> Piece:
 def plain_text(pieces: Iterable[Piece]) -> str:
     """The text without its codes, as a line of a corpus."""
     return normalise("".join(piece.text for piece in pieces))
+
+
+def by_cue(pieces: Iterable[Piece]) -> list[list[Piece]]:
+    cues: list[list[Piece]] = [[]]
+    for piece in pieces:
+        if piece.role is Role.CUE:
+            cues.append([])
+        else:
+            cues[-1].append(piece)
+    return cues
 
 
 def rendered(pieces: Iterable[Piece], escape: Callable[[str], str] = str) -> str:
@@ -106,7 +117,7 @@ class Segment:
         for n, piece in enumerate(self.pieces):
             opened += [n] * (piece.role is Role.OPEN)
             number = opened.pop() if piece.role is Role.CLOSE else n
-            forms = {Role.CLOSE: "</{}>", Role.MARK: "<{}/>", Role.BREAK: "\n"}
+            forms = {Role.CLOSE: "</{}>", Role.MARK: "<{}/>", Role.CUE: " ", Role.BREAK: "\n"}
             tag = forms.get(piece.role, "<{}>").format(f"{stem}{number}")
             tags.append(piece.text if piece.role is Role.TEXT else tag)
         return tags
@@ -117,7 +128,7 @@ class Segment:
             return self.unchanged
         waiting = defaultdict[str, list[Piece]](list)
         for tag, piece in reversed(list(zip(self._tags, self.pieces, strict=True))):
-            if piece.role is not Role.TEXT:
+            if piece.role not in (Role.TEXT, Role.CUE):
                 waiting[tag].append(piece._replace(name=tag.replace("/", "")))
         pieces = []
         for part in filter(None, re.split(r"(</?x+\d+/?>|\n)", translation)):

@@ -2,6 +2,7 @@ import pytest
 from documents import shouting, through
 
 from wmt17_plugin import UserError
+from wmt17_plugin.corpus.segments import Side, read_segments
 
 SRT = """\
 1
@@ -92,3 +93,50 @@ def test_a_broken_cue_is_refused_with_its_line(kind, text, line):
 def test_neither_a_line_of_spaces_nor_a_title_ends_a_cues_sentence():
     text = "WEBVTT\n\n00:00.000 --> 00:01.000\n \nAsk Mr.\nSmith\n"
     assert lines_given(text, "vtt") == ["Ask Mr. Smith"]
+
+
+def srt(*cues):
+    times = "{0}\n00:00:0{0},000 --> 00:00:0{0},900\n{1}\n"
+    return "\n".join(times.format(n, cue) for n, cue in enumerate(cues, 1))
+
+
+@pytest.mark.parametrize(
+    ("cues", "expected"),
+    [
+        (["Stop.\nHe has", "seen the dog.\nGo."], ["Stop.", "He has seen the dog.", "Go."]),
+        (["If it rains,", "I stay", "at home."], ["If it rains, I stay at home."]),
+        (["Part one", "It rains."], None),
+        (["Wait,", "- No."], None),
+        (["I think...", "that it rains."], None),
+        (["so we went", "and then we"], None),
+        (["one", "two", "three", "four", "five."], None),
+    ],
+)
+def test_cues_are_joined_only_within_a_sentence(cues, expected):
+    assert lines_given(srt(*cues), "srt") == (expected or cues)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_sentence_is_divided_among_its_cues_by_length(end):
+    source = srt("Yesterday he\nfinally saw", "the dog.").replace("\n", end)
+    found = through(source, "srt", lambda _: "Gestern hat er endlich den Hund gesehen.")
+    assert found == srt("Gestern hat er\nendlich den Hund", "gesehen.").replace("\n", end)
+
+
+def test_each_cue_of_a_sentence_keeps_its_tags():
+    def lengthen(line):
+        assert "dog" in line
+        return line.replace("has", "has at long, long last")
+
+    found = through(srt("<i>He has</i>", "<i>seen the dog.</i>"), "srt", lengthen)
+    assert found == srt("<i>He has at long, long last</i>", "<i>seen the dog.</i>")
+
+
+def test_a_translation_that_cannot_be_divided_goes_cue_by_cue():
+    said = {"But of course.": "Klar.", "But of": "Aber", "course.": "klar."}
+    assert through(srt("But of", "course."), "srt", said.get) == srt("Aber", "klar.")
+
+
+def test_as_training_text_a_sentence_still_has_a_line_for_each_cue(tmp_path):
+    (tmp_path / "a.srt").write_text(srt("He has", "seen the dog."))
+    assert list(read_segments(tmp_path / "a.srt", Side("en"))) == ["He has", "seen the dog."]
