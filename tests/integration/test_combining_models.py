@@ -121,7 +121,9 @@ def test_tuning_keeps_the_search_with_the_best_bleu(weak_model, valid, tmp_path)
 
 @pytest.mark.full
 def test_tuning_on_text_that_the_model_saw_gets_a_warning(weak_model, valid, tmp_path, caplog):
-    wmt17("adapt", weak_model, "--source", valid[0], "--target", valid[1], "--out", tmp_path / "m")
+    # With its own learning rate, adapt would keep the old weights if it could not beat them.
+    pairs = ("--source", valid[0], "--target", valid[1])
+    wmt17("adapt", weak_model, *pairs, "--lr=0.01", "--epochs=1", "--out", tmp_path / "m")
     assert "has no search.json" in wmt17("step", "search-flags", tmp_path / "m").stderr
     wmt17("tune", tmp_path / "m", "--valid", *valid, "--beam=1")
     assert "was trained on" in caplog.text
