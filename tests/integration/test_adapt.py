@@ -171,6 +171,7 @@ def test_if_no_epoch_helps_no_score_is_put_down_to_training(adapt, files, new_do
     assert "Nothing beat the model (no epoch lowered its perplexity)" in result.stdout
 
 
+@pytest.mark.full
 def test_a_document_is_translated_by_the_model_that_has_learnt_the_pairs(
     adapt, files, new_domain, monkeypatch
 ):
@@ -380,6 +381,7 @@ def test_a_given_learning_rate_that_moves_a_real_model_far_gets_a_warning(adapt,
     assert (drift_of(result) > 0.3, "probably forgotten" in caplog.text) == (True, True)
 
 
+@pytest.mark.full
 def test_the_recipe_chooses_its_learning_rate_as_the_command_does(
     adapt, model_folder, files, new_domain, tmp_path, monkeypatch
 ):
@@ -398,6 +400,7 @@ def test_the_recipe_chooses_its_learning_rate_as_the_command_does(
     assert middle > low == choice["before"]
 
 
+@pytest.mark.full
 def test_a_last_pass_learns_the_held_out_pairs_unless_they_are_valid(
     adapt, files, new_domain, monkeypatch
 ):

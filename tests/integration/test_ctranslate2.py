@@ -124,6 +124,7 @@ def test_a_damaged_conversion_is_made_again(generate, cache):
     assert results_of(generate(*AUTO)) == expected
 
 
+@pytest.mark.full
 def test_an_edit_to_a_plugins_decoder_is_noticed(small_bin, small_transformer, cache, tmp_path):
     def translated(factor):
         code = f"""from fairseq.models.transformer import TransformerDecoder, TransformerModel

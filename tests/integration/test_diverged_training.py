@@ -159,6 +159,7 @@ def test_learning_next_to_nothing_is_no_divergence(monitored, tmp_path):
     assert Incidents.load(tmp_path / "run") == Incidents()
 
 
+@pytest.mark.full
 def test_later_trainings_start_as_low_if_their_rate_is_the_same_setting(monitored, tmp_path):
     monitored(fault=IN_EPOCH_3)
     for name, start, setting, rate in [

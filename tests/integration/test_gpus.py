@@ -173,6 +173,7 @@ def test_a_training_that_fits_no_gpu_is_refused_with_the_cure(install, tmp_path)
     assert not (tmp_path / "work" / "data").exists()
 
 
+@pytest.mark.full
 def test_back_translating_on_the_cpu_needs_no_free_gpu(
     install, small_bin, small_transformer, tmp_path
 ):

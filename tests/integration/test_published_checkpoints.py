@@ -142,6 +142,7 @@ def test_a_sound_file_of_the_older_format_is_never_called_damaged(home, tmp_path
         read_checkpoint(path)
 
 
+@pytest.mark.full
 def test_naming_a_folders_own_task_keeps_its_tags(home, tmp_path):
     model = exported(home, home / "m2m100.pt", tmp_path / "model", *options_for("m2m100", home))
     task = ("--", "--task", "translation_multi_simple_epoch", "--lang-pairs", "en-de")

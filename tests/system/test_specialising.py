@@ -8,6 +8,8 @@ from support import lines_of
 
 from wmt17_plugin import Translator
 
+pytestmark = pytest.mark.full
+
 ONE_DIRECTION = settings("directions=de-en")
 DEFAULT = [*ONE_DIRECTION, *settings("specialise.lr=")]
 MODELS = ("specialised", "specialised-without-final")
@@ -44,7 +46,6 @@ def test_by_default_it_fine_tunes_as_adapt_does(run, rerun, work):
     assert rerun(*DEFAULT).stages == set()
 
 
-@pytest.mark.full
 def test_if_no_given_rate_beats_the_model_it_stays_as_it_is(rerun, work):
     """One rate changes nothing, and one is hopeless. Any between them may win by luck."""
     rerun(*ONE_DIRECTION, *settings("specialise.tune_lr=[1e-12, 1e6]"))
