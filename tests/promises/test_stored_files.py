@@ -122,6 +122,6 @@ def test_the_report_of_an_untouched_folder_has_every_model():
     before = results_in(Path("better"))
     assert wmt17("report", "better", "--out", "new").exit_code == 0
     after = json.loads(Path("new/results.json").read_text())
-    scores = [{"overlap": 0} | row for row in before["scores"]]  # which the earlier ones lack
+    scores = [row | {"overlap": 0} for row in before["scores"]]  # which the earlier ones lack
     assert (after["scores"], after["unfinished"]) == (scores, [])
     assert after["gains"] == before["gains"]

@@ -83,7 +83,7 @@ def test_several_processes_share_the_batch(run, rerun, work, monkeypatch):
         for each in (run.work, work)
     )
     assert two["cfg"]["distributed_training"]["distributed_world_size"] == 2
-    assert one["cfg"]["dataset"]["batch_size"] == 2 * two["cfg"]["dataset"]["batch_size"]
+    assert (one["cfg"]["dataset"]["batch_size"], two["cfg"]["dataset"]["batch_size"]) == (8, 4)
     assert len({state["optimizer_history"][-1]["num_updates"] for state in (one, two)}) == 1
 
 
